@@ -1,0 +1,199 @@
+#include "base/file.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+covey_status cv_path(char *path, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, CV_PATH_MAX, format, arguments);
+    va_end(arguments);
+    if (length < 0 || length >= CV_PATH_MAX)
+        return cv_fail(COVEY_ERR_ARGUMENT, "%.60s...: a path may have at most %d bytes", path,
+                       CV_PATH_MAX - 1);
+    return COVEY_OK;
+}
+
+covey_status cv_path_parent(const char *path, char *parent)
+{
+    char copy[CV_PATH_MAX];
+    CV_TRY(cv_path(copy, "%s", path));
+    return cv_path(parent, "%s", dirname(copy));
+}
+
+bool cv_path_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+covey_status cv_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t wrote = pwrite(fd, (const char *)data + done, bytes - done, (off_t)(offset + done));
+        if (wrote < 0 && errno != EINTR)
+            return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
+        done += wrote > 0 ? (size_t)wrote : 0;
+    }
+    return COVEY_OK;
+}
+
+covey_status cv_read_at(int fd, const char *path, void *data, size_t bytes, uint64_t offset)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = pread(fd, (char *)data + done, bytes - done, (off_t)(offset + done));
+        if (got < 0 && errno != EINTR)
+            return cv_fail_errno(COVEY_ERR_IO, "%s: cannot read", path);
+        if (got == 0)
+            return cv_fail(COVEY_ERR_INPUT, "%s: the file ends early", path);
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return COVEY_OK;
+}
+
+covey_status cv_new_file_open(cv_new_file *file, const char *path)
+{
+    /* Workers on several hosts share the folder, so a process id alone is not unique. */
+    double unique[] = {cv_unix_time(), getpid()};
+    CV_TRY(cv_path(file->path, "%s", path));
+    CV_TRY(cv_path(file->temporary, "%s" CV_TEMPORARY_MARK "%s", path,
+                   cv_hex_of(cv_hash(unique, sizeof unique)).text));
+    file->bytes = 0;
+    file->fd = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return file->fd < 0 ? cv_fail_errno(COVEY_ERR_IO, "%s: cannot create", path) : COVEY_OK;
+}
+
+covey_status cv_new_file_write(cv_new_file *file, const void *data, size_t bytes)
+{
+    CV_TRY(cv_write_at(file->fd, file->path, data, bytes, file->bytes));
+    file->bytes += bytes;
+    return COVEY_OK;
+}
+
+covey_status cv_new_file_close(cv_new_file *file, covey_status status)
+{
+    if (status == COVEY_OK && fsync(file->fd) != 0)
+        status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot sync", file->path);
+    if (close(file->fd) != 0 && status == COVEY_OK)
+        status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", file->path);
+    if (status == COVEY_OK && rename(file->temporary, file->path) != 0)
+        status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot replace", file->path);
+    if (status != COVEY_OK) {
+        unlink(file->temporary);
+        return status;
+    }
+    char parent[CV_PATH_MAX];
+    CV_TRY(cv_path_parent(file->path, parent));
+    return cv_folder_sync(parent);
+}
+
+covey_status cv_file_replace(const char *path, const void *data, size_t bytes)
+{
+    cv_new_file file;
+    CV_TRY(cv_new_file_open(&file, path));
+    return cv_new_file_close(&file, cv_new_file_write(&file, data, bytes));
+}
+
+covey_status cv_mapping_open_fd(int fd, const char *path, cv_mapping *mapping)
+{
+    struct stat info;
+    if (fstat(fd, &info) != 0)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot read", path);
+    if (!S_ISREG(info.st_mode))
+        return cv_fail(COVEY_ERR_INPUT, "%s: not a regular file", path);
+    if (info.st_size == 0) {
+        *mapping = (cv_mapping){"", 0};
+        return COVEY_OK;
+    }
+    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_SHARED, fd, 0);
+    if (data == MAP_FAILED)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot map", path);
+    madvise(data, (size_t)info.st_size, MADV_HUGEPAGE);
+    *mapping = (cv_mapping){data, (size_t)info.st_size};
+    return COVEY_OK;
+}
+
+covey_status cv_mapping_open(const char *path, cv_mapping *mapping)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
+        return cv_fail_errno(COVEY_ERR_INPUT, "%s", path);
+    if (fd < 0)
+        return cv_fail_errno(COVEY_ERR_IO, "%s", path);
+    covey_status status = cv_mapping_open_fd(fd, path, mapping);
+    close(fd);
+    return status;
+}
+
+void cv_mapping_close(cv_mapping *mapping)
+{
+    if (mapping->bytes)
+        munmap((void *)mapping->data, mapping->bytes);
+    *mapping = (cv_mapping){0};
+}
+
+covey_status cv_folder_create(const char *path)
+{
+    char prefix[CV_PATH_MAX];
+    CV_TRY(cv_path(prefix, "%s/", path));
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        struct stat info;
+        if (mkdir(prefix, 0777) != 0 && stat(prefix, &info) == 0 && !S_ISDIR(info.st_mode))
+            return cv_fail(COVEY_ERR_ARGUMENT, "%s: not a folder", prefix);
+        if (!cv_path_exists(prefix) && mkdir(prefix, 0777) != 0)
+            return cv_fail_errno(COVEY_ERR_IO, "%s: cannot create the folder", prefix);
+        *slash = '/';
+    }
+    return COVEY_OK;
+}
+
+covey_status cv_folder_sync(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    covey_status status = COVEY_OK;
+    /* Some network file systems cannot sync a folder, and have no need to. */
+    if (fd < 0 || (fsync(fd) != 0 && errno != EINVAL))
+        status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot sync the folder", path);
+    if (fd >= 0)
+        close(fd);
+    return status;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
+{
+    (void)info;
+    (void)kind;
+    (void)walk;
+    remove(path);
+    return 0;
+}
+
+void cv_folder_remove(const char *path)
+{
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+covey_status cv_folder_list(const char *path,
+                            covey_status (*visit)(void *context, const char *name), void *context)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot list the folder", path);
+    covey_status status = COVEY_OK;
+    for (struct dirent *entry; status == COVEY_OK && (entry = readdir(folder));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            status = visit(context, entry->d_name);
+    closedir(folder);
+    return status;
+}

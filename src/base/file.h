@@ -1,0 +1,55 @@
+/* Files: whole reads and writes, durable replacement, mappings and folders. */
+#ifndef CV_BASE_FILE_H
+#define CV_BASE_FILE_H
+
+#include "base/memory.h"
+
+#define CV_PATH_MAX 4096
+
+/* Formats into a buffer of CV_PATH_MAX bytes. */
+covey_status cv_path(char *path, const char *format, ...) CV_PRINTF(2, 3);
+/* The folder that holds `path`, into a buffer of CV_PATH_MAX bytes. */
+covey_status cv_path_parent(const char *path, char *parent);
+bool cv_path_exists(const char *path);
+
+/* `path` only names the file in errors. */
+covey_status cv_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset);
+covey_status cv_read_at(int fd, const char *path, void *data, size_t bytes, uint64_t offset);
+
+/* A file that appears under its name whole and synced, or not at all. */
+typedef struct cv_new_file {
+    int fd;
+    uint64_t bytes;
+    char path[CV_PATH_MAX];
+    char temporary[CV_PATH_MAX];
+} cv_new_file;
+
+#define CV_TEMPORARY_MARK ".partial-"
+
+covey_status cv_new_file_open(cv_new_file *file, const char *path);
+covey_status cv_new_file_write(cv_new_file *file, const void *data, size_t bytes);
+/* Publishes the file if `status` is COVEY_OK, and discards it otherwise. */
+covey_status cv_new_file_close(cv_new_file *file, covey_status status);
+covey_status cv_file_replace(const char *path, const void *data, size_t bytes);
+
+/* A read-only view of a whole regular file. It starts zeroed. */
+typedef struct cv_mapping {
+    const char *data;
+    size_t bytes;
+} cv_mapping;
+
+/* COVEY_ERR_INPUT if the file is missing or not a regular one, COVEY_ERR_IO if it is unreadable. */
+covey_status cv_mapping_open(const char *path, cv_mapping *mapping);
+covey_status cv_mapping_open_fd(int fd, const char *path, cv_mapping *mapping);
+void cv_mapping_close(cv_mapping *mapping);
+
+/* Creates a folder and its missing parents. */
+covey_status cv_folder_create(const char *path);
+covey_status cv_folder_sync(const char *path);
+/* Removes a folder and all it holds, as far as it can, and never follows links. */
+void cv_folder_remove(const char *path);
+/* Calls `visit` with each entry's name until one call fails. */
+covey_status cv_folder_list(const char *path,
+                            covey_status (*visit)(void *context, const char *name), void *context);
+
+#endif

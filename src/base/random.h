@@ -1,0 +1,54 @@
+/* Counter-based randomness: every draw is a pure function of a key and a counter. */
+#ifndef CV_BASE_RANDOM_H
+#define CV_BASE_RANDOM_H
+
+#include <stdint.h>
+
+#define CV_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
+
+/* Each use of a seed has a stream of its own, so that no two uses share draws. */
+typedef enum cv_stream {
+    CV_STREAM_EPOCH = 1,
+    CV_STREAM_NEIGHBORS = 2,
+    CV_STREAM_WEIGHTS = 3,
+    CV_STREAM_DROPOUT = 4,
+    CV_STREAM_SPLIT = 5,
+    CV_STREAM_GENERATE = 6,
+    CV_STREAM_NEGATIVES = 7,
+} cv_stream;
+
+/* SplitMix64's finaliser: a bijection in which every input bit reaches every output bit. */
+static inline uint64_t cv_mix(uint64_t x)
+{
+    x = (x ^ (x >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
+    x = (x ^ (x >> 27)) * UINT64_C(0x94d049bb133111eb);
+    return x ^ (x >> 31);
+}
+
+/* Draw number `counter` of `key`, which also serves as the key of a narrower stream. */
+static inline uint64_t cv_draw(uint64_t key, uint64_t counter)
+{
+    return cv_mix(key + (counter + 1) * CV_GOLDEN);
+}
+
+static inline uint64_t cv_key(uint64_t seed, cv_stream stream)
+{
+    return cv_draw(cv_mix(seed), (uint64_t)stream);
+}
+
+/* A draw as an integer below `bound`; the bias is under bound / 2^64. */
+static inline uint64_t cv_below(uint64_t draw, uint64_t bound)
+{
+    return (uint64_t)(((__uint128_t)draw * bound) >> 64);
+}
+
+/* A draw as a number in [0, 1). */
+static inline double cv_unit(uint64_t draw)
+{
+    return (double)(int64_t)(draw >> 11) * 0x1p-53;
+}
+
+/* Where the permutation of [0, count) named by `key` sends `index`, for count <= 2^62. */
+uint64_t cv_permute(uint64_t key, uint64_t count, uint64_t index);
+
+#endif
