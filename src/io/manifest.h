@@ -1,0 +1,24 @@
+/* JSON files, and manifests: JSON objects that carry a format, a version and their own checksum. */
+#ifndef CV_IO_MANIFEST_H
+#define CV_IO_MANIFEST_H
+
+#include "base/error.h"
+
+#include <jansson.h>
+
+#define CV_JSON_MAX_BYTES ((size_t)256 << 20)
+
+/* Replaces the file durably. A NULL `value` stands for a failed allocation. */
+covey_status cv_json_write(const char *path, const json_t *value);
+covey_status cv_json_read(const char *path, json_t **value);
+
+/* A JSON string of any C string: bytes that are not UTF-8 become question marks. */
+json_t *cv_json_text(const char *text);
+
+covey_status cv_manifest_write(const char *path, const char *format, int version,
+                               const json_t *body);
+/* COVEY_ERR_INPUT if the file is missing or damaged, COVEY_ERR_MISMATCH if its version is above
+ * `version`. */
+covey_status cv_manifest_read(const char *path, const char *format, int version, json_t **body);
+
+#endif

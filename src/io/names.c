@@ -1,0 +1,65 @@
+#include "io/names.h"
+
+#include "base/hash.h"
+
+#define HASHED (UINT64_C(1) << 63)
+
+/* A plain whole number is its own key, so that finding it never touches the stored text. Sets
+ * `length` to that of the name as it is stored. */
+static uint64_t key_of(const char *name, size_t *length)
+{
+    uint64_t value = 0;
+    size_t digits = 0;
+    for (; name[digits] >= '0' && name[digits] <= '9'; digits++)
+        value = value * 10 + (uint64_t)(name[digits] - '0');
+    const char *rest = name + digits;
+    bool whole = !*rest || (rest[0] == '.' && rest[1] == '0' && !rest[1 + strspn(rest + 1, "0")]);
+    if (whole && digits >= 1 && digits <= 18 && (name[0] != '0' || digits == 1)) {
+        *length = digits;
+        return value;
+    }
+    *length = strlen(name);
+    return cv_hash(name, *length) | HASHED;
+}
+
+/* Moves `key` past those of other names that hash alike. */
+static uint32_t look_up(const cv_names *names, const char *name, uint64_t *key)
+{
+    for (;; *key = (*key + 1) | HASHED) {
+        uint32_t number = names->numbers.slots ? cv_idmap_find(&names->numbers, *key) : CV_NO_NAME;
+        if (number == CV_NO_NAME || !(*key & HASHED) ||
+            strcmp(cv_names_get(names, number), name) == 0)
+            return number;
+    }
+}
+
+uint32_t cv_names_find(const cv_names *names, const char *name)
+{
+    size_t length;
+    uint64_t key = key_of(name, &length);
+    return look_up(names, name, &key);
+}
+
+covey_status cv_names_add(cv_names *names, const char *name, uint32_t *number)
+{
+    size_t length;
+    uint64_t key = key_of(name, &length);
+    *number = look_up(names, name, &key);
+    if (*number != CV_NO_NAME)
+        return COVEY_OK;
+    size_t count = names->offsets.count;
+    CV_TRY(cv_idmap_reserve(&names->numbers, count + 1));
+    CV_TRY(CV_PUSH(names->offsets, (int64_t)names->text.count));
+    CV_TRY(cv_bytes_append(&names->text, name, length));
+    CV_TRY(cv_bytes_append(&names->text, "", 1));
+    *number = cv_idmap_insert(&names->numbers, key, (uint32_t)count);
+    return COVEY_OK;
+}
+
+void cv_names_free(cv_names *names)
+{
+    free(names->numbers.slots);
+    free(names->text.data);
+    free(names->offsets.data);
+    *names = (cv_names){0};
+}

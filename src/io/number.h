@@ -1,0 +1,21 @@
+/* Numbers in text, whatever the process's locale. Each call takes the whole string or fails. */
+#ifndef CV_IO_NUMBER_H
+#define CV_IO_NUMBER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* An optional sign and decimal digits. */
+bool cv_parse_integer(const char *text, int64_t *value);
+
+/* A finite decimal number whose fraction follows `point`, which is '.' or ','. */
+bool cv_parse_number(const char *text, char point, double *value);
+
+/* A whole number as it stands, or an ISO 8601 date with an optional time of day and zone as Unix
+ * seconds. A time without a zone is in UTC. */
+bool cv_parse_time(const char *text, int64_t *value);
+
+/* The usual spellings of "no value": nothing, NA, N/A, NaN, null, None and the like. */
+bool cv_is_missing(const char *text);
+
+#endif

@@ -1,0 +1,130 @@
+#include "io/safetensors.h"
+
+#include "base/hash.h"
+#include "io/manifest.h"
+
+#define METADATA "__metadata__"
+
+static size_t bytes_of(const cv_tensor *tensor)
+{
+    return tensor->rows * CV_MAX(tensor->columns, 1) * sizeof(float);
+}
+
+/* Starts the checksum with the header, which has no "checksum" yet. */
+static covey_status hash_header(const json_t *header, cv_hasher *hash)
+{
+    char *text = json_dumps(header, JSON_COMPACT | JSON_SORT_KEYS);
+    if (!text)
+        return cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header");
+    cv_hasher_begin(hash);
+    cv_hasher_add(hash, text, strlen(text));
+    free(text);
+    return COVEY_OK;
+}
+
+static covey_status fill_header(json_t *header, const cv_tensor *tensors, size_t count)
+{
+    json_int_t at = 0;
+    int failed = 0;
+    for (size_t i = 0; i < count; i++) {
+        json_int_t rows = (json_int_t)tensors[i].rows;
+        json_int_t columns = (json_int_t)tensors[i].columns;
+        json_int_t end = at + (json_int_t)bytes_of(&tensors[i]);
+        json_t *shape = columns ? json_pack("[II]", rows, columns) : json_pack("[I]", rows);
+        failed |= json_object_set_new(
+            header, tensors[i].name,
+            json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape, "data_offsets", at, end));
+        at = end;
+    }
+    cv_hasher hash;
+    CV_TRY(hash_header(header, &hash));
+    for (size_t i = 0; i < count; i++)
+        cv_hasher_add(&hash, tensors[i].values, bytes_of(&tensors[i]));
+    failed |= json_object_set_new(json_object_get(header, METADATA), "checksum",
+                                  json_string(cv_hex_of(cv_hasher_value(&hash)).text));
+    return failed ? cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header") : COVEY_OK;
+}
+
+static covey_status write_file(const char *path, const char *header, const cv_tensor *tensors,
+                               size_t count)
+{
+    size_t length = strlen(header);
+    uint64_t padded = (length + 7) / 8 * 8;
+    cv_new_file file;
+    CV_TRY(cv_new_file_open(&file, path));
+    covey_status status = cv_new_file_write(&file, &padded, sizeof padded);
+    CV_THEN(status, cv_new_file_write(&file, header, length));
+    CV_THEN(status, cv_new_file_write(&file, "       ", padded - length));
+    for (size_t i = 0; i < count; i++)
+        CV_THEN(status, cv_new_file_write(&file, tensors[i].values, bytes_of(&tensors[i])));
+    return cv_new_file_close(&file, status);
+}
+
+covey_status cv_safetensors_write(const char *path, const json_t *metadata,
+                                  const cv_tensor *tensors, size_t count)
+{
+    json_t *header = json_pack("{so}", METADATA, json_deep_copy(metadata));
+    covey_status status = fill_header(header, tensors, count);
+    char *text = status == COVEY_OK ? json_dumps(header, JSON_COMPACT) : NULL;
+    if (status == COVEY_OK)
+        status = text ? write_file(path, text, tensors, count)
+                      : cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header");
+    free(text);
+    json_decref(header);
+    return status;
+}
+
+covey_status cv_safetensors_open(const char *path, cv_safetensors *reader)
+{
+    reader->path = path;
+    CV_TRY(cv_mapping_open(path, &reader->file));
+    uint64_t length = UINT64_MAX;
+    if (reader->file.bytes >= sizeof length)
+        memcpy(&length, reader->file.data, sizeof length);
+    if (length > CV_JSON_MAX_BYTES || length > reader->file.bytes - sizeof length)
+        return cv_fail(COVEY_ERR_INPUT, "%s: truncated, or not a safetensors file", path);
+    const char *text = reader->file.data + sizeof length;
+    reader->values = (cv_mapping){text + length, reader->file.bytes - sizeof length - length};
+    reader->header = json_loadb(text, length, 0, NULL);
+    reader->metadata = json_object_get(reader->header, METADATA);
+    const char *checksum = json_string_value(json_object_get(reader->metadata, "checksum"));
+    if (!checksum)
+        return cv_fail(COVEY_ERR_INPUT, "%s: damaged, or not written by Covey", path);
+
+    cv_hex stated;
+    cv_hasher hash;
+    snprintf(stated.text, sizeof stated.text, "%s", checksum);
+    json_object_del(reader->metadata, "checksum");
+    CV_TRY(hash_header(reader->header, &hash));
+    cv_hasher_add(&hash, reader->values.data, reader->values.bytes);
+    if (strcmp(stated.text, cv_hex_of(cv_hasher_value(&hash)).text) != 0)
+        return cv_fail(COVEY_ERR_INPUT, "%s: damaged or truncated: the checksum does not match",
+                       path);
+    return COVEY_OK;
+}
+
+void cv_safetensors_close(cv_safetensors *reader)
+{
+    json_decref(reader->header);
+    cv_mapping_close(&reader->file);
+    *reader = (cv_safetensors){0};
+}
+
+covey_status cv_safetensors_find(const cv_safetensors *reader, cv_tensor *tensor)
+{
+    const char *dtype;
+    json_t *shape;
+    json_int_t start;
+    json_int_t end;
+    if (json_unpack(json_object_get(reader->header, tensor->name), "{ss so s[II]}", "dtype", &dtype,
+                    "shape", &shape, "data_offsets", &start, &end) != 0)
+        return cv_fail(COVEY_ERR_INPUT, "%s: there is no tensor %s", reader->path, tensor->name);
+    tensor->rows = (size_t)json_integer_value(json_array_get(shape, 0));
+    tensor->columns = (size_t)json_integer_value(json_array_get(shape, 1));
+    if (strcmp(dtype, "F32") != 0 || json_array_size(shape) > 2 || tensor->rows > INT32_MAX ||
+        tensor->columns > INT32_MAX || start < 0 || end < start ||
+        (size_t)end > reader->values.bytes || (size_t)(end - start) != bytes_of(tensor))
+        return cv_fail(COVEY_ERR_INPUT, "%s: tensor %s is malformed", reader->path, tensor->name);
+    tensor->values = reader->values.data + start;
+    return COVEY_OK;
+}
