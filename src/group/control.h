@@ -1,0 +1,16 @@
+/* The control folder: small files through which a worker and its launcher signal each other.
+ * Without a launcher there is no such folder, and these do nothing. */
+#ifndef CV_GROUP_CONTROL_H
+#define CV_GROUP_CONTROL_H
+
+#include <stdbool.h>
+
+#define CV_CONTROL_PROGRESS "progress" /* its content changes while the run moves */
+#define CV_CONTROL_RESTART "restart"   /* a worker gave up on its group */
+#define CV_CONTROL_STOP "stop"         /* the launcher wants a checkpoint and an exit */
+
+void cv_control_report_progress(void);
+void cv_control_ask_restart(void);
+bool cv_control_stop_wanted(void);
+
+#endif

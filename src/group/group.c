@@ -1,0 +1,188 @@
+/* A group's life, and the one path by which its messages reach the backend. */
+#include "group/group.h"
+
+#include "base/cpu.h"
+#include "base/file.h"
+#include "group/control.h"
+
+#include <unistd.h>
+
+#define DEFAULT_TIMEOUT 600.0
+#define COLLECTIVE_TAG 0
+
+/* Notes a backend's failure, so that later calls fail at once and the launcher learns of it. */
+static covey_status check(covey_group *group, covey_status status)
+{
+    if (status == COVEY_OK)
+        return COVEY_OK;
+    if (status == COVEY_ERR_WORKER_LOST && !group->backend.shrink)
+        status = COVEY_ERR_RESTART;
+    if (status == COVEY_ERR_RESTART)
+        cv_control_ask_restart();
+    group->failure = status;
+    const char *cause = group->backend.error ? group->backend.error(group->backend.context) : NULL;
+    return cv_fail(status, "worker %d of %d cannot reach its group: %s", group->rank,
+                   group->workers, cause ? cause : "the backend failed");
+}
+
+static covey_status check_usable(const covey_group *group)
+{
+    if (group->failure == COVEY_OK)
+        return COVEY_OK;
+    return cv_fail(group->failure, "worker %d: the group has failed and not recovered",
+                   group->rank);
+}
+
+static void queue(covey_group *group, cv_messages *list, int peer, void *data, size_t bytes)
+{
+    covey_message message = {peer, data, bytes};
+    if (bytes && CV_PUSH(*list, message) != COVEY_OK)
+        group->failure = COVEY_ERR_MEMORY;
+}
+
+void cv_group_send(covey_group *group, int peer, const void *data, size_t bytes)
+{
+    queue(group, &group->sends, peer, (void *)data, bytes);
+    group->bytes_sent += bytes;
+}
+
+void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes)
+{
+    queue(group, &group->receives, peer, data, bytes);
+}
+
+covey_status cv_group_transfer(covey_group *group)
+{
+    const covey_backend *backend = &group->backend;
+    size_t sends = group->sends.count;
+    size_t receives = group->receives.count;
+    group->sends.count = 0;
+    group->receives.count = 0;
+    CV_TRY(check_usable(group));
+    if (sends + receives == 0)
+        return COVEY_OK;
+    void *batch = NULL;
+    CV_TRY(check(group, backend->start(backend->context, COLLECTIVE_TAG, group->sends.data, sends,
+                                       group->receives.data, receives, &batch)));
+    return check(group, backend->wait(backend->context, batch, group->timeout));
+}
+
+covey_status covey_group_agree(covey_group *group, uint32_t *flags)
+{
+    CV_TRY(check_usable(group));
+    return check(group, group->backend.agree(group->backend.context, group->timeout, flags));
+}
+
+static covey_status learn_members(covey_group *group)
+{
+    cv_member self = {.pid = getpid()};
+    gethostname(self.host, sizeof self.host - 1);
+    return covey_group_allgather(group, &self, sizeof self, group->members);
+}
+
+covey_status covey_group_recover(covey_group *group)
+{
+    if (group->failure != COVEY_ERR_WORKER_LOST)
+        return check_usable(group);
+    covey_status status;
+    do {
+        group->failure = COVEY_OK;
+        group->generation++;
+        status = check(group, group->backend.shrink(group->backend.context, group->timeout,
+                                                    &group->rank, &group->workers));
+        CV_THEN(status, learn_members(group));
+    } while (status == COVEY_ERR_WORKER_LOST);
+    return status;
+}
+
+static covey_status adopt_backend(covey_group *group, const covey_backend *given)
+{
+    covey_backend *backend = &group->backend;
+    CV_TRY(given ? cv_options_read(given, sizeof *backend, backend) : cv_backend_choose(backend));
+    if (!backend->start || !backend->test || !backend->wait || !backend->agree)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a backend needs start, test, wait and agree");
+    if (backend->rank < 0 || backend->rank >= backend->workers)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a backend gives rank %d among %d workers",
+                       backend->rank, backend->workers);
+    group->rank = backend->rank;
+    group->workers = backend->workers;
+    return COVEY_OK;
+}
+
+static covey_status set_up(covey_group *group, const covey_group_options *options)
+{
+    CV_TRY(adopt_backend(group, options->backend));
+    if (options->threads < 0 || options->threads > COVEY_MAX_THREADS || !(options->timeout >= 0))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "a group takes 0 to %d threads and a timeout of 0 or more",
+                       COVEY_MAX_THREADS);
+    const char *launcher_timeout = getenv(CV_ENV_TIMEOUT);
+    group->timeout = options->timeout;
+    if (group->timeout == 0)
+        group->timeout = launcher_timeout ? (double)strtol(launcher_timeout, NULL, 10) : 0;
+    if (group->timeout <= 0)
+        group->timeout = DEFAULT_TIMEOUT;
+
+    CV_TRY(CV_NEW(group->members, (size_t)group->workers));
+    covey_status status = learn_members(group);
+    CV_TRY(status == COVEY_ERR_WORKER_LOST ? covey_group_recover(group) : status);
+    int on_this_host = 1;
+    for (int w = 0; w < group->workers; w++)
+        on_this_host += w != group->rank &&
+                        strcmp(group->members[w].host, group->members[group->rank].host) == 0;
+    int share = cv_cpu_cores() / on_this_host;
+    group->spare_cores = CV_MIN(CV_MAX(share, 1), COVEY_MAX_THREADS);
+    group->threads = options->threads ? options->threads : group->spare_cores;
+    return cv_pool_create(group->threads, &group->pool);
+}
+
+covey_status covey_group_create(const covey_group_options *given, covey_group **result)
+{
+    covey_group_options options = COVEY_GROUP_OPTIONS_INIT;
+    CV_TRY(cv_options_read(given, sizeof options, &options));
+    covey_group *group;
+    CV_TRY(CV_NEW(group, 1));
+    covey_status status = set_up(group, &options);
+    if (status == COVEY_OK)
+        *result = group;
+    else
+        covey_group_destroy(group);
+    return status;
+}
+
+covey_status covey_group_finish(covey_group *group)
+{
+    CV_TRY(check_usable(group));
+    return group->backend.finish ? check(group, group->backend.finish(group->backend.context))
+                                 : COVEY_OK;
+}
+
+void covey_group_destroy(covey_group *group)
+{
+    if (!group)
+        return;
+    cv_pool_destroy(group->pool);
+    if (group->backend.destroy)
+        group->backend.destroy(group->backend.context);
+    free(group->members);
+    free(group->sends.data);
+    free(group->receives.data);
+    free(group->scratch.data);
+    free(group->tree.data);
+    free(group);
+}
+
+int covey_group_rank(const covey_group *group)
+{
+    return group->rank;
+}
+
+int covey_group_workers(const covey_group *group)
+{
+    return group->workers;
+}
+
+uint64_t covey_group_bytes_sent(const covey_group *group)
+{
+    return group->bytes_sent;
+}

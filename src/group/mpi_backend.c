@@ -1,0 +1,326 @@
+#include "group/mpi_backend.h"
+
+#include "base/clock.h"
+
+#include <mpi.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#if COVEY_HAVE_ULFM
+#include <mpi-ext.h>
+#endif
+
+/* MPI counts are ints, so a longer message travels in pieces. */
+#define PIECE_BYTES ((size_t)1 << 30)
+/* A wait polls for this long, and then naps between polls so that it stops costing a core. */
+#define POLL_SECONDS 0.02
+#define NAP_SECONDS 50e-6
+/* How long requests get to end after a revoke. */
+#define DRAIN_SECONDS 2.0
+
+typedef struct batch {
+    struct batch *next_spare;
+    int capacity;
+    int count;
+    MPI_Request requests[];
+} batch;
+
+typedef struct context {
+    MPI_Comm comm;
+    bool started_mpi;
+    bool may_shrink;
+    bool agreement_failed;
+    int flags; /* an abandoned agreement may still write here, so it is not on the stack */
+    int merged_flags;
+    batch *spare;
+    char error[MPI_MAX_ERROR_STRING + 64];
+} context;
+
+/* Returns false once `seconds` have passed since `began`. */
+static bool idle(double began, double seconds)
+{
+    double waited = cv_now() - began;
+    if (waited > POLL_SECONDS)
+        cv_sleep(NAP_SECONDS);
+    else
+        sched_yield();
+    return waited < seconds;
+}
+
+static covey_status describe(context *self, int code)
+{
+    int length;
+    MPI_Error_string(code, self->error, &length);
+    return self->may_shrink ? COVEY_ERR_WORKER_LOST : COVEY_ERR_RESTART;
+}
+
+static covey_status time_out(context *self, double seconds)
+{
+    snprintf(self->error, sizeof self->error, "no answer in %g seconds", seconds);
+    return COVEY_ERR_RESTART;
+}
+
+static void recycle(context *self, batch *work)
+{
+    work->next_spare = self->spare;
+    self->spare = work;
+}
+
+/* Ends a batch that met an error. Its buffers go back to the caller, so recovering in place is safe
+ * only if MPI has let go of every one. */
+static covey_status abandon(context *self, batch *work, int code)
+{
+    covey_status status = describe(self, code);
+#if COVEY_HAVE_ULFM
+    if (self->may_shrink)
+        MPIX_Comm_revoke(self->comm);
+#endif
+    double began = cv_now();
+    for (int i = 0; i < work->count && status == COVEY_ERR_WORKER_LOST; i++) {
+        while (work->requests[i] != MPI_REQUEST_NULL && status == COVEY_ERR_WORKER_LOST) {
+            int done = 0;
+            bool failed = MPI_Test(&work->requests[i], &done, MPI_STATUS_IGNORE) != MPI_SUCCESS;
+            if (done || failed)
+                break;
+            if (!idle(began, DRAIN_SECONDS))
+                status = time_out(self, DRAIN_SECONDS);
+        }
+    }
+    recycle(self, work);
+    return status;
+}
+
+static batch *take_batch(context *self, int capacity)
+{
+    batch *work = self->spare;
+    if (work)
+        self->spare = work->next_spare;
+    if (!work || work->capacity < capacity) {
+        free(work);
+        work = malloc(sizeof *work + (size_t)capacity * sizeof(MPI_Request));
+        if (!work)
+            return NULL;
+        work->capacity = capacity;
+    }
+    work->count = 0;
+    return work;
+}
+
+static int count_pieces(const covey_message *messages, size_t count)
+{
+    size_t pieces = 0;
+    for (size_t i = 0; i < count; i++)
+        pieces += (messages[i].bytes + PIECE_BYTES - 1) / PIECE_BYTES;
+    return (int)pieces;
+}
+
+static int post(context *self, batch *work, int tag, const covey_message *message, bool send)
+{
+    int code = MPI_SUCCESS;
+    for (size_t at = 0; at < message->bytes && code == MPI_SUCCESS; at += PIECE_BYTES) {
+        char *data = (char *)message->data + at;
+        int bytes = (int)(message->bytes - at < PIECE_BYTES ? message->bytes - at : PIECE_BYTES);
+        MPI_Request *request = &work->requests[work->count];
+        code = send ? MPI_Isend(data, bytes, MPI_BYTE, message->peer, tag, self->comm, request)
+                    : MPI_Irecv(data, bytes, MPI_BYTE, message->peer, tag, self->comm, request);
+        work->count += code == MPI_SUCCESS;
+    }
+    return code;
+}
+
+static covey_status start(void *opaque, int tag, const covey_message *sends, size_t send_count,
+                          const covey_message *receives, size_t receive_count, void **result)
+{
+    context *self = opaque;
+    batch *work =
+        take_batch(self, count_pieces(sends, send_count) + count_pieces(receives, receive_count));
+    if (!work) {
+        snprintf(self->error, sizeof self->error, "out of memory");
+        return COVEY_ERR_MEMORY;
+    }
+    int code = MPI_SUCCESS;
+    for (size_t i = 0; i < receive_count && code == MPI_SUCCESS; i++)
+        code = post(self, work, tag, &receives[i], false);
+    for (size_t i = 0; i < send_count && code == MPI_SUCCESS; i++)
+        code = post(self, work, tag, &sends[i], true);
+    if (code != MPI_SUCCESS)
+        return abandon(self, work, code);
+    *result = work;
+    return COVEY_OK;
+}
+
+/* MPI_Testany reports a failed request at once, where MPI_Testall would wait for the others. */
+static covey_status test(void *opaque, void *handle, bool *done)
+{
+    batch *work = handle;
+    int index = 0;
+    int ended = 1;
+    while (ended && index != MPI_UNDEFINED) {
+        int code = MPI_Testany(work->count, work->requests, &index, &ended, MPI_STATUS_IGNORE);
+        if (code != MPI_SUCCESS)
+            return abandon(opaque, work, code);
+    }
+    *done = ended;
+    if (ended)
+        recycle(opaque, work);
+    return COVEY_OK;
+}
+
+static covey_status wait_for(void *opaque, void *handle, double seconds)
+{
+    double began = cv_now();
+    for (;;) {
+        bool done = false;
+        covey_status status = test(opaque, handle, &done);
+        if (status != COVEY_OK || done)
+            return status;
+        if (!idle(began, seconds)) {
+            recycle(opaque, handle);
+            return time_out(opaque, seconds);
+        }
+    }
+}
+
+static covey_status agree(void *opaque, double seconds, uint32_t *flags)
+{
+    context *self = opaque;
+    MPI_Request request;
+    int code;
+    /* ULFM's agreement ANDs, so the flags travel inverted. */
+    self->flags = (int)~*flags;
+#if COVEY_HAVE_ULFM
+    self->merged_flags = self->flags;
+    if (self->may_shrink)
+        code = MPIX_Comm_iagree(self->comm, &self->merged_flags, &request);
+    else
+#endif
+        code = MPI_Iallreduce(&self->flags, &self->merged_flags, 1, MPI_INT, MPI_BAND, self->comm,
+                              &request);
+    double began = cv_now();
+    for (int done = 0; code == MPI_SUCCESS && !done;) {
+        code = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        if (code == MPI_SUCCESS && !done && !idle(began, seconds))
+            return time_out(self, seconds);
+    }
+    self->agreement_failed = code != MPI_SUCCESS;
+    if (self->agreement_failed)
+        return describe(self, code);
+    *flags = ~(uint32_t)self->merged_flags;
+    return COVEY_OK;
+}
+
+#if COVEY_HAVE_ULFM
+/* A revoke does not interrupt an agreement, so a worker that failed elsewhere must still join the
+ * one that others may be waiting in. This flag, which callers never use, fails it for everyone. */
+#define FLAG_RECOVERING (UINT32_C(1) << 31)
+
+static covey_status agree_unless_recovering(void *opaque, double seconds, uint32_t *flags)
+{
+    context *self = opaque;
+    uint32_t merged = *flags & ~FLAG_RECOVERING;
+    covey_status status = agree(self, seconds, &merged);
+    if (status == COVEY_OK && (merged & FLAG_RECOVERING)) {
+        self->agreement_failed = true;
+        return describe(self, MPIX_ERR_REVOKED);
+    }
+    if (status == COVEY_OK)
+        *flags = merged;
+    return status;
+}
+
+static covey_status shrink(void *opaque, double seconds, int *rank, int *workers)
+{
+    context *self = opaque;
+    uint32_t flags = FLAG_RECOVERING;
+    if (!self->agreement_failed && agree(self, seconds, &flags) == COVEY_ERR_RESTART)
+        return COVEY_ERR_RESTART;
+    self->agreement_failed = false;
+    /* Open MPI 5.0 has no shrink with a deadline; the launcher's watchdog is this call's. The old
+     * communicator is kept, because freeing one that has lost a member can block. */
+    MPI_Comm survivors;
+    int code = MPIX_Comm_shrink(self->comm, &survivors);
+    if (code != MPI_SUCCESS) {
+        describe(self, code);
+        return COVEY_ERR_RESTART;
+    }
+    self->comm = survivors;
+    MPI_Comm_set_errhandler(self->comm, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(self->comm, rank);
+    MPI_Comm_size(self->comm, workers);
+    return COVEY_OK;
+}
+#endif
+
+static covey_status finish(void *opaque)
+{
+    context *self = opaque;
+    if (self->started_mpi)
+        MPI_Finalize();
+    else
+        MPI_Comm_free(&self->comm);
+    return COVEY_OK;
+}
+
+static void destroy(void *opaque)
+{
+    context *self = opaque;
+    while (self->spare) {
+        batch *work = self->spare;
+        self->spare = work->next_spare;
+        free(work);
+    }
+    free(self);
+}
+
+static const char *error_text(void *opaque)
+{
+    return ((context *)opaque)->error;
+}
+
+static bool join(context *self)
+{
+    int running = 0;
+    int provided;
+    MPI_Initialized(&running);
+    self->started_mpi = !running;
+    if (running)
+        return MPI_Comm_dup(MPI_COMM_WORLD, &self->comm) == MPI_SUCCESS;
+    /* With MPI to itself the group needs no duplicate, whose making could meet a lost worker. */
+    self->comm = MPI_COMM_WORLD;
+    return MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided) == MPI_SUCCESS;
+}
+
+covey_status covey_mpi_backend_create(bool may_shrink, covey_backend *backend)
+{
+    context *self = calloc(1, sizeof *self);
+    if (!self)
+        return COVEY_ERR_MEMORY;
+    if (!join(self)) {
+        free(self);
+        return COVEY_ERR_RESTART;
+    }
+    self->may_shrink = COVEY_HAVE_ULFM && may_shrink;
+    MPI_Comm_set_errhandler(self->comm, MPI_ERRORS_RETURN);
+    if (self->may_shrink) {
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    }
+    *backend = (covey_backend){.size = sizeof *backend,
+                               .context = self,
+                               .start = start,
+                               .test = test,
+                               .wait = wait_for,
+                               .agree = agree,
+                               .finish = finish,
+                               .destroy = destroy,
+                               .error = error_text};
+#if COVEY_HAVE_ULFM
+    if (self->may_shrink) {
+        backend->agree = agree_unless_recovering;
+        backend->shrink = shrink;
+    }
+#endif
+    MPI_Comm_rank(self->comm, &backend->rank);
+    MPI_Comm_size(self->comm, &backend->workers);
+    return COVEY_OK;
+}
