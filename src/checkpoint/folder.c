@@ -1,0 +1,220 @@
+#include "checkpoint/folder.h"
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "io/manifest.h"
+
+#include <ctype.h>
+#include <unistd.h>
+
+#define FORMAT "covey-checkpoint"
+#define VERSION 1
+#define PREFIX "step-"
+
+static covey_status manifest_path(char *path, const char *folder, int64_t step)
+{
+    return cv_path(path, "%s/" PREFIX "%012" PRId64 ".json", folder, step);
+}
+
+/* The checksum is in the name, so saving a step again never touches the file that the step's
+ * present manifest points to. */
+static covey_status data_path(char *path, const char *folder, int64_t step, const char *checksum)
+{
+    return cv_path(path, "%s/" PREFIX "%012" PRId64 "-%.16s.data", folder, step, checksum);
+}
+
+/* What follows the step in the name of one of the store's files, or NULL for any other name. */
+static const char *parse_name(const char *name, int64_t *step)
+{
+    size_t prefix = strlen(PREFIX);
+    if (strncmp(name, PREFIX, prefix) != 0 || !isdigit((unsigned char)name[prefix]))
+        return NULL;
+    char *rest;
+    *step = strtoll(name + prefix, &rest, 10);
+    return rest;
+}
+
+static covey_status note_manifest(void *context, const char *name)
+{
+    cv_int64s *steps = context;
+    int64_t step;
+    const char *rest = parse_name(name, &step);
+    return rest && strcmp(rest, ".json") == 0 ? CV_PUSH(*steps, step) : COVEY_OK;
+}
+
+static int newest_first(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a;
+    int64_t right = *(const int64_t *)b;
+    return (left < right) - (left > right);
+}
+
+covey_status cv_checkpoint_list(const char *folder, cv_int64s *steps)
+{
+    if (!cv_path_exists(folder))
+        return COVEY_OK;
+    CV_TRY(cv_folder_list(folder, note_manifest, steps));
+    if (steps->count)
+        qsort(steps->data, steps->count, sizeof *steps->data, newest_first);
+    return COVEY_OK;
+}
+
+typedef struct sweep {
+    const char *folder;
+    int64_t step;
+    const char *data;
+} sweep;
+
+/* Removes what killed writers left, and data that no manifest names. */
+static covey_status remove_if_orphan(void *context, const char *name)
+{
+    const sweep *latest = context;
+    int64_t step;
+    const char *rest = parse_name(name, &step);
+    if (!rest)
+        return COVEY_OK;
+    char path[CV_PATH_MAX];
+    char manifest[CV_PATH_MAX];
+    CV_TRY(cv_path(path, "%s/%s", latest->folder, name));
+    CV_TRY(manifest_path(manifest, latest->folder, step));
+    const char *ending = strrchr(rest, '.');
+    bool is_data = ending && strcmp(ending, ".data") == 0;
+    bool named = step == latest->step ? strcmp(path, latest->data) == 0 : cv_path_exists(manifest);
+    if (strstr(rest, CV_TEMPORARY_MARK) || (is_data && !named))
+        unlink(path);
+    return COVEY_OK;
+}
+
+/* Checkpoints of later steps are damaged ones that a load passed over, so they do not count. */
+static covey_status prune(sweep *latest, int keep)
+{
+    cv_int64s steps = {0};
+    covey_status status = cv_checkpoint_list(latest->folder, &steps);
+    for (size_t i = 0; status == COVEY_OK && i < steps.count; i++) {
+        if (steps.data[i] > latest->step || keep-- > 0)
+            continue;
+        char path[CV_PATH_MAX];
+        status = manifest_path(path, latest->folder, steps.data[i]);
+        if (status == COVEY_OK)
+            unlink(path);
+    }
+    free(steps.data);
+    CV_TRY(status);
+    return cv_folder_list(latest->folder, remove_if_orphan, latest);
+}
+
+covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
+                                 int keep)
+{
+    char data[CV_PATH_MAX];
+    char manifest[CV_PATH_MAX];
+    cv_hex checksum = cv_hex_of(cv_hash(snapshot->data.data, snapshot->data.count));
+    CV_TRY(data_path(data, folder, snapshot->step, checksum.text));
+    CV_TRY(manifest_path(manifest, folder, snapshot->step));
+    CV_TRY(cv_folder_create(folder));
+    CV_TRY(cv_file_replace(data, snapshot->data.data, snapshot->data.count));
+    json_t *body = json_pack("{sI sO sO ss}", "step", (json_int_t)snapshot->step, "settings",
+                             settings, "items", snapshot->items, "data", checksum.text);
+    covey_status status = cv_manifest_write(manifest, FORMAT, VERSION, body);
+    json_decref(body);
+    CV_TRY(status);
+    return prune(&(sweep){folder, snapshot->step, data}, keep);
+}
+
+static void add_difference(char *text, const char *name, const json_t *stored, const json_t *given)
+{
+    size_t used = strlen(text);
+    snprintf(text + used, CV_ERROR_MAX - used, "%s%s was %s and is now %s", used ? "; " : "", name,
+             json_is_string(stored) ? json_string_value(stored) : "not set",
+             json_is_string(given) ? json_string_value(given) : "not set");
+}
+
+covey_status cv_settings_compare(const char *folder, json_t *stored, json_t *given)
+{
+    char text[CV_ERROR_MAX] = "";
+    const char *name;
+    json_t *value;
+    json_object_foreach(given, name, value)
+    {
+        if (!json_equal(value, json_object_get(stored, name)))
+            add_difference(text, name, json_object_get(stored, name), value);
+    }
+    json_object_foreach(stored, name, value)
+    {
+        if (!json_object_get(given, name))
+            add_difference(text, name, value, NULL);
+    }
+    if (!text[0])
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_MISMATCH,
+                   "%s belongs to another run: %s; go back to those settings, or use a new folder",
+                   folder, text);
+}
+
+/* Finds where an item starts among `size` bytes of data. */
+static covey_status find_item(const char *manifest, json_t *list, size_t size,
+                              const covey_item *item, size_t *start)
+{
+    size_t at = 0;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *name;
+        json_int_t bytes;
+        if (json_unpack(json_array_get(list, i), "{ss sI}", "name", &name, "bytes", &bytes) != 0 ||
+            bytes < 0 || (size_t)bytes > size - at)
+            return cv_fail(COVEY_ERR_INPUT, "%s: damaged: item %zu is malformed", manifest, i);
+        if (strcmp(name, item->name) != 0) {
+            at += (size_t)bytes;
+            continue;
+        }
+        if ((size_t)bytes != item->bytes)
+            return cv_fail(COVEY_ERR_MISMATCH, "%s: \"%s\" had %zu bytes and now has %zu", manifest,
+                           name, (size_t)bytes, item->bytes);
+        *start = at;
+        return COVEY_OK;
+    }
+    return cv_fail(COVEY_ERR_MISMATCH, "%s: the checkpoint has no \"%s\"", manifest, item->name);
+}
+
+static covey_status copy_items(const char *manifest, json_t *list, cv_mapping data,
+                               const covey_item *items, size_t count)
+{
+    size_t start;
+    for (size_t i = 0; i < count; i++)
+        CV_TRY(find_item(manifest, list, data.bytes, &items[i], &start));
+    for (size_t i = 0; i < count; i++) {
+        CV_TRY(find_item(manifest, list, data.bytes, &items[i], &start));
+        if (items[i].bytes)
+            memcpy(items[i].data, data.data + start, items[i].bytes);
+    }
+    return COVEY_OK;
+}
+
+covey_status cv_checkpoint_read(const char *folder, int64_t step, json_t *settings,
+                                const covey_item *items, size_t count)
+{
+    char manifest[CV_PATH_MAX];
+    char path[CV_PATH_MAX];
+    json_t *body;
+    CV_TRY(manifest_path(manifest, folder, step));
+    CV_TRY(cv_manifest_read(manifest, FORMAT, VERSION, &body));
+
+    json_int_t stored_step;
+    json_t *stored_settings = NULL;
+    json_t *list = NULL;
+    const char *checksum = "";
+    cv_mapping data = {0};
+    covey_status status = COVEY_OK;
+    if (json_unpack(body, "{sI so so ss}", "step", &stored_step, "settings", &stored_settings,
+                    "items", &list, "data", &checksum) != 0 ||
+        stored_step != step || strspn(checksum, "0123456789abcdef") != 16)
+        status = cv_fail(COVEY_ERR_INPUT, "%s: damaged: not the manifest of this step", manifest);
+    CV_THEN(status, cv_settings_compare(folder, stored_settings, settings));
+    CV_THEN(status, data_path(path, folder, step, checksum));
+    CV_THEN(status, cv_mapping_open(path, &data));
+    if (status == COVEY_OK && strcmp(cv_hex_of(cv_hash(data.data, data.bytes)).text, checksum) != 0)
+        status = cv_fail(COVEY_ERR_INPUT, "%s: damaged: the checksum does not match", path);
+    CV_THEN(status, copy_items(manifest, list, data, items, count));
+    cv_mapping_close(&data);
+    json_decref(body);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* The files of a checkpoint folder; docs/formats.md describes them. */
+#ifndef CV_CHECKPOINT_FOLDER_H
+#define CV_CHECKPOINT_FOLDER_H
+
+#include "base/memory.h"
+
+#include <covey/checkpoint.h>
+#include <jansson.h>
+
+/* A checkpoint in memory: the items' bytes end to end, and a list of {name, bytes}. */
+typedef struct cv_snapshot {
+    int64_t step;
+    json_t *items;
+    cv_bytes data;
+} cv_snapshot;
+
+/* Writes the data, then the manifest that makes it visible, then removes what `keep` outdates. */
+covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
+                                 int keep);
+
+/* The steps that have a manifest, newest first. */
+covey_status cv_checkpoint_list(const char *folder, cv_int64s *steps);
+
+/* Fails with COVEY_ERR_MISMATCH, naming what differs between two objects of strings. */
+covey_status cv_settings_compare(const char *folder, json_t *stored, json_t *given);
+
+/* COVEY_ERR_INPUT means that this checkpoint is damaged. The items change only on success. */
+covey_status cv_checkpoint_read(const char *folder, int64_t step, json_t *settings,
+                                const covey_item *items, size_t count);
+
+#endif

@@ -1,0 +1,44 @@
+#include "elastic/events.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* One write with O_APPEND keeps the lines of different writers apart. */
+static covey_status append_line(const char *path, char *text)
+{
+    size_t length = strlen(text);
+    text[length++] = '\n';
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
+    errno = ENOSPC; /* the cause of a short write */
+    ssize_t written = write(fd, text, length);
+    covey_status status = COVEY_OK;
+    if (written != (ssize_t)length)
+        status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
+    /* Half a line would spoil the next one too. */
+    if (status != COVEY_OK && written > 0 && ftruncate(fd, lseek(fd, 0, SEEK_CUR) - written) != 0)
+        cv_set_system_error("%s: cannot write, nor take half a line back", path);
+    close(fd);
+    return status;
+}
+
+covey_status cv_event_write(const char *run_folder, const char *event, json_t *fields)
+{
+    json_t *line = json_pack("{ss sf}", "event", event, "time", cv_unix_time());
+    char *text =
+        json_object_update(line, fields) == 0 ? json_dumps(line, JSON_REAL_PRECISION(16)) : NULL;
+    json_decref(fields);
+    json_decref(line);
+    if (!text)
+        return cv_fail(COVEY_ERR_ARGUMENT, "cannot build the event \"%s\"", event);
+    char path[CV_PATH_MAX];
+    covey_status status = cv_path(path, "%s/" CV_EVENTS_FILE, run_folder);
+    CV_THEN(status, append_line(path, text));
+    free(text);
+    return status;
+}
