@@ -1,0 +1,13 @@
+/* Covey: elastic distributed training. This header includes every public one. */
+#ifndef COVEY_COVEY_H
+#define COVEY_COVEY_H
+
+#include <covey/backend.h>
+#include <covey/checkpoint.h>
+#include <covey/elastic.h>
+#include <covey/graph.h>
+#include <covey/group.h>
+#include <covey/sampling.h>
+#include <covey/status.h>
+
+#endif

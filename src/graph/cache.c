@@ -1,0 +1,62 @@
+/* Chooses which remote feature rows a worker keeps. A node turns up in samples about as often as it
+ * has edges, so the choice is fixed: the nodes with the most. */
+#include "graph/graph.h"
+
+/* What a cached row costs in the map and the flags, at worst. */
+#define ROW_OVERHEAD (4 * sizeof(cv_idmap_slot) + 1)
+
+void covey_graph_set_cache(covey_graph *graph, size_t bytes)
+{
+    graph->cache_bytes = bytes;
+    graph->cache_generation = 0;
+}
+
+static double feature_bytes(const cv_nodes *nodes)
+{
+    return (double)nodes->info.count * nodes->info.features * sizeof(float);
+}
+
+static covey_status lay_out_cache(covey_graph *graph, cv_nodes *nodes, size_t budget)
+{
+    cv_array *hot = &nodes->arrays[CV_HOT_NODES];
+    cv_array *places = &nodes->arrays[CV_PLACES];
+    size_t row_bytes = cv_row_bytes(&nodes->arrays[CV_NODE_FEATURES].kind);
+    size_t room = hot->pieces ? CV_MIN(budget / (row_bytes + ROW_OVERHEAD), hot->sizes[0]) : 0;
+    cv_row_cache_free(&nodes->cache);
+    if (room == 0 || graph->group->workers == 1)
+        return COVEY_OK;
+    CV_TRY(cv_graph_use(graph, hot));
+    CV_TRY(cv_graph_use(graph, places));
+    CV_TRY(cv_row_cache_reset(&nodes->cache, room, row_bytes));
+    for (size_t i = 0; i < hot->sizes[0] && nodes->cache.count < room; i++) {
+        uint32_t place = ((const uint32_t *)places->bases[0])[((const uint32_t *)hot->bases[0])[i]];
+        if (graph->owners[cv_place_part(place, graph->part_bits)] != graph->group->rank)
+            cv_row_cache_admit(&nodes->cache, place);
+    }
+    return COVEY_OK;
+}
+
+/* The types share the budget in proportion to the size of their features. */
+static covey_status lay_out_caches(covey_graph *graph)
+{
+    double total = 0;
+    for (int type = 0; type < graph->info.node_type_count; type++)
+        total += feature_bytes(&graph->nodes[type]);
+    for (int type = 0; total > 0 && type < graph->info.node_type_count; type++) {
+        double share = (double)graph->cache_bytes * feature_bytes(&graph->nodes[type]) / total;
+        CV_TRY(lay_out_cache(graph, &graph->nodes[type], (size_t)CV_MIN(share, 0x1p62)));
+    }
+    graph->cache_generation = graph->group->generation + 1;
+    return COVEY_OK;
+}
+
+covey_status cv_graph_features(covey_graph *graph, int type, cv_column *column)
+{
+    cv_nodes *nodes = &graph->nodes[type];
+    *column = cv_graph_column(graph, &nodes->arrays[CV_NODE_FEATURES]);
+    CV_TRY(cv_graph_use(graph, &nodes->arrays[CV_NODE_FEATURES]));
+    if (graph->cache_generation != graph->group->generation + 1)
+        CV_TRY(lay_out_caches(graph));
+    column->cache = nodes->cache.count ? &nodes->cache : NULL;
+    return COVEY_OK;
+}

@@ -1,0 +1,218 @@
+/* Maps a graph's arrays, and answers questions about its nodes. */
+#include "graph/graph.h"
+
+#include "base/hash.h"
+#include "group/control.h"
+#include "io/npy.h"
+
+#define VERIFY_BLOCK ((size_t)16 << 20)
+
+covey_status covey_graph_open(covey_group *group, const char *folder, covey_graph **result)
+{
+    covey_graph *graph;
+    CV_TRY(CV_NEW(graph, 1));
+    graph->group = group;
+    covey_status status = cv_path(graph->folder, "%s", folder);
+    CV_THEN(status, cv_graph_read_manifest(graph));
+    if (status == COVEY_OK)
+        *result = graph;
+    else
+        covey_graph_close(graph);
+    return status;
+}
+
+void covey_graph_close(covey_graph *graph)
+{
+    if (!graph)
+        return;
+    for (size_t i = 0; i < graph->arrays.count; i++)
+        for (int piece = 0; piece < graph->arrays.data[i]->pieces; piece++)
+            cv_mapping_close(&graph->arrays.data[i]->mappings[piece]);
+    for (int type = 0; graph->nodes && type < graph->info.node_type_count; type++)
+        cv_row_cache_free(&graph->nodes[type].cache);
+    free(graph->arrays.data);
+    cv_arena_free(&graph->arena);
+    json_decref(graph->manifest);
+    free(graph);
+}
+
+const covey_graph_info *covey_graph_describe(const covey_graph *graph)
+{
+    return &graph->info;
+}
+
+const covey_node_type *covey_graph_node_type(const covey_graph *graph, int type)
+{
+    return type >= 0 && type < graph->info.node_type_count ? &graph->nodes[type].info : NULL;
+}
+
+const covey_edge_type *covey_graph_edge_type(const covey_graph *graph, int type)
+{
+    return type >= 0 && type < graph->info.edge_type_count ? &graph->edges[type].info : NULL;
+}
+
+covey_status cv_graph_check_node_type(const covey_graph *graph, int type)
+{
+    if (covey_graph_node_type(graph, type))
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_ARGUMENT, "%s has no node type %d", graph->folder, type);
+}
+
+covey_status cv_graph_check_edge_type(const covey_graph *graph, int type)
+{
+    if (covey_graph_edge_type(graph, type))
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_ARGUMENT, "%s has no edge type %d", graph->folder, type);
+}
+
+static uint64_t checksum_of(const char *data, size_t bytes)
+{
+    cv_hasher hash;
+    cv_hasher_begin(&hash);
+    for (size_t at = 0; at < bytes; at += VERIFY_BLOCK) {
+        cv_hasher_add(&hash, data + at, CV_MIN(bytes - at, VERIFY_BLOCK));
+        cv_control_report_progress();
+    }
+    return cv_hasher_value(&hash);
+}
+
+/* Returns what is wrong with a mapped piece, or NULL. */
+static const char *find_fault(const covey_graph *graph, cv_array *array, int piece)
+{
+    const cv_array_kind *kind = &array->kind;
+    const cv_mapping *file = &array->mappings[piece];
+    size_t bytes = array->sizes[piece] * cv_row_bytes(kind);
+    char header[CV_NPY_HEADER_BYTES];
+    cv_npy_header(kind->kind, kind->item_bytes, array->sizes[piece], (uint64_t)kind->columns,
+                  header);
+    if (file->bytes != sizeof header + bytes)
+        return file->bytes < sizeof header + bytes ? "it is truncated" : "it is too long";
+    if (memcmp(file->data, header, sizeof header) != 0)
+        return "its header has changed";
+    array->bases[piece] = file->data + sizeof header;
+    if (checksum_of(array->bases[piece], bytes) != array->checksums[piece])
+        return "the checksum does not match";
+    return !array->check || array->check(graph, array, piece) ? NULL : "a value is out of range";
+}
+
+static void unmap_piece(cv_array *array, int piece)
+{
+    array->bases[piece] = NULL;
+    cv_mapping_close(&array->mappings[piece]);
+}
+
+static covey_status map_piece(covey_graph *graph, cv_array *array, int piece)
+{
+    char path[CV_PATH_MAX];
+    CV_TRY(cv_array_path(path, graph->folder, array->common ? CV_NO_PART : piece, &array->kind));
+    CV_TRY(cv_mapping_open(path, &array->mappings[piece]));
+    const char *fault = find_fault(graph, array, piece);
+    if (!fault)
+        return COVEY_OK;
+    unmap_piece(array, piece);
+    return cv_fail(COVEY_ERR_INPUT, "%s: damaged: %s; copy or import the graph again", path, fault);
+}
+
+covey_status cv_graph_use(covey_graph *graph, cv_array *array)
+{
+    const covey_group *group = graph->group;
+    if (array->generation == group->generation + 1)
+        return COVEY_OK;
+    for (int part = 0; part < graph->info.parts; part++)
+        graph->owners[part] = part % group->workers;
+    for (int piece = 0; piece < array->pieces; piece++) {
+        if (!array->common && graph->owners[piece] != group->rank)
+            unmap_piece(array, piece);
+        else if (!array->bases[piece])
+            CV_TRY(map_piece(graph, array, piece));
+    }
+    array->generation = group->generation + 1;
+    return COVEY_OK;
+}
+
+cv_column cv_graph_column(const covey_graph *graph, const cv_array *array)
+{
+    return (cv_column){.bases = array->bases,
+                       .sizes = array->sizes,
+                       .owners = graph->owners,
+                       .parts = graph->info.parts,
+                       .part_bits = graph->part_bits,
+                       .key_mask = UINT32_MAX,
+                       .row_bytes = cv_row_bytes(&array->kind)};
+}
+
+static covey_status check_id(const covey_graph *graph, int type, int64_t id)
+{
+    const covey_node_type *info = &graph->nodes[type].info;
+    if (id >= 0 && id < info->count)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_RANGE, "%s has no %s %" PRId64 "; there are %" PRId64, graph->folder,
+                   info->name, id, info->count);
+}
+
+covey_status cv_graph_handles(covey_graph *graph, int type, const int64_t *ids, size_t count,
+                              uint64_t *handles)
+{
+    cv_array *array = &graph->nodes[type].arrays[CV_PLACES];
+    CV_TRY(cv_graph_use(graph, array));
+    const uint32_t *places = (const uint32_t *)array->bases[0];
+    for (size_t i = 0; i < count; i++) {
+        CV_TRY(check_id(graph, type, ids[i]));
+        handles[i] = cv_handle((uint32_t)ids[i], places[ids[i]]);
+    }
+    return COVEY_OK;
+}
+
+covey_status covey_graph_split_nodes(covey_graph *graph, int type, covey_split split, size_t count,
+                                     int64_t *values)
+{
+    CV_TRY(cv_graph_check_node_type(graph, type));
+    if (split < COVEY_SPLIT_TRAIN || split > COVEY_SPLIT_TEST)
+        return cv_fail(COVEY_ERR_ARGUMENT, "only the train, val and test splits list their nodes");
+    cv_nodes *nodes = &graph->nodes[type];
+    cv_array *array = &nodes->arrays[CV_PLACES + split];
+    CV_TRY(cv_graph_use(graph, array));
+    for (size_t i = 0; i < count; i++)
+        if (values[i] < 0 || values[i] >= nodes->info.split_counts[split])
+            return cv_fail(COVEY_ERR_RANGE, "the split has no node %" PRId64 "; there are %" PRId64,
+                           values[i], nodes->info.split_counts[split]);
+    for (size_t i = 0; i < count; i++)
+        values[i] = ((const uint32_t *)array->bases[0])[values[i]];
+    return COVEY_OK;
+}
+
+covey_status covey_graph_node_name(covey_graph *graph, int type, int64_t id, const char **name)
+{
+    CV_TRY(cv_graph_check_node_type(graph, type));
+    CV_TRY(check_id(graph, type, id));
+    cv_array *text = &graph->nodes[type].arrays[CV_NAME_TEXT];
+    cv_array *offsets = &graph->nodes[type].arrays[CV_NAME_OFFSETS];
+    CV_TRY(cv_graph_use(graph, text));
+    CV_TRY(cv_graph_use(graph, offsets));
+    *name = text->pieces ? text->bases[0] + ((const int64_t *)offsets->bases[0])[id] : NULL;
+    return COVEY_OK;
+}
+
+static const void *piece_of(const cv_array *array, int part)
+{
+    return array->pieces ? array->bases[part] : NULL;
+}
+
+covey_status covey_graph_own_nodes(covey_graph *graph, int type, const covey_part_nodes **parts,
+                                   size_t *count)
+{
+    covey_status status = cv_graph_check_node_type(graph, type);
+    for (cv_node_array a = CV_NODE_IDS; a <= CV_NODE_SPLITS; a++)
+        CV_THEN(status, cv_graph_use(graph, &graph->nodes[type].arrays[a]));
+    CV_TRY(cv_group_share_failure(graph->group, status));
+    cv_nodes *nodes = &graph->nodes[type];
+    *parts = nodes->own;
+    *count = 0;
+    for (int part = graph->group->rank; part < graph->info.parts; part += graph->group->workers)
+        nodes->own[(*count)++] = (covey_part_nodes){
+            nodes->arrays[CV_NODE_IDS].sizes[part], piece_of(&nodes->arrays[CV_NODE_IDS], part),
+            piece_of(&nodes->arrays[CV_NODE_FEATURES], part),
+            piece_of(&nodes->arrays[CV_NODE_LABELS], part),
+            piece_of(&nodes->arrays[CV_NODE_SPLITS], part)};
+    return COVEY_OK;
+}

@@ -1,0 +1,273 @@
+/* Reads edge files into scratch files. */
+#include "graph/import/importer.h"
+
+#include "io/number.h"
+
+static const char *const source_names[] = {
+    "src", "source", "from", "src_id", "source_id", "from_id", "source_node", "from_node_id", NULL};
+static const char *const target_names[] = {"dst",         "target",     "to",        "dest",
+                                           "destination", "dst_id",     "target_id", "to_id",
+                                           "target_node", "to_node_id", NULL};
+static const char *const header_names[] = {"src",     "dst",    "source",    "target",  "from",
+                                           "node_1",  "node_a", "id_1",      "src_id",  "source_id",
+                                           "from_id", "weight", "timestamp", "user_id", NULL};
+
+typedef struct columns {
+    size_t time;
+    size_t weight;
+    cv_uint32s features;
+} columns;
+
+/* An edge waits in its scratch file as two node numbers, then its time and weight if it has them.
+ */
+#define MAX_ROW_BYTES 20
+
+static size_t row_bytes(bool has_times, bool has_weights)
+{
+    return 8 + (has_times ? 8 : 0) + (has_weights ? 4 : 0);
+}
+
+static covey_status read_back(void *context, uint64_t first, size_t count, cv_edge *edges)
+{
+    const cv_edge_import *import = context;
+    const cv_edge_source *source = import->source;
+    size_t bytes = row_bytes(source->has_times, source->has_weights);
+    char rows[CV_EDGE_BLOCK * MAX_ROW_BYTES];
+    CV_TRY(cv_scratch_read(import->rows, rows, count * bytes, first * bytes));
+    for (size_t i = 0; i < count; i++) {
+        const char *row = rows + i * bytes;
+        uint32_t numbers[2];
+        memcpy(numbers, row, sizeof numbers);
+        edges[i].source = import->nodes[0]->ids[numbers[0]];
+        edges[i].target = import->nodes[1]->ids[numbers[1]];
+        if (source->has_times)
+            memcpy(&edges[i].time, row + 8, 8);
+        if (source->has_weights)
+            memcpy(&edges[i].weight, row + bytes - 4, 4);
+    }
+    return COVEY_OK;
+}
+
+static covey_status choose_ends(cv_edge_import *import)
+{
+    const cv_table *table = import->table;
+    if (table->layout.width < 2)
+        return cv_fail(COVEY_ERR_INPUT,
+                       "%s:%" PRId64 ": an edge needs two node ids, parted by a comma, semicolon, "
+                       "tab, bar or blank",
+                       import->file->path, table->first_line);
+    if (import->file->end_columns) {
+        cv_uint32s picked = {0};
+        covey_status status =
+            cv_table_pick_list(table, "--edge-columns", import->file->end_columns, &picked);
+        if (status == COVEY_OK && picked.count != 2)
+            status = cv_fail(COVEY_ERR_ARGUMENT, "--edge-columns takes two columns: SOURCE,TARGET");
+        for (size_t i = 0; status == COVEY_OK && i < 2; i++)
+            import->ends[i] = picked.data[i];
+        free(picked.data);
+        return status;
+    }
+    import->ends[0] = cv_table_find(table, source_names);
+    import->ends[1] = cv_table_find(table, target_names);
+    if (import->ends[0] == CV_NO_COLUMN || import->ends[1] == CV_NO_COLUMN) {
+        import->ends[0] = cv_table_is_index(table, 0) && table->layout.width > 2;
+        import->ends[1] = import->ends[0] + 1;
+    }
+    return COVEY_OK;
+}
+
+/* The kind of thing that a column such as userId or movie_id names, if it is a well-known one. */
+static const char *entity_of(const char *column)
+{
+    static const char *const entities[] = {"user", "customer", "movie",  "item",  "product",
+                                           "book", "song",     "author", "paper", "business"};
+    for (size_t i = 0; i < CV_COUNT(entities); i++) {
+        char name[32];
+        snprintf(name, sizeof name, "%sid", entities[i]);
+        if (cv_names_match(column, name))
+            return entities[i];
+    }
+    return NULL;
+}
+
+/* Sets the source's, the edge's and the target's type names. */
+static covey_status name_types(cv_importer *importer, const cv_edge_import *import,
+                               const char **names)
+{
+    const char *given = import->file->type;
+    char *text;
+    if (given) {
+        CV_TRY(CV_ARENA_COPY(&importer->arena, text, given));
+        for (int i = 0; i < 3; i++)
+            names[i] = strsep(&text, ":");
+        if (text || !names[2] || !names[0][0] || !names[1][0] || !names[2][0])
+            return cv_fail(
+                COVEY_ERR_ARGUMENT,
+                "--edge-type is \"%s\"; write SOURCE:NAME:TARGET, as in user:rates:movie", given);
+        importer->typed |= strcmp(names[0], names[2]) != 0;
+        return COVEY_OK;
+    }
+    names[0] = entity_of(cv_table_name(import->table, import->ends[0]));
+    names[2] = entity_of(cv_table_name(import->table, import->ends[1]));
+    bool two_types = names[0] && names[2] && names[0] != names[2];
+    const cv_import_options *options = importer->options;
+    const char *only = options->node_count == 1 ? options->nodes[0].type : NULL;
+    if (!two_types && options->node_count > 1)
+        return cv_fail(COVEY_ERR_ARGUMENT, "%s: the graph has several node types; add --edge-type",
+                       import->file->path);
+    if (!two_types)
+        names[0] = names[2] = only ? only : "node";
+    names[1] = "edge";
+    if (two_types || options->edge_count > 1) {
+        const char *slash = strrchr(import->file->path, '/');
+        CV_TRY(CV_ARENA_COPY(&importer->arena, text, slash ? slash + 1 : import->file->path));
+        names[1] = strsep(&text, ".");
+        cv_import_note(importer, "%s: taking the edges as %s:%s:%s; --edge-type changes that",
+                       import->file->path, names[0], names[1], names[2]);
+    }
+    importer->typed |= two_types;
+    return COVEY_OK;
+}
+
+covey_status cv_import_open_edges(cv_importer *importer, int type)
+{
+    cv_edge_import *import = &importer->edges[type];
+    cv_edge_source *source = &importer->edge_sources[type];
+    cv_header_hints hints = {importer->options->header, header_names, false};
+    const char *names[3];
+    import->file = &importer->options->edges[type];
+    import->source = source;
+    CV_TRY(cv_table_open_path(import->file->path, &hints, &import->table));
+    CV_TRY(choose_ends(import));
+    CV_TRY(name_types(importer, import, names));
+    source->name = names[1];
+    CV_TRY(cv_import_node_type(importer, names[0], &source->source));
+    CV_TRY(cv_import_node_type(importer, names[2], &source->target));
+    import->nodes[0] = &importer->nodes[source->source];
+    import->nodes[1] = &importer->nodes[source->target];
+    for (const cv_edge_source *other = importer->edge_sources; other < source; other++)
+        if (strcmp(other->name, source->name) == 0 && other->source == source->source &&
+            other->target == source->target)
+            return cv_fail(COVEY_ERR_ARGUMENT,
+                           "%s: edge type %s:%s:%s is given twice; join the files, or name another "
+                           "with --edge-type",
+                           import->file->path, names[0], names[1], names[2]);
+    return COVEY_OK;
+}
+
+static covey_status choose_column(const cv_table *table, const char *flag, const char *given,
+                                  const char *usual_name, size_t *column)
+{
+    *column = given ? CV_NO_COLUMN : cv_table_find(table, (const char *[]){usual_name, NULL});
+    return given && strcmp(given, "none") != 0 ? cv_table_pick(table, flag, given, column)
+                                               : COVEY_OK;
+}
+
+static covey_status choose_columns(cv_importer *importer, const cv_edge_import *import,
+                                   columns *chosen)
+{
+    const cv_table *table = import->table;
+    const cv_edge_file *file = import->file;
+    CV_TRY(choose_column(table, "--time-column", file->time_column, "timestamp", &chosen->time));
+    CV_TRY(choose_column(table, "--weight-column", file->weight_column, "weight", &chosen->weight));
+    if (file->feature_columns)
+        CV_TRY(cv_table_pick_list(table, "--edge-feature-columns", file->feature_columns,
+                                  &chosen->features));
+    bool *used;
+    CV_TRY(CV_ARENA_NEW(&importer->arena, used, table->layout.width));
+    for (size_t c = 0; c < table->layout.width; c++)
+        used[c] = c == import->ends[0] || c == import->ends[1] || c == chosen->time ||
+                  c == chosen->weight;
+    for (size_t i = 0; i < chosen->features.count; i++)
+        used[chosen->features.data[i]] = true;
+    cv_import_note_unused(importer, table, used,
+                          "see --time-column, --weight-column and --edge-feature-columns");
+    return COVEY_OK;
+}
+
+static covey_status read_row(const cv_importer *importer, cv_edge_import *import,
+                             const columns *chosen)
+{
+    cv_table *table = import->table;
+    uint32_t numbers[2];
+    for (int end = 0; end < 2; end++) {
+        cv_node_import *nodes = import->nodes[end];
+        bool may_add = !nodes->table_path || importer->options->add_missing_nodes;
+        CV_TRY(cv_import_node(nodes, table, import->ends[end], may_add, &numbers[end]));
+    }
+    CV_TRY(cv_scratch_append(import->rows, numbers, sizeof numbers));
+    if (chosen->time != CV_NO_COLUMN) {
+        int64_t time;
+        CV_TRY(cv_table_time(table, chosen->time, &time));
+        CV_TRY(cv_scratch_append(import->rows, &time, sizeof time));
+    }
+    if (chosen->weight != CV_NO_COLUMN) {
+        float weight;
+        CV_TRY(cv_table_float(table, chosen->weight, &weight));
+        if (weight < 0)
+            return cv_table_fail(table,
+                                 "the weight %g is negative; to import without weights, pass "
+                                 "--weight-column none",
+                                 (double)weight);
+        CV_TRY(cv_scratch_append(import->rows, &weight, sizeof weight));
+    }
+    return cv_import_floats(table, &chosen->features, import->features);
+}
+
+/* A first row of text that might be a header is one if the node tables know neither name. */
+static bool is_unnamed_header(const cv_importer *importer, const cv_edge_import *import)
+{
+    const cv_table *table = import->table;
+    if (!table->layout.header_guessed || table->row.line != table->first_line)
+        return false;
+    bool unknown = true;
+    for (int end = 0; end < 2; end++)
+        unknown &= import->nodes[end]->table_path &&
+                   cv_names_find(&import->nodes[end]->names,
+                                 cv_table_text(table, import->ends[end])) == CV_NO_NAME;
+    if (unknown || !import->nodes[0]->table_path)
+        cv_import_note(importer, "%s: taking the first row as %s; --header changes that",
+                       import->file->path, unknown ? "a header" : "an edge");
+    return unknown;
+}
+
+static covey_status read_edges(cv_importer *importer, cv_edge_import *import,
+                               cv_edge_source *source, columns *chosen)
+{
+    CV_TRY(choose_columns(importer, import, chosen));
+    CV_TRY(cv_scratch_create(importer->staging->folder, &import->rows));
+    if (chosen->features.count)
+        CV_TRY(cv_scratch_create(importer->staging->folder, &import->features));
+    for (;;) {
+        bool found;
+        CV_TRY(cv_table_next(import->table, &found));
+        if (!found)
+            break;
+        if (source->count == 0 && is_unnamed_header(importer, import))
+            continue;
+        CV_TRY(read_row(importer, import, chosen));
+        source->count++;
+    }
+    const void *features = NULL;
+    if (import->features)
+        CV_TRY(cv_scratch_map(import->features, &features));
+    source->features = features;
+    source->feature_count = (int)chosen->features.count;
+    source->has_times = chosen->time != CV_NO_COLUMN;
+    source->has_weights = chosen->weight != CV_NO_COLUMN;
+    source->undirected = importer->options->undirected;
+    source->drop_repeats =
+        source->undirected && !source->has_times && !source->has_weights && !features;
+    source->read = read_back;
+    source->context = import;
+    return COVEY_OK;
+}
+
+covey_status cv_import_edges(cv_importer *importer, int type)
+{
+    columns chosen = {0};
+    covey_status status =
+        read_edges(importer, &importer->edges[type], &importer->edge_sources[type], &chosen);
+    free(chosen.features.data);
+    return status;
+}

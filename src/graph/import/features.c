@@ -1,0 +1,301 @@
+/* Reads a file of node features: .npy, LIBSVM or delimited text. */
+#include "graph/import/importer.h"
+
+#include "io/npy.h"
+
+#include <float.h>
+#include <math.h>
+
+#define COPY_BYTES 65536
+
+static covey_status begin_rows(cv_importer *importer, cv_node_import *nodes, uint64_t rows,
+                               uint64_t width)
+{
+    char what[CV_PATH_MAX + 64];
+    const char *path = nodes->files->features;
+    if (width < 1 || width > COVEY_MAX_FEATURES)
+        return cv_fail(COVEY_ERR_INPUT, "%s: %" PRIu64 " features per node; there may be 1 to %d",
+                       path, width, COVEY_MAX_FEATURES);
+    if (rows > COVEY_MAX_NODES)
+        return cv_fail(COVEY_ERR_INPUT, "%s: %" PRIu64 " rows; there may be at most %d", path, rows,
+                       COVEY_MAX_NODES);
+    snprintf(what, sizeof what, "%s: %" PRIu64 " rows of %" PRIu64 " features", path, rows, width);
+    CV_TRY(cv_staging_check_room(importer->staging, what, rows, 2 * width * sizeof(float)));
+    nodes->feature_count = width;
+    nodes->feature_rows = rows;
+    return cv_scratch_create(importer->staging->folder, &nodes->features);
+}
+
+static covey_status read_exactly(cv_source *source, const cv_npy *npy, void *data, size_t bytes)
+{
+    size_t got;
+    CV_TRY(cv_source_read(source, data, bytes, &got));
+    if (got == bytes)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_INPUT,
+                   "%s: truncated: the header declares %" PRIu64 " rows of %" PRIu64 " values",
+                   cv_source_path(source), npy->rows, npy->columns);
+}
+
+/* Converts the array's items in the order they are stored. */
+static covey_status convert_items(cv_source *source, const cv_npy *npy, cv_scratch *to)
+{
+    char block[COPY_BYTES];
+    float values[COPY_BYTES / 8];
+    size_t item_bytes = (size_t)npy->item_bytes;
+    uint64_t total = npy->rows * npy->columns;
+    CV_TRY(read_exactly(source, npy, block, npy->header_bytes));
+    for (uint64_t first = 0; first < total; first += CV_COUNT(values)) {
+        size_t count = (size_t)CV_MIN(total - first, CV_COUNT(values));
+        CV_TRY(read_exactly(source, npy, block, count * item_bytes));
+        for (size_t i = 0; i < count; i++) {
+            double value = cv_npy_value(npy, block + i * item_bytes);
+            uint64_t at = first + i;
+            if (!(fabs(value) <= FLT_MAX))
+                return cv_fail(COVEY_ERR_INPUT,
+                               "%s: item [%" PRIu64 ", %" PRIu64 "] is %g, and features must be "
+                               "finite 32-bit numbers",
+                               cv_source_path(source),
+                               npy->column_major ? at % npy->rows : at / npy->columns,
+                               npy->column_major ? at / npy->rows : at % npy->columns, value);
+            values[i] = (float)value;
+        }
+        CV_TRY(cv_scratch_append(to, values, count * sizeof *values));
+    }
+    size_t extra;
+    CV_TRY(cv_source_read(source, block, 1, &extra));
+    return extra
+               ? cv_fail(COVEY_ERR_INPUT, "%s: more data follows the array", cv_source_path(source))
+               : COVEY_OK;
+}
+
+static covey_status transpose(cv_scratch *from, const cv_npy *npy, cv_scratch *to)
+{
+    const void *data;
+    CV_TRY(cv_scratch_map(from, &data));
+    for (uint64_t row = 0; row < npy->rows; row++)
+        for (uint64_t c = 0; c < npy->columns; c++)
+            CV_TRY(cv_scratch_append(to, (const float *)data + c * npy->rows + row, sizeof(float)));
+    return COVEY_OK;
+}
+
+static covey_status read_npy(cv_importer *importer, cv_node_import *nodes, cv_source *source)
+{
+    const unsigned char *start;
+    size_t peeked = cv_source_peek(source, &start);
+    cv_npy npy;
+    CV_TRY(cv_npy_parse(cv_source_path(source), start, peeked, &npy));
+    CV_TRY(begin_rows(importer, nodes, npy.rows, npy.columns));
+    nodes->features_by_position = true;
+    if (!npy.column_major)
+        return convert_items(source, &npy, nodes->features);
+    cv_scratch *columns;
+    CV_TRY(cv_scratch_create(importer->staging->folder, &columns));
+    covey_status status = convert_items(source, &npy, columns);
+    CV_THEN(status, transpose(columns, &npy, nodes->features));
+    cv_scratch_destroy(columns);
+    return status;
+}
+
+/* LIBSVM rows wait here, each as its length and then its entries, until the width is known. */
+typedef struct sparse_rows {
+    cv_scratch *file;
+    cv_libsvm_row row;
+    size_t count;
+    uint32_t lowest;
+    uint32_t highest;
+} sparse_rows;
+
+static covey_status collect_sparse(cv_node_import *nodes, cv_lines *lines, sparse_rows *rows)
+{
+    const cv_libsvm_row *row = &rows->row;
+    bool wants_labels = nodes->labels.count == 0 && !nodes->files->label_column;
+    for (;; rows->count++) {
+        bool found;
+        CV_TRY(cv_libsvm_next(lines, &rows->row, &found));
+        if (!found)
+            return COVEY_OK;
+        uint32_t length = (uint32_t)row->entries.count;
+        if (length) {
+            rows->lowest = CV_MIN(rows->lowest, row->entries.data[0].index);
+            rows->highest = CV_MAX(rows->highest, row->entries.data[length - 1].index);
+        }
+        if (rows->highest > COVEY_MAX_FEATURES)
+            return cv_fail(COVEY_ERR_INPUT,
+                           "%s:%" PRId64 ": index %" PRIu32 " is over the limit of %d features",
+                           cv_lines_path(lines), cv_lines_number(lines), rows->highest,
+                           COVEY_MAX_FEATURES);
+        CV_TRY(cv_scratch_append(rows->file, &length, sizeof length));
+        CV_TRY(
+            cv_scratch_append(rows->file, row->entries.data, length * sizeof *row->entries.data));
+        if (wants_labels) {
+            int32_t label;
+            CV_TRY(cv_import_label(nodes, lines, row->label, &label));
+            CV_TRY(CV_PUSH(nodes->feature_labels, label));
+        }
+    }
+}
+
+/* Indices count from 1 unless the file uses index 0. */
+static covey_status spread_sparse(cv_importer *importer, cv_node_import *nodes, sparse_rows *rows)
+{
+    uint32_t base = rows->lowest > 0;
+    size_t width = rows->highest + 1 - base;
+    const void *data;
+    float *dense;
+    CV_TRY(begin_rows(importer, nodes, rows->count, width));
+    CV_TRY(cv_scratch_map(rows->file, &data));
+    CV_TRY(CV_ARENA_NEW(&importer->arena, dense, width));
+    const uint32_t *length = data;
+    for (size_t i = 0; i < rows->count; i++) {
+        const cv_sparse_entry *entries = (const cv_sparse_entry *)(length + 1);
+        memset(dense, 0, width * sizeof *dense);
+        for (uint32_t k = 0; k < *length; k++)
+            dense[entries[k].index - base] = entries[k].value;
+        CV_TRY(cv_scratch_append(nodes->features, dense, width * sizeof *dense));
+        length = (const uint32_t *)(entries + *length);
+    }
+    return COVEY_OK;
+}
+
+static covey_status read_libsvm(cv_importer *importer, cv_node_import *nodes, cv_lines *lines)
+{
+    sparse_rows rows = {.lowest = UINT32_MAX};
+    nodes->features_by_position = true;
+    CV_TRY(cv_scratch_create(importer->staging->folder, &rows.file));
+    covey_status status = collect_sparse(nodes, lines, &rows);
+    CV_THEN(status, spread_sparse(importer, nodes, &rows));
+    cv_libsvm_row_free(&rows.row);
+    cv_scratch_destroy(rows.file);
+    return status;
+}
+
+/* Whether the first column holds different values that are, but for isolated nodes, known ids. */
+static bool first_column_has_ids(const cv_node_import *nodes, const cv_table *table)
+{
+    const cv_layout *layout = &table->layout;
+    bool numeric = cv_table_is_numeric(table, 0);
+    size_t known = 0;
+    for (size_t i = 0; i < layout->row_count; i++) {
+        const char *text = cv_record_field(&layout->rows[i], layout->margin);
+        known +=
+            !(numeric && strchr(text, '.')) && cv_names_find(&nodes->names, text) != CV_NO_NAME;
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(text, cv_record_field(&layout->rows[j], layout->margin)) == 0)
+                return false;
+    }
+    return layout->width > 1 && 2 * known > layout->row_count;
+}
+
+static size_t find_id_column(const cv_importer *importer, const cv_node_import *nodes,
+                             const cv_table *table)
+{
+    size_t column = cv_table_find(table, (const char *[]){nodes->id_name, NULL});
+    if (column == CV_NO_COLUMN)
+        column = cv_table_find(table, (const char *[]){nodes->files->id_column, NULL});
+    if (column == CV_NO_COLUMN)
+        column = cv_table_find(table, cv_id_names);
+    if (column != CV_NO_COLUMN || !first_column_has_ids(nodes, table))
+        return column;
+    cv_import_note(importer, "%s: taking column 1 as node ids", cv_lines_path(table->lines));
+    return 0;
+}
+
+static covey_status choose_columns(cv_importer *importer, const cv_node_import *nodes,
+                                   const cv_table *table, size_t id, cv_uint32s *columns)
+{
+    if (nodes->files->feature_columns)
+        return cv_table_pick_list(table, "--feature-columns", nodes->files->feature_columns,
+                                  columns);
+    size_t width = table->layout.width;
+    size_t label = cv_table_find(table, (const char *[]){nodes->label_name, NULL});
+    if (label == CV_NO_COLUMN)
+        label = cv_table_find(table, cv_label_names);
+    if (label == CV_NO_COLUMN && width > 1 && !cv_table_is_numeric(table, width - 1))
+        label = width - 1;
+    size_t split = cv_table_find(table, cv_split_names);
+    bool *used;
+    CV_TRY(CV_ARENA_NEW(&importer->arena, used, width));
+    for (size_t c = 0; c < width; c++) {
+        used[c] = c != label && c != split;
+        if (used[c] && c != id && !cv_table_is_index(table, c))
+            CV_TRY(CV_PUSH(*columns, (uint32_t)c));
+    }
+    cv_import_note_unused(importer, table, used, "--feature-columns picks features");
+    return COVEY_OK;
+}
+
+static covey_status tie_row_to_node(const cv_importer *importer, cv_node_import *nodes,
+                                    const cv_table *table, size_t id)
+{
+    uint32_t number;
+    CV_TRY(cv_import_node(nodes, table, id,
+                          !nodes->table_path || importer->options->add_missing_nodes, &number));
+    while (nodes->feature_row_of.count <= number)
+        CV_TRY(CV_PUSH(nodes->feature_row_of, CV_NO_ROW));
+    if (nodes->feature_row_of.data[number] != CV_NO_ROW)
+        return cv_table_fail(table, "node \"%.100s\" has features twice", cv_table_text(table, id));
+    nodes->feature_row_of.data[number] = (uint32_t)nodes->feature_rows;
+    return COVEY_OK;
+}
+
+static covey_status read_delimited(cv_importer *importer, cv_node_import *nodes, cv_table *table,
+                                   cv_uint32s *columns)
+{
+    /* Without a node table, a file of features that has labels serves as one. */
+    if (!nodes->table_path &&
+        (nodes->files->label_column || cv_table_find(table, cv_label_names) != CV_NO_COLUMN ||
+         !cv_table_is_numeric(table, table->layout.width - 1)))
+        return cv_import_node_table(importer, nodes, table);
+    size_t id = find_id_column(importer, nodes, table);
+    CV_TRY(choose_columns(importer, nodes, table, id, columns));
+    CV_TRY(begin_rows(importer, nodes, 0, columns->count));
+    nodes->features_by_position = id == CV_NO_COLUMN;
+    for (;; nodes->feature_rows++) {
+        bool found;
+        CV_TRY(cv_table_next(table, &found));
+        if (!found)
+            return COVEY_OK;
+        if (id != CV_NO_COLUMN)
+            CV_TRY(tie_row_to_node(importer, nodes, table, id));
+        CV_TRY(cv_import_floats(table, columns, nodes->features));
+    }
+}
+
+/* Takes over `lines`. */
+static covey_status read_text(cv_importer *importer, cv_node_import *nodes, cv_lines *lines)
+{
+    bool is_libsvm = false;
+    covey_status status = cv_libsvm_detect(lines, &is_libsvm);
+    if (status != COVEY_OK || is_libsvm) {
+        CV_THEN(status, read_libsvm(importer, nodes, lines));
+        cv_lines_close(lines);
+        return status;
+    }
+    cv_table *table;
+    cv_uint32s columns = {0};
+    CV_TRY(cv_import_open_node_table(importer, nodes->files, lines, &table));
+    status = read_delimited(importer, nodes, table, &columns);
+    free(columns.data);
+    cv_table_close(table);
+    return status;
+}
+
+covey_status cv_import_features(cv_importer *importer, cv_node_import *nodes)
+{
+    const cv_node_files *files = nodes->files;
+    if (!files->features || (files->table && strcmp(files->table, files->features) == 0))
+        return COVEY_OK;
+    cv_source *source;
+    const unsigned char *start;
+    CV_TRY(cv_source_open(files->features, &source));
+    size_t peeked = cv_source_peek(source, &start);
+    if (cv_npy_is(start, peeked)) {
+        covey_status status = read_npy(importer, nodes, source);
+        cv_source_close(source);
+        return status;
+    }
+    cv_lines *lines;
+    CV_TRY(cv_lines_open(source, &lines));
+    return read_text(importer, nodes, lines);
+}

@@ -1,0 +1,44 @@
+/* Makes a graph from a user's files; docs/import.md gives the rules. */
+#ifndef CV_GRAPH_IMPORT_IMPORT_H
+#define CV_GRAPH_IMPORT_IMPORT_H
+
+#include "io/layout.h"
+
+/* In these two, NULL leaves a choice to the importer. */
+
+typedef struct cv_node_files {
+    const char *table;
+    const char *features;
+    const char *type;
+    const char *id_column;
+    const char *label_column;
+    const char *time_column;
+    const char *feature_columns;
+} cv_node_files;
+
+typedef struct cv_edge_file {
+    const char *path;
+    const char *type; /* SOURCE:NAME:TARGET */
+    const char *end_columns;
+    const char *time_column;
+    const char *weight_column;
+    const char *feature_columns;
+} cv_edge_file;
+
+typedef struct cv_import_options {
+    const cv_node_files *nodes;
+    size_t node_count;
+    const cv_edge_file *edges;
+    size_t edge_count;
+    bool undirected;
+    bool add_missing_nodes;
+    cv_header header;
+    int parts;
+    uint64_t seed;
+    covey_warn_fn *note; /* told of each guess, and of each column left out */
+    void *note_context;
+} cv_import_options;
+
+covey_status cv_graph_import(const cv_import_options *options, const char *folder);
+
+#endif

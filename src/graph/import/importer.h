@@ -1,0 +1,92 @@
+/* What the stages of an import share. */
+#ifndef CV_GRAPH_IMPORT_IMPORTER_H
+#define CV_GRAPH_IMPORT_IMPORTER_H
+
+#include "base/scratch.h"
+#include "graph/build.h"
+#include "graph/import/import.h"
+#include "io/libsvm.h"
+#include "io/names.h"
+#include "io/table.h"
+
+#define CV_NO_ROW UINT32_MAX
+
+/* While files are read, a node goes by its number: its order of first appearance. */
+typedef struct cv_node_import {
+    const char *type;
+    const cv_node_files *files; /* never NULL */
+    const char *table_path;     /* NULL unless a table lists the nodes */
+    const char *id_name;        /* that table's names for its columns */
+    const char *label_name;
+    size_t listed; /* the nodes that it lists */
+    cv_names names;
+    uint32_t *ids; /* by number, once the ids are settled */
+
+    /* The table's rows. The arrays after `row_of` are by row, and any of them may be empty. */
+    cv_uint32s row_of; /* by number */
+    CV_VECTOR(int32_t) labels;
+    CV_VECTOR(uint8_t) splits;
+    cv_int64s times;
+    cv_names classes;
+
+    cv_scratch *features;
+    size_t feature_count;
+    size_t feature_rows;
+    cv_uint32s feature_row_of;         /* by number; empty unless a file of features has ids */
+    CV_VECTOR(int32_t) feature_labels; /* LIBSVM's, by feature row */
+    bool features_by_position;         /* they come from a file of their own, without ids */
+} cv_node_import;
+
+typedef struct cv_edge_import {
+    const cv_edge_file *file;
+    cv_table *table;
+    size_t ends[2]; /* the source's and the target's columns */
+    cv_node_import *nodes[2];
+    const cv_edge_source *source;
+    cv_scratch *rows;
+    cv_scratch *features;
+} cv_edge_import;
+
+typedef struct cv_importer {
+    const cv_import_options *options;
+    cv_staging *staging;
+    cv_arena arena;
+    bool typed;
+    int node_type_count;
+    cv_node_import nodes[COVEY_MAX_TYPES];
+    cv_node_source node_sources[COVEY_MAX_TYPES];
+    cv_edge_import edges[COVEY_MAX_TYPES];
+    cv_edge_source edge_sources[COVEY_MAX_TYPES];
+} cv_importer;
+
+extern const char *const cv_id_names[];
+extern const char *const cv_label_names[];
+extern const char *const cv_split_names[];
+
+void cv_import_note(const cv_importer *importer, const char *format, ...) CV_PRINTF(2, 3);
+/* Notes the columns that `used` does not mark. */
+void cv_import_note_unused(const cv_importer *importer, const cv_table *table, const bool *used,
+                           const char *advice);
+/* Finds the node type of this name, or adds it. */
+covey_status cv_import_node_type(cv_importer *importer, const char *name, int *type);
+/* Opens a table of nodes or features. Takes over `lines`. */
+covey_status cv_import_open_node_table(const cv_importer *importer, const cv_node_files *files,
+                                       cv_lines *lines, cv_table **table);
+/* Appends these columns of the present row to `rows`, as floats. */
+covey_status cv_import_floats(cv_table *table, const cv_uint32s *columns, cv_scratch *rows);
+/* The number of the node that the present row names in `column`, which is added if `may_add`. */
+covey_status cv_import_node(cv_node_import *nodes, const cv_table *table, size_t column,
+                            bool may_add, uint32_t *number);
+/* The class of a label, or -1 for a missing one. */
+covey_status cv_import_label(cv_node_import *nodes, const cv_lines *lines, const char *text,
+                             int32_t *label);
+
+covey_status cv_import_node_table(cv_importer *importer, cv_node_import *nodes, cv_table *table);
+covey_status cv_import_features(cv_importer *importer, cv_node_import *nodes);
+/* Opens an edge file and settles its types; then reads it. */
+covey_status cv_import_open_edges(cv_importer *importer, int type);
+covey_status cv_import_edges(cv_importer *importer, int type);
+/* Settles a type's ids and fills its entry of node_sources. */
+covey_status cv_import_settle_nodes(cv_importer *importer, int type);
+
+#endif

@@ -1,0 +1,221 @@
+/* Reads a node table. */
+#include "graph/import/importer.h"
+
+#include "io/number.h"
+
+#include <strings.h>
+
+typedef struct columns {
+    size_t id; /* with none, a row's number is its id */
+    size_t label;
+    size_t split;
+    size_t time;
+    cv_uint32s features;
+    bool *used;
+} columns;
+
+static covey_status choose(const cv_table *table, const char *flag, const char *given,
+                           const char *const *names, columns *chosen, size_t *column)
+{
+    *column = given ? CV_NO_COLUMN : cv_table_find(table, names);
+    if (*column != CV_NO_COLUMN && chosen->used[*column])
+        *column = CV_NO_COLUMN;
+    if (given && strcmp(given, "none") != 0)
+        CV_TRY(cv_table_pick(table, flag, given, column));
+    if (*column != CV_NO_COLUMN && chosen->used[*column])
+        return cv_fail(COVEY_ERR_ARGUMENT, "%s: %s names a column that has another use",
+                       cv_lines_path(table->lines), flag);
+    if (*column != CV_NO_COLUMN)
+        chosen->used[*column] = true;
+    return COVEY_OK;
+}
+
+/* The first column that is free, passing a row counter if there is another. A file of features
+ * has ids only where a column is named for them or holds text. */
+static size_t default_id_column(const cv_node_import *nodes, const cv_table *table,
+                                const columns *chosen)
+{
+    size_t column = 0;
+    if (cv_table_is_index(table, 0) && cv_table_is_numeric(table, 0) && table->layout.width > 1 &&
+        !chosen->used[1] && !cv_table_is_numeric(table, 1) && table->layout.width > 2)
+        column = 1;
+    bool may_be_feature = !nodes->files->table && table->layout.header &&
+                          !cv_table_is_index(table, column) && cv_table_is_numeric(table, column);
+    return chosen->used[column] || may_be_feature ? CV_NO_COLUMN : column;
+}
+
+static bool looks_like_id(const char *name)
+{
+    size_t length = strlen(name);
+    return length > 2 &&
+           (strcasecmp(name + length - 3, "_id") == 0 || strcmp(name + length - 2, "Id") == 0);
+}
+
+/* The other columns are features if all of them are numbers. */
+static covey_status choose_features(const cv_node_import *nodes, const cv_table *table,
+                                    columns *chosen)
+{
+    const cv_node_files *files = nodes->files;
+    bool has_file = files->table && files->features && strcmp(files->table, files->features) != 0;
+    if (has_file || (files->feature_columns && strcmp(files->feature_columns, "none") == 0))
+        return COVEY_OK;
+    if (files->feature_columns)
+        CV_TRY(cv_table_pick_list(table, "--feature-columns", files->feature_columns,
+                                  &chosen->features));
+    for (size_t c = 0; !files->feature_columns && c < table->layout.width; c++) {
+        if (chosen->used[c] || cv_table_is_index(table, c) ||
+            looks_like_id(cv_table_name(table, c)))
+            continue;
+        if (!cv_table_is_numeric(table, c) && !files->features) {
+            chosen->features.count = 0;
+            break;
+        }
+        CV_TRY(CV_PUSH(chosen->features, (uint32_t)c));
+    }
+    for (size_t i = 0; i < chosen->features.count; i++)
+        chosen->used[chosen->features.data[i]] = true;
+    return COVEY_OK;
+}
+
+static bool parse_split(const char *text, uint8_t *split)
+{
+    static const char *const spellings[][5] = {{"none", "unlabeled", "unlabelled", "unused"},
+                                               {"train", "training"},
+                                               {"val", "valid", "validation", "dev"},
+                                               {"test", "testing"}};
+    for (size_t i = 0; i < CV_COUNT(spellings); i++) {
+        *split = (uint8_t)i;
+        for (const char *const *word = spellings[i]; *word; word++)
+            if (strcasecmp(text, *word) == 0)
+                return true;
+    }
+    *split = COVEY_SPLIT_NONE;
+    return cv_is_missing(text);
+}
+
+/* Without a header, a last column that opens with "train" or the like is the split. */
+static size_t unnamed_split_column(const cv_table *table)
+{
+    const cv_layout *layout = &table->layout;
+    bool any = false;
+    for (size_t i = 0; i < layout->row_count; i++) {
+        uint8_t split;
+        if (!parse_split(cv_record_field(&layout->rows[i], layout->margin + layout->width - 1),
+                         &split))
+            return CV_NO_COLUMN;
+        any |= split != COVEY_SPLIT_NONE;
+    }
+    return any && layout->width > 1 ? layout->width - 1 : CV_NO_COLUMN;
+}
+
+static covey_status choose_columns(cv_importer *importer, const cv_node_import *nodes,
+                                   const cv_table *table, columns *chosen)
+{
+    const cv_node_files *files = nodes->files;
+    const char *const no_names[] = {NULL};
+    char typed_id[256];
+    snprintf(typed_id, sizeof typed_id, "%sid", nodes->type);
+    CV_TRY(CV_ARENA_NEW(&importer->arena, chosen->used, table->layout.width));
+    CV_TRY(choose(table, "--label-column", files->label_column, cv_label_names, chosen,
+                  &chosen->label));
+    CV_TRY(choose(table, "--id-column", files->id_column, cv_id_names, chosen, &chosen->id));
+    CV_TRY(
+        choose(table, "--node-time-column", files->time_column, no_names, chosen, &chosen->time));
+    CV_TRY(choose(table, "", NULL, cv_split_names, chosen, &chosen->split));
+    if (chosen->split == CV_NO_COLUMN && !chosen->used[table->layout.width - 1])
+        chosen->split = unnamed_split_column(table);
+    if (chosen->split != CV_NO_COLUMN)
+        chosen->used[chosen->split] = true;
+    if (chosen->id == CV_NO_COLUMN && !files->id_column) {
+        chosen->id = cv_table_find(table, (const char *[]){typed_id, NULL});
+        if (chosen->id == CV_NO_COLUMN)
+            chosen->id = default_id_column(nodes, table, chosen);
+        if (chosen->id != CV_NO_COLUMN)
+            chosen->used[chosen->id] = true;
+    }
+    bool guess_label = chosen->label == CV_NO_COLUMN && !files->label_column && !importer->typed;
+    for (size_t c = table->layout.width; guess_label && c-- > 0;) {
+        if (chosen->used[c] || cv_table_is_index(table, c))
+            continue;
+        chosen->label = c;
+        chosen->used[c] = true;
+        cv_import_note(importer,
+                       "%s: taking the labels from column %zu %s; --label-column changes that",
+                       cv_lines_path(table->lines), c + 1, cv_table_name(table, c));
+        break;
+    }
+    return choose_features(nodes, table, chosen);
+}
+
+static covey_status read_row(cv_node_import *nodes, cv_table *table, const columns *chosen)
+{
+    uint32_t number;
+    if (chosen->id == CV_NO_COLUMN) {
+        char name[24];
+        snprintf(name, sizeof name, "%zu", nodes->listed);
+        CV_TRY(cv_names_add(&nodes->names, name, &number));
+    } else {
+        CV_TRY(cv_import_node(nodes, table, chosen->id, true, &number));
+    }
+    /* A table that is read after the edges finds its nodes numbered already. */
+    while (nodes->row_of.count <= number)
+        CV_TRY(CV_PUSH(nodes->row_of, CV_NO_ROW));
+    if (nodes->row_of.data[number] != CV_NO_ROW)
+        return cv_table_fail(table,
+                             "node \"%.100s\" is listed twice; if column %zu does not hold "
+                             "the ids, name the right one with --id-column",
+                             cv_names_get(&nodes->names, number), chosen->id + 1);
+    nodes->row_of.data[number] = (uint32_t)nodes->listed++;
+
+    if (chosen->label != CV_NO_COLUMN) {
+        int32_t label;
+        CV_TRY(cv_import_label(nodes, table->lines, cv_table_text(table, chosen->label), &label));
+        CV_TRY(CV_PUSH(nodes->labels, label));
+    }
+    if (chosen->split != CV_NO_COLUMN) {
+        uint8_t split;
+        if (!parse_split(cv_table_text(table, chosen->split), &split))
+            return cv_table_fail(table, "the split is \"%.60s\"; write train, val, test or nothing",
+                                 cv_table_text(table, chosen->split));
+        CV_TRY(CV_PUSH(nodes->splits, split));
+    }
+    if (chosen->time != CV_NO_COLUMN) {
+        int64_t time;
+        CV_TRY(cv_table_time(table, chosen->time, &time));
+        CV_TRY(CV_PUSH(nodes->times, time));
+    }
+    return cv_import_floats(table, &chosen->features, nodes->features);
+}
+
+static covey_status read_table(cv_importer *importer, cv_node_import *nodes, cv_table *table,
+                               columns *chosen)
+{
+    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->table_path, cv_lines_path(table->lines)));
+    CV_TRY(choose_columns(importer, nodes, table, chosen));
+    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->id_name,
+                         chosen->id == CV_NO_COLUMN ? "" : cv_table_name(table, chosen->id)));
+    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->label_name,
+                         chosen->label == CV_NO_COLUMN ? "" : cv_table_name(table, chosen->label)));
+    if (table->layout.header_guessed)
+        cv_import_note(importer, "%s: taking the first row as %s; --header changes that",
+                       nodes->table_path, table->layout.header ? "a header" : "a node");
+    cv_import_note_unused(importer, table, chosen->used, "--feature-columns picks features");
+    nodes->feature_count = chosen->features.count;
+    if (nodes->feature_count)
+        CV_TRY(cv_scratch_create(importer->staging->folder, &nodes->features));
+    for (bool found = true; found;) {
+        CV_TRY(cv_table_next(table, &found));
+        if (found)
+            CV_TRY(read_row(nodes, table, chosen));
+    }
+    nodes->feature_rows = nodes->feature_count ? nodes->listed : 0;
+    return COVEY_OK;
+}
+
+covey_status cv_import_node_table(cv_importer *importer, cv_node_import *nodes, cv_table *table)
+{
+    columns chosen = {0};
+    covey_status status = read_table(importer, nodes, table, &chosen);
+    free(chosen.features.data);
+    return status;
+}

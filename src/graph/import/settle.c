@@ -1,0 +1,303 @@
+/* Gives the imported nodes their ids, and puts what is known of them in that order. */
+#include "graph/import/importer.h"
+
+#include "io/number.h"
+
+typedef struct ranked {
+    int64_t value;
+    uint32_t number;
+} ranked;
+
+typedef struct settling {
+    cv_importer *importer;
+    cv_node_import *nodes;
+    cv_node_source *source;
+    uint32_t *numbers; /* by id */
+    bool consecutive;  /* the user's ids are a run of whole numbers from 0 or 1 */
+    bool own_ids;      /* and from 0, so they need no table of names */
+} settling;
+
+static bool plain_number(const char *name, int64_t *value)
+{
+    return name[0] >= '0' && name[0] <= '9' && (name[0] != '0' || !name[1]) &&
+           cv_parse_integer(name, value);
+}
+
+/* With features and no table, row i is node i, whether or not an edge names it. */
+static covey_status add_isolated_nodes(cv_node_import *nodes)
+{
+    int64_t rows = (int64_t)nodes->feature_rows;
+    int64_t base = cv_names_find(&nodes->names, "0") == CV_NO_NAME;
+    int64_t highest = 0;
+    for (size_t number = 0; number < nodes->names.offsets.count; number++) {
+        int64_t value;
+        const char *name = cv_names_get(&nodes->names, number);
+        if (!plain_number(name, &value) || value >= rows + base)
+            return cv_fail(COVEY_ERR_INPUT,
+                           "%s: none of its %" PRId64 " rows is for node \"%.100s\"; without "
+                           "--nodes or a column of ids, row i is node i",
+                           nodes->files->features, rows, name);
+        highest = CV_MAX(highest, value);
+    }
+    base = highest == rows;
+    for (int64_t value = base; value < rows + base; value++) {
+        char name[24];
+        uint32_t number;
+        snprintf(name, sizeof name, "%" PRId64, value);
+        CV_TRY(cv_names_add(&nodes->names, name, &number));
+    }
+    return COVEY_OK;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    int64_t left = ((const ranked *)a)->value;
+    int64_t right = ((const ranked *)b)->value;
+    return (left > right) - (left < right);
+}
+
+/* Whole numbers go in rising order, and other names in the order they appeared. */
+static covey_status assign_ids(settling *self)
+{
+    cv_node_import *nodes = self->nodes;
+    size_t count = nodes->names.offsets.count;
+    ranked *order;
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, nodes->ids, count));
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, self->numbers, count));
+    CV_TRY(CV_NEW(order, count));
+    bool numeric = count > 0;
+    for (uint32_t number = 0; number < count; number++) {
+        order[number].number = number;
+        numeric =
+            numeric && plain_number(cv_names_get(&nodes->names, number), &order[number].value);
+    }
+    if (numeric)
+        qsort(order, count, sizeof *order, by_value);
+    self->consecutive = numeric && order[0].value <= 1 &&
+                        order[count - 1].value - order[0].value + 1 == (int64_t)count;
+    self->own_ids = self->consecutive && order[0].value == 0;
+    for (uint32_t id = 0; id < count; id++) {
+        self->numbers[id] = order[id].number;
+        nodes->ids[order[id].number] = id;
+    }
+    free(order);
+    self->source->count = count;
+    return COVEY_OK;
+}
+
+static covey_status keep_names(settling *self)
+{
+    const cv_names *names = &self->nodes->names;
+    char *text;
+    int64_t *offsets;
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, text, names->text.count));
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, offsets, self->source->count));
+    char *end = text;
+    for (size_t id = 0; id < self->source->count; id++) {
+        offsets[id] = end - text;
+        end = stpcpy(end, cv_names_get(names, self->numbers[id])) + 1;
+    }
+    self->source->name_text = text;
+    self->source->name_bytes = names->text.count;
+    self->source->name_offsets = offsets;
+    return COVEY_OK;
+}
+
+static uint32_t row_in(const cv_uint32s *rows, uint32_t number)
+{
+    return number < rows->count ? rows->data[number] : CV_NO_ROW;
+}
+
+static uint32_t table_row(const settling *self, size_t id)
+{
+    return row_in(&self->nodes->row_of, self->numbers[id]);
+}
+
+static bool features_follow_ids(const settling *self)
+{
+    return self->nodes->features_by_position && self->consecutive &&
+           self->nodes->feature_rows == self->source->count;
+}
+
+static uint32_t feature_row(const settling *self, size_t id)
+{
+    if (self->nodes->feature_row_of.count)
+        return row_in(&self->nodes->feature_row_of, self->numbers[id]);
+    return features_follow_ids(self) ? (uint32_t)id : table_row(self, id);
+}
+
+static covey_status check_feature_rows(const settling *self, bool *in_order)
+{
+    const cv_node_import *nodes = self->nodes;
+    const char *path = nodes->files->features ? nodes->files->features : nodes->table_path;
+    if (nodes->features_by_position && !features_follow_ids(self) &&
+        nodes->feature_rows != nodes->listed)
+        return cv_fail(COVEY_ERR_INPUT, "%s: %zu rows of features, but %s lists %zu nodes%s", path,
+                       nodes->feature_rows, nodes->table_path, nodes->listed,
+                       nodes->feature_rows < nodes->listed ? "; is the file cut short?" : "");
+    bool table_in_order = true;
+    *in_order = true;
+    for (size_t id = 0; id < self->source->count; id++) {
+        uint32_t row = feature_row(self, id);
+        *in_order &= row == id;
+        table_in_order &= table_row(self, id) == id || table_row(self, id) == CV_NO_ROW;
+        if (row == CV_NO_ROW && !self->importer->options->add_missing_nodes)
+            return cv_fail(COVEY_ERR_INPUT,
+                           "%s: there is no row for node \"%.100s\"; add one, or pass "
+                           "--add-missing-nodes to give it zeros",
+                           path, cv_names_get(&nodes->names, self->numbers[id]));
+    }
+    if (features_follow_ids(self) && !table_in_order)
+        cv_import_note(self->importer,
+                       "%s: taking the rows in order of node id, which is not the order of %s",
+                       path, nodes->table_path);
+    return COVEY_OK;
+}
+
+static covey_status copy_features_in_order(const settling *self, const char *rows, cv_scratch *to)
+{
+    size_t bytes = self->nodes->feature_count * sizeof(float);
+    char *zeros;
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, zeros, bytes));
+    for (size_t id = 0; id < self->source->count; id++) {
+        uint32_t row = feature_row(self, id);
+        CV_TRY(cv_scratch_append(to, row == CV_NO_ROW ? zeros : rows + row * bytes, bytes));
+    }
+    return COVEY_OK;
+}
+
+static covey_status settle_features(settling *self)
+{
+    cv_node_import *nodes = self->nodes;
+    const void *rows;
+    bool in_order;
+    if (nodes->feature_count > COVEY_MAX_FEATURES)
+        return cv_fail(COVEY_ERR_INPUT, "%s: %zu features per node; there may be at most %d",
+                       nodes->table_path, nodes->feature_count, COVEY_MAX_FEATURES);
+    CV_TRY(check_feature_rows(self, &in_order));
+    CV_TRY(cv_scratch_map(nodes->features, &rows));
+    if (!in_order) {
+        cv_scratch *unordered = nodes->features;
+        CV_TRY(cv_scratch_create(self->importer->staging->folder, &nodes->features));
+        covey_status status = copy_features_in_order(self, rows, nodes->features);
+        cv_scratch_destroy(unordered);
+        CV_TRY(status);
+        CV_TRY(cv_scratch_map(nodes->features, &rows));
+    }
+    self->source->features = rows;
+    self->source->feature_count = (int)nodes->feature_count;
+    return COVEY_OK;
+}
+
+typedef struct class_name {
+    const char *text;
+    double value;
+    bool is_number;
+    uint32_t number;
+} class_name;
+
+/* Numbers come first, by value. */
+static int by_class(const void *a, const void *b)
+{
+    const class_name *left = a;
+    const class_name *right = b;
+    if (left->is_number != right->is_number)
+        return left->is_number ? -1 : 1;
+    if (left->is_number && left->value != right->value)
+        return left->value < right->value ? -1 : 1;
+    return strcmp(left->text, right->text);
+}
+
+/* Sorts the classes, so that their order does not depend on that of the rows. "+1" and "1" are one
+ * class. */
+static covey_status order_classes(settling *self, int32_t **class_of)
+{
+    cv_arena *arena = &self->importer->arena;
+    size_t count = self->nodes->classes.offsets.count;
+    class_name *order;
+    const char **names;
+    CV_TRY(CV_ARENA_NEW(arena, order, count));
+    CV_TRY(CV_ARENA_NEW(arena, names, count));
+    CV_TRY(CV_ARENA_NEW(arena, *class_of, count));
+    for (uint32_t i = 0; i < count; i++) {
+        order[i] = (class_name){.text = cv_names_get(&self->nodes->classes, i), .number = i};
+        order[i].is_number = cv_parse_number(order[i].text, '.', &order[i].value);
+    }
+    qsort(order, count, sizeof *order, by_class);
+    int classes = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *last = classes ? names[classes - 1] : "";
+        if (last[0] != '+' || !order[i].is_number || strcmp(last + 1, order[i].text) != 0)
+            names[classes++] = order[i].text;
+        (*class_of)[order[i].number] = classes - 1;
+    }
+    self->source->classes = classes;
+    self->source->class_names = names;
+    return COVEY_OK;
+}
+
+static covey_status settle_labels(settling *self)
+{
+    const cv_node_import *nodes = self->nodes;
+    int32_t *class_of;
+    int32_t *labels;
+    uint8_t *splits;
+    CV_TRY(order_classes(self, &class_of));
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, labels, self->source->count));
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, splits, self->source->count));
+    size_t dropped = 0;
+    for (size_t id = 0; id < self->source->count; id++) {
+        uint32_t row = table_row(self, id);
+        uint32_t label_row = nodes->labels.count ? row : feature_row(self, id);
+        const int32_t *found =
+            nodes->labels.count ? nodes->labels.data : nodes->feature_labels.data;
+        labels[id] =
+            label_row == CV_NO_ROW || found[label_row] < 0 ? -1 : class_of[found[label_row]];
+        if (row == CV_NO_ROW || !nodes->splits.count)
+            continue;
+        dropped += labels[id] < 0 && nodes->splits.data[row] != COVEY_SPLIT_NONE;
+        splits[id] = labels[id] < 0 ? COVEY_SPLIT_NONE : nodes->splits.data[row];
+    }
+    if (dropped)
+        cv_import_note(self->importer,
+                       "%s: %zu nodes have a split but no label, and so are in no split",
+                       nodes->table_path, dropped);
+    self->source->labels = labels;
+    self->source->splits = nodes->splits.count ? splits : NULL;
+    return COVEY_OK;
+}
+
+static covey_status settle_times(settling *self)
+{
+    int64_t *times;
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, times, self->source->count));
+    for (size_t id = 0; id < self->source->count; id++) {
+        if (table_row(self, id) == CV_NO_ROW)
+            return cv_fail(COVEY_ERR_INPUT, "%s: node \"%.100s\" is not listed, so it has no time",
+                           self->nodes->table_path,
+                           cv_names_get(&self->nodes->names, self->numbers[id]));
+        times[id] = self->nodes->times.data[table_row(self, id)];
+    }
+    self->source->times = times;
+    return COVEY_OK;
+}
+
+covey_status cv_import_settle_nodes(cv_importer *importer, int type)
+{
+    cv_node_import *nodes = &importer->nodes[type];
+    settling self = {.importer = importer, .nodes = nodes, .source = &importer->node_sources[type]};
+    self.source->name = nodes->type;
+    if (nodes->features_by_position && !nodes->table_path)
+        CV_TRY(add_isolated_nodes(nodes));
+    CV_TRY(assign_ids(&self));
+    if (!self.own_ids)
+        CV_TRY(keep_names(&self));
+    if (nodes->features)
+        CV_TRY(settle_features(&self));
+    if (nodes->classes.offsets.count)
+        CV_TRY(settle_labels(&self));
+    if (nodes->times.count)
+        CV_TRY(settle_times(&self));
+    cv_names_free(&nodes->names);
+    return COVEY_OK;
+}

@@ -1,0 +1,69 @@
+/* One hop: draws neighbours for nodes whose lists this process holds. */
+#ifndef CV_GRAPH_SAMPLE_HOP_H
+#define CV_GRAPH_SAMPLE_HOP_H
+
+#include "graph/sample/draw.h"
+
+#include <covey/sampling.h>
+
+/* The most nodes or edges of one type in a sample. */
+#define CV_SAMPLE_MAX INT32_MAX
+
+/* The neighbour lists of one part, or of a caller's arrays. */
+typedef struct cv_list_view {
+    const int64_t *offsets;
+    const uint64_t *neighbors;
+    const int64_t *ids;        /* NULL: an edge's id is its index */
+    const int64_t *times;      /* by edge */
+    const int64_t *node_times; /* by neighbour, in a caller's arrays */
+    const float *weights;
+    /* Stored graphs have their lists in order of time, and these running sums within each list. A
+     * caller's arrays have neither, and are scanned. */
+    const double *sums;
+    bool sorted;
+} cv_list_view;
+
+typedef struct cv_hop_request {
+    uint64_t key;
+    int64_t edge_type;
+    int64_t fanout;
+    size_t count;
+    size_t hidden_count;
+    const uint64_t *nodes;    /* handles */
+    const int32_t *subgraphs; /* by node, when disjoint */
+    const int64_t *times;     /* by node, when temporal */
+    const uint64_t *hidden;   /* rising values of node id << 32 | neighbour id */
+} cv_hop_request;
+
+/* Starts zeroed. */
+typedef struct cv_hop_result {
+    cv_uint32s counts; /* by node */
+    cv_uint64s neighbors;
+    cv_int64s edge_ids;
+} cv_hop_result;
+
+typedef struct cv_candidate {
+    int64_t time;
+    uint64_t edge;
+} cv_candidate;
+
+/* Starts zeroed. */
+typedef struct cv_hop_space {
+    cv_draw_space draw;
+    CV_VECTOR(cv_candidate) candidates;
+    cv_floats weights;
+    CV_VECTOR(double) sums;
+} cv_hop_space;
+
+/* `views` is by part. */
+covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey_draw_mode *mode,
+                           const cv_hop_request *request, cv_hop_space *space,
+                           cv_hop_result *result);
+
+/* Refuses combinations that have no meaning, and sets what others imply. */
+covey_status cv_draw_mode_settle(covey_draw_mode *mode);
+
+void cv_hop_result_free(cv_hop_result *result);
+void cv_hop_space_free(cv_hop_space *space);
+
+#endif

@@ -1,0 +1,45 @@
+/* Relabelling: gives nodes local ids in order of first appearance. */
+#ifndef CV_GRAPH_SAMPLE_NUMBERING_H
+#define CV_GRAPH_SAMPLE_NUMBERING_H
+
+#include "base/idmap.h"
+
+/* A type of up to this many nodes is numbered through a table of 4 bytes per node. Past it, and for
+ * disjoint samples, a hash map keeps memory in proportion to the sample. */
+#define CV_DENSE_NODES ((size_t)1 << 22)
+
+/* The nodes that have local ids. A node is a 64-bit value whose id is value >> shift, below 2^32.
+ */
+typedef struct cv_node_list {
+    cv_uint64s values;
+    cv_int32s subgraphs; /* when disjoint */
+} cv_node_list;
+
+/* Starts zeroed. */
+typedef struct cv_numbering {
+    int shift;
+    bool disjoint;
+    bool is_dense;
+    cv_uint32s dense; /* by id: `base` plus the local id, or less than `base` for none */
+    uint32_t base;
+    uint32_t used;
+    cv_idmap map;
+} cv_numbering;
+
+/* Starts over with the nodes of `list`, among ids below `id_count`. A node that the list holds more
+ * than once goes by its first place. */
+covey_status cv_numbering_begin(cv_numbering *numbering, size_t id_count, int shift, bool disjoint,
+                                const cv_node_list *list);
+
+/* Writes the local ids of `values`, and appends the new ones to `list`. When disjoint, `subgraphs`
+ * has an entry per value. */
+covey_status cv_numbering_add(cv_numbering *numbering, const uint64_t *values,
+                              const int32_t *subgraphs, size_t count, cv_node_list *list,
+                              int32_t *locals);
+
+/* -1 for a node without a local id. */
+int32_t cv_numbering_find(const cv_numbering *numbering, uint64_t value, int32_t subgraph);
+
+void cv_numbering_free(cv_numbering *numbering);
+
+#endif

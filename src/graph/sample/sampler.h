@@ -1,0 +1,113 @@
+/* What the stages of the multi-hop sampler share. */
+#ifndef CV_GRAPH_SAMPLE_SAMPLER_H
+#define CV_GRAPH_SAMPLE_SAMPLER_H
+
+#include "graph/graph.h"
+#include "graph/sample/hop.h"
+#include "graph/sample/numbering.h"
+
+typedef struct cv_node_set {
+    cv_node_list list; /* of handles */
+    size_t frontier_begin;
+    size_t frontier_end;
+    int64_t hop_counts[COVEY_MAX_HOPS + 1];
+    cv_int64s ids;
+    cv_pointers rows;
+    cv_int32s labels;
+    covey_sampled_nodes view;
+} cv_node_set;
+
+/* What one worker drew for one request. */
+typedef struct cv_hop_reply {
+    const uint32_t *counts;
+    const uint64_t *neighbors;
+    const int64_t *edge_ids;
+    size_t total;
+} cv_hop_reply;
+
+typedef struct cv_edge_set {
+    cv_uint64s hidden;
+    cv_hop_request request;          /* for the present hop */
+    cv_int64s times;                 /* the request's */
+    CV_VECTOR(cv_hop_reply) replies; /* by worker */
+    cv_int64s offsets;
+    cv_int32s neighbors;
+    cv_int64s ids;
+    int64_t hop_counts[COVEY_MAX_HOPS];
+    cv_uint64s keys; /* of the features */
+    cv_pointers rows;
+    covey_sampled_edges view;
+} cv_edge_set;
+
+struct covey_sample {
+    const covey_graph *graph;
+    uint64_t key;
+    int numbered_by;   /* the thread whose numberings last held this sample */
+    int timeless_type; /* whose seeds still need their own times, or -1 */
+    cv_int64s times;   /* by subgraph */
+    cv_node_set *nodes;
+    cv_edge_set *edges;
+    cv_int32s pair_ends[2];
+    covey_sampled_pairs pairs;
+};
+
+/* One thread's workspace. */
+typedef struct cv_sampler_space {
+    const covey_sample *numbered; /* whose nodes the numberings hold */
+    cv_numbering *numberings;     /* by node type */
+    cv_hop_space hop;
+    cv_hop_result drawn;
+    cv_int32s subgraphs;
+    cv_int64s ids;
+} cv_sampler_space;
+
+/* A request that this worker serves. */
+typedef struct cv_hop_job {
+    int peer;
+    cv_hop_request request;
+    cv_hop_result result;
+} cv_hop_job;
+
+struct covey_neighbor_sampler {
+    covey_graph *graph;
+    covey_sampling_options options; /* with fan-outs by type */
+    cv_arena arena;
+    cv_list_view *views; /* by edge type, then part */
+    uint64_t views_generation;
+    cv_sampler_space *spaces;
+    CV_VECTOR(covey_sample *) samples;
+    size_t sample_count;  /* in the present call */
+    covey_draw_mode mode; /* of the present hop */
+    int hop;              /* `hops` while the induced edges are found */
+
+    cv_mail mail;
+    CV_VECTOR(cv_hop_request) shares; /* of one request, by worker */
+    CV_VECTOR(cv_hop_job) jobs;       /* `count` is how many were ever made */
+    size_t job_count;
+
+    CV_VECTOR(cv_want) wants;
+    cv_pull *pulls; /* by node type, then by edge type, and one for labels and times */
+};
+
+static inline cv_lists *cv_sampler_lists(const covey_neighbor_sampler *sampler, int edge_type)
+{
+    return sampler->graph->edges[edge_type].lists[sampler->options.out_edges];
+}
+
+/* Local: starts a sample with its seeds, on the calling thread. */
+covey_status cv_sample_seed(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
+                            covey_sample *sample);
+/* Local: makes a thread's numberings hold a sample's nodes. */
+covey_status cv_sample_number(covey_neighbor_sampler *sampler, covey_sample *sample, int thread);
+
+/* Collective: has every sample's requests served by the nodes' owners, and sets the replies. */
+covey_status cv_hop_exchange(covey_neighbor_sampler *sampler, covey_status status);
+/* Local: puts an edge set's replies in the order of its request. */
+covey_status cv_hop_merge(const covey_neighbor_sampler *sampler, cv_edge_set *edges,
+                          cv_hop_result *merged);
+
+/* Collective: the times of seeds that were given none; and features and labels. */
+covey_status cv_samples_fetch_times(covey_neighbor_sampler *sampler, covey_status status);
+covey_status cv_samples_fetch_rows(covey_neighbor_sampler *sampler, covey_status status);
+
+#endif

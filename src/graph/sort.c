@@ -1,0 +1,215 @@
+/* Sorts edges into neighbour lists through a scratch file, in time linear in their number.
+ *
+ * One pass counts each node's entries, which cuts the nodes into buckets that fit in memory. A
+ * second deals the entries to their buckets' stretches of the file. Each bucket is then sorted by
+ * counting. Every step is stable, so a list keeps the order of the input, within equal times. */
+#include "base/scratch.h"
+#include "graph/build.h"
+
+#define DEFAULT_SORT_ENTRIES ((size_t)1 << 20)
+#define DEAL_ENTRIES 256
+
+typedef struct bucket {
+    uint64_t written; /* where its next entry goes in the file */
+    size_t buffered;
+    cv_list_entry buffer[DEAL_ENTRIES];
+} bucket;
+
+typedef struct sorter {
+    const cv_edge_source *source;
+    const int64_t *neighbor_times;
+    cv_list_writer *writer;
+    size_t limit;
+    uint64_t *degrees;
+    uint64_t *starts;    /* by position: where the node's entries begin in the sorted whole */
+    uint32_t *bucket_of; /* by position */
+    uint32_t *last_seen; /* by neighbour: 1 + the position in whose list it was last kept */
+    CV_VECTOR(bucket) buckets;
+    cv_scratch *file;
+    CV_VECTOR(cv_list_entry) unsorted;
+    CV_VECTOR(cv_list_entry) sorted;
+    cv_edge edges[CV_EDGE_BLOCK];
+    cv_list_entry entries[2 * CV_EDGE_BLOCK];
+} sorter;
+
+static cv_list_entry entry_of(const sorter *self, uint32_t node, uint32_t neighbor, uint64_t id,
+                              const cv_edge *edge)
+{
+    int64_t time = self->source->has_times ? edge->time : INT64_MIN;
+    if (self->neighbor_times)
+        time = CV_MAX(time, self->neighbor_times[neighbor]);
+    return (cv_list_entry){(uint32_t)cv_placement_position(self->writer->nodes, node), neighbor,
+                           (int64_t)id, time, edge->weight};
+}
+
+/* Reads a block of edges into self->edges, and their entries into self->entries. */
+static covey_status read_block(sorter *self, uint64_t first, size_t *edge_count,
+                               size_t *entry_count)
+{
+    const cv_edge_source *source = self->source;
+    bool both_ways = source->undirected && source->source == source->target;
+    size_t count = (size_t)CV_MIN(source->count - first, CV_EDGE_BLOCK);
+    memset(self->edges, 0, count * sizeof *self->edges);
+    CV_TRY(source->read(source->context, first, count, self->edges));
+    size_t made = 0;
+    for (size_t i = 0; i < count; i++) {
+        const cv_edge *edge = &self->edges[i];
+        if (!self->writer->out)
+            self->entries[made++] = entry_of(self, edge->target, edge->source, first + i, edge);
+        if (self->writer->out || (both_ways && edge->source != edge->target))
+            self->entries[made++] = entry_of(self, edge->source, edge->target, first + i, edge);
+    }
+    *edge_count = count;
+    *entry_count = made;
+    return COVEY_OK;
+}
+
+static covey_status count_entries(sorter *self, cv_hasher *fingerprint)
+{
+    size_t edges;
+    size_t entries;
+    for (uint64_t first = 0; first < self->source->count; first += edges) {
+        CV_TRY(read_block(self, first, &edges, &entries));
+        cv_hasher_add(fingerprint, self->edges, edges * sizeof *self->edges);
+        for (size_t i = 0; i < entries; i++)
+            self->starts[self->entries[i].position + 1]++;
+    }
+    return COVEY_OK;
+}
+
+/* A bucket is over the limit only when one node's list is. */
+static covey_status cut_buckets(sorter *self)
+{
+    uint64_t *starts = self->starts;
+    for (size_t position = 0; position < self->writer->nodes->count; position++) {
+        self->degrees[self->writer->nodes->ids[position]] += starts[position + 1];
+        starts[position + 1] += starts[position];
+        size_t count = self->buckets.count;
+        if (count == 0 ||
+            starts[position + 1] - self->buckets.data[count - 1].written > self->limit) {
+            CV_TRY(CV_RESIZE(self->buckets, count + 1));
+            self->buckets.data[count].written = starts[position];
+            self->buckets.data[count].buffered = 0;
+        }
+        self->bucket_of[position] = (uint32_t)self->buckets.count - 1;
+    }
+    return COVEY_OK;
+}
+
+static covey_status flush_bucket(sorter *self, bucket *to)
+{
+    CV_TRY(cv_scratch_write(self->file, to->buffer, to->buffered * sizeof *to->buffer,
+                            to->written * sizeof *to->buffer));
+    to->written += to->buffered;
+    to->buffered = 0;
+    return COVEY_OK;
+}
+
+static covey_status deal_entries(sorter *self)
+{
+    size_t edges;
+    size_t entries;
+    for (uint64_t first = 0; first < self->source->count; first += edges) {
+        CV_TRY(read_block(self, first, &edges, &entries));
+        for (size_t i = 0; i < entries; i++) {
+            __builtin_prefetch(
+                &self->bucket_of[self->entries[CV_MIN(i + 16, entries - 1)].position]);
+            bucket *to = &self->buckets.data[self->bucket_of[self->entries[i].position]];
+            to->buffer[to->buffered++] = self->entries[i];
+            if (to->buffered == DEAL_ENTRIES)
+                CV_TRY(flush_bucket(self, to));
+        }
+    }
+    for (size_t i = 0; i < self->buckets.count; i++)
+        CV_TRY(flush_bucket(self, &self->buckets.data[i]));
+    return COVEY_OK;
+}
+
+static int by_time(const void *a, const void *b)
+{
+    const cv_list_entry *left = a;
+    const cv_list_entry *right = b;
+    if (left->time != right->time)
+        return left->time < right->time ? -1 : 1;
+    return (left->id > right->id) - (left->id < right->id);
+}
+
+static size_t drop_repeats(sorter *self, cv_list_entry *entries, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t *seen = &self->last_seen[entries[i].neighbor];
+        if (*seen != entries[i].position + 1)
+            entries[kept++] = entries[i];
+        *seen = entries[i].position + 1;
+    }
+    return kept;
+}
+
+/* Sorts and writes entries [begin, end) of the file. */
+static covey_status write_stretch(sorter *self, uint64_t begin, uint64_t end)
+{
+    size_t count = end - begin;
+    CV_TRY(CV_RESERVE(self->unsorted, count));
+    CV_TRY(CV_RESERVE(self->sorted, count));
+    const cv_list_entry *from = self->unsorted.data;
+    cv_list_entry *to = self->sorted.data;
+    CV_TRY(
+        cv_scratch_read(self->file, self->unsorted.data, count * sizeof *to, begin * sizeof *to));
+    for (size_t i = 0; i < count; i++)
+        to[self->starts[from[i].position]++ - begin] = from[i];
+    if (self->last_seen)
+        count = drop_repeats(self, to, count);
+    for (size_t at = 0, run; self->writer->has_times && at < count; at += run) {
+        run = 1;
+        while (at + run < count && to[at + run].position == to[at].position)
+            run++;
+        qsort(to + at, run, sizeof *to, by_time);
+    }
+    return cv_list_writer_add(self->writer, to, count);
+}
+
+static covey_status sort(sorter *self, cv_hasher *fingerprint)
+{
+    cv_list_writer *writer = self->writer;
+    CV_TRY(CV_NEW(self->starts, writer->nodes->count + 1));
+    CV_TRY(CV_NEW(self->bucket_of, writer->nodes->count));
+    if (self->source->drop_repeats)
+        CV_TRY(CV_NEW(self->last_seen, writer->neighbors->count));
+    CV_TRY(cv_scratch_create(writer->staging->folder, &self->file));
+    CV_TRY(count_entries(self, fingerprint));
+    CV_TRY(cut_buckets(self));
+    CV_TRY(deal_entries(self));
+    uint64_t begin = 0;
+    for (size_t i = 0; i < self->buckets.count; i++) {
+        /* One long list is in order as it lies, unless it has to be sorted by time. */
+        uint64_t end = self->buckets.data[i].written;
+        uint64_t step = writer->has_times ? end - begin : self->limit;
+        for (; begin < end; begin = CV_MIN(begin + step, end))
+            CV_TRY(write_stretch(self, begin, CV_MIN(begin + step, end)));
+    }
+    return COVEY_OK;
+}
+
+covey_status cv_lists_sort(const cv_graph_source *graph, cv_list_writer *writer, uint64_t *degrees,
+                           cv_hasher *fingerprint)
+{
+    sorter *self;
+    CV_TRY(CV_NEW(self, 1));
+    self->source = &graph->edges[writer->edge_type];
+    self->neighbor_times =
+        graph->nodes[writer->out ? self->source->target : self->source->source].times;
+    self->writer = writer;
+    self->degrees = degrees;
+    self->limit = graph->sort_entries ? graph->sort_entries : DEFAULT_SORT_ENTRIES;
+    covey_status status = sort(self, fingerprint);
+    free(self->starts);
+    free(self->bucket_of);
+    free(self->last_seen);
+    free(self->buckets.data);
+    free(self->unsorted.data);
+    free(self->sorted.data);
+    cv_scratch_destroy(self->file);
+    free(self);
+    return status;
+}
