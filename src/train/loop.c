@@ -1,0 +1,193 @@
+#include "train/loop.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "io/manifest.h"
+
+#include <inttypes.h>
+
+#define MIN_DEFAULT_SLICES 8
+#define MAX_DEFAULT_SLICES 1024
+#define SAMPLES_PER_SLICE 256
+#define TIMED_STEPS 1024
+
+int64_t cv_default_slices(int64_t batch)
+{
+    return CV_MIN(CV_MAX(batch / SAMPLES_PER_SLICE, MIN_DEFAULT_SLICES), MAX_DEFAULT_SLICES);
+}
+
+int64_t cv_loop_steps(const cv_loop_options *options, int64_t samples)
+{
+    return options->steps ? options->steps
+                          : options->epochs * ((samples + options->batch - 1) / options->batch);
+}
+
+void cv_settings_add_loop(cv_settings *settings, const cv_loop_options *options)
+{
+    cv_settings_add(settings, "--batch", "%" PRId64, options->batch);
+    cv_settings_add(settings, "--slices", "%" PRId64, options->slices);
+    cv_settings_add(settings, "--seed", "%" PRIu64, options->seed);
+}
+
+/* Part of the state, so its layout is part of the checkpoint format. */
+typedef struct tally {
+    int64_t samples;
+    int64_t epochs_ended;
+    int64_t epoch_samples; /* of the latest epoch that has any */
+    double epoch_loss;
+    float seconds[TIMED_STEPS]; /* by step, round and round */
+} tally;
+
+typedef struct held_batch {
+    cv_batch batch;
+    cv_int64s samples;
+    CV_VECTOR(size_t) starts;
+} held_batch;
+
+typedef struct loop {
+    covey_group *group;
+    const cv_loop_options *options;
+    const cv_trainer *trainer;
+    covey_sampler *sampler;
+    tally tally;
+    held_batch batches[2]; /* by the step's parity */
+} loop;
+
+static covey_status fill_batch(loop *self, int64_t step)
+{
+    const cv_loop_options *options = self->options;
+    held_batch *held = &self->batches[step % 2];
+    cv_batch *batch = &held->batch;
+    int slices = (int)options->slices;
+    batch->step = step;
+    batch->size = covey_sampler_next_size(self->sampler, options->batch);
+    covey_group_slices(self->group, slices, &batch->first_slice, &batch->slice_count);
+    CV_TRY(CV_RESERVE(held->samples, (size_t)(batch->slice_count * (batch->size / slices + 1))));
+    CV_TRY(CV_RESERVE(held->starts, (size_t)batch->slice_count + 1));
+    size_t *starts = held->starts.data;
+    starts[0] = 0;
+    for (int i = 0; i < batch->slice_count; i++) {
+        size_t count;
+        CV_TRY(covey_sampler_share(self->sampler, options->batch, batch->first_slice + i, slices,
+                                   held->samples.data + starts[i], &count));
+        starts[i + 1] = starts[i] + count;
+    }
+    batch->samples = held->samples.data;
+    batch->starts = starts;
+    return COVEY_OK;
+}
+
+/* The step's batch is filled already. */
+static covey_status take_step(loop *self, covey_state *state, bool is_last)
+{
+    const cv_trainer *trainer = self->trainer;
+    tally *counts = &self->tally;
+    double began = cv_now();
+    int64_t step = covey_state_step(state);
+    cv_batch *batch = &self->batches[step % 2].batch;
+    if (covey_sampler_cursor(self->sampler) == 0) {
+        counts->epoch_samples = 0;
+        counts->epoch_loss = 0;
+    }
+    covey_sampler_advance(self->sampler, self->options->batch);
+    if (!is_last)
+        CV_TRY(fill_batch(self, step + 1));
+    double loss;
+    covey_status status = trainer->step(
+        trainer->self, batch, is_last ? NULL : &self->batches[(step + 1) % 2].batch, &loss);
+    if (status == COVEY_ERR_NUMERIC)
+        return cv_fail(status,
+                       "step %" PRId64 ": the loss or a gradient is not finite; lower --lr, or "
+                       "scale the features down",
+                       step + 1);
+    CV_TRY(status);
+    counts->samples += batch->size;
+    counts->epoch_samples += batch->size;
+    counts->epoch_loss += loss;
+    /* The commit's own time reaches the state with the next commit. */
+    counts->seconds[step % TIMED_STEPS] = (float)(cv_now() - began);
+    CV_TRY(covey_state_commit(state, loss / (double)batch->size));
+    counts->seconds[step % TIMED_STEPS] = (float)(cv_now() - began);
+    return COVEY_OK;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+static double median_seconds(const tally *counts, int64_t steps)
+{
+    float sorted[TIMED_STEPS];
+    size_t count = (size_t)CV_MIN(steps, TIMED_STEPS);
+    memcpy(sorted, counts->seconds, sizeof sorted);
+    qsort(sorted, count, sizeof *sorted, by_value);
+    return ((double)sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
+}
+
+static covey_status write_results(loop *self, int64_t steps)
+{
+    const tally *counts = &self->tally;
+    json_t *metrics =
+        json_pack("{sI sI sf sf}", "steps", (json_int_t)steps, "samples",
+                  (json_int_t)counts->samples, "seconds_per_step", median_seconds(counts, steps),
+                  "train_loss", counts->epoch_loss / (double)counts->epoch_samples);
+    char path[CV_PATH_MAX];
+    bool leads = covey_group_rank(self->group) == 0;
+    covey_status status =
+        leads ? cv_settings_write(self->trainer->settings, self->options->run_folder) : COVEY_OK;
+    CV_THEN(status, self->trainer->finish(self->trainer->self, metrics));
+    CV_THEN(status, cv_path(path, "%s/" CV_METRICS_FILE, self->options->run_folder));
+    if (leads)
+        CV_THEN(status, cv_json_write(path, metrics));
+    json_decref(metrics);
+    return status;
+}
+
+/* What end_epoch changes is committed with the step after it. If that never happens, the rollback
+ * takes `epochs_ended` back too, and the epoch is ended again. */
+static covey_status train(covey_state *state, void *context)
+{
+    loop *self = context;
+    const cv_trainer *trainer = self->trainer;
+    int64_t steps = cv_loop_steps(self->options, trainer->samples);
+    CV_TRY(trainer->attach(trainer->self));
+    CV_TRY(fill_batch(self, covey_state_step(state)));
+    for (;;) {
+        int64_t step = covey_state_step(state);
+        if (step >= steps)
+            CV_TRY(covey_state_checkpoint(state));
+        if (self->tally.epochs_ended < covey_sampler_epoch(self->sampler))
+            CV_TRY(trainer->end_epoch(trainer->self, state, ++self->tally.epochs_ended));
+        if (step >= steps)
+            return write_results(self, step);
+        CV_TRY(take_step(self, state, step + 1 == steps));
+    }
+}
+
+covey_status cv_train(covey_group *group, const cv_loop_options *options, const cv_trainer *trainer)
+{
+    loop self = {.group = group, .options = options, .trainer = trainer};
+    covey_state *state = NULL;
+    covey_state_options state_options = COVEY_STATE_OPTIONS_INIT;
+    state_options.run_folder = options->run_folder;
+    state_options.settings = trainer->settings->list;
+    state_options.setting_count = trainer->settings->count;
+    state_options.checkpoint_every = options->checkpoint_every;
+    state_options.min_workers = (int)options->min_workers;
+
+    covey_status status =
+        covey_sampler_create(trainer->samples, options->seed, true, &self.sampler);
+    CV_THEN(status, covey_state_create(group, &state_options, &state));
+    CV_THEN(status, covey_state_add_sampler(state, "sampler", self.sampler));
+    CV_THEN(status, covey_state_add_buffer(state, "tally", &self.tally, sizeof self.tally));
+    CV_THEN(status, trainer->add_state(trainer->self, state));
+    CV_THEN(status, covey_state_run(state, train, &self));
+    covey_state_destroy(state);
+    covey_sampler_destroy(self.sampler);
+    for (size_t i = 0; i < CV_COUNT(self.batches); i++) {
+        free(self.batches[i].samples.data);
+        free(self.batches[i].starts.data);
+    }
+    return status;
+}

@@ -1,0 +1,250 @@
+/* Nodes are in order of hop, so each layer works on a prefix of them: the last layer on the seeds,
+ * the one before on the seeds and the first hop, and so on. Both passes go a tile of rows at a
+ * time, so that what one stage writes is still in cache for the next. */
+#include "train/sage/gradient.h"
+
+#include "base/random.h"
+#include "train/matmul.h"
+
+#include <math.h>
+
+#define TILE_ROWS 192
+#define PREFETCH_ROWS 12
+#define PREFETCH_BYTES 1024
+
+void cv_sage_space_free(cv_sage_space *space)
+{
+    for (int l = 0; l < COVEY_MAX_HOPS; l++) {
+        free(space->inputs[l].data);
+        free(space->outputs[l].data);
+    }
+    free(space->input_gradients[0].data);
+    free(space->input_gradients[1].data);
+    free(space->tile.data);
+    free(space->rows.data);
+    free(space->reader_starts.data);
+    free(space->readers.data);
+}
+
+/* How many nodes layer `l` gives an output. */
+static size_t rows_of(const cv_sage_pass *pass, int l)
+{
+    size_t rows = 0;
+    for (int hop = 0; hop < pass->shape->depth - l; hop++)
+        rows += (size_t)pass->nodes->hop_counts[hop];
+    return rows;
+}
+
+static cv_dropout dropout_of(const cv_sage_pass *pass)
+{
+    uint32_t threshold = (uint32_t)(pass->dropout * 0x1p24);
+    return (cv_dropout){threshold, (float)(0x1p24 / (0x1p24 - threshold))};
+}
+
+static void prefetch_rows(const float *const *rows, size_t *done, size_t end, size_t width)
+{
+    size_t bytes = CV_MIN(width * sizeof(float), PREFETCH_BYTES);
+    for (; *done < end; ++*done)
+        for (size_t at = 0; at < bytes + 63; at += 64)
+            __builtin_prefetch((const char *)rows[*done] + CV_MIN(at, bytes - 1), 0, 2);
+}
+
+/* Fills the layer's input for `count` nodes from `first` on. */
+static covey_status gather_tile(const cv_sage_pass *pass, cv_sage_space *space, int l, size_t first,
+                                size_t count)
+{
+    size_t width = pass->shape->layers[l].in;
+    const int64_t *offsets = pass->edges->offsets + first;
+    const float *below = l ? space->outputs[l - 1].data : NULL;
+    CV_TRY(CV_RESERVE(space->rows, count + (size_t)(offsets[count] - offsets[0])));
+    const float **rows = space->rows.data;
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        rows[total++] = l ? below + (first + i) * width : pass->nodes->features[first + i];
+        for (int64_t e = offsets[i]; e < offsets[i + 1]; e++) {
+            size_t neighbor = (size_t)pass->edges->neighbors[e];
+            rows[total++] = l ? below + neighbor * width : pass->nodes->features[neighbor];
+        }
+    }
+    for (size_t i = 0, at = 0, fetched = 0; i < count; i++) {
+        size_t degree = (size_t)(offsets[i + 1] - offsets[i]);
+        float *input = space->inputs[l].data + (first + i) * 2 * width;
+        prefetch_rows(rows, &fetched, CV_MIN(at + 1 + degree + PREFETCH_ROWS, total), width);
+        memcpy(input, rows[at], width * sizeof *input);
+        pass->kernels->sum_rows(rows + at + 1, degree, width, degree ? 1 / (float)degree : 0, NULL,
+                                input + width);
+        at += 1 + degree;
+    }
+    return COVEY_OK;
+}
+
+static covey_status forward(const cv_sage_pass *pass, cv_sage_space *space, int l)
+{
+    const cv_sage_layer *layer = &pass->shape->layers[l];
+    const float *bias = pass->parameters + layer->bias;
+    size_t rows = rows_of(pass, l);
+    cv_dropout dropout = dropout_of(pass);
+    uint64_t key = cv_draw(pass->dropout_key, (uint64_t)l);
+    CV_TRY(CV_RESERVE(space->inputs[l], rows * 2 * layer->in));
+    CV_TRY(CV_RESERVE(space->outputs[l], rows * layer->out));
+    for (size_t first = 0; first < rows; first += TILE_ROWS) {
+        size_t count = CV_MIN(rows - first, TILE_ROWS);
+        float *output = space->outputs[l].data + first * layer->out;
+        CV_TRY(gather_tile(pass, space, l, first, count));
+        cv_matrix input = {space->inputs[l].data + first * 2 * layer->in, 2 * layer->in, false};
+        cv_matrix weights = {pass->parameters + layer->weights, layer->out, false};
+        CV_TRY(
+            cv_matmul(count, 2 * layer->in, layer->out, input, weights, false, output, layer->out));
+        for (size_t i = 0; i < count; i++, output += layer->out) {
+            if (l + 1 < pass->shape->depth)
+                pass->kernels->activate(bias, layer->out, dropout, cv_draw(key, first + i), output);
+            else
+                pass->kernels->sum_rows(&bias, 1, layer->out, 1, output, output);
+        }
+    }
+    return COVEY_OK;
+}
+
+double cv_softmax(float *row, size_t width)
+{
+    float top = row[0];
+    for (size_t i = 1; i < width; i++)
+        top = CV_MAX(top, row[i]);
+    double sum = 0;
+    for (size_t i = 0; i < width; i++) {
+        row[i] = expf(row[i] - top);
+        sum += row[i];
+    }
+    for (size_t i = 0; i < width; i++)
+        row[i] = (float)(row[i] / sum);
+    return top + log(sum);
+}
+
+/* Returns the loss, and leaves its gradient in place of the logits. */
+static double cross_entropy(const cv_sage_pass *pass, float *logits)
+{
+    size_t classes = pass->shape->layers[pass->shape->depth - 1].out;
+    double loss = 0;
+    for (int64_t i = 0; i < pass->nodes->hop_counts[0]; i++, logits += classes) {
+        int32_t label = pass->nodes->labels[i];
+        if (label < 0) {
+            memset(logits, 0, classes * sizeof *logits);
+            continue;
+        }
+        double right = logits[label];
+        loss += cv_softmax(logits, classes) - right;
+        logits[label] -= 1;
+        for (size_t c = 0; c < classes; c++)
+            logits[c] *= (float)pass->loss_scale;
+    }
+    return loss;
+}
+
+/* Lists, for each output row of layer `l`, the rows of the next layer's input gradient that read
+ * it. The gradient is then gathered tile by tile, and never stored whole. */
+static covey_status list_readers(const cv_sage_pass *pass, cv_sage_space *space, int l)
+{
+    const int64_t *offsets = pass->edges->offsets;
+    const int32_t *neighbors = pass->edges->neighbors;
+    const float *above = space->input_gradients[(l + 1) % 2].data;
+    size_t width = pass->shape->layers[l].out;
+    size_t rows = rows_of(pass, l);
+    size_t readers = rows_of(pass, l + 1);
+    CV_TRY(CV_RESERVE(space->reader_starts, rows + 2));
+    CV_TRY(CV_RESERVE(space->readers, readers + (size_t)offsets[readers]));
+    uint32_t *starts = space->reader_starts.data;
+    starts[0] = 0;
+    starts[1] = 0;
+    for (size_t i = 0; i < rows; i++)
+        starts[i + 2] = i < readers;
+    for (int64_t e = 0; e < offsets[readers]; e++)
+        starts[neighbors[e] + 2]++;
+    for (size_t i = 0; i < rows; i++)
+        starts[i + 2] += starts[i + 1];
+    for (size_t i = 0; i < readers; i++) {
+        space->readers.data[starts[i + 1]++] = above + 2 * i * width;
+        for (int64_t e = offsets[i]; e < offsets[i + 1]; e++)
+            space->readers.data[starts[neighbors[e] + 1]++] = above + (2 * i + 1) * width;
+    }
+    return COVEY_OK;
+}
+
+/* The gradient of a hidden layer's products, for `count` nodes from `first` on. */
+static void gather_gradient(const cv_sage_pass *pass, cv_sage_space *space, int l, size_t first,
+                            size_t count)
+{
+    size_t width = pass->shape->layers[l].out;
+    const uint32_t *starts = space->reader_starts.data + first;
+    float scale = dropout_of(pass).scale;
+    for (size_t i = 0, fetched = starts[0]; i < count; i++) {
+        float *row = space->tile.data + i * width;
+        prefetch_rows(space->readers.data, &fetched, CV_MIN(starts[i + 1] + 4, starts[count]),
+                      width);
+        pass->kernels->sum_rows(space->readers.data + starts[i], starts[i + 1] - starts[i], width,
+                                1, NULL, row);
+        pass->kernels->activate_back(space->outputs[l].data + (first + i) * width, width, scale,
+                                     row);
+    }
+}
+
+/* Passes a tile's gradient on to the layer's input. Each neighbour gets its share of the mean's. */
+static covey_status pass_down(const cv_sage_pass *pass, cv_sage_space *space, int l, size_t first,
+                              size_t count, cv_matrix tile)
+{
+    const cv_sage_layer *layer = &pass->shape->layers[l];
+    const int64_t *offsets = pass->edges->offsets + first;
+    float *below = space->input_gradients[l % 2].data + first * 2 * layer->in;
+    cv_matrix weights = {pass->parameters + layer->weights, layer->out, true};
+    CV_TRY(cv_matmul(count, layer->out, 2 * layer->in, tile, weights, false, below, 2 * layer->in));
+    for (size_t i = 0; i < count; i++) {
+        float *mean = below + (2 * i + 1) * layer->in;
+        const float *row = mean;
+        if (offsets[i + 1] > offsets[i])
+            pass->kernels->sum_rows(&row, 1, layer->in, 1 / (float)(offsets[i + 1] - offsets[i]),
+                                    NULL, mean);
+    }
+    return COVEY_OK;
+}
+
+static covey_status backward(const cv_sage_pass *pass, cv_sage_space *space, int l, float *gradient)
+{
+    const cv_sage_layer *layer = &pass->shape->layers[l];
+    bool is_last = l + 1 == pass->shape->depth;
+    size_t rows = rows_of(pass, l);
+    CV_TRY(CV_RESERVE(space->tile, TILE_ROWS * layer->out));
+    if (l > 0)
+        CV_TRY(CV_RESERVE(space->input_gradients[l % 2], rows * 2 * layer->in));
+    if (!is_last)
+        CV_TRY(list_readers(pass, space, l));
+    for (size_t first = 0; first < rows; first += TILE_ROWS) {
+        size_t count = CV_MIN(rows - first, TILE_ROWS);
+        if (!is_last)
+            gather_gradient(pass, space, l, first, count);
+        cv_matrix tile = {is_last ? space->outputs[l].data + first * layer->out : space->tile.data,
+                          layer->out, false};
+        const float *tile_rows[TILE_ROWS];
+        for (size_t i = 0; i < count; i++)
+            tile_rows[i] = tile.values + i * layer->out;
+        pass->kernels->sum_rows(tile_rows, count, layer->out, 1, gradient + layer->bias,
+                                gradient + layer->bias);
+        cv_matrix input = {space->inputs[l].data + first * 2 * layer->in, 2 * layer->in, true};
+        CV_TRY(cv_matmul(2 * layer->in, count, layer->out, input, tile, true,
+                         gradient + layer->weights, layer->out));
+        if (l > 0)
+            CV_TRY(pass_down(pass, space, l, first, count, tile));
+    }
+    return COVEY_OK;
+}
+
+covey_status cv_sage_gradient(const cv_sage_pass *pass, cv_sage_space *space, float *gradient,
+                              double *loss)
+{
+    int depth = pass->shape->depth;
+    memset(gradient, 0, pass->shape->parameters * sizeof *gradient);
+    for (int l = 0; l < depth; l++)
+        CV_TRY(forward(pass, space, l));
+    *loss = cross_entropy(pass, space->outputs[depth - 1].data);
+    for (int l = depth - 1; l >= 0; l--)
+        CV_TRY(backward(pass, space, l, gradient));
+    return COVEY_OK;
+}

@@ -1,0 +1,38 @@
+/* GraphSAGE's forward and backward pass over one slice's sample. */
+#ifndef CV_TRAIN_SAGE_GRADIENT_H
+#define CV_TRAIN_SAGE_GRADIENT_H
+
+#include "train/kernels.h"
+#include "train/sage/model.h"
+
+/* One thread's workspace. It starts zeroed. */
+typedef struct cv_sage_space {
+    cv_floats inputs[COVEY_MAX_HOPS]; /* by layer: each node's row beside its neighbours' mean */
+    cv_floats outputs[COVEY_MAX_HOPS];
+    cv_floats input_gradients[2]; /* by the layer's parity */
+    cv_floats tile;
+    CV_VECTOR(const float *) rows;
+    cv_uint32s reader_starts;
+    CV_VECTOR(const float *) readers;
+} cv_sage_space;
+
+typedef struct cv_sage_pass {
+    const cv_kernels *kernels;
+    const cv_sage_shape *shape;
+    const float *parameters;
+    const covey_sampled_nodes *nodes; /* with features and labels */
+    const covey_sampled_edges *edges;
+    double dropout;
+    uint64_t dropout_key;
+    double loss_scale; /* the gradient is that of the loss times this */
+} cv_sage_pass;
+
+/* Sets `loss` to the sum of the seeds' cross-entropies, and fills `gradient`. */
+covey_status cv_sage_gradient(const cv_sage_pass *pass, cv_sage_space *space, float *gradient,
+                              double *loss);
+void cv_sage_space_free(cv_sage_space *space);
+
+/* Turns logits into probabilities, and returns the logarithm of their exponentials' sum. */
+double cv_softmax(float *row, size_t width);
+
+#endif

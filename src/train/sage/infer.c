@@ -1,0 +1,150 @@
+/* The mean is linear, so each node's row is multiplied first, by its owner, and only the products
+ * travel. */
+#include "train/sage/infer.h"
+
+#include "group/control.h"
+#include "group/group.h"
+#include "train/kernels.h"
+#include "train/matmul.h"
+
+/* Every product has exactly this many rows, so that oneDNN takes the same path for a node wherever
+ * it lies in its part. It is a multiple of all of oneDNN's register blocks. */
+#define TILE_ROWS 96
+
+typedef struct tile {
+    const float *features;
+    size_t first;
+    size_t count;
+} tile;
+
+typedef struct inference {
+    const cv_kernels *kernels;
+    const cv_sage_layer *layer;
+    const float *parameters;
+    bool is_first;
+    bool is_last;
+    CV_VECTOR(tile) tiles;
+    size_t stride;
+    float *values;   /* each own node's input, then its own term, then its output */
+    float *messages; /* its term in its neighbours' means */
+    float *scratch;
+    size_t scratch_stride; /* by thread */
+    bool *wanted;
+} inference;
+
+size_t cv_best_class(const float *logits, size_t classes)
+{
+    size_t best = 0;
+    for (size_t c = 1; c < classes; c++)
+        if (logits[c] > logits[best])
+            best = c;
+    return best;
+}
+
+static void copy_rows(const float *from, size_t from_stride, size_t rows, size_t width, float *to,
+                      size_t to_stride)
+{
+    for (size_t i = 0; i < rows; i++)
+        memcpy(to + i * to_stride, from + i * from_stride, width * sizeof *to);
+}
+
+static covey_status multiply_tile(void *context, size_t task, int thread)
+{
+    const inference *self = context;
+    const tile *rows = &self->tiles.data[task];
+    size_t in = self->layer->in;
+    size_t out = self->layer->out;
+    float *input = self->scratch + (size_t)thread * self->scratch_stride;
+    float *product = input + TILE_ROWS * in;
+    float *values = self->values + rows->first * self->stride;
+    copy_rows(self->is_first ? rows->features : values, self->is_first ? in : self->stride,
+              rows->count, in, input, in);
+    memset(input + rows->count * in, 0, (TILE_ROWS - rows->count) * in * sizeof *input);
+    for (size_t half = 0; half < 2; half++) {
+        cv_matrix weights = {self->parameters + self->layer->weights + half * in * out, out, false};
+        CV_TRY(cv_matmul(TILE_ROWS, in, out, (cv_matrix){input, in, false}, weights, false, product,
+                         out));
+        copy_rows(product, out, rows->count, out,
+                  half ? self->messages + rows->first * out : values, half ? out : self->stride);
+    }
+    cv_control_report_progress();
+    return COVEY_OK;
+}
+
+static void add_neighbors(void *context, size_t node, const void *const *rows, size_t degree)
+{
+    const inference *self = context;
+    const float *bias = self->parameters + self->layer->bias;
+    float *row = self->values + node * self->stride;
+    size_t width = self->layer->out;
+    if (degree)
+        self->kernels->sum_rows((const float *const *)rows, degree, width, 1 / (float)degree, row,
+                                row);
+    if (self->is_last)
+        self->kernels->sum_rows(&bias, 1, width, 1, row, row);
+    else
+        self->kernels->activate(bias, width, (cv_dropout){0, 1}, 0, row);
+}
+
+static covey_status set_up(inference *self, const covey_group *group, const cv_sage_shape *shape,
+                           const cv_sage_logits *logits, bool held_out_only)
+{
+    size_t nodes = 0;
+    for (const covey_part_nodes *part = logits->parts; part < logits->parts + logits->part_count;
+         part++) {
+        for (size_t row = 0; row < part->count; row += TILE_ROWS) {
+            tile next = {part->features + row * shape->layers[0].in, nodes + row,
+                         CV_MIN(part->count - row, TILE_ROWS)};
+            CV_TRY(CV_PUSH(self->tiles, next));
+        }
+        nodes += part->count;
+    }
+    for (int l = 0; l < shape->depth; l++) {
+        const cv_sage_layer *layer = &shape->layers[l];
+        self->stride = CV_MAX(self->stride, layer->out);
+        self->scratch_stride = CV_MAX(self->scratch_stride, TILE_ROWS * (layer->in + layer->out));
+    }
+    self->values = cv_allocate(nodes, self->stride * sizeof(float));
+    self->messages = cv_allocate(nodes, self->stride * sizeof(float));
+    self->scratch = cv_allocate((size_t)group->threads, self->scratch_stride * sizeof(float));
+    if (!self->values || !self->messages || !self->scratch)
+        return COVEY_ERR_MEMORY;
+    if (!held_out_only)
+        return COVEY_OK;
+    CV_TRY(CV_NEW(self->wanted, nodes));
+    bool *wanted = self->wanted;
+    for (const covey_part_nodes *part = logits->parts; part < logits->parts + logits->part_count;
+         part++)
+        for (size_t row = 0; row < part->count; row++)
+            *wanted++ = part->splits[row] >= COVEY_SPLIT_VAL;
+    return COVEY_OK;
+}
+
+covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage_shape *shape,
+                           const float *parameters, bool held_out_only, cv_sage_logits *result)
+{
+    cv_sage_logits logits = {0};
+    CV_TRY(covey_graph_own_nodes(graph, 0, &logits.parts, &logits.part_count));
+    inference self = {.kernels = cv_kernels_for(cv_cpu_detect()), .parameters = parameters};
+    covey_status status = set_up(&self, group, shape, &logits, held_out_only);
+    for (int l = 0; l < shape->depth; l++) {
+        self.layer = &shape->layers[l];
+        self.is_first = l == 0;
+        self.is_last = l + 1 == shape->depth;
+        CV_THEN(status, cv_pool_run(group->pool, self.tiles.count, multiply_tile, &self));
+        CV_THEN(status, covey_graph_sweep(graph, 0, self.messages, self.layer->out * sizeof(float),
+                                          self.is_last ? self.wanted : NULL, add_neighbors, &self));
+    }
+    free(self.tiles.data);
+    free(self.messages);
+    free(self.scratch);
+    free(self.wanted);
+    if (status != COVEY_OK) {
+        free(self.values);
+        return status;
+    }
+    logits.values = self.values;
+    logits.stride = self.stride;
+    *result = logits;
+    return COVEY_OK;
+}

@@ -1,0 +1,98 @@
+#include "train/settings.h"
+
+#include "base/file.h"
+#include "checkpoint/folder.h"
+#include "elastic/events.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void cv_settings_add(cv_settings *settings, const char *name, const char *format, ...)
+{
+    char *value = settings->values[settings->count];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(value, sizeof settings->values[0], format, arguments);
+    va_end(arguments);
+    settings->list[settings->count++] = (covey_setting){name, value};
+}
+
+void cv_settings_add_number(cv_settings *settings, const char *name, double value)
+{
+    char text[32];
+    int digits = 1;
+    do
+        snprintf(text, sizeof text, "%.*g", digits++, value);
+    while (digits <= 17 && strtod(text, NULL) != value);
+    cv_settings_add(settings, name, "%s", text);
+}
+
+static json_t *as_json(const cv_settings *settings)
+{
+    json_t *object = json_object();
+    for (size_t i = 0; i < settings->count; i++)
+        json_object_set_new(object, settings->list[i].name, json_string(settings->list[i].value));
+    return object;
+}
+
+covey_status cv_settings_write(const cv_settings *settings, const char *folder)
+{
+    char path[CV_PATH_MAX];
+    CV_TRY(cv_path(path, "%s/" CV_SETTINGS_FILE, folder));
+    json_t *object = as_json(settings);
+    covey_status status = cv_json_write(path, object);
+    json_decref(object);
+    return status;
+}
+
+static covey_status newest_step(const char *folder, const cv_settings *settings, int64_t *step)
+{
+    char path[CV_PATH_MAX];
+    covey_store *store;
+    covey_store_options options = COVEY_STORE_OPTIONS_INIT;
+    options.settings = settings->list;
+    options.setting_count = settings->count;
+    CV_TRY(cv_path(path, "%s/" CV_CHECKPOINTS_FOLDER, folder));
+    CV_TRY(covey_store_open(path, &options, &store));
+    covey_status status = covey_store_load(store, NULL, 0, step);
+    covey_store_close(store);
+    return status;
+}
+
+/* Without a checkpoint, training starts over and replaces the results; so they must be its own. */
+static covey_status check_results(const char *folder, const cv_settings *settings, int64_t *step)
+{
+    char settings_path[CV_PATH_MAX];
+    char metrics_path[CV_PATH_MAX];
+    CV_TRY(cv_path(settings_path, "%s/" CV_SETTINGS_FILE, folder));
+    CV_TRY(cv_path(metrics_path, "%s/" CV_METRICS_FILE, folder));
+    if (!cv_path_exists(settings_path))
+        return COVEY_OK;
+    json_t *stored;
+    CV_TRY(cv_json_read(settings_path, &stored));
+    json_t *given = as_json(settings);
+    covey_status status = cv_settings_compare(folder, stored, given);
+    json_decref(given);
+    json_decref(stored);
+    json_t *metrics;
+    if (status == COVEY_OK && cv_json_read(metrics_path, &metrics) == COVEY_OK) {
+        *step = json_integer_value(json_object_get(metrics, "steps"));
+        json_decref(metrics);
+    }
+    return status;
+}
+
+covey_status cv_run_check(const char *folder, const cv_settings *settings, int64_t steps)
+{
+    int64_t done;
+    CV_TRY(newest_step(folder, settings, &done));
+    if (done < 0)
+        CV_TRY(check_results(folder, settings, &done));
+    if (done <= steps)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_MISMATCH,
+                   "%s has trained %" PRId64 " steps, and this command asks for %" PRId64
+                   "; a run can be extended but not shortened, so use a new folder",
+                   folder, done, steps);
+}

@@ -1,0 +1,31 @@
+/* A run's settings, and the check that a run folder is that run's. */
+#ifndef CV_TRAIN_SETTINGS_H
+#define CV_TRAIN_SETTINGS_H
+
+#include "base/memory.h"
+
+#include <covey/checkpoint.h>
+
+#define CV_METRICS_FILE "metrics.json"
+#define CV_SETTINGS_FILE "settings.json"
+
+/* What a run's checkpoints are valid for, named as the user knows it. It starts zeroed. */
+typedef struct cv_settings {
+    covey_setting list[24];
+    char values[24][800];
+    size_t count;
+} cv_settings;
+
+void cv_settings_add(cv_settings *settings, const char *name, const char *format, ...)
+    CV_PRINTF(3, 4);
+/* In as few digits as read back to the same number. */
+void cv_settings_add_number(cv_settings *settings, const char *name, double value);
+
+/* Records them beside the model, which they still guard if the checkpoints are deleted. */
+covey_status cv_settings_write(const cv_settings *settings, const char *folder);
+
+/* Local: refuses a run folder that holds another run's checkpoints or results, or more steps than
+ * `steps`. */
+covey_status cv_run_check(const char *folder, const cv_settings *settings, int64_t steps);
+
+#endif
