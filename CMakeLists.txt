@@ -1,0 +1,76 @@
+cmake_minimum_required(VERSION 3.20)
+project(Covey VERSION 0.1.0 DESCRIPTION "Elastic distributed training" LANGUAGES C)
+
+option(COVEY_MPI "Build the MPI backend if MPI is found" ON)
+option(COVEY_METIS "Offer METIS partitioning if METIS is found" ON)
+option(COVEY_TESTS "Build the tests, examples and benchmarks" OFF)
+option(COVEY_WERROR "Treat warnings as errors" OFF)
+option(COVEY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O3 -g")
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+
+# Fused multiply-adds would make a kernel's bits depend on the variant chosen at run time.
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wshadow
+  -Wconversion -Wno-sign-conversion -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes -Wmissing-prototypes
+  -Wno-missing-field-initializers $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
+  $<$<BOOL:${COVEY_WERROR}>:-Werror>)
+if(COVEY_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+add_compile_definitions(_GNU_SOURCE COVEY_VERSION="${PROJECT_VERSION}" COVEY_BIN_TO_LIB="${bin_to_lib}"
+  COVEY_HAVE_ULFM=$<BOOL:${COVEY_HAVE_ULFM}> COVEY_HAVE_METIS=$<BOOL:${COVEY_HAVE_METIS}>)
+
+# The command and the tests link the library's objects, and so can reach its private functions.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/(train/.*|group/mpi_backend)\\.c$")
+add_library(covey_objects OBJECT ${core_sources})
+target_include_directories(covey_objects PUBLIC include src)
+target_link_libraries(covey_objects PUBLIC ${COVEY_LIBRARIES})
+
+add_library(covey SHARED)
+add_library(Covey::covey ALIAS covey)
+target_link_libraries(covey PRIVATE $<BUILD_INTERFACE:covey_objects>)
+target_include_directories(covey INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+file(GLOB_RECURSE train_sources CONFIGURE_DEPENDS src/train/*.c)
+add_library(covey_static STATIC ${train_sources})
+target_link_libraries(covey_static PUBLIC covey_objects Covey::dnnl)
+
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(covey_command ${cli_sources})
+set_target_properties(covey_command PROPERTIES OUTPUT_NAME covey)
+target_include_directories(covey_command PRIVATE cli)
+target_link_libraries(covey_command PRIVATE covey_static)
+target_compile_definitions(covey_command PRIVATE COVEY_MPIRUN="${COVEY_MPIRUN}"
+  COVEY_OPEN_MPI=${COVEY_OPEN_MPI})
+
+if(COVEY_MPIRUN)
+  add_library(covey_mpi MODULE src/group/mpi_backend.c)
+  target_include_directories(covey_mpi PRIVATE include src)
+  target_link_libraries(covey_mpi PRIVATE MPI::MPI_C)
+  add_dependencies(covey_command covey_mpi)
+endif()
+
+include(cmake/install.cmake)
+
+if(COVEY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,66 @@
+# Installs what is missing, and drives CMake. docs/install.md explains the variables.
+
+DEPS ?= $(if $(shell command -v micromamba || command -v mamba || command -v conda),conda,system)
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+ifeq ($(DEPS),conda)
+export PATH := $(PATH):$(CURDIR)/.env/bin
+# The environment's mpicc calls conda's compiler, which need not be installed.
+export OMPI_CC := $(CC)
+FIND = -DCMAKE_PREFIX_PATH="$(CURDIR)/.env" -DMPI_HOME="$(CURDIR)/.env"
+endif
+
+MAKEFLAGS += --no-print-directory
+C_FILES = $(shell find bench cli examples include src tests -name '*.[ch]')
+
+.PHONY: all configure demo test test-c test-sanitized lint format install clean
+
+all: configure
+	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command
+
+configure:
+	@scripts/setup.sh build $(DEPS)
+	@[ "$$(cat $(BUILD)/deps 2>/dev/null)" = $(DEPS) ] || rm -rf $(BUILD)/CMakeCache.txt $(BUILD)/CMakeFiles
+	@cmake -S . -B $(BUILD) -DCOVEY_TESTS=ON -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
+		$(FIND) $(CMAKE_FLAGS)
+	@echo $(DEPS) >$(BUILD)/deps
+
+demo: all
+	@scripts/demo.sh $(BUILD)/covey $(BUILD)/demo
+
+test: test-c
+	@scripts/setup.sh test $(DEPS)
+	COVEY_BUILD=$(BUILD) .venv/bin/python -m pytest
+
+test-c: configure
+	@cmake --build $(BUILD) --parallel $(JOBS)
+	cd $(BUILD) && ctest --output-on-failure
+
+test-sanitized:
+	$(MAKE) test-c BUILD=$(BUILD)-sanitized CMAKE_FLAGS="$(CMAKE_FLAGS) -DCOVEY_SANITIZE=ON"
+
+lint: configure
+	@scripts/setup.sh test $(DEPS)
+	@scripts/setup.sh lint $(DEPS)
+	@echo clang-format; clang-format-14 --dry-run --Werror $(C_FILES)
+	.venv/bin/ruff format --check .
+	.venv/bin/ruff check .
+	.venv/bin/mypy
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
+		xargs -P $(JOBS) -n 1 clang-tidy-14 --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics \
+		--extra-arg=-Wno-unknown-warning-option
+
+format:
+	@scripts/setup.sh test $(DEPS)
+	@scripts/setup.sh lint $(DEPS)
+	@clang-format-14 -i $(C_FILES)
+	.venv/bin/ruff format .
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitized

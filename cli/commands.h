@@ -1,0 +1,32 @@
+/* The subcommands. Each gets the words after its name, ended by NULL, and returns the exit code. */
+#ifndef CV_CLI_COMMANDS_H
+#define CV_CLI_COMMANDS_H
+
+#include <covey/graph.h>
+
+int import_command(char **words);
+int generate_graph_command(char **words);
+int train_sage_command(char **words);
+int predict_command(char **words);
+int run_command(char **words);
+
+/* These two are for the launcher to start. */
+int sage_worker_command(char **words);
+int keeper_command(char **words);
+
+/* A graph opened by this process alone. It starts zeroed, and needs closing even after a failure.
+ */
+typedef struct local_graph {
+    covey_group *group;
+    covey_graph *graph;
+} local_graph;
+
+covey_status local_graph_open(const char *folder, int threads, local_graph *opened);
+void local_graph_close(local_graph *opened);
+
+/* Runs `write`, which makes the graph `folder`, so that a signal leaves nothing half written; then
+ * describes the graph. Returns the exit code. */
+int write_graph(const char *folder, covey_status (*write)(const void *options, const char *folder),
+                const void *options);
+
+#endif

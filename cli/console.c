@@ -1,0 +1,80 @@
+#include "console.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+static bool progress_showing;
+
+void say(const char *format, ...)
+{
+    char text[2 * CV_ERROR_MAX];
+    char shown[4 * sizeof text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    size_t used = 0;
+    for (const unsigned char *at = (unsigned char *)text; *at; at++)
+        used +=
+            (size_t)snprintf(shown + used, 5, *at < 0x20 || *at == 0x7f ? "\\x%02x" : "%c", *at);
+    fprintf(stderr, "%scovey: %.*s\n", progress_showing ? "\r\033[K" : "", (int)used, shown);
+    progress_showing = false;
+}
+
+void say_note(void *context, const char *message)
+{
+    (void)context;
+    say("note: %s", message);
+}
+
+bool console_is_live(void)
+{
+    return isatty(STDERR_FILENO);
+}
+
+void show_progress(const char *line)
+{
+    struct winsize window = {0};
+    progress_showing = console_is_live();
+    if (!progress_showing) {
+        fprintf(stderr, "%s\n", line);
+        return;
+    }
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 200, line);
+}
+
+void end_progress(void)
+{
+    if (progress_showing)
+        fputc('\n', stderr);
+    progress_showing = false;
+}
+
+int exit_code_of(covey_status status)
+{
+    switch (status) {
+    case COVEY_OK:
+        return EXIT_DONE;
+    case COVEY_ERR_ARGUMENT:
+    case COVEY_ERR_INPUT:
+    case COVEY_ERR_RANGE:
+    case COVEY_ERR_MISMATCH:
+        return EXIT_USAGE;
+    case COVEY_STOPPED:
+        return EXIT_STOPPED;
+    default:
+        return EXIT_FAILED;
+    }
+}
+
+int conclude(covey_status status)
+{
+    if (status == COVEY_OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status = cv_fail_errno(COVEY_ERR_IO, "cannot write to standard output");
+    if (status != COVEY_OK)
+        say("%s", covey_last_error());
+    return exit_code_of(status);
+}

@@ -1,0 +1,40 @@
+/* Command-line flags, parsed and explained from a table. */
+#ifndef CV_CLI_FLAGS_H
+#define CV_CLI_FLAGS_H
+
+#include "base/memory.h"
+
+typedef enum flag_kind {
+    FLAG_SWITCH,  /* bool */
+    FLAG_TEXT,    /* const char * */
+    FLAG_INTEGER, /* int64_t, from `lowest` to `highest` */
+    FLAG_SEED,    /* uint64_t */
+    FLAG_NUMBER,  /* double, from `lowest` to `highest` */
+    FLAG_CHOICE,  /* int: the value's index among the words of `value_name`, which bars part */
+    FLAG_CALL     /* `call` gets `target`, the flag and the text; the flag may repeat */
+} flag_kind;
+
+typedef struct flag {
+    const char *name; /* without a dash for an operand, which is required */
+    const char *value_name;
+    flag_kind kind;
+    void *target;
+    const char *help;
+    double lowest;
+    double highest;
+    bool required;
+    covey_status (*call)(void *target, const struct flag *flag, const char *text);
+    size_t offset; /* for `call` to use */
+} flag;
+
+typedef struct syntax {
+    const char *command;
+    const char *summary;
+    const flag *tables[4]; /* each ends with a flag that has no name */
+    char ***rest;          /* if set, gets the words after the flags */
+} syntax;
+
+/* `words` ends with NULL. On --help, prints the help and exits. */
+covey_status parse_flags(const syntax *form, char **words);
+
+#endif

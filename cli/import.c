@@ -1,0 +1,99 @@
+#include "commands.h"
+#include "console.h"
+#include "flags.h"
+
+#include "graph/import/import.h"
+
+/* Files, each with the flags that follow it. Flags before the first file are its too. */
+typedef struct file_list {
+    void *entries; /* each begins with its file's path */
+    size_t entry_bytes;
+    size_t count;
+} file_list;
+
+static covey_status set_field(void *target, const flag *option, const char *text)
+{
+    file_list *list = target;
+    list->count += list->count == 0;
+    char *entry = (char *)list->entries + (list->count - 1) * list->entry_bytes;
+    const char **field = (const char **)(entry + option->offset);
+    if (*field && option->offset > 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "%s is given twice for one file", option->name);
+    if (*field && list->count++ == COVEY_MAX_TYPES)
+        return cv_fail(COVEY_ERR_ARGUMENT, "%s is given more than %d times", option->name,
+                       COVEY_MAX_TYPES);
+    if (*field)
+        field = (const char **)(entry + list->entry_bytes);
+    *field = text;
+    return COVEY_OK;
+}
+
+#define EDGE_FLAG(name, value, field, help)                                                        \
+    {                                                                                              \
+        name, value, FLAG_CALL, &edges, help, .required = offsetof(cv_edge_file, field) == 0,      \
+                                              .call = set_field,                                   \
+                                              .offset = offsetof(cv_edge_file, field)              \
+    }
+#define NODE_FLAG(name, value, field, help)                                                        \
+    {                                                                                              \
+        name, value, FLAG_CALL, &nodes, help, .call = set_field,                                   \
+                                              .offset = offsetof(cv_node_files, field)             \
+    }
+
+static covey_status import(const void *options, const char *folder)
+{
+    return cv_graph_import(options, folder);
+}
+
+int import_command(char **words)
+{
+    cv_edge_file edge_files[COVEY_MAX_TYPES] = {0};
+    cv_node_files node_files[COVEY_MAX_TYPES] = {0};
+    file_list edges = {edge_files, sizeof *edge_files, 0};
+    file_list nodes = {node_files, sizeof *node_files, 0};
+    cv_import_options options = {.nodes = node_files, .edges = edge_files, .note = say_note};
+    const char *out = NULL;
+    int64_t parts = 8;
+    int header = CV_HEADER_AUTO;
+    const flag flags[] = {
+        EDGE_FLAG("--edges", "FILE", path, "an edge list; give one per edge type"),
+        EDGE_FLAG("--edge-type", "SOURCE:NAME:TARGET", type, "its type, as in user:rates:movie"),
+        EDGE_FLAG("--edge-columns", "SOURCE,TARGET", end_columns,
+                  "its columns of node ids (the first two)"),
+        EDGE_FLAG("--time-column", "NAME", time_column, "its column of times (timestamp), or none"),
+        EDGE_FLAG("--weight-column", "NAME", weight_column,
+                  "its column of weights (weight), or none"),
+        EDGE_FLAG("--edge-feature-columns", "LIST", feature_columns, "its columns of features"),
+        NODE_FLAG("--nodes", "FILE", table, "a table of nodes; give one per node type"),
+        NODE_FLAG("--node-type", "NAME", type, "their type"),
+        NODE_FLAG("--features", "FILE", features, "their features: LIBSVM, delimited text or .npy"),
+        NODE_FLAG("--id-column", "NAME", id_column, "their column of ids (id, or the first)"),
+        NODE_FLAG("--label-column", "NAME", label_column,
+                  "their labels (label, or the last), or none"),
+        NODE_FLAG("--feature-columns", "LIST", feature_columns,
+                  "their columns of features, or none"),
+        NODE_FLAG("--node-time-column", "NAME", time_column, "their column of times"),
+        {"--undirected", NULL, FLAG_SWITCH, &options.undirected, "keep every edge both ways"},
+        {"--add-missing-nodes", NULL, FLAG_SWITCH, &options.add_missing_nodes,
+         "add unlisted nodes, unlabelled and with zeros as features"},
+        {"--header", "auto|yes|no", FLAG_CHOICE, &header, "whether the files have a header (auto)"},
+        {"--parts", "P", FLAG_INTEGER, &parts, "parts to store the graph in (8)", 1,
+         COVEY_MAX_PARTS},
+        {"--seed", "S", FLAG_SEED, &options.seed,
+         "of the 60/20/20 split made without a split column (0)"},
+        {"--out", "GRAPH", FLAG_TEXT, &out, "the folder to write", .required = true},
+        {0}};
+    syntax form = {
+        "import",
+        "Makes a graph from text or .npy files, gzipped or not. A column is given by its name "
+        "or\nits number from 1. The flags after --edges or --nodes are about that file.",
+        {flags}};
+    covey_status status = parse_flags(&form, words);
+    if (status == COVEY_OK && nodes.count && !node_files[0].table && !node_files[0].features)
+        status = cv_fail(COVEY_ERR_ARGUMENT, "the flags about nodes need --nodes or --features");
+    options.edge_count = edges.count;
+    options.node_count = nodes.count;
+    options.header = (cv_header)header;
+    options.parts = (int)parts;
+    return status == COVEY_OK ? write_graph(out, import, &options) : conclude(status);
+}

@@ -1,0 +1,35 @@
+/* One start of all the workers. */
+#ifndef CV_CLI_LAUNCH_ATTEMPT_H
+#define CV_CLI_LAUNCH_ATTEMPT_H
+
+#include "launch/launcher.h"
+
+#include <sys/types.h>
+
+#define CONTROL_PREFIX ".control-"
+#define LOG_FILE "workers.log"
+/* On one host: a folder for MPI's session files and shared memory, which a kill would leave behind.
+ */
+#define ENV_MPI_SCRATCH "COVEY_MPI_SCRATCH"
+
+typedef struct attempt {
+    pid_t child;   /* mpirun, or the only worker's keeper; 0 once it has ended */
+    pid_t session; /* of all its processes on this host */
+    int outcome;
+    char control[CV_PATH_MAX];
+    char scratch[CV_PATH_MAX];
+} attempt;
+
+bool uses_mpi(const launch_options *options);
+bool recovers_in_place(const launch_options *options);
+/* Fails if the options need an MPI that is not there. */
+covey_status check_mpi(const launch_options *options);
+
+/* `folder` is absolute. The attempt needs ending even after a failure. */
+covey_status attempt_start(const launch_options *options, const char *folder, bool restarted,
+                           attempt *self);
+bool attempt_is_running(attempt *self);
+/* Kills what is left of it, waits for that, and removes its folders. */
+void attempt_end(attempt *self);
+
+#endif

@@ -1,0 +1,24 @@
+/* The watchdog: follows one attempt until its outcome is clear. */
+#ifndef CV_CLI_LAUNCH_WATCH_H
+#define CV_CLI_LAUNCH_WATCH_H
+
+#include "launch/attempt.h"
+#include "launch/monitor.h"
+
+typedef enum verdict {
+    VERDICT_NONE,
+    VERDICT_DONE,
+    VERDICT_STOPPED,
+    VERDICT_RESTART,
+    VERDICT_FAILED,
+    VERDICT_REFUSED /* failed on bad input */
+} verdict;
+
+/* From here on, SIGINT, SIGTERM and SIGHUP ask for an orderly stop. */
+void watch_signals(void);
+bool stop_was_asked(void);
+
+/* For a restart or a failure, the thread's error text says why. */
+verdict watch(const launch_options *options, attempt *job, monitor *events);
+
+#endif

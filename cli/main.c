@@ -1,0 +1,69 @@
+#include "commands.h"
+#include "console.h"
+
+#include "base/memory.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    const char *kind;
+    int (*run)(char **words);
+    const char *summary; /* NULL for those that only the launcher starts */
+} commands[] = {
+    {"import", NULL, import_command, "make a graph from edge lists, node tables and features"},
+    {"generate", "graph", generate_graph_command, "make a random graph with learnable labels"},
+    {"train", "sage", train_sage_command, "train GraphSAGE, or resume or extend a run"},
+    {"predict", NULL, predict_command, "print a trained model's labels as CSV"},
+    {"run", NULL, run_command, "launch your own program with the same recovery"},
+    {"sage-worker", NULL, sage_worker_command, NULL},
+    {"keeper", NULL, keeper_command, NULL},
+};
+
+/* With `name`, only that command's kinds. */
+static void print_usage(FILE *to, const char *name)
+{
+    fprintf(to, "usage: covey COMMAND [FLAG]...\n\n");
+    for (size_t i = 0; i < CV_COUNT(commands); i++) {
+        char words[32];
+        snprintf(words, sizeof words, "%s %s", commands[i].name,
+                 commands[i].kind ? commands[i].kind : "");
+        if (commands[i].summary && (!name || strcmp(name, commands[i].name) == 0))
+            fprintf(to, "  %-16s %s\n", words, commands[i].summary);
+    }
+    fprintf(to, "\n`covey COMMAND --help` lists a command's flags.\n");
+}
+
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+}
+
+int main(int count, char **words)
+{
+    /* A file-size limit should be a write error with a message. */
+    signal(SIGXFSZ, SIG_IGN);
+    const char *name = count > 1 ? words[1] : "";
+    const char *kind = count > 2 ? words[2] : "";
+    bool known = false;
+    for (size_t i = 0; i < CV_COUNT(commands); i++) {
+        if (strcmp(name, commands[i].name) != 0)
+            continue;
+        known = true;
+        if (!commands[i].kind || strcmp(kind, commands[i].kind) == 0)
+            return commands[i].run(words + (commands[i].kind ? 3 : 2));
+    }
+    if (strcmp(name, "--version") == 0) {
+        printf("covey %s\n", covey_version());
+        return conclude(COVEY_OK);
+    }
+    if (asks_for_help(known ? kind : name)) {
+        print_usage(stdout, known ? name : NULL);
+        return conclude(COVEY_OK);
+    }
+    if (count > 1)
+        say("there is no command \"%s%s%s\"", name, known && kind[0] ? " " : "", known ? kind : "");
+    print_usage(stderr, known ? name : NULL);
+    return EXIT_USAGE;
+}

@@ -1,0 +1,19 @@
+include(CMakePackageConfigHelpers)
+
+install(TARGETS covey EXPORT CoveyTargets)
+install(TARGETS covey_command)
+if(TARGET covey_mpi)
+  install(TARGETS covey_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+install(DIRECTORY include/covey TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Covey)
+install(EXPORT CoveyTargets NAMESPACE Covey:: FILE CoveyConfig.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(CoveyConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/CoveyConfigVersion.cmake DESTINATION ${package_folder})
+
+# Paths relative to the file itself keep an installation movable.
+file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/covey.pc.in covey.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/covey.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# Installs what a task lacks, and says what it installs.
+#
+#   setup.sh build DEPS   the compiler, CMake and the libraries
+#   setup.sh test DEPS    Python's test tools, in .venv
+#   setup.sh lint DEPS    clang-format and clang-tidy
+#
+# DEPS is "conda" for a conda-forge environment in .env, or "system" for Debian's packages.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+task=$1
+deps=$2
+
+have() {
+    command -v "$1" >/dev/null 2>&1 || { [ "$deps" = conda ] && [ -x ".env/bin/$1" ]; }
+}
+
+apt_install() {
+    if ! have apt-get; then
+        echo "Covey needs these Debian packages or their equivalents: $*" >&2
+        echo "Install them and use CMake directly, or put micromamba on PATH; see docs/install.md." >&2
+        exit 1
+    fi
+    local package missing=() sudo=()
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "Installing with apt-get: ${missing[*]}"
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    "${sudo[@]}" apt-get -qq update
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends "${missing[@]}"
+}
+
+conda_install() {
+    local spec missing=() action=install
+    for spec in "$@"; do
+        compgen -G ".env/conda-meta/${spec%%=*}-[0-9]*.json" >/dev/null || missing+=("$spec")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    [ -d .env/conda-meta ] || action=create
+    echo "Installing from conda-forge into .env: ${missing[*]}"
+    "$(command -v micromamba || command -v mamba || command -v conda)" "$action" --yes --quiet \
+        --prefix "$PWD/.env" --override-channels --channel conda-forge "${missing[@]}"
+}
+
+for_build() {
+    local tools=()
+    if [ "$deps" = conda ]; then
+        have cc || tools+=(c-compiler)
+        have cmake || tools+=(cmake)
+        have pkg-config || tools+=(pkg-config)
+        conda_install 'openmpi=5' 'onednn=3.*=omp*' jansson xxhash zlib metis cmocka "${tools[@]}"
+    else
+        have cc || tools+=(gcc libc6-dev)
+        have cmake || tools+=(cmake)
+        have pkg-config || tools+=(pkg-config)
+        apt_install libopenmpi-dev openmpi-bin libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev \
+            libmetis-dev libcmocka-dev "${tools[@]}"
+    fi
+}
+
+for_test() {
+    cmp -s tests/requirements.txt .venv/requirements.txt && return 0
+    local python=python3
+    if ! python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+        if [ "$deps" = conda ]; then
+            conda_install python=3.12
+            python=.env/bin/python3
+        else
+            apt_install python3-venv
+            python=/usr/bin/python3
+        fi
+    fi
+    echo "Installing from PyPI into .venv: $(xargs <tests/requirements.txt)"
+    "$python" -m venv .venv
+    .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
+    cp tests/requirements.txt .venv/requirements.txt
+}
+
+# Other versions of clang-format lay code out differently.
+for_lint() {
+    { have clang-format-14 && have clang-tidy-14; } || apt_install clang-format-14 clang-tidy-14
+}
+
+"for_$task"
