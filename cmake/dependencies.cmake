@@ -55,6 +55,15 @@ if(MPI_C_FOUND AND MPIEXEC_EXECUTABLE)
   endif()
 endif()
 
+# An installation finds the very libraries that it was built with, also those in the checkout's .env.
+foreach(library ${jansson_LIBRARY} ${z_LIBRARY} ${dnnl_LIBRARY} ${iconv_LIBRARY} ${metis_LIBRARY}
+    ${MPI_C_LIBRARIES})
+  get_filename_component(folder ${library} DIRECTORY)
+  if(folder AND NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES AND NOT folder IN_LIST CMAKE_INSTALL_RPATH)
+    list(APPEND CMAKE_INSTALL_RPATH ${folder})
+  endif()
+endforeach()
+
 if(COVEY_HAVE_ULFM)
   message(STATUS "Covey: workers start with ${COVEY_MPIRUN}, and recover in place or by restart")
 elseif(COVEY_MPIRUN)

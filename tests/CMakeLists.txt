@@ -1,0 +1,46 @@
+covey_find(cmocka cmocka.h libcmocka-dev)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# cmocka hands every test an argument that these have no use for.
+add_compile_options(-Wno-unused-parameter)
+
+add_library(test_support STATIC support.c)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC covey_static Covey::cmocka)
+
+# A test with WORKERS also runs under real MPI, once for each count.
+function(covey_test path)
+  cmake_parse_arguments(test "" "" "WORKERS;SOURCES" ${ARGN})
+  get_filename_component(name ${path} NAME)
+  add_executable(${name} ${path}.c ${test_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${path} COMMAND ${name})
+  set_tests_properties(${path} PROPERTIES TIMEOUT 240)
+  if(NOT COVEY_MPIRUN)
+    return()
+  endif()
+  foreach(workers ${test_WORKERS})
+    add_test(NAME ${path}.mpi${workers}
+      COMMAND covey_command run -n ${workers} --timeout 240 -- $<TARGET_FILE:${name}>)
+    # MPI does not free all that it allocates.
+    set_tests_properties(${path}.mpi${workers} PROPERTIES TIMEOUT 240
+      ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+  endforeach()
+endfunction()
+
+covey_test(base/test_base)
+covey_test(io/test_table)
+covey_test(io/test_formats)
+covey_test(group/test_collectives WORKERS 2 3 5)
+covey_test(checkpoint/test_store)
+covey_test(elastic/test_sampler)
+covey_test(elastic/test_state WORKERS 3)
+covey_test(train/test_kernels)
+covey_test(train/test_gradient)
+
+# These use the shared library, as a user's program does; the tests under cli/ run them.
+foreach(path ../examples/mean elastic/count_samples)
+  get_filename_component(name ${path} NAME)
+  add_executable(${name} ${path}.c)
+  target_link_libraries(${name} PRIVATE covey)
+endforeach()

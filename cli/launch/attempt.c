@@ -55,9 +55,7 @@ covey_status check_mpi(const launch_options *options)
     return COVEY_OK;
 }
 
-/* Built in the child, which has no use for it after exec; running out of memory there ends it. */
-typedef CV_VECTOR(char *) word_list;
-
+/* The list is built in the child, just before exec; running out of memory there ends it. */
 CV_PRINTF(2, 3) static void add_word(word_list *words, const char *format, ...)
 {
     char *word;
@@ -115,25 +113,29 @@ static void add_mpirun(word_list *words, const launch_options *options, const at
         add_words(words, (const char *[]){"--with-ft", "ulfm", NULL});
 }
 
-static void add_keeper(word_list *words, const launch_options *options, const char *folder,
-                       bool restarted, const attempt *self)
+static covey_status write_orders(const launch_options *options, const char *folder, bool restarted,
+                                 const attempt *self)
 {
-    char program[CV_PATH_MAX];
-    if (own_program(program) != COVEY_OK)
-        _exit(conclude(COVEY_ERR_IO));
-    add_words(words, (const char *[]){program, "keeper", NULL});
-    add_word(words, CV_ENV_BACKEND "=%s",
-             recovers_in_place(options) ? "mpi"
-             : uses_mpi(options)        ? "mpi-restart"
-                                        : "single");
+    char path[CV_PATH_MAX];
+    CV_TRY(cv_path(path, "%s/" ORDERS_FILE, self->control));
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the folder", folder);
+    fprintf(file, CV_ENV_BACKEND "=%s%c",
+            recovers_in_place(options) ? "mpi"
+            : uses_mpi(options)        ? "mpi-restart"
+                                       : "single",
+            0);
     /* The watchdog sees the whole run and should act first; a worker's own deadline backs it up. */
-    add_word(words, CV_ENV_TIMEOUT "=%.0f", fmax(10 * options->timeout, 600));
-    add_word(words, CV_ENV_CONTROL "=%s", self->control);
-    add_word(words, CV_ENV_RUN "=%s", folder);
-    if (restarted)
-        add_word(words, CV_ENV_RESTARTED "=1");
-    add_word(words, "--");
-    add_words(words, (const char *const *)options->program);
+    fprintf(file, CV_ENV_TIMEOUT "=%.0f%c", fmax(10 * options->timeout, 600), 0);
+    fprintf(file, CV_ENV_CONTROL "=%s%c" CV_ENV_RUN "=%s%c", self->control, 0, folder, 0);
+    fprintf(file, CV_ENV_RESTARTED "=%d%c%c", restarted, 0, 0);
+    for (char **word = options->program; *word; word++)
+        fprintf(file, "%s%c", *word, 0);
+    bool failed = ferror(file);
+    if (fclose(file) != 0 || failed)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the folder", folder);
+    return COVEY_OK;
 }
 
 static void redirect(int fd, const char *path, int mode)
@@ -147,17 +149,17 @@ static void redirect(int fd, const char *path, int mode)
 
 /* In a session of its own, the job does not get the terminal's Ctrl-C; the launcher does, and stops
  * it in good order. */
-static void become_job(const launch_options *options, const char *folder, bool restarted,
-                       const attempt *self, pid_t launcher)
+static void become_job(const launch_options *options, const char *folder, const attempt *self,
+                       pid_t launcher)
 {
     char log[CV_PATH_MAX];
+    char program[CV_PATH_MAX];
     word_list words = {0};
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != launcher)
         _exit(EXIT_FAILED);
     signal(SIGPIPE, SIG_DFL);
-    unsetenv(CV_ENV_RESTARTED);
     redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
     if (options->is_trainer && cv_path(log, "%s/" LOG_FILE, folder) == COVEY_OK) {
         redirect(STDERR_FILENO, log, O_WRONLY | O_CREAT | O_APPEND);
@@ -165,7 +167,9 @@ static void become_job(const launch_options *options, const char *folder, bool r
     }
     if (uses_mpi(options))
         add_mpirun(&words, options, self);
-    add_keeper(&words, options, folder, restarted, self);
+    if (own_program(program) != COVEY_OK)
+        _exit(conclude(COVEY_ERR_IO));
+    add_words(&words, (const char *[]){program, "keeper", self->control, NULL});
     execv(words.data[0], words.data);
     _exit(conclude(cv_fail_errno(COVEY_ERR_IO, "%s: cannot run the program", words.data[0])));
 }
@@ -177,6 +181,7 @@ covey_status attempt_start(const launch_options *options, const char *folder, bo
     CV_TRY(cv_path(self->control, "%s/" CONTROL_PREFIX "XXXXXX", folder));
     if (!mkdtemp(self->control))
         return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the folder", folder);
+    CV_TRY(write_orders(options, folder, restarted, self));
     if (uses_mpi(options) && !options->hostfile) {
         CV_TRY(cv_path(self->scratch, "/dev/shm/covey-XXXXXX"));
         if (!mkdtemp(self->scratch))
@@ -190,7 +195,7 @@ covey_status attempt_start(const launch_options *options, const char *folder, bo
     if (child < 0)
         return cv_fail_errno(COVEY_ERR_IO, "cannot start the workers");
     if (child == 0)
-        become_job(options, folder, restarted, self, launcher);
+        become_job(options, folder, self, launcher);
     self->child = child;
     self->session = child;
     return COVEY_OK;

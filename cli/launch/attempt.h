@@ -7,10 +7,15 @@
 #include <sys/types.h>
 
 #define CONTROL_PREFIX ".control-"
+/* In the control folder: NAME=VALUE words, an empty word, and the program's words, each ended by a
+ * zero byte. On mpirun's command line, words such as ":" would be taken for its own. */
+#define ORDERS_FILE "orders"
 #define LOG_FILE "workers.log"
 /* On one host: a folder for MPI's session files and shared memory, which a kill would leave behind.
  */
 #define ENV_MPI_SCRATCH "COVEY_MPI_SCRATCH"
+
+typedef CV_VECTOR(char *) word_list;
 
 typedef struct attempt {
     pid_t child;   /* mpirun, or the only worker's keeper; 0 once it has ended */

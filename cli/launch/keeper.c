@@ -1,11 +1,9 @@
-/* `covey keeper NAME=VALUE... -- PROGRAM...` stands between mpirun and each worker. It gives the
+/* `covey keeper CONTROL_FOLDER` stands between mpirun and each worker. It gives the
  * worker its environment, records how it ends, and kills it when the launcher is gone. */
 #include "commands.h"
 #include "console.h"
 #include "launch/attempt.h"
 #include "launch/records.h"
-
-#include "group/group.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -26,14 +24,8 @@ static void become_worker(char **program, pid_t keeper)
     _exit(EXIT_USAGE);
 }
 
-int keeper_command(char **words)
+static int keep(const char *control, char **program)
 {
-    for (; *words && strcmp(*words, "--") != 0; words++)
-        putenv(*words);
-    const char *control = getenv(CV_ENV_CONTROL);
-    if (!*words || !words[1] || !control)
-        return conclude(cv_fail(COVEY_ERR_ARGUMENT, "keeper is for the launcher to start"));
-
     /* The parent's death is only a cue to look: the signal also comes when the thread that started
      * this process ends. */
     pid_t parent = getppid();
@@ -49,7 +41,7 @@ int keeper_command(char **words)
     if (worker < 0)
         return conclude(cv_fail_errno(COVEY_ERR_IO, "cannot start a worker"));
     if (worker == 0)
-        become_worker(words + 1, keeper);
+        become_worker(program, keeper);
 
     int outcome;
     while (waitpid(worker, &outcome, WNOHANG) == 0) {
@@ -67,4 +59,36 @@ int keeper_command(char **words)
     if (!WIFEXITED(outcome))
         raise(SIGKILL);
     return WEXITSTATUS(outcome);
+}
+
+/* Sets the environment, and lists the program's words. */
+static covey_status read_orders(const char *control, cv_mapping *orders, word_list *program)
+{
+    char path[CV_PATH_MAX];
+    CV_TRY(cv_path(path, "%s/" ORDERS_FILE, control));
+    CV_TRY(cv_mapping_open(path, orders));
+    bool in_program = false;
+    bool whole = orders->bytes > 0 && orders->data[orders->bytes - 1] == '\0';
+    for (size_t at = 0; whole && at < orders->bytes; at += strlen(orders->data + at) + 1) {
+        char *word = (char *)orders->data + at;
+        if (in_program)
+            CV_TRY(CV_PUSH(*program, word));
+        else if (word[0])
+            putenv(word);
+        in_program |= !word[0];
+    }
+    return program->count ? CV_PUSH(*program, NULL)
+                          : cv_fail(COVEY_ERR_INPUT, "%s: truncated", path);
+}
+
+int keeper_command(char **words)
+{
+    if (!words[0])
+        return conclude(cv_fail(COVEY_ERR_ARGUMENT, "keeper is for the launcher to start"));
+    cv_mapping orders; /* the environment points into it until the process ends */
+    word_list program = {0};
+    covey_status status = read_orders(words[0], &orders, &program);
+    int code = status == COVEY_OK ? keep(words[0], program.data) : conclude(status);
+    free(program.data);
+    return code;
 }

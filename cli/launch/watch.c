@@ -102,13 +102,15 @@ static verdict judge_silence(const watcher *self)
 static verdict judge_failure(const watcher *self)
 {
     const records *found = &self->found;
-    /* A program that meets a lost worker may well exit with an error of its own. */
-    bool may_be_fault = found->restart_wanted || (found->killed && !self->options->is_trainer);
+    /* A trainer names its own errors, so any other exit is MPI's doing. A user's program that meets
+     * a lost worker may well exit with an error of its own. */
+    bool may_be_fault =
+        found->restart_wanted || (self->options->is_trainer ? !found->error[0] : found->killed > 0);
     if (found->error[0])
         cv_set_error("%s", found->error);
     else
         cv_set_error("a worker exited with code %d", found->code);
-    if (may_be_fault && found->code != EXIT_USAGE)
+    if (may_be_fault)
         return VERDICT_RESTART;
     return found->code == EXIT_USAGE ? VERDICT_REFUSED : VERDICT_FAILED;
 }

@@ -60,7 +60,8 @@ static covey_status give_up(covey_state *state, covey_status status)
 
 covey_status covey_state_run(covey_state *state, covey_body_fn *body, void *context)
 {
-    const char *how = getenv(CV_ENV_RESTARTED) ? "restart" : NULL;
+    const char *restarted = getenv(CV_ENV_RESTARTED);
+    const char *how = restarted && restarted[0] == '1' ? "restart" : NULL;
     for (;;) {
         covey_status status = covey_group_recover(state->group);
         CV_THEN(status, check_enough_workers(state));

@@ -22,6 +22,7 @@ typedef struct batch {
     struct batch *next_spare;
     int capacity;
     int count;
+    int ended;
     MPI_Request requests[];
 } batch;
 
@@ -103,6 +104,7 @@ static batch *take_batch(context *self, int capacity)
         work->capacity = capacity;
     }
     work->count = 0;
+    work->ended = 0;
     return work;
 }
 
@@ -149,19 +151,22 @@ static covey_status start(void *opaque, int tag, const covey_message *sends, siz
     return COVEY_OK;
 }
 
-/* MPI_Testany reports a failed request at once, where MPI_Testall would wait for the others. */
+/* One request at a time: when MPI_Testany meets an error, Open MPI also frees the other requests
+ * that a revoke has marked, and aborts the job once such a send ends. Waiting in order loses
+ * nothing, since whichever worker is waiting on the lost one revokes. */
 static covey_status test(void *opaque, void *handle, bool *done)
 {
     batch *work = handle;
-    int index = 0;
-    int ended = 1;
-    while (ended && index != MPI_UNDEFINED) {
-        int code = MPI_Testany(work->count, work->requests, &index, &ended, MPI_STATUS_IGNORE);
+    for (; work->ended < work->count; work->ended++) {
+        int ended = 0;
+        int code = MPI_Test(&work->requests[work->ended], &ended, MPI_STATUS_IGNORE);
         if (code != MPI_SUCCESS)
             return abandon(opaque, work, code);
+        if (!ended)
+            break;
     }
-    *done = ended;
-    if (ended)
+    *done = work->ended == work->count;
+    if (*done)
         recycle(opaque, work);
     return COVEY_OK;
 }

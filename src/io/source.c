@@ -38,6 +38,7 @@ static covey_status check_kind(const cv_source *source)
     } foreign[] = {
         {0, "PK\3\4", "a zip archive, .npz or spreadsheet; unpack it, or save it as CSV"},
         {0, "\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"},
+        {0, "\x1f\x8b", "truncated gzip, or gzipped twice"},
         {0, "PAR1\x15", "a Parquet file; save it as CSV"},
         {0, "\x89HDF", "an HDF5 file; save it as CSV or .npy"},
         {4, "1AY&SY", "compressed with bzip2; unpack it, or use gzip"},

@@ -25,16 +25,6 @@
         at += (size_t)(lanes) * (vectors);                                                         \
     } while (0)
 
-/* The 24 bits that decide whether a column is dropped. */
-static inline uint32_t cv_dropout_hash(uint64_t key, uint32_t column)
-{
-    uint32_t x = (uint32_t)key + column * 0x9e3779b9u;
-    x = (x ^ x >> 16) * 0x85ebca6bu;
-    x ^= (uint32_t)(key >> 32);
-    x = (x ^ x >> 13) * 0xc2b2ae35u;
-    return x >> 8;
-}
-
 static inline float cv_flush_tiny(float value)
 {
     return fabsf(value) < CV_ADAM_TINY ? 0 : value;

@@ -13,6 +13,16 @@ typedef struct cv_dropout {
     float scale;        /* of the values that are kept */
 } cv_dropout;
 
+/* The 24 bits that decide whether a column is dropped. */
+static inline uint32_t cv_dropout_hash(uint64_t key, uint32_t column)
+{
+    uint32_t x = (uint32_t)key + column * 0x9e3779b9u;
+    x = (x ^ x >> 16) * 0x85ebca6bu;
+    x ^= (uint32_t)(key >> 32);
+    x = (x ^ x >> 13) * 0xc2b2ae35u;
+    return x >> 8;
+}
+
 typedef struct cv_adam {
     float step_size;         /* the learning rate over the first moment's bias correction */
     float inverse_root_bias; /* of the second moment */

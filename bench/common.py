@@ -1,0 +1,103 @@
+"""What the benchmarks share: the command, the workloads and the peers' environments."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("COVEY_BUILD", "build")
+COVEY = BUILD / "covey"
+WORK = BUILD / "bench-data"
+DATA = Path(os.environ.get("COVEY_TEST_DATA", ROOT.parent / "shared" / "data"))
+PEERS = Path(os.environ.get("COVEY_PEERS", ROOT / ".peers"))
+
+PEER_PACKAGES = {
+    "dgl": "python=3.11 dgl=2.3.0=py311h1772aec_0 pytorch=2.3.1=cpu_mkl* torchdata<0.10"
+    " libopenblas",
+    "pyg": "python=3.12 pyg-lib=0.4.0=cpu* pytorch_geometric=2.7.0 pytorch=2.7.1=cpu_mkl*",
+}
+# Keeps freed memory in the process and puts it on huge pages, which both peers gain much from.
+TUNED_MALLOC = (
+    "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:glibc.malloc.hugetlb=1"
+)
+PLANETOID_FLAGS = (
+    "--fanout 10,10 --hidden 64 --dropout 0.5 --lr 0.01 --weight-decay 5e-4 --batch 140"
+)
+
+
+def one_core() -> None:
+    """Pins the calling process, and so its children, to one core."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def covey(*words: object) -> str:
+    done = subprocess.run([COVEY, *map(str, words)], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def fresh(name: str) -> Path:
+    path = WORK / name
+    shutil.rmtree(path, ignore_errors=True)
+    WORK.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def workload_g() -> Path:
+    """Written anew each time, so that it is in the page cache as it is after an import."""
+    path = fresh("G")
+    sizes = "--nodes 1000000 --edges 20000000 --features 100 --classes 47"
+    covey("generate", "graph", *sizes.split(), "--out", path)
+    return path
+
+
+def data(name: str) -> Path:
+    if not (DATA / name).exists():
+        sys.exit(f"{DATA / name} is missing; point COVEY_TEST_DATA at the test data")
+    return DATA / name
+
+
+def planetoid(name: str) -> Path:
+    folder = data(f"{name}-planetoid")
+    path = fresh(name)
+    files = ["--edges", folder / "edges.csv", "--nodes", folder / "nodes.csv"]
+    files += ["--features", next(folder.glob("features.svm*"))]
+    covey("import", *files, "--undirected", "--out", path)
+    return path
+
+
+def peer_prefix(peer: str) -> Path:
+    prefix = PEERS / peer
+    if not (prefix / "bin" / "python").exists():
+        tool = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+        if tool is None:
+            sys.exit("the peers come from conda-forge; put micromamba, mamba or conda on PATH")
+        print(f"Installing into {prefix}: {PEER_PACKAGES[peer]}", file=sys.stderr)
+        create = [tool, "create", "-y", "-q", "-p", str(prefix), "--override-channels"]
+        subprocess.run([*create, "-c", "conda-forge", *PEER_PACKAGES[peer].split()], check=True)
+    return prefix
+
+
+def run_peer(peer: str, script: str, *words: object, openblas: bool = False) -> Any:
+    """Runs a script on one thread of a tuned peer, and returns the JSON that it prints last."""
+    prefix = peer_prefix(peer)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    env |= {"GLIBC_TUNABLES": TUNED_MALLOC, "DGLBACKEND": "pytorch"}
+    env |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    if openblas:
+        env["LD_PRELOAD"] = str(prefix / "lib" / "libopenblas.so.0")
+    command = [str(prefix / "bin" / "python"), str(ROOT / "bench" / script), *map(str, words)]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(done.stdout + done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(row) + " |")

@@ -1,0 +1,124 @@
+"""Runs the command, and reads what it writes."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("COVEY_BUILD", "build")
+COVEY = BUILD / "covey"
+DATA = Path(os.environ.get("COVEY_TEST_DATA", ROOT.parent / "shared" / "data"))
+CACHE = (BUILD / "CMakeCache.txt").read_text()
+HAS_ULFM = "COVEY_HAVE_ULFM:INTERNAL=1" in CACHE
+
+# 4 steps an epoch on the `graph` fixture, the last one short.
+MODEL = ["--fanout", "5,4", "--hidden", 24, "--batch", 500, "--lr", 0.01, "--seed", 3]
+
+
+def covey(*words, code=0, **options):
+    command = [COVEY, *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+    assert done.returncode == code, done.stderr
+    return done
+
+
+def refused(*words):
+    """Returns the message of a command that must exit 2."""
+    done = covey(*words, code=2)
+    assert done.stdout == ""
+    return done.stderr
+
+
+def train(graph, out, *flags):
+    covey("train", "sage", graph, *MODEL, "--out", out, *flags)
+    return model(out)
+
+
+def model(run):
+    return (run / "model.safetensors").read_bytes()
+
+
+def last_weights(run):
+    """From the newest checkpoint; the model holds those of the best epoch."""
+    path = max((run / "checkpoints").glob("*.json"))
+    manifest = json.loads(path.read_text())
+    rest = path.with_name(f"{path.stem}-{manifest['data']}.data").read_bytes()
+    for item in manifest["items"]:
+        if item["name"] == "parameters":
+            return rest[: item["bytes"]]
+        rest = rest[item["bytes"] :]
+    raise AssertionError("the checkpoint has no parameters")
+
+
+def metrics(run):
+    return json.loads((run / "metrics.json").read_text())
+
+
+def events(run, *names):
+    path = run / "events.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [event for event in map(json.loads, lines) if not names or event["event"] in names]
+
+
+def data(name):
+    if not (DATA / name).exists():
+        pytest.skip(f"{DATA / name} is absent; point COVEY_TEST_DATA at the test data")
+    return DATA / name
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.003)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+class Running:
+    """A command in the background, which does not outlive its `with` block."""
+
+    def __init__(self, out, *words):
+        self.out = out
+        self.known = len(events(out))
+        self.process = subprocess.Popen(
+            [COVEY, *map(str, words), "--out", out],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *failure):
+        self.process.kill()
+        self.process.communicate()
+
+    def events(self, *names):
+        return [event for event in events(self.out)[self.known :] if event["event"] in names]
+
+    def wait_for(self, name, step=0):
+        def arrived():
+            assert self.process.poll() is None, self.process.stderr.read()
+            return any(event["step"] >= step for event in self.events(name))
+
+        wait_until(arrived)
+
+    def pids(self):
+        return [worker["pid"] for worker in self.events("start", "recover")[-1]["workers"]]
+
+    def finish(self, code=0):
+        _, messages = self.process.communicate(timeout=200)
+        assert self.process.returncode == code, messages
+        return messages

@@ -1,0 +1,122 @@
+#include "support.h"
+
+#include <math.h>
+
+#define SAMPLES 7
+#define BATCH 3
+#define EPOCH_STEPS 3
+
+typedef struct fixture {
+    covey_state *state;
+    covey_sampler *sampler;
+    int64_t visits[SAMPLES];
+    int64_t until; /* the step at which `visit` returns */
+} fixture;
+
+/* Only worker 0 reads or writes the folder here, so each worker may name its own. */
+static void set_up(fixture *self, const char *name, uint64_t seed)
+{
+    covey_state_options options = COVEY_STATE_OPTIONS_INIT;
+    options.run_folder = scratch_path(name);
+    *self = (fixture){0};
+    assert_ok(covey_state_create(launched_group(), &options, &self->state));
+    assert_ok(covey_sampler_create(SAMPLES, seed, true, &self->sampler));
+    assert_ok(covey_state_add_sampler(self->state, "sampler", self->sampler));
+    assert_ok(covey_state_add_buffer(self->state, "visits", self->visits, sizeof self->visits));
+}
+
+static void tear_down(fixture *self)
+{
+    covey_state_destroy(self->state);
+    covey_sampler_destroy(self->sampler);
+}
+
+static covey_status visit(covey_state *state, void *context)
+{
+    fixture *self = context;
+    while (covey_state_step(state) < self->until) {
+        int64_t ids[BATCH];
+        size_t count;
+        CV_TRY(covey_sampler_share(self->sampler, BATCH, 0, 1, ids, &count));
+        for (size_t i = 0; i < count; i++)
+            self->visits[ids[i]]++;
+        covey_sampler_advance(self->sampler, BATCH);
+        CV_TRY(covey_state_commit(state, NAN));
+    }
+    return COVEY_OK;
+}
+
+static void sync_spreads_worker_zeros_values_and_rollback_returns_to_a_commit(void **unused)
+{
+    fixture self;
+    set_up(&self, "rollback", 0);
+    self.visits[0] = 10 + covey_group_rank(launched_group());
+    assert_fails(covey_state_commit(self.state, 0), COVEY_ERR_ARGUMENT, "synced");
+    assert_ok(covey_state_sync(self.state));
+    assert_int_equal(self.visits[0], 10);
+    self.visits[0] = 20;
+    covey_sampler_advance(self.sampler, BATCH);
+    uint64_t sent = covey_group_bytes_sent(launched_group());
+    assert_ok(covey_state_commit(self.state, 0));
+    assert_int_equal(covey_group_bytes_sent(launched_group()), sent);
+    self.visits[0] = 30;
+    covey_sampler_advance(self.sampler, BATCH);
+    covey_state_rollback(self.state);
+    assert_int_equal(self.visits[0], 20);
+    assert_int_equal(covey_sampler_cursor(self.sampler), BATCH);
+    assert_int_equal(covey_state_step(self.state), 1);
+    assert_fails(covey_state_add_buffer(self.state, "late", &sent, 8), COVEY_ERR_ARGUMENT, "after");
+    tear_down(&self);
+}
+
+static void a_run_resumes_at_every_position_without_losing_a_sample(void **unused)
+{
+    for (int64_t until = 0; until <= 3 * (int64_t)EPOCH_STEPS; until++) {
+        fixture self;
+        set_up(&self, "resumed", 0);
+        assert_ok(covey_state_sync(self.state));
+        assert_int_equal(covey_state_step(self.state), until ? until - 1 : 0);
+        self.until = until;
+        assert_ok(covey_state_run(self.state, visit, &self));
+        assert_int_equal(covey_sampler_epoch(self.sampler), until / EPOCH_STEPS);
+        for (size_t i = 0; until % EPOCH_STEPS == 0 && i < SAMPLES; i++)
+            assert_int_equal(self.visits[i], until / EPOCH_STEPS);
+        tear_down(&self);
+    }
+}
+
+static void another_samplers_checkpoint_is_refused_on_every_worker(void **unused)
+{
+    fixture self;
+    set_up(&self, "seeded", 1);
+    assert_ok(covey_state_run(self.state, visit, &self));
+    tear_down(&self);
+    set_up(&self, "seeded", 2);
+    assert_fails(covey_state_run(self.state, visit, &self), COVEY_ERR_MISMATCH,
+                 "7 samples, seed 1");
+    tear_down(&self);
+}
+
+static void workers_must_register_alike(void **unused)
+{
+    fixture self;
+    set_up(&self, "unlike", 0);
+    assert_fails(covey_state_add_buffer(self.state, "visits", &self.until, 8), COVEY_ERR_ARGUMENT,
+                 "twice");
+    if (covey_group_rank(launched_group()) == 1)
+        assert_ok(covey_state_add_buffer(self.state, "extra", &self.until, 8));
+    if (covey_group_workers(launched_group()) > 1)
+        assert_fails(covey_state_sync(self.state), COVEY_ERR_ARGUMENT, "different names or sizes");
+    tear_down(&self);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sync_spreads_worker_zeros_values_and_rollback_returns_to_a_commit),
+        cmocka_unit_test(a_run_resumes_at_every_position_without_losing_a_sample),
+        cmocka_unit_test(another_samplers_checkpoint_is_refused_on_every_worker),
+        cmocka_unit_test(workers_must_register_alike),
+    };
+    return finish_tests(cmocka_run_group_tests(tests, NULL, NULL));
+}
