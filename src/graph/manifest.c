@@ -25,7 +25,8 @@ static bool is_place(const covey_graph *graph, int type, uint32_t place)
         const type *values = (const type *)array->bases[piece];                                    \
         const covey_node_type *nodes = &graph->nodes[array->node_type].info;                       \
         size_t count = array->sizes[piece];                                                        \
-        bool sound = nodes != NULL;                                                                \
+        bool sound = true;                                                                         \
+        (void)nodes;                                                                               \
         for (size_t i = 0; i < count; i++)                                                         \
             sound &= (condition);                                                                  \
         return sound;                                                                              \

@@ -133,7 +133,9 @@ static covey_status seed_edges(covey_neighbor_sampler *sampler, const covey_seed
 {
     const covey_sampling_options *options = &sampler->options;
     CV_TRY(cv_graph_check_edge_type(sampler->graph, seeds->type));
-    if (seeds->count && options->draw.time && !seeds->times)
+    if (seeds->count == 0)
+        return COVEY_OK;
+    if (options->draw.time && !seeds->times)
         return cv_fail(COVEY_ERR_ARGUMENT, "temporal sampling needs the seed edges' times");
     size_t pairs = seeds->count * (1 + (size_t)options->negatives);
     if (pairs > CV_SAMPLE_MAX / 2)
@@ -142,7 +144,7 @@ static covey_status seed_edges(covey_neighbor_sampler *sampler, const covey_seed
     CV_TRY(cv_sample_number(sampler, sample, 0));
     CV_TRY(seed_ends(sampler, seeds, 0, pairs, sample));
     CV_TRY(seed_ends(sampler, seeds, 1, pairs, sample));
-    for (size_t pair = 0; options->draw.time && pair < pairs; pair++)
+    for (size_t pair = 0; seeds->times && pair < pairs; pair++)
         CV_TRY(CV_PUSH(sample->times, seeds->times[seed_of_pair(sampler, seeds, pair)]));
     return options->hide_seed_edges ? hide_seed_edges(sampler, seeds, sample) : COVEY_OK;
 }

@@ -35,6 +35,13 @@ static size_t rows_of(const cv_sage_pass *pass, int l)
     return rows;
 }
 
+/* An odd number of cache lines. The product for the weights' gradient walks down the columns of
+ * both its operands, and at a stride such as 256 those fall into a few sets of the cache. */
+static size_t stride_for(size_t width)
+{
+    return ((width + 15) / 16 | 1) * 16;
+}
+
 static cv_dropout dropout_of(const cv_sage_pass *pass)
 {
     uint32_t threshold = (uint32_t)(pass->dropout * 0x1p24);
@@ -68,7 +75,7 @@ static covey_status gather_tile(const cv_sage_pass *pass, cv_sage_space *space, 
     }
     for (size_t i = 0, at = 0, fetched = 0; i < count; i++) {
         size_t degree = (size_t)(offsets[i + 1] - offsets[i]);
-        float *input = space->inputs[l].data + (first + i) * 2 * width;
+        float *input = space->inputs[l].data + (first + i) * stride_for(2 * width);
         prefetch_rows(rows, &fetched, CV_MIN(at + 1 + degree + PREFETCH_ROWS, total), width);
         memcpy(input, rows[at], width * sizeof *input);
         pass->kernels->sum_rows(rows + at + 1, degree, width, degree ? 1 / (float)degree : 0, NULL,
@@ -83,15 +90,16 @@ static covey_status forward(const cv_sage_pass *pass, cv_sage_space *space, int 
     const cv_sage_layer *layer = &pass->shape->layers[l];
     const float *bias = pass->parameters + layer->bias;
     size_t rows = rows_of(pass, l);
+    size_t stride = stride_for(2 * layer->in);
     cv_dropout dropout = dropout_of(pass);
     uint64_t key = cv_draw(pass->dropout_key, (uint64_t)l);
-    CV_TRY(CV_RESERVE(space->inputs[l], rows * 2 * layer->in));
+    CV_TRY(CV_RESERVE(space->inputs[l], rows * stride));
     CV_TRY(CV_RESERVE(space->outputs[l], rows * layer->out));
     for (size_t first = 0; first < rows; first += TILE_ROWS) {
         size_t count = CV_MIN(rows - first, TILE_ROWS);
         float *output = space->outputs[l].data + first * layer->out;
         CV_TRY(gather_tile(pass, space, l, first, count));
-        cv_matrix input = {space->inputs[l].data + first * 2 * layer->in, 2 * layer->in, false};
+        cv_matrix input = {space->inputs[l].data + first * stride, stride, false};
         cv_matrix weights = {pass->parameters + layer->weights, layer->out, false};
         CV_TRY(
             cv_matmul(count, 2 * layer->in, layer->out, input, weights, false, output, layer->out));
@@ -177,7 +185,7 @@ static void gather_gradient(const cv_sage_pass *pass, cv_sage_space *space, int 
     const uint32_t *starts = space->reader_starts.data + first;
     float scale = dropout_of(pass).scale;
     for (size_t i = 0, fetched = starts[0]; i < count; i++) {
-        float *row = space->tile.data + i * width;
+        float *row = space->tile.data + i * stride_for(width);
         prefetch_rows(space->readers.data, &fetched, CV_MIN(starts[i + 1] + 4, starts[count]),
                       width);
         pass->kernels->sum_rows(space->readers.data + starts[i], starts[i + 1] - starts[i], width,
@@ -211,7 +219,8 @@ static covey_status backward(const cv_sage_pass *pass, cv_sage_space *space, int
     const cv_sage_layer *layer = &pass->shape->layers[l];
     bool is_last = l + 1 == pass->shape->depth;
     size_t rows = rows_of(pass, l);
-    CV_TRY(CV_RESERVE(space->tile, TILE_ROWS * layer->out));
+    size_t stride = stride_for(2 * layer->in);
+    CV_TRY(CV_RESERVE(space->tile, TILE_ROWS * stride_for(layer->out)));
     if (l > 0)
         CV_TRY(CV_RESERVE(space->input_gradients[l % 2], rows * 2 * layer->in));
     if (!is_last)
@@ -221,13 +230,13 @@ static covey_status backward(const cv_sage_pass *pass, cv_sage_space *space, int
         if (!is_last)
             gather_gradient(pass, space, l, first, count);
         cv_matrix tile = {is_last ? space->outputs[l].data + first * layer->out : space->tile.data,
-                          layer->out, false};
+                          is_last ? layer->out : stride_for(layer->out), false};
         const float *tile_rows[TILE_ROWS];
         for (size_t i = 0; i < count; i++)
-            tile_rows[i] = tile.values + i * layer->out;
+            tile_rows[i] = tile.values + i * tile.stride;
         pass->kernels->sum_rows(tile_rows, count, layer->out, 1, gradient + layer->bias,
                                 gradient + layer->bias);
-        cv_matrix input = {space->inputs[l].data + first * 2 * layer->in, 2 * layer->in, true};
+        cv_matrix input = {space->inputs[l].data + first * stride, stride, true};
         CV_TRY(cv_matmul(2 * layer->in, count, layer->out, input, tile, true,
                          gradient + layer->weights, layer->out));
         if (l > 0)
