@@ -25,15 +25,19 @@ def main(folder: str, steps: int) -> None:
     widths = [features.shape[1], 256, 256, int(labels.max()) + 1]
     layers = torch.nn.ModuleList(dgl.nn.SAGEConv(*widths[i : i + 2], "mean") for i in range(3))
     optimiser = torch.optim.Adam(layers.parameters(), lr=0.003)
-    sampler = dgl.dataloading.NeighborSampler([5, 10, 15], fused=True)
+    mapping: dict[str, object] = {}
 
     seconds = []
     for step in range(WARM_UP + steps):
         began = time.perf_counter()
         seeds = train[step * 1024 : (step + 1) * 1024]
-        inputs, _, blocks = sampler.sample_blocks(graph, seeds)
+        # NeighborSampler would pass over the fused kernel on one thread.
+        inputs, blocks = seeds, []
+        for fanout in [15, 10, 5]:
+            blocks.append(graph.sample_neighbors_fused(inputs, fanout, mapping=mapping))
+            inputs = blocks[-1].srcdata[dgl.NID]
         rows = features.index_select(0, inputs)
-        for depth, (layer, block) in enumerate(zip(layers, blocks, strict=True)):
+        for depth, (layer, block) in enumerate(zip(layers, blocks[::-1], strict=True)):
             rows = layer(block, rows)
             if depth < 2:
                 rows = rows.relu_()

@@ -6,6 +6,7 @@
 
 int import_command(char **words);
 int generate_graph_command(char **words);
+int partition_command(char **words);
 int train_sage_command(char **words);
 int predict_command(char **words);
 int run_command(char **words);

@@ -6,7 +6,9 @@
 #include <covey/checkpoint.h>
 #include <covey/elastic.h>
 #include <covey/graph.h>
+#include <covey/graph_arrays.h>
 #include <covey/group.h>
+#include <covey/hop.h>
 #include <covey/sampling.h>
 #include <covey/status.h>
 

@@ -135,6 +135,12 @@ covey_status cv_mapping_open(const char *path, cv_mapping *mapping)
     return status;
 }
 
+void cv_mapping_release(const cv_mapping *mapping)
+{
+    if (mapping->bytes)
+        madvise((void *)mapping->data, mapping->bytes, MADV_DONTNEED);
+}
+
 void cv_mapping_close(cv_mapping *mapping)
 {
     if (mapping->bytes)

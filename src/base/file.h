@@ -41,6 +41,8 @@ typedef struct cv_mapping {
 /* COVEY_ERR_INPUT if the file is missing or not a regular one, COVEY_ERR_IO if it is unreadable. */
 covey_status cv_mapping_open(const char *path, cv_mapping *mapping);
 covey_status cv_mapping_open_fd(int fd, const char *path, cv_mapping *mapping);
+/* Lets go of the pages; they come back from the file when next read. */
+void cv_mapping_release(const cv_mapping *mapping);
 void cv_mapping_close(cv_mapping *mapping);
 
 /* Creates a folder and its missing parents. */

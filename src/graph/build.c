@@ -15,6 +15,19 @@ typedef struct builder {
     cv_arena arena;
 } builder;
 
+covey_status cv_number_classes(cv_arena *arena, cv_node_source *nodes)
+{
+    char **names;
+    CV_TRY(CV_ARENA_NEW(arena, names, (size_t)nodes->classes));
+    for (int i = 0; i < nodes->classes; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "%d", i);
+        CV_TRY(CV_ARENA_COPY(arena, names[i], name));
+    }
+    nodes->class_names = (const char *const *)names;
+    return COVEY_OK;
+}
+
 static covey_status draw_splits(builder *self, const cv_node_source *nodes, const uint8_t **result)
 {
     uint8_t *splits;

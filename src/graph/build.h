@@ -20,6 +20,9 @@ typedef struct cv_node_source {
     const int64_t *name_offsets;
 } cv_node_source;
 
+/* Names the classes 0, 1, 2 and so on. */
+covey_status cv_number_classes(cv_arena *arena, cv_node_source *nodes);
+
 typedef struct cv_edge {
     uint32_t source;
     uint32_t target;

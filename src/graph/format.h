@@ -11,6 +11,7 @@
 #define CV_GRAPH_MANIFEST "graph.json"
 #define CV_GRAPH_COMMON "common" /* the folder of arrays that belong to no part */
 #define CV_NO_PART (-1)
+#define CV_MAX_EDGES (INT64_C(1) << 40) /* of one type */
 
 /* A node's place is row << part_bits | part. A handle is id << 32 | place: it names a node the same
  * way under any partitioning, and tells where the node lives without a table of the whole graph. */

@@ -117,16 +117,7 @@ static covey_status make_labels(generator *self, uint64_t edge_count, cv_node_so
     }
     free(around);
     nodes->labels = labels;
-
-    char **names;
-    CV_TRY(CV_ARENA_NEW(&self->arena, names, (size_t)nodes->classes));
-    for (int i = 0; i < nodes->classes; i++) {
-        char name[16];
-        snprintf(name, sizeof name, "%d", i);
-        CV_TRY(CV_ARENA_COPY(&self->arena, names[i], name));
-    }
-    nodes->class_names = (const char *const *)names;
-    return COVEY_OK;
+    return cv_number_classes(&self->arena, nodes);
 }
 
 static covey_status make_features(generator *self, cv_scratch *file, cv_node_source *nodes)

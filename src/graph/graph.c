@@ -5,7 +5,7 @@
 #include "group/control.h"
 #include "io/npy.h"
 
-#define VERIFY_BLOCK ((size_t)16 << 20)
+#define VERIFY_BLOCK ((size_t)4 << 20)
 
 covey_status covey_graph_open(covey_group *group, const char *folder, covey_graph **result)
 {
@@ -65,15 +65,32 @@ covey_status cv_graph_check_edge_type(const covey_graph *graph, int type)
     return cv_fail(COVEY_ERR_ARGUMENT, "%s has no edge type %d", graph->folder, type);
 }
 
-static uint64_t checksum_of(const char *data, size_t bytes)
+void cv_graph_release(const covey_graph *graph)
 {
+    for (size_t i = 0; i < graph->arrays.count; i++)
+        for (int piece = 0; piece < graph->arrays.data[i]->pieces; piece++)
+            cv_mapping_release(&graph->arrays.data[i]->mappings[piece]);
+}
+
+/* Reads a piece once, a block at a time, and returns what is wrong with its values or NULL. */
+static const char *check_values(const covey_graph *graph, const cv_array *array, int piece)
+{
+    size_t row_bytes = cv_row_bytes(&array->kind);
+    size_t block_rows = VERIFY_BLOCK / row_bytes + 1;
+    bool in_range = true;
     cv_hasher hash;
     cv_hasher_begin(&hash);
-    for (size_t at = 0; at < bytes; at += VERIFY_BLOCK) {
-        cv_hasher_add(&hash, data + at, CV_MIN(bytes - at, VERIFY_BLOCK));
+    for (size_t begin = 0; begin < array->sizes[piece]; begin += block_rows) {
+        size_t end = CV_MIN(begin + block_rows, array->sizes[piece]);
+        cv_hasher_add(&hash, array->bases[piece] + begin * row_bytes, (end - begin) * row_bytes);
+        in_range &= !array->check || array->check(graph, array, piece, begin, end);
+        if (graph->is_streamed)
+            cv_mapping_release(&array->mappings[piece]);
         cv_control_report_progress();
     }
-    return cv_hasher_value(&hash);
+    if (cv_hasher_value(&hash) != array->checksums[piece])
+        return "the checksum does not match";
+    return in_range ? NULL : "a value is out of range";
 }
 
 /* Returns what is wrong with a mapped piece, or NULL. */
@@ -90,9 +107,7 @@ static const char *find_fault(const covey_graph *graph, cv_array *array, int pie
     if (memcmp(file->data, header, sizeof header) != 0)
         return "its header has changed";
     array->bases[piece] = file->data + sizeof header;
-    if (checksum_of(array->bases[piece], bytes) != array->checksums[piece])
-        return "the checksum does not match";
-    return !array->check || array->check(graph, array, piece) ? NULL : "a value is out of range";
+    return check_values(graph, array, piece);
 }
 
 static void unmap_piece(cv_array *array, int piece)

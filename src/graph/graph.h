@@ -9,8 +9,9 @@
 
 struct cv_array;
 
-/* Whether one mapped piece holds only values that are safe to index with. */
-typedef bool cv_check_fn(const covey_graph *graph, const struct cv_array *array, int piece);
+/* Whether these rows of a mapped piece hold only values that are safe to index with. */
+typedef bool cv_check_fn(const covey_graph *graph, const struct cv_array *array, int piece,
+                         size_t begin, size_t end);
 
 /* An array that has a piece in each part, or a single piece outside the parts. */
 typedef struct cv_array {
@@ -58,7 +59,8 @@ struct covey_graph {
     cv_arena arena;
     covey_graph_info info;
     int part_bits;
-    int *owners; /* by part, as of the latest cv_graph_use */
+    int *owners;      /* by part, as of the latest cv_graph_use */
+    bool is_streamed; /* read once from end to end, so pages are let go of after they are checked */
     size_t cache_bytes;
     uint64_t cache_generation; /* the group's, plus 1, when the caches were laid out */
     cv_nodes *nodes;
@@ -69,6 +71,9 @@ struct covey_graph {
 /* Local: makes sure that this worker's pieces are mapped and sound. It does nothing for an array
  * that the graph lacks. */
 covey_status cv_graph_use(covey_graph *graph, cv_array *array);
+
+/* Takes the mapped files' pages out of this process's memory; they come back when next read. */
+void cv_graph_release(const covey_graph *graph);
 
 /* For a pull by handle. */
 cv_column cv_graph_column(const covey_graph *graph, const cv_array *array);

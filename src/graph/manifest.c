@@ -20,14 +20,16 @@ static bool is_place(const covey_graph *graph, int type, uint32_t place)
 }
 
 #define DEFINE_CHECK(name, type, condition)                                                        \
-    static bool name(const covey_graph *graph, const cv_array *array, int piece)                   \
+    static bool name(const covey_graph *graph, const cv_array *array, int piece, size_t begin,     \
+                     size_t end)                                                                   \
     {                                                                                              \
         const type *values = (const type *)array->bases[piece];                                    \
         const covey_node_type *nodes = &graph->nodes[array->node_type].info;                       \
         size_t count = array->sizes[piece];                                                        \
         bool sound = true;                                                                         \
         (void)nodes;                                                                               \
-        for (size_t i = 0; i < count; i++)                                                         \
+        (void)count;                                                                               \
+        for (size_t i = begin; i < end; i++)                                                       \
             sound &= (condition);                                                                  \
         return sound;                                                                              \
     }
@@ -234,7 +236,7 @@ static covey_status read_edge_type(covey_graph *graph, int type, json_t *entry)
                     &info->features, "symmetric", &symmetric, "times", &times, "weights",
                     &weights) != 0 ||
         !covey_graph_node_type(graph, info->source) ||
-        !covey_graph_node_type(graph, info->target) || ids < 0 || ids > INT64_C(1) << 48 ||
+        !covey_graph_node_type(graph, info->target) || ids < 0 || ids > CV_MAX_EDGES ||
         info->features < 0 || info->features > COVEY_MAX_FEATURES ||
         (symmetric && info->source != info->target))
         return damaged(graph, "an edge type");

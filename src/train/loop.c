@@ -5,6 +5,7 @@
 #include "io/manifest.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define MIN_DEFAULT_SLICES 8
 #define MAX_DEFAULT_SLICES 1024
@@ -50,6 +51,10 @@ typedef struct loop {
     const cv_trainer *trainer;
     covey_sampler *sampler;
     tally tally;
+    /* Since the group was formed: bytes that this worker sent, and in how many steps and epochs'
+     * ends. */
+    int64_t traffic[2];
+    int64_t occasions[2];
     held_batch batches[2]; /* by the step's parity */
 } loop;
 
@@ -125,6 +130,34 @@ static double median_seconds(const tally *counts, int64_t steps)
     return ((double)sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
 }
 
+enum {
+    IN_STEPS,
+    IN_EPOCH_ENDS
+};
+
+static void count_traffic(loop *self, int kind, uint64_t *sent)
+{
+    uint64_t now = covey_group_bytes_sent(self->group);
+    self->traffic[kind] += (int64_t)(now - *sent);
+    self->occasions[kind]++;
+    *sent = now;
+}
+
+static covey_status log_traffic(loop *self, covey_state *state)
+{
+    double means[2];
+    if (covey_group_workers(self->group) == 1 || self->occasions[IN_STEPS] == 0)
+        return COVEY_OK;
+    CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_INT64, 2, self->traffic));
+    for (int kind = 0; kind < 2; kind++)
+        means[kind] = self->occasions[kind]
+                          ? (double)self->traffic[kind] / (double)self->occasions[kind]
+                          : NAN;
+    covey_state_log(state, "traffic", (const char *[]){"bytes_per_step", "bytes_per_validation"},
+                    means, 2);
+    return COVEY_OK;
+}
+
 static covey_status write_results(loop *self, int64_t steps)
 {
     const tally *counts = &self->tally;
@@ -151,18 +184,26 @@ static covey_status train(covey_state *state, void *context)
     loop *self = context;
     const cv_trainer *trainer = self->trainer;
     int64_t steps = cv_loop_steps(self->options, trainer->samples);
+    uint64_t sent = covey_group_bytes_sent(self->group);
+    memset(self->traffic, 0, sizeof self->traffic);
+    memset(self->occasions, 0, sizeof self->occasions);
     CV_TRY(trainer->attach(trainer->self));
     CV_TRY(fill_batch(self, covey_state_step(state)));
     for (;;) {
         int64_t step = covey_state_step(state);
         if (step >= steps)
             CV_TRY(covey_state_checkpoint(state));
-        if (self->tally.epochs_ended < covey_sampler_epoch(self->sampler))
+        if (self->tally.epochs_ended < covey_sampler_epoch(self->sampler)) {
             CV_TRY(trainer->end_epoch(trainer->self, state, ++self->tally.epochs_ended));
+            count_traffic(self, IN_EPOCH_ENDS, &sent);
+        }
         if (step >= steps)
-            return write_results(self, step);
+            break;
         CV_TRY(take_step(self, state, step + 1 == steps));
+        count_traffic(self, IN_STEPS, &sent);
     }
+    CV_TRY(log_traffic(self, state));
+    return write_results(self, covey_state_step(state));
 }
 
 covey_status cv_train(covey_group *group, const cv_loop_options *options, const cv_trainer *trainer)

@@ -1,0 +1,124 @@
+/* Copies a stored graph into new parts. */
+#include "graph/list_writer.h"
+#include "graph/partition/partitioner.h"
+
+#define BLOCK 1024
+
+typedef struct stored_array {
+    cv_partitioner *partitioner;
+    const cv_array *array;
+} stored_array;
+
+/* Each new part takes its rows from all over the old files, so it passes about `parts` times as
+ * many bytes as it reads. */
+static void note_bytes(cv_partitioner *self, size_t bytes)
+{
+    cv_partitioner_note_read(self, (bytes + 7) / 8 * (size_t)self->parts);
+}
+
+static const void *node_row(const void *context, uint64_t id, size_t row_bytes)
+{
+    const stored_array *stored = context;
+    note_bytes(stored->partitioner, row_bytes);
+    return cv_stored_node_row(stored->partitioner->graph, stored->array, id);
+}
+
+static const void *edge_row(const void *context, uint64_t id, size_t row_bytes)
+{
+    const stored_array *stored = context;
+    uint64_t parts = (uint64_t)stored->array->pieces;
+    note_bytes(stored->partitioner, row_bytes);
+    return stored->array->bases[id % parts] + id / parts * row_bytes;
+}
+
+static covey_status copy_nodes(cv_partitioner *self, int type, const cv_placement *placement,
+                               cv_staging *staging)
+{
+    CV_TRY(cv_placement_write(placement, staging, type));
+    for (cv_node_array a = 0; a < CV_NODE_ARRAYS; a++) {
+        const cv_array *array = &self->graph->nodes[type].arrays[a];
+        if (!array->pieces || a == CV_NODE_IDS || a == CV_PLACES)
+            continue;
+        CV_TRY(array->common ? cv_array_write(staging, &array->kind, CV_NO_PART, array->bases[0],
+                                              array->sizes[0])
+                             : cv_placement_write_rows(placement, staging, &array->kind, node_row,
+                                                       &(stored_array){self, array}));
+    }
+    return COVEY_OK;
+}
+
+static covey_status copy_list(cv_partitioner *self, const cv_lists *lists, uint32_t position,
+                              cv_list_writer *writer)
+{
+    const cv_array *arrays = lists->arrays;
+    cv_stored_list list = cv_stored_list_of(self->graph, lists, writer->nodes->ids[position]);
+    for (size_t done = 0; done < list.count; done += BLOCK) {
+        cv_list_entry entries[BLOCK];
+        size_t count = CV_MIN(list.count - done, BLOCK);
+        for (size_t i = 0, at = list.first + done; i < count; i++, at++)
+            entries[i] = (cv_list_entry){
+                position, cv_handle_id(list.neighbors[done + i]),
+                ((const int64_t *)arrays[CV_EDGE_IDS].bases[list.part])[at],
+                writer->has_times ? ((const int64_t *)arrays[CV_EDGE_TIMES].bases[list.part])[at]
+                                  : 0,
+                writer->has_weights ? ((const float *)arrays[CV_WEIGHTS].bases[list.part])[at] : 0};
+        CV_TRY(cv_list_writer_add(writer, entries, count));
+        note_bytes(self, count * sizeof(uint64_t));
+    }
+    return COVEY_OK;
+}
+
+static covey_status copy_edges(cv_partitioner *self, int type, const cv_placement *placements,
+                               cv_staging *staging)
+{
+    const cv_edges *edges = &self->graph->edges[type];
+    for (int out = 0; out <= !edges->symmetric; out++) {
+        const cv_lists *lists = edges->lists[out];
+        cv_list_writer writer = {.staging = staging,
+                                 .edge_type = type,
+                                 .out = out,
+                                 .has_times = lists->arrays[CV_EDGE_TIMES].pieces > 0,
+                                 .has_weights = edges->info.has_weights,
+                                 .nodes = &placements[lists->node_type],
+                                 .neighbors = &placements[lists->neighbor_type]};
+        covey_status status = COVEY_OK;
+        for (uint32_t position = 0; status == COVEY_OK && position < writer.nodes->count;
+             position++)
+            status = copy_list(self, lists, position, &writer);
+        CV_TRY(cv_list_writer_close(&writer, status));
+    }
+    if (!edges->info.features)
+        return COVEY_OK;
+    return cv_edge_rows_write(staging, &edges->features->kind, self->parts, (uint64_t)edges->ids,
+                              edge_row, &(stored_array){self, edges->features});
+}
+
+static covey_status copy_all(cv_partitioner *self, cv_placement *placements, cv_staging *staging)
+{
+    const covey_graph *graph = self->graph;
+    for (int type = 0; type < graph->info.node_type_count; type++) {
+        CV_TRY(cv_placement_make(&placements[type], (size_t)graph->nodes[type].info.count,
+                                 self->parts, self->part_of + self->first_vertex[type]));
+        CV_TRY(copy_nodes(self, type, &placements[type], staging));
+    }
+    for (int type = 0; type < graph->info.edge_type_count; type++)
+        if (graph->edges[type].reverse_of < 0)
+            CV_TRY(copy_edges(self, type, placements, staging));
+    return COVEY_OK;
+}
+
+covey_status cv_partition_write(cv_partitioner *self, const char *method, cv_staging *staging)
+{
+    cv_placement placements[COVEY_MAX_TYPES] = {0};
+    json_t *manifest = json_copy(self->graph->manifest);
+    covey_status status = copy_all(self, placements, staging);
+    if (status == COVEY_OK &&
+        json_object_update_new(manifest,
+                               json_pack("{si ss}", "parts", self->parts, "method", method)) != 0)
+        status = cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
+    CV_THEN(status, cv_staging_publish(staging, manifest));
+    json_decref(manifest);
+    for (size_t type = 0; type < CV_COUNT(placements); type++)
+        cv_placement_free(&placements[type]);
+    return status;
+}
