@@ -51,7 +51,11 @@ int import_command(char **words)
     cv_node_files node_files[COVEY_MAX_TYPES] = {0};
     file_list edges = {edge_files, sizeof *edge_files, 0};
     file_list nodes = {node_files, sizeof *node_files, 0};
-    cv_import_options options = {.nodes = node_files, .edges = edge_files, .note = say_note};
+    cv_import_options options = {.nodes = node_files,
+                                 .edges = edge_files,
+                                 .first_id = -1,
+                                 .index_base = -1,
+                                 .note = say_note};
     const char *out = NULL;
     int64_t parts = 8;
     int header = CV_HEADER_AUTO;
@@ -76,6 +80,14 @@ int import_command(char **words)
         {"--undirected", NULL, FLAG_SWITCH, &options.undirected, "keep every edge both ways"},
         {"--add-missing-nodes", NULL, FLAG_SWITCH, &options.add_missing_nodes,
          "add unlisted nodes, unlabelled and with zeros as features"},
+        {"--missing-label", "TEXT", FLAG_TEXT, &options.missing_label,
+         "what marks an unlabelled node (NA, null and the like)"},
+        {"--first-id", "0|1", FLAG_INTEGER, &options.first_id,
+         "without --nodes: the node of the first row of features", 0, 1},
+        {"--index-base", "0|1", FLAG_INTEGER, &options.index_base,
+         "LIBSVM's first index (1, unless the file uses 0)", 0, 1},
+        {"--feature-count", "D", FLAG_INTEGER, &options.feature_count,
+         "LIBSVM's width (from its highest index)", 1, COVEY_MAX_FEATURES},
         {"--header", "auto|yes|no", FLAG_CHOICE, &header, "whether the files have a header (auto)"},
         {"--parts", "P", FLAG_INTEGER, &parts, "parts to store the graph in (8)", 1,
          COVEY_MAX_PARTS},

@@ -6,6 +6,7 @@
 
 #include "base/cpu.h"
 #include "elastic/events.h"
+#include "graph/format.h"
 #include "io/number.h"
 #include "train/sage/trainer.h"
 
@@ -148,6 +149,12 @@ static covey_status prepare(char **words, job *self, cv_arena *arena)
         warn_of_idle_cores(self, covey_graph_describe(opened.graph)->parts);
     local_graph_close(&opened);
     CV_TRY(status);
+
+    char manifest[CV_PATH_MAX];
+    CV_TRY(cv_path(manifest, "%s/" CV_GRAPH_MANIFEST, self->loop.run_folder));
+    if (cv_path_exists(manifest))
+        return cv_fail(COVEY_ERR_ARGUMENT, "--out %s is a graph; a run needs a folder of its own",
+                       self->loop.run_folder);
 
     size_t count = 0;
     while (words[count])

@@ -3,6 +3,7 @@
 #include "console.h"
 
 #include "base/clock.h"
+#include "base/control.h"
 #include "elastic/events.h"
 #include "group/group.h"
 
@@ -44,8 +45,14 @@ static const char *mpirun(void)
 
 covey_status check_mpi(const launch_options *options)
 {
-    if (options->hostfile && access(options->hostfile, R_OK) != 0)
-        return cv_fail_errno(COVEY_ERR_INPUT, "%s", options->hostfile);
+    if (options->hostfile) {
+        cv_mapping hosts;
+        CV_TRY(cv_mapping_open(options->hostfile, &hosts));
+        bool empty = hosts.bytes == 0;
+        cv_mapping_close(&hosts);
+        if (empty)
+            return cv_fail(COVEY_ERR_INPUT, "%s: the file names no host", options->hostfile);
+    }
     if (uses_mpi(options) && !mpirun()[0])
         return cv_fail(COVEY_ERR_UNSUPPORTED, "several workers need MPI, and this Covey was built "
                                               "without it; install Open MPI and build Covey again");

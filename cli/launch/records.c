@@ -2,9 +2,8 @@
 
 #include "console.h"
 
+#include "base/control.h"
 #include "base/file.h"
-#include "group/control.h"
-#include "group/group.h"
 
 #include <fcntl.h>
 #include <limits.h>

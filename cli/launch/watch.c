@@ -4,7 +4,7 @@
 #include "launch/records.h"
 
 #include "base/clock.h"
-#include "group/control.h"
+#include "base/control.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -119,13 +119,16 @@ static verdict judge(watcher *self, bool running)
 {
     const launch_options *options = self->options;
     const records *found = &self->found;
+    /* Whatever code a stopped program exits with, its run is not done. */
+    if (self->events->stopped)
+        return VERDICT_STOPPED;
     if (options->is_trainer ? self->events->done
                             : found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;
     if (stop_was_asked()) {
         bool in_vain = !running || !self->events->started || stop_signals > 1 ||
                        cv_now() - self->stop_asked_at > fmin(STOP_SECONDS, options->timeout);
-        return self->events->stopped || in_vain ? VERDICT_STOPPED : VERDICT_NONE;
+        return in_vain ? VERDICT_STOPPED : VERDICT_NONE;
     }
     if (found->failed)
         return judge_failure(self);

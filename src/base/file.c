@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/clock.h"
+#include "base/control.h"
 #include "base/hash.h"
 
 #include <dirent.h>
@@ -12,6 +13,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* Each block that is written, and each sync, counts as progress for the watchdog. */
+#define WRITE_BLOCK ((size_t)16 << 20)
 
 covey_status cv_path(char *path, const char *format, ...)
 {
@@ -40,10 +44,12 @@ bool cv_path_exists(const char *path)
 covey_status cv_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset)
 {
     for (size_t done = 0; done < bytes;) {
-        ssize_t wrote = pwrite(fd, (const char *)data + done, bytes - done, (off_t)(offset + done));
+        ssize_t wrote = pwrite(fd, (const char *)data + done, CV_MIN(bytes - done, WRITE_BLOCK),
+                               (off_t)(offset + done));
         if (wrote < 0 && errno != EINTR)
             return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
         done += wrote > 0 ? (size_t)wrote : 0;
+        cv_control_report_progress();
     }
     return COVEY_OK;
 }
@@ -84,6 +90,7 @@ covey_status cv_new_file_close(cv_new_file *file, covey_status status)
 {
     if (status == COVEY_OK && fsync(file->fd) != 0)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot sync", file->path);
+    cv_control_report_progress();
     if (close(file->fd) != 0 && status == COVEY_OK)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", file->path);
     if (status == COVEY_OK && rename(file->temporary, file->path) != 0)
@@ -173,6 +180,7 @@ covey_status cv_folder_sync(const char *path)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot sync the folder", path);
     if (fd >= 0)
         close(fd);
+    cv_control_report_progress();
     return status;
 }
 

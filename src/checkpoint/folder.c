@@ -1,5 +1,6 @@
 #include "checkpoint/folder.h"
 
+#include "base/control.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "io/manifest.h"
@@ -10,6 +11,7 @@
 #define FORMAT "covey-checkpoint"
 #define VERSION 1
 #define PREFIX "step-"
+#define READ_BLOCK ((size_t)16 << 20)
 
 static covey_status manifest_path(char *path, const char *folder, int64_t step)
 {
@@ -189,6 +191,18 @@ static covey_status copy_items(const char *manifest, json_t *list, cv_mapping da
     return COVEY_OK;
 }
 
+/* This is what reads a large checkpoint from disk, so it reports progress. */
+static cv_hex checksum_of(cv_mapping data)
+{
+    cv_hasher hash;
+    cv_hasher_begin(&hash);
+    for (size_t at = 0; at < data.bytes; at += READ_BLOCK) {
+        cv_hasher_add(&hash, data.data + at, CV_MIN(data.bytes - at, READ_BLOCK));
+        cv_control_report_progress();
+    }
+    return cv_hex_of(cv_hasher_value(&hash));
+}
+
 covey_status cv_checkpoint_read(const char *folder, int64_t step, json_t *settings,
                                 const covey_item *items, size_t count)
 {
@@ -211,7 +225,7 @@ covey_status cv_checkpoint_read(const char *folder, int64_t step, json_t *settin
     CV_THEN(status, cv_settings_compare(folder, stored_settings, settings));
     CV_THEN(status, data_path(path, folder, step, checksum));
     CV_THEN(status, cv_mapping_open(path, &data));
-    if (status == COVEY_OK && strcmp(cv_hex_of(cv_hash(data.data, data.bytes)).text, checksum) != 0)
+    if (status == COVEY_OK && strcmp(checksum_of(data).text, checksum) != 0)
         status = cv_fail(COVEY_ERR_INPUT, "%s: damaged: the checksum does not match", path);
     CV_THEN(status, copy_items(manifest, list, data, items, count));
     cv_mapping_close(&data);

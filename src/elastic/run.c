@@ -1,6 +1,6 @@
 /* The recovery loop. */
+#include "base/control.h"
 #include "elastic/state.h"
-#include "group/control.h"
 
 #include <math.h>
 

@@ -2,10 +2,10 @@
 #include "elastic/state.h"
 
 #include "base/clock.h"
+#include "base/control.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/random.h"
-#include "group/control.h"
 
 #include <math.h>
 

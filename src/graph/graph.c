@@ -1,8 +1,8 @@
 /* Maps a graph's arrays, and answers questions about its nodes. */
 #include "graph/graph.h"
 
+#include "base/control.h"
 #include "base/hash.h"
-#include "group/control.h"
 #include "io/npy.h"
 
 #define VERIFY_BLOCK ((size_t)4 << 20)

@@ -1,7 +1,7 @@
 /* Message passing over all edges, a bounded round at a time. */
 #include "graph/graph.h"
 
-#include "group/control.h"
+#include "base/control.h"
 
 /* A round ends at the first node that takes it past either limit. */
 #define ROUND_EDGES ((size_t)1 << 18)

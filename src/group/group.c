@@ -1,9 +1,9 @@
 /* A group's life, and the one path by which its messages reach the backend. */
 #include "group/group.h"
 
+#include "base/control.h"
 #include "base/cpu.h"
 #include "base/file.h"
-#include "group/control.h"
 
 #include <unistd.h>
 

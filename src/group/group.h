@@ -10,7 +10,6 @@
 /* How the launcher speaks to a worker. */
 #define CV_ENV_BACKEND "COVEY_BACKEND" /* "single", "mpi", or "mpi-restart" to never shrink */
 #define CV_ENV_TIMEOUT "COVEY_WAIT_SECONDS"
-#define CV_ENV_CONTROL "COVEY_CONTROL_FOLDER"
 
 typedef struct cv_member {
     int64_t pid;

@@ -131,27 +131,35 @@ static bool recurs_below(const sample *rows, size_t top, size_t column)
     return false;
 }
 
-static bool has_expected_name(const sample *rows, size_t top, const cv_header_hints *hints)
+static bool has_expected_names(const sample *rows, size_t top, const cv_header_hints *hints)
 {
     const cv_record *row = &rows->rows[top];
-    for (size_t c = 0; c < row->starts.count; c++)
-        for (const char *const *name = hints->names; name && *name; name++)
-            if (cv_names_match(cv_record_field(row, c), *name) && !is_number(*name) &&
-                !recurs_below(rows, top, c))
-                return true;
-    return false;
+    size_t expected = 0;
+    for (size_t c = 0; c < row->starts.count; c++) {
+        const char *const *name = hints->names;
+        while (*name && (is_number(*name) || !cv_names_match(cv_record_field(row, c), *name)))
+            name++;
+        expected += *name && !recurs_below(rows, top, c);
+    }
+    return expected >= (hints->ends_in_labels ? 1 : 2);
 }
 
-/* pandas names unnamed columns 0, 1, 2 and so on. */
-static bool is_counting(const cv_record *row)
+/* pandas names unnamed columns 0, 1, 2 and so on. A short row of those could also be data, unless
+ * the first column below it has fractions. */
+static bool is_counting(const sample *rows, size_t top)
 {
+    const cv_record *row = &rows->rows[top];
     size_t first = cv_record_field(row, 0)[0] == '\0';
-    for (size_t c = first; c < row->starts.count; c++) {
-        int64_t value;
+    int64_t value;
+    for (size_t c = first; c < row->starts.count; c++)
         if (!cv_parse_integer(cv_record_field(row, c), &value) || (size_t)value != c - first)
             return false;
+    bool fractions = false;
+    for (size_t i = top + 1; i < rows->count; i++) {
+        const char *text = cv_record_field(&rows->rows[i], 0);
+        fractions |= is_number(text) && !cv_parse_time(text, &value);
     }
-    return first || row->starts.count >= 5;
+    return first || row->starts.count >= 5 || fractions;
 }
 
 static bool is_text_above_numbers(const sample *rows, size_t top)
@@ -171,8 +179,8 @@ static bool fits(const sample *rows, size_t top)
            (filled_fields(row) > 1 || rows->width == 1 || !cv_record_field(row, 0)[0]);
 }
 
-/* The header's index, or the number of rows where there is none. Rows above it are titles, and
- * a row of full width that holds a number is data. */
+/* The header's index, or the number of rows where there is none. Rows above it are titles. A row of
+ * full width can be one only if it is text and the data has numbers; any other is data. */
 static size_t find_header(const sample *rows, const cv_header_hints *hints)
 {
     size_t found = rows->count;
@@ -183,12 +191,14 @@ static size_t find_header(const sample *rows, const cv_header_hints *hints)
                 break;
             continue;
         }
-        if (has_expected_name(rows, top, hints) || is_counting(row))
+        if (has_expected_names(rows, top, hints) || is_counting(rows, top))
             return top;
         if (found == rows->count &&
             (is_text_above_numbers(rows, top) || hints->header == CV_HEADER_YES))
             found = top;
-        if (has_number(row) && (is_number(cv_record_field(row, 0)) || !numeric_below(rows, top, 0)))
+        bool may_be_title = is_text_above_numbers(rows, top) ||
+                            (!is_number(cv_record_field(row, 0)) && numeric_below(rows, top, 0));
+        if (!may_be_title)
             break;
     }
     return found;
@@ -222,6 +232,7 @@ static size_t settle_header(const sample *rows, const cv_header_hints *hints, cv
         layout->header_shift = layout->header->starts.count + 1 == rows->width &&
                                top + 1 < rows->count &&
                                cv_record_field(&rows->rows[top + 1], rows->width - 1)[0];
+        layout->titles = top;
         return top + 1;
     }
     /* NumPy and SNAP write the header as a comment. */
@@ -232,6 +243,7 @@ static size_t settle_header(const sample *rows, const cv_header_hints *hints, cv
     while (first < rows->count && !is_number(cv_record_field(&rows->rows[first], 0)) &&
            (!fits(rows, first) || rows->rows[first].marked) && numeric_below(rows, first, 0))
         first++;
+    layout->titles = first;
     return first;
 }
 

@@ -12,7 +12,8 @@ typedef enum cv_header {
 
 typedef struct cv_header_hints {
     cv_header header;
-    /* Column names to expect, ended by NULL; one of them in a row marks it as the header. */
+    /* Column names to expect, ended by NULL. One of them marks a row as the header; but without
+     * labels, where any word may be an id, it takes two. */
     const char *const *names;
     /* Whether the last column may hold labels, whose repeats can show a first row to be a header.
      */
@@ -26,6 +27,7 @@ typedef struct cv_layout {
     size_t margin; /* empty columns on the left */
     size_t width;  /* columns after those */
     bool marks_are_comments;
+    size_t titles;           /* rows passed over above the header or the data */
     bool header_guessed;     /* text above text: nothing but a guess decided */
     size_t header_shift;     /* 1 where the header leaves out a first column of row names */
     const cv_record *header; /* NULL without one */

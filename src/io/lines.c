@@ -18,6 +18,7 @@ struct cv_lines {
     cv_bytes text; /* the file from about the present line on */
     size_t at;
     bool ended;
+    bool ended_open;
     int64_t number;
     size_t mark;
     int64_t mark_number;
@@ -87,6 +88,11 @@ const char *cv_lines_path(const cv_lines *lines)
 int64_t cv_lines_number(const cv_lines *lines)
 {
     return lines->number;
+}
+
+bool cv_lines_ended_open(const cv_lines *lines)
+{
+    return lines->ended_open;
 }
 
 static covey_status read_block(cv_lines *lines, cv_bytes *into)
@@ -219,6 +225,7 @@ covey_status cv_lines_next(cv_lines *lines, const char **line, size_t *line_leng
     if (left == 0 || (left == 1 && start[0] == '\x1a'))
         return COVEY_OK;
     lines->number++;
+    lines->ended_open = length == left;
     CV_TRY(copy_line(lines, start, length, plain_ascii));
     size_t end = length + (length < left);
     /* CR CR LF is what Python's csv module writes on Windows to a file opened as text. */

@@ -21,6 +21,9 @@ covey_status cv_lines_next(cv_lines *lines, const char **line, size_t *length);
 /* The number of the latest line, from 1. */
 int64_t cv_lines_number(const cv_lines *lines);
 
+/* Whether the file has been read to its end, and its last line has no ending. */
+bool cv_lines_ended_open(const cv_lines *lines);
+
 /* Lines read between a mark and a rewind are kept, and read again; this is how a reader looks
  * ahead. A mark may be rewound to only once, and while a mark is set the file seems to end after
  * CV_LINE_MAX bytes. */

@@ -1,12 +1,27 @@
 #include "io/names.h"
 
 #include "base/hash.h"
+#include "io/number.h"
 
 #define HASHED (UINT64_C(1) << 63)
 
-/* A plain whole number is its own key, so that finding it never touches the stored text. Sets
- * `length` to that of the name as it is stored. */
-static uint64_t key_of(const char *name, size_t *length)
+/* Like "1.20e+01", with a digit for every place; a spreadsheet's "1.2E+14" has lost some. */
+static bool is_whole_with_exponent(const char *name, uint64_t *value)
+{
+    size_t decimals = strspn(name + 2, "0123456789");
+    const char *mark = name + 2 + decimals;
+    int64_t exponent;
+    int64_t whole;
+    if ((*mark != 'e' && *mark != 'E') || mark[1] != '+' ||
+        !cv_parse_integer(mark + 1, &exponent) || exponent > (int64_t)decimals ||
+        !cv_parse_time(name, &whole))
+        return false;
+    *value = (uint64_t)whole;
+    return true;
+}
+
+/* A whole number is its own key, so that finding it never touches the stored text. */
+static uint64_t key_of(const char *name)
 {
     uint64_t value = 0;
     size_t digits = 0;
@@ -14,12 +29,11 @@ static uint64_t key_of(const char *name, size_t *length)
         value = value * 10 + (uint64_t)(name[digits] - '0');
     const char *rest = name + digits;
     bool whole = !*rest || (rest[0] == '.' && rest[1] == '0' && !rest[1 + strspn(rest + 1, "0")]);
-    if (whole && digits >= 1 && digits <= 18 && (name[0] != '0' || digits == 1)) {
-        *length = digits;
+    if (whole && digits >= 1 && digits <= 18 && (name[0] != '0' || digits == 1))
         return value;
-    }
-    *length = strlen(name);
-    return cv_hash(name, *length) | HASHED;
+    if (digits == 1 && *rest == '.' && is_whole_with_exponent(name, &value))
+        return value;
+    return cv_hash(name, strlen(name)) | HASHED;
 }
 
 /* Moves `key` past those of other names that hash alike. */
@@ -35,23 +49,23 @@ static uint32_t look_up(const cv_names *names, const char *name, uint64_t *key)
 
 uint32_t cv_names_find(const cv_names *names, const char *name)
 {
-    size_t length;
-    uint64_t key = key_of(name, &length);
+    uint64_t key = key_of(name);
     return look_up(names, name, &key);
 }
 
 covey_status cv_names_add(cv_names *names, const char *name, uint32_t *number)
 {
-    size_t length;
-    uint64_t key = key_of(name, &length);
+    uint64_t key = key_of(name);
     *number = look_up(names, name, &key);
     if (*number != CV_NO_NAME)
         return COVEY_OK;
     size_t count = names->offsets.count;
     CV_TRY(cv_idmap_reserve(&names->numbers, count + 1));
     CV_TRY(CV_PUSH(names->offsets, (int64_t)names->text.count));
-    CV_TRY(cv_bytes_append(&names->text, name, length));
-    CV_TRY(cv_bytes_append(&names->text, "", 1));
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRIu64, key);
+    const char *stored = key & HASHED ? name : digits;
+    CV_TRY(cv_bytes_append(&names->text, stored, strlen(stored) + 1));
     *number = cv_idmap_insert(&names->numbers, key, (uint32_t)count);
     return COVEY_OK;
 }

@@ -13,7 +13,7 @@ typedef struct cv_names {
 
 #define CV_NO_NAME CV_IDMAP_ABSENT
 
-/* Both take "12.0", as a spreadsheet or pandas may write a whole number, to be "12". */
+/* Both take "12.0" and "1.20e+01", as pandas and NumPy may write a whole number, to be "12". */
 uint32_t cv_names_find(const cv_names *names, const char *name);
 covey_status cv_names_add(cv_names *names, const char *name, uint32_t *number);
 void cv_names_free(cv_names *names);

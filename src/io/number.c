@@ -123,6 +123,16 @@ bool cv_parse_time(const char *text, int64_t *value)
     return true;
 }
 
+bool cv_is_spreadsheet_error(const char *text)
+{
+    static const char *const errors[] = {"#N/A",  "#REF!",  "#VALUE!", "#NAME?", "#DIV/0!",
+                                         "#NUM!", "#NULL!", "#ERROR!", "#SPILL!"};
+    for (size_t i = 0; text[0] == '#' && i < CV_COUNT(errors); i++)
+        if (strcmp(text, errors[i]) == 0)
+            return true;
+    return false;
+}
+
 bool cv_is_missing(const char *text)
 {
     static const char *const spellings[] = {"",     "NA",   "N/A",  "n/a",  "NaN", "nan", "NULL",

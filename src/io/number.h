@@ -15,6 +15,9 @@ bool cv_parse_number(const char *text, char point, double *value);
  * seconds. A time without a zone is in UTC. */
 bool cv_parse_time(const char *text, int64_t *value);
 
+/* #REF!, #N/A and the like. */
+bool cv_is_spreadsheet_error(const char *text);
+
 /* The usual spellings of "no value": nothing, NA, N/A, NaN, null, None and the like. */
 bool cv_is_missing(const char *text);
 

@@ -1,5 +1,7 @@
 #include "io/record.h"
 
+#include "io/number.h"
+
 #include <inttypes.h>
 
 /* The length of the blank at `at`: a space, a tab that is not the separator, or a no-break space.
@@ -109,6 +111,7 @@ covey_status cv_record_read(cv_lines *lines, char separator, cv_record *record)
             line += strspn(line, "#%");
         CV_TRY(make_room(record, length));
         CV_TRY(split(lines, line, separator, record));
+        record->marked = record->marked && !cv_is_spreadsheet_error(cv_record_field(record, 0));
     } while (record->text.count == record->starts.count);
     return COVEY_OK;
 }

@@ -39,6 +39,8 @@ static covey_status check_kind(const cv_source *source)
         {0, "PK\3\4", "a zip archive, .npz or spreadsheet; unpack it, or save it as CSV"},
         {0, "\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"},
         {0, "\x1f\x8b", "truncated gzip, or gzipped twice"},
+        {0, "%%MatrixMarket",
+         "in Matrix Market format; delete its lines up to and including the one of sizes"},
         {0, "PAR1\x15", "a Parquet file; save it as CSV"},
         {0, "\x89HDF", "an HDF5 file; save it as CSV or .npy"},
         {4, "1AY&SY", "compressed with bzip2; unpack it, or use gzip"},

@@ -170,7 +170,7 @@ bool cv_table_is_numeric(const cv_table *table, size_t column)
     size_t numbers = 0;
     size_t others = 0;
     for (size_t i = 0; i < table->layout.row_count; i++) {
-        const char *text = cv_record_field(&table->layout.rows[i], table->layout.margin + column);
+        const char *text = cv_table_early_text(table, i, column);
         double value;
         if (cv_parse_number(text, '.', &value) || cv_parse_number(text, ',', &value) ||
             parse_truth(text, &value))
@@ -179,6 +179,20 @@ bool cv_table_is_numeric(const cv_table *table, size_t column)
             others += !cv_is_missing(text);
     }
     return numbers > others;
+}
+
+bool cv_table_is_distinct(const cv_table *table, size_t column)
+{
+    bool numeric = cv_table_is_numeric(table, column);
+    for (size_t i = 0; i < table->layout.row_count; i++) {
+        const char *text = cv_table_early_text(table, i, column);
+        if (numeric && !cv_parse_integer(text, &(int64_t){0}))
+            return false;
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(text, cv_table_early_text(table, j, column)) == 0)
+                return false;
+    }
+    return true;
 }
 
 static bool is_skipped(const cv_table *table)

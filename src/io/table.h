@@ -34,8 +34,17 @@ bool cv_table_is_index(const cv_table *table, size_t column);
 /* Whether the column's first rows hold numbers, and mostly nothing else. */
 bool cv_table_is_numeric(const cv_table *table, size_t column);
 
+/* Whether they could be ids: all different, and all text or all whole numbers. */
+bool cv_table_is_distinct(const cv_table *table, size_t column);
+
 /* `found` is false after the last row. */
 covey_status cv_table_next(cv_table *table, bool *found);
+
+/* Of one of the first layout.row_count rows, at any time. */
+static inline const char *cv_table_early_text(const cv_table *table, size_t row, size_t column)
+{
+    return cv_record_field(&table->layout.rows[row], table->layout.margin + column);
+}
 
 static inline const char *cv_table_text(const cv_table *table, size_t column)
 {

@@ -60,13 +60,18 @@ static covey_status newest_step(const char *folder, const cv_settings *settings,
     return status;
 }
 
-/* Without a checkpoint, training starts over and replaces the results; so they must be its own. */
+/* Training will replace any results, so they must be its own. Raises `step` to theirs. */
 static covey_status check_results(const char *folder, const cv_settings *settings, int64_t *step)
 {
     char settings_path[CV_PATH_MAX];
     char metrics_path[CV_PATH_MAX];
     CV_TRY(cv_path(settings_path, "%s/" CV_SETTINGS_FILE, folder));
     CV_TRY(cv_path(metrics_path, "%s/" CV_METRICS_FILE, folder));
+    if (!cv_path_exists(settings_path) && cv_path_exists(metrics_path))
+        return cv_fail(COVEY_ERR_MISMATCH,
+                       "%s would be replaced, and there is no " CV_SETTINGS_FILE
+                       " to show that it is this run's; use a new folder",
+                       metrics_path);
     if (!cv_path_exists(settings_path))
         return COVEY_OK;
     json_t *stored;
@@ -77,7 +82,8 @@ static covey_status check_results(const char *folder, const cv_settings *setting
     json_decref(stored);
     json_t *metrics;
     if (status == COVEY_OK && cv_json_read(metrics_path, &metrics) == COVEY_OK) {
-        *step = json_integer_value(json_object_get(metrics, "steps"));
+        int64_t finished = json_integer_value(json_object_get(metrics, "steps"));
+        *step = CV_MAX(*step, finished);
         json_decref(metrics);
     }
     return status;
@@ -87,8 +93,7 @@ covey_status cv_run_check(const char *folder, const cv_settings *settings, int64
 {
     int64_t done;
     CV_TRY(newest_step(folder, settings, &done));
-    if (done < 0)
-        CV_TRY(check_results(folder, settings, &done));
+    CV_TRY(check_results(folder, settings, &done));
     if (done <= steps)
         return COVEY_OK;
     return cv_fail(COVEY_ERR_MISMATCH,

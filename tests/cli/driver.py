@@ -88,11 +88,11 @@ def is_alive(pid):
 class Running:
     """A command in the background, which does not outlive its `with` block."""
 
-    def __init__(self, out, *words):
+    def __init__(self, out, *words, program=()):
         self.out = out
         self.known = len(events(out))
         self.process = subprocess.Popen(
-            [COVEY, *map(str, words), "--out", out],
+            [COVEY, *map(str, words), "--out", out, *program],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,

@@ -67,6 +67,8 @@ FEATURE_FILES = {
     "ids without a header": "4 0 0 7\n0 1 0 2\n1 0 0 0\n2 0 3 0\n3 4 5 6\n",
     "pandas": ",0,1,2\n0,1,0,2\n1,0,0,0\n2,0,3,0\n3,4,5,6\n4,0,0,7\n",
     "with the labels": "id,x,y,z,label\n0,1,0,2,1\n1,0,0,0,0\n2,0,3,0,1\n3,4,5,6,0\n4,0,0,7,0\n",
+    "ids in the last column": "x,y,z,paper_id\n0,0,7,4\n1,0,2,0\n0,0,0,1\n0,3,0,2\n4,5,6,3\n",
+    "ids after a counter": ",paper,x,y,z\n0,4,0,0,7\n1,0,1,0,2\n2,1,0,0,0\n3,2,0,3,0\n4,3,4,5,6\n",
     "npy gzipped": gzip.compress(npy(FEATURES)),
     "npy by columns": npy(np.asfortranarray(FEATURES)),
 } | {
@@ -124,7 +126,54 @@ def test_without_a_split_column_the_split_is_seeded(tmp_path):
     assert not np.array_equal(splits[0], splits[2])
 
 
+def test_a_header_is_not_taken_for_data_nor_data_for_a_header(tmp_path):
+    graph = imported(tmp_path, edges="cat,dog\ndog,bone\narrow,target\nbone,cat\n")
+    assert names(graph) == ["cat", "dog", "bone", "arrow", "target"]
+    assert names(imported(tmp_path, edges="arrow,target\ncat,dog\n"))[0] == "arrow"
+    assert names(imported(tmp_path, edges="From,To\ncat,dog\n")) == ["cat", "dog"]
+    assert neighbors(imported(tmp_path, edges="id,node1,node2\n7,0,1\n")) == [[], [0]]
+    graph = imported(tmp_path, edges="0,1\n", features="0,1\n0.5,1\n1.5,2\n")
+    assert graph.node_array("features").tolist() == [[0.5, 1], [1.5, 2]]
+
+
+def test_ids_from_savetxt_are_whole_numbers(tmp_path):
+    graph = imported(tmp_path, edges=f"{0:.18e} {4:.18e}\n", nodes=NODES)
+    assert neighbors(graph) == [[], [], [], [], [0]]
+
+
+def test_an_unclear_first_id_is_asked_for(tmp_path):
+    files = {"edges": "1,2\n3,4\n", "features": SVM}
+    assert "pass --first-id 0 or --first-id 1" in refused(*command(tmp_path, **files))
+    assert neighbors(imported(tmp_path, "--first-id", 0, **files)) == [[], [], [1], [], [3]]
+    assert neighbors(imported(tmp_path, "--first-id", 1, **files)) == [[], [0], [], [2], []]
+
+
+def test_masks_are_a_split_and_a_missing_label_can_be_named(tmp_path):
+    nodes = "id,label,train_mask,test_mask\n0,None,True,False\n1,Mild,0,1\n2,-1,0,0\n3,Bad,0,0\n"
+    messages = covey(*command(tmp_path, edges=EDGES, nodes=nodes)).stderr
+    assert 'taking the label "None" to mean unlabelled' in messages
+    assert "taking the label -1 as a class" in messages
+    graph = imported(tmp_path, "--missing-label", -1, edges=EDGES, nodes=nodes)
+    assert graph.manifest["node_types"][0]["classes"] == ["Bad", "Mild", "None"]
+    assert graph.manifest["node_types"][0]["features"] == 0
+    assert graph.node_array("splits").tolist() == [1, 3, 0, 0]
+
+
+def test_libsvm_can_be_given_its_base_and_width(tmp_path):
+    files = {"edges": EDGES, "features": SVM}
+    graph = imported(tmp_path, "--index-base", 0, "--feature-count", 6, **files)
+    assert np.array_equal(graph.node_array("features"), np.pad(FEATURES, [(0, 0), (1, 2)]))
+    assert "index 3 is not among 2" in refused(*command(tmp_path, "--feature-count", 2, **files))
+    assert "no columns" in refused(*command(tmp_path, "--label-column", "y", **files))
+    cut = command(tmp_path, edges=EDGES, features=SVM[:-5])
+    assert "features:5: the last line has no line end" in covey(*cut).stderr
+
+
 BAD_FILES = [
+    ("edges", "src,dst\n0,1\n#N/A,2\n2,3\n", 'edges:3: column 1 has "#N/A" where a node id'),
+    ("edges", "%%MatrixMarket matrix\n4 4 1\n1 2 1\n", "Matrix Market"),
+    ("nodes", ",paper,label\n0,2,a\n1,0,b\n2,1,a\n", "pass --id-column 1 or --id-column 2"),
+    ("nodes", NODES + "5,#REF!,\n", "nodes:7: the label is the spreadsheet error"),
     ("edges", "", "edges: the file is empty"),
     ("edges", "src,dst\n", "edges: the file has no rows of data"),
     ("edges", "src,dst\n0,1\n2", "edges:3: 1 field"),

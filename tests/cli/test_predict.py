@@ -55,6 +55,7 @@ def test_the_users_ids_and_labels_come_back_as_text(tmp_path):
     printed = predictions(tmp_path / "run", tmp_path / "graph")
     assert [row["id"] for row in printed] == ["'=1+1", *ids[1:]]
     assert [row["label"] for row in printed] == 3 * ["even", "'@odd"]
+    assert "\n=1+1,even," in covey("predict", tmp_path / "run", tmp_path / "graph", "--raw").stdout
     assert "val_accuracy" not in metrics(tmp_path / "run")
 
 

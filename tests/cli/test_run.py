@@ -5,7 +5,7 @@ import shlex
 import subprocess
 
 import pytest
-from driver import BUILD, HAS_ULFM, ROOT, covey, events, refused
+from driver import BUILD, HAS_ULFM, ROOT, Running, covey, events, refused
 
 
 @pytest.mark.parametrize("recovery", ["auto", "restart"])
@@ -26,6 +26,13 @@ def test_each_sample_is_counted_exactly_once(tmp_path, recovery, plans):
     assert events(tmp_path, "recover")
     if recovery == "restart" or not HAS_ULFM:
         assert {event["how"] for event in events(tmp_path, "recover")} == {"restart"}
+
+
+def test_a_stopped_program_that_exits_with_0_is_not_done(tmp_path):
+    with Running(tmp_path, "run", "-n", 2, program=[BUILD / "count_samples", "wait"]) as running:
+        running.wait_for("step")
+        running.process.terminate()
+        assert "stopped with a checkpoint" in running.finish(code=75)
 
 
 def test_words_reach_the_program_unchanged_and_no_folder_stays(tmp_path):

@@ -67,6 +67,8 @@ def test_a_damaged_checkpoint_is_passed_over_with_a_warning(graph, reference, tm
     train(graph, tmp_path, "--steps", 50)
     newest = max((tmp_path / "checkpoints").glob("*.data"))
     newest.write_bytes(newest.read_bytes()[:-1])
+    shorter = refused("train", "sage", graph, *MODEL, "--steps", 40, "--out", tmp_path)
+    assert "has trained 50 steps" in shorter
     done = covey("train", "sage", graph, *MODEL, "--steps", 100, "-n", 2, "--out", tmp_path)
     assert f"warning: {newest}: damaged" in done.stderr
     assert events(tmp_path, "start")[-1]["step"] == 30

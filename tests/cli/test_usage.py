@@ -23,12 +23,19 @@ from driver import MODEL, covey, events, refused
         ("--min-workers 2", "more than -n 1"),
         ("--hidden 65536", "would pass 2^30 parameters"),
         ("--hostfile absent", "absent: No such file"),
+        ("--hostfile .", ".: not a regular file"),
         ("extra", 'does not expect "extra"'),
     ],
 )
 def test_a_bad_flag_is_refused_and_leaves_nothing(graph, tmp_path, flags, message):
     assert message in refused("train", "sage", graph, "--out", tmp_path / "run", *flags.split())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_holds_other_work_is_refused(graph, tmp_path):
+    assert "is a graph" in refused("train", "sage", graph, "--out", graph)
+    (tmp_path / "metrics.json").write_text("mine")
+    assert "metrics.json would be replaced" in refused("train", "sage", graph, "--out", tmp_path)
 
 
 def test_commands_explain_themselves():

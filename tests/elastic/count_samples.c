@@ -1,7 +1,8 @@
 /* Counts each sample's visits over two epochs, and prints the least and the most.
  *
  * Each argument PLACE:STEP:RANK:WORKERS makes that rank of a group of that size kill itself, once,
- * at that step: `before` or `after` the step's exchange, or at the `end`, before it prints. */
+ * at that step: `before` or `after` the step's exchange, or at the `end`, before it prints. The
+ * argument `wait` makes it commit until it is stopped, and then exit with 0. */
 #include <covey/covey.h>
 
 #include <signal.h>
@@ -49,6 +50,8 @@ static covey_status count(covey_state *state, void *plans)
         if (status == COVEY_OK)
             status = covey_state_commit(state, 0);
     }
+    while (status == COVEY_OK && *(char **)plans && strcmp(*(char **)plans, "wait") == 0)
+        status = covey_state_commit(state, 0);
     if (status != COVEY_OK)
         return status;
     die_if_planned(plans, "end", state);
@@ -79,5 +82,5 @@ int main(int word_count, char **words)
     covey_state_destroy(state);
     covey_sampler_destroy(sampler);
     covey_group_destroy(group);
-    return failed;
+    return failed && !strstr(covey_last_error(), "stopped on request");
 }

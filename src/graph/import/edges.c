@@ -8,9 +8,9 @@ static const char *const source_names[] = {
 static const char *const target_names[] = {"dst",         "target",     "to",        "dest",
                                            "destination", "dst_id",     "target_id", "to_id",
                                            "target_node", "to_node_id", NULL};
-static const char *const header_names[] = {"src",     "dst",    "source",    "target",  "from",
-                                           "node_1",  "node_a", "id_1",      "src_id",  "source_id",
-                                           "from_id", "weight", "timestamp", "user_id", NULL};
+static const char *const other_names[] = {"node_1",  "node_2",  "node_a", "node_b",
+                                          "id_1",    "id_2",    "weight", "timestamp",
+                                          "user_id", "item_id", NULL};
 
 typedef struct columns {
     size_t time;
@@ -70,7 +70,9 @@ static covey_status choose_ends(cv_edge_import *import)
     import->ends[0] = cv_table_find(table, source_names);
     import->ends[1] = cv_table_find(table, target_names);
     if (import->ends[0] == CV_NO_COLUMN || import->ends[1] == CV_NO_COLUMN) {
-        import->ends[0] = cv_table_is_index(table, 0) && table->layout.width > 2;
+        bool counted = cv_table_is_index(table, 0) ||
+                       cv_table_find(table, (const char *[]){"id", "edge_id", NULL}) == 0;
+        import->ends[0] = counted && table->layout.width > 2;
         import->ends[1] = import->ends[0] + 1;
     }
     return COVEY_OK;
@@ -133,6 +135,9 @@ covey_status cv_import_open_edges(cv_importer *importer, int type)
 {
     cv_edge_import *import = &importer->edges[type];
     cv_edge_source *source = &importer->edge_sources[type];
+    const char *header_names[CV_HEADER_NAMES];
+    cv_import_join_names((const char *const *[]){source_names, target_names, other_names, NULL},
+                         header_names);
     cv_header_hints hints = {importer->options->header, header_names, false};
     const char *names[3];
     import->file = &importer->options->edges[type];
@@ -248,6 +253,7 @@ static covey_status read_edges(cv_importer *importer, cv_edge_import *import,
         CV_TRY(read_row(importer, import, chosen));
         source->count++;
     }
+    cv_import_note_file(importer, import->table->lines, import->table);
     const void *features = NULL;
     if (import->features)
         CV_TRY(cv_scratch_map(import->features, &features));

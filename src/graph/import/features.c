@@ -2,6 +2,7 @@
 #include "graph/import/importer.h"
 
 #include "io/npy.h"
+#include "io/number.h"
 
 #include <float.h>
 #include <math.h>
@@ -24,6 +25,20 @@ static covey_status begin_rows(cv_importer *importer, cv_node_import *nodes, uin
     nodes->feature_count = width;
     nodes->feature_rows = rows;
     return cv_scratch_create(importer->staging->folder, &nodes->features);
+}
+
+/* For the formats that have no columns to name. */
+static covey_status begin_by_position(cv_node_import *nodes)
+{
+    const cv_node_files *files = nodes->files;
+    bool names_labels = files->label_column && strcmp(files->label_column, "none") != 0;
+    nodes->features_by_position = true;
+    if (files->feature_columns ||
+        (!files->table && (files->id_column || files->time_column || names_labels)))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "%s: LIBSVM and .npy files have no columns for a flag to name",
+                       files->features);
+    return COVEY_OK;
 }
 
 static covey_status read_exactly(cv_source *source, const cv_npy *npy, void *data, size_t bytes)
@@ -86,7 +101,7 @@ static covey_status read_npy(cv_importer *importer, cv_node_import *nodes, cv_so
     cv_npy npy;
     CV_TRY(cv_npy_parse(cv_source_path(source), start, peeked, &npy));
     CV_TRY(begin_rows(importer, nodes, npy.rows, npy.columns));
-    nodes->features_by_position = true;
+    CV_TRY(begin_by_position(nodes));
     if (!npy.column_major)
         return convert_items(source, &npy, nodes->features);
     cv_scratch *columns;
@@ -106,7 +121,8 @@ typedef struct sparse_rows {
     uint32_t highest;
 } sparse_rows;
 
-static covey_status collect_sparse(cv_node_import *nodes, cv_lines *lines, sparse_rows *rows)
+static covey_status collect_sparse(const cv_importer *importer, cv_node_import *nodes,
+                                   cv_lines *lines, sparse_rows *rows)
 {
     const cv_libsvm_row *row = &rows->row;
     bool wants_labels = nodes->labels.count == 0 && !nodes->files->label_column;
@@ -130,17 +146,29 @@ static covey_status collect_sparse(cv_node_import *nodes, cv_lines *lines, spars
             cv_scratch_append(rows->file, row->entries.data, length * sizeof *row->entries.data));
         if (wants_labels) {
             int32_t label;
-            CV_TRY(cv_import_label(nodes, lines, row->label, &label));
+            CV_TRY(cv_import_label(importer, nodes, lines, row->label, &label));
             CV_TRY(CV_PUSH(nodes->feature_labels, label));
         }
     }
 }
 
-/* Indices count from 1 unless the file uses index 0. */
 static covey_status spread_sparse(cv_importer *importer, cv_node_import *nodes, sparse_rows *rows)
 {
-    uint32_t base = rows->lowest > 0;
-    size_t width = rows->highest + 1 - base;
+    const cv_import_options *options = importer->options;
+    uint32_t base = options->index_base < 0 ? rows->lowest > 0 : (uint32_t)options->index_base;
+    size_t width =
+        options->feature_count ? (size_t)options->feature_count : rows->highest + 1 - base;
+    if (rows->lowest < base || rows->highest >= base + width)
+        return cv_fail(COVEY_ERR_INPUT,
+                       "%s: index %" PRIu32 " is not among %zu features from %" PRIu32
+                       "; see --index-base and --feature-count",
+                       nodes->files->features, rows->lowest < base ? rows->lowest : rows->highest,
+                       width, base);
+    if (base == 0 && options->index_base < 0)
+        cv_import_note(importer,
+                       "%s: the indices count from 0; pass --index-base 0 for other files that the "
+                       "same model will read",
+                       nodes->files->features);
     const void *data;
     float *dense;
     CV_TRY(begin_rows(importer, nodes, rows->count, width));
@@ -161,44 +189,57 @@ static covey_status spread_sparse(cv_importer *importer, cv_node_import *nodes, 
 static covey_status read_libsvm(cv_importer *importer, cv_node_import *nodes, cv_lines *lines)
 {
     sparse_rows rows = {.lowest = UINT32_MAX};
-    nodes->features_by_position = true;
+    CV_TRY(begin_by_position(nodes));
     CV_TRY(cv_scratch_create(importer->staging->folder, &rows.file));
-    covey_status status = collect_sparse(nodes, lines, &rows);
+    covey_status status = collect_sparse(importer, nodes, lines, &rows);
+    if (status == COVEY_OK)
+        cv_import_note_file(importer, lines, NULL);
     CV_THEN(status, spread_sparse(importer, nodes, &rows));
     cv_libsvm_row_free(&rows.row);
     cv_scratch_destroy(rows.file);
     return status;
 }
 
-/* Whether the first column holds different values that are, but for isolated nodes, known ids. */
-static bool first_column_has_ids(const cv_node_import *nodes, const cv_table *table)
+/* Whether a column holds different values that are, but for isolated nodes, known ids. */
+static bool has_ids(const cv_node_import *nodes, const cv_table *table, size_t column)
 {
-    const cv_layout *layout = &table->layout;
-    bool numeric = cv_table_is_numeric(table, 0);
     size_t known = 0;
-    for (size_t i = 0; i < layout->row_count; i++) {
-        const char *text = cv_record_field(&layout->rows[i], layout->margin);
-        known +=
-            !(numeric && strchr(text, '.')) && cv_names_find(&nodes->names, text) != CV_NO_NAME;
-        for (size_t j = 0; j < i; j++)
-            if (strcmp(text, cv_record_field(&layout->rows[j], layout->margin)) == 0)
-                return false;
-    }
-    return layout->width > 1 && 2 * known > layout->row_count;
+    for (size_t i = 0; i < table->layout.row_count; i++)
+        known += cv_names_find(&nodes->names, cv_table_early_text(table, i, column)) != CV_NO_NAME;
+    return table->layout.width > 1 && 2 * known > table->layout.row_count &&
+           cv_table_is_distinct(table, column);
 }
 
+/* Without a column named for them, ids may be under any other name, but not in a row counter beside
+ * that; and without a header, only in the first column. */
 static size_t find_id_column(const cv_importer *importer, const cv_node_import *nodes,
                              const cv_table *table)
 {
+    const char *path = cv_lines_path(table->lines);
     size_t column = cv_table_find(table, (const char *[]){nodes->id_name, NULL});
     if (column == CV_NO_COLUMN)
         column = cv_table_find(table, (const char *[]){nodes->files->id_column, NULL});
     if (column == CV_NO_COLUMN)
         column = cv_table_find(table, cv_id_names);
-    if (column != CV_NO_COLUMN || !first_column_has_ids(nodes, table))
+    if (column != CV_NO_COLUMN)
         return column;
-    cv_import_note(importer, "%s: taking column 1 as node ids", cv_lines_path(table->lines));
-    return 0;
+    bool counted = cv_table_is_index(table, 0);
+    for (size_t c = counted; c < table->layout.width && column == CV_NO_COLUMN; c++) {
+        const char *name = cv_table_name(table, c);
+        bool named = name[0] && !cv_parse_integer(name, &(int64_t){0});
+        bool may_be =
+            cv_import_is_id_name(name) || (c == counted && (named || !table->layout.header));
+        if (may_be && has_ids(nodes, table, c))
+            column = c;
+    }
+    if (column == CV_NO_COLUMN && counted && has_ids(nodes, table, 0))
+        column = 0;
+    if (column != CV_NO_COLUMN)
+        cv_import_note(importer, "%s: taking column %zu as node ids", path, column + 1);
+    else if (table->layout.header)
+        cv_import_note(importer,
+                       "%s: no column holds node ids, so the rows go to the nodes in order", path);
+    return column;
 }
 
 static covey_status choose_columns(cv_importer *importer, const cv_node_import *nodes,
@@ -217,7 +258,8 @@ static covey_status choose_columns(cv_importer *importer, const cv_node_import *
     bool *used;
     CV_TRY(CV_ARENA_NEW(&importer->arena, used, width));
     for (size_t c = 0; c < width; c++) {
-        used[c] = c != label && c != split;
+        used[c] =
+            c == id || (c != label && c != split && !cv_import_is_id_name(cv_table_name(table, c)));
         if (used[c] && c != id && !cv_table_is_index(table, c))
             CV_TRY(CV_PUSH(*columns, (uint32_t)c));
     }
@@ -255,11 +297,13 @@ static covey_status read_delimited(cv_importer *importer, cv_node_import *nodes,
         bool found;
         CV_TRY(cv_table_next(table, &found));
         if (!found)
-            return COVEY_OK;
+            break;
         if (id != CV_NO_COLUMN)
             CV_TRY(tie_row_to_node(importer, nodes, table, id));
         CV_TRY(cv_import_floats(table, columns, nodes->features));
     }
+    cv_import_note_file(importer, table->lines, table);
+    return COVEY_OK;
 }
 
 /* Takes over `lines`. */

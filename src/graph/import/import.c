@@ -4,6 +4,7 @@
 #include "io/number.h"
 
 #include <stdarg.h>
+#include <strings.h>
 
 const char *const cv_id_names[] = {"id", "node_id", "node", "vertex_id", "vertex", "nid", NULL};
 const char *const cv_label_names[] = {"label",  "labels",   "class", "class_label",
@@ -41,6 +42,28 @@ void cv_import_note_unused(const cv_importer *importer, const cv_table *table, c
                        length >= sizeof list ? "..." : "", advice);
 }
 
+void cv_import_note_file(const cv_importer *importer, const cv_lines *lines, const cv_table *table)
+{
+    if (table && table->layout.titles)
+        cv_import_note(importer,
+                       "%s: passing over %zu title row%s; the data starts on line %" PRId64,
+                       cv_lines_path(lines), table->layout.titles,
+                       table->layout.titles == 1 ? "" : "s", table->first_line);
+    if (cv_lines_ended_open(lines))
+        cv_import_note(importer,
+                       "%s:%" PRId64 ": the last line has no line end; is the file cut short?",
+                       cv_lines_path(lines), cv_lines_number(lines));
+}
+
+bool cv_import_is_id_name(const char *name)
+{
+    size_t length = strlen(name);
+    return length > 2 &&
+           (strcasecmp(name + length - 3, "_id") == 0 ||
+            strcasecmp(name + length - 3, " id") == 0 || strcmp(name + length - 2, "Id") == 0 ||
+            strcmp(name + length - 2, "ID") == 0);
+}
+
 covey_status cv_import_node_type(cv_importer *importer, const char *name, int *type)
 {
     static const cv_node_files no_files;
@@ -55,18 +78,22 @@ covey_status cv_import_node_type(cv_importer *importer, const char *name, int *t
     return COVEY_OK;
 }
 
+void cv_import_join_names(const char *const *const *lists, const char **names)
+{
+    for (; *lists; lists++)
+        for (const char *const *name = *lists; *name; name++)
+            *names++ = *name;
+    *names = NULL;
+}
+
 covey_status cv_import_open_node_table(const cv_importer *importer, const cv_node_files *files,
                                        cv_lines *lines, cv_table **table)
 {
-    const char *names[32];
-    size_t count = 0;
-    const char *const *lists[] = {cv_id_names, cv_label_names, cv_split_names,
-                                  (const char *[]){files->id_column, NULL},
-                                  (const char *[]){files->label_column, NULL}};
-    for (size_t i = 0; i < CV_COUNT(lists); i++)
-        for (const char *const *name = lists[i]; *name; name++)
-            names[count++] = *name;
-    names[count] = NULL;
+    const char *names[CV_HEADER_NAMES];
+    cv_import_join_names((const char *const *[]){cv_id_names, cv_label_names, cv_split_names,
+                                                 (const char *[]){files->id_column, NULL},
+                                                 (const char *[]){files->label_column, NULL}, NULL},
+                         names);
     cv_header_hints hints = {importer->options->header, names, true};
     return cv_table_open(lines, &hints, table);
 }
@@ -90,6 +117,10 @@ covey_status cv_import_node(cv_node_import *nodes, const cv_table *table, size_t
     *number = cv_names_find(&nodes->names, name);
     if (*number != CV_NO_NAME)
         return COVEY_OK;
+    if (cv_is_spreadsheet_error(name) ||
+        (cv_is_missing(name) && cv_table_is_numeric(table, column)))
+        return cv_table_fail(table, "column %zu has \"%s\" where a node id should be", column + 1,
+                             name);
     if (!may_add)
         return cv_table_fail(table,
                              "node \"%.100s\" is not in %s; add it there, or pass "
@@ -100,12 +131,20 @@ covey_status cv_import_node(cv_node_import *nodes, const cv_table *table, size_t
     return cv_names_add(&nodes->names, name, number);
 }
 
-covey_status cv_import_label(cv_node_import *nodes, const cv_lines *lines, const char *text,
-                             int32_t *label)
+covey_status cv_import_label(const cv_importer *importer, cv_node_import *nodes,
+                             const cv_lines *lines, const char *text, int32_t *label)
 {
     *label = -1;
-    if (cv_is_missing(text))
+    const char *missing = importer->options->missing_label;
+    if (!text[0] || (missing && strcmp(text, missing) == 0))
         return COVEY_OK;
+    if (!missing && cv_is_missing(text)) {
+        snprintf(nodes->missing_label, sizeof nodes->missing_label, "%s", text);
+        return COVEY_OK;
+    }
+    if (cv_is_spreadsheet_error(text))
+        return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": the label is the spreadsheet error %s",
+                       cv_lines_path(lines), cv_lines_number(lines), text);
     uint32_t number;
     CV_TRY(cv_names_add(&nodes->classes, text, &number));
     if (number >= COVEY_MAX_CLASSES)

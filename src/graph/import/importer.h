@@ -28,6 +28,7 @@ typedef struct cv_node_import {
     CV_VECTOR(uint8_t) splits;
     cv_int64s times;
     cv_names classes;
+    char missing_label[16]; /* a word that was taken to mean no label */
 
     cv_scratch *features;
     size_t feature_count;
@@ -67,6 +68,15 @@ void cv_import_note(const cv_importer *importer, const char *format, ...) CV_PRI
 /* Notes the columns that `used` does not mark. */
 void cv_import_note_unused(const cv_importer *importer, const cv_table *table, const bool *used,
                            const char *advice);
+/* Notes what a user should know of a text file that has been read to its end; `table` may be NULL.
+ */
+void cv_import_note_file(const cv_importer *importer, const cv_lines *lines, const cv_table *table);
+/* Whether a column is named like paper_id or paperId. */
+bool cv_import_is_id_name(const char *name);
+#define CV_HEADER_NAMES 48
+
+/* Puts lists of names end to end, in room for CV_HEADER_NAMES. All lists end with NULL. */
+void cv_import_join_names(const char *const *const *lists, const char **names);
 /* Finds the node type of this name, or adds it. */
 covey_status cv_import_node_type(cv_importer *importer, const char *name, int *type);
 /* Opens a table of nodes or features. Takes over `lines`. */
@@ -78,8 +88,8 @@ covey_status cv_import_floats(cv_table *table, const cv_uint32s *columns, cv_scr
 covey_status cv_import_node(cv_node_import *nodes, const cv_table *table, size_t column,
                             bool may_add, uint32_t *number);
 /* The class of a label, or -1 for a missing one. */
-covey_status cv_import_label(cv_node_import *nodes, const cv_lines *lines, const char *text,
-                             int32_t *label);
+covey_status cv_import_label(const cv_importer *importer, cv_node_import *nodes,
+                             const cv_lines *lines, const char *text, int32_t *label);
 
 covey_status cv_import_node_table(cv_importer *importer, cv_node_import *nodes, cv_table *table);
 covey_status cv_import_features(cv_importer *importer, cv_node_import *nodes);

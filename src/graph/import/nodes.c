@@ -5,10 +5,14 @@
 
 #include <strings.h>
 
+static const char *const mask_names[4][3] = {
+    {NULL}, {"train_mask"}, {"val_mask", "valid_mask"}, {"test_mask"}};
+
 typedef struct columns {
     size_t id; /* with none, a row's number is its id */
     size_t label;
     size_t split;
+    size_t masks[4]; /* by covey_split, where a table has these in place of a split */
     size_t time;
     cv_uint32s features;
     bool *used;
@@ -30,25 +34,41 @@ static covey_status choose(const cv_table *table, const char *flag, const char *
     return COVEY_OK;
 }
 
-/* The first column that is free, passing a row counter if there is another. A file of features
- * has ids only where a column is named for them or holds text. */
-static size_t default_id_column(const cv_node_import *nodes, const cv_table *table,
-                                const columns *chosen)
+static bool counts_rows(const cv_table *table)
 {
-    size_t column = 0;
-    if (cv_table_is_index(table, 0) && cv_table_is_numeric(table, 0) && table->layout.width > 1 &&
-        !chosen->used[1] && !cv_table_is_numeric(table, 1) && table->layout.width > 2)
-        column = 1;
-    bool may_be_feature = !nodes->files->table && table->layout.header &&
-                          !cv_table_is_index(table, column) && cv_table_is_numeric(table, column);
-    return chosen->used[column] || may_be_feature ? CV_NO_COLUMN : column;
+    int64_t first = 0;
+    int64_t value = 0;
+    bool counts =
+        cv_table_is_index(table, 0) && cv_parse_integer(cv_table_early_text(table, 0, 0), &first);
+    for (size_t i = 0; counts && i < table->layout.row_count; i++)
+        counts = cv_parse_integer(cv_table_early_text(table, i, 0), &value) &&
+                 value == (int64_t)i + (first == 1);
+    return counts;
 }
 
-static bool looks_like_id(const char *name)
+/* For a table without a column named for ids: the first, or the one after a row counter. A file of
+ * features has ids only in a column of text, or one named like paper_id. */
+static covey_status guess_id_column(const cv_importer *importer, const cv_node_import *nodes,
+                                    const cv_table *table, columns *chosen)
 {
-    size_t length = strlen(name);
-    return length > 2 &&
-           (strcasecmp(name + length - 3, "_id") == 0 || strcmp(name + length - 2, "Id") == 0);
+    const char *path = cv_lines_path(table->lines);
+    size_t column = counts_rows(table) && table->layout.width > 1 && !chosen->used[1] &&
+                    cv_table_is_distinct(table, 1);
+    const char *name = cv_table_name(table, column);
+    bool may_be_feature = cv_table_is_numeric(table, column) && !cv_import_is_id_name(name);
+    if (column == 1 && may_be_feature)
+        return cv_fail(COVEY_ERR_INPUT,
+                       "%s: the ids could be the row counter in column 1, or \"%s\"; pass "
+                       "--id-column 1 or --id-column 2",
+                       path, name);
+    if (chosen->used[column] || (may_be_feature && !nodes->files->table && name[0]))
+        cv_import_note(
+            importer,
+            "%s: there is no column of ids, so row i is node i, from 0; --id-column names one",
+            path);
+    else
+        chosen->id = column;
+    return COVEY_OK;
 }
 
 /* The other columns are features if all of them are numbers. */
@@ -64,7 +84,7 @@ static covey_status choose_features(const cv_node_import *nodes, const cv_table 
                                   &chosen->features));
     for (size_t c = 0; !files->feature_columns && c < table->layout.width; c++) {
         if (chosen->used[c] || cv_table_is_index(table, c) ||
-            looks_like_id(cv_table_name(table, c)))
+            cv_import_is_id_name(cv_table_name(table, c)))
             continue;
         if (!cv_table_is_numeric(table, c) && !files->features) {
             chosen->features.count = 0;
@@ -100,8 +120,7 @@ static size_t unnamed_split_column(const cv_table *table)
     bool any = false;
     for (size_t i = 0; i < layout->row_count; i++) {
         uint8_t split;
-        if (!parse_split(cv_record_field(&layout->rows[i], layout->margin + layout->width - 1),
-                         &split))
+        if (!parse_split(cv_table_early_text(table, i, layout->width - 1), &split))
             return CV_NO_COLUMN;
         any |= split != COVEY_SPLIT_NONE;
     }
@@ -122,6 +141,8 @@ static covey_status choose_columns(cv_importer *importer, const cv_node_import *
     CV_TRY(
         choose(table, "--node-time-column", files->time_column, no_names, chosen, &chosen->time));
     CV_TRY(choose(table, "", NULL, cv_split_names, chosen, &chosen->split));
+    for (int split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++)
+        CV_TRY(choose(table, "", NULL, mask_names[split], chosen, &chosen->masks[split]));
     if (chosen->split == CV_NO_COLUMN && !chosen->used[table->layout.width - 1])
         chosen->split = unnamed_split_column(table);
     if (chosen->split != CV_NO_COLUMN)
@@ -129,7 +150,7 @@ static covey_status choose_columns(cv_importer *importer, const cv_node_import *
     if (chosen->id == CV_NO_COLUMN && !files->id_column) {
         chosen->id = cv_table_find(table, (const char *[]){typed_id, NULL});
         if (chosen->id == CV_NO_COLUMN)
-            chosen->id = default_id_column(nodes, table, chosen);
+            CV_TRY(guess_id_column(importer, nodes, table, chosen));
         if (chosen->id != CV_NO_COLUMN)
             chosen->used[chosen->id] = true;
     }
@@ -140,14 +161,30 @@ static covey_status choose_columns(cv_importer *importer, const cv_node_import *
         chosen->label = c;
         chosen->used[c] = true;
         cv_import_note(importer,
-                       "%s: taking the labels from column %zu %s; --label-column changes that",
-                       cv_lines_path(table->lines), c + 1, cv_table_name(table, c));
+                       "%s: taking the labels from column %zu%s%s; --label-column changes that",
+                       cv_lines_path(table->lines), c + 1, table->layout.header ? ", " : "",
+                       cv_table_name(table, c));
         break;
     }
     return choose_features(nodes, table, chosen);
 }
 
-static covey_status read_row(cv_node_import *nodes, cv_table *table, const columns *chosen)
+static covey_status read_masks(cv_node_import *nodes, cv_table *table, const columns *chosen)
+{
+    uint8_t found = COVEY_SPLIT_NONE;
+    for (int split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++) {
+        float mask = 0;
+        if (chosen->masks[split] != CV_NO_COLUMN)
+            CV_TRY(cv_table_float(table, chosen->masks[split], &mask));
+        if (mask != 0 && found != COVEY_SPLIT_NONE)
+            return cv_table_fail(table, "the node is in two masks, and may be in one at most");
+        found = mask != 0 ? (uint8_t)split : found;
+    }
+    return CV_PUSH(nodes->splits, found);
+}
+
+static covey_status read_row(const cv_importer *importer, cv_node_import *nodes, cv_table *table,
+                             const columns *chosen)
 {
     uint32_t number;
     if (chosen->id == CV_NO_COLUMN) {
@@ -169,7 +206,8 @@ static covey_status read_row(cv_node_import *nodes, cv_table *table, const colum
 
     if (chosen->label != CV_NO_COLUMN) {
         int32_t label;
-        CV_TRY(cv_import_label(nodes, table->lines, cv_table_text(table, chosen->label), &label));
+        CV_TRY(cv_import_label(importer, nodes, table->lines, cv_table_text(table, chosen->label),
+                               &label));
         CV_TRY(CV_PUSH(nodes->labels, label));
     }
     if (chosen->split != CV_NO_COLUMN) {
@@ -178,6 +216,8 @@ static covey_status read_row(cv_node_import *nodes, cv_table *table, const colum
             return cv_table_fail(table, "the split is \"%.60s\"; write train, val, test or nothing",
                                  cv_table_text(table, chosen->split));
         CV_TRY(CV_PUSH(nodes->splits, split));
+    } else if (chosen->masks[COVEY_SPLIT_TRAIN] != CV_NO_COLUMN) {
+        CV_TRY(read_masks(nodes, table, chosen));
     }
     if (chosen->time != CV_NO_COLUMN) {
         int64_t time;
@@ -206,8 +246,9 @@ static covey_status read_table(cv_importer *importer, cv_node_import *nodes, cv_
     for (bool found = true; found;) {
         CV_TRY(cv_table_next(table, &found));
         if (found)
-            CV_TRY(read_row(nodes, table, chosen));
+            CV_TRY(read_row(importer, nodes, table, chosen));
     }
+    cv_import_note_file(importer, table->lines, table);
     nodes->feature_rows = nodes->feature_count ? nodes->listed : 0;
     return COVEY_OK;
 }

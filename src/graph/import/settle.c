@@ -24,22 +24,27 @@ static bool plain_number(const char *name, int64_t *value)
 }
 
 /* With features and no table, row i is node i, whether or not an edge names it. */
-static covey_status add_isolated_nodes(cv_node_import *nodes)
+static covey_status add_isolated_nodes(const cv_importer *importer, cv_node_import *nodes)
 {
     int64_t rows = (int64_t)nodes->feature_rows;
-    int64_t base = cv_names_find(&nodes->names, "0") == CV_NO_NAME;
+    int64_t given = importer->options->first_id;
+    int64_t base = given >= 0 ? given : cv_names_find(&nodes->names, "0") == CV_NO_NAME;
     int64_t highest = 0;
     for (size_t number = 0; number < nodes->names.offsets.count; number++) {
         int64_t value;
         const char *name = cv_names_get(&nodes->names, number);
-        if (!plain_number(name, &value) || value >= rows + base)
+        if (!plain_number(name, &value) || value < base || value >= rows + base)
             return cv_fail(COVEY_ERR_INPUT,
                            "%s: none of its %" PRId64 " rows is for node \"%.100s\"; without "
                            "--nodes or a column of ids, row i is node i",
                            nodes->files->features, rows, name);
         highest = CV_MAX(highest, value);
     }
-    base = highest == rows;
+    if (given < 0 && base == 1 && highest < rows)
+        return cv_fail(COVEY_ERR_INPUT,
+                       "%s: the first row could be node 0 or node 1, since no edge names node 0 or "
+                       "node %" PRId64 "; pass --first-id 0 or --first-id 1",
+                       nodes->files->features, rows);
     for (int64_t value = base; value < rows + base; value++) {
         char name[24];
         uint32_t number;
@@ -236,6 +241,27 @@ static covey_status order_classes(settling *self, int32_t **class_of)
     return COVEY_OK;
 }
 
+static void note_labels(const settling *self)
+{
+    const cv_node_import *nodes = self->nodes;
+    const char *path = nodes->labels.count ? nodes->table_path : nodes->files->features;
+    if (nodes->missing_label[0])
+        cv_import_note(
+            self->importer,
+            "%s: taking the label \"%s\" to mean unlabelled; --missing-label changes that", path,
+            nodes->missing_label);
+    if (self->source->classes > 2 && strcmp(self->source->class_names[0], "-1") == 0)
+        cv_import_note(
+            self->importer,
+            "%s: taking the label -1 as a class; if it means unlabelled, pass --missing-label -1",
+            path);
+    if (!nodes->splits.count)
+        cv_import_note(
+            self->importer,
+            "%s: there is no split column, so the labelled nodes are split 60/20/20 at random",
+            path);
+}
+
 static covey_status settle_labels(settling *self)
 {
     const cv_node_import *nodes = self->nodes;
@@ -262,6 +288,7 @@ static covey_status settle_labels(settling *self)
         cv_import_note(self->importer,
                        "%s: %zu nodes have a split but no label, and so are in no split",
                        nodes->table_path, dropped);
+    note_labels(self);
     self->source->labels = labels;
     self->source->splits = nodes->splits.count ? splits : NULL;
     return COVEY_OK;
@@ -288,7 +315,7 @@ covey_status cv_import_settle_nodes(cv_importer *importer, int type)
     settling self = {.importer = importer, .nodes = nodes, .source = &importer->node_sources[type]};
     self.source->name = nodes->type;
     if (nodes->features_by_position && !nodes->table_path)
-        CV_TRY(add_isolated_nodes(nodes));
+        CV_TRY(add_isolated_nodes(importer, nodes));
     CV_TRY(assign_ids(&self));
     if (!self.own_ids)
         CV_TRY(keep_names(&self));

@@ -2,7 +2,7 @@
  * travel. */
 #include "train/sage/infer.h"
 
-#include "group/control.h"
+#include "base/control.h"
 #include "group/group.h"
 #include "train/kernels.h"
 #include "train/matmul.h"

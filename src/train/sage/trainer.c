@@ -1,8 +1,8 @@
 #include "train/sage/trainer.h"
 
+#include "base/control.h"
 #include "base/file.h"
 #include "base/random.h"
-#include "group/control.h"
 #include "group/group.h"
 #include "train/sage/gradient.h"
 #include "train/sage/infer.h"

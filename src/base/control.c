@@ -1,8 +1,7 @@
-#include "group/control.h"
+#include "base/control.h"
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "group/group.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>

@@ -1,9 +1,11 @@
 /* The control folder: small files through which a worker and its launcher signal each other.
  * Without a launcher there is no such folder, and these do nothing. */
-#ifndef CV_GROUP_CONTROL_H
-#define CV_GROUP_CONTROL_H
+#ifndef CV_BASE_CONTROL_H
+#define CV_BASE_CONTROL_H
 
 #include <stdbool.h>
+
+#define CV_ENV_CONTROL "COVEY_CONTROL_FOLDER"
 
 #define CV_CONTROL_PROGRESS "progress" /* its content changes while the run moves */
 #define CV_CONTROL_RESTART "restart"   /* a worker gave up on its group */
