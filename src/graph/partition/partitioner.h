@@ -22,6 +22,7 @@ typedef struct cv_partitioner {
     int list_count;
     uint64_t totals[CV_LOADS];
     uint64_t unreleased; /* list entries read since the files' pages were last let go of */
+    uint64_t last_id;    /* whose rows were copied last */
     uint16_t *part_of;   /* by vertex */
 } cv_partitioner;
 

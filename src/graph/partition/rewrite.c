@@ -9,17 +9,19 @@ typedef struct stored_array {
     const cv_array *array;
 } stored_array;
 
-/* Each new part takes its rows from all over the old files, so it passes about `parts` times as
- * many bytes as it reads. */
-static void note_bytes(cv_partitioner *self, size_t bytes)
+/* Each new part takes its rows in order of id from all over the old files. Pages are large, so all
+ * that lies between two rows counts as read. */
+static void note_passed(cv_partitioner *self, uint64_t id, size_t bytes_per_id)
 {
-    cv_partitioner_note_read(self, (bytes + 7) / 8 * (size_t)self->parts);
+    uint64_t gap = id > self->last_id ? id - self->last_id : 1;
+    self->last_id = id;
+    cv_partitioner_note_read(self, gap * ((bytes_per_id + 7) / 8));
 }
 
 static const void *node_row(const void *context, uint64_t id, size_t row_bytes)
 {
     const stored_array *stored = context;
-    note_bytes(stored->partitioner, row_bytes);
+    note_passed(stored->partitioner, id, row_bytes);
     return cv_stored_node_row(stored->partitioner->graph, stored->array, id);
 }
 
@@ -27,7 +29,7 @@ static const void *edge_row(const void *context, uint64_t id, size_t row_bytes)
 {
     const stored_array *stored = context;
     uint64_t parts = (uint64_t)stored->array->pieces;
-    note_bytes(stored->partitioner, row_bytes);
+    note_passed(stored->partitioner, id, row_bytes);
     return stored->array->bases[id % parts] + id / parts * row_bytes;
 }
 
@@ -63,7 +65,7 @@ static covey_status copy_list(cv_partitioner *self, const cv_lists *lists, uint3
                                   : 0,
                 writer->has_weights ? ((const float *)arrays[CV_WEIGHTS].bases[list.part])[at] : 0};
         CV_TRY(cv_list_writer_add(writer, entries, count));
-        note_bytes(self, count * sizeof(uint64_t));
+        cv_partitioner_note_read(self, count);
     }
     return COVEY_OK;
 }
@@ -82,9 +84,12 @@ static covey_status copy_edges(cv_partitioner *self, int type, const cv_placemen
                                  .nodes = &placements[lists->node_type],
                                  .neighbors = &placements[lists->neighbor_type]};
         covey_status status = COVEY_OK;
+        size_t mean_degree = (size_t)edges->info.count / CV_MAX(writer.nodes->count, 1);
         for (uint32_t position = 0; status == COVEY_OK && position < writer.nodes->count;
-             position++)
+             position++) {
+            note_passed(self, writer.nodes->ids[position], (mean_degree + 1) * sizeof(uint64_t));
             status = copy_list(self, lists, position, &writer);
+        }
         CV_TRY(cv_list_writer_close(&writer, status));
     }
     if (!edges->info.features)

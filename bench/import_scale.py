@@ -1,0 +1,67 @@
+"""Time and peak memory of import and of streaming partitioning, as the edges grow tenfold."""
+
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from common import COVEY, fresh, print_table
+
+NODES = 1_000_000
+BLOCK = 1_000_000
+# A child's peak memory starts from its parent's, so the command is measured from a small process.
+MEASURE = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def write_edges(path: Path, count: int) -> None:
+    """A CSV file of 7-digit ids, drawn by about the power law of workload G."""
+    draw = np.random.default_rng(0)
+    names = np.char.mod(b"%d,", NODES + draw.permutation(NODES)).astype("S8").view(np.uint64)
+    low, high = 0.5**0.25, (NODES + 0.5) ** 0.25
+    with path.open("wb") as file:
+        file.write(b"src,dst\n")
+        for _ in range(count // BLOCK):
+            ranks = np.rint(draw.uniform(low, high, (BLOCK, 2)) ** 4).astype(np.int64)
+            rows = names[np.clip(ranks, 1, NODES) - 1].view(np.uint8)
+            rows[:, -1] = ord("\n")
+            file.write(rows.tobytes())
+
+
+def measure(*words: object) -> list[str]:
+    began = time.perf_counter()
+    command = [sys.executable, "-S", "-c", MEASURE, str(COVEY), *map(str, words)]
+    kilobytes = int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return [f"{time.perf_counter() - began:.1f}", f"{kilobytes * 1024 / 1e6:.0f}"]
+
+
+def main() -> None:
+    rows = []
+    for millions in [20, 200]:
+        folder = fresh("scale")
+        folder.mkdir()
+        write_edges(folder / "edges.csv", millions * 10**6)
+        row = measure("import", "--edges", folder / "edges.csv", "--out", folder / "graph")
+        (folder / "edges.csv").unlink()
+        row += measure(
+            "partition",
+            folder / "graph",
+            "--parts",
+            8,
+            "--method",
+            "stream",
+            "--out",
+            folder / "parted",
+        )
+        rows.append([f"{millions} million", *row])
+        shutil.rmtree(folder)
+    print_table(["Edges", "Import, s", "Import, peak MB", "Stream, s", "Stream, peak MB"], rows)
+
+
+if __name__ == "__main__":
+    main()
