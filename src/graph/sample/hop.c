@@ -1,12 +1,10 @@
 /* Nearly every drawn edge is a cache miss. So a draw only notes the edge's address and prefetches
- * it, and the addresses are turned into values a few nodes later. */
+ * it, and the addresses are turned into values a block of nodes later. */
 #include "graph/sample/hop.h"
 
 #include "graph/format.h"
 
-#define OFFSETS_AHEAD 16
-#define LIST_AHEAD 8
-#define GATHER_LAG 64
+#define BLOCK_NODES 32
 
 void cv_hop_result_free(cv_hop_result *result)
 {
@@ -39,8 +37,10 @@ covey_status cv_draw_mode_settle(covey_draw_mode *mode)
 
 /* The edges that a node may draw from: a run of its list, or else the candidates. */
 typedef struct choice {
+    const cv_list_view *view;
     uint64_t first;
     uint64_t degree;
+    int64_t latest; /* time allowed */
     const cv_candidate *candidates;
     const float *weights;
     const double *sums;
@@ -64,10 +64,11 @@ static int by_time(const void *a, const void *b)
 }
 
 /* Narrows `from` by looking at each of its edges. */
-static covey_status scan(const cv_list_view *view, const covey_draw_mode *mode, int64_t latest,
+static covey_status scan(const covey_draw_mode *mode,
                          const uint64_t *hidden, size_t hidden_count, cv_hop_space *space,
                          choice *from)
 {
+    const cv_list_view *view = from->view;
     CV_TRY(CV_RESERVE(space->candidates, from->degree));
     cv_candidate *candidates = space->candidates.data;
     size_t count = 0;
@@ -75,7 +76,7 @@ static covey_status scan(const cv_list_view *view, const covey_draw_mode *mode, 
         int64_t time = mode->time && view->times ? view->times[edge] : INT64_MIN;
         if (mode->time && view->node_times)
             time = CV_MAX(time, view->node_times[view->neighbors[edge]]);
-        bool keep = time <= latest;
+        bool keep = time <= from->latest;
         if (hidden_count) {
             uint64_t pair =
                 (hidden[0] & ~(uint64_t)UINT32_MAX) | cv_handle_id(view->neighbors[edge]);
@@ -104,28 +105,22 @@ static covey_status scan(const cv_list_view *view, const covey_draw_mode *mode, 
     return COVEY_OK;
 }
 
-/* Applies times, weights and hidden edges to the list of the request's node number `item`. */
-static covey_status narrow(const cv_list_view *view, const covey_draw_mode *mode,
-                           const cv_hop_request *request, size_t item, cv_hop_space *space,
-                           choice *from)
+/* Applies weights, hidden edges, and the times of a list that is not sorted. */
+static covey_status narrow(const covey_draw_mode *mode, const cv_hop_request *request, uint64_t handle,
+                           cv_hop_space *space, choice *from)
 {
-    int64_t latest = INT64_MAX;
+    const cv_list_view *view = from->view;
     bool timed = mode->time && (view->times || view->node_times);
-    if (timed &&
-        __builtin_sub_overflow(request->times[item], (int64_t)mode->strictly_before, &latest))
-        from->degree = 0;
-    if (timed && view->sorted)
-        from->degree = cv_count_until(view->times + from->first, from->degree, latest);
     const uint64_t *hidden = NULL;
     size_t hidden_count = 0;
     if (request->hidden_count) {
-        uint64_t node = request->nodes[item] & ~(uint64_t)UINT32_MAX;
+        uint64_t node = handle & ~(uint64_t)UINT32_MAX;
         hidden = hidden_from(request, node);
         if (hidden < request->hidden + request->hidden_count && (*hidden ^ node) >> 32 == 0)
             hidden_count = (size_t)(hidden_from(request, node + UINT32_MAX) - hidden);
     }
     if (hidden_count || (timed && !view->sorted) || (mode->weighted && !view->sums))
-        return scan(view, mode, latest, hidden, hidden_count, space, from);
+        return scan(mode, hidden, hidden_count, space, from);
     if (mode->weighted) {
         from->weights = view->weights + from->first;
         from->sums = view->sums + from->first;
@@ -158,9 +153,10 @@ static covey_status pick(const covey_draw_mode *mode, const choice *from, uint64
     return COVEY_OK;
 }
 
-static void note_addresses(const cv_list_view *view, const choice *from, size_t count,
+static void note_addresses(const choice *from, size_t count,
                            uint64_t *picks, int64_t *edge_ids)
 {
+    const cv_list_view *view = from->view;
     for (size_t i = 0; from->candidates && i < count; i++)
         picks[i] = from->candidates[picks[i]].edge - from->first;
     for (size_t i = 0; edge_ids && i < count; i++) {
@@ -192,21 +188,60 @@ static const int64_t *offsets_of(const cv_list_view *views, int part_bits, uint6
     return views[cv_place_part(node, part_bits)].offsets + cv_place_row(node, part_bits);
 }
 
-/* Fetches the points of a list that a binary search tries first. */
-static void prefetch_search(const cv_list_view *views, int part_bits, const covey_draw_mode *mode,
-                            uint64_t node)
+/* Cuts sorted lists off after their latest allowed time. The binary searches take their steps in turn,
+ * so that their cache misses overlap. */
+static void search_times(choice *block, size_t count)
 {
-    const cv_list_view *view = &views[cv_place_part(node, part_bits)];
-    const int64_t *offsets = offsets_of(views, part_bits, node);
-    for (int64_t eighth = 0; eighth <= 8; eighth++) {
-        int64_t edge = offsets[0] + (offsets[1] - offsets[0]) * eighth / 8;
-        if (mode->time && view->times)
-            __builtin_prefetch(view->times + edge);
-        if (mode->weighted && view->sums)
-            __builtin_prefetch(view->sums + edge);
+    struct search {
+        const int64_t *at;
+        uint64_t span;
+        choice *list;
+    } searches[BLOCK_NODES];
+    size_t open = 0;
+    for (choice *list = block; list < block + count; list++) {
+        if (!list->view->sorted || !list->view->times || list->degree == 0)
+            continue;
+        searches[open++] = (struct search){list->view->times + list->first, list->degree, list};
+        __builtin_prefetch(list->view->times + list->first + list->degree / 2);
     }
-    if (mode->weighted)
-        __builtin_prefetch(view->weights + offsets[0]);
+    while (open) {
+        size_t kept = 0;
+        for (size_t i = 0; i < open; i++) {
+            struct search next = searches[i];
+            /* Only the times from `at` on, `span` of them, are still in doubt. */
+            uint64_t half = next.span / 2;
+            uint64_t passed = -(uint64_t)(next.at[half] <= next.list->latest);
+            next.at += (half + 1) & passed;
+            next.span = (next.span + passed) / 2;
+            __builtin_prefetch(next.at + next.span / 2);
+            next.list->degree = (uint64_t)(next.at - next.list->view->times) - next.list->first;
+            searches[kept] = next;
+            kept += next.span > 0;
+        }
+        open = kept;
+    }
+}
+
+/* Finds the lists of `count` nodes from number `first` on. */
+static void open_lists(const cv_list_view *views, int part_bits, const covey_draw_mode *mode,
+                       const cv_hop_request *request, size_t first, size_t count, choice *block)
+{
+    for (size_t i = 0; i < count; i++) {
+        const cv_list_view *view = &views[cv_place_part(request->nodes[first + i], part_bits)];
+        const int64_t *offsets = offsets_of(views, part_bits, request->nodes[first + i]);
+        choice *list = &block[i];
+        *list = (choice){view, (uint64_t)offsets[0], (uint64_t)(offsets[1] - offsets[0]), INT64_MAX};
+        if (mode->time && (view->times || view->node_times) &&
+            __builtin_sub_overflow(request->times[first + i], (int64_t)mode->strictly_before, &list->latest))
+            list->degree = 0;
+    }
+    if (mode->time)
+        search_times(block, count);
+    for (const choice *list = block; mode->weighted && list < block + count; list++) {
+        __builtin_prefetch(list->view->weights + list->first);
+        for (uint64_t quarter = 0; list->view->sums && quarter <= 4; quarter++)
+            __builtin_prefetch(list->view->sums + list->first + list->degree * quarter / 4);
+    }
 }
 
 static covey_status make_room(cv_hop_result *result, bool edge_ids, size_t more)
@@ -223,48 +258,48 @@ static covey_status make_room(cv_hop_result *result, bool edge_ids, size_t more)
     return CV_RESERVE(result->neighbors, count + more);
 }
 
+/* Appends the addresses of the draws for the request's node number `item`. */
+static covey_status draw_for(const covey_draw_mode *mode, const cv_hop_request *request, size_t item,
+                             choice *from, cv_hop_space *space, cv_hop_result *result)
+{
+    uint64_t node = request->nodes[item];
+    if (mode->weighted || request->hidden_count || (mode->time && !from->view->sorted))
+        CV_TRY(narrow(mode, request, node, space, from));
+    uint64_t fanout = (uint64_t)request->fanout;
+    bool take_all = request->fanout < 0 || from->degree == 0 || (!mode->replace && fanout >= from->degree);
+    size_t count = take_all ? from->degree : fanout;
+    size_t at = result->neighbors.count;
+    CV_TRY(make_room(result, mode->edge_ids, count));
+    uint64_t subgraph = mode->disjoint ? (uint64_t)request->subgraphs[item] : 0;
+    uint64_t key = cv_draw(request->key, subgraph << 32 | cv_handle_id(node));
+    CV_TRY(pick(mode, from, key, take_all, space, &count, result->neighbors.data + at));
+    note_addresses(from, count, result->neighbors.data + at, mode->edge_ids ? result->edge_ids.data + at : NULL);
+    result->counts.data[item] = (uint32_t)count;
+    result->neighbors.count = at + count;
+    return COVEY_OK;
+}
+
 covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey_draw_mode *mode,
-                           const cv_hop_request *request, cv_hop_space *space,
-                           cv_hop_result *result)
+                           const cv_hop_request *request, cv_hop_space *space, cv_hop_result *result)
 {
     result->counts.count = 0;
     result->neighbors.count = 0;
     CV_TRY(CV_RESIZE(result->counts, request->count));
-    CV_TRY(make_room(result, mode->edge_ids, 0));
-    bool searches = mode->time || mode->weighted;
     bool ids_by_address = false;
     size_t gathered = 0;
-    for (size_t item = 0; item < request->count; item++) {
-        size_t last = request->count - 1;
-        __builtin_prefetch(
-            offsets_of(views, part_bits, request->nodes[CV_MIN(item + OFFSETS_AHEAD, last)]));
-        if (searches)
-            prefetch_search(views, part_bits, mode,
-                            request->nodes[CV_MIN(item + LIST_AHEAD, last)]);
-        uint64_t node = request->nodes[item];
-        const cv_list_view *view = &views[cv_place_part(node, part_bits)];
-        const int64_t *offsets = offsets_of(views, part_bits, node);
-        choice from = {.first = (uint64_t)offsets[0],
-                       .degree = (uint64_t)(offsets[1] - offsets[0])};
-        if (searches || request->hidden_count)
-            CV_TRY(narrow(view, mode, request, item, space, &from));
-
-        uint64_t fanout = (uint64_t)request->fanout;
-        bool take_all =
-            request->fanout < 0 || from.degree == 0 || (!mode->replace && fanout >= from.degree);
-        size_t count = take_all ? from.degree : fanout;
-        size_t at = result->neighbors.count;
-        CV_TRY(make_room(result, mode->edge_ids, count));
-        uint64_t subgraph = mode->disjoint ? (uint64_t)request->subgraphs[item] : 0;
-        uint64_t key = cv_draw(request->key, subgraph << 32 | cv_handle_id(node));
-        CV_TRY(pick(mode, &from, key, take_all, space, &count, result->neighbors.data + at));
-        note_addresses(view, &from, count, result->neighbors.data + at,
-                       mode->edge_ids ? result->edge_ids.data + at : NULL);
-        result->counts.data[item] = (uint32_t)count;
-        result->neighbors.count = at + count;
-        ids_by_address = mode->edge_ids && view->ids;
-        for (; gathered + 2 * (size_t)GATHER_LAG <= at + count; gathered += GATHER_LAG)
-            gather(result, ids_by_address, gathered, gathered + GATHER_LAG);
+    for (size_t first = 0; first < request->count; first += BLOCK_NODES) {
+        choice block[BLOCK_NODES];
+        size_t count = CV_MIN(request->count - first, BLOCK_NODES);
+        size_t noted = result->neighbors.count;
+        open_lists(views, part_bits, mode, request, first, count, block);
+        for (size_t i = 0; i < count; i++) {
+            size_t soon = CV_MIN(first + i + BLOCK_NODES, request->count - 1);
+            __builtin_prefetch(offsets_of(views, part_bits, request->nodes[soon]));
+            CV_TRY(draw_for(mode, request, first + i, &block[i], space, result));
+        }
+        ids_by_address = mode->edge_ids && block[0].view->ids;
+        gather(result, ids_by_address, gathered, noted);
+        gathered = noted;
     }
     gather(result, ids_by_address, gathered, result->neighbors.count);
     return make_room(result, mode->edge_ids, 0);
