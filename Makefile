@@ -16,7 +16,7 @@ endif
 MAKEFLAGS += --no-print-directory
 C_FILES = $(shell find bench cli examples include src tests -name '*.[ch]')
 
-.PHONY: all configure demo test test-c test-sanitized lint format install clean
+.PHONY: all configure demo test test-c test-sanitized compare lint format install clean
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command
@@ -41,6 +41,10 @@ test-c: configure
 
 test-sanitized:
 	$(MAKE) test-c BUILD=$(BUILD)-sanitized CMAKE_FLAGS="$(CMAKE_FLAGS) -DCOVEY_SANITIZE=ON"
+
+compare: all
+	@scripts/setup.sh test $(DEPS)
+	COVEY_BUILD=$(BUILD) .venv/bin/python bench/compare_pyg.py
 
 lint: configure
 	@scripts/setup.sh test $(DEPS)

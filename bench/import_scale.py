@@ -1,5 +1,6 @@
 """Time and peak memory of import and of streaming partitioning, as the edges grow tenfold."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,8 @@ BLOCK = 1_000_000
 MEASURE = (
     "import resource, subprocess, sys;"
     "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+    "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
 )
 
 
@@ -36,8 +38,9 @@ def write_edges(path: Path, count: int) -> None:
 def measure(*words: object) -> list[str]:
     began = time.perf_counter()
     command = [sys.executable, "-S", "-c", MEASURE, str(COVEY), *map(str, words)]
-    kilobytes = int(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    return [f"{time.perf_counter() - began:.1f}", f"{kilobytes * 1024 / 1e6:.0f}"]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    busy, kilobytes = map(float, output.split())
+    return [f"{time.perf_counter() - began:.1f}", f"{busy:.1f}", f"{kilobytes * 1024 / 1e6:.0f}"]
 
 
 def main() -> None:
@@ -46,21 +49,15 @@ def main() -> None:
         folder = fresh("scale")
         folder.mkdir()
         write_edges(folder / "edges.csv", millions * 10**6)
-        row = measure("import", "--edges", folder / "edges.csv", "--out", folder / "graph")
+        os.sync()
+        flags = ["--edges", folder / "edges.csv", "--out", folder / "graph"]
+        rows.append(["import", f"{millions} million", *measure("import", *flags)])
         (folder / "edges.csv").unlink()
-        row += measure(
-            "partition",
-            folder / "graph",
-            "--parts",
-            8,
-            "--method",
-            "stream",
-            "--out",
-            folder / "parted",
-        )
-        rows.append([f"{millions} million", *row])
+        flags = [folder / "graph", "--parts", "8", "--method", "stream", "--out", folder / "parted"]
+        rows.append(["partition, stream", f"{millions} million", *measure("partition", *flags)])
         shutil.rmtree(folder)
-    print_table(["Edges", "Import, s", "Import, peak MB", "Stream, s", "Stream, peak MB"], rows)
+    rows.sort(key=lambda row: row[0])
+    print_table(["Command", "Edges", "Seconds", "CPU seconds", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

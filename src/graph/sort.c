@@ -7,12 +7,13 @@
 #include "graph/build.h"
 
 #define DEFAULT_SORT_ENTRIES ((size_t)1 << 20)
-#define DEAL_ENTRIES 256
+#define DEAL_BYTES 16384
+#define SHORT_ENTRY_BYTES offsetof(cv_list_entry, time)
 
 typedef struct bucket {
     uint64_t written; /* where its next entry goes in the file */
-    size_t buffered;
-    cv_list_entry buffer[DEAL_ENTRIES];
+    size_t buffered;  /* entries */
+    char buffer[DEAL_BYTES];
 } bucket;
 
 typedef struct sorter {
@@ -20,13 +21,14 @@ typedef struct sorter {
     const int64_t *neighbor_times;
     cv_list_writer *writer;
     size_t limit;
+    size_t entry_bytes; /* in the file, which leaves out the time and weight where there are none */
     uint64_t *degrees;
     uint64_t *starts;    /* by position: where the node's entries begin in the sorted whole */
     uint32_t *bucket_of; /* by position */
     uint32_t *last_seen; /* by neighbour: 1 + the position in whose list it was last kept */
     CV_VECTOR(bucket) buckets;
     cv_scratch *file;
-    CV_VECTOR(cv_list_entry) unsorted;
+    cv_bytes unsorted;
     CV_VECTOR(cv_list_entry) sorted;
     cv_edge edges[CV_EDGE_BLOCK];
     cv_list_entry entries[2 * CV_EDGE_BLOCK];
@@ -98,8 +100,8 @@ static covey_status cut_buckets(sorter *self)
 
 static covey_status flush_bucket(sorter *self, bucket *to)
 {
-    CV_TRY(cv_scratch_write(self->file, to->buffer, to->buffered * sizeof *to->buffer,
-                            to->written * sizeof *to->buffer));
+    CV_TRY(cv_scratch_write(self->file, to->buffer, to->buffered * self->entry_bytes,
+                            to->written * self->entry_bytes));
     to->written += to->buffered;
     to->buffered = 0;
     return COVEY_OK;
@@ -115,8 +117,10 @@ static covey_status deal_entries(sorter *self)
             __builtin_prefetch(
                 &self->bucket_of[self->entries[CV_MIN(i + 16, entries - 1)].position]);
             bucket *to = &self->buckets.data[self->bucket_of[self->entries[i].position]];
-            to->buffer[to->buffered++] = self->entries[i];
-            if (to->buffered == DEAL_ENTRIES)
+            /* The next entry overwrites what the file leaves out. */
+            memcpy(to->buffer + to->buffered++ * self->entry_bytes, &self->entries[i],
+                   sizeof(cv_list_entry));
+            if (to->buffered * self->entry_bytes + sizeof(cv_list_entry) > DEAL_BYTES)
                 CV_TRY(flush_bucket(self, to));
         }
     }
@@ -150,14 +154,19 @@ static size_t drop_repeats(sorter *self, cv_list_entry *entries, size_t count)
 static covey_status write_stretch(sorter *self, uint64_t begin, uint64_t end)
 {
     size_t count = end - begin;
-    CV_TRY(CV_RESERVE(self->unsorted, count));
+    CV_TRY(CV_RESERVE(self->unsorted, count * self->entry_bytes));
     CV_TRY(CV_RESERVE(self->sorted, count));
-    const cv_list_entry *from = self->unsorted.data;
     cv_list_entry *to = self->sorted.data;
-    CV_TRY(
-        cv_scratch_read(self->file, self->unsorted.data, count * sizeof *to, begin * sizeof *to));
-    for (size_t i = 0; i < count; i++)
-        to[self->starts[from[i].position]++ - begin] = from[i];
+    CV_TRY(cv_scratch_read(self->file, self->unsorted.data, count * self->entry_bytes,
+                           begin * self->entry_bytes));
+    for (size_t i = 0; i < count; i++) {
+        cv_list_entry entry = {0};
+        if (self->entry_bytes == sizeof entry)
+            memcpy(&entry, self->unsorted.data + i * sizeof entry, sizeof entry);
+        else
+            memcpy(&entry, self->unsorted.data + i * SHORT_ENTRY_BYTES, SHORT_ENTRY_BYTES);
+        to[self->starts[entry.position]++ - begin] = entry;
+    }
     if (self->last_seen)
         count = drop_repeats(self, to, count);
     for (size_t at = 0, run; self->writer->has_times && at < count; at += run) {
@@ -201,6 +210,8 @@ covey_status cv_lists_sort(const cv_graph_source *graph, cv_list_writer *writer,
         graph->nodes[writer->out ? self->source->target : self->source->source].times;
     self->writer = writer;
     self->degrees = degrees;
+    self->entry_bytes =
+        writer->has_times || writer->has_weights ? sizeof(cv_list_entry) : SHORT_ENTRY_BYTES;
     self->limit = graph->sort_entries ? graph->sort_entries : DEFAULT_SORT_ENTRIES;
     covey_status status = sort(self, fingerprint);
     free(self->starts);

@@ -64,9 +64,8 @@ static int by_time(const void *a, const void *b)
 }
 
 /* Narrows `from` by looking at each of its edges. */
-static covey_status scan(const covey_draw_mode *mode,
-                         const uint64_t *hidden, size_t hidden_count, cv_hop_space *space,
-                         choice *from)
+static covey_status scan(const covey_draw_mode *mode, const uint64_t *hidden, size_t hidden_count,
+                         cv_hop_space *space, choice *from)
 {
     const cv_list_view *view = from->view;
     CV_TRY(CV_RESERVE(space->candidates, from->degree));
@@ -106,8 +105,8 @@ static covey_status scan(const covey_draw_mode *mode,
 }
 
 /* Applies weights, hidden edges, and the times of a list that is not sorted. */
-static covey_status narrow(const covey_draw_mode *mode, const cv_hop_request *request, uint64_t handle,
-                           cv_hop_space *space, choice *from)
+static covey_status narrow(const covey_draw_mode *mode, const cv_hop_request *request,
+                           uint64_t handle, cv_hop_space *space, choice *from)
 {
     const cv_list_view *view = from->view;
     bool timed = mode->time && (view->times || view->node_times);
@@ -153,8 +152,7 @@ static covey_status pick(const covey_draw_mode *mode, const choice *from, uint64
     return COVEY_OK;
 }
 
-static void note_addresses(const choice *from, size_t count,
-                           uint64_t *picks, int64_t *edge_ids)
+static void note_addresses(const choice *from, size_t count, uint64_t *picks, int64_t *edge_ids)
 {
     const cv_list_view *view = from->view;
     for (size_t i = 0; from->candidates && i < count; i++)
@@ -163,12 +161,12 @@ static void note_addresses(const choice *from, size_t count,
         uint64_t edge = from->first + picks[i];
         edge_ids[i] = view->ids ? (intptr_t)&view->ids[edge] : (int64_t)edge;
         if (view->ids)
-            __builtin_prefetch(&view->ids[edge]);
+            __builtin_prefetch(&view->ids[edge], 0, 2);
     }
     const uint64_t *list = view->neighbors + from->first;
     for (size_t i = 0; i < count; i++) {
         const uint64_t *address = list + picks[i];
-        __builtin_prefetch(address);
+        __builtin_prefetch(address, 0, 2);
         picks[i] = (uintptr_t)address;
     }
 }
@@ -188,8 +186,8 @@ static const int64_t *offsets_of(const cv_list_view *views, int part_bits, uint6
     return views[cv_place_part(node, part_bits)].offsets + cv_place_row(node, part_bits);
 }
 
-/* Cuts sorted lists off after their latest allowed time. The binary searches take their steps in turn,
- * so that their cache misses overlap. */
+/* Cuts sorted lists off after their latest allowed time. The binary searches take their steps in
+ * turn, so that their cache misses overlap. */
 static void search_times(choice *block, size_t count)
 {
     struct search {
@@ -230,9 +228,11 @@ static void open_lists(const cv_list_view *views, int part_bits, const covey_dra
         const cv_list_view *view = &views[cv_place_part(request->nodes[first + i], part_bits)];
         const int64_t *offsets = offsets_of(views, part_bits, request->nodes[first + i]);
         choice *list = &block[i];
-        *list = (choice){view, (uint64_t)offsets[0], (uint64_t)(offsets[1] - offsets[0]), INT64_MAX};
+        *list =
+            (choice){view, (uint64_t)offsets[0], (uint64_t)(offsets[1] - offsets[0]), INT64_MAX};
         if (mode->time && (view->times || view->node_times) &&
-            __builtin_sub_overflow(request->times[first + i], (int64_t)mode->strictly_before, &list->latest))
+            __builtin_sub_overflow(request->times[first + i], (int64_t)mode->strictly_before,
+                                   &list->latest))
             list->degree = 0;
     }
     if (mode->time)
@@ -259,28 +259,31 @@ static covey_status make_room(cv_hop_result *result, bool edge_ids, size_t more)
 }
 
 /* Appends the addresses of the draws for the request's node number `item`. */
-static covey_status draw_for(const covey_draw_mode *mode, const cv_hop_request *request, size_t item,
-                             choice *from, cv_hop_space *space, cv_hop_result *result)
+static covey_status draw_for(const covey_draw_mode *mode, const cv_hop_request *request,
+                             size_t item, choice *from, cv_hop_space *space, cv_hop_result *result)
 {
     uint64_t node = request->nodes[item];
     if (mode->weighted || request->hidden_count || (mode->time && !from->view->sorted))
         CV_TRY(narrow(mode, request, node, space, from));
     uint64_t fanout = (uint64_t)request->fanout;
-    bool take_all = request->fanout < 0 || from->degree == 0 || (!mode->replace && fanout >= from->degree);
+    bool take_all =
+        request->fanout < 0 || from->degree == 0 || (!mode->replace && fanout >= from->degree);
     size_t count = take_all ? from->degree : fanout;
     size_t at = result->neighbors.count;
     CV_TRY(make_room(result, mode->edge_ids, count));
     uint64_t subgraph = mode->disjoint ? (uint64_t)request->subgraphs[item] : 0;
     uint64_t key = cv_draw(request->key, subgraph << 32 | cv_handle_id(node));
     CV_TRY(pick(mode, from, key, take_all, space, &count, result->neighbors.data + at));
-    note_addresses(from, count, result->neighbors.data + at, mode->edge_ids ? result->edge_ids.data + at : NULL);
+    note_addresses(from, count, result->neighbors.data + at,
+                   mode->edge_ids ? result->edge_ids.data + at : NULL);
     result->counts.data[item] = (uint32_t)count;
     result->neighbors.count = at + count;
     return COVEY_OK;
 }
 
 covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey_draw_mode *mode,
-                           const cv_hop_request *request, cv_hop_space *space, cv_hop_result *result)
+                           const cv_hop_request *request, cv_hop_space *space,
+                           cv_hop_result *result)
 {
     result->counts.count = 0;
     result->neighbors.count = 0;
