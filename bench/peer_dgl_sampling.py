@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def main(folder: Path) -> None:
         sampler.sample(seeds)
         return int(sampler.edges().count)
 
-    sides = {
+    sides: dict[str, Callable[[Array], int]] = {
         "peer": fused,
         "plain": partial(covey, Sampler(folder, [FANOUTS])),
         "ids": partial(covey, Sampler(folder, [FANOUTS], edge_ids=True)),

@@ -1,4 +1,4 @@
-"""compare_pyg.py's cases. pyg-lib's lists are built from the raw files, apart from Covey's import."""
+"""compare_pyg.py's cases. pyg-lib's lists are built from the raw files, not by Covey."""
 
 import ctypes
 import json
@@ -116,7 +116,8 @@ def compare_induced(graph: Graph, seeds: Array) -> tuple[int, bool]:
 
 def compare_steps(graph: Graph, seeds: Array, disjoint: bool) -> tuple[int, bool]:
     offsets, neighbors, _ = graph.edges[0].lists(graph.nodes)
-    steps, pairs, hops = Steps(offsets.numpy(), neighbors.numpy(), 3), [], []
+    steps, hops = Steps(offsets.numpy(), neighbors.numpy(), 3), []
+    pairs: list[tuple[Any, Any]] = []
     owners, orders = seeds % 3, np.zeros_like(seeds)
     for owner in range(3):
         share = seeds[owners == owner]
@@ -189,8 +190,8 @@ def compare_typed_relabel(graph: Graph, seeds: Array) -> tuple[int, bool]:
         {"__".join(name): own for name, own in counts.items()}, graph.nodes, None, True, False,
     )  # fmt: skip
     nodes = (libcovey.RelabelNodes * len(types))(*(
-        (graph.nodes[name], len(seeds) * (name == types[0]), address(seeds), len(array), address(array))
-        for name, array in arrays.items()
+        (graph.nodes[name], len(seeds) * (name == types[0]), address(seeds), len(own), address(own))
+        for name, own in arrays.items()
     ))  # fmt: skip
     inputs = [
         (np.array(own[0] + own[1], dtype=np.int64), np.array(list(map(len, own))))
@@ -280,7 +281,9 @@ def movielens_cases() -> Iterator[Result]:
     for name, path in files.items():
         users, films, times = np.loadtxt(path, usecols=(0, 1, 3), **read).T.copy()
         edges.append(
-            EdgeType(("user", name, "movie"), users - 1, np.searchsorted(movies, films), times)
+            EdgeType(
+                ("user", name, "movie"), users - 1, np.array(np.searchsorted(movies, films)), times
+            )
         )
     edges += [
         EdgeType(("movie", f"rev_{e.name[1]}", "user"), e.targets, e.sources, e.times)

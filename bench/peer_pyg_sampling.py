@@ -23,7 +23,7 @@ def tensors(graph: StoredGraph, edge_type: int = 0) -> dict[str, Any]:
 
 
 def three_steps(lists: dict[str, Array]) -> dict[str, float]:
-    """Both sides get the same frontiers, dealt to their owners beforehand, and their own input types."""
+    """Both sides get the same frontiers, already dealt to the owners, in their own types."""
     offsets, neighbors = (
         torch.from_numpy(lists[name]).clone() for name in ["offsets", "neighbors"]
     )

@@ -47,6 +47,15 @@ covey_status cv_grow(void *data, size_t *capacity, size_t keep, size_t wanted, s
     return COVEY_OK;
 }
 
+int cv_compare_ranked(const void *a, const void *b)
+{
+    const cv_ranked *left = a;
+    const cv_ranked *right = b;
+    if (left->key != right->key)
+        return left->key < right->key ? -1 : 1;
+    return (left->index > right->index) - (left->index < right->index);
+}
+
 int cv_compare_uint64(const void *a, const void *b)
 {
     uint64_t left = *(const uint64_t *)a;

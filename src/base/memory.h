@@ -54,7 +54,14 @@ covey_status cv_grow(void *data, size_t *capacity, size_t keep, size_t wanted, s
          ? ((vector).data[(vector).count++] = (item), COVEY_OK)                                    \
          : COVEY_ERR_MEMORY)
 
+/* Sorts by key, and equal keys by index. */
+typedef struct cv_ranked {
+    int64_t key;
+    uint64_t index;
+} cv_ranked;
+
 /* For qsort, in rising order. */
+int cv_compare_ranked(const void *a, const void *b);
 int cv_compare_uint64(const void *a, const void *b);
 
 covey_status cv_bytes_append(cv_bytes *bytes, const void *data, size_t count);

@@ -77,35 +77,21 @@ static covey_status write_node_array(builder *self, int type, cv_node_array arra
                                    rows);
 }
 
-typedef struct timed_node {
-    int64_t time;
-    uint32_t id;
-} timed_node;
-
-static int by_time(const void *a, const void *b)
-{
-    const timed_node *left = a;
-    const timed_node *right = b;
-    if (left->time != right->time)
-        return left->time < right->time ? -1 : 1;
-    return (left->id > right->id) - (left->id < right->id);
-}
-
 static covey_status write_time_order(builder *self, int type)
 {
     const cv_node_source *nodes = &self->source->nodes[type];
-    timed_node *order;
+    cv_ranked *order;
     uint32_t *ids;
     int64_t *times;
     CV_TRY(CV_ARENA_NEW(&self->arena, order, nodes->count));
     CV_TRY(CV_ARENA_NEW(&self->arena, ids, nodes->count));
     CV_TRY(CV_ARENA_NEW(&self->arena, times, nodes->count));
     for (uint32_t id = 0; id < nodes->count; id++)
-        order[id] = (timed_node){nodes->times[id], id};
-    qsort(order, nodes->count, sizeof *order, by_time);
+        order[id] = (cv_ranked){nodes->times[id], id};
+    qsort(order, nodes->count, sizeof *order, cv_compare_ranked);
     for (size_t i = 0; i < nodes->count; i++) {
-        ids[i] = order[i].id;
-        times[i] = order[i].time;
+        ids[i] = (uint32_t)order[i].index;
+        times[i] = order[i].key;
     }
     CV_TRY(write_node_array(self, type, CV_NODES_BY_TIME, ids, nodes->count));
     return write_node_array(self, type, CV_SORTED_TIMES, times, nodes->count);

@@ -53,20 +53,6 @@ static covey_status open_converter(cv_lines *lines, const char *encoding)
     return COVEY_OK;
 }
 
-covey_status cv_lines_open(cv_source *source, cv_lines **result)
-{
-    cv_lines *lines;
-    if (CV_NEW(lines, 1) != COVEY_OK) {
-        cv_source_close(source);
-        return COVEY_ERR_MEMORY;
-    }
-    lines->source = source;
-    lines->mark = NO_MARK;
-    lines->wide_encoding = wide_encoding_of(source);
-    *result = lines;
-    return COVEY_OK;
-}
-
 void cv_lines_close(cv_lines *lines)
 {
     if (!lines)
@@ -136,6 +122,24 @@ static covey_status refill(cv_lines *lines)
     return COVEY_OK;
 }
 
+covey_status cv_lines_open(cv_source *source, cv_lines **result)
+{
+    cv_lines *lines;
+    if (CV_NEW(lines, 1) != COVEY_OK) {
+        cv_source_close(source);
+        return COVEY_ERR_MEMORY;
+    }
+    lines->source = source;
+    lines->mark = NO_MARK;
+    lines->wide_encoding = wide_encoding_of(source);
+    covey_status status = refill(lines);
+    if (status == COVEY_OK)
+        *result = lines;
+    else
+        cv_lines_close(lines);
+    return status;
+}
+
 static bool is_utf8(const unsigned char *text, size_t length)
 {
     for (size_t i = 0; i < length;) {
@@ -187,8 +191,6 @@ static covey_status measure_line(cv_lines *lines, size_t *length, bool *plain_as
 {
     size_t scanned = 0;
     unsigned high = 0;
-    if (!lines->text.data)
-        CV_TRY(refill(lines));
     for (;;) {
         const unsigned char *text = (unsigned char *)lines->text.data + lines->at;
         for (; text[scanned] > '\r' || (text[scanned] != '\n' && text[scanned] != '\r');

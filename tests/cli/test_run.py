@@ -96,7 +96,7 @@ def test_an_installation_serves_pkg_config_and_cmake(tmp_path):
         == "499999.5\n"
     )
     library = next(prefix.glob("lib*/**/libcovey.so"))
-    assert "mpi" not in run("readelf", "--dynamic", library)
+    assert "libmpi" not in run("readelf", "--dynamic", library)
     exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
     assert exported
     assert all(name.startswith("covey_") for name in exported)

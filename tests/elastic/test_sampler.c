@@ -56,7 +56,7 @@ static void each_sample_is_served_once_in_one_order_however_workers_change(void 
 static void without_shuffling_the_order_is_the_ids(void **unused)
 {
     covey_sampler *sampler;
-    int64_t order[20];
+    int64_t order[20] = {0};
     uint64_t random = 5;
     assert_ok(covey_sampler_create(10, 1, false, &sampler));
     serve_epoch(sampler, 10, 4, &random, order);

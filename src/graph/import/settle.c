@@ -3,11 +3,6 @@
 
 #include "io/number.h"
 
-typedef struct ranked {
-    int64_t value;
-    uint32_t number;
-} ranked;
-
 typedef struct settling {
     cv_importer *importer;
     cv_node_import *nodes;
@@ -54,36 +49,28 @@ static covey_status add_isolated_nodes(const cv_importer *importer, cv_node_impo
     return COVEY_OK;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    int64_t left = ((const ranked *)a)->value;
-    int64_t right = ((const ranked *)b)->value;
-    return (left > right) - (left < right);
-}
-
 /* Whole numbers go in rising order, and other names in the order they appeared. */
 static covey_status assign_ids(settling *self)
 {
     cv_node_import *nodes = self->nodes;
     size_t count = nodes->names.offsets.count;
-    ranked *order;
+    cv_ranked *order;
     CV_TRY(CV_ARENA_NEW(&self->importer->arena, nodes->ids, count));
     CV_TRY(CV_ARENA_NEW(&self->importer->arena, self->numbers, count));
     CV_TRY(CV_NEW(order, count));
     bool numeric = count > 0;
     for (uint32_t number = 0; number < count; number++) {
-        order[number].number = number;
-        numeric =
-            numeric && plain_number(cv_names_get(&nodes->names, number), &order[number].value);
+        order[number].index = number;
+        numeric = numeric && plain_number(cv_names_get(&nodes->names, number), &order[number].key);
     }
     if (numeric)
-        qsort(order, count, sizeof *order, by_value);
-    self->consecutive = numeric && order[0].value <= 1 &&
-                        order[count - 1].value - order[0].value + 1 == (int64_t)count;
-    self->own_ids = self->consecutive && order[0].value == 0;
+        qsort(order, count, sizeof *order, cv_compare_ranked);
+    self->consecutive =
+        numeric && order[0].key <= 1 && order[count - 1].key - order[0].key + 1 == (int64_t)count;
+    self->own_ids = self->consecutive && order[0].key == 0;
     for (uint32_t id = 0; id < count; id++) {
-        self->numbers[id] = order[id].number;
-        nodes->ids[order[id].number] = id;
+        self->numbers[id] = (uint32_t)order[id].index;
+        nodes->ids[order[id].index] = id;
     }
     free(order);
     self->source->count = count;

@@ -41,7 +41,7 @@ typedef struct choice {
     uint64_t first;
     uint64_t degree;
     int64_t latest; /* time allowed */
-    const cv_candidate *candidates;
+    const cv_ranked *candidates;
     const float *weights;
     const double *sums;
 } choice;
@@ -54,22 +54,13 @@ static const uint64_t *hidden_from(const cv_hop_request *request, uint64_t value
                                             (int64_t)value - 1);
 }
 
-static int by_time(const void *a, const void *b)
-{
-    const cv_candidate *left = a;
-    const cv_candidate *right = b;
-    if (left->time != right->time)
-        return left->time < right->time ? -1 : 1;
-    return (left->edge > right->edge) - (left->edge < right->edge);
-}
-
 /* Narrows `from` by looking at each of its edges. */
 static covey_status scan(const covey_draw_mode *mode, const uint64_t *hidden, size_t hidden_count,
                          cv_hop_space *space, choice *from)
 {
     const cv_list_view *view = from->view;
     CV_TRY(CV_RESERVE(space->candidates, from->degree));
-    cv_candidate *candidates = space->candidates.data;
+    cv_ranked *candidates = space->candidates.data;
     size_t count = 0;
     for (uint64_t edge = from->first; edge < from->first + from->degree; edge++) {
         int64_t time = mode->time && view->times ? view->times[edge] : INT64_MIN;
@@ -82,11 +73,11 @@ static covey_status scan(const covey_draw_mode *mode, const uint64_t *hidden, si
             size_t below = cv_count_until((const int64_t *)hidden, hidden_count, (int64_t)pair);
             keep &= below == 0 || hidden[below - 1] != pair;
         }
-        candidates[count] = (cv_candidate){time, edge};
+        candidates[count] = (cv_ranked){time, edge};
         count += keep;
     }
     if (mode->time == COVEY_TIME_LAST && !view->sorted)
-        qsort(candidates, count, sizeof *candidates, by_time);
+        qsort(candidates, count, sizeof *candidates, cv_compare_ranked);
     from->candidates = candidates;
     from->degree = count;
     if (!mode->weighted)
@@ -95,7 +86,7 @@ static covey_status scan(const covey_draw_mode *mode, const uint64_t *hidden, si
     CV_TRY(CV_RESERVE(space->sums, count));
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
-        space->weights.data[i] = view->weights[candidates[i].edge];
+        space->weights.data[i] = view->weights[candidates[i].index];
         sum += space->weights.data[i];
         space->sums.data[i] = sum;
     }
@@ -156,7 +147,7 @@ static void note_addresses(const choice *from, size_t count, uint64_t *picks, in
 {
     const cv_list_view *view = from->view;
     for (size_t i = 0; from->candidates && i < count; i++)
-        picks[i] = from->candidates[picks[i]].edge - from->first;
+        picks[i] = from->candidates[picks[i]].index - from->first;
     for (size_t i = 0; edge_ids && i < count; i++) {
         uint64_t edge = from->first + picks[i];
         edge_ids[i] = view->ids ? (intptr_t)&view->ids[edge] : (int64_t)edge;

@@ -42,15 +42,10 @@ typedef struct cv_hop_result {
     cv_int64s edge_ids;
 } cv_hop_result;
 
-typedef struct cv_candidate {
-    int64_t time;
-    uint64_t edge;
-} cv_candidate;
-
 /* Starts zeroed. */
 typedef struct cv_hop_space {
     cv_draw_space draw;
-    CV_VECTOR(cv_candidate) candidates;
+    CV_VECTOR(cv_ranked) candidates; /* edges, each with its time */
     cv_floats weights;
     CV_VECTOR(double) sums;
 } cv_hop_space;
