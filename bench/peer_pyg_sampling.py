@@ -113,7 +113,7 @@ def two_types(sources: Array, targets: Array, nodes: int) -> dict[str, float]:
         kept = (sources % 2 == source) & (targets % 2 == target)
         arrays = {"sources": sources[kept] // 2, "targets": targets[kept] // 2}
         edges.append({"source": source, "target": target, "count": int(kept.sum()), **arrays})
-    write_graph(folder, 2 * [{"count": nodes // 2}], edges)
+    write_graph(folder, [{"name": name, "count": nodes // 2} for name in [b"even", b"odd"]], edges)
     names = [(f"n{source}", "to", f"n{target}") for source, target in ends]
     lists = [tensors(StoredGraph(folder), edge_type) for edge_type in range(len(ends))]
     inputs = [

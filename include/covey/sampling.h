@@ -21,7 +21,7 @@ typedef struct covey_draw_mode {
     covey_time_strategy time; /* any but COVEY_TIME_IGNORED implies `disjoint` */
     bool strictly_before;     /* a neighbour at the seed's own time does not qualify */
     bool replace;
-    bool weighted; /* in proportion to the edges' weights; never an edge of weight 0 */
+    bool weighted; /* in proportion to the edges' weights; weight 0 is never drawn */
     bool disjoint; /* each seed grows a subgraph of its own */
     bool edge_ids; /* report them */
 } covey_draw_mode;
@@ -46,7 +46,7 @@ typedef struct covey_sampling_options {
     /* For seed edges. */
     int negatives; /* per seed edge */
     covey_negatives negative_kind;
-    bool hide_seed_edges; /* no edge between a seed edge's ends is sampled, nor its reverse */
+    bool hide_seed_edges; /* no edge of any type between a seed edge's ends, either way */
 
     /* What to fetch along with the sample. */
     bool node_features;

@@ -124,7 +124,9 @@ covey_status cv_mapping_open_fd(int fd, const char *path, cv_mapping *mapping)
     }
     void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_SHARED, fd, 0);
     if (data == MAP_FAILED)
-        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot map", path);
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot map%s", path,
+                             errno == ENOMEM ? " (with very many parts, raise vm.max_map_count)"
+                                             : "");
     madvise(data, (size_t)info.st_size, MADV_HUGEPAGE);
     *mapping = (cv_mapping){data, (size_t)info.st_size};
     return COVEY_OK;

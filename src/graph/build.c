@@ -113,11 +113,32 @@ static covey_status write_hot_nodes(builder *self, int type)
     return write_node_array(self, type, CV_HOT_NODES, ids, hot);
 }
 
+/* Whether two entries have the same name between the same node types, which a reverse type turns
+ * round. */
+static bool is_same_type(const json_t *types, const json_t *a, const json_t *b)
+{
+    const json_t *entries[] = {a, b};
+    json_int_t ends[2][2];
+    for (size_t i = 0; i < 2; i++) {
+        const json_t *of = json_object_get(entries[i], "reverse_of");
+        const json_t *stored =
+            of ? json_array_get(types, (size_t)json_integer_value(of)) : entries[i];
+        ends[i][of != NULL] = json_integer_value(json_object_get(stored, "source"));
+        ends[i][of == NULL] = json_integer_value(json_object_get(stored, "target"));
+    }
+    return json_equal(json_object_get(a, "name"), json_object_get(b, "name")) &&
+           ends[0][0] == ends[1][0] && ends[0][1] == ends[1][1];
+}
+
 static covey_status add_type(json_t *types, const char *name, json_t *entry)
 {
-    if (json_array_append_new(types, entry) == 0)
-        return COVEY_OK;
-    return cv_fail(COVEY_ERR_ARGUMENT, "the name or a class of type \"%s\" is not UTF-8", name);
+    if (json_array_append_new(types, entry) != 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "the name or a class of type \"%s\" is not UTF-8", name);
+    for (size_t i = 0; i + 1 < json_array_size(types); i++)
+        if (is_same_type(types, json_array_get(types, i), entry))
+            return cv_fail(COVEY_ERR_ARGUMENT, "two types are named \"%s\"; give each its own name",
+                           json_string_value(json_object_get(entry, "name")));
+    return COVEY_OK;
 }
 
 static covey_status write_nodes(builder *self, int type)

@@ -1,4 +1,4 @@
-/* Sorts edges into neighbour lists through a scratch file, in time linear in their number.
+/* Sorts edges into neighbour lists through a scratch file, in memory that follows the nodes.
  *
  * One pass counts each node's entries, which cuts the nodes into buckets that fit in memory. A
  * second deals the entries to their buckets' stretches of the file. Each bucket is then sorted by
@@ -8,6 +8,7 @@
 
 #define DEFAULT_SORT_ENTRIES ((size_t)1 << 20)
 #define DEAL_BYTES 16384
+#define MERGE_ENTRIES 256
 #define SHORT_ENTRY_BYTES offsetof(cv_list_entry, time)
 
 typedef struct bucket {
@@ -169,13 +170,73 @@ static covey_status write_stretch(sorter *self, uint64_t begin, uint64_t end)
     }
     if (self->last_seen)
         count = drop_repeats(self, to, count);
-    for (size_t at = 0, run; self->writer->has_times && at < count; at += run) {
-        run = 1;
-        while (at + run < count && to[at + run].position == to[at].position)
-            run++;
-        qsort(to + at, run, sizeof *to, by_time);
+    for (size_t at = 0, length; self->writer->has_times && at < count; at += length) {
+        length = 1;
+        while (at + length < count && to[at + length].position == to[at].position)
+            length++;
+        qsort(to + at, length, sizeof *to, by_time);
     }
     return cv_list_writer_add(self->writer, to, count);
+}
+
+/* A sorted stretch of the file, and a window on its next entries. */
+typedef struct run {
+    uint64_t next;
+    uint64_t end;
+    size_t at;
+    size_t count;
+    cv_list_entry window[MERGE_ENTRIES];
+} run;
+
+static covey_status sort_run(sorter *self, const run *stretch)
+{
+    size_t count = stretch->end - stretch->next;
+    size_t size = sizeof(cv_list_entry);
+    CV_TRY(CV_RESERVE(self->sorted, count));
+    CV_TRY(cv_scratch_read(self->file, self->sorted.data, count * size, stretch->next * size));
+    qsort(self->sorted.data, count, size, by_time);
+    return cv_scratch_write(self->file, self->sorted.data, count * size, stretch->next * size);
+}
+
+static covey_status merge_runs(sorter *self, run *runs, size_t count)
+{
+    for (;;) {
+        run *earliest = NULL;
+        for (run *own = runs; own < runs + count; own++) {
+            if (own->at == own->count && own->next < own->end) {
+                own->at = 0;
+                own->count = (size_t)CV_MIN(own->end - own->next, MERGE_ENTRIES);
+                CV_TRY(cv_scratch_read(self->file, own->window, own->count * sizeof *own->window,
+                                       own->next * sizeof *own->window));
+                own->next += own->count;
+            }
+            if (own->at < own->count &&
+                (!earliest || by_time(&own->window[own->at], &earliest->window[earliest->at]) < 0))
+                earliest = own;
+        }
+        if (!earliest)
+            return COVEY_OK;
+        cv_list_entry *entry = &earliest->window[earliest->at++];
+        CV_TRY(cv_list_writer_add(self->writer, entry,
+                                  self->last_seen ? drop_repeats(self, entry, 1) : 1));
+    }
+}
+
+/* For one list that is too long to sort by time in memory. */
+static covey_status write_long_list(sorter *self, uint64_t begin, uint64_t end)
+{
+    run *runs;
+    size_t count = (end - begin + self->limit - 1) / self->limit;
+    CV_TRY(CV_NEW(runs, count));
+    covey_status status = COVEY_OK;
+    for (size_t i = 0; i < count; i++) {
+        runs[i].next = begin + i * self->limit;
+        runs[i].end = CV_MIN(runs[i].next + self->limit, end);
+        CV_THEN(status, sort_run(self, &runs[i]));
+    }
+    CV_THEN(status, merge_runs(self, runs, count));
+    free(runs);
+    return status;
 }
 
 static covey_status sort(sorter *self, cv_hasher *fingerprint)
@@ -193,9 +254,12 @@ static covey_status sort(sorter *self, cv_hasher *fingerprint)
     for (size_t i = 0; i < self->buckets.count; i++) {
         /* One long list is in order as it lies, unless it has to be sorted by time. */
         uint64_t end = self->buckets.data[i].written;
-        uint64_t step = writer->has_times ? end - begin : self->limit;
-        for (; begin < end; begin = CV_MIN(begin + step, end))
-            CV_TRY(write_stretch(self, begin, CV_MIN(begin + step, end)));
+        if (writer->has_times && end - begin > self->limit)
+            CV_TRY(write_long_list(self, begin, end));
+        else
+            for (uint64_t at = begin; at < end; at += self->limit)
+                CV_TRY(write_stretch(self, at, CV_MIN(at + self->limit, end)));
+        begin = end;
     }
     return COVEY_OK;
 }

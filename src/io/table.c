@@ -268,10 +268,17 @@ covey_status cv_table_float(cv_table *table, size_t column, float *result)
     return COVEY_OK;
 }
 
-covey_status cv_table_time(const cv_table *table, size_t column, int64_t *value)
+covey_status cv_table_time(cv_table *table, size_t column, int64_t *value)
 {
-    if (cv_parse_time(cv_table_text(table, column), value))
+    const char *text = cv_table_text(table, column);
+    if (cv_parse_time(text, value)) {
+        table->has_time[cv_parse_number(text, '.', &(double){0})] = true;
+        if (table->has_time[0] && table->has_time[1])
+            return cv_table_fail(table,
+                                 "column %zu mixes numbers and dates at \"%.60s\"; use one kind",
+                                 column + 1, text);
         return COVEY_OK;
+    }
     return cv_table_fail(table,
                          "\"%.60s\" in column %zu is not a time; give a whole number, or a date "
                          "such as 2024-01-31 or 2024-01-31T12:00:00Z",

@@ -9,6 +9,7 @@ typedef struct cv_table {
     cv_layout layout;
     cv_record row;
     int64_t first_line; /* of the data */
+    bool has_time[2];   /* whether a date, and a number, has been read as a time */
     char point;         /* the decimal mark, once a number has shown it */
 } cv_table;
 
@@ -54,7 +55,8 @@ static inline const char *cv_table_text(const cv_table *table, size_t column)
 /* A finite 32-bit number; true and false count as 1 and 0. */
 covey_status cv_table_float(cv_table *table, size_t column, float *value);
 
-covey_status cv_table_time(const cv_table *table, size_t column, int64_t *value);
+/* A table has one column of times, all numbers or all dates. */
+covey_status cv_table_time(cv_table *table, size_t column, int64_t *value);
 
 /* Sets the error text to the present row's place, then the message. */
 void cv_table_set_error(const cv_table *table, const char *format, ...) CV_PRINTF(2, 3);

@@ -169,7 +169,35 @@ def test_libsvm_can_be_given_its_base_and_width(tmp_path):
     assert "features:5: the last line has no line end" in covey(*cut).stderr
 
 
+@pytest.mark.parametrize(
+    "edges",
+    [
+        "movieId,userId\n0,1\n2,0\n",
+        "timestamp,user,movie\n5,1,0\n5,0,2\n",
+        "weight,a,b\n5,1,0\n5,0,2\n",
+    ],
+)
+def test_the_ends_of_typed_edges_are_found_by_name(tmp_path, edges):
+    graph = imported(tmp_path, "--edge-type", "user:rates:movie", edges=edges)
+    assert neighbors(graph) == [[1], [0]]
+    assert graph.common("nodes1.names").tobytes() == b"0\x002\x00"
+
+
+def test_a_table_goes_to_a_type_only_by_its_first_column(tmp_path):
+    edges = "userId,movieId\n0,1\n"
+    assert "name this file's with --node-type" in refused(
+        *command(tmp_path, edges=edges, nodes="id,userId\n1,0\n")
+    )
+    misspelt = command(tmp_path, "--node-type", "movies", edges=edges, nodes="id,x\n1,0\n")
+    assert 'no edge type has the node type "movies"' in covey(*misspelt).stderr
+
+
 BAD_FILES = [
+    (
+        "edges",
+        "src,dst,timestamp\n0,1,2021\n1,2,2020-01-01\n",
+        "edges:3: column 3 mixes numbers and",
+    ),
     ("edges", "src,dst\n0,1\n#N/A,2\n2,3\n", 'edges:3: column 1 has "#N/A" where a node id'),
     ("edges", "%%MatrixMarket matrix\n4 4 1\n1 2 1\n", "Matrix Market"),
     ("nodes", ",paper,label\n0,2,a\n1,0,b\n2,1,a\n", "pass --id-column 1 or --id-column 2"),

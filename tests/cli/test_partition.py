@@ -123,6 +123,13 @@ def test_a_tiny_graph_takes_any_number_of_parts(tmp_path, method, parts):
     assert StoredGraph(tmp_path / "parted").lists()["neighbors"].tolist() == [0, 1, 0]
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_star_is_partitioned_without_noise(tmp_path, method):
+    (tmp_path / "edges").write_text("".join(f"0,{leaf}\n" for leaf in range(1, 3000)))
+    covey("import", "--edges", tmp_path / "edges", "--out", tmp_path / "graph")
+    assert partition(tmp_path / "graph", tmp_path / "parted", method, 64).startswith("edge cut:")
+
+
 def test_a_damaged_graph_is_not_copied(graph, tmp_path):
     path = shutil.copytree(graph, tmp_path / "graph") / "part-0002" / "edges0.in.ids.npy"
     path.write_bytes(path.read_bytes()[:-1] + b"\1")
@@ -133,7 +140,7 @@ def test_a_damaged_graph_is_not_copied(graph, tmp_path):
 
 def test_types_times_weights_and_edge_features_import_and_survive_partitioning(tmp_path):
     (tmp_path / "buys").write_text(
-        "who,what,when,n,price\nbo,7,1970-01-03,2,9.5\nann,7,1970-01-02,0,1\nbo,3,5,1,2\n"
+        "who,what,when,n,price\nbo,7,1970-01-03,2,9.5\nann,7,1970-01-02,0,1\nbo,3,1970-01-01 00:00:05,1,2\n"
     )
     (tmp_path / "knows").write_text("src,dst\nann,bo\n")
     (tmp_path / "things").write_text("id,made,size\n7,100000,0.5\n3,1,1.5\n9,2,2.5\n")

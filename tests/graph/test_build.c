@@ -84,10 +84,24 @@ static void bad_arrays_are_refused_and_leave_nothing(void **unused)
     }
 }
 
+static void two_types_may_not_share_a_name(void **unused)
+{
+    const char *folder = scratch_path("named");
+    covey_node_arrays nodes[] = {{sizeof *nodes, "u", 1}, {sizeof *nodes, "v", 1}};
+    covey_edge_arrays edges[] = {{sizeof *edges, "a", 0, 1, .undirected = true},
+                                 {sizeof *edges, "rev_a", 1, 0}};
+    assert_fails(covey_graph_write(folder, nodes, 2, edges, 2, 1, 0), COVEY_ERR_ARGUMENT,
+                 "two types are named \"rev_a\"");
+    nodes[1].name = "u";
+    assert_fails(covey_graph_write(folder, nodes, 2, edges, 1, 1, 0), COVEY_ERR_ARGUMENT,
+                 "two types are named \"u\"");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sorting_through_small_buckets_gives_the_same_files),
+        cmocka_unit_test(two_types_may_not_share_a_name),
         cmocka_unit_test(bad_arrays_are_refused_and_leave_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

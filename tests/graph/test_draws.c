@@ -183,6 +183,57 @@ static void unsorted_and_64_bit_times_never_give_a_future_edge(void **unused)
     }
 }
 
+/* Nodes 0 and 1 both have the neighbours 2 to 5, in each of two edge types. */
+static void draws_differ_by_subgraph_node_type_hop_and_slice(void **unused)
+{
+    enum {
+        SUBGRAPH,
+        NODE,
+        TYPE,
+        HOP,
+        SLICE,
+        WAYS
+    };
+    covey_node_arrays nodes = {sizeof nodes, .count = 6};
+    covey_edge_arrays edges[2] = {{sizeof *edges, "a", 0, 0, 8, (int64_t[]){2, 3, 4, 5, 2, 3, 4, 5},
+                                   (int64_t[]){0, 0, 0, 0, 1, 1, 1, 1}}};
+    edges[1] = edges[0];
+    edges[1].name = "b";
+    covey_edge_arrays link = {sizeof link, "c", 0, 0, 1, (int64_t[]){0}, (int64_t[]){1}};
+    covey_group *group = lone_group(1);
+    covey_graph *graph;
+    covey_neighbor_sampler *sampler;
+    covey_sampling_options options = {sizeof options, 2, (int[]){1, 1},
+                                      .draw = {.disjoint = true, .edge_ids = true}};
+    assert_ok(covey_graph_write(scratch_path("twins"), &nodes, 1,
+                                (covey_edge_arrays[]){edges[0], edges[1], link}, 3, 1, 0));
+    assert_ok(covey_graph_open(group, scratch_path("twins"), &graph));
+    assert_ok(covey_neighbor_sampler_create(graph, &options, &sampler));
+    double joint[WAYS][16] = {0};
+    for (uint64_t step = 0; step < 3200; step++) {
+        /* In the last slice, subgraph 0 reaches node 0 by the link, and expands it a hop later. */
+        const covey_seeds seeds[] = {
+            {step, 0, 0, 2, zeros}, {step, 1, 0, 1, zeros}, {step, 0, 0, 1, link.targets}};
+        const covey_sample *samples[3];
+        assert_ok(covey_neighbor_sample(sampler, seeds, 3, samples));
+        const int64_t *first = covey_sample_edges(samples[0], 0)->ids;
+        const int64_t *linked = covey_sample_edges(samples[2], 0)->ids;
+        const int64_t others[WAYS] = {[SUBGRAPH] = first[1],
+                                      [NODE] = linked[0] - 4,
+                                      [TYPE] = covey_sample_edges(samples[0], 1)->ids[0],
+                                      [HOP] = linked[1],
+                                      [SLICE] = covey_sample_edges(samples[1], 0)->ids[0]};
+        for (size_t way = 0; way < WAYS; way++)
+            joint[way][first[0] * 4 + others[way]]++;
+        expected[step % 16] = 200;
+    }
+    for (size_t way = 0; way < WAYS; way++)
+        assert_counts_fit(joint[way], expected, 16);
+    covey_neighbor_sampler_destroy(sampler);
+    covey_graph_close(graph);
+    covey_group_destroy(group);
+}
+
 static void negatives_are_uniform_and_change_with_the_step(void **unused)
 {
     hub self;
@@ -250,6 +301,7 @@ int main(void)
         cmocka_unit_test(weighted_pairs_follow_the_weights_that_are_left_and_never_a_zero),
         cmocka_unit_test(a_large_weighted_draw_among_early_edges_is_even),
         cmocka_unit_test(unsorted_and_64_bit_times_never_give_a_future_edge),
+        cmocka_unit_test(draws_differ_by_subgraph_node_type_hop_and_slice),
         cmocka_unit_test(negatives_are_uniform_and_change_with_the_step),
         cmocka_unit_test(
             past_the_dense_size_numbering_is_the_same_and_its_memory_follows_the_sample),

@@ -35,11 +35,13 @@ static int64_t latest_for(const trial *self, int32_t subgraph)
 static bool is_hidden(const trial *self, int type, int64_t source, int64_t target)
 {
     const covey_seeds *seeds = self->seeds;
-    bool turned = type == 0 ? seeds->type == 0
-                            : (type == 1 && seeds->type == 4) || (type == 4 && seeds->type == 1);
+    const covey_edge_arrays *own = &world_edges[type];
+    const covey_edge_arrays *seed = &world_edges[seeds->type];
+    bool along = own->source == seed->source && own->target == seed->target;
+    bool against = own->source == seed->target && own->target == seed->source;
     for (size_t i = 0; self->options->hide_seed_edges && i < seeds->count; i++)
-        if ((type == seeds->type && source == seeds->ids[i] && target == seeds->targets[i]) ||
-            (turned && target == seeds->ids[i] && source == seeds->targets[i]))
+        if ((along && source == seeds->ids[i] && target == seeds->targets[i]) ||
+            (against && target == seeds->ids[i] && source == seeds->targets[i]))
             return true;
     return false;
 }
@@ -271,6 +273,7 @@ static void seeds_without_neighbours_give_every_type_empty(void **unused)
     assert_ok(try_sample((covey_sampling_options){.draw.replace = true},
                          (covey_seeds){.type = 2, .count = 1, .ids = (int64_t[]){0}}));
     assert_ok(try_sample((covey_sampling_options){0}, (covey_seeds){0}));
+    assert_ok(try_sample((covey_sampling_options){.negatives = 1}, (covey_seeds){.type = 4}));
 }
 
 static void what_has_no_meaning_is_refused(void **unused)
@@ -291,7 +294,7 @@ static void what_has_no_meaning_is_refused(void **unused)
          "seed edges' times"},
         {{0}, {.count = 1, .ids = one, .times = one}, "no time strategy"},
         {{.negatives = 1}, node, "need seed edges"},
-        {{0}, {.type = 3}, "no node type 3"},
+        {{0}, {.type = 3, .count = 1, .ids = one}, "no node type 3"},
     };
     for (size_t i = 0; i < CV_COUNT(cases); i++)
         assert_fails(try_sample(cases[i].options, cases[i].seeds), COVEY_ERR_ARGUMENT,

@@ -48,6 +48,17 @@ static covey_status read_back(void *context, uint64_t first, size_t count, cv_ed
     return COVEY_OK;
 }
 
+static bool has_other_use(const cv_edge_import *import, size_t column)
+{
+    const cv_edge_file *file = import->file;
+    const char *uses[] = {"timestamp",          "weight",          "edge_id",
+                          column ? NULL : "id", file->time_column, file->weight_column};
+    for (size_t i = 0; i < CV_COUNT(uses); i++)
+        if (cv_table_find(import->table, (const char *[]){uses[i], NULL}) == column)
+            return true;
+    return cv_table_is_index(import->table, column);
+}
+
 static covey_status choose_ends(cv_edge_import *import)
 {
     const cv_table *table = import->table;
@@ -69,13 +80,23 @@ static covey_status choose_ends(cv_edge_import *import)
     }
     import->ends[0] = cv_table_find(table, source_names);
     import->ends[1] = cv_table_find(table, target_names);
-    if (import->ends[0] == CV_NO_COLUMN || import->ends[1] == CV_NO_COLUMN) {
-        bool counted = cv_table_is_index(table, 0) ||
-                       cv_table_find(table, (const char *[]){"id", "edge_id", NULL}) == 0;
-        import->ends[0] = counted && table->layout.width > 2;
-        import->ends[1] = import->ends[0] + 1;
-    }
+    if (import->ends[0] != CV_NO_COLUMN && import->ends[1] != CV_NO_COLUMN)
+        return COVEY_OK;
+    size_t found = 0;
+    for (size_t c = 0; c < table->layout.width && found < 2; c++)
+        if (table->layout.width - c == 2 - found || !has_other_use(import, c))
+            import->ends[found++] = c;
     return COVEY_OK;
+}
+
+/* Columns named for the two types, as userId and movie are, are the ends wherever they stand. */
+static void follow_type_names(cv_edge_import *import, const char *source, const char *target)
+{
+    size_t ends[] = {cv_import_type_column(import->table, source),
+                     cv_import_type_column(import->table, target)};
+    if (!import->file->end_columns && ends[0] != CV_NO_COLUMN && ends[1] != CV_NO_COLUMN &&
+        ends[0] != ends[1])
+        memcpy(import->ends, ends, sizeof ends);
 }
 
 /* The kind of thing that a column such as userId or movie_id names, if it is a well-known one. */
@@ -145,6 +166,7 @@ covey_status cv_import_open_edges(cv_importer *importer, int type)
     CV_TRY(cv_table_open_path(import->file->path, &hints, &import->table));
     CV_TRY(choose_ends(import));
     CV_TRY(name_types(importer, import, names));
+    follow_type_names(import, names[0], names[2]);
     source->name = names[1];
     CV_TRY(cv_import_node_type(importer, names[0], &source->source));
     CV_TRY(cv_import_node_type(importer, names[2], &source->target));

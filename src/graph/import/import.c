@@ -55,6 +55,13 @@ void cv_import_note_file(const cv_importer *importer, const cv_lines *lines, con
                        cv_lines_path(lines), cv_lines_number(lines));
 }
 
+size_t cv_import_type_column(const cv_table *table, const char *type)
+{
+    char name[256];
+    snprintf(name, sizeof name, "%sid", type);
+    return cv_table_find(table, (const char *[]){name, type, NULL});
+}
+
 bool cv_import_is_id_name(const char *name)
 {
     size_t length = strlen(name);
@@ -156,20 +163,24 @@ covey_status cv_import_label(const cv_importer *importer, cv_node_import *nodes,
     return COVEY_OK;
 }
 
-/* With types, a table that is given none goes to the type that a column such as movieId names. */
+/* With types, a table that is given none goes to the type that its first column names. */
 static covey_status type_of_table(cv_importer *importer, const cv_node_files *files,
                                   const cv_table *table, int *type)
 {
-    if (files->type || !importer->typed)
-        return cv_import_node_type(importer, files->type ? files->type : "node", type);
-    for (size_t c = 0; table && c < table->layout.width; c++) {
-        for (*type = 0; *type < importer->node_type_count; ++*type) {
-            char name[256];
-            snprintf(name, sizeof name, "%sid", importer->nodes[*type].type);
-            if (cv_names_match(cv_table_name(table, c), name))
-                return COVEY_OK;
-        }
+    int known = importer->node_type_count;
+    if (files->type || !importer->typed) {
+        CV_TRY(cv_import_node_type(importer, files->type ? files->type : "node", type));
+        if (*type == known)
+            cv_import_note(
+                importer,
+                "no edge type has the node type \"%s\"; is --node-type spelt as in --edge-type?",
+                importer->nodes[*type].type);
+        return COVEY_OK;
     }
+    for (*type = 0; table && *type < known; ++*type)
+        if (cv_import_type_column(table, importer->nodes[*type].type) ==
+            cv_table_is_index(table, 0))
+            return COVEY_OK;
     *type = 0;
     if (importer->node_type_count == 1)
         return COVEY_OK;

@@ -71,6 +71,8 @@ void cv_import_note_unused(const cv_importer *importer, const cv_table *table, c
 /* Notes what a user should know of a text file that has been read to its end; `table` may be NULL.
  */
 void cv_import_note_file(const cv_importer *importer, const cv_lines *lines, const cv_table *table);
+/* The column named for a node type, as movieId or movie is, or CV_NO_COLUMN. */
+size_t cv_import_type_column(const cv_table *table, const char *type);
 /* Whether a column is named like paper_id or paperId. */
 bool cv_import_is_id_name(const char *name);
 #define CV_HEADER_NAMES 48

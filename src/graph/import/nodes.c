@@ -132,8 +132,6 @@ static covey_status choose_columns(cv_importer *importer, const cv_node_import *
 {
     const cv_node_files *files = nodes->files;
     const char *const no_names[] = {NULL};
-    char typed_id[256];
-    snprintf(typed_id, sizeof typed_id, "%sid", nodes->type);
     CV_TRY(CV_ARENA_NEW(&importer->arena, chosen->used, table->layout.width));
     CV_TRY(choose(table, "--label-column", files->label_column, cv_label_names, chosen,
                   &chosen->label));
@@ -148,7 +146,7 @@ static covey_status choose_columns(cv_importer *importer, const cv_node_import *
     if (chosen->split != CV_NO_COLUMN)
         chosen->used[chosen->split] = true;
     if (chosen->id == CV_NO_COLUMN && !files->id_column) {
-        chosen->id = cv_table_find(table, (const char *[]){typed_id, NULL});
+        chosen->id = cv_import_type_column(table, nodes->type);
         if (chosen->id == CV_NO_COLUMN)
             CV_TRY(guess_id_column(importer, nodes, table, chosen));
         if (chosen->id != CV_NO_COLUMN)

@@ -81,9 +81,24 @@ static covey_status run_metis(cv_partitioner *self, cv_arena *arena)
     return COVEY_OK;
 }
 
+/* Such a hub can leave one side of a bisection without nodes too. */
+static bool has_node_heavier_than_a_part(const cv_partitioner *self)
+{
+    for (int type = 0; type < self->graph->info.node_type_count; type++) {
+        for (size_t id = 0; id < (size_t)self->graph->nodes[type].info.count; id++) {
+            uint64_t loads[CV_LOADS];
+            cv_vertex_loads(self, type, id, loads);
+            if (loads[CV_LOAD_EDGES] > self->totals[CV_LOAD_EDGES] / (uint64_t)self->parts + 1)
+                return true;
+        }
+    }
+    return false;
+}
+
 covey_status cv_partition_by_metis(cv_partitioner *self)
 {
-    if (self->parts == 1 || self->vertices < MIN_PER_PART * (size_t)self->parts)
+    if (self->parts == 1 || self->vertices < MIN_PER_PART * (size_t)self->parts ||
+        has_node_heavier_than_a_part(self))
         return cv_partition_by_stream(self);
     if (self->totals[CV_LOAD_EDGES] > IDX_MAX || self->vertices > IDX_MAX / CV_LOADS)
         return cv_fail(COVEY_ERR_ARGUMENT,

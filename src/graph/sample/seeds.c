@@ -29,9 +29,9 @@ static covey_status seed_nodes(covey_neighbor_sampler *sampler, const covey_seed
     covey_graph *graph = sampler->graph;
     const covey_draw_mode *mode = &sampler->options.draw;
     CV_TRY(cv_graph_check_node_type(graph, seeds->type));
-    if (seeds->count && (sampler->options.negatives || sampler->options.hide_seed_edges))
+    if (sampler->options.negatives || sampler->options.hide_seed_edges)
         return cv_fail(COVEY_ERR_ARGUMENT, "negatives and hidden edges need seed edges, not nodes");
-    if (seeds->count && mode->time && !seeds->times && !graph->nodes[seeds->type].info.has_times)
+    if (mode->time && !seeds->times && !graph->nodes[seeds->type].info.has_times)
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "temporal sampling needs the seeds' times, since %s "
                        "nodes have none of their own",
@@ -108,19 +108,22 @@ static covey_status seed_ends(covey_neighbor_sampler *sampler, const covey_seeds
                             sample->pair_ends[end].data);
 }
 
-/* Hides the seed edges in every type whose lists hold them, either way round. */
+/* A reverse edge gives a seed edge away whether it is in the same type or in one of its own, so
+ * every edge between the two ends is hidden. */
 static covey_status hide_seed_edges(const covey_neighbor_sampler *sampler, const covey_seeds *seeds,
                                     covey_sample *sample)
 {
-    const cv_edges *seed_type = &sampler->graph->edges[seeds->type];
+    const covey_edge_type *info = &sampler->graph->edges[seeds->type].info;
+    const int end_types[] = {info->source, info->target};
+    const int64_t *ends[] = {seeds->ids, seeds->targets};
     for (int type = 0; type < sampler->graph->info.edge_type_count; type++) {
+        const cv_lists *lists = cv_sampler_lists(sampler, type);
         cv_uint64s *hidden = &sample->edges[type].hidden;
-        for (int out = 0; out < 2; out++) {
-            const int64_t *nodes = out ? seeds->ids : seeds->targets;
-            const int64_t *neighbors = out ? seeds->targets : seeds->ids;
-            for (size_t i = 0;
-                 cv_sampler_lists(sampler, type) == seed_type->lists[out] && i < seeds->count; i++)
-                CV_TRY(CV_PUSH(*hidden, (uint64_t)nodes[i] << 32 | (uint64_t)neighbors[i]));
+        for (int end = 0; end < 2; end++) {
+            bool joins =
+                lists->node_type == end_types[end] && lists->neighbor_type == end_types[!end];
+            for (size_t i = 0; joins && i < seeds->count; i++)
+                CV_TRY(CV_PUSH(*hidden, (uint64_t)ends[end][i] << 32 | (uint64_t)ends[!end][i]));
         }
         if (hidden->count)
             qsort(hidden->data, hidden->count, sizeof *hidden->data, cv_compare_uint64);
@@ -133,8 +136,6 @@ static covey_status seed_edges(covey_neighbor_sampler *sampler, const covey_seed
 {
     const covey_sampling_options *options = &sampler->options;
     CV_TRY(cv_graph_check_edge_type(sampler->graph, seeds->type));
-    if (seeds->count == 0)
-        return COVEY_OK;
     if (options->draw.time && !seeds->times)
         return cv_fail(COVEY_ERR_ARGUMENT, "temporal sampling needs the seed edges' times");
     size_t pairs = seeds->count * (1 + (size_t)options->negatives);
@@ -162,8 +163,10 @@ covey_status cv_sample_seed(covey_neighbor_sampler *sampler, const covey_seeds *
                        "the seeds have times, but the sampler has no time strategy");
     sample->key = cv_draw(cv_draw(cv_key(sampler->options.seed, CV_STREAM_NEIGHBORS), seeds->step),
                           seeds->slice);
-    CV_TRY(seeds->targets ? seed_edges(sampler, seeds, sample)
-                          : seed_nodes(sampler, seeds, sample));
+    /* An empty slice may have no arrays to tell nodes from edges by. */
+    if (seeds->count)
+        CV_TRY(seeds->targets ? seed_edges(sampler, seeds, sample)
+                              : seed_nodes(sampler, seeds, sample));
     for (int type = 0; type < graph->info.node_type_count; type++)
         sample->nodes[type].hop_counts[0] = (int64_t)sample->nodes[type].list.values.count;
     for (int type = 0; type < graph->info.edge_type_count; type++)
