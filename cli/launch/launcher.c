@@ -38,7 +38,7 @@ void launch_flags(launch_options *options, flag *table)
 typedef struct launcher {
     const launch_options *options;
     char folder[CV_PATH_MAX];
-    bool made_folder;
+    int made_folders; /* the run folder and its parents, as far as this command made them */
     int lock;
     monitor events;
 } launcher;
@@ -49,7 +49,7 @@ static covey_status make_folder(launcher *self)
     char path[CV_PATH_MAX];
     if (options->run_folder) {
         CV_TRY(cv_path(path, "%s", options->run_folder));
-        self->made_folder = !cv_path_exists(path);
+        self->made_folders = cv_folders_missing(path);
         CV_TRY(cv_folder_create(path));
     } else {
         /* Other hosts are likelier to share the working folder than the temporary one. */
@@ -57,7 +57,7 @@ static covey_status make_folder(launcher *self)
         CV_TRY(cv_path(path, "%s/covey-run-XXXXXX", parent ? parent : "/tmp"));
         if (!mkdtemp(path))
             return cv_fail_errno(COVEY_ERR_IO, "%s: cannot create the folder", path);
-        self->made_folder = true;
+        self->made_folders = 1;
     }
     return realpath(path, self->folder) ? COVEY_OK : cv_fail_errno(COVEY_ERR_IO, "%s", path);
 }
@@ -73,7 +73,7 @@ static covey_status lock_folder(launcher *self)
     for (double began = cv_now(); flock(self->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
          cv_sleep(0.02)) {
         if (cv_now() - began > LOCK_SECONDS) {
-            self->made_folder = false;
+            self->made_folders = 0;
             return cv_fail(COVEY_ERR_ARGUMENT, "%s: another command is running in this folder",
                            self->folder);
         }
@@ -178,8 +178,10 @@ static void tidy_up(const launcher *self, int code)
      */
     bool unused = self->options->is_trainer && code == EXIT_USAGE && self->events.checkpoint < 0;
     bool temporary = !self->options->run_folder && code != EXIT_STOPPED;
-    if (self->made_folder && self->folder[0] && (unused || temporary))
+    if (self->made_folders && self->folder[0] && (unused || temporary)) {
         cv_folder_remove(self->folder);
+        cv_folders_undo(self->folder, self->made_folders);
+    }
     if (self->lock >= 0)
         close(self->lock);
 }

@@ -173,6 +173,25 @@ covey_status cv_folder_create(const char *path)
     return COVEY_OK;
 }
 
+int cv_folders_missing(const char *path)
+{
+    char at[CV_PATH_MAX];
+    int count = 0;
+    covey_status status = cv_path(at, "%s", path);
+    for (; status == COVEY_OK && !cv_path_exists(at) && strcmp(at, ".") != 0; count++)
+        status = cv_path_parent(at, at);
+    return count;
+}
+
+void cv_folders_undo(const char *path, int count)
+{
+    char at[CV_PATH_MAX];
+    for (covey_status status = cv_path(at, "%s", path); status == COVEY_OK && count > 0; count--) {
+        rmdir(at);
+        status = cv_path_parent(at, at);
+    }
+}
+
 covey_status cv_folder_sync(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -47,6 +47,10 @@ void cv_mapping_close(cv_mapping *mapping);
 
 /* Creates a folder and its missing parents. */
 covey_status cv_folder_create(const char *path);
+/* How many folders at the end of `path` do not exist. */
+int cv_folders_missing(const char *path);
+/* Takes that many folders off the end of `path` again, as far as they are empty. */
+void cv_folders_undo(const char *path, int count);
 covey_status cv_folder_sync(const char *path);
 /* Removes a folder and all it holds, as far as it can, and never follows links. */
 void cv_folder_remove(const char *path);

@@ -55,17 +55,6 @@ static covey_status clear_entry(void *context, const char *name)
     return COVEY_OK;
 }
 
-static covey_status make_parent(cv_staging *staging, const char *parent)
-{
-    char missing[CV_PATH_MAX];
-    CV_TRY(cv_path(missing, "%s", parent));
-    while (!cv_path_exists(missing) && strcmp(missing, staging->made_parent) != 0) {
-        CV_TRY(cv_path(staging->made_parent, "%s", missing));
-        CV_TRY(cv_path_parent(staging->made_parent, missing));
-    }
-    return cv_folder_create(parent);
-}
-
 /* The staging folder's name follows from the target's, so that the next attempt clears up after
  * one that was killed. */
 static covey_status set_up(cv_staging *staging, const char *target)
@@ -79,7 +68,7 @@ static covey_status set_up(cv_staging *staging, const char *target)
     const char *name = basename(copy);
     CV_TRY(cv_path(staging->target, "%s/%s", parent, name));
     CV_TRY(cv_path(staging->folder, "%s/.%s.partial", parent, name));
-    CV_TRY(make_parent(staging, parent));
+    staging->made_folders = cv_folders_missing(staging->folder);
     CV_TRY(cv_folder_create(staging->folder));
     int lock = open(staging->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock < 0)
@@ -115,12 +104,7 @@ void cv_staging_end(cv_staging *staging)
         close(staging->lock);
     }
     /* Only empty folders go, so a published graph keeps its parents. */
-    char *folder = staging->folder;
-    size_t outermost = strlen(staging->made_parent);
-    for (char *slash; outermost && (slash = strrchr(folder, '/')) && slash >= folder + outermost;) {
-        *slash = '\0';
-        rmdir(folder);
-    }
+    cv_folders_undo(staging->folder, staging->made_folders);
     json_decref(staging->arrays);
     free(staging);
 }

@@ -10,7 +10,7 @@
 typedef struct cv_staging {
     char target[CV_PATH_MAX];
     char folder[CV_PATH_MAX];
-    char made_parent[CV_PATH_MAX]; /* the outermost folder that was created to hold it */
+    int made_folders; /* itself and the parents that it lacked */
     int lock;
     json_t *arrays; /* the manifest's list of them */
 } cv_staging;

@@ -192,7 +192,15 @@ def test_a_table_goes_to_a_type_only_by_its_first_column(tmp_path):
     assert 'no edge type has the node type "movies"' in covey(*misspelt).stderr
 
 
+def test_stray_labels_are_pointed_out(tmp_path):
+    nodes = "id,label\n0,cat\n1,cat\n2,Cat.\n3,dog\n4,dog\n"
+    messages = covey(*command(tmp_path, edges=EDGES, nodes=nodes)).stderr
+    assert 'the labels "Cat." and "cat" are different classes' in messages
+    assert '1 of the 3 classes have a single node, such as "Cat."' in messages
+
+
 BAD_FILES = [
+    ("nodes", NODES + "Total,,\n", 'nodes:7: column 1 has "Total" where a node id should be'),
     (
         "edges",
         "src,dst,timestamp\n0,1,2021\n1,2,2020-01-01\n",

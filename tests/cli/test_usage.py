@@ -74,7 +74,9 @@ def test_a_graph_that_cannot_be_trained_on_is_refused(tmp_path):
 def test_a_damaged_graph_is_refused(graph, tmp_path, workers, name, damage, cause):
     path = shutil.copytree(graph, tmp_path / "graph") / name
     path.write_bytes(damage(path.read_bytes()))
-    message = refused("train", "sage", tmp_path / "graph", "-n", workers, "--out", tmp_path / "run")
+    message = refused(
+        "train", "sage", tmp_path / "graph", "-n", workers, "--out", tmp_path / "run" / "1"
+    )
     assert message.count(f"{name}: damaged") == 1
     assert cause in message
     assert not (tmp_path / "run").exists()

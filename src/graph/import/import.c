@@ -124,8 +124,9 @@ covey_status cv_import_node(cv_node_import *nodes, const cv_table *table, size_t
     *number = cv_names_find(&nodes->names, name);
     if (*number != CV_NO_NAME)
         return COVEY_OK;
-    if (cv_is_spreadsheet_error(name) ||
-        (cv_is_missing(name) && cv_table_is_numeric(table, column)))
+    bool is_no_id =
+        cv_is_missing(name) || strcasecmp(name, "total") == 0 || strcasecmp(name, "sum") == 0;
+    if (cv_is_spreadsheet_error(name) || (is_no_id && cv_table_is_numeric(table, column)))
         return cv_table_fail(table, "column %zu has \"%s\" where a node id should be", column + 1,
                              name);
     if (!may_add)

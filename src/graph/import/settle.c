@@ -3,6 +3,8 @@
 
 #include "io/number.h"
 
+#define MAX_COMPARED_CLASSES 1000
+
 typedef struct settling {
     cv_importer *importer;
     cv_node_import *nodes;
@@ -228,7 +230,35 @@ static covey_status order_classes(settling *self, int32_t **class_of)
     return COVEY_OK;
 }
 
-static void note_labels(const settling *self)
+/* A label that was mistyped, or written in another case or Unicode form, becomes a class of its
+ * own. */
+static covey_status note_stray_labels(const settling *self, const char *path)
+{
+    const cv_node_source *source = self->source;
+    size_t *sizes;
+    size_t lone = 0;
+    const char *example = NULL;
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, sizes, (size_t)source->classes + 1));
+    for (size_t id = 0; id < source->count; id++)
+        sizes[source->labels[id] + 1]++;
+    for (int c = 0; c < source->classes; c++) {
+        lone += sizes[c + 1] == 1;
+        example = sizes[c + 1] == 1 ? source->class_names[c] : example;
+        for (int other = 0; source->classes <= MAX_COMPARED_CLASSES && other < c; other++)
+            if (!cv_parse_number(source->class_names[c], '.', &(double){0}) &&
+                cv_names_match(source->class_names[c], source->class_names[other]))
+                cv_import_note(self->importer,
+                               "%s: the labels \"%s\" and \"%s\" are different classes", path,
+                               source->class_names[other], source->class_names[c]);
+    }
+    if (example)
+        cv_import_note(self->importer,
+                       "%s: %zu of the %d classes have a single node, such as \"%s\"", path, lone,
+                       source->classes, example);
+    return COVEY_OK;
+}
+
+static covey_status note_labels(const settling *self)
 {
     const cv_node_import *nodes = self->nodes;
     const char *path = nodes->labels.count ? nodes->table_path : nodes->files->features;
@@ -247,6 +277,7 @@ static void note_labels(const settling *self)
             self->importer,
             "%s: there is no split column, so the labelled nodes are split 60/20/20 at random",
             path);
+    return note_stray_labels(self, path);
 }
 
 static covey_status settle_labels(settling *self)
@@ -275,10 +306,9 @@ static covey_status settle_labels(settling *self)
         cv_import_note(self->importer,
                        "%s: %zu nodes have a split but no label, and so are in no split",
                        nodes->table_path, dropped);
-    note_labels(self);
     self->source->labels = labels;
     self->source->splits = nodes->splits.count ? splits : NULL;
-    return COVEY_OK;
+    return note_labels(self);
 }
 
 static covey_status settle_times(settling *self)
