@@ -140,7 +140,8 @@ def test_a_damaged_graph_is_not_copied(graph, tmp_path):
 
 def test_types_times_weights_and_edge_features_import_and_survive_partitioning(tmp_path):
     (tmp_path / "buys").write_text(
-        "who,what,when,n,price\nbo,7,1970-01-03,2,9.5\nann,7,1970-01-02,0,1\nbo,3,1970-01-01 00:00:05,1,2\n"
+        "who,what,when,n,price\nbo,7,1970-01-03,2,9.5\nann,7,1970-01-02,0,1\n"
+        "bo,3,1970-01-01 00:00:05,1,2\n"
     )
     (tmp_path / "knows").write_text("src,dst\nann,bo\n")
     (tmp_path / "things").write_text("id,made,size\n7,100000,0.5\n3,1,1.5\n9,2,2.5\n")
