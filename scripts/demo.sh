@@ -5,7 +5,7 @@ covey=$1
 folder=$2
 rm -rf "$folder"
 mkdir -p "$folder"
-train=("$covey" train sage "$folder/graph" --fanout 10,10 --hidden 64 --lr 0.01 --batch 512 --epochs 8
+train=("$covey" train sage "$folder/graph" --fanout 10,10 --hidden 64 --lr 0.01 --batch 512 --epochs 20
     --checkpoint-every 50)
 
 echo "== Generating a graph"
@@ -16,7 +16,7 @@ echo "== Training on 4 workers"
 launcher=$!
 trap 'kill "$launcher" 2>/dev/null || true' EXIT
 events=$folder/four/events.jsonl
-until grep -qs '"event": "checkpoint"' "$events"; do
+until grep -qs '"event": "step".*"step": [0-9][0-9][0-9]' "$events"; do
     kill -0 "$launcher"
     sleep 0.02
 done

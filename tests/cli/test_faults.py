@@ -1,9 +1,12 @@
 """Real processes are killed, and the model stays the same."""
 
+import contextlib
 import os
 import random
 import signal
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 from driver import (
@@ -33,6 +36,13 @@ def reference(graph, tmp_path_factory):
 
 
 @pytest.fixture
+def tmp_path():
+    """In memory, since a disk that stalls on a checkpoint would let a run end before its fault."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
 def start(graph):
     return lambda out, *flags: Running(out, "train", "sage", graph, *MODEL, *LONG, *flags)
 
@@ -55,7 +65,9 @@ def kill_and_finish(start, out, reference, ranks, flags=(), pause=0.0):
         time.sleep(pause)
         pids = running.pids()
         for rank in ranks:
-            os.kill(pids[rank], signal.SIGKILL)
+            # The launcher may already have ended the others for a restart.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pids[rank], signal.SIGKILL)
         running.finish()
     assert_same_outcome(out, reference)
     return events(out, "recover")
