@@ -178,8 +178,12 @@ int cv_folders_missing(const char *path)
     char at[CV_PATH_MAX];
     int count = 0;
     covey_status status = cv_path(at, "%s", path);
-    for (; status == COVEY_OK && !cv_path_exists(at) && strcmp(at, ".") != 0; count++)
+    for (; status == COVEY_OK && !cv_path_exists(at) && strcmp(at, ".") != 0; count++) {
+        char copy[CV_PATH_MAX];
+        if (strcmp(basename(memcpy(copy, at, strlen(at) + 1)), "..") == 0)
+            return 0;
         status = cv_path_parent(at, at);
+    }
     return count;
 }
 

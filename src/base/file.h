@@ -47,7 +47,8 @@ void cv_mapping_close(cv_mapping *mapping);
 
 /* Creates a folder and its missing parents. */
 covey_status cv_folder_create(const char *path);
-/* How many folders at the end of `path` do not exist. */
+/* How many folders at the end of `path` do not exist. It is 0 where ".." follows a missing one,
+ * since the path may then lead back to a folder that does. */
 int cv_folders_missing(const char *path);
 /* Takes that many folders off the end of `path` again, as far as they are empty. */
 void cv_folders_undo(const char *path, int count);

@@ -38,6 +38,13 @@ def test_a_folder_that_holds_other_work_is_refused(graph, tmp_path):
     assert "metrics.json would be replaced" in refused("train", "sage", graph, "--out", tmp_path)
 
 
+def test_a_refusal_spares_a_folder_that_is_named_through_a_new_one(graph, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "metrics.json").write_text("mine")
+    refused("train", "sage", graph, "--out", f"{tmp_path}/new/../run")
+    assert (tmp_path / "run" / "metrics.json").read_text() == "mine"
+
+
 def test_commands_explain_themselves():
     assert "train sage" in covey("--help").stdout
     assert "--fanout LIST" in covey("train", "sage", "--help").stdout
