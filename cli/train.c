@@ -125,17 +125,8 @@ static void warn_of_idle_cores(const job *self, int parts)
 static covey_status check_run(const void *context)
 {
     const job *self = context;
-    char model[CV_PATH_MAX];
-    char settings[CV_PATH_MAX];
-    CV_TRY(cv_run_check(self->loop.run_folder, &self->plan.settings, self->launch.steps));
-    CV_TRY(cv_path(model, "%s/" CV_SAGE_MODEL_FILE, self->loop.run_folder));
-    CV_TRY(cv_path(settings, "%s/" CV_SETTINGS_FILE, self->loop.run_folder));
-    if (cv_path_exists(model) && !cv_path_exists(settings))
-        return cv_fail(COVEY_ERR_MISMATCH,
-                       "%s would be replaced, and there is no " CV_SETTINGS_FILE
-                       " to show that it is this run's; use a new folder",
-                       model);
-    return COVEY_OK;
+    return cv_run_check(self->loop.run_folder, CV_SAGE_MODEL_FILE, &self->plan.settings,
+                        self->launch.steps);
 }
 
 static covey_status prepare(char **words, job *self, cv_arena *arena)

@@ -17,16 +17,11 @@
 void record_end(int outcome, long pid)
 {
     char host[HOST_NAME_MAX + 1] = "";
-    char path[CV_PATH_MAX];
-    const char *folder = getenv(CV_ENV_CONTROL);
+    char name[HOST_NAME_MAX + 64];
     gethostname(host, sizeof host - 1);
-    if (!folder || cv_path(path, "%s/%s.%d.%s.%ld", folder, WIFEXITED(outcome) ? "exit" : "signal",
-                           WIFEXITED(outcome) ? WEXITSTATUS(outcome) : WTERMSIG(outcome), host,
-                           pid) != COVEY_OK)
-        return;
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (fd >= 0)
-        close(fd);
+    snprintf(name, sizeof name, "%s.%d.%s.%ld", WIFEXITED(outcome) ? "exit" : "signal",
+             WIFEXITED(outcome) ? WEXITSTATUS(outcome) : WTERMSIG(outcome), host, pid);
+    cv_control_signal(getenv(CV_ENV_CONTROL), name);
 }
 
 /* The first worker to fail knows the cause; the others mostly repeat it or only miss that worker. A

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/control.h"
 
-#include <fcntl.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
@@ -63,14 +62,9 @@ typedef struct watcher {
 
 static void ask_to_stop(watcher *self)
 {
-    char path[CV_PATH_MAX];
     self->stop_asked_at = cv_now();
     say("stopping after this step; a second signal stops at once");
-    if (cv_path(path, "%s/" CV_CONTROL_STOP, self->job->control) != COVEY_OK)
-        return;
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (fd >= 0)
-        close(fd);
+    cv_control_signal(self->job->control, CV_CONTROL_STOP);
 }
 
 static void note_progress(watcher *self)

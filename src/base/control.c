@@ -9,17 +9,13 @@
 
 #define PROGRESS_INTERVAL 0.05
 
-static bool locate(const char *name, char *path)
-{
-    const char *folder = getenv(CV_ENV_CONTROL);
-    return folder && cv_path(path, "%s/%s", folder, name) == COVEY_OK;
-}
-
 /* A signal that cannot be written is dropped: the launcher's watchdog covers for it. */
-static void write_time(const char *name)
+void cv_control_signal(const char *folder, const char *name)
 {
     char path[CV_PATH_MAX];
-    int fd = locate(name, path) ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
+    if (!folder || cv_path(path, "%s/%s", folder, name) != COVEY_OK)
+        return;
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (fd < 0)
         return;
     double time = cv_unix_time();
@@ -35,16 +31,18 @@ void cv_control_report_progress(void)
     if (now - reported < PROGRESS_INTERVAL)
         return;
     reported = now;
-    write_time(CV_CONTROL_PROGRESS);
+    cv_control_signal(getenv(CV_ENV_CONTROL), CV_CONTROL_PROGRESS);
 }
 
 void cv_control_ask_restart(void)
 {
-    write_time(CV_CONTROL_RESTART);
+    cv_control_signal(getenv(CV_ENV_CONTROL), CV_CONTROL_RESTART);
 }
 
 bool cv_control_stop_wanted(void)
 {
     char path[CV_PATH_MAX];
-    return locate(CV_CONTROL_STOP, path) && cv_path_exists(path);
+    const char *folder = getenv(CV_ENV_CONTROL);
+    return folder && cv_path(path, "%s/" CV_CONTROL_STOP, folder) == COVEY_OK &&
+           cv_path_exists(path);
 }

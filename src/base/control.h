@@ -11,6 +11,9 @@
 #define CV_CONTROL_RESTART "restart"   /* a worker gave up on its group */
 #define CV_CONTROL_STOP "stop"         /* the launcher wants a checkpoint and an exit */
 
+/* Leaves a file of this name, holding the time, in any control folder. */
+void cv_control_signal(const char *folder, const char *name);
+
 void cv_control_report_progress(void);
 void cv_control_ask_restart(void);
 bool cv_control_stop_wanted(void);

@@ -131,8 +131,8 @@ static covey_status set_up(covey_group *group, const covey_group_options *option
         on_this_host += w != group->rank &&
                         strcmp(group->members[w].host, group->members[group->rank].host) == 0;
     int share = cv_cpu_cores() / on_this_host;
-    group->spare_cores = CV_MIN(CV_MAX(share, 1), COVEY_MAX_THREADS);
-    group->threads = options->threads ? options->threads : group->spare_cores;
+    group->threads =
+        options->threads ? options->threads : CV_MIN(CV_MAX(share, 1), COVEY_MAX_THREADS);
     return cv_pool_create(group->threads, &group->pool);
 }
 

@@ -23,7 +23,6 @@ struct covey_group {
     int rank;
     int workers;
     int threads;
-    int spare_cores; /* this worker's share of its host's cores */
     double timeout;
     uint64_t generation;  /* counts recoveries */
     covey_status failure; /* sticks until the group recovers */

@@ -61,19 +61,24 @@ static covey_status newest_step(const char *folder, const cv_settings *settings,
 }
 
 /* Training will replace any results, so they must be its own. Raises `step` to theirs. */
-static covey_status check_results(const char *folder, const cv_settings *settings, int64_t *step)
+static covey_status check_results(const char *folder, const char *model_file,
+                                  const cv_settings *settings, int64_t *step)
 {
     char settings_path[CV_PATH_MAX];
     char metrics_path[CV_PATH_MAX];
+    char model_path[CV_PATH_MAX];
     CV_TRY(cv_path(settings_path, "%s/" CV_SETTINGS_FILE, folder));
     CV_TRY(cv_path(metrics_path, "%s/" CV_METRICS_FILE, folder));
-    if (!cv_path_exists(settings_path) && cv_path_exists(metrics_path))
+    CV_TRY(cv_path(model_path, "%s/%s", folder, model_file));
+    if (!cv_path_exists(settings_path)) {
+        const char *result = cv_path_exists(metrics_path) ? metrics_path : model_path;
+        if (!cv_path_exists(result))
+            return COVEY_OK;
         return cv_fail(COVEY_ERR_MISMATCH,
                        "%s would be replaced, and there is no " CV_SETTINGS_FILE
                        " to show that it is this run's; use a new folder",
-                       metrics_path);
-    if (!cv_path_exists(settings_path))
-        return COVEY_OK;
+                       result);
+    }
     json_t *stored;
     CV_TRY(cv_json_read(settings_path, &stored));
     json_t *given = as_json(settings);
@@ -89,11 +94,12 @@ static covey_status check_results(const char *folder, const cv_settings *setting
     return status;
 }
 
-covey_status cv_run_check(const char *folder, const cv_settings *settings, int64_t steps)
+covey_status cv_run_check(const char *folder, const char *model_file, const cv_settings *settings,
+                          int64_t steps)
 {
     int64_t done;
     CV_TRY(newest_step(folder, settings, &done));
-    CV_TRY(check_results(folder, settings, &done));
+    CV_TRY(check_results(folder, model_file, settings, &done));
     if (done <= steps)
         return COVEY_OK;
     return cv_fail(COVEY_ERR_MISMATCH,

@@ -26,6 +26,7 @@ covey_status cv_settings_write(const cv_settings *settings, const char *folder);
 
 /* Local: refuses a run folder that holds another run's checkpoints or results, or more steps than
  * `steps`. */
-covey_status cv_run_check(const char *folder, const cv_settings *settings, int64_t steps);
+covey_status cv_run_check(const char *folder, const char *model_file, const cv_settings *settings,
+                          int64_t steps);
 
 #endif

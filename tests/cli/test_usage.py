@@ -34,6 +34,8 @@ def test_a_bad_flag_is_refused_and_leaves_nothing(graph, tmp_path, flags, messag
 
 def test_a_folder_that_holds_other_work_is_refused(graph, tmp_path):
     assert "is a graph" in refused("train", "sage", graph, "--out", graph)
+    (tmp_path / "model.safetensors").write_text("mine")
+    assert "safetensors would be replaced" in refused("train", "sage", graph, "--out", tmp_path)
     (tmp_path / "metrics.json").write_text("mine")
     assert "metrics.json would be replaced" in refused("train", "sage", graph, "--out", tmp_path)
 
