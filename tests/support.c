@@ -90,6 +90,20 @@ covey_group *lone_group(int threads)
     return group;
 }
 
+const char *shared_path(const char *name)
+{
+    char path[CV_PATH_MAX] = "";
+    assert_ok(cv_path(path, "%s", scratch_path(name)));
+    assert_ok(covey_group_broadcast(launched_group(), 0, CV_PATH_MAX, path));
+    return cv_arena_copy(&paths, path);
+}
+
+void barrier(void)
+{
+    uint32_t flags = 0;
+    assert_ok(covey_group_agree(launched_group(), &flags));
+}
+
 int finish_tests(int failures)
 {
     if (launched && !failures)

@@ -24,6 +24,10 @@ void check_near(double value, double expected, double tolerance, const char *fil
 #define assert_near(value, expected, tolerance)                                                    \
     check_near(value, expected, tolerance, __FILE__, __LINE__)
 
+#define assert_between(value, lowest, highest)                                                     \
+    assert_near((double)(value), ((double)(lowest) + (double)(highest)) / 2,                       \
+                ((double)(highest) - (double)(lowest)) / 2)
+
 /* A path in a folder that this process removes when it exits. It lasts until then. */
 const char *scratch_path(const char *name);
 const char *write_scratch(const char *name, const void *data, size_t bytes);
@@ -32,6 +36,9 @@ void flip_byte(const char *path, size_t offset);
 /* All the workers that the launcher started, with 2 threads each; or this process alone. */
 covey_group *launched_group(void);
 covey_group *lone_group(int threads);
+/* Collective: worker 0's scratch_path. */
+const char *shared_path(const char *name);
+void barrier(void);
 /* Ends the launched group, and returns the exit code for that many failed tests. */
 int finish_tests(int failures);
 

@@ -10,6 +10,8 @@
 #include <covey/group.h>
 #include <covey/hop.h>
 #include <covey/sampling.h>
+#include <covey/sparse.h>
 #include <covey/status.h>
+#include <covey/table.h>
 
 #endif

@@ -4,7 +4,7 @@
 #define COVEY_ELASTIC_H
 
 #include <covey/checkpoint.h>
-#include <covey/group.h>
+#include <covey/table.h>
 
 /* The sampler. An epoch's order is a pure function of (seed, epoch), computed on demand, and
  * progress is one cursor that every worker moves alike. No call on it communicates. */
@@ -35,7 +35,8 @@ COVEY_API covey_status covey_sampler_share(const covey_sampler *sampler, int64_t
 /* Moves the cursor past the next global batch, and into the next epoch at the end of this one. */
 COVEY_API void covey_sampler_advance(covey_sampler *sampler, int64_t batch);
 
-/* The state: the buffers and samplers, equal on all workers, that make up a run's progress. */
+/* The state: what makes up a run's progress. Its buffers and samplers are equal on all workers, and
+ * its tables are sharded. */
 
 typedef struct covey_state covey_state;
 
@@ -67,29 +68,38 @@ COVEY_API covey_status covey_state_create(covey_group *group, const covey_state_
 COVEY_API void covey_state_destroy(covey_state *state);
 
 /* Local, before the first sync: every worker registers the same names and sizes in the same order.
- * The buffer or sampler stays the caller's and must outlive the state. */
+ * What is registered stays the caller's and must outlive the state. */
 COVEY_API covey_status covey_state_add_buffer(covey_state *state, const char *name, void *data,
                                               size_t bytes);
 COVEY_API covey_status covey_state_add_sampler(covey_state *state, const char *name,
                                                covey_sampler *sampler);
+/* The table must be of the state's group, and not updated yet. It can be used from the first sync
+ * on.
+ */
+COVEY_API covey_status covey_state_add_table(covey_state *state, const char *name,
+                                             covey_table *table);
 
 /* The number of commits so far, over the run's whole history. */
 COVEY_API int64_t covey_state_step(const covey_state *state);
 
-/* Collective: sets every worker's registered values to the newest commit that any of them holds.
+/* Collective: sets every worker's registered values to the latest commit.
  * The first time, that is the newest checkpoint, or else worker 0's present values. Fails on all
- * workers with COVEY_ERR_MISMATCH if the checkpoint is another run's. */
+ * workers with COVEY_ERR_MISMATCH if the checkpoint is another run's.
+ * After a recovery it shares the tables out anew, and fails with COVEY_ERR_RESTART if a worker was
+ * lost together with the holder of its rows' copy. */
 COVEY_API covey_status covey_state_sync(covey_state *state);
 
 /* Collective: ends a step. The registered values become the point to roll back to, on all surviving
- * workers or on none, and only one word crosses the network. `loss` is for the log; NAN gives none.
- * Returns COVEY_STOPPED, with the commit made, when the launcher wants the run to stop. */
+ * workers or on none, and only one word crosses the network, beside the tables' changed rows.
+ * `loss` is for the log; NAN gives none. Returns COVEY_STOPPED, with the commit made, when the
+ * launcher wants the run to stop. */
 COVEY_API covey_status covey_state_commit(covey_state *state, double loss);
 
 /* Local: puts the registered values back as they were at the latest commit or sync. */
 COVEY_API void covey_state_rollback(covey_state *state);
 
-/* Local: worker 0 starts saving the latest commit in the background, unless it has already. */
+/* Collective: starts saving the latest commit in the background, unless that is done already. With
+ * tables, it waits until their rows are written. */
 COVEY_API covey_status covey_state_checkpoint(covey_state *state);
 
 /* Local: tells the launcher's watchdog that long work between two commits is moving. */

@@ -13,7 +13,8 @@ typedef struct covey_group covey_group;
 typedef enum covey_dtype {
     COVEY_FLOAT32,
     COVEY_FLOAT64,
-    COVEY_INT64
+    COVEY_INT64,
+    COVEY_INT32
 } covey_dtype;
 
 typedef enum covey_op {

@@ -15,6 +15,8 @@ typedef enum cv_stream {
     CV_STREAM_SPLIT = 5,
     CV_STREAM_GENERATE = 6,
     CV_STREAM_NEGATIVES = 7,
+    CV_STREAM_EMBEDDINGS = 8,
+    CV_STREAM_HOLDOUT = 9,
 } cv_stream;
 
 /* SplitMix64's finaliser: a bijection in which every input bit reaches every output bit. */

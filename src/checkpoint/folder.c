@@ -1,8 +1,8 @@
 #include "checkpoint/folder.h"
 
-#include "base/control.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "checkpoint/piece.h"
 #include "io/manifest.h"
 
 #include <ctype.h>
@@ -11,7 +11,6 @@
 #define FORMAT "covey-checkpoint"
 #define VERSION 1
 #define PREFIX "step-"
-#define READ_BLOCK ((size_t)16 << 20)
 
 static covey_status manifest_path(char *path, const char *folder, int64_t step)
 {
@@ -26,10 +25,10 @@ static covey_status data_path(char *path, const char *folder, int64_t step, cons
 }
 
 /* What follows the step in the name of one of the store's files, or NULL for any other name. */
-static const char *parse_name(const char *name, int64_t *step)
+static const char *parse_name(const char *name, const char *start, int64_t *step)
 {
-    size_t prefix = strlen(PREFIX);
-    if (strncmp(name, PREFIX, prefix) != 0 || !isdigit((unsigned char)name[prefix]))
+    size_t prefix = strlen(start);
+    if (strncmp(name, start, prefix) != 0 || !isdigit((unsigned char)name[prefix]))
         return NULL;
     char *rest;
     *step = strtoll(name + prefix, &rest, 10);
@@ -40,7 +39,7 @@ static covey_status note_manifest(void *context, const char *name)
 {
     cv_int64s *steps = context;
     int64_t step;
-    const char *rest = parse_name(name, &step);
+    const char *rest = parse_name(name, PREFIX, &step);
     return rest && strcmp(rest, ".json") == 0 ? CV_PUSH(*steps, step) : COVEY_OK;
 }
 
@@ -65,16 +64,30 @@ typedef struct sweep {
     const char *folder;
     int64_t step;
     const char *data;
+    json_t *pieces; /* has the path of each that a manifest lists; NULL while that is unknown */
 } sweep;
+
+/* Pieces of later steps may belong to a checkpoint that is still being written. */
+static covey_status remove_if_unlisted(const sweep *latest, const char *name)
+{
+    char path[CV_PATH_MAX];
+    int64_t step;
+    if (!latest->pieces || !parse_name(name, CV_PIECE_PREFIX, &step) || step >= latest->step)
+        return COVEY_OK;
+    CV_TRY(cv_path(path, "%s/%s", latest->folder, name));
+    if (!json_object_get(latest->pieces, path))
+        unlink(path);
+    return COVEY_OK;
+}
 
 /* Removes what killed writers left, and data that no manifest names. */
 static covey_status remove_if_orphan(void *context, const char *name)
 {
     const sweep *latest = context;
     int64_t step;
-    const char *rest = parse_name(name, &step);
+    const char *rest = parse_name(name, PREFIX, &step);
     if (!rest)
-        return COVEY_OK;
+        return remove_if_unlisted(latest, name);
     char path[CV_PATH_MAX];
     char manifest[CV_PATH_MAX];
     CV_TRY(cv_path(path, "%s/%s", latest->folder, name));
@@ -87,22 +100,58 @@ static covey_status remove_if_orphan(void *context, const char *name)
     return COVEY_OK;
 }
 
+static covey_status list_layer(const sweep *latest, const json_t *layer)
+{
+    const json_t *files = json_object_get(layer, "files");
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        char path[CV_PATH_MAX];
+        const char *checksum = json_string_value(json_array_get(files, i));
+        CV_TRY(cv_piece_path(path, latest->folder,
+                             json_integer_value(json_object_get(layer, "step")),
+                             checksum ? checksum : ""));
+        if (json_object_set_new_nocheck(latest->pieces, path, json_true()) != 0)
+            return COVEY_ERR_MEMORY;
+    }
+    return COVEY_OK;
+}
+
+/* A damaged manifest needs no pieces, but one that cannot be read just now may need any. */
+static void list_pieces(sweep *latest, const char *manifest)
+{
+    json_t *body = NULL;
+    const char *name;
+    json_t *owner;
+    covey_status status = cv_manifest_read(manifest, FORMAT, VERSION, &body);
+    json_object_foreach(json_object_get(body, "pieces"), name, owner)
+    {
+        const json_t *layers = json_object_get(owner, "layers");
+        for (size_t i = 0; i < json_array_size(layers); i++)
+            CV_THEN(status, list_layer(latest, json_array_get(layers, i)));
+    }
+    json_decref(body);
+    if (status != COVEY_OK && status != COVEY_ERR_INPUT) {
+        json_decref(latest->pieces);
+        latest->pieces = NULL;
+    }
+}
+
 /* Checkpoints of later steps are damaged ones that a load passed over, so they do not count. */
 static covey_status prune(sweep *latest, int keep)
 {
     cv_int64s steps = {0};
     covey_status status = cv_checkpoint_list(latest->folder, &steps);
     for (size_t i = 0; status == COVEY_OK && i < steps.count; i++) {
-        if (steps.data[i] > latest->step || keep-- > 0)
-            continue;
         char path[CV_PATH_MAX];
         status = manifest_path(path, latest->folder, steps.data[i]);
-        if (status == COVEY_OK)
+        if (status == COVEY_OK && steps.data[i] <= latest->step && keep-- <= 0)
             unlink(path);
+        else if (status == COVEY_OK && latest->pieces)
+            list_pieces(latest, path);
     }
     free(steps.data);
-    CV_TRY(status);
-    return cv_folder_list(latest->folder, remove_if_orphan, latest);
+    CV_THEN(status, cv_folder_list(latest->folder, remove_if_orphan, latest));
+    json_decref(latest->pieces);
+    return status;
 }
 
 covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
@@ -115,12 +164,14 @@ covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_
     CV_TRY(manifest_path(manifest, folder, snapshot->step));
     CV_TRY(cv_folder_create(folder));
     CV_TRY(cv_file_replace(data, snapshot->data.data, snapshot->data.count));
-    json_t *body = json_pack("{sI sO sO ss}", "step", (json_int_t)snapshot->step, "settings",
-                             settings, "items", snapshot->items, "data", checksum.text);
+    json_t *body =
+        json_pack("{sI sO sO ss sO*}", "step", (json_int_t)snapshot->step, "settings", settings,
+                  "items", snapshot->items, "data", checksum.text, "pieces", snapshot->pieces);
     covey_status status = cv_manifest_write(manifest, FORMAT, VERSION, body);
     json_decref(body);
     CV_TRY(status);
-    return prune(&(sweep){folder, snapshot->step, data}, keep);
+    return prune(&(sweep){folder, snapshot->step, data, snapshot->pieces ? json_object() : NULL},
+                 keep);
 }
 
 static void add_difference(char *text, const char *name, const json_t *stored, const json_t *given)
@@ -191,20 +242,8 @@ static covey_status copy_items(const char *manifest, json_t *list, cv_mapping da
     return COVEY_OK;
 }
 
-/* This is what reads a large checkpoint from disk, so it reports progress. */
-static cv_hex checksum_of(cv_mapping data)
-{
-    cv_hasher hash;
-    cv_hasher_begin(&hash);
-    for (size_t at = 0; at < data.bytes; at += READ_BLOCK) {
-        cv_hasher_add(&hash, data.data + at, CV_MIN(data.bytes - at, READ_BLOCK));
-        cv_control_report_progress();
-    }
-    return cv_hex_of(cv_hasher_value(&hash));
-}
-
 covey_status cv_checkpoint_read(const char *folder, int64_t step, json_t *settings,
-                                const covey_item *items, size_t count)
+                                const covey_item *items, size_t count, json_t **pieces)
 {
     char manifest[CV_PATH_MAX];
     char path[CV_PATH_MAX];
@@ -224,11 +263,11 @@ covey_status cv_checkpoint_read(const char *folder, int64_t step, json_t *settin
         status = cv_fail(COVEY_ERR_INPUT, "%s: damaged: not the manifest of this step", manifest);
     CV_THEN(status, cv_settings_compare(folder, stored_settings, settings));
     CV_THEN(status, data_path(path, folder, step, checksum));
-    CV_THEN(status, cv_mapping_open(path, &data));
-    if (status == COVEY_OK && strcmp(checksum_of(data).text, checksum) != 0)
-        status = cv_fail(COVEY_ERR_INPUT, "%s: damaged: the checksum does not match", path);
+    CV_THEN(status, cv_checked_open(path, checksum, &data));
     CV_THEN(status, copy_items(manifest, list, data, items, count));
     cv_mapping_close(&data);
+    if (status == COVEY_OK)
+        *pieces = json_incref(json_object_get(body, "pieces"));
     json_decref(body);
     return status;
 }

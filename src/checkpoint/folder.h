@@ -11,6 +11,7 @@
 typedef struct cv_snapshot {
     int64_t step;
     json_t *items;
+    json_t *pieces; /* may be NULL; see store.h */
     cv_bytes data;
 } cv_snapshot;
 
@@ -26,6 +27,6 @@ covey_status cv_settings_compare(const char *folder, json_t *stored, json_t *giv
 
 /* COVEY_ERR_INPUT means that this checkpoint is damaged. The items change only on success. */
 covey_status cv_checkpoint_read(const char *folder, int64_t step, json_t *settings,
-                                const covey_item *items, size_t count);
+                                const covey_item *items, size_t count, json_t **pieces);
 
 #endif

@@ -1,4 +1,6 @@
 /* The store and its background writer. */
+#include "checkpoint/store.h"
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/pool.h"
@@ -18,6 +20,7 @@ struct covey_store {
     bool closing;
     bool has_waiting;
     bool is_writing;
+    cv_snapshot held; /* the caller's thread alone touches this one */
     cv_snapshot waiting;
     cv_snapshot writing;
     cv_failure outcome; /* of the latest write */
@@ -105,6 +108,13 @@ covey_status covey_store_open(const char *folder, const covey_store_options *opt
     return status;
 }
 
+static void free_snapshot(cv_snapshot *snapshot)
+{
+    json_decref(snapshot->items);
+    json_decref(snapshot->pieces);
+    free(snapshot->data.data);
+}
+
 void covey_store_close(covey_store *store)
 {
     if (!store)
@@ -118,16 +128,22 @@ void covey_store_close(covey_store *store)
     pthread_cond_destroy(&store->changed);
     pthread_mutex_destroy(&store->lock);
     json_decref(store->settings);
-    json_decref(store->waiting.items);
-    json_decref(store->writing.items);
-    free(store->waiting.data.data);
-    free(store->writing.data.data);
+    free_snapshot(&store->held);
+    free_snapshot(&store->waiting);
+    free_snapshot(&store->writing);
     free(store);
 }
 
-static covey_status take_snapshot(cv_snapshot *snapshot, int64_t step, const covey_item *items,
-                                  size_t count)
+const char *cv_store_folder(const covey_store *store)
 {
+    return store->folder;
+}
+
+covey_status cv_store_hold(covey_store *store, int64_t step, const covey_item *items, size_t count)
+{
+    cv_snapshot *snapshot = &store->held;
+    if (step < 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a checkpoint's step cannot be negative");
     snapshot->step = step;
     snapshot->data.count = 0;
     json_decref(snapshot->items);
@@ -142,20 +158,28 @@ static covey_status take_snapshot(cv_snapshot *snapshot, int64_t step, const cov
     return COVEY_OK;
 }
 
-covey_status covey_store_save(covey_store *store, int64_t step, const covey_item *items,
-                              size_t count)
+covey_status cv_store_release(covey_store *store, json_t *pieces)
 {
-    if (step < 0)
-        return cv_fail(COVEY_ERR_ARGUMENT, "a checkpoint's step cannot be negative");
+    json_decref(store->held.pieces);
+    store->held.pieces = pieces;
     if (!store->has_writer)
         CV_TRY(cv_thread_start(write_snapshots, store, &store->writer));
     store->has_writer = true;
     pthread_mutex_lock(&store->lock);
-    covey_status status = take_snapshot(&store->waiting, step, items, count);
-    store->has_waiting = status == COVEY_OK;
+    cv_snapshot spare = store->waiting;
+    store->waiting = store->held;
+    store->held = spare;
+    store->has_waiting = true;
     pthread_cond_broadcast(&store->changed);
     pthread_mutex_unlock(&store->lock);
-    return status;
+    return COVEY_OK;
+}
+
+covey_status covey_store_save(covey_store *store, int64_t step, const covey_item *items,
+                              size_t count)
+{
+    CV_TRY(cv_store_hold(store, step, items, count));
+    return cv_store_release(store, NULL);
 }
 
 covey_status covey_store_wait(covey_store *store, double seconds)
@@ -176,26 +200,50 @@ covey_status covey_store_wait(covey_store *store, double seconds)
     return status;
 }
 
-covey_status covey_store_load(covey_store *store, const covey_item *items, size_t count,
-                              int64_t *step)
+void cv_store_pass_over(const covey_store *store, int64_t step)
+{
+    cv_failure reason = {0};
+    cv_int64s steps = {0};
+    cv_failure_keep(&reason, COVEY_ERR_INPUT);
+    bool has_older = cv_checkpoint_list(store->folder, &steps) == COVEY_OK && steps.count &&
+                     steps.data[steps.count - 1] < step;
+    free(steps.data);
+    cv_set_error("%s; %s", reason.text,
+                 has_older ? "trying the checkpoint before it"
+                           : "no checkpoint is left, so the run starts over");
+    warn(store);
+}
+
+covey_status cv_store_load(covey_store *store, const covey_item *items, size_t count,
+                           int64_t before, int64_t *step, json_t **pieces)
 {
     cv_int64s steps = {0};
     int64_t found = -1;
+    *pieces = NULL;
     covey_status status = cv_checkpoint_list(store->folder, &steps);
     for (size_t i = 0; status == COVEY_OK && found < 0 && i < steps.count; i++) {
-        status = cv_checkpoint_read(store->folder, steps.data[i], store->settings, items, count);
+        if (steps.data[i] >= before)
+            continue;
+        status =
+            cv_checkpoint_read(store->folder, steps.data[i], store->settings, items, count, pieces);
         if (status == COVEY_OK)
             found = steps.data[i];
         if (status != COVEY_ERR_INPUT)
             continue;
-        cv_set_error("%s; %s", covey_last_error(),
-                     i + 1 < steps.count ? "trying the checkpoint before it"
-                                         : "no checkpoint is left, so the run starts over");
-        warn(store);
+        cv_store_pass_over(store, steps.data[i]);
         status = COVEY_OK;
     }
     free(steps.data);
     if (status == COVEY_OK)
         *step = found;
+    return status;
+}
+
+covey_status covey_store_load(covey_store *store, const covey_item *items, size_t count,
+                              int64_t *step)
+{
+    json_t *pieces;
+    covey_status status = cv_store_load(store, items, count, INT64_MAX, step, &pieces);
+    json_decref(pieces);
     return status;
 }

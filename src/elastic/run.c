@@ -39,21 +39,22 @@ static covey_status conclude(covey_state *state, covey_status outcome)
     return cv_failure_raise(&stop);
 }
 
-static covey_status check_enough_workers(const covey_state *state)
+static covey_status check_enough_workers(covey_state *state)
 {
     if (state->group->workers >= state->options.min_workers)
         return COVEY_OK;
+    CV_TRY(covey_state_checkpoint(state));
     cv_control_ask_restart();
     return cv_fail(COVEY_ERR_RESTART, "%d workers are left, and the run needs %d",
                    state->group->workers, state->options.min_workers);
 }
 
-/* Saves what the survivors hold, so that the restart loses no commit. */
+/* Saves what worker 0 holds, so that the restart loses no commit. Tables would need the group. */
 static covey_status give_up(covey_state *state, covey_status status)
 {
     cv_failure failure = {0};
     cv_failure_keep(&failure, status);
-    if (state->store && covey_state_checkpoint(state) == COVEY_OK)
+    if (state->store && (state->tables.count || covey_state_checkpoint(state) == COVEY_OK))
         covey_store_wait(state->store, state->group->timeout);
     return cv_failure_raise(&failure);
 }
@@ -64,8 +65,8 @@ covey_status covey_state_run(covey_state *state, covey_body_fn *body, void *cont
     const char *how = restarted && restarted[0] == '1' ? "restart" : NULL;
     for (;;) {
         covey_status status = covey_group_recover(state->group);
-        CV_THEN(status, check_enough_workers(state));
         CV_THEN(status, covey_state_sync(state));
+        CV_THEN(status, check_enough_workers(state));
         if (status == COVEY_OK) {
             announce(state, how);
             how = "in_place";

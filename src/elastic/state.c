@@ -1,17 +1,15 @@
-/* The state: registration, commit, rollback and sync. */
+/* The state: registration, commit and rollback. */
 #include "elastic/state.h"
 
 #include "base/clock.h"
 #include "base/control.h"
 #include "base/file.h"
-#include "base/hash.h"
-#include "base/random.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #define STEP_LOG_INTERVAL 0.02
 #define STOP_CHECK_INTERVAL 0.02
-#define FLAG_STOP 1u
 
 /* A run goes on without its log; the launcher notices if the last event is missing. */
 static void write_event(covey_state *state, const char *event, json_t *fields)
@@ -33,7 +31,7 @@ void cv_state_event(covey_state *state, const char *event, json_t *fields)
         json_decref(fields);
 }
 
-static void on_warning(void *context, const char *message)
+void cv_state_warn(void *context, const char *message)
 {
     covey_state *state = context;
     json_t *fields = json_pack("{so}", "message", cv_json_text(message));
@@ -65,7 +63,7 @@ static covey_status set_up(covey_state *state, const covey_state_options *given)
     covey_store_options store = COVEY_STORE_OPTIONS_INIT;
     store.settings = options->settings;
     store.setting_count = options->setting_count;
-    store.warn = on_warning;
+    store.warn = cv_state_warn;
     store.saved = on_saved;
     store.context = state;
     return covey_store_open(checkpoints, &store, &state->store);
@@ -90,7 +88,11 @@ void covey_state_destroy(covey_state *state)
 {
     if (!state)
         return;
+    cv_saving_abandon(state);
     covey_store_close(state->store);
+    for (size_t i = 0; i < state->tables.count; i++)
+        json_decref(state->tables.data[i]->list);
+    free(state->tables.data);
     free(state->entries.data);
     free(state->committed.data);
     cv_arena_free(&state->arena);
@@ -126,19 +128,36 @@ covey_status covey_state_add_sampler(covey_state *state, const char *name, covey
     return add_entry(state, name, (cv_entry){sampler, sampler}, sizeof *sampler);
 }
 
+covey_status covey_state_add_table(covey_state *state, const char *name, covey_table *table)
+{
+    if (!table || table->group != state->group || table->is_tracked || !table->is_pristine)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "\"%s\" must be a table of the state's group, never updated or registered",
+                       name);
+    cv_layers *layers;
+    CV_TRY(CV_ARENA_NEW(&state->arena, layers, 1));
+    CV_TRY(CV_ARENA_COPY(&state->arena, layers->name, name));
+    CV_TRY(CV_RESERVE(state->tables, state->tables.count + 1));
+    CV_TRY(covey_state_add_buffer(state, name, &table->counts, sizeof table->counts));
+    layers->table = table;
+    table->is_tracked = true;
+    state->tables.data[state->tables.count++] = layers;
+    return COVEY_OK;
+}
+
 int64_t covey_state_step(const covey_state *state)
 {
     return state->step;
 }
 
-static void copy_live_values(covey_state *state)
+void cv_state_copy_live(covey_state *state)
 {
     for (size_t i = 0; i < state->entries.count; i++)
         memcpy(state->committed.data[i].data, state->entries.data[i].live,
                state->committed.data[i].bytes);
 }
 
-static void restore_live_values(covey_state *state)
+void cv_state_restore_live(covey_state *state)
 {
     for (size_t i = 0; i < state->entries.count; i++)
         memcpy(state->entries.data[i].live, state->committed.data[i].data,
@@ -147,102 +166,11 @@ static void restore_live_values(covey_state *state)
 
 void covey_state_rollback(covey_state *state)
 {
-    if (state->synced)
-        restore_live_values(state);
-}
-
-static covey_status load_checkpoint(covey_state *state)
-{
-    int64_t step = -1;
-    if (state->store)
-        CV_TRY(
-            covey_store_load(state->store, state->committed.data, state->committed.count, &step));
-    if (step < 0)
-        return COVEY_OK;
-    for (size_t i = 0; i < state->entries.count; i++) {
-        const covey_sampler *now = state->entries.data[i].sampler;
-        const covey_sampler *saved = state->committed.data[i].data;
-        if (now && (now->samples != saved->samples || now->seed != saved->seed ||
-                    now->shuffle != saved->shuffle))
-            return cv_fail(COVEY_ERR_MISMATCH,
-                           "%s belongs to another run: \"%s\" had %" PRId64
-                           " samples, seed %" PRIu64
-                           " and shuffling %s; go back to those, or use a new folder",
-                           state->options.run_folder, state->committed.data[i].name, saved->samples,
-                           saved->seed, saved->shuffle ? "on" : "off");
-    }
-    restore_live_values(state);
-    state->step = step;
-    state->saved_step = step;
-    return COVEY_OK;
-}
-
-/* Finds the lowest rank that holds the newest commit, whose step is -1 if nobody holds one. */
-static covey_status find_newest(covey_state *state, int *root, int64_t *newest, bool *all_hold_it)
-{
-    covey_group *group = state->group;
-    uint64_t layout = 0;
-    for (size_t i = 0; i < state->committed.count; i++) {
-        const covey_item *item = &state->committed.data[i];
-        layout = cv_draw(layout ^ cv_hash(item->name, strlen(item->name)), item->bytes);
-    }
-    int64_t step = state->synced ? state->step : -1;
-    int64_t shape = (int64_t)(layout >> 1);
-    int64_t extremes[] = {step, -step, shape, -shape};
-    CV_TRY(covey_group_allreduce(group, COVEY_MAX, COVEY_INT64, CV_COUNT(extremes), extremes));
-    if (extremes[2] != -extremes[3])
-        return cv_fail(COVEY_ERR_ARGUMENT, "the workers registered different names or sizes");
-    int64_t holder = step == extremes[0] ? group->rank : group->workers;
-    CV_TRY(covey_group_allreduce(group, COVEY_MIN, COVEY_INT64, 1, &holder));
-    *root = (int)holder;
-    *newest = extremes[0];
-    *all_hold_it = extremes[0] >= 0 && extremes[0] == -extremes[1];
-    return COVEY_OK;
-}
-
-covey_status covey_state_sync(covey_state *state)
-{
-    covey_group *group = state->group;
-    int root;
-    int64_t newest;
-    bool all_hold_it;
-    covey_state_rollback(state);
-    CV_TRY(find_newest(state, &root, &newest, &all_hold_it));
-    if (all_hold_it)
-        return COVEY_OK;
-    if (newest < 0)
-        CV_TRY(
-            cv_group_share_failure(group, group->rank == root ? load_checkpoint(state) : COVEY_OK));
-
-    /* A worker that holds a commit receives into its live buffers, and one that holds none into
-     * its copies, so that a loss on the way leaves each with values to start again from. */
-    int64_t step = state->step;
-    bool into_live = state->synced || group->rank == root;
-    CV_TRY(covey_group_broadcast(group, root, sizeof step, &step));
-    for (size_t i = 0; i < state->entries.count; i++) {
-        const covey_item *copy = &state->committed.data[i];
-        CV_TRY(covey_group_broadcast(group, root, copy->bytes,
-                                     into_live ? state->entries.data[i].live : copy->data));
-    }
-    if (into_live)
-        copy_live_values(state);
-    else
-        restore_live_values(state);
-    state->step = step;
-    state->synced = true;
-    state->saved_at = cv_now();
-    return COVEY_OK;
-}
-
-covey_status covey_state_checkpoint(covey_state *state)
-{
-    if (!state->store || !state->synced || state->group->rank != 0 ||
-        state->saved_step == state->step)
-        return COVEY_OK;
-    state->saved_step = state->step;
-    state->saved_at = cv_now();
-    return covey_store_save(state->store, state->step, state->committed.data,
-                            state->committed.count);
+    if (!state->synced)
+        return;
+    cv_state_restore_live(state);
+    for (size_t i = 0; i < state->tables.count; i++)
+        cv_table_rollback(state->tables.data[i]->table);
 }
 
 void covey_state_progress(covey_state *state)
@@ -290,12 +218,14 @@ covey_status covey_state_commit(covey_state *state, double loss)
 {
     if (!state->synced)
         return cv_fail(COVEY_ERR_ARGUMENT, "a state must be synced or run before its first commit");
+    for (size_t i = 0; i < state->tables.count; i++)
+        CV_TRY(cv_table_stage(state->tables.data[i]->table));
     bool leads = state->group->rank == 0;
     double now = cv_now();
-    uint32_t flags = 0;
+    uint32_t flags = cv_saving_flags(state, now);
     if (leads && now - state->stop_checked_at >= STOP_CHECK_INTERVAL) {
         state->stop_checked_at = now;
-        flags = cv_control_stop_wanted() ? FLAG_STOP : 0;
+        flags |= cv_control_stop_wanted() ? CV_FLAG_STOP : 0;
     }
     CV_TRY(covey_group_agree(state->group, &flags));
 
@@ -303,17 +233,16 @@ covey_status covey_state_commit(covey_state *state, double loss)
     state->step_epoch = committed_epoch(state);
     state->step_loss = loss;
     state->step++;
-    copy_live_values(state);
+    cv_state_copy_live(state);
+    for (size_t i = 0; i < state->tables.count; i++)
+        cv_table_commit(state->tables.data[i]->table);
     if (leads) {
         cv_control_report_progress();
         if (now - state->step_logged_at >= STEP_LOG_INTERVAL)
             cv_state_log_step(state);
     }
-    int64_t every = state->options.checkpoint_every;
-    if (every ? state->step % every == 0
-              : now - state->saved_at >= state->options.checkpoint_seconds)
-        CV_TRY(covey_state_checkpoint(state));
-    if (flags & FLAG_STOP)
+    CV_TRY(cv_saving_advance(state, flags));
+    if (flags & CV_FLAG_STOP)
         return cv_fail(COVEY_STOPPED, "stopped on request at step %" PRId64, state->step);
     return COVEY_OK;
 }

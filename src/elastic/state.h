@@ -1,7 +1,9 @@
 #ifndef CV_ELASTIC_STATE_H
 #define CV_ELASTIC_STATE_H
 
+#include "checkpoint/store.h"
 #include "elastic/events.h"
+#include "elastic/layers.h"
 #include "elastic/sampler.h"
 #include "group/group.h"
 
@@ -20,11 +22,16 @@ struct covey_state {
 
     CV_VECTOR(cv_entry) entries;
     CV_VECTOR(covey_item) committed; /* a copy of each entry */
+    CV_VECTOR(cv_layers *) tables;
     bool synced;
     int64_t step;
+    uint64_t generation; /* the group's, at the latest sync */
 
+    /* The latest checkpoint that was begun. Without tables, only worker 0 keeps track. */
     int64_t saved_step;
     double saved_at;
+    bool save_is_due;   /* on worker 0 */
+    bool awaits_pieces; /* that checkpoint's pieces are being written */
     double stop_checked_at;
 
     /* The latest step's event, which waits here while the log is being thinned. */
@@ -38,5 +45,22 @@ struct covey_state {
 /* Writes an event if this is worker 0, and takes over the reference to `fields`. */
 void cv_state_event(covey_state *state, const char *event, json_t *fields);
 void cv_state_log_step(covey_state *state);
+/* A covey_warn_fn, for any worker and thread. */
+void cv_state_warn(void *state, const char *message);
+
+void cv_state_copy_live(covey_state *state);
+void cv_state_restore_live(covey_state *state);
+
+/* What a commit's agreement carries. */
+#define CV_FLAG_STOP 1u
+#define CV_FLAG_SAVE 2u    /* worker 0 wants a checkpoint */
+#define CV_FLAG_WRITING 4u /* some worker's pieces are not on disk yet */
+
+/* Local, before a commit: this worker's flags about checkpoints. */
+uint32_t cv_saving_flags(covey_state *state, double now);
+/* Collective, after it: acts on all workers' flags. */
+covey_status cv_saving_advance(covey_state *state, uint32_t flags);
+/* Local: drops a checkpoint whose pieces are being written. */
+void cv_saving_abandon(covey_state *state);
 
 #endif

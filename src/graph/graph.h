@@ -3,7 +3,7 @@
 #define CV_GRAPH_GRAPH_H
 
 #include "graph/format.h"
-#include "sparse/pull.h"
+#include "sparse/column.h"
 
 #include <jansson.h>
 

@@ -103,20 +103,31 @@ static bool is_group_failure(covey_status status)
     return status == COVEY_ERR_WORKER_LOST || status == COVEY_ERR_RESTART;
 }
 
-/* Tells each peer how many bytes it will get. In place of a size, -1 announces a failure. */
-static covey_status swap_sizes(covey_group *group, covey_status status, const cv_bytes *outgoing,
-                               const int64_t **incoming_sizes)
+typedef struct notice {
+    int64_t count; /* -1 announces a failure */
+    uint64_t signature;
+} notice;
+
+/* Room for a notice to each worker, and then for one from each. */
+static covey_status make_notices(covey_group *group, uint64_t signature, notice **notices)
+{
+    CV_TRY(CV_RESERVE(group->scratch, 2 * (size_t)group->workers * sizeof(notice)));
+    *notices = (notice *)group->scratch.data;
+    for (int peer = 0; peer < group->workers; peer++)
+        (*notices)[peer] = (notice){0, signature};
+    return COVEY_OK;
+}
+
+static covey_status swap_notices(covey_group *group, covey_status status, notice *mine)
 {
     if (is_group_failure(status))
         return status;
     cv_failure failure = {0};
     cv_failure_keep(&failure, status);
-    size_t workers = (size_t)group->workers;
-    CV_TRY(CV_RESERVE(group->scratch, 2 * workers * sizeof(int64_t)));
-    int64_t *mine = (int64_t *)group->scratch.data;
-    int64_t *theirs = mine + workers;
+    notice *theirs = mine + group->workers;
     for (int peer = 0; peer < group->workers; peer++) {
-        mine[peer] = status != COVEY_OK ? -1 : outgoing ? (int64_t)outgoing[peer].count : 0;
+        if (status != COVEY_OK)
+            mine[peer].count = -1;
         theirs[peer] = mine[peer];
         if (peer == group->rank)
             continue;
@@ -125,29 +136,51 @@ static covey_status swap_sizes(covey_group *group, covey_status status, const cv
     }
     CV_TRY(cv_group_transfer(group));
     for (int peer = 0; peer < group->workers; peer++)
-        if (theirs[peer] < 0)
+        if (theirs[peer].count < 0)
             CV_TRY(spread_failure(group, peer, &failure));
-    *incoming_sizes = theirs;
+    for (int peer = 1; peer < group->workers; peer++)
+        if (theirs[peer].signature != theirs[0].signature)
+            return cv_fail(COVEY_ERR_ARGUMENT,
+                           "workers 0 and %d differ in a collective call, or in its sizes, types "
+                           "or partition",
+                           peer);
     return COVEY_OK;
 }
 
 covey_status cv_group_share_failure(covey_group *group, covey_status status)
 {
-    const int64_t *sizes;
-    CV_TRY(swap_sizes(group, status, NULL, &sizes));
+    notice *notices;
+    CV_TRY(make_notices(group, 0, &notices));
+    CV_TRY(swap_notices(group, status, notices));
+    return status;
+}
+
+covey_status cv_group_swap_counts(covey_group *group, covey_status status, uint64_t signature,
+                                  const size_t *outgoing, size_t *incoming)
+{
+    notice *notices;
+    CV_TRY(make_notices(group, signature, &notices));
+    for (int peer = 0; status == COVEY_OK && peer < group->workers; peer++)
+        notices[peer].count = (int64_t)outgoing[peer];
+    CV_TRY(swap_notices(group, status, notices));
+    for (int peer = 0; peer < group->workers; peer++)
+        incoming[peer] = (size_t)notices[group->workers + peer].count;
     return status;
 }
 
 covey_status cv_group_exchange(covey_group *group, covey_status status, const cv_bytes *outgoing,
                                cv_bytes *incoming)
 {
-    const int64_t *sizes;
-    CV_TRY(swap_sizes(group, status, outgoing, &sizes));
+    notice *notices;
+    CV_TRY(make_notices(group, 0, &notices));
+    for (int peer = 0; status == COVEY_OK && peer < group->workers; peer++)
+        notices[peer].count = (int64_t)outgoing[peer].count;
+    CV_TRY(swap_notices(group, status, notices));
     for (int peer = 0; peer < group->workers; peer++) {
         if (peer == group->rank)
             continue;
         incoming[peer].count = 0;
-        CV_TRY(CV_RESIZE(incoming[peer], (size_t)sizes[peer]));
+        CV_TRY(CV_RESIZE(incoming[peer], (size_t)notices[group->workers + peer].count));
     }
     for (int peer = 0; peer < group->workers; peer++) {
         if (peer == group->rank)

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #define DEFAULT_TIMEOUT 600.0
-#define COLLECTIVE_TAG 0
 
 /* Notes a backend's failure, so that later calls fail at once and the launcher learns of it. */
 static covey_status check(covey_group *group, covey_status status)
@@ -51,7 +50,7 @@ void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes)
     queue(group, &group->receives, peer, data, bytes);
 }
 
-covey_status cv_group_transfer(covey_group *group)
+covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
 {
     const covey_backend *backend = &group->backend;
     size_t sends = group->sends.count;
@@ -61,10 +60,39 @@ covey_status cv_group_transfer(covey_group *group)
     CV_TRY(check_usable(group));
     if (sends + receives == 0)
         return COVEY_OK;
-    void *batch = NULL;
-    CV_TRY(check(group, backend->start(backend->context, COLLECTIVE_TAG, group->sends.data, sends,
-                                       group->receives.data, receives, &batch)));
-    return check(group, backend->wait(backend->context, batch, group->timeout));
+    CV_TRY(check(group, backend->start(backend->context, tag, group->sends.data, sends,
+                                       group->receives.data, receives, &transfer->batch)));
+    transfer->is_open = true;
+    return COVEY_OK;
+}
+
+covey_status cv_group_wait(covey_group *group, cv_transfer *transfer)
+{
+    if (!transfer->is_open)
+        return COVEY_OK;
+    transfer->is_open = false;
+    /* A group that is beyond repair is not waited for twice, and stays beyond repair. */
+    bool hopeless = group->failure == COVEY_ERR_RESTART;
+    covey_status status =
+        group->backend.wait(group->backend.context, transfer->batch, hopeless ? 0 : group->timeout);
+    return hopeless ? COVEY_ERR_RESTART : check(group, status);
+}
+
+covey_status cv_group_test(covey_group *group, cv_transfer *transfer)
+{
+    if (!transfer->is_open || group->failure != COVEY_OK)
+        return check_usable(group);
+    bool done = false;
+    covey_status status = group->backend.test(group->backend.context, transfer->batch, &done);
+    transfer->is_open = status == COVEY_OK && !done;
+    return check(group, status);
+}
+
+covey_status cv_group_transfer(covey_group *group)
+{
+    cv_transfer transfer = {0};
+    CV_TRY(cv_group_start(group, CV_COLLECTIVE_TAG, &transfer));
+    return cv_group_wait(group, &transfer);
 }
 
 covey_status covey_group_agree(covey_group *group, uint32_t *flags)

@@ -40,14 +40,42 @@ void cv_group_send(covey_group *group, int peer, const void *data, size_t bytes)
 void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes);
 covey_status cv_group_transfer(covey_group *group);
 
+/* A batch under way. It starts zeroed. */
+typedef struct cv_transfer {
+    void *batch;
+    bool is_open;
+} cv_transfer;
+
+/* The halves of cv_group_transfer, for batches that overlap other work. Every batch that was
+ * started must be waited for, even after a failure, before its buffers are used again or the group
+ * recovers. Batches that other collectives may come between need a tag other than
+ * CV_COLLECTIVE_TAG. */
+#define CV_COLLECTIVE_TAG 0
+covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer);
+covey_status cv_group_wait(covey_group *group, cv_transfer *transfer);
+/* Moves a batch along without blocking, and closes it if it has ended. */
+covey_status cv_group_test(covey_group *group, cv_transfer *transfer);
+
 /* Collective: if any worker brings a failure, all return that of the lowest rank, with its text. */
 covey_status cv_group_share_failure(covey_group *group, covey_status status);
+
+/* Collective: incoming[w] gets worker w's outgoing[rank], and `status` is shared as above. Fails on
+ * all workers with COVEY_ERR_ARGUMENT unless they give the same `signature`, which stands for the
+ * arguments that must be equal. */
+covey_status cv_group_swap_counts(covey_group *group, covey_status status, uint64_t signature,
+                                  const size_t *outgoing, size_t *incoming);
 
 /* Collective all-to-all of buffers whose sizes only the sender knows: outgoing[w] becomes worker
  * w's incoming[rank]. The worker's own entries are left alone. `status` is shared on the way, as by
  * cv_group_share_failure. */
 covey_status cv_group_exchange(covey_group *group, covey_status status, const cv_bytes *outgoing,
                                cv_bytes *incoming);
+
+/* 0 for an unknown type. */
+size_t cv_dtype_bytes(covey_dtype dtype);
+/* left = left op right, where the two do not overlap. Integer sums wrap around. */
+void cv_combine(covey_op op, covey_dtype dtype, void *left, const void *right, size_t count);
+bool cv_all_finite(covey_dtype dtype, const void *values, size_t count);
 
 /* Where share number `share` begins when `total` items are cut into `shares` even runs. */
 static inline uint64_t cv_share_start(uint64_t total, uint64_t share, uint64_t shares)

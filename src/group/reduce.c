@@ -6,8 +6,6 @@
  * same order whoever holds them. An allreduce is the case of one slice per worker. */
 #include "group/group.h"
 
-#include <math.h>
-
 /* Up to this size every worker combines everything, which saves a round. */
 #define ONE_ROUND_BYTES 4096
 /* Columns are reduced a block at a time, so that the whole tree stays in cache. */
@@ -32,28 +30,6 @@ typedef struct reduction {
     char *result; /* where the root goes, or NULL to leave the merged nodes in place */
 } reduction;
 
-#define COMBINE(type, sum)                                                                         \
-    do {                                                                                           \
-        type *restrict a = left;                                                                   \
-        const type *restrict b = right;                                                            \
-        for (size_t i = 0; op == COVEY_SUM && i < count; i++)                                      \
-            a[i] = (sum);                                                                          \
-        for (size_t i = 0; op == COVEY_MIN && i < count; i++)                                      \
-            a[i] = b[i] < a[i] ? b[i] : a[i];                                                      \
-        for (size_t i = 0; op == COVEY_MAX && i < count; i++)                                      \
-            a[i] = b[i] > a[i] ? b[i] : a[i];                                                      \
-    } while (0)
-
-static void combine(covey_op op, covey_dtype dtype, void *left, const void *right, size_t count)
-{
-    if (dtype == COVEY_FLOAT32)
-        COMBINE(float, a[i] + b[i]);
-    else if (dtype == COVEY_FLOAT64)
-        COMBINE(double, a[i] + b[i]);
-    else
-        COMBINE(int64_t, (int64_t)((uint64_t)a[i] + (uint64_t)b[i]));
-}
-
 /* Merges sibling nodes, in columns [at, at + count), until none is left. Returns the number of
  * nodes that remain in `stack`. With a count of 0 it only works out which nodes those are. */
 static int merge_nodes(const reduction *job, size_t at, size_t count, node *stack)
@@ -71,8 +47,8 @@ static int merge_nodes(const reduction *job, size_t at, size_t count, node *stac
                     break;
                 node left = stack[--depth];
                 if (count)
-                    combine(job->op, job->dtype, left.values + at * job->item_bytes,
-                            top.values + at * job->item_bytes, count);
+                    cv_combine(job->op, job->dtype, left.values + at * job->item_bytes,
+                               top.values + at * job->item_bytes, count);
                 top = left;
             }
             top.width *= 2;
@@ -189,13 +165,13 @@ static covey_status spread_columns(covey_group *group, const reduction *job, cha
 static covey_status reduce(covey_group *group, covey_op op, covey_dtype dtype, int slices,
                            size_t count, void *const *vectors, char *result)
 {
-    if ((unsigned)op > COVEY_MAX || (unsigned)dtype > COVEY_INT64)
+    if ((unsigned)op > COVEY_MAX || !cv_dtype_bytes(dtype))
         return cv_fail(COVEY_ERR_ARGUMENT, "a reduction names an unknown operation or type");
     if (count == 0)
         return cv_group_transfer(group);
     CV_TRY(CV_RESERVE(group->tree, 2 * (size_t)slices * sizeof(node)));
     node *nodes = (node *)group->tree.data;
-    reduction local = {op, dtype, dtype == COVEY_FLOAT32 ? 4 : 8, slices, nodes, 0, count, NULL};
+    reduction local = {op, dtype, cv_dtype_bytes(dtype), slices, nodes, 0, count, NULL};
     node mine[MAX_NODES];
     int mine_count = cover_of(group, &local, group->rank, vectors, mine);
     if (mine_count < local.node_count)
@@ -218,16 +194,6 @@ covey_status covey_group_allreduce(covey_group *group, covey_op op, covey_dtype 
     return reduce(group, op, dtype, group->workers, count, &values, values);
 }
 
-static bool all_finite(covey_dtype dtype, const void *values, size_t count)
-{
-    int bad = 0;
-    for (size_t i = 0; dtype == COVEY_FLOAT32 && i < count; i++)
-        bad |= !isfinite(((const float *)values)[i]);
-    for (size_t i = 0; dtype == COVEY_FLOAT64 && i < count; i++)
-        bad |= !isfinite(((const double *)values)[i]);
-    return !bad;
-}
-
 covey_status covey_group_sum_slices(covey_group *group, int slices, covey_dtype dtype, size_t count,
                                     void *const *mine, void *sum)
 {
@@ -235,7 +201,7 @@ covey_status covey_group_sum_slices(covey_group *group, int slices, covey_dtype 
         return cv_fail(COVEY_ERR_ARGUMENT, "a sum takes 1 to %d slices, not %d", COVEY_MAX_SLICES,
                        slices);
     CV_TRY(reduce(group, COVEY_SUM, dtype, slices, count, mine, sum));
-    if (!all_finite(dtype, sum, count))
+    if (!cv_all_finite(dtype, sum, count))
         return cv_fail(COVEY_ERR_NUMERIC, "a sum over slices is not finite");
     return COVEY_OK;
 }

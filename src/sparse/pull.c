@@ -1,193 +1,88 @@
-#include "sparse/pull.h"
+/* Pull: the owners gather the rows that were asked for, and the askers put each in all its places.
+ */
+#include "sparse/exchanger.h"
+#include "sparse/rows.h"
 
-#include <inttypes.h>
+typedef struct pull {
+    const covey_exchanger *exchanger;
+    const cv_shard *shard;
+    char *rows;
+    bool stream;
+} pull;
 
-#define LOOK_AHEAD 8
-
-covey_status cv_mail_reset(cv_mail *mail, int workers)
+/* Returns row locals[index], and prefetches a later one. */
+static const void *read_row(const cv_shard *shard, const int64_t *locals, size_t index, size_t end)
 {
-    if (mail->workers != workers) {
-        cv_mail_free(mail);
-        CV_TRY(CV_NEW(mail->requests_out, 4 * (size_t)workers));
-        mail->workers = workers;
-        mail->requests_in = mail->requests_out + workers;
-        mail->replies_out = mail->requests_in + workers;
-        mail->replies_in = mail->replies_out + workers;
-    }
-    for (int i = 0; i < 4 * workers; i++)
-        mail->requests_out[i].count = 0;
-    return COVEY_OK;
+    size_t soon = (size_t)locals[CV_MIN(index + CV_ROWS_AHEAD, end - 1)];
+    cv_row_prefetch(shard->base + soon * shard->stride, shard->row_bytes);
+    const char *row = shard->base + (size_t)locals[index] * shard->stride;
+    return shard->redirect ? shard->redirect(shard->context, row) : row;
 }
 
-void cv_mail_free(cv_mail *mail)
+static void pack(void *context, int peer, size_t first, size_t count, char *chunk)
 {
-    for (int i = 0; i < 4 * mail->workers; i++)
-        free(mail->requests_out[i].data);
-    free(mail->requests_out);
-    *mail = (cv_mail){0};
+    const pull *self = context;
+    const covey_exchanger *exchanger = self->exchanger;
+    const int64_t *locals = exchanger->received_ids.data + exchanger->receive_starts[peer];
+    size_t row_bytes = self->shard->row_bytes;
+    for (size_t i = 0; i < count; i++)
+        memcpy(chunk + i * row_bytes,
+               read_row(self->shard, locals, first + i, exchanger->receive_counts[peer]),
+               row_bytes);
 }
 
-void cv_pull_free(cv_pull *pull)
+static void keep(void *context, int peer, size_t first, size_t count, char *chunk)
 {
-    cv_mail_free(&pull->mail);
-    free(pull->tickets.slots);
-    *pull = (cv_pull){0};
+    (void)chunk;
+    const pull *self = context;
+    const cv_lane *lane = &self->exchanger->lanes[peer];
+    size_t row_bytes = self->shard->row_bytes;
+    for (size_t i = first; i < first + count; i++)
+        cv_row_copy(self->rows + lane->places.data[i] * row_bytes,
+                    read_row(self->shard, lane->ids.data, i, lane->ids.count), row_bytes,
+                    self->stream);
+    cv_rows_fence();
 }
 
-covey_status cv_row_cache_reset(cv_row_cache *cache, size_t count, size_t row_bytes)
+static void unpack(void *context, int peer, size_t first, size_t count, char *chunk)
 {
-    cv_row_cache_free(cache);
-    CV_TRY(cv_idmap_reserve(&cache->slots, count));
-    CV_TRY(CV_NEW(cache->filled, count));
-    cache->rows = cv_allocate(count, row_bytes);
-    return cache->rows ? COVEY_OK : COVEY_ERR_MEMORY;
+    const pull *self = context;
+    const uint32_t *places = self->exchanger->lanes[peer].places.data + first;
+    const uint32_t *next = self->exchanger->next.data;
+    size_t row_bytes = self->shard->row_bytes;
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t place = places[i]; place != CV_CHAIN_END; place = next[place])
+            cv_row_copy(self->rows + place * row_bytes, chunk + i * row_bytes, row_bytes,
+                        self->stream);
+    cv_rows_fence();
 }
 
-void cv_row_cache_admit(cv_row_cache *cache, uint64_t key)
+covey_status cv_pull_from(covey_exchanger *exchanger, covey_status status,
+                          const covey_row_partition *partition, const cv_shard *shard,
+                          covey_ids ids, void *rows)
 {
-    cache->count += cv_idmap_insert(&cache->slots, key, (uint32_t)cache->count) == cache->count;
+    bool owns_rows = covey_row_partition_size(partition, exchanger->group->rank) > 0;
+    if (status == COVEY_OK &&
+        (shard->row_bytes == 0 || (owns_rows && !shard->base) || (ids.count && !rows)))
+        status =
+            cv_fail(COVEY_ERR_ARGUMENT,
+                    "a pull needs the shard, room for the result, and rows of at least a byte");
+    CV_TRY(cv_exchanger_route(exchanger, status, partition, ids, CV_ROUTE_PULL, shard->row_bytes));
+    pull self = {exchanger, shard, rows, cv_rows_stream(rows, ids.count, shard->row_bytes)};
+    /* The rows go back the way that the ids came. */
+    cv_shipment shipment = {.row_bytes = shard->row_bytes,
+                            .send_counts = exchanger->receive_counts,
+                            .receive_counts = exchanger->send_counts,
+                            .context = &self,
+                            .pack = pack,
+                            .keep = keep,
+                            .unpack = unpack};
+    return cv_conveyor_run(&exchanger->conveyor, exchanger->group, &shipment);
 }
 
-void cv_row_cache_free(cv_row_cache *cache)
+covey_status covey_pull(covey_exchanger *exchanger, const covey_row_partition *partition,
+                        const void *shard, size_t row_bytes, covey_ids ids, void *rows)
 {
-    free(cache->slots.slots);
-    free(cache->rows);
-    free(cache->filled);
-    *cache = (cv_row_cache){0};
-}
-
-static const char *cached_row(const cv_column *column, uint64_t key)
-{
-    const cv_row_cache *cache = column->cache;
-    uint32_t slot = cache ? cv_idmap_find(&cache->slots, key) : CV_IDMAP_ABSENT;
-    return slot != CV_IDMAP_ABSENT && cache->filled[slot] ? cache->rows + slot * column->row_bytes
-                                                          : NULL;
-}
-
-static void fill_cache(const cv_column *column, const cv_bytes *request, const cv_bytes *reply)
-{
-    cv_row_cache *cache = column->cache;
-    for (size_t i = 0; i < request->count / sizeof(uint64_t); i++) {
-        uint32_t slot = cv_idmap_find(&cache->slots, ((const uint64_t *)request->data)[i]);
-        if (slot == CV_IDMAP_ABSENT)
-            continue;
-        memcpy(cache->rows + slot * column->row_bytes, reply->data + i * column->row_bytes,
-               column->row_bytes);
-        cache->filled[slot] = true;
-    }
-}
-
-static size_t part_of(const cv_column *column, uint64_t key)
-{
-    return key & ((UINT64_C(1) << column->part_bits) - 1);
-}
-
-static const char *own_row(const cv_column *column, uint64_t key)
-{
-    return column->bases[part_of(column, key)] + (key >> column->part_bits) * column->row_bytes;
-}
-
-/* Points at the worker's own and cached rows, and asks for the others. Until the replies are in,
- * such a row's address is an odd number that holds its place in the request to its owner. */
-static covey_status ask(cv_pull *pull, int rank, const cv_column *column, const cv_want *want,
-                        size_t *asked)
-{
-    CV_TRY(cv_idmap_reserve(&pull->tickets, *asked + want->count));
-    for (size_t i = 0; i < want->count; i++) {
-        uint64_t soon = want->keys[CV_MIN(i + LOOK_AHEAD, want->count - 1)] & column->key_mask;
-        cv_idmap_prefetch(&pull->tickets, soon);
-        if (column->cache)
-            cv_idmap_prefetch(&column->cache->slots, soon);
-        uint64_t key = want->keys[i] & column->key_mask;
-        int owner = column->owners[part_of(column, key)];
-        want->rows[i] = owner == rank ? own_row(column, key) : cached_row(column, key);
-        if (want->rows[i])
-            continue;
-        cv_bytes *request = &pull->mail.requests_out[owner];
-        uint32_t fresh = (uint32_t)(request->count / sizeof key);
-        uint32_t ticket = cv_idmap_insert(&pull->tickets, key, fresh);
-        want->rows[i] = (const void *)(2 * (uintptr_t)ticket + 1);
-        if (ticket == fresh) {
-            CV_TRY(cv_bytes_append(request, &key, sizeof key));
-            ++*asked;
-        }
-    }
-    return COVEY_OK;
-}
-
-typedef struct answering {
-    const cv_column *column;
-    cv_mail *mail;
-    size_t pieces; /* of each peer's request */
-} answering;
-
-static covey_status answer(void *context, size_t task, int thread)
-{
-    (void)thread;
-    const answering *job = context;
-    const cv_column *column = job->column;
-    const cv_bytes *request = &job->mail->requests_in[task / job->pieces];
-    const uint64_t *keys = (const uint64_t *)request->data;
-    char *rows = job->mail->replies_out[task / job->pieces].data;
-    size_t count = request->count / sizeof *keys;
-    size_t start = cv_share_start(count, task % job->pieces, job->pieces);
-    size_t end = cv_share_start(count, task % job->pieces + 1, job->pieces);
-    for (size_t i = start; i < end; i++) {
-        size_t part = part_of(column, keys[i]);
-        if (part >= (size_t)column->parts || !column->bases[part] ||
-            keys[i] >> column->part_bits >= column->sizes[part])
-            return cv_fail(COVEY_ERR_RANGE,
-                           "a worker asked for row %" PRIu64 " of part %zu, which is not here; do "
-                           "all workers read the same data?",
-                           keys[i] >> column->part_bits, part);
-    }
-    for (size_t i = start; i < end; i++) {
-        const char *soon = own_row(column, keys[CV_MIN(i + LOOK_AHEAD, end - 1)]);
-        for (size_t at = 0; at < CV_MIN(column->row_bytes, 512); at += 64)
-            __builtin_prefetch(soon + at);
-        memcpy(rows + i * column->row_bytes, own_row(column, keys[i]), column->row_bytes);
-    }
-    return COVEY_OK;
-}
-
-static void point_at_replies(const cv_pull *pull, int rank, const cv_column *column,
-                             const cv_want *want)
-{
-    for (size_t i = 0; i < want->count; i++) {
-        int owner = column->owners[part_of(column, want->keys[i])];
-        uintptr_t mark = (uintptr_t)want->rows[i];
-        if (owner != rank && mark % 2)
-            want->rows[i] = pull->mail.replies_in[owner].data + mark / 2 * column->row_bytes;
-    }
-}
-
-covey_status cv_pull_rows(cv_pull *pull, covey_group *group, covey_status status,
-                          const cv_column *column, const cv_want *wants, size_t want_count)
-{
-    if (group->workers == 1) {
-        for (size_t w = 0; status == COVEY_OK && w < want_count; w++)
-            for (size_t i = 0; i < wants[w].count; i++)
-                wants[w].rows[i] = own_row(column, wants[w].keys[i] & column->key_mask);
-        return status;
-    }
-    cv_mail *mail = &pull->mail;
-    size_t asked = 0;
-    CV_THEN(status, cv_mail_reset(mail, group->workers));
-    cv_idmap_clear(&pull->tickets);
-    for (size_t w = 0; w < want_count; w++)
-        CV_THEN(status, ask(pull, group->rank, column, &wants[w], &asked));
-    CV_TRY(cv_group_exchange(group, status, mail->requests_out, mail->requests_in));
-
-    for (int peer = 0; peer < group->workers; peer++)
-        CV_THEN(status,
-                CV_RESIZE(mail->replies_out[peer],
-                          mail->requests_in[peer].count / sizeof(uint64_t) * column->row_bytes));
-    answering job = {column, mail, (size_t)group->threads};
-    CV_THEN(status, cv_pool_run(group->pool, (size_t)group->workers * job.pieces, answer, &job));
-    CV_TRY(cv_group_exchange(group, status, mail->replies_out, mail->replies_in));
-    for (size_t w = 0; w < want_count; w++)
-        point_at_replies(pull, group->rank, column, &wants[w]);
-    for (int peer = 0; column->cache && peer < group->workers; peer++)
-        fill_cache(column, &mail->requests_out[peer], &mail->replies_in[peer]);
-    return COVEY_OK;
+    return cv_pull_from(exchanger, COVEY_OK, partition, &(cv_shard){shard, row_bytes, row_bytes},
+                        ids, rows);
 }

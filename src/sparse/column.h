@@ -1,6 +1,7 @@
-/* Fetches rows of a sharded array from the workers that own them. */
-#ifndef CV_SPARSE_PULL_H
-#define CV_SPARSE_PULL_H
+/* Finds the addresses of rows of an array that is spread over parts, fetching those of other
+ * workers. Unlike covey_pull it copies no row twice, for callers that read rows where they lie. */
+#ifndef CV_SPARSE_COLUMN_H
+#define CV_SPARSE_COLUMN_H
 
 #include "base/idmap.h"
 #include "group/group.h"

@@ -1,0 +1,154 @@
+/* Brings every worker's state to the newest commit: from memory, or else from a checkpoint. */
+#include "base/clock.h"
+#include "base/control.h"
+#include "base/hash.h"
+#include "elastic/state.h"
+
+static covey_status check_samplers(const covey_state *state)
+{
+    for (size_t i = 0; i < state->entries.count; i++) {
+        const covey_sampler *now = state->entries.data[i].sampler;
+        const covey_sampler *saved = state->committed.data[i].data;
+        if (now && (now->samples != saved->samples || now->seed != saved->seed ||
+                    now->shuffle != saved->shuffle))
+            return cv_fail(COVEY_ERR_MISMATCH,
+                           "%s belongs to another run: \"%s\" had %" PRId64
+                           " samples, seed %" PRIu64
+                           " and shuffling %s; go back to those, or use a new folder",
+                           state->options.run_folder, state->committed.data[i].name, saved->samples,
+                           saved->seed, saved->shuffle ? "on" : "off");
+    }
+    return COVEY_OK;
+}
+
+/* Gives every worker worker 0's value, which may be NULL. */
+static covey_status broadcast_json(covey_group *group, json_t **value)
+{
+    char *text = *value ? json_dumps(*value, JSON_COMPACT) : NULL;
+    size_t bytes = text ? strlen(text) : 0;
+    covey_status status = covey_group_broadcast(group, 0, sizeof bytes, &bytes);
+    if (group->rank != 0)
+        CV_THEN(status, CV_NEW(text, bytes));
+    CV_THEN(status, covey_group_broadcast(group, 0, bytes, text));
+    if (status == COVEY_OK && group->rank != 0)
+        *value = json_loadb(text, bytes, 0, NULL);
+    free(text);
+    return status;
+}
+
+/* Loads the newest checkpoint below `*step`: worker 0 into its copies of the buffers, and all
+ * workers into their tables. COVEY_ERR_INPUT means that a piece of checkpoint `*step` is damaged.
+ */
+static covey_status load_one(covey_state *state, int64_t *step)
+{
+    covey_group *group = state->group;
+    json_t *pieces = NULL;
+    covey_status status = COVEY_OK;
+    int64_t before = *step;
+    *step = -1;
+    if (group->rank == 0 && state->store)
+        status = cv_store_load(state->store, state->committed.data, state->committed.count, before,
+                               step, &pieces);
+    if (*step >= 0)
+        CV_THEN(status, check_samplers(state));
+    status = cv_group_share_failure(group, status);
+    CV_THEN(status, covey_group_broadcast(group, 0, sizeof *step, step));
+    if (state->tables.count)
+        CV_THEN(status, broadcast_json(group, &pieces));
+    for (size_t i = 0; i < state->tables.count; i++)
+        CV_THEN(status, cv_layers_load(state->tables.data[i],
+                                       *step < 0 ? NULL : cv_store_folder(state->store), pieces));
+    json_decref(pieces);
+    return status;
+}
+
+static covey_status load_checkpoint(covey_state *state, int64_t *step)
+{
+    covey_status status;
+    *step = INT64_MAX;
+    while ((status = load_one(state, step)) == COVEY_ERR_INPUT && *step >= 0)
+        if (state->group->rank == 0)
+            cv_store_pass_over(state->store, *step);
+    for (size_t i = 0; i < state->tables.count; i++)
+        CV_THEN(status, cv_table_replicate(state->tables.data[i]->table));
+    return status;
+}
+
+static uint64_t layout_of(const covey_state *state)
+{
+    uint64_t layout = 0;
+    for (size_t i = 0; i < state->committed.count; i++) {
+        const covey_item *item = &state->committed.data[i];
+        layout = cv_draw(layout ^ cv_hash(item->name, strlen(item->name)), item->bytes);
+    }
+    for (size_t i = 0; i < state->tables.count; i++) {
+        cv_table_shape shape = cv_table_shape_of(state->tables.data[i]->table);
+        layout = cv_draw(layout, cv_hash(shape.text, strlen(shape.text)));
+    }
+    return layout;
+}
+
+/* All hold the same commit or none does, since a commit and a first sync both end in an agreement.
+ */
+static covey_status check_workers_match(covey_state *state)
+{
+    int64_t step = state->synced ? state->step : -1;
+    int64_t layout = (int64_t)(layout_of(state) >> 1);
+    int64_t extremes[] = {step, -step, layout, -layout};
+    CV_TRY(
+        covey_group_allreduce(state->group, COVEY_MAX, COVEY_INT64, CV_COUNT(extremes), extremes));
+    if (extremes[2] != -extremes[3])
+        return cv_fail(COVEY_ERR_ARGUMENT, "the workers registered different names or sizes");
+    if (extremes[0] == -extremes[1])
+        return COVEY_OK;
+    cv_control_ask_restart();
+    return cv_fail(COVEY_ERR_RESTART, "the workers disagree on the latest commit");
+}
+
+static covey_status reshard_tables(covey_state *state)
+{
+    if (state->tables.count == 0 || state->generation == state->group->generation)
+        return COVEY_OK;
+    cv_saving_abandon(state);
+    /* The workers may differ in how far the latest checkpoint got. */
+    state->saved_step = -1;
+    for (size_t i = 0; i < state->tables.count; i++) {
+        cv_layers_forget(state->tables.data[i]);
+        covey_status status = cv_table_reshard(state->tables.data[i]->table);
+        if (status == COVEY_ERR_RESTART)
+            cv_control_ask_restart();
+        CV_TRY(status);
+    }
+    state->generation = state->group->generation;
+    return COVEY_OK;
+}
+
+/* All of it goes into the copies, so that a loss on the way leaves each worker its own values to
+ * start again from. */
+static covey_status first_sync(covey_state *state)
+{
+    covey_group *group = state->group;
+    int64_t step;
+    uint32_t flags = 0;
+    CV_TRY(load_checkpoint(state, &step));
+    if (step < 0 && group->rank == 0)
+        cv_state_copy_live(state);
+    for (size_t i = 0; i < state->committed.count; i++)
+        CV_TRY(covey_group_broadcast(group, 0, state->committed.data[i].bytes,
+                                     state->committed.data[i].data));
+    CV_TRY(covey_group_agree(group, &flags));
+    cv_state_restore_live(state);
+    state->step = CV_MAX(step, 0);
+    state->saved_step = step;
+    state->saved_at = cv_now();
+    state->generation = group->generation;
+    state->synced = true;
+    return COVEY_OK;
+}
+
+covey_status covey_state_sync(covey_state *state)
+{
+    covey_state_rollback(state);
+    CV_TRY(check_workers_match(state));
+    return state->synced ? reshard_tables(state) : first_sync(state);
+}

@@ -1,0 +1,158 @@
+/* The sparse optimisers. Gradients travel unsummed, so that each owner adds them up in one order.
+ */
+#include "sparse/rows.h"
+#include "sparse/table.h"
+
+#include <math.h>
+
+#define TASK_ROWS 512
+#define NO_SLOT (-1)
+/* Adam's moments are flushed to zero below this, before they become slow subnormals. */
+#define TINY 1e-30f
+
+typedef struct update {
+    covey_table *table;
+    const float *gradients;
+    float step_size;
+    float epsilon;
+    float rates[2]; /* 1 - beta */
+} update;
+
+static void sgd(const update *self, size_t width, const float *restrict gradient,
+                float *restrict values)
+{
+    float step_size = self->step_size;
+    for (size_t i = 0; i < width; i++)
+        values[i] -= step_size * gradient[i];
+}
+
+static void adagrad(const update *self, size_t width, const float *restrict gradient,
+                    float *restrict values, float *restrict squares)
+{
+    float step_size = self->step_size;
+    float epsilon = self->epsilon;
+    for (size_t i = 0; i < width; i++) {
+        squares[i] += gradient[i] * gradient[i];
+        values[i] -= step_size * (gradient[i] / (sqrtf(squares[i]) + epsilon));
+    }
+}
+
+static void adam(const update *self, size_t width, const float *restrict gradient,
+                 float *restrict values, float *restrict first, float *restrict second)
+{
+    update step = *self;
+    for (size_t i = 0; i < width; i++) {
+        float m = first[i] + step.rates[0] * (gradient[i] - first[i]);
+        float v = second[i] + step.rates[1] * (gradient[i] * gradient[i] - second[i]);
+        first[i] = fabsf(m) < TINY ? 0 : m;
+        second[i] = v < TINY ? 0 : v;
+        values[i] -= step.step_size * (m / (sqrtf(v) + step.epsilon));
+    }
+}
+
+static void update_record(const update *self, const float *gradient, float *record)
+{
+    const covey_table *table = self->table;
+    size_t width = (size_t)table->options.width;
+    float *end = record + table->record_floats - 1;
+    uint32_t stamp = (uint32_t)table->counts.snapshots + 1;
+    if (table->options.snapshots && cv_record_stamp(table, record) != stamp)
+        memcpy(end - width, record, width * sizeof *record);
+    memcpy(end, &stamp, sizeof stamp);
+    if (table->options.optimizer == COVEY_SGD)
+        sgd(self, width, gradient, record);
+    else if (table->options.optimizer == COVEY_ADAGRAD)
+        adagrad(self, width, gradient, record, record + width);
+    else
+        adam(self, width, gradient, record, record + width, record + 2 * width);
+}
+
+/* Rows of the threads' sums lie on cache lines of their own. */
+static size_t sum_stride(const covey_table *table)
+{
+    return ((size_t)table->options.width + 15) / 16 * 16;
+}
+
+static covey_status update_rows(void *context, size_t task, int thread)
+{
+    const update *self = context;
+    const covey_table *table = self->table;
+    const cv_lane *arrivals = &table->exchanger->arrivals;
+    size_t width = (size_t)table->options.width;
+    float *sum = table->sums.data + (size_t)thread * sum_stride(table);
+    size_t end = CV_MIN((task + 1) * TASK_ROWS, arrivals->ids.count);
+    for (size_t i = task * TASK_ROWS; i < end; i++) {
+        int64_t soon = arrivals->ids.data[CV_MIN(i + CV_ROWS_AHEAD / 2, end - 1)];
+        cv_row_prefetch(cv_record(table, &table->shard, soon), cv_record_bytes(table));
+        float *record = cv_record(table, &table->shard, arrivals->ids.data[i]);
+        if (table->is_tracked && table->undo_slots.data[i] != NO_SLOT)
+            memcpy(table->undo.data + (size_t)table->undo_slots.data[i] * table->record_floats,
+                   record, cv_record_bytes(table));
+        cv_exchanger_sum_chain(table->exchanger, self->gradients, arrivals->places.data[i],
+                               COVEY_FLOAT32, width, sum);
+        update_record(self, sum, record);
+    }
+    return COVEY_OK;
+}
+
+/* Gives a place in the undo log to each row that changes for the first time since the commit. */
+static covey_status note_changes(covey_table *table, const cv_int64s *locals)
+{
+    size_t most = CV_MIN(table->changed.count + locals->count, table->shard.rows);
+    CV_TRY(CV_RESERVE(table->changed, most));
+    CV_TRY(CV_RESERVE(table->undo, most * table->record_floats));
+    CV_TRY(CV_RESERVE(table->undo_slots, locals->count));
+    for (size_t i = 0; i < locals->count; i++) {
+        uint8_t *mark = &table->marks[locals->data[i]];
+        table->undo_slots.data[i] = NO_SLOT;
+        if (*mark & CV_MARK_CHANGED)
+            continue;
+        *mark |= CV_MARK_CHANGED;
+        table->undo_slots.data[i] = (int64_t)table->changed.count;
+        table->changed.data[table->changed.count++] = locals->data[i];
+    }
+    table->undo.count = table->changed.count * table->record_floats;
+    return COVEY_OK;
+}
+
+static covey_status check_update(const covey_table *table, covey_ids ids, const float *gradients,
+                                 double learning_rate)
+{
+    CV_TRY(cv_table_check_ready(table));
+    if (!(learning_rate >= 0 && learning_rate <= 1e37))
+        return cv_fail(COVEY_ERR_ARGUMENT, "%g is no learning rate", learning_rate);
+    if (gradients && ids.count <= COVEY_MAX_IDS &&
+        !cv_all_finite(COVEY_FLOAT32, gradients, ids.count * (size_t)table->options.width))
+        return cv_fail(COVEY_ERR_NUMERIC, "worker %d: an embedding's gradient is not finite",
+                       table->group->rank);
+    return COVEY_OK;
+}
+
+covey_status covey_table_update(covey_table *table, covey_ids ids, const float *gradients,
+                                double learning_rate)
+{
+    const covey_table_options *options = &table->options;
+    covey_row_partition partition = cv_table_partition(table);
+    covey_pushed pushed;
+    CV_TRY(cv_push(table->exchanger, check_update(table, ids, gradients, learning_rate), &partition,
+                   ids, gradients, (size_t)options->width * sizeof *gradients, &pushed));
+    CV_TRY(cv_exchanger_merge_arrivals(table->exchanger, pushed.ids, pushed.count));
+    cv_int64s *locals = &table->exchanger->arrivals.ids;
+    for (size_t i = 0; i < locals->count; i++)
+        cv_partition_owner(&partition, locals->data[i], &locals->data[i]);
+    CV_TRY(CV_RESERVE(table->sums, (size_t)table->group->threads * sum_stride(table)));
+    if (table->is_tracked)
+        CV_TRY(note_changes(table, locals));
+
+    table->is_pristine = false;
+    double steps = (double)++table->counts.updates;
+    if (options->optimizer == COVEY_ADAM)
+        learning_rate *= sqrt(1 - pow(options->beta2, steps)) / (1 - pow(options->beta1, steps));
+    update self = {table,
+                   pushed.rows,
+                   (float)learning_rate,
+                   (float)options->epsilon,
+                   {(float)(1 - options->beta1), (float)(1 - options->beta2)}};
+    return cv_pool_run(table->group->pool, (locals->count + TASK_ROWS - 1) / TASK_ROWS, update_rows,
+                       &self);
+}
