@@ -45,6 +45,7 @@ test-sanitized:
 compare: all
 	@scripts/setup.sh test $(DEPS)
 	COVEY_BUILD=$(BUILD) .venv/bin/python bench/compare_pyg.py
+	COVEY_BUILD=$(BUILD) .venv/bin/python bench/compare_optimizers.py
 
 lint: configure
 	@scripts/setup.sh test $(DEPS)

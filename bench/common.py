@@ -83,8 +83,10 @@ def peer_prefix(peer: str) -> Path:
     return prefix
 
 
-def run_peer(peer: str, script: str, *words: object, openblas: bool = False) -> Any:
-    """Runs a script on one thread of a tuned peer, and returns the JSON that it prints last."""
+def run_peer(
+    peer: str, script: str, *words: object, openblas: bool = False, workers: int = 1
+) -> Any:
+    """Runs a script on one thread per worker of a tuned peer; returns the JSON it prints last."""
     prefix = peer_prefix(peer)
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     env |= {"GLIBC_TUNABLES": TUNED_MALLOC, "DGLBACKEND": "pytorch"}
@@ -92,6 +94,8 @@ def run_peer(peer: str, script: str, *words: object, openblas: bool = False) -> 
     if openblas:
         env["LD_PRELOAD"] = str(prefix / "lib" / "libopenblas.so.0")
     command = [str(prefix / "bin" / "python"), str(ROOT / "bench" / script), *map(str, words)]
+    if workers > 1:
+        command = [str(COVEY), "run", "-n", str(workers), "--", *command]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(done.stdout + done.stderr)

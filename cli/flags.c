@@ -38,7 +38,7 @@ static void print_help(const parser *self)
         char left[80];
         snprintf(left, sizeof left, "%s %s", option->name,
                  option->value_name ? option->value_name : "");
-        printf("  %-30s %s\n", left, option->help);
+        printf("  %-38s %s\n", left, option->help);
     }
 }
 

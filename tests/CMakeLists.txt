@@ -46,6 +46,7 @@ covey_test(graph/test_sampling_modes SOURCES graph/world.c)
 covey_test(graph/test_sampling_group SOURCES graph/world.c WORKERS 2 3 4 5)
 covey_test(train/test_kernels)
 covey_test(train/test_gradient)
+covey_test(train/test_auc WORKERS 3 4)
 
 # These use the shared library, as a user's program does; the tests under cli/ run them.
 foreach(path ../examples/mean elastic/count_samples)

@@ -100,8 +100,8 @@ static covey_status prepare(launcher *self)
     CV_TRY(check_mpi(options));
     CV_TRY(make_folder(self));
     CV_TRY(lock_folder(self));
-    if (options->check)
-        CV_TRY(options->check(options->check_context));
+    if (options->prepare)
+        CV_TRY(options->prepare(options->context));
     CV_TRY(cv_folder_list(self->folder, remove_if_leftover, self->folder));
     return monitor_open(&self->events, options, self->folder);
 }

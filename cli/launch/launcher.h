@@ -25,9 +25,10 @@ typedef struct launch_options {
     bool is_trainer;
     int64_t steps;
     double samples_per_step;
-    /* Optional: may refuse the run folder, once no other command can touch it. */
-    covey_status (*check)(const void *context);
-    const void *check_context;
+    /* Optional: may refuse the run folder or complete these options, once no other command can
+     * touch it. */
+    covey_status (*prepare)(void *context);
+    void *context;
 } launch_options;
 
 #define LAUNCH_FLAGS 5

@@ -17,7 +17,7 @@
 /* Drops half a line that a crash of the machine left, which would spoil the next event. */
 covey_status monitor_open(monitor *self, const launch_options *options, const char *folder)
 {
-    *self = (monitor){.options = options, .checkpoint = -1, .accuracy = NAN, .shown_at = -INFINITY};
+    *self = (monitor){.options = options, .checkpoint = -1, .shown_at = -INFINITY};
     CV_TRY(cv_path(self->path, "%s/" CV_EVENTS_FILE, folder));
     if (!cv_path_exists(self->path))
         return COVEY_OK;
@@ -43,7 +43,7 @@ static void print_progress(monitor *self)
 {
     const launch_options *options = self->options;
     char speed[96] = "";
-    char accuracy[32] = "";
+
     if (self->step > self->first_step && self->step_time > self->first_time) {
         double rate =
             (double)(self->step - self->first_step) / (self->step_time - self->first_time);
@@ -51,11 +51,10 @@ static void print_progress(monitor *self)
         snprintf(speed, sizeof speed, "  %.0f samples/s  %ld:%02ld:%02ld left",
                  rate * options->samples_per_step, left / 3600, left / 60 % 60, left % 60);
     }
-    if (!isnan(self->accuracy))
-        snprintf(accuracy, sizeof accuracy, "  val %.1f%%", 100 * self->accuracy);
+
     char line[256];
     snprintf(line, sizeof line, "step %" PRId64 "/%" PRId64 "  loss %.4f%s  %" PRId64 " worker%s%s",
-             self->step, options->steps, self->loss, accuracy, self->workers,
+             self->step, options->steps, self->loss, self->validation, self->workers,
              self->workers == 1 ? "" : "s", speed);
     show_progress(line);
     self->shown_step = self->step;
@@ -78,6 +77,22 @@ static void on_group(monitor *self, const json_t *event, int64_t step)
         say("resuming from step %" PRId64, step);
 }
 
+/* The score is the event's one member whose name starts with "val_". */
+static void on_validation(monitor *self, const json_t *event)
+{
+    const char *name;
+    const json_t *value;
+    json_object_foreach((json_t *)event, name, value)
+    {
+        if (strcmp(name, "val_accuracy") == 0)
+            snprintf(self->validation, sizeof self->validation, "  val %.1f%%",
+                     100 * json_number_value(value));
+        else if (strncmp(name, "val_", 4) == 0)
+            snprintf(self->validation, sizeof self->validation, "  val %.24s %.4g", name + 4,
+                     json_number_value(value));
+    }
+}
+
 static void on_event(monitor *self, const json_t *event)
 {
     const char *name = json_string_value(json_object_get(event, "event"));
@@ -97,7 +112,7 @@ static void on_event(monitor *self, const json_t *event)
             self->first_time = self->step_time;
         }
     } else if (strcmp(name, "validation") == 0) {
-        self->accuracy = json_number_value(json_object_get(event, "val_accuracy"));
+        on_validation(self, event);
     } else if (strcmp(name, "checkpoint") == 0) {
         self->checkpoint = step;
     } else if (strcmp(name, "warning") == 0 && message) {

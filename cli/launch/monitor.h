@@ -20,9 +20,9 @@ typedef struct monitor {
 
     int64_t step;
     double loss;
-    double accuracy;
-    double step_time;   /* the latest step's, on the workers' clock */
-    int64_t first_step; /* the rate is measured from this step, at this time */
+    char validation[64]; /* as shown */
+    double step_time;    /* the latest step's, on the workers' clock */
+    int64_t first_step;  /* the rate is measured from this step, at this time */
     double first_time;
     int64_t shown_step;
     double shown_at;

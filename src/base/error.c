@@ -44,6 +44,17 @@ void cv_set_system_error(const char *format, ...)
     errno = cause;
 }
 
+void cv_note(covey_warn_fn *note, void *context, const char *format, ...)
+{
+    char text[CV_ERROR_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (note)
+        note(context, text);
+}
+
 void cv_failure_keep(cv_failure *failure, covey_status status)
 {
     if (failure->status != COVEY_OK || status == COVEY_OK)

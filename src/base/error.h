@@ -12,6 +12,9 @@ void cv_set_error(const char *format, ...) CV_PRINTF(1, 2);
 /* The same, followed by ": " and the text of errno. */
 void cv_set_system_error(const char *format, ...) CV_PRINTF(1, 2);
 
+/* Formats a message for `note`, unless that is NULL. */
+void cv_note(covey_warn_fn *note, void *context, const char *format, ...) CV_PRINTF(3, 4);
+
 #define cv_fail(status, ...) (cv_set_error(__VA_ARGS__), (status))
 #define cv_fail_errno(status, ...) (cv_set_system_error(__VA_ARGS__), (status))
 

@@ -2,11 +2,11 @@
 
 #include "base/hash.h"
 
-cv_table_shape cv_table_shape_of(const covey_table *table)
+cv_embedding_shape cv_embedding_shape_of(const covey_table *table)
 {
     static const char *const names[] = {"Adam", "Adagrad", "SGD"};
     const covey_table_options *options = &table->options;
-    cv_table_shape shape;
+    cv_embedding_shape shape;
     char start[96] = "the caller's initial values";
     if (!options->initialize)
         snprintf(start, sizeof start, "seed %" PRIu64 " and deviation %.9g", options->seed,
@@ -54,8 +54,8 @@ static int choose_mark(const cv_layers *layers, const int64_t *live)
 
 static void copy_rows(covey_table *table, uint8_t lowest, char *entry)
 {
-    const cv_table_shard *shard = &table->shard;
-    cv_table_swap_undo(table);
+    const cv_embedding_shard *shard = &table->shard;
+    cv_embedding_swap_undo(table);
     for (int64_t local = 0; local < (int64_t)shard->rows; local++) {
         uint8_t changed = table->marks[local] & CV_MARK_CHANGED;
         if (table->marks[local] - changed < lowest)
@@ -63,10 +63,10 @@ static void copy_rows(covey_table *table, uint8_t lowest, char *entry)
         cv_entry_write(table, local * shard->owners + shard->owner, cv_record(table, shard, local),
                        entry);
         entry += cv_entry_bytes(table);
-        cv_table_mark(table, local, lowest);
+        cv_embedding_mark(table, local, lowest);
         table->marks[local] |= changed;
     }
-    cv_table_swap_undo(table);
+    cv_embedding_swap_undo(table);
 }
 
 covey_status cv_layers_begin(cv_layers *layers, const char *folder, int64_t step)
@@ -115,7 +115,7 @@ static covey_status add_layer(cv_layers *layers, const receipt *receipts, json_t
                                               "rows", rows, "files", files));
     failed |=
         json_object_set_new(pieces, layers->name,
-                            json_pack("{ss so}", "table", cv_table_shape_of(layers->table).text,
+                            json_pack("{ss so}", "table", cv_embedding_shape_of(layers->table).text,
                                       "layers", json_deep_copy(layers->list)));
     return failed ? cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest") : COVEY_OK;
 }
@@ -180,24 +180,24 @@ covey_status cv_layers_load(cv_layers *layers, const char *folder, const json_t 
 {
     covey_table *table = layers->table;
     cv_layers_forget(layers);
-    CV_TRY(cv_group_share_failure(table->group, cv_table_reset(table)));
+    CV_TRY(cv_group_share_failure(table->group, cv_embedding_reset(table)));
     if (!folder)
         return COVEY_OK;
     const json_t *stored = json_object_get(pieces, layers->name);
     const char *shape = json_string_value(json_object_get(stored, "table"));
-    if (!shape || strcmp(shape, cv_table_shape_of(table).text) != 0)
+    if (!shape || strcmp(shape, cv_embedding_shape_of(table).text) != 0)
         return cv_fail(COVEY_ERR_MISMATCH,
                        "%s belongs to another run: \"%s\" was %s, and is now %s; go back to that, "
                        "or use a new folder",
                        folder, layers->name, shape ? shape : "no table",
-                       cv_table_shape_of(table).text);
+                       cv_embedding_shape_of(table).text);
     const json_t *list = json_object_get(stored, "layers");
     if (!json_is_array(list) || json_array_size(list) > CV_MAX_LAYERS)
         return cv_fail(COVEY_ERR_INPUT, "%s: damaged: \"%s\" has no list of up to %d layers",
                        folder, layers->name, CV_MAX_LAYERS);
     for (size_t i = 0; i < json_array_size(list); i++) {
         reader job = {table, folder, json_array_get(list, i), (size_t)table->group->rank};
-        covey_status status = cv_table_absorb(table, table->next_mark++, next_stored, &job);
+        covey_status status = cv_embedding_absorb(table, table->next_mark++, next_stored, &job);
         cv_mapping_close(&job.piece);
         CV_TRY(status == COVEY_ERR_RANGE
                    ? cv_fail(COVEY_ERR_INPUT, "%s: damaged: %s", folder, covey_last_error())

@@ -21,11 +21,11 @@ typedef struct cv_layers {
 } cv_layers;
 
 /* What a table's checkpoints are valid for. */
-typedef struct cv_table_shape {
+typedef struct cv_embedding_shape {
     char text[256];
-} cv_table_shape;
+} cv_embedding_shape;
 
-cv_table_shape cv_table_shape_of(const covey_table *table);
+cv_embedding_shape cv_embedding_shape_of(const covey_table *table);
 
 /* Collective: copies the rows of the next layer as of the latest commit, and starts writing them.
  */

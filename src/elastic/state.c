@@ -170,7 +170,7 @@ void covey_state_rollback(covey_state *state)
         return;
     cv_state_restore_live(state);
     for (size_t i = 0; i < state->tables.count; i++)
-        cv_table_rollback(state->tables.data[i]->table);
+        cv_embedding_rollback(state->tables.data[i]->table);
 }
 
 void covey_state_progress(covey_state *state)
@@ -219,7 +219,7 @@ covey_status covey_state_commit(covey_state *state, double loss)
     if (!state->synced)
         return cv_fail(COVEY_ERR_ARGUMENT, "a state must be synced or run before its first commit");
     for (size_t i = 0; i < state->tables.count; i++)
-        CV_TRY(cv_table_stage(state->tables.data[i]->table));
+        CV_TRY(cv_embedding_stage(state->tables.data[i]->table));
     bool leads = state->group->rank == 0;
     double now = cv_now();
     uint32_t flags = cv_saving_flags(state, now);
@@ -235,7 +235,7 @@ covey_status covey_state_commit(covey_state *state, double loss)
     state->step++;
     cv_state_copy_live(state);
     for (size_t i = 0; i < state->tables.count; i++)
-        cv_table_commit(state->tables.data[i]->table);
+        cv_embedding_commit(state->tables.data[i]->table);
     if (leads) {
         cv_control_report_progress();
         if (now - state->step_logged_at >= STEP_LOG_INTERVAL)

@@ -70,7 +70,7 @@ static covey_status load_checkpoint(covey_state *state, int64_t *step)
         if (state->group->rank == 0)
             cv_store_pass_over(state->store, *step);
     for (size_t i = 0; i < state->tables.count; i++)
-        CV_THEN(status, cv_table_replicate(state->tables.data[i]->table));
+        CV_THEN(status, cv_embedding_replicate(state->tables.data[i]->table));
     return status;
 }
 
@@ -82,7 +82,7 @@ static uint64_t layout_of(const covey_state *state)
         layout = cv_draw(layout ^ cv_hash(item->name, strlen(item->name)), item->bytes);
     }
     for (size_t i = 0; i < state->tables.count; i++) {
-        cv_table_shape shape = cv_table_shape_of(state->tables.data[i]->table);
+        cv_embedding_shape shape = cv_embedding_shape_of(state->tables.data[i]->table);
         layout = cv_draw(layout, cv_hash(shape.text, strlen(shape.text)));
     }
     return layout;
@@ -114,7 +114,7 @@ static covey_status reshard_tables(covey_state *state)
     state->saved_step = -1;
     for (size_t i = 0; i < state->tables.count; i++) {
         cv_layers_forget(state->tables.data[i]);
-        covey_status status = cv_table_reshard(state->tables.data[i]->table);
+        covey_status status = cv_embedding_reshard(state->tables.data[i]->table);
         if (status == COVEY_ERR_RESTART)
             cv_control_ask_restart();
         CV_TRY(status);

@@ -156,6 +156,27 @@ cv_column cv_graph_column(const covey_graph *graph, const cv_array *array)
                        .row_bytes = cv_row_bytes(&array->kind)};
 }
 
+cv_column cv_graph_own_column(const covey_graph *graph, int type, const void *rows,
+                              size_t row_bytes, const char **bases)
+{
+    cv_column column = cv_graph_column(graph, &graph->nodes[type].arrays[CV_NODE_IDS]);
+    const char *base = rows;
+    for (int part = graph->group->rank; part < graph->info.parts; part += graph->group->workers) {
+        bases[part] = base;
+        base += column.sizes[part] * row_bytes;
+    }
+    column.bases = bases;
+    column.row_bytes = row_bytes;
+    return column;
+}
+
+uint64_t cv_graph_nodes_checksum(const covey_graph *graph, int type)
+{
+    const cv_array *names = &graph->nodes[type].arrays[CV_NAME_TEXT];
+    return cv_draw(names->pieces ? names->checksums[0] : 0,
+                   (uint64_t)graph->nodes[type].info.count);
+}
+
 static covey_status check_id(const covey_graph *graph, int type, int64_t id)
 {
     const covey_node_type *info = &graph->nodes[type].info;

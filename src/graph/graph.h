@@ -78,6 +78,15 @@ void cv_graph_release(const covey_graph *graph);
 /* For a pull by handle. */
 cv_column cv_graph_column(const covey_graph *graph, const cv_array *array);
 
+/* The same for `rows`, which has one for each own node of a type. `bases` has room for all parts.
+ */
+cv_column cv_graph_own_column(const covey_graph *graph, int type, const void *rows,
+                              size_t row_bytes, const char **bases);
+
+/* Tells apart graphs whose nodes of a type differ in number, in their users' ids or in their order.
+ */
+uint64_t cv_graph_nodes_checksum(const covey_graph *graph, int type);
+
 /* Local: the column of a type's features, with their cache. */
 covey_status cv_graph_features(covey_graph *graph, int type, cv_column *column);
 

@@ -108,14 +108,7 @@ covey_status covey_graph_sweep(covey_graph *graph, int edge_type, const void *ro
     status = cv_group_share_failure(group, status);
     if (status == COVEY_OK && bases) {
         cv_column column =
-            cv_graph_column(graph, &graph->nodes[job.lists->neighbor_type].arrays[CV_NODE_IDS]);
-        const char *base = rows;
-        for (int part = group->rank; part < graph->info.parts; part += group->workers) {
-            bases[part] = base;
-            base += column.sizes[part] * row_bytes;
-        }
-        column.bases = bases;
-        column.row_bytes = row_bytes;
+            cv_graph_own_column(graph, job.lists->neighbor_type, rows, row_bytes, bases);
         status = run_rounds(&job, &column);
     }
     free(bases);

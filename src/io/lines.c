@@ -76,9 +76,12 @@ int64_t cv_lines_number(const cv_lines *lines)
     return lines->number;
 }
 
-bool cv_lines_ended_open(const cv_lines *lines)
+void cv_lines_note(const cv_lines *lines, covey_warn_fn *note, void *context)
 {
-    return lines->ended_open;
+    if (lines->ended_open)
+        cv_note(note, context,
+                "%s:%" PRId64 ": the last line has no line end; is the file cut short?",
+                cv_lines_path(lines), lines->number);
 }
 
 static covey_status read_block(cv_lines *lines, cv_bytes *into)

@@ -21,8 +21,8 @@ covey_status cv_lines_next(cv_lines *lines, const char **line, size_t *length);
 /* The number of the latest line, from 1. */
 int64_t cv_lines_number(const cv_lines *lines);
 
-/* Whether the file has been read to its end, and its last line has no ending. */
-bool cv_lines_ended_open(const cv_lines *lines);
+/* After the last line: tells `note`, unless NULL, if that line has no ending. */
+void cv_lines_note(const cv_lines *lines, covey_warn_fn *note, void *context);
 
 /* Lines read between a mark and a rewind are kept, and read again; this is how a reader looks
  * ahead. A mark may be rewound to only once, and while a mark is set the file seems to end after

@@ -1,6 +1,5 @@
 #include "io/safetensors.h"
 
-#include "base/hash.h"
 #include "io/manifest.h"
 
 #define METADATA "__metadata__"
@@ -36,42 +35,62 @@ static covey_status fill_header(json_t *header, const cv_tensor *tensors, size_t
             json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape, "data_offsets", at, end));
         at = end;
     }
-    cv_hasher hash;
-    CV_TRY(hash_header(header, &hash));
-    for (size_t i = 0; i < count; i++)
-        cv_hasher_add(&hash, tensors[i].values, bytes_of(&tensors[i]));
-    failed |= json_object_set_new(json_object_get(header, METADATA), "checksum",
-                                  json_string(cv_hex_of(cv_hasher_value(&hash)).text));
     return failed ? cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header") : COVEY_OK;
 }
 
-static covey_status write_file(const char *path, const char *header, const cv_tensor *tensors,
-                               size_t count)
+/* With the checksum of what has been written so far, whose length is always the same. */
+static covey_status write_header(cv_safetensors_writer *writer)
 {
-    size_t length = strlen(header);
+    json_t *checksum = json_string(cv_hex_of(cv_hasher_value(&writer->hash)).text);
+    bool whole =
+        json_object_set_new(json_object_get(writer->header, METADATA), "checksum", checksum) == 0;
+    char *text = whole ? json_dumps(writer->header, JSON_COMPACT) : NULL;
+    if (!text)
+        return cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header");
+    size_t length = strlen(text);
     uint64_t padded = (length + 7) / 8 * 8;
-    cv_new_file file;
-    CV_TRY(cv_new_file_open(&file, path));
-    covey_status status = cv_new_file_write(&file, &padded, sizeof padded);
-    CV_THEN(status, cv_new_file_write(&file, header, length));
-    CV_THEN(status, cv_new_file_write(&file, "       ", padded - length));
-    for (size_t i = 0; i < count; i++)
-        CV_THEN(status, cv_new_file_write(&file, tensors[i].values, bytes_of(&tensors[i])));
-    return cv_new_file_close(&file, status);
+    uint64_t end = writer->file.bytes;
+    writer->file.bytes = 0;
+    covey_status status = cv_new_file_write(&writer->file, &padded, sizeof padded);
+    CV_THEN(status, cv_new_file_write(&writer->file, text, length));
+    CV_THEN(status, cv_new_file_write(&writer->file, "       ", padded - length));
+    writer->file.bytes = CV_MAX(writer->file.bytes, end);
+    free(text);
+    return status;
+}
+
+covey_status cv_safetensors_begin(cv_safetensors_writer *writer, const char *path,
+                                  const json_t *metadata, const cv_tensor *tensors, size_t count)
+{
+    CV_TRY(cv_new_file_open(&writer->file, path));
+    writer->header = json_pack("{so}", METADATA, json_deep_copy(metadata));
+    covey_status status = fill_header(writer->header, tensors, count);
+    CV_THEN(status, hash_header(writer->header, &writer->hash));
+    CV_THEN(status, write_header(writer));
+    for (size_t i = 0; i < count && tensors[i].values; i++)
+        CV_THEN(status, cv_safetensors_append(writer, tensors[i].values, bytes_of(&tensors[i])));
+    return status == COVEY_OK ? COVEY_OK : cv_safetensors_end(writer, status);
+}
+
+covey_status cv_safetensors_append(cv_safetensors_writer *writer, const void *values, size_t bytes)
+{
+    cv_hasher_add(&writer->hash, values, bytes);
+    return cv_new_file_write(&writer->file, values, bytes);
+}
+
+covey_status cv_safetensors_end(cv_safetensors_writer *writer, covey_status status)
+{
+    CV_THEN(status, write_header(writer));
+    json_decref(writer->header);
+    return cv_new_file_close(&writer->file, status);
 }
 
 covey_status cv_safetensors_write(const char *path, const json_t *metadata,
                                   const cv_tensor *tensors, size_t count)
 {
-    json_t *header = json_pack("{so}", METADATA, json_deep_copy(metadata));
-    covey_status status = fill_header(header, tensors, count);
-    char *text = status == COVEY_OK ? json_dumps(header, JSON_COMPACT) : NULL;
-    if (status == COVEY_OK)
-        status = text ? write_file(path, text, tensors, count)
-                      : cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header");
-    free(text);
-    json_decref(header);
-    return status;
+    cv_safetensors_writer writer;
+    CV_TRY(cv_safetensors_begin(&writer, path, metadata, tensors, count));
+    return cv_safetensors_end(&writer, COVEY_OK);
 }
 
 covey_status cv_safetensors_open(const char *path, cv_safetensors *reader)
@@ -108,6 +127,25 @@ void cv_safetensors_close(cv_safetensors *reader)
     json_decref(reader->header);
     cv_mapping_close(&reader->file);
     *reader = (cv_safetensors){0};
+}
+
+const char *cv_safetensors_text(const cv_safetensors *reader, const char *name)
+{
+    const char *text = json_string_value(json_object_get(reader->metadata, name));
+    return text ? text : "";
+}
+
+covey_status cv_safetensors_check_format(const cv_safetensors *reader, const char *format,
+                                         const char *version)
+{
+    const char *found_format = cv_safetensors_text(reader, "covey_format");
+    const char *found_version = cv_safetensors_text(reader, "covey_version");
+    if (strcmp(found_format, format) == 0 && strcmp(found_version, version) == 0)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_MISMATCH,
+                   "%s: a \"%s\" model of version %s, but this Covey reads \"%s\" of version %s; "
+                   "upgrade Covey",
+                   reader->path, found_format, found_version, format, version);
 }
 
 covey_status cv_safetensors_find(const cv_safetensors *reader, cv_tensor *tensor)

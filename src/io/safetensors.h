@@ -3,6 +3,7 @@
 #define CV_IO_SAFETENSORS_H
 
 #include "base/file.h"
+#include "base/hash.h"
 
 #include <jansson.h>
 
@@ -17,6 +18,20 @@ typedef struct cv_tensor {
 covey_status cv_safetensors_write(const char *path, const json_t *metadata,
                                   const cv_tensor *tensors, size_t count);
 
+/* The same for values that come in pieces: beginning writes the header and the tensors that have
+ * their values, and those of the others, which must be the last, are then appended. */
+typedef struct cv_safetensors_writer {
+    cv_hasher hash;
+    cv_new_file file;
+    json_t *header;
+} cv_safetensors_writer;
+
+covey_status cv_safetensors_begin(cv_safetensors_writer *writer, const char *path,
+                                  const json_t *metadata, const cv_tensor *tensors, size_t count);
+covey_status cv_safetensors_append(cv_safetensors_writer *writer, const void *values, size_t bytes);
+/* After a begin that succeeded: publishes the file if `status` is COVEY_OK, or discards it. */
+covey_status cv_safetensors_end(cv_safetensors_writer *writer, covey_status status);
+
 /* Starts zeroed. */
 typedef struct cv_safetensors {
     const char *path;
@@ -30,6 +45,12 @@ typedef struct cv_safetensors {
  * the reader, which needs closing even then. */
 covey_status cv_safetensors_open(const char *path, cv_safetensors *reader);
 void cv_safetensors_close(cv_safetensors *reader);
+
+/* A member of the metadata, or "" if there is none. */
+const char *cv_safetensors_text(const cv_safetensors *reader, const char *name);
+/* Fails with COVEY_ERR_MISMATCH unless "covey_format" and "covey_version" are these. */
+covey_status cv_safetensors_check_format(const cv_safetensors *reader, const char *format,
+                                         const char *version);
 
 /* Fills in the shape and values of the tensor that `tensor` names. The values may be unaligned. */
 covey_status cv_safetensors_find(const cv_safetensors *reader, cv_tensor *tensor);

@@ -19,6 +19,15 @@ void cv_table_set_error(const cv_table *table, const char *format, ...)
     cv_set_error("%s:%" PRId64 ": %s", cv_lines_path(table->lines), table->row.line, text);
 }
 
+void cv_table_note(const cv_table *table, covey_warn_fn *note, void *context)
+{
+    size_t titles = table->layout.titles;
+    if (titles)
+        cv_note(note, context, "%s: passing over %zu title row%s; the data starts on line %" PRId64,
+                cv_lines_path(table->lines), titles, titles == 1 ? "" : "s", table->first_line);
+    cv_lines_note(table->lines, note, context);
+}
+
 /* Like 1,234: the comma may part thousands or decimals. */
 static bool is_ambiguous(const char *text)
 {

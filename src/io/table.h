@@ -58,6 +58,9 @@ covey_status cv_table_float(cv_table *table, size_t column, float *value);
 /* A table has one column of times, all numbers or all dates. */
 covey_status cv_table_time(cv_table *table, size_t column, int64_t *value);
 
+/* After the last row: tells `note`, unless NULL, of title rows, and as cv_lines_note does. */
+void cv_table_note(const cv_table *table, covey_warn_fn *note, void *context);
+
 /* Sets the error text to the present row's place, then the message. */
 void cv_table_set_error(const cv_table *table, const char *format, ...) CV_PRINTF(2, 3);
 #define cv_table_fail(table, ...) (cv_table_set_error(table, __VA_ARGS__), COVEY_ERR_INPUT)

@@ -15,8 +15,8 @@ static inline void cv_row_prefetch(const void *row, size_t bytes)
 {
     size_t wanted = CV_MIN(bytes, 1024);
     for (size_t at = 0; at < wanted; at += 64)
-        __builtin_prefetch((const char *)row + at, 0, 2);
-    __builtin_prefetch((const char *)row + wanted - 1, 0, 2);
+        __builtin_prefetch((const char *)row + at, 0, 0);
+    __builtin_prefetch((const char *)row + wanted - 1, 0, 0);
 }
 
 /* Whether `count` rows from `base` on are better written past the caches: they are too many to

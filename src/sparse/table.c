@@ -23,7 +23,7 @@ static void draw_row(const covey_table_options *options, int64_t id, float *row)
 
 typedef struct filling {
     const covey_table *table;
-    const cv_table_shard *shard;
+    const cv_embedding_shard *shard;
     size_t task_rows;
 } filling;
 
@@ -46,12 +46,12 @@ static covey_status fill_rows(void *context, size_t task, int thread)
     return COVEY_OK;
 }
 
-covey_status cv_table_shard_make(const covey_table *table, int owner, bool initial,
-                                 cv_table_shard *shard)
+covey_status cv_embedding_shard_make(const covey_table *table, int owner, bool initial,
+                                     cv_embedding_shard *shard)
 {
-    covey_row_partition partition = cv_table_partition(table);
-    *shard = (cv_table_shard){owner, partition.owners,
-                              (size_t)covey_row_partition_size(&partition, owner)};
+    covey_row_partition partition = cv_embedding_partition(table);
+    *shard = (cv_embedding_shard){owner, partition.owners,
+                                  (size_t)covey_row_partition_size(&partition, owner)};
     shard->records = cv_allocate(shard->rows, cv_record_bytes(table));
     if (!shard->records)
         return cv_fail(COVEY_ERR_MEMORY,
@@ -63,10 +63,10 @@ covey_status cv_table_shard_make(const covey_table *table, int owner, bool initi
     return cv_pool_run(table->group->pool, tasks, fill_rows, &job);
 }
 
-void cv_table_shard_free(cv_table_shard *shard)
+void cv_embedding_shard_free(cv_embedding_shard *shard)
 {
     free(shard->records);
-    *shard = (cv_table_shard){0};
+    *shard = (cv_embedding_shard){0};
 }
 
 static covey_status settle_options(covey_table_options *options)
@@ -101,7 +101,7 @@ static covey_status set_up(covey_table *table, const covey_table_options *given)
     table->generation = table->group->generation;
     table->is_pristine = true;
     CV_TRY(covey_exchanger_create(table->group, &table->exchanger));
-    return cv_table_shard_make(table, table->group->rank, true, &table->shard);
+    return cv_embedding_shard_make(table, table->group->rank, true, &table->shard);
 }
 
 covey_status covey_table_create(covey_group *group, const covey_table_options *options,
@@ -123,8 +123,8 @@ void covey_table_destroy(covey_table *table)
     if (!table)
         return;
     covey_exchanger_destroy(table->exchanger);
-    cv_table_shard_free(&table->shard);
-    cv_table_shard_free(&table->copy);
+    cv_embedding_shard_free(&table->shard);
+    cv_embedding_shard_free(&table->copy);
     free(table->sums.data);
     free(table->marks);
     free(table->changed.data);
@@ -134,7 +134,7 @@ void covey_table_destroy(covey_table *table)
     free(table);
 }
 
-covey_status cv_table_check_ready(const covey_table *table)
+covey_status cv_embedding_check_ready(const covey_table *table)
 {
     if (table->generation != table->group->generation)
         return cv_fail(COVEY_ERR_ARGUMENT, "the group has changed, and the table needs %s",
@@ -165,12 +165,12 @@ static covey_status check_snapshots(const covey_table *table)
 
 static covey_status pull(covey_table *table, bool snapshot, covey_ids ids, float *rows)
 {
-    covey_row_partition partition = cv_table_partition(table);
+    covey_row_partition partition = cv_embedding_partition(table);
     cv_shard shard = {(const char *)table->shard.records, cv_record_bytes(table),
                       (size_t)table->options.width * sizeof *rows, snapshot ? snapshot_of : NULL,
                       table};
     covey_status status = snapshot ? check_snapshots(table) : COVEY_OK;
-    CV_THEN(status, cv_table_check_ready(table));
+    CV_THEN(status, cv_embedding_check_ready(table));
     return cv_pull_from(table->exchanger, status, &partition, &shard, ids, rows);
 }
 

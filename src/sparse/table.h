@@ -15,27 +15,27 @@
 #define CV_MARK_CHANGED 0x80u /* since the latest commit */
 
 /* Equal on all workers and part of the state, so its layout is part of the checkpoint format. */
-typedef struct cv_table_counts {
+typedef struct cv_embedding_counts {
     int64_t updates;
     int64_t snapshots;
-} cv_table_counts;
+} cv_embedding_counts;
 
 /* The rows of one owner, by remainder. */
-typedef struct cv_table_shard {
+typedef struct cv_embedding_shard {
     int owner;
     int owners;
     size_t rows;
     float *records; /* NULL where there is no shard */
-} cv_table_shard;
+} cv_embedding_shard;
 
 struct covey_table {
     covey_group *group;
     covey_table_options options;
     size_t record_floats;
-    cv_table_counts counts;
+    cv_embedding_counts counts;
     covey_exchanger *exchanger;
     uint64_t generation; /* the group's, when the shard was made */
-    cv_table_shard shard;
+    cv_embedding_shard shard;
     bool is_pristine;
     cv_floats sums; /* a row per thread */
 
@@ -50,7 +50,7 @@ struct covey_table {
 
     int holder; /* of this worker's copy */
     int ward;   /* whose copy this worker holds */
-    cv_table_shard copy;
+    cv_embedding_shard copy;
     cv_bytes staged; /* entries with local ids, which the copy takes when the commit is made */
 };
 
@@ -64,7 +64,8 @@ static inline size_t cv_entry_bytes(const covey_table *table)
     return sizeof(int64_t) + cv_record_bytes(table);
 }
 
-static inline float *cv_record(const covey_table *table, const cv_table_shard *shard, int64_t local)
+static inline float *cv_record(const covey_table *table, const cv_embedding_shard *shard,
+                               int64_t local)
 {
     return shard->records + (size_t)local * table->record_floats;
 }
@@ -90,52 +91,53 @@ static inline int64_t cv_entry_id(const char *entry)
     return id;
 }
 
-static inline void cv_table_mark(covey_table *table, int64_t local, uint8_t mark)
+static inline void cv_embedding_mark(covey_table *table, int64_t local, uint8_t mark)
 {
     table->marked[table->marks[local] & ~CV_MARK_CHANGED]--;
     table->marked[mark]++;
     table->marks[local] = mark;
 }
 
-static inline covey_row_partition cv_table_partition(const covey_table *table)
+static inline covey_row_partition cv_embedding_partition(const covey_table *table)
 {
     return cv_partition_by_remainder(table->options.rows, table->group->workers);
 }
 
 /* Fails if the shard belongs to an earlier group, or awaits the first sync. */
-covey_status cv_table_check_ready(const covey_table *table);
+covey_status cv_embedding_check_ready(const covey_table *table);
 
 /* Local: room for an owner's rows in the present group, with the initial values if `initial`. */
-covey_status cv_table_shard_make(const covey_table *table, int owner, bool initial,
-                                 cv_table_shard *shard);
-void cv_table_shard_free(cv_table_shard *shard);
+covey_status cv_embedding_shard_make(const covey_table *table, int owner, bool initial,
+                                     cv_embedding_shard *shard);
+void cv_embedding_shard_free(cv_embedding_shard *shard);
 
 /* Collective, before a commit's agreement: sends the changed rows to the holder of their copy. */
-covey_status cv_table_stage(covey_table *table);
+covey_status cv_embedding_stage(covey_table *table);
 /* Local: after the agreement. */
-void cv_table_commit(covey_table *table);
-void cv_table_rollback(covey_table *table);
+void cv_embedding_commit(covey_table *table);
+void cv_embedding_rollback(covey_table *table);
 /* Local: trades the changed rows' present and committed records. Twice undoes it. */
-void cv_table_swap_undo(covey_table *table);
+void cv_embedding_swap_undo(covey_table *table);
 
 /* The workers stand in a ring, each holding the copy of the one that is a fixed distance behind. */
 covey_status cv_choose_holder(const cv_member *members, int workers, int rank, int *holder,
                               int *ward);
 /* Collective: makes every worker's copy anew. */
-covey_status cv_table_replicate(covey_table *table);
+covey_status cv_embedding_replicate(covey_table *table);
 
 /* Local: goes back to the initial values, in the present group, with no marks and no copy. */
-covey_status cv_table_reset(covey_table *table);
+covey_status cv_embedding_reset(covey_table *table);
 
 /* Gives up to `most` more entries, and none at the end. They last until the next call. */
 typedef covey_status cv_entries_fn(void *context, size_t most, const char **entries, size_t *count);
 
 /* Collective: sends every worker's entries to their owners, which store them with this mark. */
-covey_status cv_table_absorb(covey_table *table, uint8_t mark, cv_entries_fn *next, void *context);
+covey_status cv_embedding_absorb(covey_table *table, uint8_t mark, cv_entries_fn *next,
+                                 void *context);
 
 /* Collective, after a rollback: shares the rows out over the present group, from the shards and
  * copies that it still has, and marks all that were ever updated with 1. Fails with
  * COVEY_ERR_RESTART on all workers if a shard is gone together with its copy. */
-covey_status cv_table_reshard(covey_table *table);
+covey_status cv_embedding_reshard(covey_table *table);
 
 #endif

@@ -18,11 +18,11 @@ static void pack_changes(void *context, int peer, size_t first, size_t count, ch
     }
 }
 
-covey_status cv_table_stage(covey_table *table)
+covey_status cv_embedding_stage(covey_table *table)
 {
     covey_group *group = table->group;
     covey_exchanger *exchanger = table->exchanger;
-    CV_TRY(cv_table_check_ready(table));
+    CV_TRY(cv_embedding_check_ready(table));
     if (group->workers == 1)
         return COVEY_OK;
     size_t *sent = memset(exchanger->send_counts, 0, (size_t)group->workers * sizeof *sent);
@@ -49,7 +49,7 @@ static void forget_changes(covey_table *table)
     table->staged.count = 0;
 }
 
-void cv_table_commit(covey_table *table)
+void cv_embedding_commit(covey_table *table)
 {
     size_t entry_bytes = cv_entry_bytes(table);
     const cv_bytes *staged = &table->staged;
@@ -61,11 +61,11 @@ void cv_table_commit(covey_table *table)
                staged->data + at + sizeof(int64_t), cv_record_bytes(table));
     }
     for (size_t i = 0; i < table->changed.count; i++)
-        cv_table_mark(table, table->changed.data[i], table->next_mark);
+        cv_embedding_mark(table, table->changed.data[i], table->next_mark);
     forget_changes(table);
 }
 
-void cv_table_swap_undo(covey_table *table)
+void cv_embedding_swap_undo(covey_table *table)
 {
     for (size_t i = 0; i < table->changed.count; i++) {
         unsigned char *now = (void *)cv_record(table, &table->shard, table->changed.data[i]);
@@ -78,9 +78,9 @@ void cv_table_swap_undo(covey_table *table)
     }
 }
 
-void cv_table_rollback(covey_table *table)
+void cv_embedding_rollback(covey_table *table)
 {
-    cv_table_swap_undo(table);
+    cv_embedding_swap_undo(table);
     for (size_t i = 0; i < table->changed.count; i++)
         table->marks[table->changed.data[i]] &= (uint8_t)~CV_MARK_CHANGED;
     forget_changes(table);
@@ -119,15 +119,15 @@ covey_status cv_choose_holder(const cv_member *members, int workers, int rank, i
     return COVEY_OK;
 }
 
-covey_status cv_table_replicate(covey_table *table)
+covey_status cv_embedding_replicate(covey_table *table)
 {
     covey_group *group = table->group;
-    cv_table_shard_free(&table->copy);
+    cv_embedding_shard_free(&table->copy);
     if (group->workers == 1)
         return COVEY_OK;
     CV_TRY(cv_choose_holder(group->members, group->workers, group->rank, &table->holder,
                             &table->ward));
-    covey_status status = cv_table_shard_make(table, table->ward, false, &table->copy);
+    covey_status status = cv_embedding_shard_make(table, table->ward, false, &table->copy);
     size_t mine = table->shard.rows * cv_record_bytes(table);
     size_t theirs = table->copy.rows * cv_record_bytes(table);
     status = cv_group_share_failure(group, status);
@@ -142,6 +142,6 @@ covey_status cv_table_replicate(covey_table *table)
         cv_control_report_progress();
     }
     if (status != COVEY_OK)
-        cv_table_shard_free(&table->copy);
+        cv_embedding_shard_free(&table->copy);
     return status;
 }

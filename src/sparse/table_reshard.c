@@ -12,19 +12,19 @@ static covey_status start_shard(covey_table *table, bool reuse)
     free(table->marks);
     table->marks = NULL;
     if (!reuse)
-        CV_TRY(cv_table_shard_make(table, table->group->rank, true, &table->shard));
+        CV_TRY(cv_embedding_shard_make(table, table->group->rank, true, &table->shard));
     memset(table->marked, 0, sizeof table->marked);
     table->marked[0] = (int64_t)table->shard.rows;
     table->next_mark = 1;
     return CV_NEW(table->marks, table->shard.rows);
 }
 
-covey_status cv_table_reset(covey_table *table)
+covey_status cv_embedding_reset(covey_table *table)
 {
     bool reuse = table->is_pristine && table->generation == table->group->generation;
-    cv_table_shard_free(&table->copy);
+    cv_embedding_shard_free(&table->copy);
     if (!reuse)
-        cv_table_shard_free(&table->shard);
+        cv_embedding_shard_free(&table->shard);
     table->is_pristine = false;
     CV_TRY(start_shard(table, reuse));
     table->is_pristine = true;
@@ -35,7 +35,7 @@ covey_status cv_table_reset(covey_table *table)
 static covey_status absorb_round(covey_table *table, uint8_t mark, covey_status status,
                                  const char *entries, size_t count, cv_int64s *ids)
 {
-    covey_row_partition partition = cv_table_partition(table);
+    covey_row_partition partition = cv_embedding_partition(table);
     size_t entry_bytes = cv_entry_bytes(table);
     covey_pushed pushed;
     CV_THEN(status, CV_RESERVE(*ids, count));
@@ -48,13 +48,14 @@ static covey_status absorb_round(covey_table *table, uint8_t mark, covey_status 
         cv_partition_owner(&partition, pushed.ids[i], &local);
         memcpy(cv_record(table, &table->shard, local),
                (const char *)pushed.rows + i * entry_bytes + sizeof local, cv_record_bytes(table));
-        cv_table_mark(table, local, mark);
+        cv_embedding_mark(table, local, mark);
     }
     cv_control_report_progress();
     return COVEY_OK;
 }
 
-covey_status cv_table_absorb(covey_table *table, uint8_t mark, cv_entries_fn *next, void *context)
+covey_status cv_embedding_absorb(covey_table *table, uint8_t mark, cv_entries_fn *next,
+                                 void *context)
 {
     cv_int64s ids = {0};
     covey_status status = COVEY_OK;
@@ -74,7 +75,7 @@ covey_status cv_table_absorb(covey_table *table, uint8_t mark, cv_entries_fn *ne
 /* The old shards that this worker hands out: its own, and perhaps a lost worker's. */
 typedef struct handout {
     const covey_table *table;
-    cv_table_shard shards[2];
+    cv_embedding_shard shards[2];
     size_t shard;
     int64_t local;
     cv_bytes entries;
@@ -87,7 +88,7 @@ static covey_status next_updated(void *context, size_t most, const char **entrie
     CV_TRY(CV_RESERVE(self->entries, most * cv_entry_bytes(table)));
     *entries = self->entries.data;
     for (*count = 0; *count < most && self->shard < CV_COUNT(self->shards); self->local++) {
-        const cv_table_shard *shard = &self->shards[self->shard];
+        const cv_embedding_shard *shard = &self->shards[self->shard];
         if (self->local == (int64_t)shard->rows) {
             self->shard++;
             self->local = -1;
@@ -129,25 +130,25 @@ static covey_status find_orphan(const covey_table *table, holding *all, bool *al
  * on the way finds every worker with the same layout. */
 static covey_status move_rows(covey_table *table, bool copy_needed)
 {
-    cv_table_shard old = table->shard;
-    handout job = {table, {old, copy_needed ? table->copy : (cv_table_shard){0}}};
+    cv_embedding_shard old = table->shard;
+    handout job = {table, {old, copy_needed ? table->copy : (cv_embedding_shard){0}}};
     uint32_t flags = 0;
-    table->shard = (cv_table_shard){0};
+    table->shard = (cv_embedding_shard){0};
     covey_status status = cv_group_share_failure(table->group, start_shard(table, false));
-    CV_THEN(status, cv_table_absorb(table, 1, next_updated, &job));
+    CV_THEN(status, cv_embedding_absorb(table, 1, next_updated, &job));
     CV_THEN(status, covey_group_agree(table->group, &flags));
     free(job.entries.data);
     if (status != COVEY_OK) {
-        cv_table_shard_free(&table->shard);
+        cv_embedding_shard_free(&table->shard);
         table->shard = old;
         return status;
     }
-    cv_table_shard_free(&old);
-    cv_table_shard_free(&table->copy);
+    cv_embedding_shard_free(&old);
+    cv_embedding_shard_free(&table->copy);
     return COVEY_OK;
 }
 
-covey_status cv_table_reshard(covey_table *table)
+covey_status cv_embedding_reshard(covey_table *table)
 {
     holding *all = NULL;
     bool *alive = NULL;
@@ -159,7 +160,7 @@ covey_status cv_table_reshard(covey_table *table)
     free(alive);
     CV_TRY(status);
     CV_TRY(move_rows(table, copy_needed));
-    CV_TRY(cv_table_replicate(table));
+    CV_TRY(cv_embedding_replicate(table));
     table->generation = table->group->generation;
     return COVEY_OK;
 }

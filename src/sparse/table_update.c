@@ -118,7 +118,7 @@ static covey_status note_changes(covey_table *table, const cv_int64s *locals)
 static covey_status check_update(const covey_table *table, covey_ids ids, const float *gradients,
                                  double learning_rate)
 {
-    CV_TRY(cv_table_check_ready(table));
+    CV_TRY(cv_embedding_check_ready(table));
     if (!(learning_rate >= 0 && learning_rate <= 1e37))
         return cv_fail(COVEY_ERR_ARGUMENT, "%g is no learning rate", learning_rate);
     if (gradients && ids.count <= COVEY_MAX_IDS &&
@@ -132,7 +132,7 @@ covey_status covey_table_update(covey_table *table, covey_ids ids, const float *
                                 double learning_rate)
 {
     const covey_table_options *options = &table->options;
-    covey_row_partition partition = cv_table_partition(table);
+    covey_row_partition partition = cv_embedding_partition(table);
     covey_pushed pushed;
     CV_TRY(cv_push(table->exchanger, check_update(table, ids, gradients, learning_rate), &partition,
                    ids, gradients, (size_t)options->width * sizeof *gradients, &pushed));

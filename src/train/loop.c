@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "group/group.h"
 #include "io/manifest.h"
 
 #include <inttypes.h>
@@ -169,6 +170,7 @@ static covey_status write_results(loop *self, int64_t steps)
     bool leads = covey_group_rank(self->group) == 0;
     covey_status status =
         leads ? cv_settings_write(self->trainer->settings, self->options->run_folder) : COVEY_OK;
+    status = cv_group_share_failure(self->group, status);
     CV_THEN(status, self->trainer->finish(self->trainer->self, metrics));
     CV_THEN(status, cv_path(path, "%s/" CV_METRICS_FILE, self->options->run_folder));
     if (leads)

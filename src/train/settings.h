@@ -6,6 +6,7 @@
 
 #include <covey/checkpoint.h>
 
+#define CV_MODEL_FILE "model.safetensors"
 #define CV_METRICS_FILE "metrics.json"
 #define CV_SETTINGS_FILE "settings.json"
 

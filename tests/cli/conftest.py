@@ -1,8 +1,18 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 pytest.register_assert_rewrite("driver")
 
 from driver import covey  # noqa: E402
+
+
+@pytest.fixture
+def memory_path():
+    """In memory, since a disk that stalls on a checkpoint would let a run end before its fault."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """Runs the command, and reads what it writes."""
 
+import csv
+import io
 import json
 import os
 import subprocess
@@ -14,6 +16,7 @@ COVEY = BUILD / "covey"
 DATA = Path(os.environ.get("COVEY_TEST_DATA", ROOT.parent / "shared" / "data"))
 CACHE = (BUILD / "CMakeCache.txt").read_text()
 HAS_ULFM = "COVEY_HAVE_ULFM:INTERNAL=1" in CACHE
+needs_ulfm = pytest.mark.skipif(not HAS_ULFM, reason="this MPI cannot recover in place")
 
 # 4 steps an epoch on the `graph` fixture, the last one short.
 MODEL = ["--fanout", "5,4", "--hidden", 24, "--batch", 500, "--lr", 0.01, "--seed", 3]
@@ -31,6 +34,10 @@ def refused(*words):
     done = covey(*words, code=2)
     assert done.stdout == ""
     return done.stderr
+
+
+def rows_of(done):
+    return list(csv.DictReader(io.StringIO(done.stdout)))
 
 
 def train(graph, out, *flags):
@@ -114,6 +121,9 @@ class Running:
             return any(event["step"] >= step for event in self.events(name))
 
         wait_until(arrived)
+
+    def wait_for_groups(self, count):
+        wait_until(lambda: len(self.events("start", "recover")) >= count)
 
     def pids(self):
         return [worker["pid"] for worker in self.events("start", "recover")[-1]["workers"]]

@@ -4,13 +4,10 @@ import contextlib
 import os
 import random
 import signal
-import tempfile
 import time
-from pathlib import Path
 
 import pytest
 from driver import (
-    HAS_ULFM,
     MODEL,
     Running,
     events,
@@ -18,6 +15,7 @@ from driver import (
     last_weights,
     metrics,
     model,
+    needs_ulfm,
     refused,
     train,
     wait_until,
@@ -25,7 +23,6 @@ from driver import (
 
 STEPS = 1200
 LONG = ["--steps", STEPS, "--checkpoint-every", 20]
-needs_ulfm = pytest.mark.skipif(not HAS_ULFM, reason="this MPI cannot recover in place")
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +33,8 @@ def reference(graph, tmp_path_factory):
 
 
 @pytest.fixture
-def tmp_path():
-    """In memory, since a disk that stalls on a checkpoint would let a run end before its fault."""
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        yield Path(folder)
+def tmp_path(memory_path):
+    return memory_path
 
 
 @pytest.fixture
@@ -99,7 +94,7 @@ def test_recovery_by_restart(start, reference, tmp_path, ranks):
 def test_one_loss_after_another(start, reference, tmp_path):
     with start(tmp_path, "-n", 4) as running:
         for losses in range(3):
-            wait_until(lambda losses=losses: len(running.events("start", "recover")) > losses)
+            running.wait_for_groups(losses + 1)
             running.wait_for("step", running.events("start", "recover")[-1]["step"] + 5)
             os.kill(running.pids()[0], signal.SIGKILL)
         running.finish()

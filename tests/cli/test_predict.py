@@ -1,16 +1,15 @@
 import csv
-import io
 import json
 
 import numpy as np
 import pytest
-from driver import covey, metrics, refused, train
+from driver import covey, metrics, refused, rows_of, train
 from safetensors import safe_open
 from stored_graph import StoredGraph
 
 
 def predictions(run, graph):
-    return list(csv.DictReader(io.StringIO(covey("predict", run, graph).stdout)))
+    return rows_of(covey("predict", run, graph))
 
 
 def test_predictions_follow_from_the_model_file(graph, tmp_path):

@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include "graph/generate.h"
+#include "sparse/partition.h"
 #include "train/sage/gradient.h"
 #include "train/sage/infer.h"
 
@@ -8,6 +9,7 @@
 
 #define NODES 900
 #define FEATURES 5
+#define EMBEDDING 2
 #define HIDDEN 7
 #define CLASSES 3
 
@@ -19,20 +21,27 @@ typedef struct fixture {
     cv_sage_space space;
     cv_sage_pass pass;
     float parameters[1024];
+    float embeddings[NODES * EMBEDDING]; /* by local id */
+    float embedding_gradients[NODES * EMBEDDING];
 } fixture;
 
 /* The graph is sparse enough to have nodes without neighbours. */
-static void set_up(fixture *self, int depth, int fanout, size_t seed_count, int parts)
+static void set_up(fixture *self, cv_sage_shape shape, int fanout, size_t seed_count, int parts)
 {
     const char *folder = scratch_path("graph");
-    *self = (fixture){.group = lone_group(2)};
+    *self = (fixture){.group = lone_group(2), .shape = shape};
+    bool links = shape.task == CV_SAGE_LINK;
+    uint64_t random = 5;
+    for (size_t i = 0; i < CV_COUNT(self->embeddings); i++)
+        self->embeddings[i] = next_float(&random);
     assert_ok(cv_graph_generate(&(cv_generate_options){NODES, 3000, FEATURES, CLASSES, parts, 1},
                                 folder));
     assert_ok(covey_graph_open(self->group, folder, &self->graph));
-    assert_ok(cv_sage_shape_make(depth, FEATURES, HIDDEN, CLASSES, &self->shape));
+    assert_ok(cv_sage_shape_lay_out(&self->shape, HIDDEN, links ? HIDDEN : CLASSES));
     cv_sage_initialise(&self->shape, 2, self->parameters);
     covey_sampling_options options = COVEY_SAMPLING_OPTIONS_INIT;
-    options.hops = depth;
+    options.hops = shape.depth;
+    options.negatives = links ? 2 : 0;
     options.fanouts = (int[]){fanout, fanout, fanout, fanout};
     options.node_features = true;
     options.labels = true;
@@ -41,8 +50,10 @@ static void set_up(fixture *self, int depth, int fanout, size_t seed_count, int 
         ids[i] = i;
     const covey_sample *sample;
     assert_ok(covey_neighbor_sampler_create(self->graph, &options, &self->sampler));
-    assert_ok(covey_neighbor_sample(self->sampler, &(covey_seeds){.count = seed_count, .ids = ids},
-                                    1, &sample));
+    assert_ok(covey_neighbor_sample(
+        self->sampler,
+        &(covey_seeds){.count = seed_count, .ids = ids, .targets = links ? ids + 2 : NULL}, 1,
+        &sample));
     self->pass = (cv_sage_pass){cv_kernels_for(cv_cpu_detect()),
                                 &self->shape,
                                 self->parameters,
@@ -50,7 +61,11 @@ static void set_up(fixture *self, int depth, int fanout, size_t seed_count, int 
                                 covey_sample_edges(sample, 0),
                                 0,
                                 11,
-                                1};
+                                1,
+                                covey_sample_pairs(sample),
+                                seed_count,
+                                self->embeddings,
+                                self->embedding_gradients};
 }
 
 static void tear_down(fixture *self)
@@ -89,17 +104,36 @@ static void plain_layer(const cv_sage_pass *pass, const double *parameters, int 
     }
 }
 
-/* The model once more, in doubles and plain loops. */
+static double plain_link_loss(const cv_sage_pass *pass, rows outputs)
+{
+    double loss = 0;
+    for (size_t pair = 0; pair < pass->pairs->count; pair++) {
+        double logit = 0;
+        for (size_t i = 0; i < HIDDEN; i++)
+            logit +=
+                outputs[pass->pairs->sources[pair]][i] * outputs[pass->pairs->targets[pair]][i];
+        double probability = 1 / (1 + exp(-logit));
+        loss -= log(pair < pass->edge_count ? probability : 1 - probability) / 3;
+    }
+    return loss;
+}
+
+/* The model once more, in doubles and plain loops. The embeddings follow the first 1024 parameters.
+ */
 static double plain_loss(const cv_sage_pass *pass, const double *parameters, rows logits)
 {
     static rows below;
     for (size_t node = 0; node < pass->nodes->count; node++)
-        for (size_t i = 0; i < FEATURES; i++)
-            logits[node][i] = pass->nodes->features[node][i];
+        for (size_t i = 0; i < pass->shape->layers[0].in; i++)
+            logits[node][i] = i < pass->shape->features
+                                  ? pass->nodes->features[node][i]
+                                  : parameters[1024 + node * EMBEDDING + i - pass->shape->features];
     for (int l = 0; l < pass->shape->depth; l++) {
         memcpy(below, logits, sizeof below);
         plain_layer(pass, parameters, l, below, logits);
     }
+    if (pass->shape->task == CV_SAGE_LINK)
+        return plain_link_loss(pass, logits);
     double loss = 0;
     for (int64_t seed = 0; seed < pass->nodes->hop_counts[0]; seed++) {
         double sum = 0;
@@ -110,31 +144,65 @@ static double plain_loss(const cv_sage_pass *pass, const double *parameters, row
     return loss;
 }
 
-static void gradients_agree_with_finite_differences(void **unused)
+typedef double all_parameters[1024 + NODES * EMBEDDING];
+
+static void widen(const fixture *self, all_parameters parameters)
+{
+    for (size_t i = 0; i < sizeof(all_parameters) / sizeof(double); i++)
+        parameters[i] = i < 1024 ? self->parameters[i] : self->embeddings[i - 1024];
+}
+
+static void check_slope(const fixture *self, all_parameters parameters, size_t i, double gradient)
 {
     static rows logits;
-    for (int trial = 0; trial < 8; trial++) {
+    double value = parameters[i];
+    parameters[i] = value + 1e-7;
+    double above = plain_loss(&self->pass, parameters, logits);
+    parameters[i] = value - 1e-7;
+    double slope = (above - plain_loss(&self->pass, parameters, logits)) / 2e-7;
+    parameters[i] = value;
+    assert_near(gradient, self->pass.loss_scale * slope, 2e-5 * (1 + fabs(slope)));
+}
+
+static void gradients_agree_with_finite_differences(void **unused)
+{
+    static const struct {
+        cv_sage_shape shape;
+        size_t seeds;
+    } cases[] = {
+        {{CV_SAGE_NODE, 1, FEATURES}, 250},     {{CV_SAGE_NODE, 2, FEATURES}, 250},
+        {{CV_SAGE_NODE, 3, FEATURES}, 3},       {{CV_SAGE_NODE, 4, FEATURES}, 250},
+        {{CV_SAGE_NODE, 1, 0, EMBEDDING}, 250}, {{CV_SAGE_NODE, 2, FEATURES, EMBEDDING}, 250},
+        {{CV_SAGE_NODE, 3, 0, EMBEDDING}, 3},   {{CV_SAGE_NODE, 3, FEATURES, EMBEDDING}, 0},
+        {{CV_SAGE_LINK, 1, FEATURES}, 3},       {{CV_SAGE_LINK, 2, FEATURES, EMBEDDING}, 60},
+        {{CV_SAGE_LINK, 2, 0, EMBEDDING}, 0}};
+    static rows logits;
+    for (size_t trial = 0; trial < CV_COUNT(cases); trial++) {
         fixture self;
         float gradient[1024];
-        double parameters[1024];
+        all_parameters parameters;
         double loss;
-        set_up(&self, 1 + trial / 2, 3, trial == 5 ? 0 : trial % 2 ? 3 : 250, 4);
+        set_up(&self, cases[trial].shape, 3, cases[trial].seeds, 4);
         self.pass.dropout = trial % 3 ? 0.25 : 0;
         self.pass.loss_scale = 0.5;
         assert_ok(cv_sage_gradient(&self.pass, &self.space, gradient, &loss));
-        for (size_t i = 0; i < CV_COUNT(parameters); i++)
-            parameters[i] = self.parameters[i];
+        widen(&self, parameters);
         assert_near(loss, plain_loss(&self.pass, parameters, logits), 1e-3);
-        for (size_t i = 0; i < self.shape.parameters; i++) {
-            parameters[i] = self.parameters[i] + 1e-7;
-            double above = plain_loss(&self.pass, parameters, logits);
-            parameters[i] = self.parameters[i] - 1e-7;
-            double slope = (above - plain_loss(&self.pass, parameters, logits)) / 2e-7;
-            parameters[i] = self.parameters[i];
-            assert_near(gradient[i], 0.5 * slope, 2e-5 * (1 + fabs(slope)));
-        }
+        for (size_t i = 0; i < self.shape.parameters; i++)
+            check_slope(&self, parameters, i, gradient[i]);
+        for (size_t i = 0; i < self.pass.nodes->count * self.shape.embedding; i += 3)
+            check_slope(&self, parameters, 1024 + i, self.embedding_gradients[i]);
         tear_down(&self);
     }
+}
+
+/* With every node a seed, local ids are ids. */
+static covey_status pull_embeddings(void *embeddings, covey_ids ids, float *out)
+{
+    for (size_t i = 0; i < ids.count; i++)
+        memcpy(out + i * EMBEDDING, (float *)embeddings + cv_id_at(ids, i) * EMBEDDING,
+               EMBEDDING * sizeof *out);
+    return COVEY_OK;
 }
 
 static void inference_equals_a_full_sample_and_has_the_same_bits_in_any_parts(void **unused)
@@ -143,14 +211,14 @@ static void inference_equals_a_full_sample_and_has_the_same_bits_in_any_parts(vo
     static float first[NODES][CLASSES];
     for (int parts = 1; parts <= 13; parts += 4) {
         fixture self;
-        double parameters[1024];
-        cv_sage_logits logits;
-        set_up(&self, 3, COVEY_ALL_NEIGHBORS, NODES, parts);
-        for (size_t i = 0; i < CV_COUNT(parameters); i++)
-            parameters[i] = self.parameters[i];
+        all_parameters parameters;
+        cv_sage_outputs logits;
+        set_up(&self, (cv_sage_shape){CV_SAGE_NODE, 3, FEATURES, EMBEDDING}, COVEY_ALL_NEIGHBORS,
+               NODES, parts);
+        widen(&self, parameters);
         plain_loss(&self.pass, parameters, expected);
-        assert_ok(
-            cv_sage_infer(self.group, self.graph, &self.shape, self.parameters, false, &logits));
+        cv_sage_weights weights = {&self.shape, self.parameters, pull_embeddings, self.embeddings};
+        assert_ok(cv_sage_infer(self.group, self.graph, &weights, false, &logits));
         const float *row = logits.values;
         for (size_t part = 0; part < logits.part_count; part++) {
             for (size_t i = 0; i < logits.parts[part].count; i++, row += logits.stride) {

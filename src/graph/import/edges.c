@@ -89,6 +89,16 @@ static covey_status choose_ends(cv_edge_import *import)
     return COVEY_OK;
 }
 
+covey_status cv_import_open_ends(cv_edge_import *import, cv_header header)
+{
+    const char *names[CV_HEADER_NAMES];
+    cv_import_join_names((const char *const *[]){source_names, target_names, other_names, NULL},
+                         names);
+    CV_TRY(
+        cv_table_open_path(import->file->path, &(cv_header_hints){header, names}, &import->table));
+    return choose_ends(import);
+}
+
 /* Columns named for the two types, as userId and movie are, are the ends wherever they stand. */
 static void follow_type_names(cv_edge_import *import, const char *source, const char *target)
 {
@@ -156,15 +166,10 @@ covey_status cv_import_open_edges(cv_importer *importer, int type)
 {
     cv_edge_import *import = &importer->edges[type];
     cv_edge_source *source = &importer->edge_sources[type];
-    const char *header_names[CV_HEADER_NAMES];
-    cv_import_join_names((const char *const *[]){source_names, target_names, other_names, NULL},
-                         header_names);
-    cv_header_hints hints = {importer->options->header, header_names, false};
     const char *names[3];
     import->file = &importer->options->edges[type];
     import->source = source;
-    CV_TRY(cv_table_open_path(import->file->path, &hints, &import->table));
-    CV_TRY(choose_ends(import));
+    CV_TRY(cv_import_open_ends(import, importer->options->header));
     CV_TRY(name_types(importer, import, names));
     follow_type_names(import, names[0], names[2]);
     source->name = names[1];

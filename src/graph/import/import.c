@@ -3,24 +3,12 @@
 
 #include "io/number.h"
 
-#include <stdarg.h>
 #include <strings.h>
 
 const char *const cv_id_names[] = {"id", "node_id", "node", "vertex_id", "vertex", "nid", NULL};
 const char *const cv_label_names[] = {"label",  "labels",   "class", "class_label",
                                       "target", "category", NULL};
 const char *const cv_split_names[] = {"split", NULL};
-
-void cv_import_note(const cv_importer *importer, const char *format, ...)
-{
-    char text[CV_ERROR_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    if (importer->options->note)
-        importer->options->note(importer->options->note_context, text);
-}
 
 void cv_import_note_unused(const cv_importer *importer, const cv_table *table, const bool *used,
                            const char *advice)
@@ -44,15 +32,11 @@ void cv_import_note_unused(const cv_importer *importer, const cv_table *table, c
 
 void cv_import_note_file(const cv_importer *importer, const cv_lines *lines, const cv_table *table)
 {
-    if (table && table->layout.titles)
-        cv_import_note(importer,
-                       "%s: passing over %zu title row%s; the data starts on line %" PRId64,
-                       cv_lines_path(lines), table->layout.titles,
-                       table->layout.titles == 1 ? "" : "s", table->first_line);
-    if (cv_lines_ended_open(lines))
-        cv_import_note(importer,
-                       "%s:%" PRId64 ": the last line has no line end; is the file cut short?",
-                       cv_lines_path(lines), cv_lines_number(lines));
+    const cv_import_options *options = importer->options;
+    if (table)
+        cv_table_note(table, options->note, options->note_context);
+    else
+        cv_lines_note(lines, options->note, options->note_context);
 }
 
 size_t cv_import_type_column(const cv_table *table, const char *type)

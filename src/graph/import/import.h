@@ -4,6 +4,8 @@
 
 #include "io/layout.h"
 
+#include <covey/graph.h>
+
 /* In these two, NULL leaves a choice to the importer. */
 
 typedef struct cv_node_files {
@@ -45,5 +47,10 @@ typedef struct cv_import_options {
 } cv_import_options;
 
 covey_status cv_graph_import(const cv_import_options *options, const char *folder);
+
+/* Reads the options' first file of edges as pairs of a graph's nodes, and lists their ids two by
+ * two. */
+covey_status cv_import_pairs(const cv_import_options *options, covey_graph *graph,
+                             cv_uint32s *ends);
 
 #endif

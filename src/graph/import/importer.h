@@ -64,7 +64,8 @@ extern const char *const cv_id_names[];
 extern const char *const cv_label_names[];
 extern const char *const cv_split_names[];
 
-void cv_import_note(const cv_importer *importer, const char *format, ...) CV_PRINTF(2, 3);
+#define cv_import_note(importer, ...)                                                              \
+    cv_note((importer)->options->note, (importer)->options->note_context, __VA_ARGS__)
 /* Notes the columns that `used` does not mark. */
 void cv_import_note_unused(const cv_importer *importer, const cv_table *table, const bool *used,
                            const char *advice);
@@ -97,6 +98,8 @@ covey_status cv_import_node_table(cv_importer *importer, cv_node_import *nodes, 
 covey_status cv_import_features(cv_importer *importer, cv_node_import *nodes);
 /* Opens an edge file and settles its types; then reads it. */
 covey_status cv_import_open_edges(cv_importer *importer, int type);
+/* Opens `import->file`, and chooses the columns of the two ends. */
+covey_status cv_import_open_ends(cv_edge_import *import, cv_header header);
 covey_status cv_import_edges(cv_importer *importer, int type);
 /* Settles a type's ids and fills its entry of node_sources. */
 covey_status cv_import_settle_nodes(cv_importer *importer, int type);

@@ -21,12 +21,13 @@ void cv_sage_space_free(cv_sage_space *space)
     free(space->input_gradients[0].data);
     free(space->input_gradients[1].data);
     free(space->tile.data);
+    free(space->pair_gradients.data);
     free(space->rows.data);
     free(space->reader_starts.data);
     free(space->readers.data);
 }
 
-/* How many nodes layer `l` gives an output. */
+/* How many nodes layer `l` gives an output. The embeddings count as layer -1. */
 static size_t rows_of(const cv_sage_pass *pass, int l)
 {
     size_t rows = 0;
@@ -56,32 +57,56 @@ static void prefetch_rows(const float *const *rows, size_t *done, size_t end, si
             __builtin_prefetch((const char *)rows[*done] + CV_MIN(at, bytes - 1), 0, 2);
 }
 
-/* Fills the layer's input for `count` nodes from `first` on. */
-static covey_status gather_tile(const cv_sage_pass *pass, cv_sage_space *space, int l, size_t first,
-                                size_t count)
+/* Some columns of a layer's input: the rows of `values`, or without those the features. */
+typedef struct source {
+    const float *values;
+    size_t width;
+    size_t column;
+} source;
+
+static covey_status gather_columns(const cv_sage_pass *pass, cv_sage_space *space, int l,
+                                   source from, size_t first, size_t count)
 {
-    size_t width = pass->shape->layers[l].in;
+    size_t in = pass->shape->layers[l].in;
+    size_t width = from.width;
     const int64_t *offsets = pass->edges->offsets + first;
-    const float *below = l ? space->outputs[l - 1].data : NULL;
+    const float *below = from.values;
     CV_TRY(CV_RESERVE(space->rows, count + (size_t)(offsets[count] - offsets[0])));
     const float **rows = space->rows.data;
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
-        rows[total++] = l ? below + (first + i) * width : pass->nodes->features[first + i];
+        rows[total++] = below ? below + (first + i) * width : pass->nodes->features[first + i];
         for (int64_t e = offsets[i]; e < offsets[i + 1]; e++) {
             size_t neighbor = (size_t)pass->edges->neighbors[e];
-            rows[total++] = l ? below + neighbor * width : pass->nodes->features[neighbor];
+            rows[total++] = below ? below + neighbor * width : pass->nodes->features[neighbor];
         }
     }
     for (size_t i = 0, at = 0, fetched = 0; i < count; i++) {
         size_t degree = (size_t)(offsets[i + 1] - offsets[i]);
-        float *input = space->inputs[l].data + (first + i) * stride_for(2 * width);
+        float *input = space->inputs[l].data + (first + i) * stride_for(2 * in) + from.column;
         prefetch_rows(rows, &fetched, CV_MIN(at + 1 + degree + PREFETCH_ROWS, total), width);
         memcpy(input, rows[at], width * sizeof *input);
         pass->kernels->sum_rows(rows + at + 1, degree, width, degree ? 1 / (float)degree : 0, NULL,
-                                input + width);
+                                input + in);
         at += 1 + degree;
     }
+    return COVEY_OK;
+}
+
+/* Fills the layer's input for `count` nodes from `first` on. */
+static covey_status gather_tile(const cv_sage_pass *pass, cv_sage_space *space, int l, size_t first,
+                                size_t count)
+{
+    const cv_sage_shape *shape = pass->shape;
+    source sources[] = {{NULL, shape->features},
+                        {pass->embeddings, shape->embedding, shape->features}};
+    if (l > 0)
+        return gather_columns(pass, space, l,
+                              (source){space->outputs[l - 1].data, shape->layers[l].in}, first,
+                              count);
+    for (size_t i = 0; i < CV_COUNT(sources); i++)
+        if (sources[i].width)
+            CV_TRY(gather_columns(pass, space, l, sources[i], first, count));
     return COVEY_OK;
 }
 
@@ -131,7 +156,7 @@ double cv_softmax(float *row, size_t width)
 /* Returns the loss, and leaves its gradient in place of the logits. */
 static double cross_entropy(const cv_sage_pass *pass, float *logits)
 {
-    size_t classes = pass->shape->layers[pass->shape->depth - 1].out;
+    size_t classes = cv_sage_width(pass->shape);
     double loss = 0;
     for (int64_t i = 0; i < pass->nodes->hop_counts[0]; i++, logits += classes) {
         int32_t label = pass->nodes->labels[i];
@@ -148,6 +173,40 @@ static double cross_entropy(const cv_sage_pass *pass, float *logits)
     return loss;
 }
 
+/* The same for the logistic loss of the pairs' dot products. */
+static covey_status link_loss(const cv_sage_pass *pass, cv_sage_space *space, float *outputs,
+                              double *loss)
+{
+    const covey_sampled_pairs *pairs = pass->pairs;
+    size_t width = cv_sage_width(pass->shape);
+    size_t values = (size_t)pass->nodes->hop_counts[0] * width;
+    double weight = pairs->count ? (double)pass->edge_count / (double)pairs->count : 0;
+    CV_TRY(CV_RESERVE(space->pair_gradients, values));
+    float *gradients = memset(space->pair_gradients.data, 0, values * sizeof *gradients);
+    *loss = 0;
+    for (size_t pair = 0; pair < pairs->count; pair++) {
+        size_t ends[] = {(size_t)pairs->sources[pair] * width,
+                         (size_t)pairs->targets[pair] * width};
+        double sign = pair < pass->edge_count ? 1 : -1;
+        double margin = sign * cv_link_logit(outputs + ends[0], outputs + ends[1], width);
+        *loss += weight * (fmax(-margin, 0) + log1p(exp(-fabs(margin))));
+        float slope = (float)(-sign * weight * pass->loss_scale / (1 + exp(margin)));
+        for (int end = 0; end < 2; end++) {
+            const float *other = outputs + ends[!end];
+            pass->kernels->sum_rows(&other, 1, width, slope, gradients + ends[end],
+                                    gradients + ends[end]);
+        }
+    }
+    memcpy(outputs, gradients, values * sizeof *outputs);
+    return COVEY_OK;
+}
+
+/* How many of layer `l`'s input columns are trained: the last ones. */
+static size_t trained_inputs(const cv_sage_pass *pass, int l)
+{
+    return l ? pass->shape->layers[l].in : pass->shape->embedding;
+}
+
 /* Lists, for each output row of layer `l`, the rows of the next layer's input gradient that read
  * it. The gradient is then gathered tile by tile, and never stored whole. */
 static covey_status list_readers(const cv_sage_pass *pass, cv_sage_space *space, int l)
@@ -155,7 +214,7 @@ static covey_status list_readers(const cv_sage_pass *pass, cv_sage_space *space,
     const int64_t *offsets = pass->edges->offsets;
     const int32_t *neighbors = pass->edges->neighbors;
     const float *above = space->input_gradients[(l + 1) % 2].data;
-    size_t width = pass->shape->layers[l].out;
+    size_t width = trained_inputs(pass, l + 1);
     size_t rows = rows_of(pass, l);
     size_t readers = rows_of(pass, l + 1);
     CV_TRY(CV_RESERVE(space->reader_starts, rows + 2));
@@ -201,15 +260,24 @@ static covey_status pass_down(const cv_sage_pass *pass, cv_sage_space *space, in
 {
     const cv_sage_layer *layer = &pass->shape->layers[l];
     const int64_t *offsets = pass->edges->offsets + first;
-    float *below = space->input_gradients[l % 2].data + first * 2 * layer->in;
-    cv_matrix weights = {pass->parameters + layer->weights, layer->out, true};
-    CV_TRY(cv_matmul(count, layer->out, 2 * layer->in, tile, weights, false, below, 2 * layer->in));
+    size_t width = trained_inputs(pass, l);
+    float *below = space->input_gradients[l % 2].data + first * 2 * width;
+    /* Fixed features come between the weights for a node's own columns and for its neighbours'. */
+    size_t fixed = layer->in - width;
+    size_t products = fixed ? 2 : 1;
+    for (size_t half = 0; half < products; half++) {
+        cv_matrix weights = {pass->parameters + layer->weights +
+                                 (half * layer->in + fixed) * layer->out,
+                             layer->out, true};
+        CV_TRY(cv_matmul(count, layer->out, 2 * width / products, tile, weights, false,
+                         below + half * width, 2 * width));
+    }
     for (size_t i = 0; i < count; i++) {
-        float *mean = below + (2 * i + 1) * layer->in;
+        float *mean = below + (2 * i + 1) * width;
         const float *row = mean;
         if (offsets[i + 1] > offsets[i])
-            pass->kernels->sum_rows(&row, 1, layer->in, 1 / (float)(offsets[i + 1] - offsets[i]),
-                                    NULL, mean);
+            pass->kernels->sum_rows(&row, 1, width, 1 / (float)(offsets[i + 1] - offsets[i]), NULL,
+                                    mean);
     }
     return COVEY_OK;
 }
@@ -221,8 +289,7 @@ static covey_status backward(const cv_sage_pass *pass, cv_sage_space *space, int
     size_t rows = rows_of(pass, l);
     size_t stride = stride_for(2 * layer->in);
     CV_TRY(CV_RESERVE(space->tile, TILE_ROWS * stride_for(layer->out)));
-    if (l > 0)
-        CV_TRY(CV_RESERVE(space->input_gradients[l % 2], rows * 2 * layer->in));
+    CV_TRY(CV_RESERVE(space->input_gradients[l % 2], rows * 2 * trained_inputs(pass, l)));
     if (!is_last)
         CV_TRY(list_readers(pass, space, l));
     for (size_t first = 0; first < rows; first += TILE_ROWS) {
@@ -239,9 +306,20 @@ static covey_status backward(const cv_sage_pass *pass, cv_sage_space *space, int
         cv_matrix input = {space->inputs[l].data + first * stride, stride, true};
         CV_TRY(cv_matmul(2 * layer->in, count, layer->out, input, tile, true,
                          gradient + layer->weights, layer->out));
-        if (l > 0)
+        if (trained_inputs(pass, l))
             CV_TRY(pass_down(pass, space, l, first, count, tile));
     }
+    return COVEY_OK;
+}
+
+static covey_status gather_embedding_gradients(const cv_sage_pass *pass, cv_sage_space *space)
+{
+    size_t width = pass->shape->embedding;
+    CV_TRY(list_readers(pass, space, -1));
+    const uint32_t *starts = space->reader_starts.data;
+    for (size_t i = 0; i < pass->nodes->count; i++)
+        pass->kernels->sum_rows(space->readers.data + starts[i], starts[i + 1] - starts[i], width,
+                                1, NULL, pass->embedding_gradients + i * width);
     return COVEY_OK;
 }
 
@@ -252,8 +330,11 @@ covey_status cv_sage_gradient(const cv_sage_pass *pass, cv_sage_space *space, fl
     memset(gradient, 0, pass->shape->parameters * sizeof *gradient);
     for (int l = 0; l < depth; l++)
         CV_TRY(forward(pass, space, l));
-    *loss = cross_entropy(pass, space->outputs[depth - 1].data);
+    if (pass->shape->task == CV_SAGE_LINK)
+        CV_TRY(link_loss(pass, space, space->outputs[depth - 1].data, loss));
+    else
+        *loss = cross_entropy(pass, space->outputs[depth - 1].data);
     for (int l = depth - 1; l >= 0; l--)
         CV_TRY(backward(pass, space, l, gradient));
-    return COVEY_OK;
+    return pass->shape->embedding ? gather_embedding_gradients(pass, space) : COVEY_OK;
 }

@@ -11,6 +11,7 @@ typedef struct cv_sage_space {
     cv_floats outputs[COVEY_MAX_HOPS];
     cv_floats input_gradients[2]; /* by the layer's parity */
     cv_floats tile;
+    cv_floats pair_gradients;
     CV_VECTOR(const float *) rows;
     cv_uint32s reader_starts;
     CV_VECTOR(const float *) readers;
@@ -20,14 +21,19 @@ typedef struct cv_sage_pass {
     const cv_kernels *kernels;
     const cv_sage_shape *shape;
     const float *parameters;
-    const covey_sampled_nodes *nodes; /* with features and labels */
+    const covey_sampled_nodes *nodes; /* with features, and labels or pairs */
     const covey_sampled_edges *edges;
     double dropout;
     uint64_t dropout_key;
-    double loss_scale; /* the gradient is that of the loss times this */
+    double loss_scale;                /* the gradient is that of the loss times this */
+    const covey_sampled_pairs *pairs; /* for links: the edges, and then their negatives */
+    size_t edge_count;                /* among the pairs */
+    const float *embeddings;          /* a row per node */
+    float *embedding_gradients;       /* gets the same */
 } cv_sage_pass;
 
-/* Sets `loss` to the sum of the seeds' cross-entropies, and fills `gradient`. */
+/* Sets `loss` to the sum of the seeds' cross-entropies, and fills `gradient`. A seed edge's is the
+ * mean over it and its negatives. */
 covey_status cv_sage_gradient(const cv_sage_pass *pass, cv_sage_space *space, float *gradient,
                               double *loss);
 void cv_sage_space_free(cv_sage_space *space);

@@ -19,8 +19,10 @@ typedef struct tile {
 
 typedef struct inference {
     const cv_kernels *kernels;
+    const cv_sage_shape *shape;
     const cv_sage_layer *layer;
     const float *parameters;
+    float *embeddings; /* of the own nodes */
     bool is_first;
     bool is_last;
     CV_VECTOR(tile) tiles;
@@ -57,8 +59,15 @@ static covey_status multiply_tile(void *context, size_t task, int thread)
     float *input = self->scratch + (size_t)thread * self->scratch_stride;
     float *product = input + TILE_ROWS * in;
     float *values = self->values + rows->first * self->stride;
-    copy_rows(self->is_first ? rows->features : values, self->is_first ? in : self->stride,
-              rows->count, in, input, in);
+    size_t features = self->shape->features;
+    size_t embedding = self->shape->embedding;
+    if (!self->is_first)
+        copy_rows(values, self->stride, rows->count, in, input, in);
+    if (self->is_first && features)
+        copy_rows(rows->features, features, rows->count, features, input, in);
+    if (self->is_first && embedding)
+        copy_rows(self->embeddings + rows->first * embedding, embedding, rows->count, embedding,
+                  input + features, in);
     memset(input + rows->count * in, 0, (TILE_ROWS - rows->count) * in * sizeof *input);
     for (size_t half = 0; half < 2; half++) {
         cv_matrix weights = {self->parameters + self->layer->weights + half * in * out, out, false};
@@ -87,14 +96,14 @@ static void add_neighbors(void *context, size_t node, const void *const *rows, s
 }
 
 static covey_status set_up(inference *self, const covey_group *group, const cv_sage_shape *shape,
-                           const cv_sage_logits *logits, bool held_out_only)
+                           const cv_sage_outputs *outputs, bool held_out_only)
 {
     size_t nodes = 0;
-    for (const covey_part_nodes *part = logits->parts; part < logits->parts + logits->part_count;
+    for (const covey_part_nodes *part = outputs->parts; part < outputs->parts + outputs->part_count;
          part++) {
         for (size_t row = 0; row < part->count; row += TILE_ROWS) {
-            tile next = {part->features + row * shape->layers[0].in, nodes + row,
-                         CV_MIN(part->count - row, TILE_ROWS)};
+            tile next = {part->features ? part->features + row * shape->features : NULL,
+                         nodes + row, CV_MIN(part->count - row, TILE_ROWS)};
             CV_TRY(CV_PUSH(self->tiles, next));
         }
         nodes += part->count;
@@ -113,20 +122,46 @@ static covey_status set_up(inference *self, const covey_group *group, const cv_s
         return COVEY_OK;
     CV_TRY(CV_NEW(self->wanted, nodes));
     bool *wanted = self->wanted;
-    for (const covey_part_nodes *part = logits->parts; part < logits->parts + logits->part_count;
+    for (const covey_part_nodes *part = outputs->parts; part < outputs->parts + outputs->part_count;
          part++)
         for (size_t row = 0; row < part->count; row++)
             *wanted++ = part->splits[row] >= COVEY_SPLIT_VAL;
     return COVEY_OK;
 }
 
-covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage_shape *shape,
-                           const float *parameters, bool held_out_only, cv_sage_logits *result)
+/* A pull per part keeps the workspace small. Every worker makes as many as worker 0. */
+static covey_status pull_embeddings(inference *self, const cv_sage_weights *weights,
+                                    const cv_sage_outputs *outputs, size_t pulls)
 {
-    cv_sage_logits logits = {0};
-    CV_TRY(covey_graph_own_nodes(graph, 0, &logits.parts, &logits.part_count));
-    inference self = {.kernels = cv_kernels_for(cv_cpu_detect()), .parameters = parameters};
-    covey_status status = set_up(&self, group, shape, &logits, held_out_only);
+    size_t nodes = 0;
+    for (size_t p = 0; p < outputs->part_count; p++)
+        nodes += outputs->parts[p].count;
+    self->embeddings = cv_allocate(nodes, self->shape->embedding * sizeof(float));
+    if (!self->embeddings)
+        return COVEY_ERR_MEMORY;
+    float *rows = self->embeddings;
+    for (size_t p = 0; p < pulls; p++) {
+        covey_part_nodes part = p < outputs->part_count ? outputs->parts[p] : (covey_part_nodes){0};
+        CV_TRY(
+            weights->pull(weights->context, (covey_ids){COVEY_INT32, part.count, part.ids}, rows));
+        rows += part.count * self->shape->embedding;
+    }
+    return COVEY_OK;
+}
+
+covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage_weights *weights,
+                           bool held_out_only, cv_sage_outputs *result)
+{
+    const cv_sage_shape *shape = weights->shape;
+    cv_sage_outputs outputs = {0};
+    CV_TRY(covey_graph_own_nodes(graph, 0, &outputs.parts, &outputs.part_count));
+    inference self = {.kernels = cv_kernels_for(cv_cpu_detect()),
+                      .shape = shape,
+                      .parameters = weights->parameters};
+    covey_status status = set_up(&self, group, shape, &outputs, held_out_only);
+    int most_parts = (covey_graph_describe(graph)->parts + group->workers - 1) / group->workers;
+    if (shape->embedding)
+        CV_THEN(status, pull_embeddings(&self, weights, &outputs, (size_t)most_parts));
     for (int l = 0; l < shape->depth; l++) {
         self.layer = &shape->layers[l];
         self.is_first = l == 0;
@@ -136,6 +171,7 @@ covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage
                                           self.is_last ? self.wanted : NULL, add_neighbors, &self));
     }
     free(self.tiles.data);
+    free(self.embeddings);
     free(self.messages);
     free(self.scratch);
     free(self.wanted);
@@ -143,8 +179,8 @@ covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage
         free(self.values);
         return status;
     }
-    logits.values = self.values;
-    logits.stride = self.stride;
-    *result = logits;
+    outputs.values = self.values;
+    outputs.stride = self.stride;
+    *result = outputs;
     return COVEY_OK;
 }

@@ -4,18 +4,18 @@
 
 #include "train/sage/model.h"
 
-/* The logits of this worker's own nodes, part after part. */
-typedef struct cv_sage_logits {
+/* The outputs of this worker's own nodes, part after part. */
+typedef struct cv_sage_outputs {
     const covey_part_nodes *parts;
     size_t part_count;
     float *values; /* free it */
     size_t stride;
-} cv_sage_logits;
+} cv_sage_outputs;
 
-/* Collective. A node's logits have the same bits whichever worker computes them. With
+/* Collective. A node's outputs have the same bits whichever worker computes them. With
  * `held_out_only`, only the validation and test nodes get theirs. */
-covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage_shape *shape,
-                           const float *parameters, bool held_out_only, cv_sage_logits *logits);
+covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage_weights *weights,
+                           bool held_out_only, cv_sage_outputs *outputs);
 
 /* The class with the highest logit, and of equals the first. */
 size_t cv_best_class(const float *logits, size_t classes);

@@ -1,15 +1,15 @@
-/* GraphSAGE with mean aggregation: its shape, its parameters and its file.
+/* GraphSAGE with mean aggregation: its shape and its parameters.
  *
  * A layer computes [own row, mean of the neighbours' rows] * weights + bias. ReLU and dropout
- * follow every layer but the last. */
+ * follow every layer but the last. A node's first row is its features and then its embedding. */
 #ifndef CV_TRAIN_SAGE_MODEL_H
 #define CV_TRAIN_SAGE_MODEL_H
 
 #include "base/memory.h"
 
 #include <covey/sampling.h>
+#include <covey/sparse.h>
 
-#define CV_SAGE_MODEL_FILE "model.safetensors"
 #define CV_SAGE_MAX_PARAMETERS ((size_t)1 << 30)
 
 /* `weights` and `bias` are offsets into a vector of all parameters. */
@@ -20,30 +20,41 @@ typedef struct cv_sage_layer {
     size_t bias;
 } cv_sage_layer;
 
+typedef enum cv_sage_task {
+    CV_SAGE_NODE, /* the outputs are logits of classes */
+    CV_SAGE_LINK  /* the dot product of two nodes' outputs is the logit of an edge */
+} cv_sage_task;
+
+extern const char *const cv_sage_task_names[2];
+
 typedef struct cv_sage_shape {
+    cv_sage_task task;
     int depth;
+    size_t features;
+    size_t embedding;
     cv_sage_layer layers[COVEY_MAX_HOPS];
     size_t parameters; /* with the padding that puts each block on a cache line */
 } cv_sage_shape;
 
-covey_status cv_sage_shape_make(int depth, size_t features, size_t hidden, size_t classes,
-                                cv_sage_shape *shape);
+/* Fills in the layers and the parameters from the members before them. */
+covey_status cv_sage_shape_lay_out(cv_sage_shape *shape, size_t hidden, size_t outputs);
+
+static inline size_t cv_sage_width(const cv_sage_shape *shape)
+{
+    return shape->layers[shape->depth - 1].out;
+}
+
+double cv_link_logit(const float *source, const float *target, size_t width);
 
 /* Uniform within 1 / sqrt(in), as in PyTorch. `parameters` comes zeroed. */
 void cv_sage_initialise(const cv_sage_shape *shape, uint64_t seed, float *parameters);
 
-/* Tensors are named and laid out as in PyG's GraphSAGE. */
-covey_status cv_sage_save(const char *path, const cv_sage_shape *shape, const float *parameters,
-                          const char *const *class_names);
-
-/* Starts zeroed, and ends with cv_arena_free(&model.arena). */
-typedef struct cv_sage_model {
-    cv_sage_shape shape;
-    float *parameters;
-    const char **class_names;
-    cv_arena arena;
-} cv_sage_model;
-
-covey_status cv_sage_load(const char *path, cv_sage_model *model);
+typedef struct cv_sage_weights {
+    const cv_sage_shape *shape;
+    const float *parameters;
+    /* Collective: fetches embeddings by node id, if the shape has them. */
+    covey_status (*pull)(void *context, covey_ids ids, float *rows);
+    void *context;
+} cv_sage_weights;
 
 #endif

@@ -4,67 +4,20 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "group/group.h"
+#include "train/sage/evaluate.h"
+#include "train/sage/file.h"
 #include "train/sage/gradient.h"
-#include "train/sage/infer.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 #define ADAM_BLOCK 32768
-
-covey_status cv_sage_check_graph(const covey_graph *graph, const char *name)
-{
-    const covey_graph_info *info = covey_graph_describe(graph);
-    if (info->node_type_count > 1 || info->edge_type_count > 1)
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s: GraphSAGE takes one type of node and of edge, and this "
-                       "graph has %d and %d",
-                       name, info->node_type_count, info->edge_type_count);
-    if (covey_graph_node_type(graph, 0)->features == 0)
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s: the nodes have no features; import the graph with --features", name);
-    return COVEY_OK;
-}
-
-covey_status cv_sage_plan_make(const covey_graph *graph, const char *name,
-                               const cv_loop_options *loop, const cv_sage_options *options,
-                               cv_sage_plan *plan)
-{
-    const covey_node_type *nodes = covey_graph_node_type(graph, 0);
-    CV_TRY(cv_sage_check_graph(graph, name));
-    if (nodes->classes < 2)
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s: the nodes have %s; import the graph with --nodes and "
-                       "--label-column",
-                       name, nodes->classes ? "only one class" : "no labels");
-    plan->samples = nodes->split_counts[COVEY_SPLIT_TRAIN];
-    if (plan->samples == 0)
-        return cv_fail(COVEY_ERR_INPUT, "%s: no labelled node has the split \"train\"", name);
-    CV_TRY(cv_sage_shape_make(options->depth, (size_t)nodes->features, (size_t)options->hidden,
-                              (size_t)nodes->classes, &plan->shape));
-    char fanouts[COVEY_MAX_HOPS * 12];
-    size_t used = 0;
-    for (int hop = 0; hop < options->depth; hop++)
-        used += (size_t)snprintf(fanouts + used, sizeof fanouts - used, "%s%d", hop ? "," : "",
-                                 options->fanouts[hop]);
-    cv_settings *settings = &plan->settings;
-    cv_settings_add(settings, "the trainer", "sage");
-    cv_settings_add(settings, "the graph's fingerprint", "%s",
-                    covey_graph_describe(graph)->fingerprint);
-    cv_settings_add(settings, "--fanout", "%s", fanouts);
-    cv_settings_add(settings, "--hidden", "%" PRId64, options->hidden);
-    cv_settings_add_number(settings, "--dropout", options->dropout);
-    cv_settings_add_number(settings, "--lr", options->learning_rate);
-    cv_settings_add_number(settings, "--weight-decay", options->weight_decay);
-    cv_settings_add_loop(settings, loop);
-    return COVEY_OK;
-}
+#define EMBEDDING_DEVIATION 0.01
 
 /* Part of the state, so its layout is part of the checkpoint format. */
 typedef struct score {
     int64_t epoch;    /* 0 while no epoch has been validated */
-    int64_t right[2]; /* validation nodes, then test nodes */
+    double values[2]; /* on the validation split, then the test split */
 } score;
 
 /* A batch's samples. There are two, so that one is drawn while the other is trained on. */
@@ -73,6 +26,7 @@ typedef struct loaded {
     int64_t step; /* -1 for none */
     CV_VECTOR(covey_seeds) seeds;
     CV_VECTOR(const covey_sample *) samples;
+    cv_int64s targets; /* of the seed edges */
 } loaded;
 
 typedef struct sage {
@@ -81,6 +35,7 @@ typedef struct sage {
     const cv_loop_options *loop;
     const cv_sage_options *options;
     const cv_sage_shape *shape;
+    int64_t samples;
     const cv_kernels *kernels;
     cv_arena arena;
 
@@ -95,7 +50,22 @@ typedef struct sage {
     CV_VECTOR(void *) gradients; /* by slice of this worker, each followed by the slice's loss */
     float *gradient;
     cv_adam adam;
+
+    cv_holdout holdout; /* for links */
+    CV_VECTOR(cv_link) edges;
+
+    /* With embeddings: the nodes of this worker's slices end to end, and a row for each. */
+    covey_table *table;
+    cv_int64s nodes;
+    CV_VECTOR(size_t) node_starts;
+    cv_floats embeddings;
+    cv_floats embedding_gradients;
 } sage;
+
+static bool learns_links(const sage *self)
+{
+    return self->shape->task == CV_SAGE_LINK;
+}
 
 static covey_status add_state(void *context, covey_state *state)
 {
@@ -105,6 +75,8 @@ static covey_status add_state(void *context, covey_state *state)
     CV_TRY(covey_state_add_buffer(state, "first moments", self->moments[0], bytes));
     CV_TRY(covey_state_add_buffer(state, "second moments", self->moments[1], bytes));
     CV_TRY(covey_state_add_buffer(state, "best parameters", self->best_parameters, bytes));
+    if (self->table)
+        CV_TRY(covey_state_add_table(state, "embeddings", self->table));
     return covey_state_add_buffer(state, "best score", &self->best, sizeof self->best);
 }
 
@@ -124,6 +96,26 @@ static covey_status attach(void *context)
         CV_TRY(CV_RESERVE(self->loads[i].seeds, (size_t)count));
         CV_TRY(CV_RESERVE(self->loads[i].samples, (size_t)count));
     }
+    CV_TRY(CV_RESERVE(self->node_starts, (size_t)count));
+    if (!learns_links(self))
+        return COVEY_OK;
+    CV_TRY(cv_holdout_attach(&self->holdout));
+    if (cv_holdout_size(&self->holdout, COVEY_SPLIT_TRAIN) != self->samples)
+        return cv_fail(COVEY_ERR_INPUT, "%s has changed since the command started",
+                       self->graph->folder);
+    return COVEY_OK;
+}
+
+/* Turns the numbers of training edges into their sources, and lists their targets. */
+static covey_status load_edges(sage *self, int64_t *samples, size_t count, cv_int64s *targets)
+{
+    CV_TRY(CV_RESERVE(self->edges, count));
+    CV_TRY(CV_RESERVE(*targets, count));
+    CV_TRY(cv_holdout_pull(&self->holdout, samples, count, self->edges.data));
+    for (size_t i = 0; i < count; i++) {
+        samples[i] = self->edges.data[i].source;
+        targets->data[i] = self->edges.data[i].target;
+    }
     return COVEY_OK;
 }
 
@@ -131,16 +123,37 @@ static covey_status load(sage *self, cv_batch *batch)
 {
     loaded *into = &self->loads[batch->step % 2];
     size_t count = (size_t)batch->slice_count;
-    CV_TRY(covey_graph_split_nodes(self->graph, 0, COVEY_SPLIT_TRAIN, batch->starts[count],
-                                   batch->samples));
+    size_t seeds = batch->starts[count];
+    CV_TRY(learns_links(self)
+               ? load_edges(self, batch->samples, seeds, &into->targets)
+               : covey_graph_split_nodes(self->graph, 0, COVEY_SPLIT_TRAIN, seeds, batch->samples));
     for (size_t i = 0; i < count; i++)
-        into->seeds.data[i] = (covey_seeds){.step = (uint64_t)batch->step,
-                                            .slice = (uint64_t)batch->first_slice + i,
-                                            .count = batch->starts[i + 1] - batch->starts[i],
-                                            .ids = batch->samples + batch->starts[i]};
+        into->seeds.data[i] = (covey_seeds){
+            .step = (uint64_t)batch->step,
+            .slice = (uint64_t)batch->first_slice + i,
+            .count = batch->starts[i + 1] - batch->starts[i],
+            .ids = batch->samples + batch->starts[i],
+            .targets = learns_links(self) ? into->targets.data + batch->starts[i] : NULL};
     CV_TRY(covey_neighbor_sample(into->sampler, into->seeds.data, count, into->samples.data));
     into->step = batch->step;
     return COVEY_OK;
+}
+
+static covey_status pull_embeddings(sage *self, const cv_batch *batch)
+{
+    self->nodes.count = 0;
+    for (int slice = 0; slice < batch->slice_count; slice++) {
+        const covey_sampled_nodes *nodes =
+            covey_sample_nodes(self->loads[batch->step % 2].samples.data[slice], 0);
+        size_t start = self->nodes.count;
+        self->node_starts.data[slice] = start;
+        CV_TRY(CV_RESIZE(self->nodes, start + nodes->count));
+        memcpy(self->nodes.data + start, nodes->ids, nodes->count * sizeof *nodes->ids);
+    }
+    CV_TRY(CV_RESERVE(self->embeddings, self->nodes.count * self->shape->embedding));
+    CV_TRY(CV_RESERVE(self->embedding_gradients, self->nodes.count * self->shape->embedding));
+    return covey_table_pull(self->table, cv_ids_of(self->nodes.data, self->nodes.count),
+                            self->embeddings.data);
 }
 
 static covey_status compute_slice(void *context, size_t slice, int thread)
@@ -156,7 +169,14 @@ static covey_status compute_slice(void *context, size_t slice, int thread)
                          .edges = covey_sample_edges(sample, 0),
                          .dropout = self->options->dropout,
                          .dropout_key = cv_draw(step_key, (uint64_t)batch->first_slice + slice),
-                         .loss_scale = 1 / (double)batch->size};
+                         .loss_scale = 1 / (double)batch->size,
+                         .pairs = covey_sample_pairs(sample),
+                         .edge_count = batch->starts[slice + 1] - batch->starts[slice]};
+    if (self->table) {
+        size_t start = self->node_starts.data[slice] * self->shape->embedding;
+        pass.embeddings = self->embeddings.data + start;
+        pass.embedding_gradients = self->embedding_gradients.data + start;
+    }
     float *gradient = self->gradients.data[slice];
     double loss;
     CV_TRY(cv_sage_gradient(&pass, &self->spaces[thread], gradient, &loss));
@@ -183,6 +203,8 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     size_t count = self->shape->parameters;
     if (self->loads[batch->step % 2].step != batch->step)
         CV_TRY(load(self, batch));
+    if (self->table)
+        CV_TRY(pull_embeddings(self, batch));
     self->batch = batch;
     cv_job computing;
     cv_failure loading = {0};
@@ -194,6 +216,10 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     CV_TRY(covey_group_sum_slices(self->group, (int)self->loop->slices, COVEY_FLOAT32, count + 1,
                                   self->gradients.data, self->gradient));
     *loss = self->gradient[count];
+    if (self->table)
+        CV_TRY(covey_table_update(self->table, cv_ids_of(self->nodes.data, self->nodes.count),
+                                  self->embedding_gradients.data,
+                                  self->options->embedding_learning_rate));
 
     double steps = (double)batch->step + 1;
     self->adam = (cv_adam){(float)(self->options->learning_rate / (1 - pow(CV_ADAM_BETA1, steps))),
@@ -202,80 +228,77 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     return cv_pool_run(pool, (count + ADAM_BLOCK - 1) / ADAM_BLOCK, update_block, self);
 }
 
-static int64_t held_out_nodes(const sage *self, int which)
+static cv_sage_evaluation evaluation_of(const sage *self)
 {
-    return covey_graph_node_type(self->graph, 0)->split_counts[COVEY_SPLIT_VAL + which];
+    return (cv_sage_evaluation){self->graph, &self->holdout, self->shape, self->parameters,
+                                self->table};
 }
 
-/* Counts the right answers of the present parameters. */
-static covey_status evaluate(sage *self, score *result)
+/* On the validation split, and on the test split. */
+static const char *const *score_names(const sage *self)
 {
-    size_t classes = self->shape->layers[self->shape->depth - 1].out;
-    cv_sage_logits logits;
-    CV_TRY(cv_sage_infer(self->group, self->graph, self->shape, self->parameters, true, &logits));
-    int64_t counts[3] = {0}; /* those of a score, then the nodes with a logit that is not finite */
-    const float *row = logits.values;
-    for (const covey_part_nodes *part = logits.parts; part < logits.parts + logits.part_count;
-         part++) {
-        for (size_t i = 0; i < part->count; i++, row += logits.stride) {
-            if (part->splits[i] < COVEY_SPLIT_VAL)
-                continue;
-            size_t best = cv_best_class(row, classes);
-            counts[part->splits[i] - COVEY_SPLIT_VAL] += (int32_t)best == part->labels[i];
-            counts[2] += !isfinite(row[best]);
-        }
-    }
-    free(logits.values);
-    CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_INT64, CV_COUNT(counts), counts));
-    if (counts[2])
-        return cv_fail(COVEY_ERR_NUMERIC,
-                       "the model's output is not finite for %" PRId64 " held-out "
-                       "nodes; lower --lr, or scale the features down",
-                       counts[2]);
-    memcpy(result->right, counts, sizeof result->right);
-    return COVEY_OK;
+    static const char *const names[2][2] = {{"val_accuracy", "test_accuracy"},
+                                            {"val_auc", "test_auc"}};
+    return names[self->shape->task];
 }
 
 static covey_status end_epoch(void *context, covey_state *state, int64_t epochs)
 {
     sage *self = context;
+    cv_sage_evaluation evaluation = evaluation_of(self);
     score now = {.epoch = epochs};
-    if (held_out_nodes(self, 0) == 0)
+    if (cv_sage_held_out(&evaluation, COVEY_SPLIT_VAL) == 0)
         return COVEY_OK;
-    CV_TRY(evaluate(self, &now));
-    if (self->best.epoch == 0 || now.right[0] > self->best.right[0]) {
+    CV_TRY(cv_sage_evaluate(&evaluation, now.values));
+    if (self->best.epoch == 0 || now.values[0] > self->best.values[0]) {
         self->best = now;
         memcpy(self->best_parameters, self->parameters, self->shape->parameters * sizeof(float));
+        if (self->table)
+            CV_TRY(covey_table_snapshot(self->table));
     }
-    double accuracy = (double)now.right[0] / (double)held_out_nodes(self, 0);
-    covey_state_log(state, "validation", (const char *[]){"val_accuracy"}, &accuracy, 1);
+    covey_state_log(state, "validation", score_names(self), now.values, 1);
     return COVEY_OK;
+}
+
+static covey_status pull_kept(void *context, covey_ids ids, float *rows)
+{
+    const sage *self = context;
+    return (self->best.epoch ? covey_table_pull_snapshot : covey_table_pull)(self->table, ids,
+                                                                             rows);
 }
 
 static covey_status finish(void *context, json_t *metrics)
 {
     sage *self = context;
-    const char *names[] = {"val_accuracy", "test_accuracy"};
-    score kept = self->best;
+    cv_sage_evaluation evaluation = evaluation_of(self);
+    score kept = self->best.epoch ? self->best : (score){0, {NAN, NAN}};
     if (kept.epoch)
         json_object_set_new(metrics, "best_epoch", json_integer(kept.epoch - 1));
-    else if (held_out_nodes(self, 0) + held_out_nodes(self, 1) > 0)
-        CV_TRY(evaluate(self, &kept));
+    else if (cv_sage_held_out(&evaluation, COVEY_SPLIT_VAL) ||
+             cv_sage_held_out(&evaluation, COVEY_SPLIT_TEST))
+        CV_TRY(cv_sage_evaluate(&evaluation, kept.values));
     for (int which = 0; which < 2; which++)
-        if (held_out_nodes(self, which))
-            json_object_set_new(
-                metrics, names[which],
-                json_real((double)kept.right[which] / (double)held_out_nodes(self, which)));
-    const float *parameters = kept.epoch ? self->best_parameters : self->parameters;
-    for (size_t i = 0; i < self->shape->parameters; i++)
-        if (!isfinite(parameters[i]))
-            return cv_fail(COVEY_ERR_NUMERIC, "a weight of the model is not finite; lower --lr");
-    if (covey_group_rank(self->group) != 0)
-        return COVEY_OK;
+        if (!isnan(kept.values[which]))
+            json_object_set_new(metrics, score_names(self)[which], json_real(kept.values[which]));
     char path[CV_PATH_MAX];
-    CV_TRY(cv_path(path, "%s/" CV_SAGE_MODEL_FILE, self->loop->run_folder));
-    return cv_sage_save(path, self->shape, parameters,
-                        covey_graph_node_type(self->graph, 0)->class_names);
+    CV_TRY(cv_path(path, "%s/" CV_MODEL_FILE, self->loop->run_folder));
+    cv_sage_weights weights = {self->shape, kept.epoch ? self->best_parameters : self->parameters,
+                               pull_kept, self};
+    return cv_sage_save(path, self->graph, &weights);
+}
+
+static covey_status create_table(sage *self)
+{
+    const covey_node_type *nodes = covey_graph_node_type(self->graph, 0);
+    covey_table_options options = COVEY_TABLE_OPTIONS_INIT;
+    options.rows = nodes->count;
+    options.width = (int)self->shape->embedding;
+    options.optimizer = (covey_optimizer)self->options->embedding_optimizer;
+    options.seed = self->loop->seed;
+    options.deviation = EMBEDDING_DEVIATION;
+    options.snapshots = learns_links(self) ? self->options->held_out.val > 0
+                                           : nodes->split_counts[COVEY_SPLIT_VAL] > 0;
+    return covey_table_create(self->group, &options, &self->table);
 }
 
 static covey_status set_up(sage *self)
@@ -293,10 +316,14 @@ static covey_status set_up(sage *self)
     sampling.fanouts = self->options->fanouts;
     sampling.seed = self->loop->seed;
     sampling.node_features = true;
-    sampling.labels = true;
+    sampling.labels = !learns_links(self);
+    if (learns_links(self)) {
+        sampling.negatives = (int)self->options->negatives;
+        sampling.hide_seed_edges = true;
+    }
     for (size_t i = 0; i < CV_COUNT(self->loads); i++)
         CV_TRY(covey_neighbor_sampler_create(self->graph, &sampling, &self->loads[i].sampler));
-    return COVEY_OK;
+    return self->shape->embedding ? create_table(self) : COVEY_OK;
 }
 
 covey_status cv_sage_train(covey_group *group, covey_graph *graph, const cv_loop_options *loop,
@@ -307,6 +334,8 @@ covey_status cv_sage_train(covey_group *group, covey_graph *graph, const cv_loop
                  .loop = loop,
                  .options = options,
                  .shape = &plan->shape,
+                 .samples = plan->samples,
+                 .holdout = {graph, options->held_out},
                  .kernels = cv_kernels_for(cv_cpu_detect())};
     cv_trainer trainer = {&self,  plan->samples, &plan->settings, add_state,
                           attach, take_step,     end_epoch,       finish};
@@ -318,7 +347,15 @@ covey_status cv_sage_train(covey_group *group, covey_graph *graph, const cv_loop
         covey_neighbor_sampler_destroy(self.loads[i].sampler);
         free(self.loads[i].seeds.data);
         free(self.loads[i].samples.data);
+        free(self.loads[i].targets.data);
     }
+    cv_holdout_free(&self.holdout);
+    covey_table_destroy(self.table);
+    free(self.edges.data);
+    free(self.nodes.data);
+    free(self.node_starts.data);
+    free(self.embeddings.data);
+    free(self.embedding_gradients.data);
     free(self.gradients.data);
     cv_arena_free(&self.arena);
     return status;

@@ -1,0 +1,72 @@
+"""What a table's commit and checkpoint cost on two workers, by its rows and the rows changed."""
+
+import math
+import os
+import sys
+import time
+from ctypes import c_double, c_int64, c_size_t, c_void_p, byref, sizeof
+from pathlib import Path
+
+import numpy as np
+from common import covey, fresh, print_table
+from libcovey import call, create, library, struct
+from libsparse import Group, Table
+
+WIDTH = 32
+COMMITS = 31
+StateOptions = struct(
+    (c_size_t, "size"), (c_void_p, "run_folder settings"), (c_size_t, "setting_count"),
+    (c_int64, "checkpoint_every"),
+)  # fmt: skip
+
+
+def measure(group: Group, table: Table, state: c_void_p, rows: int, changed: int) -> list[str]:
+    random = np.random.default_rng(changed)
+    gradients = np.ones((changed // 2, WIDTH), dtype=np.float32)
+    seconds = []
+    for commit in range(COMMITS):
+        if commit == COMMITS - 1:
+            call("state_checkpoint", state)
+        ids = random.choice(rows, changed, replace=False)
+        table.update(ids[group.rank :: 2].copy(), gradients, 0.01)
+        group.barrier()
+        began = time.perf_counter()
+        call("state_commit", state, c_double(math.nan))
+        seconds.append(time.perf_counter() - began)
+    call("state_checkpoint", state)
+    folder = Path(os.environ["COVEY_RUN_FOLDER"]) / "checkpoints"
+    pieces = folder.glob(f"piece-{library.covey_state_step(state):012}-*")
+    written = sum(piece.stat().st_size for piece in pieces)
+    median = float(np.median(group.slowest(seconds)))
+    return [f"{rows:,}", f"{changed:,}", f"{1000 * median:.2f}", f"{written / 1e6:.1f}"]
+
+
+def work(rows: int) -> None:
+    group = Group()
+    table = Table(group, rows, WIDTH, "adam")
+    options = StateOptions(sizeof(StateOptions), checkpoint_every=10**9)
+    state = create("state_create", group.handle, byref(options))
+    call("state_add_table", state, b"table", table.handle)
+    call("state_sync", state)
+    for changed in [1000, 10_000, 100_000]:
+        row = measure(group, table, state, rows, changed)
+        if group.rank == 0:
+            print(*row)
+    library.covey_state_destroy(state)
+    group.finish()
+
+
+def main() -> None:
+    lines = []
+    for rows in [10**6, 10**7]:
+        launch = ["run", "-n", 2, "--out", fresh("run"), "--", sys.executable, __file__]
+        lines += covey(*launch, rows).splitlines()
+    header = ["Rows", "Changed", "Commit, ms", "Checkpoint after one commit, MB"]
+    print_table(header, [line.split() for line in lines])
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        work(int(sys.argv[1]))
+    else:
+        main()

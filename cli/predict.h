@@ -1,0 +1,21 @@
+/* `covey predict`, for each kind of model. */
+#ifndef CV_CLI_PREDICT_H
+#define CV_CLI_PREDICT_H
+
+#include "csv.h"
+
+#include "io/safetensors.h"
+
+typedef struct prediction {
+    const char *data;
+    const char *pairs;
+    bool embeddings;
+    int header; /* a cv_header */
+    int64_t threads;
+    csv_output out;
+} prediction;
+
+/* Nothing is printed unless all of it can be. */
+covey_status predict_sage(prediction *request, cv_safetensors *file);
+
+#endif

@@ -1,0 +1,37 @@
+/* What the `covey train` commands share. Each checks what it can and launches workers, which read
+ * the same flags. */
+#ifndef CV_CLI_TRAIN_H
+#define CV_CLI_TRAIN_H
+
+#include "launch/launcher.h"
+
+#include "train/loop.h"
+
+typedef struct training {
+    int64_t threads;
+    launch_options launch;
+    cv_loop_options loop;
+    const char *model_file;
+    const cv_settings *settings;
+    int64_t samples; /* in an epoch; the launcher tells its workers */
+    /* Optional: fills in the last two and makes files for the workers, once the run folder is held.
+     */
+    covey_status (*prepare)(void *context);
+    void *context;
+} training;
+
+/* Reads the flags that all trainers have, beside those of `form`. `self->loop` holds the defaults.
+ */
+covey_status training_parse(training *self, syntax form, char **words);
+
+void training_warn_of_idle_threads(const training *self);
+
+/* Runs the hidden command `worker` on every worker, prints the metrics, and returns the exit code.
+ */
+int training_launch(training *self, const char *worker, char **words);
+
+/* In a worker: `parse` calls training_parse, and `work` trains. Both get `self->context`. */
+int training_work(training *self, char **words, covey_status (*parse)(void *context, char **words),
+                  covey_status (*work)(void *context, covey_group *group));
+
+#endif

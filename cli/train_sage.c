@@ -1,0 +1,167 @@
+#include "commands.h"
+#include "console.h"
+#include "train.h"
+
+#include "io/number.h"
+#include "train/sage/trainer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define UNSET (-1)
+
+typedef struct job {
+    training run;
+    const char *graph;
+    int64_t cache_megabytes;
+    cv_sage_options sage;
+    cv_sage_plan plan;
+} job;
+
+static covey_status read_fanouts(void *target, const flag *option, const char *text)
+{
+    cv_sage_options *sage = target;
+    sage->depth = 0;
+    for (const char *at = text; at; sage->depth++) {
+        char word[24];
+        int64_t value;
+        at += strspn(at, " ");
+        int length = (int)strcspn(at, ",");
+        snprintf(word, sizeof word, "%.*s", length, at);
+        if (sage->depth == COVEY_MAX_HOPS || !cv_parse_integer(word, &value) || value < -1 ||
+            value > INT32_MAX)
+            return cv_fail(
+                COVEY_ERR_ARGUMENT,
+                "%s is \"%s\"; it takes 1 to %d counts such as 15,10,5, where -1 means all "
+                "neighbours",
+                option->name, text, COVEY_MAX_HOPS);
+        sage->fanouts[sage->depth] = (int)value;
+        at = at[length] ? at + length + 1 : NULL;
+    }
+    return COVEY_OK;
+}
+
+/* Refuses flags that would have no effect, and gives the others their defaults. */
+static covey_status settle(cv_sage_options *sage)
+{
+    cv_edge_shares *held_out = &sage->held_out;
+    if (!sage->embedding &&
+        (sage->embedding_learning_rate > 0 || sage->embedding_optimizer != UNSET))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "--embedding-lr and --embedding-optimizer need --embedding");
+    if (sage->task != CV_SAGE_LINK &&
+        (sage->negatives || held_out->val >= 0 || held_out->test >= 0))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "--negatives, --val-edges and --test-edges need --task link");
+    if (sage->embedding_learning_rate == 0)
+        sage->embedding_learning_rate = sage->learning_rate;
+    if (sage->embedding_optimizer == UNSET)
+        sage->embedding_optimizer = COVEY_ADAM;
+    sage->negatives = CV_MAX(sage->negatives, 1);
+    held_out->val = held_out->val < 0 ? 0.05 : held_out->val;
+    held_out->test = held_out->test < 0 ? 0.1 : held_out->test;
+    return COVEY_OK;
+}
+
+static covey_status parse(void *context, char **words)
+{
+    job *self = context;
+    cv_loop_options *loop = &self->run.loop;
+    cv_sage_options *sage = &self->sage;
+    self->cache_megabytes = 256;
+    *loop = (cv_loop_options){.epochs = 20, .batch = 1024};
+    *sage = (cv_sage_options){.depth = 3,
+                              .fanouts = {15, 10, 5},
+                              .hidden = 256,
+                              .dropout = 0.5,
+                              .learning_rate = 0.005,
+                              .embedding_optimizer = UNSET,
+                              .held_out = {UNSET, UNSET}};
+    const flag flags[] = {
+        {"GRAPH", NULL, FLAG_TEXT, &self->graph, "a graph with one type of node and of edge"},
+        {"--task", "node|link", FLAG_CHOICE, &sage->task,
+         "learn the nodes' labels, or the edges (node)"},
+        {"--fanout", "LIST", FLAG_CALL, sage,
+         "neighbours per hop from the seeds, one layer each (15,10,5)", .call = read_fanouts},
+        {"--hidden", "H", FLAG_INTEGER, &sage->hidden, "width of the hidden layers (256)", 1,
+         65536},
+        {"--dropout", "P", FLAG_NUMBER, &sage->dropout, "share of hidden values dropped (0.5)", 0,
+         0.9999},
+        {"--epochs", "E", FLAG_INTEGER, &loop->epochs,
+         "passes over the training nodes or edges (20)", 1, 1e9},
+        {"--steps", "N", FLAG_INTEGER, &loop->steps, "train exactly N steps instead", 1, 1e12},
+        {"--batch", "GLOBAL", FLAG_INTEGER, &loop->batch, "seeds per step, over all workers (1024)",
+         1, 1e9},
+        {"--slices", "S", FLAG_INTEGER, &loop->slices,
+         "pieces of a batch (batch / 256, from 8 to 1024)", 1, COVEY_MAX_SLICES},
+        {"--lr", "X", FLAG_NUMBER, &sage->learning_rate, "Adam's learning rate (0.005)", 1e-30,
+         1e30},
+        {"--weight-decay", "X", FLAG_NUMBER, &sage->weight_decay, "L2 penalty (0)", 0, 1e30},
+        {"--embedding", "D", FLAG_INTEGER, &sage->embedding,
+         "learn D values per node, beside any features (0)", 0, COVEY_MAX_TABLE_WIDTH},
+        {"--embedding-optimizer", "adam|adagrad|sgd", FLAG_CHOICE, &sage->embedding_optimizer,
+         "(adam)"},
+        {"--embedding-lr", "X", FLAG_NUMBER, &sage->embedding_learning_rate, "(--lr)", 1e-30, 1e30},
+        {"--negatives", "K", FLAG_INTEGER, &sage->negatives, "random pairs per training edge (1)",
+         1, 1000},
+        {"--val-edges", "SHARE", FLAG_NUMBER, &sage->held_out.val,
+         "held out to choose the epoch (0.05)", 0, 0.49},
+        {"--test-edges", "SHARE", FLAG_NUMBER, &sage->held_out.test, "held out for the test (0.1)",
+         0, 0.49},
+        {"--cache", "MB", FLAG_INTEGER, &self->cache_megabytes,
+         "other workers' features that each keeps (256)", 0, 1e9},
+        {0}};
+    syntax form = {
+        "train sage",
+        "Trains GraphSAGE to classify nodes or to predict links. The same command again\n"
+        "resumes the run, and more --epochs or --steps extend it. --timeout is 60 unless given.",
+        {flags}};
+    CV_TRY(training_parse(&self->run, form, words));
+    return settle(sage);
+}
+
+static covey_status make_plan(job *self)
+{
+    local_graph opened = {0};
+    int64_t workers = self->run.launch.workers;
+    covey_status status = local_graph_open(self->graph, 1, &opened);
+    CV_THEN(status, cv_sage_plan_make(opened.graph, self->graph, &self->run.loop, &self->sage,
+                                      &self->plan));
+    int parts = status == COVEY_OK ? covey_graph_describe(opened.graph)->parts : 0;
+    local_graph_close(&opened);
+    CV_TRY(status);
+    training_warn_of_idle_threads(&self->run);
+    if (workers > parts)
+        say("warning: %" PRId64 " workers share %d part%s, so some will hold none of the graph",
+            workers, parts, parts == 1 ? "" : "s");
+    self->run.samples = self->plan.samples;
+    return COVEY_OK;
+}
+
+int train_sage_command(char **words)
+{
+    job self = {.run = {.model_file = CV_MODEL_FILE, .settings = &self.plan.settings}};
+    covey_status status = parse(&self, words);
+    CV_THEN(status, make_plan(&self));
+    return status == COVEY_OK ? training_launch(&self.run, "sage-worker", words) : conclude(status);
+}
+
+static covey_status work(void *context, covey_group *group)
+{
+    job *self = context;
+    covey_graph *graph;
+    CV_TRY(covey_graph_open(group, self->graph, &graph));
+    covey_graph_set_cache(graph, (size_t)self->cache_megabytes << 20);
+    self->plan.samples = self->run.samples;
+    const cv_loop_options *loop = &self->run.loop;
+    covey_status status = cv_sage_plan_make(graph, self->graph, loop, &self->sage, &self->plan);
+    CV_THEN(status, cv_sage_train(group, graph, loop, &self->sage, &self->plan));
+    covey_graph_close(graph);
+    return status;
+}
+
+int sage_worker_command(char **words)
+{
+    job self = {.run.context = &self};
+    return training_work(&self.run, words, parse, work);
+}

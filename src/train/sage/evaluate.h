@@ -1,0 +1,25 @@
+/* Scores a model in training on the held-out nodes or edges. */
+#ifndef CV_TRAIN_SAGE_EVALUATE_H
+#define CV_TRAIN_SAGE_EVALUATE_H
+
+#include "graph/holdout.h"
+#include "train/sage/model.h"
+
+#include <covey/table.h>
+
+typedef struct cv_sage_evaluation {
+    covey_graph *graph;
+    const cv_holdout *holdout; /* for links */
+    const cv_sage_shape *shape;
+    const float *parameters;
+    covey_table *table; /* with embeddings */
+} cv_sage_evaluation;
+
+/* The validation or test nodes or edges, over all workers. */
+int64_t cv_sage_held_out(const cv_sage_evaluation *evaluation, covey_split split);
+
+/* Collective: the accuracy or the AUC on the validation split and on the test split, each NAN if
+ * the split is empty. */
+covey_status cv_sage_evaluate(const cv_sage_evaluation *evaluation, double scores[2]);
+
+#endif
