@@ -2,7 +2,9 @@
  *
  * Every worker makes the same collective calls in the same order, from one thread at a time. Any of
  * them can fail with COVEY_ERR_WORKER_LOST, after which all fail that way until the group has
- * recovered, or with COVEY_ERR_RESTART. Output buffers hold nothing useful after a failure. */
+ * recovered, or with COVEY_ERR_RESTART. Output buffers hold nothing useful after a failure.
+ * COVEY_ERR_MEMORY can strike one worker alone, here and in all that is built on a group; exit
+ * then, since the others are waiting. */
 #ifndef COVEY_GROUP_H
 #define COVEY_GROUP_H
 

@@ -154,6 +154,11 @@ static covey_status prune(sweep *latest, int keep)
     return status;
 }
 
+void cv_checkpoint_sweep(const char *folder)
+{
+    prune(&(sweep){folder, INT64_MAX, "", json_object()}, INT32_MAX);
+}
+
 covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
                                  int keep)
 {

@@ -19,6 +19,10 @@ typedef struct cv_snapshot {
 covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
                                  int keep);
 
+/* Removes every piece that no manifest lists, as far as it can. Nobody may be writing one that
+ * counts. */
+void cv_checkpoint_sweep(const char *folder);
+
 /* The steps that have a manifest, newest first. */
 covey_status cv_checkpoint_list(const char *folder, cv_int64s *steps);
 

@@ -4,7 +4,10 @@
 #include "base/hash.h"
 #include "base/pool.h"
 
-#define READ_BLOCK ((size_t)16 << 20)
+#include <stdatomic.h>
+#include <unistd.h>
+
+#define BLOCK_BYTES ((size_t)16 << 20)
 
 covey_status cv_piece_path(char *path, const char *folder, int64_t step, const char *checksum)
 {
@@ -31,8 +34,8 @@ covey_status cv_checked_open(const char *path, const char *checksum, cv_mapping 
     cv_hasher hash;
     CV_TRY(cv_mapping_open(path, &file));
     cv_hasher_begin(&hash);
-    for (size_t at = 0; at < file.bytes; at += READ_BLOCK) {
-        cv_hasher_add(&hash, file.data + at, CV_MIN(file.bytes - at, READ_BLOCK));
+    for (size_t at = 0; at < file.bytes; at += BLOCK_BYTES) {
+        cv_hasher_add(&hash, file.data + at, CV_MIN(file.bytes - at, BLOCK_BYTES));
         cv_mapping_release(&file);
         cv_control_report_progress();
     }
@@ -52,42 +55,103 @@ covey_status cv_piece_open(const char *folder, int64_t step, const char *checksu
     return cv_checked_open(path, checksum, mapping);
 }
 
-static void drop_data(cv_piece_writer *writer)
+/* The thread and the writer each hold a job, and the last to let go frees it. */
+struct cv_piece_job {
+    char folder[CV_PATH_MAX];
+    int64_t step;
+    char *data;
+    size_t bytes;
+    uint64_t checksum;
+    cv_failure outcome;
+    atomic_bool is_abandoned;
+    atomic_int holders;
+};
+
+static void let_go(struct cv_piece_job *job)
 {
-    free(writer->data.data);
-    writer->data = (cv_bytes){0};
+    if (atomic_fetch_sub(&job->holders, 1) == 1)
+        free(job);
 }
 
+/* The data is freed before the sync, which is the part that can stall. */
 static void *write_piece(void *context)
 {
-    cv_piece_writer *writer = context;
-    cv_failure_keep(&writer->outcome,
-                    cv_piece_write(writer->folder, writer->step, writer->data.data,
-                                   writer->data.count, &writer->checksum));
-    drop_data(writer);
-    writer->is_busy = false;
+    struct cv_piece_job *job = context;
+    char path[CV_PATH_MAX];
+    cv_new_file file;
+    job->checksum = cv_hash(job->data, job->bytes);
+    covey_status status =
+        cv_piece_path(path, job->folder, job->step, cv_hex_of(job->checksum).text);
+    CV_THEN(status, cv_folder_create(job->folder));
+    CV_THEN(status, cv_new_file_open(&file, path));
+    bool is_open = status == COVEY_OK;
+    for (size_t at = 0; status == COVEY_OK && at < job->bytes; at += BLOCK_BYTES)
+        status = job->is_abandoned ? COVEY_STOPPED
+                                   : cv_new_file_write(&file, job->data + at,
+                                                       CV_MIN(job->bytes - at, BLOCK_BYTES));
+    free(job->data);
+    cv_failure_keep(&job->outcome, is_open ? cv_new_file_close(&file, status) : status);
+    let_go(job);
     return NULL;
 }
 
-void cv_piece_writer_start(cv_piece_writer *writer, const char *folder, int64_t step)
+void cv_piece_writer_start(cv_piece_writer *writer, const char *folder, int64_t step, void *data,
+                           size_t bytes)
 {
-    writer->folder = folder;
-    writer->step = step;
-    if (writer->data.count == 0)
+    struct cv_piece_job *job = NULL;
+    covey_status status =
+        data ? COVEY_OK : cv_fail(COVEY_ERR_MEMORY, "out of memory for a copy of it");
+    *writer = (cv_piece_writer){.step = step};
+    if (bytes) {
+        CV_THEN(status, CV_NEW(job, 1));
+        if (job)
+            *job = (struct cv_piece_job){.step = step, .data = data, .bytes = bytes, .holders = 2};
+        CV_THEN(status, cv_path(job->folder, "%s", folder));
+        CV_THEN(status, cv_thread_start(write_piece, job, &writer->thread));
+    }
+    cv_failure_keep(&writer->outcome, status);
+    if (job && status == COVEY_OK) {
+        writer->job = job;
         return;
-    writer->is_busy = true;
-    writer->has_thread = cv_thread_start(write_piece, writer, &writer->thread) == COVEY_OK;
-    if (!writer->has_thread)
-        write_piece(writer);
+    }
+    free(job);
+    free(data);
+}
+
+bool cv_piece_writer_is_busy(const cv_piece_writer *writer)
+{
+    return writer->job && writer->job->holders == 2;
 }
 
 covey_status cv_piece_writer_finish(cv_piece_writer *writer)
 {
-    if (writer->has_thread)
+    if (writer->job) {
         pthread_join(writer->thread, NULL);
-    writer->has_thread = false;
-    drop_data(writer);
-    covey_status status = cv_failure_raise(&writer->outcome);
-    writer->outcome.status = COVEY_OK;
-    return status;
+        writer->outcome = writer->job->outcome;
+        writer->checksum = writer->job->checksum;
+        writer->has_file = writer->outcome.status == COVEY_OK;
+        let_go(writer->job);
+        writer->job = NULL;
+    }
+    return cv_failure_raise(&writer->outcome);
+}
+
+void cv_piece_writer_abandon(cv_piece_writer *writer)
+{
+    if (!writer->job)
+        return;
+    writer->job->is_abandoned = true;
+    cv_failure_keep(&writer->outcome, cv_fail(COVEY_ERR_IO, "%s: a piece took too long to write",
+                                              writer->job->folder));
+    pthread_detach(writer->thread);
+    let_go(writer->job);
+    writer->job = NULL;
+}
+
+void cv_piece_writer_remove(const cv_piece_writer *writer, const char *folder)
+{
+    char path[CV_PATH_MAX];
+    if (writer->has_file &&
+        cv_piece_path(path, folder, writer->step, cv_hex_of(writer->checksum).text) == COVEY_OK)
+        unlink(path);
 }

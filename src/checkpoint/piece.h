@@ -6,7 +6,6 @@
 #include "base/file.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 
 #define CV_PIECE_PREFIX "piece-"
 
@@ -20,21 +19,26 @@ covey_status cv_checked_open(const char *path, const char *checksum, cv_mapping 
 covey_status cv_piece_open(const char *folder, int64_t step, const char *checksum,
                            cv_mapping *mapping);
 
-/* Writes a piece in the background. It starts zeroed, and can be used again once finished. */
+/* Writes a piece in the background. It starts zeroed, and can start again once finished or
+ * abandoned. */
 typedef struct cv_piece_writer {
-    cv_bytes data; /* for the caller to fill; finishing frees it */
-    const char *folder;
+    struct cv_piece_job *job;
+    pthread_t thread;
     int64_t step;
+    bool has_file;
     uint64_t checksum;
     cv_failure outcome;
-    pthread_t thread;
-    bool has_thread;
-    atomic_bool is_busy;
 } cv_piece_writer;
 
-/* `folder` must last until the finish. An empty piece makes no file. */
-void cv_piece_writer_start(cv_piece_writer *writer, const char *folder, int64_t step);
+/* Takes over `data`, where NULL stands for a failed allocation. An empty piece makes no file. */
+void cv_piece_writer_start(cv_piece_writer *writer, const char *folder, int64_t step, void *data,
+                           size_t bytes);
+bool cv_piece_writer_is_busy(const cv_piece_writer *writer);
 /* Waits for the write, and returns how it went. */
 covey_status cv_piece_writer_finish(cv_piece_writer *writer);
+/* Counts the write as failed, and leaves it to end by itself. */
+void cv_piece_writer_abandon(cv_piece_writer *writer);
+/* Deletes the finished piece. */
+void cv_piece_writer_remove(const cv_piece_writer *writer, const char *folder);
 
 #endif

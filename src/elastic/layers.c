@@ -81,14 +81,13 @@ covey_status cv_layers_begin(cv_layers *layers, const char *folder, int64_t step
     layers->piece_rows = 0;
     for (int mark = lowest; mark <= CV_MAX_MARK; mark++)
         layers->piece_rows += table->marked[mark];
-    cv_bytes *data = &layers->writer.data;
+
     size_t bytes = (size_t)layers->piece_rows * cv_entry_bytes(table);
-    *data = (cv_bytes){cv_allocate(bytes, 1), bytes, bytes};
-    if (!data->data)
-        return COVEY_ERR_MEMORY;
-    copy_rows(table, (uint8_t)lowest, data->data);
+    char *entries = cv_allocate(bytes, 1);
+    if (entries)
+        copy_rows(table, (uint8_t)lowest, entries);
     table->next_mark = (uint8_t)(lowest + 1);
-    cv_piece_writer_start(&layers->writer, folder, step);
+    cv_piece_writer_start(&layers->writer, folder, step, entries, bytes);
     return COVEY_OK;
 }
 
@@ -120,17 +119,13 @@ static covey_status add_layer(cv_layers *layers, const receipt *receipts, json_t
     return failed ? cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest") : COVEY_OK;
 }
 
-covey_status cv_layers_end(cv_layers *layers, json_t *pieces, cv_failure *unwritten)
+covey_status cv_layers_end(cv_layers *layers, json_t *pieces)
 {
     covey_group *group = layers->table->group;
-    covey_status status = cv_group_share_failure(group, cv_piece_writer_finish(&layers->writer));
-    if (status != COVEY_OK && group->failure == COVEY_OK) {
-        cv_failure_keep(unwritten, status);
-        return COVEY_OK;
-    }
+
     receipt mine = {layers->piece_rows, layers->writer.checksum};
     receipt *receipts = NULL;
-    CV_THEN(status, CV_NEW(receipts, (size_t)group->workers));
+    covey_status status = CV_NEW(receipts, (size_t)group->workers);
     CV_THEN(status, covey_group_allgather(group, &mine, sizeof mine, receipts));
     CV_THEN(status, add_layer(layers, receipts, pieces));
     free(receipts);

@@ -30,9 +30,9 @@ cv_embedding_shape cv_embedding_shape_of(const covey_table *table);
 /* Collective: copies the rows of the next layer as of the latest commit, and starts writing them.
  */
 covey_status cv_layers_begin(cv_layers *layers, const char *folder, int64_t step);
-/* Collective: adds the table's member to `pieces`, or if some worker's write failed keeps that in
- * `unwritten`. */
-covey_status cv_layers_end(cv_layers *layers, json_t *pieces, cv_failure *unwritten);
+/* Collective, once all workers' writes have succeeded: adds the table's member to `pieces`. Without
+ * this call, the layer's rows go into the next one. */
+covey_status cv_layers_end(cv_layers *layers, json_t *pieces);
 
 /* Local: the next layer will be the whole stack. */
 void cv_layers_forget(cv_layers *layers);

@@ -1,5 +1,6 @@
 /* The recovery loop. */
 #include "base/control.h"
+#include "checkpoint/folder.h"
 #include "elastic/state.h"
 
 #include <math.h>
@@ -30,8 +31,9 @@ static covey_status conclude(covey_state *state, covey_status outcome)
     cv_state_log_step(state);
     CV_TRY(covey_state_checkpoint(state));
     /* A failed write has been reported as a warning, and the results do not depend on it. */
-    if (state->store)
-        covey_store_wait(state->store, state->group->timeout);
+    bool saved = state->store && covey_store_wait(state->store, state->group->timeout) == COVEY_OK;
+    if (saved && state->tables.count && state->group->rank == 0)
+        cv_checkpoint_sweep(cv_store_folder(state->store));
     uint32_t flags = 0;
     CV_TRY(covey_group_agree(state->group, &flags));
     cv_state_event(state, outcome == COVEY_OK ? "done" : "stop",

@@ -14,7 +14,7 @@ static bool is_writing(const covey_state *state)
 {
     bool writing = false;
     for (size_t i = 0; i < state->tables.count; i++)
-        writing |= state->tables.data[i]->writer.is_busy;
+        writing |= cv_piece_writer_is_busy(&state->tables.data[i]->writer);
     return writing;
 }
 
@@ -37,24 +37,39 @@ static covey_status begin(covey_state *state)
     return COVEY_OK;
 }
 
-/* A piece that could not be written costs this checkpoint, and its rows go into the next. */
-static covey_status publish(covey_state *state)
+/* The pieces of a step that has been saved before may be that checkpoint's too. */
+static void give_up(covey_state *state)
 {
-    json_t *pieces = json_object();
-    covey_status status = COVEY_OK;
-    cv_failure unwritten = {0};
-    state->awaits_pieces = false;
-    for (size_t i = 0; i < state->tables.count; i++)
-        CV_THEN(status, cv_layers_end(state->tables.data[i], pieces, &unwritten));
-    bool leads = status == COVEY_OK && state->group->rank == 0;
-    if (leads && cv_failure_raise(&unwritten) == COVEY_OK)
-        return cv_store_release(state->store, pieces);
-    json_decref(pieces);
-    if (leads) {
+    if (state->group->rank == 0) {
         cv_set_error("the checkpoint of step %" PRId64 " was not saved: %s", state->saved_step,
                      covey_last_error());
         cv_state_warn(state, covey_last_error());
     }
+    for (size_t i = 0; state->saved_step > state->listed_step && i < state->tables.count; i++)
+        cv_piece_writer_remove(&state->tables.data[i]->writer, cv_store_folder(state->store));
+}
+
+/* A piece that could not be written costs this checkpoint, and its rows go into the next. */
+static covey_status publish(covey_state *state)
+{
+    cv_failure unwritten = {0};
+    for (size_t i = 0; i < state->tables.count; i++)
+        cv_failure_keep(&unwritten, cv_piece_writer_finish(&state->tables.data[i]->writer));
+    covey_status status = cv_group_share_failure(state->group, cv_failure_raise(&unwritten));
+    if (state->group->failure != COVEY_OK)
+        return status;
+    state->awaits_pieces = false;
+    if (status != COVEY_OK) {
+        give_up(state);
+        return COVEY_OK;
+    }
+    json_t *pieces = json_object();
+    state->listed_step = state->saved_step;
+    for (size_t i = 0; i < state->tables.count; i++)
+        CV_THEN(status, cv_layers_end(state->tables.data[i], pieces));
+    if (status == COVEY_OK && state->group->rank == 0)
+        return cv_store_release(state->store, pieces);
+    json_decref(pieces);
     return status;
 }
 
@@ -79,21 +94,20 @@ covey_status cv_saving_advance(covey_state *state, uint32_t flags)
 void cv_saving_abandon(covey_state *state)
 {
     for (size_t i = 0; i < state->tables.count; i++)
-        cv_piece_writer_finish(&state->tables.data[i]->writer);
+        cv_piece_writer_abandon(&state->tables.data[i]->writer);
     state->save_is_due |= state->awaits_pieces && state->group->rank == 0;
     state->awaits_pieces = false;
 }
 
+/* It gives up well before the workers that are through would give up on this one. */
 static covey_status await_pieces(covey_state *state)
 {
-    covey_status status = COVEY_OK;
     if (!state->awaits_pieces)
         return COVEY_OK;
-    for (double began = cv_now(); status == COVEY_OK && is_writing(state); cv_sleep(POLL_SECONDS))
-        if (cv_now() - began > state->group->timeout)
-            status = cv_fail(COVEY_ERR_IO, "%s: a checkpoint took over %g seconds to write",
-                             cv_store_folder(state->store), state->group->timeout);
-    CV_TRY(cv_group_share_failure(state->group, status));
+    for (double began = cv_now(); is_writing(state); cv_sleep(POLL_SECONDS))
+        for (size_t i = 0; cv_now() - began > state->group->timeout / 4 && i < state->tables.count;
+             i++)
+            cv_piece_writer_abandon(&state->tables.data[i]->writer);
     return publish(state);
 }
 

@@ -88,10 +88,11 @@ void covey_state_destroy(covey_state *state)
 {
     if (!state)
         return;
-    cv_saving_abandon(state);
     covey_store_close(state->store);
-    for (size_t i = 0; i < state->tables.count; i++)
+    for (size_t i = 0; i < state->tables.count; i++) {
+        cv_piece_writer_finish(&state->tables.data[i]->writer);
         json_decref(state->tables.data[i]->list);
+    }
     free(state->tables.data);
     free(state->entries.data);
     free(state->committed.data);

@@ -29,6 +29,7 @@ struct covey_state {
 
     /* The latest checkpoint that was begun. Without tables, only worker 0 keeps track. */
     int64_t saved_step;
+    int64_t listed_step; /* the latest whose pieces a manifest may list */
     double saved_at;
     bool save_is_due;   /* on worker 0 */
     bool awaits_pieces; /* that checkpoint's pieces are being written */
@@ -60,7 +61,7 @@ void cv_state_restore_live(covey_state *state);
 uint32_t cv_saving_flags(covey_state *state, double now);
 /* Collective, after it: acts on all workers' flags. */
 covey_status cv_saving_advance(covey_state *state, uint32_t flags);
-/* Local: drops a checkpoint whose pieces are being written. */
+/* Local: drops a checkpoint whose pieces are being written, without waiting for the disk. */
 void cv_saving_abandon(covey_state *state);
 
 #endif

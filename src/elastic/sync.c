@@ -140,6 +140,7 @@ static covey_status first_sync(covey_state *state)
     cv_state_restore_live(state);
     state->step = CV_MAX(step, 0);
     state->saved_step = step;
+    state->listed_step = step;
     state->saved_at = cv_now();
     state->generation = group->generation;
     state->synced = true;

@@ -8,6 +8,7 @@ import signal
 import numpy as np
 import pytest
 from driver import (
+    BUILD,
     MODEL,
     Running,
     covey,
@@ -55,6 +56,8 @@ def last_embeddings(run):
 
 def assert_same_outcome(run, reference):
     assert model(run) == model(reference)
+    listed = "".join(path.read_text() for path in (run / "checkpoints").glob("*.json"))
+    assert all(path.name[19:35] in listed for path in (run / "checkpoints").glob("piece-*"))
     assert last_weights(run) == last_weights(reference)
     assert last_embeddings(run) == last_embeddings(reference)
     assert metrics(run) | {"seconds_per_step": 0} == metrics(reference) | {"seconds_per_step": 0}
@@ -107,6 +110,30 @@ def test_lost_rows_come_back_from_their_copy(graph, flags, reference, memory_pat
             assert every < STEPS or [event["step"] for event in events(out, "checkpoint")] == [
                 STEPS
             ]
+            return
+    pytest.fail("no trial recovered in place")
+
+
+@needs_ulfm
+def test_recovery_does_not_wait_for_a_stalled_disk(
+    graph, flags, reference, memory_path, monkeypatch
+):
+    monkeypatch.setenv("LD_PRELOAD", str(BUILD / "libstalled_disk.so"))
+    for trial in range(3):
+        out = memory_path / str(trial)
+        out.mkdir()
+        (out / "stalled").touch()
+        with Running(
+            out, "train", "sage", graph, *MODEL, *flags, "-n", 3, "--checkpoint-every", 5
+        ) as run:
+            run.wait_for("step", 30)
+            os.kill(run.pids()[1], signal.SIGKILL)
+            run.wait_for("recover")
+            assert not run.events("checkpoint")
+            (out / "stalled").unlink()
+            run.finish()
+        assert_same_outcome(out, reference)
+        if events(out, "recover")[0]["how"] == "in_place":
             return
     pytest.fail("no trial recovered in place")
 

@@ -4,6 +4,8 @@
 #include "elastic/state.h"
 
 #include <math.h>
+#include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -239,20 +241,19 @@ static void rows_that_could_not_be_written_go_into_the_next_checkpoint(void **un
 {
     static all_rows expected;
     const char *folder = shared_path("blocked");
-    const char *aside = shared_path("aside");
+    struct rlimit limit;
+    signal(SIGXFSZ, SIG_IGN);
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &limit), 0);
     bool leads = covey_group_rank(launched_group()) == 0;
     fixture self;
     assert_ok(open_run(&self, launched_group(), folder, WIDTH));
     commit_and_save(&self, 0, 100);
-    if (leads) {
-        assert_int_equal(rename(self.checkpoints, aside), 0);
-        assert_ok(cv_file_replace(self.checkpoints, "", 0));
-    }
+    if (covey_group_rank(launched_group()) == covey_group_workers(launched_group()) - 1)
+        assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, limit.rlim_max}), 0);
     commit_and_save(&self, 50, 100);
-    if (leads) {
-        assert_int_equal(self.warnings, 1);
-        assert_int_equal(unlink(self.checkpoints) || rename(aside, self.checkpoints), 0);
-    }
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &limit), 0);
+    assert_int_equal(self.warnings, leads);
+    assert_int_equal(pieces_of(&self, -1).rows, 100);
     commit_and_save(&self, 500, 10);
     assert_int_equal(pieces_of(&self, 3).rows, 110);
     read_all(&self, expected);

@@ -10,8 +10,11 @@
 /* Every product has exactly this many rows, so that oneDNN takes the same path for a node wherever
  * it lies in its part. It is a multiple of all of oneDNN's register blocks. */
 #define TILE_ROWS 96
+/* The embeddings that are pulled at a time. */
+#define ROUND_BYTES ((size_t)8 << 20)
 
 typedef struct tile {
+    const uint32_t *ids;
     const float *features;
     size_t first;
     size_t count;
@@ -22,7 +25,9 @@ typedef struct inference {
     const cv_sage_shape *shape;
     const cv_sage_layer *layer;
     const float *parameters;
-    float *embeddings; /* of the own nodes */
+    size_t first_tile; /* of the round */
+    cv_uint32s ids;
+    cv_floats embeddings;
     bool is_first;
     bool is_last;
     CV_VECTOR(tile) tiles;
@@ -53,7 +58,7 @@ static void copy_rows(const float *from, size_t from_stride, size_t rows, size_t
 static covey_status multiply_tile(void *context, size_t task, int thread)
 {
     const inference *self = context;
-    const tile *rows = &self->tiles.data[task];
+    const tile *rows = &self->tiles.data[self->first_tile + task];
     size_t in = self->layer->in;
     size_t out = self->layer->out;
     float *input = self->scratch + (size_t)thread * self->scratch_stride;
@@ -66,8 +71,9 @@ static covey_status multiply_tile(void *context, size_t task, int thread)
     if (self->is_first && features)
         copy_rows(rows->features, features, rows->count, features, input, in);
     if (self->is_first && embedding)
-        copy_rows(self->embeddings + rows->first * embedding, embedding, rows->count, embedding,
-                  input + features, in);
+        copy_rows(self->embeddings.data +
+                      (rows->first - self->tiles.data[self->first_tile].first) * embedding,
+                  embedding, rows->count, embedding, input + features, in);
     memset(input + rows->count * in, 0, (TILE_ROWS - rows->count) * in * sizeof *input);
     for (size_t half = 0; half < 2; half++) {
         cv_matrix weights = {self->parameters + self->layer->weights + half * in * out, out, false};
@@ -102,7 +108,8 @@ static covey_status set_up(inference *self, const covey_group *group, const cv_s
     for (const covey_part_nodes *part = outputs->parts; part < outputs->parts + outputs->part_count;
          part++) {
         for (size_t row = 0; row < part->count; row += TILE_ROWS) {
-            tile next = {part->features ? part->features + row * shape->features : NULL,
+            tile next = {part->ids + row,
+                         part->features ? part->features + row * shape->features : NULL,
                          nodes + row, CV_MIN(part->count - row, TILE_ROWS)};
             CV_TRY(CV_PUSH(self->tiles, next));
         }
@@ -129,23 +136,29 @@ static covey_status set_up(inference *self, const covey_group *group, const cv_s
     return COVEY_OK;
 }
 
-/* A pull per part keeps the workspace small. Every worker makes as many as worker 0. */
-static covey_status pull_embeddings(inference *self, const cv_sage_weights *weights,
-                                    const cv_sage_outputs *outputs, size_t pulls)
+/* The first layer's products, with the embeddings of only a few tiles in memory at a time. */
+static covey_status multiply_in_rounds(inference *self, covey_group *group,
+                                       const cv_sage_weights *weights)
 {
-    size_t nodes = 0;
-    for (size_t p = 0; p < outputs->part_count; p++)
-        nodes += outputs->parts[p].count;
-    self->embeddings = cv_allocate(nodes, self->shape->embedding * sizeof(float));
-    if (!self->embeddings)
-        return COVEY_ERR_MEMORY;
-    float *rows = self->embeddings;
-    for (size_t p = 0; p < pulls; p++) {
-        covey_part_nodes part = p < outputs->part_count ? outputs->parts[p] : (covey_part_nodes){0};
-        CV_TRY(
-            weights->pull(weights->context, (covey_ids){COVEY_INT32, part.count, part.ids}, rows));
-        rows += part.count * self->shape->embedding;
+    size_t width = self->shape->embedding;
+    size_t round_tiles = ROUND_BYTES / (TILE_ROWS * (width * sizeof(float) + 64)) + 1;
+    int64_t most = (int64_t)self->tiles.count;
+    CV_TRY(covey_group_allreduce(group, COVEY_MAX, COVEY_INT64, 1, &most));
+    for (size_t first = 0; first < (size_t)most; first += round_tiles) {
+        size_t tiles =
+            first < self->tiles.count ? CV_MIN(self->tiles.count - first, round_tiles) : 0;
+        size_t count = 0;
+        CV_TRY(CV_RESERVE(self->ids, tiles * TILE_ROWS));
+        CV_TRY(CV_RESERVE(self->embeddings, tiles * TILE_ROWS * width));
+        for (size_t t = first; t < first + tiles; count += self->tiles.data[t++].count)
+            memcpy(self->ids.data + count, self->tiles.data[t].ids,
+                   self->tiles.data[t].count * sizeof(uint32_t));
+        CV_TRY(weights->pull(weights->context, (covey_ids){COVEY_INT32, count, self->ids.data},
+                             self->embeddings.data));
+        self->first_tile = first;
+        CV_TRY(cv_pool_run(group->pool, tiles, multiply_tile, self));
     }
+    self->first_tile = 0;
     return COVEY_OK;
 }
 
@@ -159,19 +172,21 @@ covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage
                       .shape = shape,
                       .parameters = weights->parameters};
     covey_status status = set_up(&self, group, shape, &outputs, held_out_only);
-    int most_parts = (covey_graph_describe(graph)->parts + group->workers - 1) / group->workers;
-    if (shape->embedding)
-        CV_THEN(status, pull_embeddings(&self, weights, &outputs, (size_t)most_parts));
+
     for (int l = 0; l < shape->depth; l++) {
         self.layer = &shape->layers[l];
         self.is_first = l == 0;
         self.is_last = l + 1 == shape->depth;
-        CV_THEN(status, cv_pool_run(group->pool, self.tiles.count, multiply_tile, &self));
+        if (l == 0 && shape->embedding)
+            CV_THEN(status, multiply_in_rounds(&self, group, weights));
+        else
+            CV_THEN(status, cv_pool_run(group->pool, self.tiles.count, multiply_tile, &self));
         CV_THEN(status, covey_graph_sweep(graph, 0, self.messages, self.layer->out * sizeof(float),
                                           self.is_last ? self.wanted : NULL, add_neighbors, &self));
     }
     free(self.tiles.data);
-    free(self.embeddings);
+    free(self.ids.data);
+    free(self.embeddings.data);
     free(self.messages);
     free(self.scratch);
     free(self.wanted);

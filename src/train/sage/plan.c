@@ -55,7 +55,7 @@ static void list_settings(const covey_graph *graph, const cv_sage_options *optio
     cv_settings_add(settings, "the trainer", "sage");
     cv_settings_add(settings, "the graph's fingerprint", "%s",
                     covey_graph_describe(graph)->fingerprint);
-    cv_settings_add(settings, "--task", "%s", cv_sage_task_names[options->task]);
+
     cv_settings_add(settings, "--fanout", "%s", fanouts);
     cv_settings_add(settings, "--hidden", "%" PRId64, options->hidden);
     cv_settings_add_number(settings, "--dropout", options->dropout);
@@ -68,6 +68,7 @@ static void list_settings(const covey_graph *graph, const cv_sage_options *optio
         cv_settings_add_number(settings, "--embedding-lr", options->embedding_learning_rate);
     }
     if (options->task == CV_SAGE_LINK) {
+        cv_settings_add(settings, "--task", "%s", cv_sage_task_names[options->task]);
         cv_settings_add(settings, "--negatives", "%" PRId64, options->negatives);
         cv_settings_add_number(settings, "--val-edges", options->held_out.val);
         cv_settings_add_number(settings, "--test-edges", options->held_out.test);
