@@ -9,6 +9,7 @@
 #include <covey/graph_arrays.h>
 #include <covey/group.h>
 #include <covey/hop.h>
+#include <covey/mixer.h>
 #include <covey/sampling.h>
 #include <covey/sparse.h>
 #include <covey/status.h>

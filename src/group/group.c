@@ -24,7 +24,7 @@ static covey_status check(covey_group *group, covey_status status)
                    group->workers, cause ? cause : "the backend failed");
 }
 
-static covey_status check_usable(const covey_group *group)
+covey_status cv_group_check(const covey_group *group)
 {
     if (group->failure == COVEY_OK)
         return COVEY_OK;
@@ -57,20 +57,31 @@ covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
     size_t receives = group->receives.count;
     group->sends.count = 0;
     group->receives.count = 0;
-    CV_TRY(check_usable(group));
+    CV_TRY(cv_group_check(group));
     if (sends + receives == 0)
         return COVEY_OK;
     CV_TRY(check(group, backend->start(backend->context, tag, group->sends.data, sends,
                                        group->receives.data, receives, &transfer->batch)));
     transfer->is_open = true;
+    transfer->next = group->open;
+    group->open = transfer;
     return COVEY_OK;
+}
+
+static void close_transfer(covey_group *group, cv_transfer *transfer)
+{
+    cv_transfer **link = &group->open;
+    while (*link != transfer)
+        link = &(*link)->next;
+    *link = transfer->next;
+    transfer->is_open = false;
 }
 
 covey_status cv_group_wait(covey_group *group, cv_transfer *transfer)
 {
     if (!transfer->is_open)
         return COVEY_OK;
-    transfer->is_open = false;
+    close_transfer(group, transfer);
     /* A group that is beyond repair is not waited for twice, and stays beyond repair. */
     bool hopeless = group->failure == COVEY_ERR_RESTART;
     covey_status status =
@@ -81,23 +92,23 @@ covey_status cv_group_wait(covey_group *group, cv_transfer *transfer)
 covey_status cv_group_test(covey_group *group, cv_transfer *transfer)
 {
     if (!transfer->is_open || group->failure != COVEY_OK)
-        return check_usable(group);
+        return cv_group_check(group);
     bool done = false;
     covey_status status = group->backend.test(group->backend.context, transfer->batch, &done);
-    transfer->is_open = status == COVEY_OK && !done;
+    if (status != COVEY_OK || done)
+        close_transfer(group, transfer);
     return check(group, status);
 }
 
 covey_status cv_group_transfer(covey_group *group)
 {
-    cv_transfer transfer = {0};
-    CV_TRY(cv_group_start(group, CV_COLLECTIVE_TAG, &transfer));
-    return cv_group_wait(group, &transfer);
+    CV_TRY(cv_group_start(group, CV_COLLECTIVE_TAG, &group->blocking));
+    return cv_group_wait(group, &group->blocking);
 }
 
 covey_status covey_group_agree(covey_group *group, uint32_t *flags)
 {
-    CV_TRY(check_usable(group));
+    CV_TRY(cv_group_check(group));
     return check(group, group->backend.agree(group->backend.context, group->timeout, flags));
 }
 
@@ -110,8 +121,10 @@ static covey_status learn_members(covey_group *group)
 
 covey_status covey_group_recover(covey_group *group)
 {
+    while (group->failure == COVEY_ERR_WORKER_LOST && group->open)
+        cv_group_wait(group, group->open);
     if (group->failure != COVEY_ERR_WORKER_LOST)
-        return check_usable(group);
+        return cv_group_check(group);
     covey_status status;
     do {
         group->failure = COVEY_OK;
@@ -180,7 +193,7 @@ covey_status covey_group_create(const covey_group_options *given, covey_group **
 
 covey_status covey_group_finish(covey_group *group)
 {
-    CV_TRY(check_usable(group));
+    CV_TRY(cv_group_check(group));
     return group->backend.finish ? check(group, group->backend.finish(group->backend.context))
                                  : COVEY_OK;
 }

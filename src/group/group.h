@@ -18,6 +18,13 @@ typedef struct cv_member {
 
 typedef CV_VECTOR(covey_message) cv_messages;
 
+/* A batch under way. It starts zeroed. */
+typedef struct cv_transfer {
+    void *batch;
+    bool is_open;
+    struct cv_transfer *next;
+} cv_transfer;
+
 struct covey_group {
     covey_backend backend;
     int rank;
@@ -31,25 +38,25 @@ struct covey_group {
     cv_member *members;
     cv_messages sends;
     cv_messages receives;
+    cv_transfer blocking;
+    cv_transfer *open; /* the batches under way */
+    unsigned tags_taken;
     cv_bytes scratch;
     cv_bytes tree; /* the node lists of a reduction */
 };
+
+/* Fails if the group has failed and not recovered. */
+covey_status cv_group_check(const covey_group *group);
 
 /* A batch is built with these two, which pass over empty messages, and run by cv_group_transfer. */
 void cv_group_send(covey_group *group, int peer, const void *data, size_t bytes);
 void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes);
 covey_status cv_group_transfer(covey_group *group);
 
-/* A batch under way. It starts zeroed. */
-typedef struct cv_transfer {
-    void *batch;
-    bool is_open;
-} cv_transfer;
-
 /* The halves of cv_group_transfer, for batches that overlap other work. Every batch that was
- * started must be waited for, even after a failure, before its buffers are used again or the group
- * recovers. Batches that other collectives may come between need a tag other than
- * CV_COLLECTIVE_TAG. */
+ * started must be waited for, even after a failure, before its buffers are used again; a recovery
+ * waits for any that are left. Batches that other collectives may come between need a tag other
+ * than CV_COLLECTIVE_TAG. */
 #define CV_COLLECTIVE_TAG 0
 covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer);
 covey_status cv_group_wait(covey_group *group, cv_transfer *transfer);

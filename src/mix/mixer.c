@@ -1,0 +1,322 @@
+/* Runs a list of phases, a batch of messages at a time, with or without blocking. */
+#include "mix/blend.h"
+#include "mix/plan.h"
+
+#include <inttypes.h>
+
+/* Above this, each of several members combines a piece of the vector and then hands it to the
+ * others, which takes two batches but sends at most twice the vector. */
+#define WHOLE_VECTOR_BYTES 4096
+
+typedef struct operation {
+    bool is_weighted; /* by the phases; otherwise it is `combine`, or without that `op` */
+    covey_op op;
+    covey_combine_fn *combine;
+    void *context;
+} operation;
+
+struct covey_mixer {
+    covey_group *group;
+    covey_mixer_options options;
+    size_t bytes; /* of a vector */
+    int tag;
+    cv_mix_plan plan;
+    uint64_t generation; /* the group's, when the plan was made */
+
+    bool is_started;
+    operation operation;
+    const cv_phase *phase; /* NULL after the last */
+    bool is_handing_out;   /* its pieces */
+    cv_transfer transfer;
+    double scale;
+    const char *source; /* the vector so far */
+    char *result;       /* where each phase leaves it */
+
+    cv_bytes before; /* the vectors at the start of a round in two halves */
+    cv_bytes work;
+    cv_bytes inbox;
+    cv_pointers terms;
+};
+
+covey_status covey_mixer_create(covey_group *group, const covey_mixer_options *given,
+                                covey_mixer **result)
+{
+    covey_mixer_options options = COVEY_MIXER_OPTIONS_INIT;
+    CV_TRY(cv_options_read(given, sizeof options, &options));
+    if (options.dtype != COVEY_FLOAT32 && options.dtype != COVEY_FLOAT64)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a mixer takes floats or doubles");
+    if (options.count < 1 || options.count > (size_t)1 << 40 || options.vectors < 1 ||
+        options.vectors > COVEY_MAX_THREADS)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a mixer takes 1 to %d vectors of 1 to 2^40 values",
+                       COVEY_MAX_THREADS);
+    if (options.group_size < 0 || options.group_size == 1)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a mixer's groups have at least 2 workers, not %d",
+                       options.group_size);
+    covey_mixer *mixer;
+    CV_TRY(CV_NEW(mixer, 1));
+    mixer->group = group;
+    mixer->options = options;
+    mixer->bytes = options.count * cv_dtype_bytes(options.dtype);
+    mixer->tag = 1 + (int)(group->tags_taken++ % COVEY_MAX_TAG);
+    *result = mixer;
+    return COVEY_OK;
+}
+
+void covey_mixer_destroy(covey_mixer *mixer)
+{
+    if (!mixer)
+        return;
+    cv_group_wait(mixer->group, &mixer->transfer);
+    cv_arena_free(&mixer->plan.arena);
+    free(mixer->before.data);
+    free(mixer->work.data);
+    free(mixer->inbox.data);
+    free(mixer->terms.data);
+    free(mixer);
+}
+
+static covey_status follow_group(covey_mixer *mixer)
+{
+    if (mixer->plan.round_count && mixer->generation == mixer->group->generation)
+        return COVEY_OK;
+    mixer->is_started = false;
+    mixer->generation = mixer->group->generation;
+    CV_TRY(CV_RESERVE(mixer->terms, (size_t)CV_MAX(mixer->group->workers, mixer->options.vectors)));
+    return cv_mix_plan_make(mixer->group, &mixer->options, &mixer->plan);
+}
+
+covey_status covey_mixer_cycle(covey_mixer *mixer, int *rounds)
+{
+    CV_TRY(follow_group(mixer));
+    *rounds = mixer->plan.round_count;
+    return COVEY_OK;
+}
+
+typedef struct span {
+    size_t start;
+    size_t bytes;
+} span;
+
+static bool is_in_pieces(const covey_mixer *mixer)
+{
+    return mixer->phase->kind == CV_PHASE_MEET && mixer->phase->size > 2 &&
+           mixer->bytes > WHOLE_VECTOR_BYTES && !mixer->operation.combine;
+}
+
+/* What a member combines. */
+static span span_of(const covey_mixer *mixer, int member)
+{
+    const cv_phase *phase = mixer->phase;
+    if (phase->kind == CV_PHASE_SPREAD || (phase->kind == CV_PHASE_COLLECT && member > 0))
+        return (span){0, 0};
+    if (!is_in_pieces(mixer))
+        return (span){0, mixer->bytes};
+    size_t item_bytes = cv_dtype_bytes(mixer->options.dtype);
+    size_t start = cv_share_start(mixer->options.count, (uint64_t)member, (uint64_t)phase->size);
+    size_t end = cv_share_start(mixer->options.count, (uint64_t)member + 1, (uint64_t)phase->size);
+    return (span){start * item_bytes, (end - start) * item_bytes};
+}
+
+static covey_status start_batch(covey_mixer *mixer)
+{
+    covey_group *group = mixer->group;
+    const cv_phase *phase = mixer->phase;
+    span own = span_of(mixer, phase->own);
+    CV_TRY(CV_RESERVE(mixer->inbox, (size_t)(phase->size - 1) * own.bytes));
+    char *room = mixer->inbox.data;
+    for (int member = 0; member < phase->size; member++) {
+        int peer = phase->ranks[member];
+        span theirs = span_of(mixer, member);
+        if (member == phase->own) {
+            mixer->terms.data[member] = mixer->source + own.start;
+        } else if (phase->kind == CV_PHASE_SPREAD) {
+            cv_group_send(group, peer, mixer->source, phase->own == 0 ? mixer->bytes : 0);
+            cv_group_receive(group, peer, mixer->result, member == 0 ? mixer->bytes : 0);
+        } else if (mixer->is_handing_out) {
+            cv_group_send(group, peer, mixer->result + own.start, own.bytes);
+            cv_group_receive(group, peer, mixer->result + theirs.start, theirs.bytes);
+        } else {
+            cv_group_send(group, peer, mixer->source + theirs.start, theirs.bytes);
+            cv_group_receive(group, peer, room, own.bytes);
+            mixer->terms.data[member] = room;
+            room += own.bytes;
+        }
+    }
+    return cv_group_start(group, mixer->tag, &mixer->transfer);
+}
+
+/* Every member folds the terms in the same order. In a whole cycle all of them are scratch space.
+ */
+static void fold(const covey_mixer *mixer, const double *weights, int terms, double divisor,
+                 span part)
+{
+    const operation *how = &mixer->operation;
+    covey_dtype dtype = mixer->options.dtype;
+    size_t count = part.bytes / cv_dtype_bytes(dtype);
+    if (how->is_weighted) {
+        cv_blend(dtype, mixer->terms.data, weights, terms, divisor, count,
+                 mixer->result + part.start);
+        return;
+    }
+    void *into = (void *)mixer->terms.data[0];
+    for (int term = 1; term < terms; term++) {
+        if (how->combine)
+            how->combine(how->context, into, mixer->terms.data[term], count);
+        else
+            cv_combine(how->op, dtype, into, mixer->terms.data[term], count);
+    }
+    if (into != mixer->result + part.start)
+        memcpy(mixer->result + part.start, into, part.bytes);
+}
+
+static void end_batch(covey_mixer *mixer)
+{
+    const cv_phase *phase = mixer->phase;
+    span own = span_of(mixer, phase->own);
+    if (own.bytes && !mixer->is_handing_out)
+        fold(mixer, phase->weights, phase->size, phase->divisor, own);
+    mixer->is_handing_out = is_in_pieces(mixer) && !mixer->is_handing_out;
+    if (mixer->is_handing_out)
+        return;
+    mixer->source = mixer->result;
+    mixer->phase = phase->next;
+}
+
+static covey_status advance(covey_mixer *mixer, bool blocks)
+{
+    covey_status status = COVEY_OK;
+    while (status == COVEY_OK && mixer->phase) {
+        status = (blocks ? cv_group_wait : cv_group_test)(mixer->group, &mixer->transfer);
+        if (status != COVEY_OK || mixer->transfer.is_open)
+            break;
+        end_batch(mixer);
+        if (mixer->phase)
+            status = start_batch(mixer);
+    }
+    mixer->is_started &= status == COVEY_OK;
+    return status;
+}
+
+static covey_status check_idle(covey_mixer *mixer, void *const *vectors)
+{
+    CV_TRY(cv_group_check(mixer->group));
+    CV_TRY(follow_group(mixer));
+    if (mixer->is_started)
+        return cv_fail(COVEY_ERR_ARGUMENT, "the mixer's last round is not finished");
+    for (int i = 0; i < mixer->options.vectors; i++)
+        if (!vectors || !vectors[i])
+            return cv_fail(COVEY_ERR_ARGUMENT, "the mixer's vector %d is NULL", i);
+    return COVEY_OK;
+}
+
+/* `source` is the first vector, or a copy of it. */
+static covey_status begin(covey_mixer *mixer, operation how, const cv_phase *phases,
+                          void *const *vectors, const char *source, char *result)
+{
+    int count = mixer->options.vectors;
+    mixer->operation = how;
+    mixer->phase = phases;
+    mixer->is_handing_out = false;
+    mixer->result = result;
+    mixer->source = count > 1 ? result : source;
+    for (int i = 0; i < count; i++)
+        mixer->terms.data[i] = vectors[i];
+    if (count > 1)
+        fold(mixer, NULL, count, count, (span){0, mixer->bytes});
+    return phases ? start_batch(mixer) : COVEY_OK;
+}
+
+static covey_status begin_round(covey_mixer *mixer, int64_t iteration, void *const *vectors,
+                                const char *source, char *result)
+{
+    if (iteration < 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a mixer has no iteration %" PRId64, iteration);
+    const cv_mix_round *round = &mixer->plan.rounds[iteration % mixer->plan.round_count];
+    mixer->scale = round->scale;
+    return begin(mixer, (operation){true}, round->phases, vectors, source, result);
+}
+
+/* The first vector comes last, since it may hold the result. */
+static covey_status end(covey_mixer *mixer, const char *before, void *const *vectors)
+{
+    CV_TRY(advance(mixer, true));
+    for (int i = mixer->options.vectors - 1; i >= 0; i--)
+        cv_blend_back(mixer->options.dtype, mixer->source, mixer->scale,
+                      before ? before + (size_t)i * mixer->bytes : NULL, mixer->options.count,
+                      vectors[i]);
+    mixer->is_started = false;
+    return COVEY_OK;
+}
+
+covey_status covey_mixer_round(covey_mixer *mixer, int64_t iteration, void *const *vectors)
+{
+    CV_TRY(check_idle(mixer, vectors));
+    CV_TRY(begin_round(mixer, iteration, vectors, vectors[0], vectors[0]));
+    return end(mixer, NULL, vectors);
+}
+
+covey_status covey_mixer_start(covey_mixer *mixer, int64_t iteration, void *const *vectors)
+{
+    CV_TRY(check_idle(mixer, vectors));
+    CV_TRY(CV_RESERVE(mixer->before, (size_t)mixer->options.vectors * mixer->bytes));
+    CV_TRY(CV_RESERVE(mixer->work, mixer->bytes));
+    for (int i = 0; i < mixer->options.vectors; i++)
+        memcpy(mixer->before.data + (size_t)i * mixer->bytes, vectors[i], mixer->bytes);
+    CV_TRY(begin_round(mixer, iteration, vectors, mixer->before.data, mixer->work.data));
+    mixer->is_started = true;
+    return COVEY_OK;
+}
+
+static covey_status check_started(covey_mixer *mixer)
+{
+    CV_TRY(cv_group_check(mixer->group));
+    CV_TRY(follow_group(mixer));
+    return mixer->is_started ? COVEY_OK
+                             : cv_fail(COVEY_ERR_ARGUMENT, "the mixer has no round under way");
+}
+
+covey_status covey_mixer_progress(covey_mixer *mixer)
+{
+    CV_TRY(check_started(mixer));
+    return advance(mixer, false);
+}
+
+covey_status covey_mixer_finish(covey_mixer *mixer, void *const *vectors)
+{
+    CV_TRY(check_started(mixer));
+    return end(mixer, mixer->before.data, vectors);
+}
+
+static covey_status run_cycle(covey_mixer *mixer, operation how, bool divides, void *const *vectors)
+{
+    CV_TRY(check_idle(mixer, vectors));
+    CV_TRY(begin(mixer, how, mixer->plan.cycle, vectors, vectors[0], vectors[0]));
+    CV_TRY(advance(mixer, true));
+    if (divides)
+        cv_blend(mixer->options.dtype, (const void *const *)vectors, NULL, 1,
+                 (double)mixer->group->workers * mixer->options.vectors, mixer->options.count,
+                 vectors[0]);
+    for (int i = 1; i < mixer->options.vectors; i++)
+        memcpy(vectors[i], vectors[0], mixer->bytes);
+    return COVEY_OK;
+}
+
+covey_status covey_mixer_mean(covey_mixer *mixer, void *const *vectors)
+{
+    return run_cycle(mixer, (operation){.op = COVEY_SUM}, true, vectors);
+}
+
+covey_status covey_mixer_reduce(covey_mixer *mixer, covey_op op, void *const *vectors)
+{
+    if ((unsigned)op > COVEY_MAX)
+        return cv_fail(COVEY_ERR_ARGUMENT, "unknown operation %d", (int)op);
+    return run_cycle(mixer, (operation){.op = op}, false, vectors);
+}
+
+covey_status covey_mixer_combine(covey_mixer *mixer, covey_combine_fn *combine, void *context,
+                                 void *const *vectors)
+{
+    if (!combine)
+        return cv_fail(COVEY_ERR_ARGUMENT, "the function that combines vectors is NULL");
+    return run_cycle(mixer, (operation){.combine = combine, .context = context}, false, vectors);
+}

@@ -1,0 +1,168 @@
+/* The schedule's members are hosts, each spoken for by its lowest rank. Without `by_host`, every
+ * worker counts as a host. */
+#include "mix/plan.h"
+
+#include "io/names.h"
+#include "mix/schedule.h"
+
+typedef struct planner {
+    const covey_group *group;
+    bool sum;
+    cv_mix_plan *plan;
+    cv_schedule schedule;
+    int hosts;
+    int *host_of; /* by rank */
+    int *leaders;
+    int own;
+    double *sizes; /* by host */
+    /* How many workers each host's vector stands for at this point of the cycle. Weighing by these
+     * makes the cycle end in the mean over workers when hosts differ in size. */
+    double *masses[2];
+    cv_phase **end; /* of the list being made */
+} planner;
+
+static covey_status find_hosts(planner *self, bool by_host)
+{
+    const covey_group *group = self->group;
+    size_t workers = (size_t)group->workers;
+    cv_arena *arena = &self->plan->arena;
+    CV_TRY(CV_ARENA_NEW(arena, self->host_of, workers));
+    CV_TRY(CV_ARENA_NEW(arena, self->leaders, workers));
+    CV_TRY(CV_ARENA_NEW(arena, self->sizes, 3 * workers));
+    self->masses[0] = self->sizes + workers;
+    self->masses[1] = self->sizes + 2 * workers;
+    cv_names names = {0};
+    covey_status status = COVEY_OK;
+    for (int rank = 0; status == COVEY_OK && rank < group->workers; rank++) {
+        uint32_t host = (uint32_t)rank;
+        if (by_host)
+            status = cv_names_add(&names, group->members[rank].host, &host);
+        if (status == COVEY_OK && self->sizes[host]++ == 0)
+            self->leaders[self->hosts++] = rank;
+        self->host_of[rank] = (int)host;
+    }
+    cv_names_free(&names);
+    self->own = self->host_of[group->rank];
+    memcpy(self->masses[0], self->sizes, workers * sizeof *self->sizes);
+    return status;
+}
+
+static covey_status add_phase(planner *self, cv_phase_kind kind, int size, cv_phase **result)
+{
+    cv_phase *phase;
+    CV_TRY(CV_ARENA_NEW(&self->plan->arena, phase, 1));
+    CV_TRY(CV_ARENA_NEW(&self->plan->arena, phase->ranks, (size_t)size));
+    CV_TRY(CV_ARENA_NEW(&self->plan->arena, phase->weights, (size_t)size));
+    phase->kind = kind;
+    *self->end = phase;
+    self->end = &phase->next;
+    *result = phase;
+    return COVEY_OK;
+}
+
+static void add_member(const planner *self, int rank, double weight, cv_phase *phase)
+{
+    if (rank == self->group->rank)
+        phase->own = phase->size;
+    phase->ranks[phase->size] = rank;
+    phase->weights[phase->size++] = weight;
+    phase->divisor += weight;
+}
+
+/* A host alone meets in one phase, and needs no second. */
+static covey_status add_host_phase(planner *self, cv_phase_kind kind)
+{
+    int size = (int)self->sizes[self->own];
+    cv_phase *phase;
+    if (size == 1 || (self->hosts == 1 && kind == CV_PHASE_SPREAD))
+        return COVEY_OK;
+    CV_TRY(add_phase(self, self->hosts == 1 ? CV_PHASE_MEET : kind, size, &phase));
+    for (int rank = 0; rank < self->group->workers; rank++)
+        if (self->host_of[rank] == self->own)
+            add_member(self, rank, 1, phase);
+    return COVEY_OK;
+}
+
+static double weight_in(cv_meeting meeting, int member, int other)
+{
+    return other == member ? meeting.own_weight : meeting.other_weight;
+}
+
+static covey_status add_meeting(planner *self, cv_phase_kind kind, cv_meeting meeting)
+{
+    cv_phase *phase;
+    if (meeting.size == 1 || self->leaders[self->own] != self->group->rank)
+        return COVEY_OK;
+    CV_TRY(add_phase(self, kind, meeting.size, &phase));
+    for (int i = 0, host = meeting.first; i < meeting.size; i++, host += meeting.stride)
+        add_member(self, self->leaders[host],
+                   weight_in(meeting, self->own, host) * self->masses[0][host] /
+                       self->masses[0][meeting.first],
+                   phase);
+    return COVEY_OK;
+}
+
+static void mix_masses(planner *self, int round)
+{
+    for (int host = 0; self->hosts < self->group->workers && host < self->hosts; host++) {
+        cv_meeting meeting = cv_schedule_meeting(&self->schedule, round, host);
+        double sum = 0;
+        for (int i = 0, other = meeting.first; i < meeting.size; i++, other += meeting.stride)
+            sum += weight_in(meeting, host, other) * self->masses[0][other];
+        self->masses[1][host] =
+            sum / (meeting.own_weight + (meeting.size - 1) * meeting.other_weight);
+    }
+    if (self->hosts < self->group->workers)
+        memcpy(self->masses[0], self->masses[1], (size_t)self->hosts * sizeof(double));
+}
+
+/* For a sum, the rounds of a plain butterfly leave out their division, which keeps whole numbers
+ * exact. Any other cycle takes the mean, and multiplies it at its end. */
+static covey_status plan_round(planner *self, int number, int vectors, cv_mix_round *round)
+{
+    self->end = &round->phases;
+    CV_TRY(add_host_phase(self, CV_PHASE_COLLECT));
+    CV_TRY(
+        add_meeting(self, CV_PHASE_MEET, cv_schedule_meeting(&self->schedule, number, self->own)));
+    CV_TRY(add_host_phase(self, CV_PHASE_SPREAD));
+    mix_masses(self, number);
+    bool adds_up = self->schedule.block_count == 1 && self->hosts == self->group->workers;
+    if (self->sum && adds_up && round->phases)
+        round->phases->divisor = 1;
+    round->scale = 1;
+    if (self->sum && number + 1 == self->schedule.rounds)
+        round->scale = (double)vectors * (adds_up ? 1 : self->group->workers);
+    return COVEY_OK;
+}
+
+/* The members past the first block hand their vectors to it, and get the result back. */
+static covey_status plan_cycle(planner *self)
+{
+    const cv_block *block = &self->schedule.blocks[0];
+    int partner = self->own % block->size;
+    cv_meeting fold = {partner, block->size, partner + block->size < self->hosts ? 2 : 1, 1, 1};
+    self->end = &self->plan->cycle;
+    CV_TRY(add_host_phase(self, CV_PHASE_COLLECT));
+    CV_TRY(add_meeting(self, CV_PHASE_COLLECT, fold));
+    for (int round = 0; self->own < block->size && round < block->rounds; round++)
+        CV_TRY(add_meeting(self, CV_PHASE_MEET, cv_block_meeting(block, round, self->own)));
+    CV_TRY(add_meeting(self, CV_PHASE_SPREAD, fold));
+    return add_host_phase(self, CV_PHASE_SPREAD);
+}
+
+covey_status cv_mix_plan_make(const covey_group *group, const covey_mixer_options *options,
+                              cv_mix_plan *plan)
+{
+    planner self = {.group = group, .sum = options->sum, .plan = plan};
+    cv_arena_free(&plan->arena);
+    *plan = (cv_mix_plan){0};
+    CV_TRY(find_hosts(&self, options->by_host));
+    CV_TRY(cv_schedule_make(self.hosts, options->group_size ? options->group_size : self.hosts,
+                            &self.schedule));
+    CV_TRY(CV_ARENA_NEW(&plan->arena, plan->rounds, (size_t)self.schedule.rounds));
+    for (int round = 0; round < self.schedule.rounds; round++)
+        CV_TRY(plan_round(&self, round, options->vectors, &plan->rounds[round]));
+    CV_TRY(plan_cycle(&self));
+    plan->round_count = self.schedule.rounds;
+    return COVEY_OK;
+}
