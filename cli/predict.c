@@ -4,7 +4,18 @@
 #include "console.h"
 #include "flags.h"
 
+#include "train/linear/model.h"
 #include "train/settings.h"
+
+covey_status prediction_read_rows(const prediction *request, const cv_schema *schema, cv_rows *rows)
+{
+    const char *folder = getenv("TMPDIR");
+    cv_read_options options = {request->header, folder ? folder : "/tmp", say_note};
+    if (request->pairs || request->embeddings)
+        return cv_fail(COVEY_ERR_ARGUMENT, "--pairs and --embeddings are for models of graphs");
+    CV_TRY(cv_rows_create(options.scratch_folder, NULL, rows));
+    return cv_read_other_file(request->data, &options, schema, false, rows);
+}
 
 static covey_status find_model(const char *run, char *path)
 {
@@ -27,7 +38,7 @@ int predict_command(char **words)
     const flag flags[] = {
         {"RUN", NULL, FLAG_TEXT, &run, "the folder of a finished run, or its model file"},
         {"DATA", NULL, FLAG_TEXT, &request.data,
-         "a graph like the one that the model was trained on"},
+         "a graph or a file like the one that it was trained on"},
         {"--pairs", "FILE", FLAG_TEXT, &request.pairs,
          "score these pairs of nodes with a link model"},
         {"--embeddings", NULL, FLAG_SWITCH, &request.embeddings, "print the learned embeddings"},
@@ -39,14 +50,16 @@ int predict_command(char **words)
          COVEY_MAX_THREADS},
         {0}};
     syntax form = {"predict",
-                   "Prints CSV: each node's most likely label, or with a link model its vector.",
+                   "Prints CSV: each node's or row's label or quantity, or with a link model each "
+                   "node's vector.",
                    {flags}};
     char path[CV_PATH_MAX];
     cv_safetensors file = {0};
     covey_status status = parse_flags(&form, words);
     CV_THEN(status, find_model(run, path));
     CV_THEN(status, cv_safetensors_open(path, &file));
-    CV_THEN(status, predict_sage(&request, &file));
+    bool is_linear = strcmp(cv_safetensors_text(&file, "covey_format"), CV_LINEAR_FORMAT) == 0;
+    CV_THEN(status, is_linear ? predict_linear(&request, &file) : predict_sage(&request, &file));
     cv_safetensors_close(&file);
     csv_end(&request.out);
     return conclude(status);

@@ -5,6 +5,7 @@
 #include "csv.h"
 
 #include "io/safetensors.h"
+#include "train/data/read.h"
 
 typedef struct prediction {
     const char *data;
@@ -15,7 +16,12 @@ typedef struct prediction {
     csv_output out;
 } prediction;
 
+/* For the models of rows. */
+covey_status prediction_read_rows(const prediction *request, const cv_schema *schema,
+                                  cv_rows *rows);
+
 /* Nothing is printed unless all of it can be. */
 covey_status predict_sage(prediction *request, cv_safetensors *file);
+covey_status predict_linear(prediction *request, const cv_safetensors *file);
 
 #endif

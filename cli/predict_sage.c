@@ -3,8 +3,8 @@
 #include "predict.h"
 
 #include "graph/import/import.h"
+#include "train/kernels.h"
 #include "train/sage/file.h"
-#include "train/sage/gradient.h"
 #include "train/sage/infer.h"
 #include "train/sage/plan.h"
 

@@ -7,6 +7,7 @@
 #include "base/cpu.h"
 #include "elastic/events.h"
 #include "graph/format.h"
+#include "train/data/rows.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -60,8 +61,12 @@ static covey_status prepare_run(void *context)
 {
     training *self = context;
     launch_options *launch = &self->launch;
-    if (self->prepare)
-        CV_TRY(self->prepare(self->context));
+    char folder[CV_PATH_MAX];
+    if (self->prepare) {
+        CV_TRY(cv_path(folder, "%s/" CV_ROWS_FOLDER, self->loop.run_folder));
+        CV_TRY(cv_folder_create(folder));
+        CV_TRY(self->prepare(self->context, folder));
+    }
     snprintf(launch->program[2], NUMBER_BYTES, "%" PRId64, self->samples);
     cv_loop_options one_epoch = {.epochs = 1, .batch = self->loop.batch};
     launch->steps = cv_loop_steps(&self->loop, self->samples);

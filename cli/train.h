@@ -14,9 +14,9 @@ typedef struct training {
     const char *model_file;
     const cv_settings *settings;
     int64_t samples; /* in an epoch; the launcher tells its workers */
-    /* Optional: fills in the last two and makes files for the workers, once the run folder is held.
-     */
-    covey_status (*prepare)(void *context);
+    /* Optional: fills in the last two, and puts the workers' files in `folder`, which lasts for the
+     * run. */
+    covey_status (*prepare)(void *context, const char *folder);
     void *context;
 } training;
 

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "elastic/events.h"
+#include "train/data/rows.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,6 +41,7 @@ typedef struct launcher {
     char folder[CV_PATH_MAX];
     int made_folders; /* the run folder and its parents, as far as this command made them */
     int lock;
+    bool holds_folder;
     monitor events;
 } launcher;
 
@@ -94,12 +96,21 @@ static covey_status remove_if_leftover(void *context, const char *name)
     return COVEY_OK;
 }
 
+static void remove_rows(const launcher *self)
+{
+    char path[CV_PATH_MAX];
+    if (self->holds_folder && cv_path(path, "%s/" CV_ROWS_FOLDER, self->folder) == COVEY_OK)
+        cv_folder_remove(path);
+}
+
 static covey_status prepare(launcher *self)
 {
     const launch_options *options = self->options;
     CV_TRY(check_mpi(options));
     CV_TRY(make_folder(self));
     CV_TRY(lock_folder(self));
+    self->holds_folder = true;
+    remove_rows(self);
     if (options->prepare)
         CV_TRY(options->prepare(options->context));
     CV_TRY(cv_folder_list(self->folder, remove_if_leftover, self->folder));
@@ -171,6 +182,7 @@ static void tidy_up(const launcher *self, int code)
 {
     char log[CV_PATH_MAX];
     struct stat info;
+    remove_rows(self);
     if (self->lock >= 0 && cv_path(log, "%s/" LOG_FILE, self->folder) == COVEY_OK &&
         stat(log, &info) == 0 && info.st_size == 0 && self->events.options)
         unlink(log);

@@ -47,7 +47,8 @@ typedef struct covey_state_options {
     const char *run_folder;
     const covey_setting *settings; /* a checkpoint with other settings is refused */
     size_t setting_count;
-    /* A checkpoint every so many commits; with 0, one every `checkpoint_seconds`. */
+    /* A checkpoint at the first commit from every so many steps on; with 0, one every
+     * `checkpoint_seconds`. */
     int64_t checkpoint_every;
     double checkpoint_seconds;
     /* With fewer survivors than this, recovery fails with COVEY_ERR_RESTART. */
@@ -79,7 +80,7 @@ COVEY_API covey_status covey_state_add_sampler(covey_state *state, const char *n
 COVEY_API covey_status covey_state_add_table(covey_state *state, const char *name,
                                              covey_table *table);
 
-/* The number of commits so far, over the run's whole history. */
+/* The number of steps committed so far, over the run's whole history. */
 COVEY_API int64_t covey_state_step(const covey_state *state);
 
 /* Collective: sets every worker's registered values to the latest commit.
@@ -94,6 +95,8 @@ COVEY_API covey_status covey_state_sync(covey_state *state);
  * `loss` is for the log; NAN gives none. Returns COVEY_STOPPED, with the commit made, when the
  * launcher wants the run to stop. */
 COVEY_API covey_status covey_state_commit(covey_state *state, double loss);
+/* The same for 1 or more steps at once, where steps are too short to commit each. */
+COVEY_API covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double loss);
 
 /* Local: puts the registered values back as they were at the latest commit or sync. */
 COVEY_API void covey_state_rollback(covey_state *state);

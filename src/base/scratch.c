@@ -1,6 +1,7 @@
 #include "base/scratch.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define BUFFER_BYTES ((size_t)512 << 10)
@@ -14,23 +15,37 @@ struct cv_scratch {
     char buffer[BUFFER_BYTES];
 };
 
-covey_status cv_scratch_create(const char *folder, cv_scratch **result)
+/* The buffer is left untouched, so that a short file costs few pages. */
+static covey_status adopt(int fd, const char *name, cv_scratch **result)
 {
-    cv_scratch *scratch;
-    CV_TRY(CV_NEW(scratch, 1));
-    covey_status status = cv_path(scratch->name, "%s/.scratch-XXXXXX", folder);
-    if (status == COVEY_OK) {
-        scratch->fd = mkostemp(scratch->name, O_CLOEXEC);
-        if (scratch->fd < 0)
-            status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot create a temporary file", folder);
+    cv_scratch *scratch = cv_allocate(1, sizeof *scratch);
+    if (!scratch) {
+        close(fd);
+        return COVEY_ERR_MEMORY;
     }
-    if (status != COVEY_OK) {
-        free(scratch);
-        return status;
-    }
-    unlink(scratch->name);
+    memset(scratch, 0, offsetof(cv_scratch, buffer));
+    scratch->fd = fd;
+    snprintf(scratch->name, sizeof scratch->name, "%s", name);
     *result = scratch;
     return COVEY_OK;
+}
+
+covey_status cv_scratch_create(const char *folder, cv_scratch **result)
+{
+    char name[CV_PATH_MAX];
+    CV_TRY(cv_path(name, "%s/.scratch-XXXXXX", folder));
+    int fd = mkostemp(name, O_CLOEXEC);
+    if (fd < 0)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot create a temporary file", folder);
+    unlink(name);
+    return adopt(fd, name, result);
+}
+
+covey_status cv_scratch_create_named(const char *path, cv_scratch **result)
+{
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return fd < 0 ? cv_fail_errno(COVEY_ERR_IO, "%s: cannot create", path)
+                  : adopt(fd, path, result);
 }
 
 void cv_scratch_destroy(cv_scratch *scratch)

@@ -1,4 +1,4 @@
-/* A nameless temporary file, for data that need not fit in memory. */
+/* A temporary file, for data that need not fit in memory. */
 #ifndef CV_BASE_SCRATCH_H
 #define CV_BASE_SCRATCH_H
 
@@ -8,6 +8,9 @@ typedef struct cv_scratch cv_scratch;
 
 /* The file lies on `folder`'s file system, and vanishes with the process. */
 covey_status cv_scratch_create(const char *folder, cv_scratch **scratch);
+/* The same as a new file that stays, for other processes to read once it is mapped and destroyed.
+ */
+covey_status cv_scratch_create_named(const char *path, cv_scratch **scratch);
 void cv_scratch_destroy(cv_scratch *scratch);
 
 covey_status cv_scratch_append(cv_scratch *scratch, const void *data, size_t bytes);

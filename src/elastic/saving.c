@@ -73,11 +73,11 @@ static covey_status publish(covey_state *state)
     return status;
 }
 
-uint32_t cv_saving_flags(covey_state *state, double now)
+uint32_t cv_saving_flags(covey_state *state, int64_t step, double now)
 {
     int64_t every = state->options.checkpoint_every;
     if (state->store && state->group->rank == 0)
-        state->save_is_due |= every ? (state->step + 1) % every == 0
+        state->save_is_due |= every ? step / every > state->step / every
                                     : now - state->saved_at >= state->options.checkpoint_seconds;
     return (state->save_is_due ? CV_FLAG_SAVE : 0) | (is_writing(state) ? CV_FLAG_WRITING : 0);
 }

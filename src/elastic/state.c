@@ -206,24 +206,34 @@ void cv_state_log_step(covey_state *state)
                              number_or_null(state->step_loss)));
 }
 
-/* The epoch that the step now ending began in, by the first sampler. */
-static int64_t committed_epoch(const covey_state *state)
+/* The epoch of the step now ending, by the first sampler, which may have moved on to the next. */
+static int64_t epoch_ending(const covey_state *state)
 {
-    for (size_t i = 0; i < state->entries.count; i++)
-        if (state->entries.data[i].sampler)
-            return ((const covey_sampler *)state->committed.data[i].data)->epoch;
+    for (size_t i = 0; i < state->entries.count; i++) {
+        const covey_sampler *now = state->entries.data[i].sampler;
+        const covey_sampler *before = state->committed.data[i].data;
+        if (now)
+            return now->epoch - (now->cursor == 0 && now->epoch > before->epoch);
+    }
     return 0;
 }
 
 covey_status covey_state_commit(covey_state *state, double loss)
 {
+    return covey_state_commit_steps(state, 1, loss);
+}
+
+covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double loss)
+{
+    if (steps < 1 || steps > INT64_MAX - state->step)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a commit cannot end %" PRId64 " steps", steps);
     if (!state->synced)
         return cv_fail(COVEY_ERR_ARGUMENT, "a state must be synced or run before its first commit");
     for (size_t i = 0; i < state->tables.count; i++)
         CV_TRY(cv_embedding_stage(state->tables.data[i]->table));
     bool leads = state->group->rank == 0;
     double now = cv_now();
-    uint32_t flags = cv_saving_flags(state, now);
+    uint32_t flags = cv_saving_flags(state, state->step + steps, now);
     if (leads && now - state->stop_checked_at >= STOP_CHECK_INTERVAL) {
         state->stop_checked_at = now;
         flags |= cv_control_stop_wanted() ? CV_FLAG_STOP : 0;
@@ -231,9 +241,9 @@ covey_status covey_state_commit(covey_state *state, double loss)
     CV_TRY(covey_group_agree(state->group, &flags));
 
     state->step_unlogged = true;
-    state->step_epoch = committed_epoch(state);
+    state->step_epoch = epoch_ending(state);
     state->step_loss = loss;
-    state->step++;
+    state->step += steps;
     cv_state_copy_live(state);
     for (size_t i = 0; i < state->tables.count; i++)
         cv_embedding_commit(state->tables.data[i]->table);

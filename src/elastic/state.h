@@ -57,8 +57,8 @@ void cv_state_restore_live(covey_state *state);
 #define CV_FLAG_SAVE 2u    /* worker 0 wants a checkpoint */
 #define CV_FLAG_WRITING 4u /* some worker's pieces are not on disk yet */
 
-/* Local, before a commit: this worker's flags about checkpoints. */
-uint32_t cv_saving_flags(covey_state *state, double now);
+/* Local, before the commit of `step`: this worker's flags about checkpoints. */
+uint32_t cv_saving_flags(covey_state *state, int64_t step, double now);
 /* Collective, after it: acts on all workers' flags. */
 covey_status cv_saving_advance(covey_state *state, uint32_t flags);
 /* Local: drops a checkpoint whose pieces are being written, without waiting for the disk. */

@@ -86,33 +86,102 @@ static covey_status put_in_order(cv_lines *lines, cv_libsvm_row *row)
     return COVEY_OK;
 }
 
+static bool ends_word(char c)
+{
+    return c == ' ' || c == '\t' || c == '\0';
+}
+
+static char *skip_blanks(char *at)
+{
+    while (*at == ' ' || *at == '\t')
+        at++;
+    return at;
+}
+
+/* Ends the word at `*at` with a zero byte, and moves on to the next. */
+static char *take_word(char **at)
+{
+    char *word = *at;
+    char *end = word;
+    while (!ends_word(*end))
+        end++;
+    *at = skip_blanks(end);
+    *end = '\0';
+    return word;
+}
+
+static char *read_digits(char *at, uint64_t *value)
+{
+    for (; (unsigned)(*at - '0') < 10; at++)
+        *value = *value * 10 + (uint64_t)(*at - '0');
+    return at;
+}
+
+/* Most pairs are short plain decimals, which this reads in one pass to the value that parse_pair
+ * would give. It returns where the pair ends, or NULL for any other word. */
+static char *read_plain_pair(char *word, cv_sparse_entry *entry)
+{
+    static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
+                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+    uint64_t index = 0;
+    uint64_t mantissa = 0;
+    char *colon = read_digits(word, &index);
+    if (*colon != ':' || colon == word || colon - word > 9)
+        return NULL;
+    bool negative = colon[1] == '-';
+    char *start = colon + 1 + negative;
+    char *point = read_digits(start, &mantissa);
+    char *end = *point == '.' ? read_digits(point + 1, &mantissa) : point;
+    if (!ends_word(*end) || point == start || end - start > 15)
+        return NULL;
+    double value = end > point ? (double)(int64_t)mantissa / powers[end - point - 1]
+                               : (double)(int64_t)mantissa;
+    *entry = (cv_sparse_entry){(uint32_t)index, (float)(negative ? -value : value)};
+    return end;
+}
+
+static covey_status read_pairs(cv_lines *lines, cv_libsvm_row *row, char *at)
+{
+    row->query = "";
+    row->entries.count = 0;
+    /* A pair and its blank take at least 4 bytes. */
+    CV_TRY(CV_RESERVE(row->entries, row->text.count / 4 + 1));
+    while (*at) {
+        char *end = read_plain_pair(at, &row->entries.data[row->entries.count]);
+        if (end) {
+            row->entries.count++;
+            at = skip_blanks(end);
+        } else if (strncmp(at, "qid:", 4) == 0) {
+            row->query = take_word(&at) + 4;
+        } else {
+            CV_TRY(parse_pair(lines, row, take_word(&at)));
+        }
+    }
+    return put_in_order(lines, row);
+}
+
 covey_status cv_libsvm_next(cv_lines *lines, cv_libsvm_row *row, bool *found)
 {
-    char *rest = NULL;
-    char *word = NULL;
+    char *at = NULL;
     *found = false;
-    while (!word) {
+    while (!at || !*at) {
         const char *line;
         size_t length;
         CV_TRY(cv_lines_next(lines, &line, &length));
         if (!line)
             return COVEY_OK;
+        const char *comment = memchr(line, '#', length);
         row->text.count = 0;
-        CV_TRY(cv_bytes_append(&row->text, line, strcspn(line, "#")));
+        CV_TRY(cv_bytes_append(&row->text, line, comment ? (size_t)(comment - line) : length));
         row->text.data[row->text.count] = '\0';
-        word = strtok_r(row->text.data, BLANKS, &rest);
+        at = skip_blanks(row->text.data);
     }
-    row->label = "";
-    row->entries.count = 0;
-    if (!strchr(word, ':')) {
-        row->label = word;
-        word = strtok_r(NULL, BLANKS, &rest);
-    }
-    for (; word; word = strtok_r(NULL, BLANKS, &rest))
-        if (strncmp(word, "qid:", 4) != 0)
-            CV_TRY(parse_pair(lines, row, word));
+    const char *end = at;
+    while (!ends_word(*end) && *end != ':')
+        end++;
+    row->label = *end == ':' ? "" : take_word(&at);
     *found = true;
-    return put_in_order(lines, row);
+    return read_pairs(lines, row, at);
 }
 
 void cv_libsvm_row_free(cv_libsvm_row *row)

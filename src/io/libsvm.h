@@ -15,6 +15,7 @@ typedef struct cv_sparse_entry {
 /* Starts zeroed, is reused from row to row, and ends with cv_libsvm_row_free. */
 typedef struct cv_libsvm_row {
     const char *label;                  /* empty if the line has none */
+    const char *query;                  /* what follows "qid:", or empty */
     CV_VECTOR(cv_sparse_entry) entries; /* in rising order of index */
     cv_bytes text;
 } cv_libsvm_row;

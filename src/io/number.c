@@ -137,7 +137,8 @@ bool cv_is_missing(const char *text)
 {
     static const char *const spellings[] = {"",     "NA",   "N/A",  "n/a",  "NaN", "nan", "NULL",
                                             "null", "None", "#N/A", "<NA>", "\\N", "?"};
-    for (size_t i = 0; i < CV_COUNT(spellings); i++)
+    bool is_numeric = is_digit(text[0]) || text[0] == '-' || text[0] == '+';
+    for (size_t i = 0; !is_numeric && i < CV_COUNT(spellings); i++)
         if (strcmp(text, spellings[i]) == 0)
             return true;
     return false;

@@ -166,3 +166,21 @@ covey_status cv_safetensors_find(const cv_safetensors *reader, cv_tensor *tensor
     tensor->values = reader->values.data + start;
     return COVEY_OK;
 }
+
+covey_status cv_safetensors_expect(const cv_safetensors *reader, cv_tensor *tensor)
+{
+    cv_tensor wanted = *tensor;
+    CV_TRY(cv_safetensors_find(reader, tensor));
+    if (tensor->rows != wanted.rows || tensor->columns != wanted.columns)
+        return cv_fail(COVEY_ERR_INPUT, "%s: tensor %s has the wrong shape", reader->path,
+                       tensor->name);
+    return COVEY_OK;
+}
+
+void cv_tensor_transpose(const void *from, size_t rows, size_t columns, float *to)
+{
+    for (size_t r = 0; r < rows; r++)
+        for (size_t c = 0; c < columns; c++)
+            memcpy(&to[c * rows + r], (const char *)from + (r * columns + c) * sizeof *to,
+                   sizeof *to);
+}

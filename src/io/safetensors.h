@@ -54,5 +54,10 @@ covey_status cv_safetensors_check_format(const cv_safetensors *reader, const cha
 
 /* Fills in the shape and values of the tensor that `tensor` names. The values may be unaligned. */
 covey_status cv_safetensors_find(const cv_safetensors *reader, cv_tensor *tensor);
+/* The same for a tensor that must have the shape given. */
+covey_status cv_safetensors_expect(const cv_safetensors *reader, cv_tensor *tensor);
+
+/* The source may be unaligned. */
+void cv_tensor_transpose(const void *from, size_t rows, size_t columns, float *to);
 
 #endif

@@ -32,6 +32,21 @@ const cv_kernels *cv_kernels_for(cv_cpu_level level)
     return &portable_kernels;
 }
 
+double cv_softmax(float *row, size_t width)
+{
+    float top = row[0];
+    for (size_t i = 1; i < width; i++)
+        top = top > row[i] ? top : row[i];
+    double sum = 0;
+    for (size_t i = 0; i < width; i++) {
+        row[i] = expf(row[i] - top);
+        sum += row[i];
+    }
+    for (size_t i = 0; i < width; i++)
+        row[i] = (float)(row[i] / sum);
+    return top + log(sum);
+}
+
 static void plain_sum_rows(const float *const *rows, size_t count, size_t width, float scale,
                            const float *start, float *out)
 {

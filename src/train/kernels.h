@@ -52,6 +52,9 @@ typedef struct cv_kernels {
 /* The widest variant that this build has for a level. */
 const cv_kernels *cv_kernels_for(cv_cpu_level level);
 
+/* Turns logits into probabilities, and returns the logarithm of their exponentials' sum. */
+double cv_softmax(float *row, size_t width);
+
 /* The plain twin of the variants, for tests. */
 extern const cv_kernels cv_kernels_plain;
 

@@ -1,6 +1,7 @@
 #include "train/loop.h"
 
 #include "base/clock.h"
+#include "base/control.h"
 #include "base/file.h"
 #include "group/group.h"
 #include "io/manifest.h"
@@ -27,7 +28,8 @@ int64_t cv_loop_steps(const cv_loop_options *options, int64_t samples)
 void cv_settings_add_loop(cv_settings *settings, const cv_loop_options *options)
 {
     cv_settings_add(settings, "--batch", "%" PRId64, options->batch);
-    cv_settings_add(settings, "--slices", "%" PRId64, options->slices);
+    if (options->slices)
+        cv_settings_add(settings, "--slices", "%" PRId64, options->slices);
     cv_settings_add(settings, "--seed", "%" PRIu64, options->seed);
 }
 
@@ -52,6 +54,11 @@ typedef struct loop {
     const cv_trainer *trainer;
     covey_sampler *sampler;
     tally tally;
+    int64_t step;
+    int64_t first_step; /* since the group was formed */
+    /* Since the latest commit: the losses, those of them in the present epoch, and the samples. */
+    double losses[2];
+    int64_t samples;
     /* Since the group was formed: bytes that this worker sent, and in how many steps and epochs'
      * ends. */
     int64_t traffic[2];
@@ -64,7 +71,7 @@ static covey_status fill_batch(loop *self, int64_t step)
     const cv_loop_options *options = self->options;
     held_batch *held = &self->batches[step % 2];
     cv_batch *batch = &held->batch;
-    int slices = (int)options->slices;
+    int slices = options->slices ? (int)options->slices : covey_group_workers(self->group);
     batch->step = step;
     batch->size = covey_sampler_next_size(self->sampler, options->batch);
     covey_group_slices(self->group, slices, &batch->first_slice, &batch->slice_count);
@@ -83,17 +90,40 @@ static covey_status fill_batch(loop *self, int64_t step)
     return COVEY_OK;
 }
 
+static bool commit_is_due(const loop *self, bool is_last)
+{
+    int64_t checkpoint_every = self->options->checkpoint_every;
+    return !self->trainer->settle || is_last || self->step == self->first_step + 1 ||
+           self->step % self->trainer->commit_every == 0 ||
+           (checkpoint_every && self->step % checkpoint_every == 0);
+}
+
+static covey_status commit(loop *self, covey_state *state)
+{
+    const cv_trainer *trainer = self->trainer;
+    if (trainer->settle) {
+        CV_TRY(trainer->settle(trainer->self, self->step));
+        CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_FLOAT64, 2, self->losses));
+    }
+    double mean = self->losses[0] / (double)self->samples * trainer->loss_unit;
+    self->tally.epoch_loss += self->losses[1];
+    memset(self->losses, 0, sizeof self->losses);
+    self->samples = 0;
+    return covey_state_commit_steps(state, self->step - covey_state_step(state), mean);
+}
+
 /* The step's batch is filled already. */
 static covey_status take_step(loop *self, covey_state *state, bool is_last)
 {
     const cv_trainer *trainer = self->trainer;
     tally *counts = &self->tally;
     double began = cv_now();
-    int64_t step = covey_state_step(state);
+    int64_t step = self->step++;
     cv_batch *batch = &self->batches[step % 2].batch;
     if (covey_sampler_cursor(self->sampler) == 0) {
         counts->epoch_samples = 0;
         counts->epoch_loss = 0;
+        self->losses[1] = 0;
     }
     covey_sampler_advance(self->sampler, self->options->batch);
     if (!is_last)
@@ -109,10 +139,16 @@ static covey_status take_step(loop *self, covey_state *state, bool is_last)
     CV_TRY(status);
     counts->samples += batch->size;
     counts->epoch_samples += batch->size;
-    counts->epoch_loss += loss;
+    self->samples += batch->size;
+    self->losses[0] += loss;
+    self->losses[1] += loss;
     /* The commit's own time reaches the state with the next commit. */
     counts->seconds[step % TIMED_STEPS] = (float)(cv_now() - began);
-    CV_TRY(covey_state_commit(state, loss / (double)batch->size));
+    if (!commit_is_due(self, is_last)) {
+        cv_control_report_progress();
+        return COVEY_OK;
+    }
+    CV_TRY(commit(self, state));
     counts->seconds[step % TIMED_STEPS] = (float)(cv_now() - began);
     return COVEY_OK;
 }
@@ -162,10 +198,10 @@ static covey_status log_traffic(loop *self, covey_state *state)
 static covey_status write_results(loop *self, int64_t steps)
 {
     const tally *counts = &self->tally;
-    json_t *metrics =
-        json_pack("{sI sI sf sf}", "steps", (json_int_t)steps, "samples",
-                  (json_int_t)counts->samples, "seconds_per_step", median_seconds(counts, steps),
-                  "train_loss", counts->epoch_loss / (double)counts->epoch_samples);
+    json_t *metrics = json_pack(
+        "{sI sI sf sf}", "steps", (json_int_t)steps, "samples", (json_int_t)counts->samples,
+        "seconds_per_step", median_seconds(counts, steps), "train_loss",
+        counts->epoch_loss / (double)counts->epoch_samples * self->trainer->loss_unit);
     char path[CV_PATH_MAX];
     bool leads = covey_group_rank(self->group) == 0;
     covey_status status =
@@ -189,13 +225,17 @@ static covey_status train(covey_state *state, void *context)
     uint64_t sent = covey_group_bytes_sent(self->group);
     memset(self->traffic, 0, sizeof self->traffic);
     memset(self->occasions, 0, sizeof self->occasions);
+    memset(self->losses, 0, sizeof self->losses);
+    self->samples = 0;
+    self->step = covey_state_step(state);
+    self->first_step = self->step;
     CV_TRY(trainer->attach(trainer->self));
-    CV_TRY(fill_batch(self, covey_state_step(state)));
+    CV_TRY(fill_batch(self, self->step));
     for (;;) {
-        int64_t step = covey_state_step(state);
+        int64_t step = self->step;
         if (step >= steps)
             CV_TRY(covey_state_checkpoint(state));
-        if (self->tally.epochs_ended < covey_sampler_epoch(self->sampler)) {
+        if (trainer->end_epoch && self->tally.epochs_ended < covey_sampler_epoch(self->sampler)) {
             CV_TRY(trainer->end_epoch(trainer->self, state, ++self->tally.epochs_ended));
             count_traffic(self, IN_EPOCH_ENDS, &sent);
         }

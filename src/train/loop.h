@@ -12,7 +12,7 @@ typedef struct cv_loop_options {
     int64_t epochs;
     int64_t steps; /* if not 0, the run's length, whatever `epochs` is */
     int64_t batch;
-    int64_t slices;
+    int64_t slices; /* 0 gives each worker one even share */
     uint64_t seed;
     int64_t checkpoint_every;
     int64_t min_workers;
@@ -48,10 +48,17 @@ typedef struct cv_trainer {
     /* Trains on `batch`, and gives the sum of its samples' losses. `next`, unless NULL, will be the
      * next call's batch, and may be prepared meanwhile. */
     covey_status (*step)(void *self, cv_batch *batch, cv_batch *next, double *loss);
-    /* Called once for each finished epoch, counting from 1. */
+    /* Optional: called once for each finished epoch, counting from 1. */
     covey_status (*end_epoch)(void *self, covey_state *state, int64_t epochs);
     /* Writes the model, on worker 0, and adds to `metrics`. */
     covey_status (*finish)(void *self, json_t *metrics);
+
+    /* Optional, for short steps: commits come at multiples of `commit_every`, and also after the
+     * first step, at checkpoints and at the end. Before each, `settle` makes the workers' state
+     * equal. A step then gives the losses of this worker's samples alone, in `loss_unit`s. */
+    covey_status (*settle)(void *self, int64_t step);
+    int64_t commit_every;
+    double loss_unit;
 } cv_trainer;
 
 covey_status cv_train(covey_group *group, const cv_loop_options *options,

@@ -27,15 +27,6 @@ static size_t describe(const cv_sage_shape *shape, int index, cv_tensor *tensor)
     return kind == BIAS ? layer->bias : layer->weights + (size_t)kind * layer->in * layer->out;
 }
 
-/* The source may be unaligned. */
-static void transpose(const void *from, size_t rows, size_t columns, float *to)
-{
-    for (size_t r = 0; r < rows; r++)
-        for (size_t c = 0; c < columns; c++)
-            memcpy(&to[c * rows + r], (const char *)from + (r * columns + c) * sizeof *to,
-                   sizeof *to);
-}
-
 static json_t *metadata_of(const covey_graph *graph, const cv_sage_shape *shape)
 {
     const covey_node_type *nodes = covey_graph_node_type(graph, 0);
@@ -71,8 +62,8 @@ static covey_status begin_file(const char *path, const covey_graph *graph,
     CV_TRY(CV_NEW(values, shape->parameters));
     for (int i = 0; i < count; i++) {
         size_t at = describe(shape, i, &tensors[i]);
-        transpose(weights->parameters + at, CV_MAX(tensors[i].columns, 1), tensors[i].rows,
-                  values + at);
+        cv_tensor_transpose(weights->parameters + at, CV_MAX(tensors[i].columns, 1),
+                            tensors[i].rows, values + at);
         tensors[i].values = values + at;
     }
     if (shape->embedding)
@@ -168,14 +159,10 @@ static covey_status read_model(cv_sage_model *model, const json_t *classes)
         CV_TRY(CV_ARENA_COPY(&model->arena, model->class_names[i], name ? name : ""));
     }
     for (int i = 0; i < TENSORS_PER_LAYER * model->shape.depth; i++) {
-        cv_tensor wanted;
-        size_t at = describe(&model->shape, i, &wanted);
-        cv_tensor found = wanted;
-        CV_TRY(cv_safetensors_find(&model->file, &found));
-        if (found.rows != wanted.rows || found.columns != wanted.columns)
-            return cv_fail(COVEY_ERR_INPUT, "%s: tensor %s has the wrong shape", model->file.path,
-                           found.name);
-        transpose(found.values, found.rows, CV_MAX(found.columns, 1), parameters + at);
+        cv_tensor found;
+        size_t at = describe(&model->shape, i, &found);
+        CV_TRY(cv_safetensors_expect(&model->file, &found));
+        cv_tensor_transpose(found.values, found.rows, CV_MAX(found.columns, 1), parameters + at);
     }
     model->weights =
         (cv_sage_weights){&model->shape, parameters, read_embeddings, &model->embeddings};

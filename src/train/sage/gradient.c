@@ -138,21 +138,6 @@ static covey_status forward(const cv_sage_pass *pass, cv_sage_space *space, int 
     return COVEY_OK;
 }
 
-double cv_softmax(float *row, size_t width)
-{
-    float top = row[0];
-    for (size_t i = 1; i < width; i++)
-        top = CV_MAX(top, row[i]);
-    double sum = 0;
-    for (size_t i = 0; i < width; i++) {
-        row[i] = expf(row[i] - top);
-        sum += row[i];
-    }
-    for (size_t i = 0; i < width; i++)
-        row[i] = (float)(row[i] / sum);
-    return top + log(sum);
-}
-
 /* Returns the loss, and leaves its gradient in place of the logits. */
 static double cross_entropy(const cv_sage_pass *pass, float *logits)
 {

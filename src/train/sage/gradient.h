@@ -38,7 +38,4 @@ covey_status cv_sage_gradient(const cv_sage_pass *pass, cv_sage_space *space, fl
                               double *loss);
 void cv_sage_space_free(cv_sage_space *space);
 
-/* Turns logits into probabilities, and returns the logarithm of their exponentials' sum. */
-double cv_softmax(float *row, size_t width);
-
 #endif

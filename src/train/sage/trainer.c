@@ -337,8 +337,8 @@ covey_status cv_sage_train(covey_group *group, covey_graph *graph, const cv_loop
                  .samples = plan->samples,
                  .holdout = {graph, options->held_out},
                  .kernels = cv_kernels_for(cv_cpu_detect())};
-    cv_trainer trainer = {&self,  plan->samples, &plan->settings, add_state,
-                          attach, take_step,     end_epoch,       finish};
+    cv_trainer trainer = {&self,     plan->samples, &plan->settings, add_state,     attach,
+                          take_step, end_epoch,     finish,          .loss_unit = 1};
     covey_status status = set_up(&self);
     CV_THEN(status, cv_train(group, loop, &trainer));
     for (int thread = 0; self.spaces && thread < group->threads; thread++)

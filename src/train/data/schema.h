@@ -1,0 +1,59 @@
+/* What a training file showed about its columns and labels. It is stored with the model, so that
+ * other files are read the same way. */
+#ifndef CV_TRAIN_DATA_SCHEMA_H
+#define CV_TRAIN_DATA_SCHEMA_H
+
+#include "io/names.h"
+#include "io/table.h"
+
+#include <jansson.h>
+
+#define CV_MAX_ROW_WIDTH ((size_t)1 << 25)
+#define CV_MAX_CATEGORIES ((size_t)1 << 24) /* so that a float holds their numbers */
+#define CV_MAX_LABELS ((size_t)1 << 16)
+
+typedef enum cv_field_kind {
+    CV_FIELD_EMPTY, /* no row had a value */
+    CV_FIELD_NUMBER,
+    CV_FIELD_TIME, /* dates, as Unix seconds */
+    CV_FIELD_TEXT  /* as the number of a category */
+} cv_field_kind;
+
+typedef struct cv_field {
+    const char *name; /* empty without a header */
+    size_t position;  /* in the training file, or CV_NO_COLUMN */
+    cv_field_kind kind;
+    cv_names categories;
+} cv_field;
+
+typedef enum cv_role {
+    CV_ROLE_LABEL,
+    CV_ROLE_WEIGHT,
+    CV_ROLE_GROUP,
+    CV_ROLES
+} cv_role;
+
+/* Starts zeroed. A row's entries have the indices of a LIBSVM file as written, and otherwise the
+ * numbers of the fields. A field that is missing has no entry. */
+typedef struct cv_schema {
+    bool is_libsvm;
+    uint32_t index_base;
+    size_t width; /* the indices are below this */
+
+    size_t file_columns;
+    CV_VECTOR(cv_field) fields;
+    cv_field roles[CV_ROLES];
+
+    /* In rising order, as numbers if all are. There are none if the labels are quantities. */
+    CV_VECTOR(const char *) classes;
+    cv_arena arena;
+} cv_schema;
+
+void cv_schema_free(cv_schema *schema);
+
+/* NULL stands for a failed allocation. */
+json_t *cv_schema_to_json(const cv_schema *schema);
+/* `path` is for errors. */
+covey_status cv_schema_from_json(const json_t *json, const char *path, cv_schema *schema);
+
+#endif

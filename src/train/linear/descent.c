@@ -1,0 +1,261 @@
+#include "train/linear/descent.h"
+
+#include "train/kernels.h"
+
+#include <math.h>
+
+#define UNIT 0x1p24f
+#define RANGE 0x1p38 /* of a sum */
+/* Less work than this is not worth waking a thread for. */
+#define TASK_PRODUCTS 32768.0
+#define ROWS_AHEAD 8
+
+static covey_status make_tray(cv_descent *self, cv_tray *tray)
+{
+    const cv_linear_model *model = &self->problem->model;
+    tray->sums = calloc(self->count, sizeof *tray->sums);
+    tray->is_touched = calloc(model->features + 1, sizeof *tray->is_touched);
+    tray->touched = cv_allocate(model->features + 2, sizeof *tray->touched);
+    tray->slopes = cv_allocate(model->outputs + 16, sizeof *tray->slopes);
+    if (tray->sums && tray->is_touched && tray->touched && tray->slopes)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_MEMORY, "out of memory for the gradients of %zu weights", self->count);
+}
+
+covey_status cv_descent_set_up(cv_descent *self)
+{
+    const cv_linear_model *model = &self->problem->model;
+    self->count = (model->features + 1) * model->outputs;
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->weights, 2 * self->count));
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->penalties, model->features + 1));
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->trays, (size_t)self->group->threads));
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->messages, 2 * (size_t)self->group->workers));
+    self->workers = self->group->workers;
+    return make_tray(self, &self->trays[0]);
+}
+
+void cv_descent_free(cv_descent *self)
+{
+    for (int thread = 0; self->trays && thread < self->group->threads; thread++) {
+        free(self->trays[thread].sums);
+        free(self->trays[thread].is_touched);
+        free(self->trays[thread].touched);
+        free(self->trays[thread].slopes);
+    }
+    for (int w = 0; w < self->workers; w++)
+        free(self->messages[self->workers + w].data);
+    if (self->workers)
+        free(self->messages[0].data);
+    cv_arena_free(&self->arena);
+}
+
+static inline void touch(cv_tray *tray, size_t *count, uint32_t feature)
+{
+    tray->touched[*count] = feature;
+    *count += !tray->is_touched[feature];
+    tray->is_touched[feature] = true;
+}
+
+static void clear(cv_tray *tray, size_t outputs)
+{
+    for (size_t i = 0; i < tray->count; i++) {
+        tray->is_touched[tray->touched[i]] = false;
+        for (size_t k = 0; k < outputs; k++)
+            tray->sums[tray->touched[i] * outputs + k] = 0;
+    }
+    tray->count = 0;
+}
+
+void cv_descent_plan(cv_descent *self, double batch, double rows_per_update)
+{
+    const cv_linear_problem *problem = self->problem;
+    double rows = (double)problem->train.count;
+    self->most_slope = RANGE / (problem->summary.largest * batch);
+    for (size_t feature = 0; feature < problem->model.features; feature++) {
+        double share = fmin(problem->features[feature].rows / rows, 1);
+        double chance = share > 0 ? -expm1(fmax(rows_per_update, 1) * log1p(-share)) : 1;
+        self->penalties[feature] = (float)(self->weight_decay / chance);
+    }
+    for (int thread = 0; thread < self->group->threads; thread++)
+        clear(&self->trays[thread], problem->model.outputs);
+}
+
+/* Turns a row's outputs into the slopes of its loss, and returns that. */
+static inline double differentiate(cv_loss loss, float label, size_t outputs, float *values)
+{
+    if (loss == CV_LOSS_SQUARED) {
+        values[0] -= label;
+        return (double)values[0] * values[0];
+    }
+    if (loss == CV_LOSS_LOGISTIC && outputs > 1) {
+        double right = values[(size_t)label];
+        double log_sum = cv_softmax(values, outputs);
+        values[(size_t)label] -= 1;
+        return log_sum - right;
+    }
+    double sum = 0;
+    for (size_t k = 0; k < outputs; k++) {
+        float sign = label == (outputs == 1 ? 1 : (float)k) ? 1 : -1;
+        float margin = sign * values[k];
+        if (loss == CV_LOSS_HINGE) {
+            values[k] = margin < 1 ? -sign : 0;
+            sum += margin >= 1 ? 0 : 1 - margin;
+        } else {
+            float small = expf(-fabsf(margin));
+            values[k] = -sign * (margin > 0 ? small : 1) / (1 + small);
+            sum += logf(1 + small) - CV_MIN(margin, 0);
+        }
+    }
+    return sum;
+}
+
+/* Inlined, so that the usual single output has loops of its own. */
+__attribute__((always_inline)) static inline covey_status
+add_row(const cv_descent *self, size_t row, size_t outputs, float *restrict slopes, cv_tray *tray)
+{
+    const cv_rows *rows = &self->problem->train;
+    const cv_sparse_entry *first = rows->entries + rows->starts[row];
+    const cv_sparse_entry *end = rows->entries + rows->starts[row + 1];
+    const float *restrict weights = self->weights;
+    for (size_t k = 0; k < outputs; k++)
+        slopes[k] = 0;
+    for (const cv_sparse_entry *entry = first; entry < end; entry++)
+        for (size_t k = 0; k < outputs; k++)
+            slopes[k] += entry->value * weights[entry->index * outputs + k];
+    double loss = differentiate(self->problem->summary.loss, rows->labels[row], outputs, slopes);
+    if (!(loss < RANGE && fabsf(slopes[0]) < self->most_slope))
+        return cv_fail(COVEY_ERR_NUMERIC, "the loss of a row is out of range");
+    tray->loss += (double)(int64_t)(loss * UNIT) / UNIT;
+    for (size_t k = 0; k < outputs; k++)
+        slopes[k] *= UNIT;
+    cv_tray held = *tray;
+    for (const cv_sparse_entry *entry = first; entry < end; entry++) {
+        touch(&held, &held.count, entry->index);
+        for (size_t k = 0; k < outputs; k++)
+            held.sums[entry->index * outputs + k] += (int64_t)(slopes[k] * entry->value);
+    }
+    tray->count = held.count;
+    return COVEY_OK;
+}
+
+/* Rows come in random order, and where a row's entries lie is a cache miss of its own. */
+static void prefetch(const cv_descent *self, size_t at, size_t end)
+{
+    const cv_rows *rows = &self->problem->train;
+    if (at + ROWS_AHEAD < end) {
+        __builtin_prefetch(&rows->starts[self->rows[at + ROWS_AHEAD]]);
+        __builtin_prefetch(&rows->labels[self->rows[at + ROWS_AHEAD]]);
+    }
+    if (at + ROWS_AHEAD / 2 < end) {
+        const uint64_t *starts = &rows->starts[self->rows[at + ROWS_AHEAD / 2]];
+        for (size_t i = 0; i < CV_MIN(starts[1] - starts[0], 32); i += 8)
+            __builtin_prefetch(rows->entries + starts[0] + i);
+        __builtin_prefetch(rows->entries + starts[1] - 1);
+    }
+}
+
+static covey_status add_rows(void *context, size_t task, int thread)
+{
+    const cv_descent *self = context;
+    cv_tray *tray = &self->trays[thread];
+    size_t outputs = self->problem->model.outputs;
+    size_t end = cv_share_start(self->row_count, task + 1, self->tasks);
+    for (size_t at = cv_share_start(self->row_count, task, self->tasks); at < end; at++) {
+        float slope;
+        size_t row = (size_t)self->rows[at];
+        prefetch(self, at, end);
+        CV_TRY(outputs == 1 ? add_row(self, row, 1, &slope, tray)
+                            : add_row(self, row, outputs, tray->slopes, tray));
+    }
+    return COVEY_OK;
+}
+
+static void add_sums(cv_tray *tray, uint32_t feature, const int64_t *sums, size_t outputs)
+{
+    touch(tray, &tray->count, feature);
+    for (size_t k = 0; k < outputs; k++)
+        tray->sums[feature * outputs + k] += sums[k];
+}
+
+covey_status cv_descent_add(cv_descent *self, const int64_t *rows, size_t count, double *loss)
+{
+    const cv_rows *train = &self->problem->train;
+    size_t outputs = self->problem->model.outputs;
+    double products =
+        (double)(count * outputs) * (double)train->starts[train->count] / (double)train->count;
+    self->rows = rows;
+    self->row_count = count;
+    self->tasks = (size_t)fmin(fmax(products / TASK_PRODUCTS, 1), self->group->threads);
+    int threads = self->tasks > 1 ? self->group->threads : 1;
+    for (int thread = 0; thread < threads; thread++) {
+        if (!self->trays[thread].sums)
+            CV_TRY(make_tray(self, &self->trays[thread]));
+        self->trays[thread].loss = 0;
+    }
+    CV_TRY(threads > 1 ? cv_pool_run(self->group->pool, self->tasks, add_rows, self)
+                       : add_rows(self, 0, 0));
+    *loss += self->trays[0].loss;
+    for (cv_tray *tray = self->trays + 1; tray < self->trays + threads; tray++) {
+        for (size_t i = 0; i < tray->count; i++)
+            add_sums(self->trays, tray->touched[i], tray->sums + tray->touched[i] * outputs,
+                     outputs);
+        *loss += tray->loss;
+        clear(tray, outputs);
+    }
+    return COVEY_OK;
+}
+
+/* A message is the sums of the touched features, and then those features. */
+covey_status cv_descent_share(cv_descent *self, covey_status status)
+{
+    covey_group *group = self->group;
+    cv_tray *tray = self->trays;
+    cv_bytes *outgoing = self->messages;
+    cv_bytes *incoming = self->messages + self->workers;
+    size_t outputs = self->problem->model.outputs;
+    size_t sum_bytes = outputs * sizeof *tray->sums;
+    if (group->workers == 1)
+        return status;
+    CV_THEN(status, CV_RESIZE(outgoing[0], tray->count * (sum_bytes + sizeof *tray->touched)));
+    for (size_t i = 0; status == COVEY_OK && i < tray->count; i++)
+        for (size_t k = 0; k < outputs; k++)
+            ((int64_t *)outgoing->data)[i * outputs + k] =
+                tray->sums[tray->touched[i] * outputs + k];
+    if (status == COVEY_OK)
+        memcpy(outgoing->data + tray->count * sum_bytes, tray->touched,
+               tray->count * sizeof *tray->touched);
+    for (int peer = 1; peer < group->workers; peer++)
+        outgoing[peer] = outgoing[0];
+    CV_TRY(cv_group_exchange(group, status, outgoing, incoming));
+    for (int peer = 0; peer < group->workers; peer++) {
+        size_t count =
+            peer == group->rank ? 0 : incoming[peer].count / (sum_bytes + sizeof *tray->touched);
+        const int64_t *sums = (const int64_t *)incoming[peer].data;
+        for (size_t i = 0; i < count; i++)
+            add_sums(tray, ((const uint32_t *)(sums + count * outputs))[i], sums + i * outputs,
+                     outputs);
+    }
+    return COVEY_OK;
+}
+
+/* The square of a copy's gradient is about `copies` times that of the whole step's, since it comes
+ * from that many fewer rows. */
+void cv_descent_apply(cv_descent *self, int64_t batch, int copies)
+{
+    const cv_linear_problem *problem = self->problem;
+    cv_tray *tray = self->trays;
+    size_t outputs = problem->model.outputs;
+    float scale = (float)copies / ((float)batch * UNIT);
+    float share = 1 / (float)copies;
+    float rate = (float)(self->learning_rate / sqrt(problem->summary.mean_square));
+    float *squares = self->weights + self->count;
+    for (size_t i = 0; i < tray->count; i++) {
+        float penalty = self->penalties[tray->touched[i]];
+        for (size_t at = tray->touched[i] * outputs, end = at + outputs; at < end; at++) {
+            float gradient = scale * (float)tray->sums[at] + penalty * self->weights[at];
+            squares[at] += share * gradient * gradient;
+            self->weights[at] -= rate * gradient / sqrtf(squares[at] + 1e-24f);
+        }
+    }
+    clear(tray, outputs);
+}

@@ -1,0 +1,46 @@
+/* What the workers of `covey train linear` train on. Features and quantities are standardised, so
+ * that one learning rate and one penalty suit any data. */
+#ifndef CV_TRAIN_LINEAR_PROBLEM_H
+#define CV_TRAIN_LINEAR_PROBLEM_H
+
+#include "train/data/read.h"
+#include "train/linear/model.h"
+
+typedef struct cv_feature {
+    float center;
+    float factor; /* of its distance from the centre */
+    float mean;   /* where it is present */
+    float rows;   /* in which it is off its centre */
+} cv_feature;
+
+/* Plain data, which passes from the command to its workers in a file. */
+typedef struct cv_linear_summary {
+    cv_loss loss;
+    bool has_test;
+    uint64_t fingerprint;
+    double label_mean;
+    double label_deviation;
+    double mean_square; /* of a row's length */
+    double largest;     /* value in any row */
+} cv_linear_summary;
+
+/* Starts zeroed, and needs freeing even after a failure. */
+typedef struct cv_linear_problem {
+    cv_linear_summary summary;
+    cv_linear_model model; /* without weights */
+    cv_feature *features;  /* and then the bias's */
+    cv_rows train;         /* standardised, with the features' numbers and the bias */
+    cv_rows test;          /* as read */
+} cv_linear_problem;
+
+/* Reads the files into `folder`. `loss` is CV_LOSSES to follow the labels, and `test` may be NULL.
+ */
+covey_status cv_linear_problem_make(const char *train, const char *test, cv_read_options options,
+                                    cv_loss loss, const char *folder, cv_linear_problem *problem);
+covey_status cv_linear_problem_open(const char *folder, cv_linear_problem *problem);
+void cv_linear_problem_free(cv_linear_problem *problem);
+
+/* Sets the model's weights from those for standardised rows. */
+covey_status cv_linear_problem_solve(cv_linear_problem *problem, const float *weights);
+
+#endif

@@ -1,0 +1,204 @@
+/* The model is a running average of the weights, taken at regular commits and leaning to the later
+ * ones. It evens out the noise of the last steps without a schedule that would depend on the run's
+ * length. */
+#include "train/linear/trainer.h"
+
+#include "base/hash.h"
+#include "train/linear/descent.h"
+#include "train/scores.h"
+
+#include <covey/mixer.h>
+#include <math.h>
+
+#define MIN_EPOCHS 5
+#define MIN_STEPS 1500
+#define MIN_COMMIT_STEPS 64
+/* Rows between two calls that move a round's messages along. */
+#define PROGRESS_ROWS 1024
+
+void cv_linear_settle(const cv_linear_problem *problem, cv_loop_options *loop,
+                      cv_linear_options *options, cv_settings *settings)
+{
+    const cv_rows *rows = &problem->train;
+    int64_t epoch_steps = ((int64_t)rows->count + loop->batch - 1) / loop->batch;
+    double step_entries = (double)rows->starts[rows->count] / (double)epoch_steps;
+    if (!loop->epochs)
+        loop->epochs = CV_MAX(MIN_EPOCHS, (MIN_STEPS + epoch_steps - 1) / epoch_steps);
+    /* A commit passes over every weight, which the steps between two should outweigh. */
+    if (!options->commit_every)
+        options->commit_every =
+            (int64_t)fmax(MIN_COMMIT_STEPS, 4 * (double)problem->model.features / step_entries);
+    if (options->weight_decay < 0)
+        options->weight_decay = 1 / (double)rows->count;
+    cv_settings_add(settings, "the trainer", "linear");
+    cv_settings_add(settings, "the data's fingerprint", "%s",
+                    cv_hex_of(problem->summary.fingerprint).text);
+    cv_settings_add(settings, "--loss", "%s", cv_loss_names[problem->summary.loss]);
+    cv_settings_add(settings, "--mix", options->mix ? "%" PRId64 : "all", options->mix);
+    if (options->mix_hosts)
+        cv_settings_add(settings, "--mix-hosts", "on");
+    cv_settings_add(settings, "--commit-every", "%" PRId64, options->commit_every);
+    cv_settings_add_number(settings, "--lr", options->learning_rate);
+    cv_settings_add_number(settings, "--weight-decay", options->weight_decay);
+    cv_settings_add_loop(settings, loop);
+}
+
+typedef struct linear {
+    covey_group *group;
+    cv_linear_problem *problem;
+    const cv_loop_options *loop;
+    const cv_linear_options *options;
+    covey_state *state;
+    cv_descent descent;
+    float *average;
+    covey_mixer *mixer;
+} linear;
+
+static bool mixes(const linear *self)
+{
+    return self->mixer && self->group->workers > 1;
+}
+
+static covey_status add_state(void *context, covey_state *state)
+{
+    linear *self = context;
+    size_t count = self->descent.count;
+    self->state = state;
+    CV_TRY(
+        covey_state_add_buffer(state, "parameters", self->descent.weights, count * sizeof(float)));
+    CV_TRY(covey_state_add_buffer(state, "squared gradients", self->descent.weights + count,
+                                  count * sizeof(float)));
+    return covey_state_add_buffer(state, "average", self->average, count * sizeof(float));
+}
+
+static covey_status attach(void *context)
+{
+    linear *self = context;
+    double batch = fmin((double)self->loop->batch, (double)self->problem->train.count);
+    cv_descent_plan(&self->descent, batch, mixes(self) ? batch / self->group->workers : batch);
+    return COVEY_OK;
+}
+
+/* The round averages the weights as they were before this step, while the step is computed. */
+static covey_status step_and_mix(linear *self, const cv_batch *batch, double *loss)
+{
+    void *weights = self->descent.weights;
+    size_t count = batch->starts[1];
+    size_t piece = PROGRESS_ROWS * (size_t)self->group->threads;
+    CV_TRY(covey_mixer_start(self->mixer, batch->step - covey_state_step(self->state), &weights));
+    for (size_t done = 0; done < count; done += piece) {
+        CV_TRY(covey_mixer_progress(self->mixer));
+        CV_TRY(cv_descent_add(&self->descent, batch->samples + done, CV_MIN(count - done, piece),
+                              loss));
+    }
+    cv_descent_apply(&self->descent, batch->size, self->group->workers);
+    return covey_mixer_finish(self->mixer, &weights);
+}
+
+static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, double *loss)
+{
+    (void)next;
+    linear *self = context;
+    *loss = 0;
+    if (mixes(self))
+        return step_and_mix(self, batch, loss);
+    CV_TRY(cv_descent_share(
+        &self->descent, cv_descent_add(&self->descent, batch->samples, batch->starts[1], loss)));
+    cv_descent_apply(&self->descent, batch->size, 1);
+    return COVEY_OK;
+}
+
+/* Takes in the weights after `step`, in proportion to the steps since the last regular commit. */
+static void update_average(const linear *self, int64_t step, float *average)
+{
+    int64_t every = self->options->commit_every;
+    double length = (double)((step - 1) % every + 1);
+    float rate = step <= every ? 1 : (float)(2 * length / (double)(step + every));
+    for (size_t i = 0; i < self->descent.count; i++)
+        average[i] += rate * (self->descent.weights[i] - average[i]);
+}
+
+static covey_status settle(void *context, int64_t step)
+{
+    linear *self = context;
+    float *values = self->descent.weights;
+    size_t count = 2 * self->descent.count;
+    if (mixes(self)) {
+        CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_FLOAT32, count, values));
+        for (size_t i = 0; i < count; i++)
+            values[i] /= (float)self->group->workers;
+    }
+    if (step % self->options->commit_every == 0)
+        update_average(self, step, self->average);
+    return COVEY_OK;
+}
+
+static covey_status test(linear *self, json_t *metrics)
+{
+    cv_linear_model *model = &self->problem->model;
+    const cv_rows *rows = &self->problem->test;
+    cv_scores scores = {.classes = model->schema.classes.count};
+    uint64_t rank = (uint64_t)self->group->rank;
+    size_t end = cv_share_start(rows->count, rank + 1, (uint64_t)self->group->workers);
+    double *outputs;
+    CV_TRY(CV_NEW(outputs, model->outputs));
+    covey_status status = COVEY_OK;
+    for (size_t row = cv_share_start(rows->count, rank, (uint64_t)self->group->workers);
+         status == COVEY_OK && row < end; row++) {
+        status = cv_linear_score(model, rows, row, outputs);
+        CV_THEN(status, cv_scores_add(&scores, rows->labels[row], cv_linear_class(model, outputs),
+                                      outputs[0]));
+    }
+    free(outputs);
+    return cv_scores_end(&scores, self->group, status, "test", metrics);
+}
+
+static covey_status finish(void *context, json_t *metrics)
+{
+    linear *self = context;
+    int64_t step = covey_state_step(self->state);
+    /* This is not committed, so a longer run goes on from the average as it was. */
+    if (step % self->options->commit_every)
+        update_average(self, step, self->average);
+    CV_TRY(cv_linear_problem_solve(self->problem, self->average));
+    if (self->problem->summary.has_test)
+        CV_TRY(test(self, metrics));
+    char path[CV_PATH_MAX];
+    CV_TRY(cv_path(path, "%s/" CV_MODEL_FILE, self->loop->run_folder));
+    return self->group->rank == 0 ? cv_linear_save(&self->problem->model, path) : COVEY_OK;
+}
+
+static covey_status set_up(linear *self)
+{
+    CV_TRY(cv_descent_set_up(&self->descent));
+    CV_TRY(CV_NEW(self->average, self->descent.count));
+    covey_mixer_options options = COVEY_MIXER_OPTIONS_INIT;
+    options.count = self->descent.count;
+    options.group_size = (int)self->options->mix;
+    options.by_host = self->options->mix_hosts;
+    return self->options->mix ? covey_mixer_create(self->group, &options, &self->mixer) : COVEY_OK;
+}
+
+covey_status cv_linear_train(covey_group *group, cv_linear_problem *problem,
+                             const cv_loop_options *loop, const cv_linear_options *options,
+                             const cv_settings *settings)
+{
+    linear self = {group, problem, loop, options,
+                   .descent = {problem, group, options->learning_rate, options->weight_decay}};
+    cv_trainer trainer = {.self = &self,
+                          .samples = (int64_t)problem->train.count,
+                          .settings = settings,
+                          .add_state = add_state,
+                          .attach = attach,
+                          .step = take_step,
+                          .finish = finish,
+                          .commit_every = options->commit_every,
+                          .settle = settle,
+                          .loss_unit = pow(problem->summary.label_deviation, 2)};
+    covey_status status = set_up(&self);
+    CV_THEN(status, cv_train(group, loop, &trainer));
+    covey_mixer_destroy(self.mixer);
+    cv_descent_free(&self.descent);
+    free(self.average);
+    return status;
+}
