@@ -49,8 +49,14 @@ target_include_directories(covey INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 file(GLOB_RECURSE train_sources CONFIGURE_DEPENDS src/train/*.c)
+list(FILTER train_sources EXCLUDE REGEX "/dnnl_plugin\\.c$")
 add_library(covey_static STATIC ${train_sources})
-target_link_libraries(covey_static PUBLIC covey_objects Covey::dnnl)
+target_link_libraries(covey_static PUBLIC covey_objects)
+
+add_library(covey_dnnl MODULE src/train/dnnl_plugin.c)
+target_include_directories(covey_dnnl PRIVATE include src)
+target_link_libraries(covey_dnnl PRIVATE Covey::dnnl ${CMAKE_DL_LIBS})
+add_dependencies(covey_static covey_dnnl)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(covey_command ${cli_sources})

@@ -48,7 +48,7 @@ static covey_status parse(void *context, char **words)
         {"--mix-hosts", NULL, FLAG_SWITCH, &linear->mix_hosts,
          "average fully within a host, and make the groups of hosts"},
         {"--epochs", "E", FLAG_INTEGER, &loop->epochs,
-         "passes over the rows (5, or enough for 1500 steps)", 1, 1e9},
+         "passes over the rows (5, or enough for 1000 steps)", 1, 1e9},
         {"--steps", "N", FLAG_INTEGER, &loop->steps, "train exactly N steps instead", 1, 1e12},
         {"--batch", "GLOBAL", FLAG_INTEGER, &loop->batch, "rows per step, over all workers (256)",
          1, 1e9},

@@ -2,6 +2,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS covey EXPORT CoveyTargets)
 install(TARGETS covey_command)
+install(TARGETS covey_dnnl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 if(TARGET covey_mpi)
   install(TARGETS covey_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()

@@ -2,6 +2,7 @@
 #ifndef CV_BASE_RANDOM_H
 #define CV_BASE_RANDOM_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define CV_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
@@ -52,5 +53,7 @@ static inline double cv_unit(uint64_t draw)
 
 /* Where the permutation of [0, count) named by `key` sends `index`, for count <= 2^62. */
 uint64_t cv_permute(uint64_t key, uint64_t count, uint64_t index);
+/* The same for each of `length` values, in place, and several times as fast. */
+void cv_permute_all(uint64_t key, uint64_t count, size_t length, uint64_t *values);
 
 #endif

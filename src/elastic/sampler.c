@@ -61,12 +61,10 @@ covey_status covey_sampler_share(const covey_sampler *sampler, int64_t batch, in
     uint64_t start = cv_share_start(size, (uint64_t)share, (uint64_t)shares);
     uint64_t end = cv_share_start(size, (uint64_t)share + 1, (uint64_t)shares);
     uint64_t key = cv_draw(cv_key(sampler->seed, CV_STREAM_EPOCH), (uint64_t)sampler->epoch);
-    for (uint64_t i = start; i < end; i++) {
-        uint64_t position = (uint64_t)sampler->cursor + i;
-        uint64_t id =
-            sampler->shuffle ? cv_permute(key, (uint64_t)sampler->samples, position) : position;
-        ids[i - start] = (int64_t)id;
-    }
+    for (uint64_t i = start; i < end; i++)
+        ids[i - start] = sampler->cursor + (int64_t)i;
+    if (sampler->shuffle)
+        cv_permute_all(key, (uint64_t)sampler->samples, end - start, (uint64_t *)ids);
     *count = end - start;
     return COVEY_OK;
 }

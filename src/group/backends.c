@@ -1,9 +1,7 @@
 /* The single-process backend, and the choice between it and the MPI plug-in. */
-#include "base/file.h"
+#include "base/plugin.h"
 #include "group/group.h"
 #include "group/mpi_backend.h"
-
-#include <dlfcn.h>
 
 /* A group of one never has a message to pass. */
 static covey_status single_start(void *context, int tag, const covey_message *sends,
@@ -51,39 +49,12 @@ void cv_backend_single(covey_backend *backend)
                                .agree = single_agree};
 }
 
-/* The plug-in lies beside the library or program that holds this code, or in the library folder of
- * that program's installation. */
-static covey_status find_plugin(char *path)
-{
-    static const char anchor = 0;
-    char holder[CV_PATH_MAX];
-    char folder[CV_PATH_MAX];
-    Dl_info info;
-    bool in_library = dladdr(&anchor, &info) && strstr(info.dli_fname, "libcovey.so");
-    if (!realpath(in_library ? info.dli_fname : "/proc/self/exe", holder))
-        return cv_fail_errno(COVEY_ERR_IO, "cannot find where Covey is installed");
-    CV_TRY(cv_path_parent(holder, folder));
-    CV_TRY(cv_path(path, "%s/" CV_MPI_PLUGIN, folder));
-    if (!cv_path_exists(path))
-        CV_TRY(cv_path(path, "%s/" COVEY_BIN_TO_LIB "/" CV_MPI_PLUGIN, folder));
-    if (!cv_path_exists(path))
-        return cv_fail(COVEY_ERR_UNSUPPORTED,
-                       "several workers need MPI, and this Covey has no " CV_MPI_PLUGIN
-                       "; install Open MPI and build Covey again");
-    return COVEY_OK;
-}
-
 static covey_status load_mpi(bool may_shrink, covey_backend *backend)
 {
-    char path[CV_PATH_MAX];
-    CV_TRY(find_plugin(path));
-    /* MPI's own components look its symbols up globally, and it cannot be unloaded. */
-    void *plugin = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
-    void *symbol = plugin ? dlsym(plugin, "covey_mpi_backend_create") : NULL;
-    if (!symbol)
-        return cv_fail(COVEY_ERR_UNSUPPORTED, "cannot load the MPI backend: %s", dlerror());
     cv_mpi_create_fn *create;
-    memcpy(&create, &symbol, sizeof create);
+    CV_TRY(cv_plugin_load(CV_MPI_PLUGIN, "covey_mpi_backend_create",
+                          "several workers need MPI, so install Open MPI and build Covey again",
+                          &create));
     covey_status status = create(may_shrink, backend);
     return status == COVEY_OK ? COVEY_OK : cv_fail(status, "MPI failed to start");
 }

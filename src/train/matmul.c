@@ -1,39 +1,29 @@
 #include "train/matmul.h"
 
-#include <dlfcn.h>
-#include <dnnl.h>
-#include <string.h>
+#include "base/plugin.h"
+#include "train/dnnl_plugin.h"
 
-#if DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_OMP && DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_SEQ
-#error "Covey needs a oneDNN built for OpenMP or for one thread"
-#endif
+#include <pthread.h>
 
-/* OpenMP's thread count is a setting of each thread. It is looked up at run time, so that it is
- * that of whichever OpenMP library oneDNN brought. */
-static void keep_to_this_thread(void)
+static cv_dnnl_matmul_fn *multiply;
+static cv_failure loading;
+
+static void load(void)
 {
-    static _Thread_local bool done;
-    if (done)
-        return;
-    done = true;
-    void *symbol = dlsym(RTLD_DEFAULT, "omp_set_num_threads");
-    void (*set_threads)(int);
-    memcpy(&set_threads, &symbol, sizeof set_threads);
-    if (symbol)
-        set_threads(1);
+    cv_failure_keep(&loading, cv_plugin_load(CV_DNNL_PLUGIN, "covey_dnnl_matmul",
+                                             "install Covey again", &multiply));
 }
 
 covey_status cv_matmul(size_t rows, size_t inner, size_t columns, cv_matrix a, cv_matrix b,
                        bool add, float *c, size_t c_stride)
 {
-    keep_to_this_thread();
-    dnnl_status_t status =
-        dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', (dnnl_dim_t)rows,
-                   (dnnl_dim_t)columns, (dnnl_dim_t)inner, 1, a.values, (dnnl_dim_t)a.stride,
-                   b.values, (dnnl_dim_t)b.stride, add ? 1 : 0, c, (dnnl_dim_t)c_stride);
-    if (status == dnnl_success)
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    CV_TRY(cv_failure_raise(&loading));
+    covey_status status = multiply(rows, inner, columns, a, b, add, c, c_stride);
+    if (status == COVEY_OK)
         return COVEY_OK;
-    return cv_fail(status == dnnl_out_of_memory ? COVEY_ERR_MEMORY : COVEY_ERR_UNSUPPORTED,
-                   "oneDNN failed with status %d on a product of %zu by %zu by %zu", (int)status,
-                   rows, inner, columns);
+    return cv_fail(status, "oneDNN %s a product of %zu by %zu by %zu",
+                   status == COVEY_ERR_MEMORY ? "ran out of memory in" : "refused", rows, inner,
+                   columns);
 }

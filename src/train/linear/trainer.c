@@ -11,7 +11,7 @@
 #include <math.h>
 
 #define MIN_EPOCHS 5
-#define MIN_STEPS 1500
+#define MIN_STEPS 1000
 #define MIN_COMMIT_STEPS 64
 /* Rows between two calls that move a round's messages along. */
 #define PROGRESS_ROWS 1024
