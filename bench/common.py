@@ -18,6 +18,7 @@ PEERS = Path(os.environ.get("COVEY_PEERS", ROOT / ".peers"))
 PEER_PACKAGES = {
     "dgl": "python=3.11 dgl=2.3.0=py311h1772aec_0 pytorch=2.3.1=cpu_mkl* torchdata<0.10"
     " libopenblas",
+    "plot": "python=3.12 matplotlib-base",
     "pyg": "python=3.12 pyg-lib=0.4.0=cpu* pytorch_geometric=2.7.0 pytorch=2.7.1=cpu_mkl*",
 }
 # Keeps freed memory in the process and puts it on huge pages, which both peers gain much from.

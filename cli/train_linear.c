@@ -47,6 +47,8 @@ static covey_status parse(void *context, char **words)
          "average weights in groups of K, or add all gradients (all)", .call = read_mix},
         {"--mix-hosts", NULL, FLAG_SWITCH, &linear->mix_hosts,
          "average fully within a host, and make the groups of hosts"},
+        {"--mix-overlap", NULL, FLAG_SWITCH, &linear->overlap,
+         "mix during the next step, and not before it"},
         {"--epochs", "E", FLAG_INTEGER, &loop->epochs,
          "passes over the rows (5, or enough for 1000 steps)", 1, 1e9},
         {"--steps", "N", FLAG_INTEGER, &loop->steps, "train exactly N steps instead", 1, 1e12},
@@ -68,8 +70,9 @@ static covey_status parse(void *context, char **words)
         {flags, columns}};
     CV_TRY(training_parse(&self->run, form, words));
     loop->slices = 0;
-    if (linear->mix_hosts && !linear->mix)
-        return cv_fail(COVEY_ERR_ARGUMENT, "--mix-hosts needs a group size, such as --mix 2");
+    if ((linear->mix_hosts || linear->overlap) && !linear->mix)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "--mix-hosts and --mix-overlap need a group size, such as --mix 2");
     return COVEY_OK;
 }
 

@@ -60,3 +60,8 @@ foreach(path ../examples/mean elastic/count_samples)
   add_executable(${name} ${path}.c)
   target_link_libraries(${name} PRIVATE covey)
 endforeach()
+
+if(COVEY_MPIRUN)
+  add_executable(bench_mixing ../bench/mixing.c)
+  target_link_libraries(bench_mixing PRIVATE covey_static MPI::MPI_C)
+endif()

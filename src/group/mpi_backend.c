@@ -141,10 +141,12 @@ static covey_status start(void *opaque, int tag, const covey_message *sends, siz
         return COVEY_ERR_MEMORY;
     }
     int code = MPI_SUCCESS;
-    for (size_t i = 0; i < receive_count && code == MPI_SUCCESS; i++)
-        code = post(self, work, tag, &receives[i], false);
+    /* Sends come first. A receive may set the peer's long message going, and the peer's leave to
+     * send ours would then queue behind it, so that the two directions took turns. */
     for (size_t i = 0; i < send_count && code == MPI_SUCCESS; i++)
         code = post(self, work, tag, &sends[i], true);
+    for (size_t i = 0; i < receive_count && code == MPI_SUCCESS; i++)
+        code = post(self, work, tag, &receives[i], false);
     if (code != MPI_SUCCESS)
         return abandon(self, work, code);
     *result = work;

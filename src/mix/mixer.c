@@ -8,6 +8,12 @@
  * others, which takes two batches but sends at most twice the vector. */
 #define WHOLE_VECTOR_BYTES 4096
 
+/* Between hosts, a message of up to 64 KiB leaves at once, where a longer one first waits for a
+ * round trip through queues that the partner is filling. Past the second size that wait no longer
+ * matters. */
+#define PACKET_BYTES ((size_t)63 << 10)
+#define PACKETED_BYTES ((size_t)2 << 20)
+
 typedef struct operation {
     bool is_weighted; /* by the phases; otherwise it is `combine`, or without that `op` */
     covey_op op;
@@ -117,6 +123,18 @@ static span span_of(const covey_mixer *mixer, int member)
     return (span){start * item_bytes, (end - start) * item_bytes};
 }
 
+static void swap(covey_group *group, int peer, const char *from, size_t sent, char *to,
+                 size_t received)
+{
+    bool is_remote = strcmp(group->members[peer].host, group->members[group->rank].host) != 0;
+    size_t most = CV_MAX(sent, received);
+    size_t packet = is_remote && most <= PACKETED_BYTES ? PACKET_BYTES : most;
+    for (size_t at = 0; at < sent; at += packet)
+        cv_group_send(group, peer, from + at, CV_MIN(sent - at, packet));
+    for (size_t at = 0; at < received; at += packet)
+        cv_group_receive(group, peer, to + at, CV_MIN(received - at, packet));
+}
+
 static covey_status start_batch(covey_mixer *mixer)
 {
     covey_group *group = mixer->group;
@@ -130,14 +148,13 @@ static covey_status start_batch(covey_mixer *mixer)
         if (member == phase->own) {
             mixer->terms.data[member] = mixer->source + own.start;
         } else if (phase->kind == CV_PHASE_SPREAD) {
-            cv_group_send(group, peer, mixer->source, phase->own == 0 ? mixer->bytes : 0);
-            cv_group_receive(group, peer, mixer->result, member == 0 ? mixer->bytes : 0);
+            swap(group, peer, mixer->source, phase->own == 0 ? mixer->bytes : 0, mixer->result,
+                 member == 0 ? mixer->bytes : 0);
         } else if (mixer->is_handing_out) {
-            cv_group_send(group, peer, mixer->result + own.start, own.bytes);
-            cv_group_receive(group, peer, mixer->result + theirs.start, theirs.bytes);
+            swap(group, peer, mixer->result + own.start, own.bytes, mixer->result + theirs.start,
+                 theirs.bytes);
         } else {
-            cv_group_send(group, peer, mixer->source + theirs.start, theirs.bytes);
-            cv_group_receive(group, peer, room, own.bytes);
+            swap(group, peer, mixer->source + theirs.start, theirs.bytes, room, own.bytes);
             mixer->terms.data[member] = room;
             room += own.bytes;
         }

@@ -12,14 +12,18 @@ def predictions(run, graph):
     return rows_of(covey("predict", run, graph))
 
 
-def test_predictions_follow_from_the_model_file(graph, tmp_path):
-    train(graph, tmp_path, "--epochs", 5, "-n", 2)
+# Embeddings this wide are pulled in several rounds.
+@pytest.mark.parametrize("embedding", [0, 1500])
+def test_predictions_follow_from_the_model_file(graph, tmp_path, embedding):
+    train(graph, tmp_path, "--epochs", 3, "-n", 2, "--embedding", embedding)
     stored = StoredGraph(graph)
     lists = stored.lists()
     degrees = np.diff(lists["offsets"])
     rows = stored.node_array("features").astype(np.float64)
     with safe_open(tmp_path / "model.safetensors", "numpy") as file:
         classes = json.loads(file.metadata()["classes"])
+        if embedding:
+            rows = np.hstack([rows, file.get_tensor("embedding.weight")])
         for layer in range(2):
             sums = np.zeros_like(rows)
             np.add.at(sums, np.repeat(np.arange(len(rows)), degrees), rows[lists["neighbors"]])

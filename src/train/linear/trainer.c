@@ -37,6 +37,8 @@ void cv_linear_settle(const cv_linear_problem *problem, cv_loop_options *loop,
     cv_settings_add(settings, "--mix", options->mix ? "%" PRId64 : "all", options->mix);
     if (options->mix_hosts)
         cv_settings_add(settings, "--mix-hosts", "on");
+    if (options->overlap)
+        cv_settings_add(settings, "--mix-overlap", "on");
     cv_settings_add(settings, "--commit-every", "%" PRId64, options->commit_every);
     cv_settings_add_number(settings, "--lr", options->learning_rate);
     cv_settings_add_number(settings, "--weight-decay", options->weight_decay);
@@ -80,12 +82,13 @@ static covey_status attach(void *context)
 }
 
 /* The round averages the weights as they were before this step, while the step is computed. */
-static covey_status step_and_mix(linear *self, const cv_batch *batch, double *loss)
+static covey_status step_while_mixing(linear *self, const cv_batch *batch, int64_t round,
+                                      double *loss)
 {
     void *weights = self->descent.weights;
     size_t count = batch->starts[1];
     size_t piece = PROGRESS_ROWS * (size_t)self->group->threads;
-    CV_TRY(covey_mixer_start(self->mixer, batch->step - covey_state_step(self->state), &weights));
+    CV_TRY(covey_mixer_start(self->mixer, round, &weights));
     for (size_t done = 0; done < count; done += piece) {
         CV_TRY(covey_mixer_progress(self->mixer));
         CV_TRY(cv_descent_add(&self->descent, batch->samples + done, CV_MIN(count - done, piece),
@@ -100,12 +103,15 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     (void)next;
     linear *self = context;
     *loss = 0;
-    if (mixes(self))
-        return step_and_mix(self, batch, loss);
-    CV_TRY(cv_descent_share(
-        &self->descent, cv_descent_add(&self->descent, batch->samples, batch->starts[1], loss)));
-    cv_descent_apply(&self->descent, batch->size, 1);
-    return COVEY_OK;
+    /* The workers are equal at a commit, so a cycle starts there. */
+    int64_t round = batch->step - covey_state_step(self->state);
+    if (mixes(self) && self->options->overlap)
+        return step_while_mixing(self, batch, round, loss);
+    covey_status status = cv_descent_add(&self->descent, batch->samples, batch->starts[1], loss);
+    CV_TRY(mixes(self) ? status : cv_descent_share(&self->descent, status));
+    cv_descent_apply(&self->descent, batch->size, mixes(self) ? self->group->workers : 1);
+    return mixes(self) ? covey_mixer_round(self->mixer, round, &(void *){self->descent.weights})
+                       : COVEY_OK;
 }
 
 /* Takes in the weights after `step`, in proportion to the steps since the last regular commit. */
