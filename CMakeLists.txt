@@ -32,7 +32,8 @@ if(COVEY_SANITIZE)
 endif()
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_compile_definitions(_GNU_SOURCE COVEY_VERSION="${PROJECT_VERSION}" COVEY_BIN_TO_LIB="${bin_to_lib}"
-  COVEY_HAVE_ULFM=$<BOOL:${COVEY_HAVE_ULFM}> COVEY_HAVE_METIS=$<BOOL:${COVEY_HAVE_METIS}>)
+  COVEY_HAVE_ULFM=$<BOOL:${COVEY_HAVE_ULFM}> COVEY_HAVE_METIS=$<BOOL:${COVEY_HAVE_METIS}>
+  COVEY_XGBOOST_PATH="${COVEY_XGBOOST_PATH}")
 
 # The command and the tests link the library's objects, and so can reach its private functions.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)

@@ -6,15 +6,18 @@
 
 int import_command(char **words);
 int generate_graph_command(char **words);
+int generate_table_command(char **words);
 int partition_command(char **words);
 int train_sage_command(char **words);
 int train_linear_command(char **words);
+int train_boost_command(char **words);
 int predict_command(char **words);
 int run_command(char **words);
 
 /* These are for the launcher to start. */
 int sage_worker_command(char **words);
 int linear_worker_command(char **words);
+int boost_worker_command(char **words);
 int keeper_command(char **words);
 
 /* A graph opened by this process alone. It starts zeroed, and needs closing even after a failure.

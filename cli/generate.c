@@ -1,8 +1,10 @@
 #include "commands.h"
 #include "console.h"
 #include "flags.h"
+#include "launch/watch.h"
 
 #include "graph/generate.h"
+#include "train/data/generate.h"
 
 static covey_status generate(const void *options, const char *folder)
 {
@@ -30,4 +32,29 @@ int generate_graph_command(char **words)
                    {flags}};
     covey_status status = parse_flags(&form, words);
     return status == COVEY_OK ? write_graph(out, generate, &options) : conclude(status);
+}
+
+int generate_table_command(char **words)
+{
+    const char *path = "";
+    cv_generate_rows_options options = {.classes = 2};
+    const flag flags[] = {
+        {"--rows", "N", FLAG_INTEGER, &options.rows, "rows", 1, 1e12, .required = true},
+        {"--features", "D", FLAG_INTEGER, &options.features, "numbers in a row", 1, 1e5,
+         .required = true},
+        {"--classes", "C", FLAG_INTEGER, &options.classes, "0 or 1 makes the labels quantities (2)",
+         0, 32},
+        {"--seed", "S", FLAG_SEED, &options.seed,
+         "draws the rows; all seeds share one rule for labels (0)"},
+        {"--out", "FILE", FLAG_TEXT, &path, "CSV, or by its ending .npy, .svm or .libsvm",
+         .required = true},
+        {0}};
+    syntax form = {"generate table",
+                   "Writes random rows whose labels can be learned, best by trees.",
+                   {flags}};
+    covey_status status = parse_flags(&form, words);
+    watch_signals();
+    options.is_stopped = stop_was_asked;
+    CV_THEN(status, cv_generate_rows(&options, path));
+    return conclude(status == COVEY_STOPPED ? COVEY_ERR_IO : status);
 }

@@ -14,13 +14,16 @@ static const struct {
 } commands[] = {
     {"import", NULL, import_command, "make a graph from edge lists, node tables and features"},
     {"generate", "graph", generate_graph_command, "make a random graph with learnable labels"},
+    {"generate", "table", generate_table_command, "make random rows with learnable labels"},
     {"partition", NULL, partition_command, "store a graph again in other parts"},
     {"train", "sage", train_sage_command, "train GraphSAGE, or resume or extend a run"},
     {"train", "linear", train_linear_command, "train logistic regression, an SVM or least squares"},
+    {"train", "boost", train_boost_command, "train boosted trees with XGBoost"},
     {"predict", NULL, predict_command, "print a trained model's answers as CSV"},
     {"run", NULL, run_command, "launch your own program with the same recovery"},
     {"sage-worker", NULL, sage_worker_command, NULL},
     {"linear-worker", NULL, linear_worker_command, NULL},
+    {"boost-worker", NULL, boost_worker_command, NULL},
     {"keeper", NULL, keeper_command, NULL},
 };
 

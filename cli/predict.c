@@ -17,18 +17,37 @@ covey_status prediction_read_rows(const prediction *request, const cv_schema *sc
     return cv_read_other_file(request->data, &options, schema, false, rows);
 }
 
+static bool ends_in(const char *path, const char *ending)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, ending) == 0;
+}
+
 static covey_status find_model(const char *run, char *path)
 {
-    const char *ending = strrchr(run, '.');
-    if (ending && strcmp(ending, ".safetensors") == 0)
+    const char *files[] = {CV_MODEL_FILE, CV_BOOST_MODEL_FILE};
+    for (size_t i = 0; i < CV_COUNT(files); i++) {
+        CV_TRY(cv_path(path, "%s/%s", run, files[i]));
+        if (cv_path_exists(path))
+            return COVEY_OK;
+    }
+    if (ends_in(run, ".safetensors") || ends_in(run, ".json"))
         return cv_path(path, "%s", run);
-    CV_TRY(cv_path(path, "%s/" CV_MODEL_FILE, run));
-    if (cv_path_exists(path))
-        return COVEY_OK;
     return cv_fail(COVEY_ERR_INPUT,
-                   "%s: there is no " CV_MODEL_FILE " here; give the --out folder of a finished "
-                   "`covey train`",
+                   "%s: there is no " CV_MODEL_FILE " or " CV_BOOST_MODEL_FILE
+                   " here; give the --out folder of a "
+                   "finished `covey train`",
                    run);
+}
+
+static covey_status predict_from_tensors(prediction *request, const char *path)
+{
+    cv_safetensors file = {0};
+    covey_status status = cv_safetensors_open(path, &file);
+    bool is_linear = strcmp(cv_safetensors_text(&file, "covey_format"), CV_LINEAR_FORMAT) == 0;
+    CV_THEN(status, is_linear ? predict_linear(request, &file) : predict_sage(request, &file));
+    cv_safetensors_close(&file);
+    return status;
 }
 
 int predict_command(char **words)
@@ -54,13 +73,10 @@ int predict_command(char **words)
                    "node's vector.",
                    {flags}};
     char path[CV_PATH_MAX];
-    cv_safetensors file = {0};
     covey_status status = parse_flags(&form, words);
     CV_THEN(status, find_model(run, path));
-    CV_THEN(status, cv_safetensors_open(path, &file));
-    bool is_linear = strcmp(cv_safetensors_text(&file, "covey_format"), CV_LINEAR_FORMAT) == 0;
-    CV_THEN(status, is_linear ? predict_linear(&request, &file) : predict_sage(&request, &file));
-    cv_safetensors_close(&file);
+    CV_THEN(status,
+            (ends_in(path, ".json") ? predict_boost : predict_from_tensors)(&request, path));
     csv_end(&request.out);
     return conclude(status);
 }

@@ -22,6 +22,7 @@ covey_status prediction_read_rows(const prediction *request, const cv_schema *sc
 
 /* Nothing is printed unless all of it can be. */
 covey_status predict_sage(prediction *request, cv_safetensors *file);
+covey_status predict_boost(prediction *request, const char *path);
 covey_status predict_linear(prediction *request, const cv_safetensors *file);
 
 #endif

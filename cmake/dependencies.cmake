@@ -1,5 +1,5 @@
 # Finds the libraries. Sets COVEY_LIBRARIES, COVEY_MPIRUN (empty without MPI), COVEY_OPEN_MPI (its
-# major version, or 0 for another MPI), COVEY_HAVE_ULFM and COVEY_HAVE_METIS.
+# major version, or 0 for another MPI), COVEY_HAVE_ULFM, COVEY_HAVE_METIS and COVEY_XGBOOST_PATH.
 
 function(covey_find name header package)
   find_path(${name}_INCLUDE_DIR ${header})
@@ -33,6 +33,13 @@ endif()
 if(TARGET Covey::metis)
   set(COVEY_HAVE_METIS ON)
   list(APPEND COVEY_LIBRARIES Covey::metis)
+endif()
+
+# It is loaded at run time, so this is only the first place to look.
+find_library(xgboost_LIBRARY xgboost HINTS ${PROJECT_SOURCE_DIR}/.xgboost/xgboost/lib)
+set(COVEY_XGBOOST_PATH "")
+if(xgboost_LIBRARY)
+  set(COVEY_XGBOOST_PATH ${xgboost_LIBRARY})
 endif()
 
 set(COVEY_MPIRUN "")

@@ -45,19 +45,34 @@ conda_install() {
         --prefix "$PWD/.env" --override-channels --channel conda-forge "${missing[@]}"
 }
 
+# Debian's is too old. The wheel's library needs no Python, so any Python's wheel will do.
+xgboost_from_pypi() {
+    [ ! -f .xgboost/xgboost/lib/libxgboost.so ] || return 0
+    local python=python3
+    if ! python3 -m pip --version >/dev/null 2>&1; then
+        apt_install python3-pip || return 1
+        python=/usr/bin/python3
+    fi
+    echo "Installing from PyPI into .xgboost: xgboost-cpu"
+    "$python" -m pip install --quiet --no-deps --only-binary :all: --python-version 3.12 --target .xgboost \
+        'xgboost-cpu>=3.4,<4'
+}
+
 for_build() {
     local tools=()
     if [ "$deps" = conda ]; then
         have cc || tools+=(c-compiler)
         have cmake || tools+=(cmake)
         have pkg-config || tools+=(pkg-config)
-        conda_install 'openmpi=5' 'onednn=3.*=omp*' jansson xxhash zlib metis cmocka "${tools[@]}"
+        conda_install 'openmpi=5' 'onednn=3.*=omp*' 'libxgboost=3.*=cpu*' jansson xxhash zlib metis cmocka \
+            "${tools[@]}"
     else
         have cc || tools+=(gcc libc6-dev)
         have cmake || tools+=(cmake)
         have pkg-config || tools+=(pkg-config)
         apt_install libopenmpi-dev openmpi-bin libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev \
             libmetis-dev libcmocka-dev "${tools[@]}"
+        xgboost_from_pypi || echo "Could not install XGBoost; all but \`covey train boost\` will work." >&2
     fi
 }
 

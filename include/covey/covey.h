@@ -3,6 +3,7 @@
 #define COVEY_COVEY_H
 
 #include <covey/backend.h>
+#include <covey/boost.h>
 #include <covey/checkpoint.h>
 #include <covey/elastic.h>
 #include <covey/graph.h>

@@ -18,6 +18,8 @@ typedef enum cv_stream {
     CV_STREAM_NEGATIVES = 7,
     CV_STREAM_EMBEDDINGS = 8,
     CV_STREAM_HOLDOUT = 9,
+    CV_STREAM_CUTS = 10,
+    CV_STREAM_ROUNDS = 11,
 } cv_stream;
 
 /* SplitMix64's finaliser: a bijection in which every input bit reaches every output bit. */

@@ -16,16 +16,6 @@ covey_status cv_piece_path(char *path, const char *folder, int64_t step, const c
     return cv_path(path, "%s/" CV_PIECE_PREFIX "%012" PRId64 "-%.16s.data", folder, step, checksum);
 }
 
-covey_status cv_piece_write(const char *folder, int64_t step, const void *data, size_t bytes,
-                            uint64_t *checksum)
-{
-    char path[CV_PATH_MAX];
-    *checksum = cv_hash(data, bytes);
-    CV_TRY(cv_piece_path(path, folder, step, cv_hex_of(*checksum).text));
-    CV_TRY(cv_folder_create(folder));
-    return cv_file_replace(path, data, bytes);
-}
-
 /* This is what reads a large checkpoint from disk, so it reports progress and lets go of what it
  * has read. */
 covey_status cv_checked_open(const char *path, const char *checksum, cv_mapping *mapping)
@@ -45,14 +35,6 @@ covey_status cv_checked_open(const char *path, const char *checksum, cv_mapping 
     }
     *mapping = file;
     return COVEY_OK;
-}
-
-covey_status cv_piece_open(const char *folder, int64_t step, const char *checksum,
-                           cv_mapping *mapping)
-{
-    char path[CV_PATH_MAX];
-    CV_TRY(cv_piece_path(path, folder, step, checksum));
-    return cv_checked_open(path, checksum, mapping);
 }
 
 /* The thread and the writer each hold a job, and the last to let go frees it. */

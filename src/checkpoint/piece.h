@@ -11,13 +11,8 @@
 
 covey_status cv_piece_path(char *path, const char *folder, int64_t step, const char *checksum);
 
-covey_status cv_piece_write(const char *folder, int64_t step, const void *data, size_t bytes,
-                            uint64_t *checksum);
-
 /* Maps a file. COVEY_ERR_INPUT means that it is missing, or that the checksum is not its own. */
 covey_status cv_checked_open(const char *path, const char *checksum, cv_mapping *mapping);
-covey_status cv_piece_open(const char *folder, int64_t step, const char *checksum,
-                           cv_mapping *mapping);
 
 /* Writes a piece in the background. It starts zeroed, and can start again once finished or
  * abandoned. */

@@ -1,8 +1,23 @@
-#include "elastic/layers.h"
-
+/* A table in a state. Its checkpoints are a stack of layers over the initial values. Each adds a
+ * layer with the rows that changed since the one before, as a piece from each worker, and now and
+ * then replaces some or all of the stack. */
 #include "base/hash.h"
+#include "elastic/state.h"
+#include "sparse/table.h"
 
-cv_embedding_shape cv_embedding_shape_of(const covey_table *table)
+typedef struct cv_layers {
+    cv_component component;
+    covey_table *table;
+    json_t *list; /* of the layers on disk, oldest first */
+    int64_t rows; /* in the layer being written, over all workers */
+} cv_layers;
+
+/* What a table's checkpoints are valid for. */
+typedef struct cv_embedding_shape {
+    char text[256];
+} cv_embedding_shape;
+
+static cv_embedding_shape cv_embedding_shape_of(const covey_table *table)
 {
     static const char *const names[] = {"Adam", "Adagrad", "SGD"};
     const covey_table_options *options = &table->options;
@@ -69,8 +84,9 @@ static void copy_rows(covey_table *table, uint8_t lowest, char *entry)
     cv_embedding_swap_undo(table);
 }
 
-covey_status cv_layers_begin(cv_layers *layers, const char *folder, int64_t step)
+static covey_status begin(cv_component *component, const char *folder, int64_t step)
 {
+    cv_layers *layers = (cv_layers *)component;
     covey_table *table = layers->table;
     int64_t live[CV_COUNT(table->marked)];
     memcpy(live, table->marked, sizeof live);
@@ -78,62 +94,40 @@ covey_status cv_layers_begin(cv_layers *layers, const char *folder, int64_t step
     int lowest = choose_mark(layers, live);
     while (json_array_size(layers->list) >= (size_t)lowest)
         json_array_remove(layers->list, json_array_size(layers->list) - 1);
-    layers->piece_rows = 0;
-    for (int mark = lowest; mark <= CV_MAX_MARK; mark++)
-        layers->piece_rows += table->marked[mark];
-
-    size_t bytes = (size_t)layers->piece_rows * cv_entry_bytes(table);
+    size_t bytes = 0;
+    layers->rows = 0;
+    for (int mark = lowest; mark <= CV_MAX_MARK; mark++) {
+        bytes += (size_t)table->marked[mark] * cv_entry_bytes(table);
+        layers->rows += live[mark];
+    }
     char *entries = cv_allocate(bytes, 1);
     if (entries)
         copy_rows(table, (uint8_t)lowest, entries);
     table->next_mark = (uint8_t)(lowest + 1);
-    cv_piece_writer_start(&layers->writer, folder, step, entries, bytes);
+    cv_piece_writer_start(&component->writers[0], folder, step, entries, bytes);
     return COVEY_OK;
 }
 
-typedef struct receipt {
-    int64_t rows;
-    uint64_t checksum;
-} receipt;
-
-static covey_status add_layer(cv_layers *layers, const receipt *receipts, json_t *pieces)
+static covey_status end(cv_component *component, json_t *pieces)
 {
-    json_t *files = json_array();
-    json_int_t rows = 0;
-    int failed = 0;
-    for (int w = 0; w < layers->table->group->workers; w++) {
-        rows += receipts[w].rows;
-        if (receipts[w].rows)
-            failed |=
-                json_array_append_new(files, json_string(cv_hex_of(receipts[w].checksum).text));
-    }
+    cv_layers *layers = (cv_layers *)component;
+    json_t *layer;
+    CV_TRY(cv_layer_gather(layers->table->group, &component->writers[0], &layer));
     if (!layers->list)
         layers->list = json_array();
-    failed |= json_array_append_new(layers->list,
-                                    json_pack("{sI sI so}", "step", (json_int_t)layers->writer.step,
-                                              "rows", rows, "files", files));
+    int failed = json_object_set_new(layer, "rows", json_integer(layers->rows));
+    failed |= json_array_append_new(layers->list, layer);
     failed |=
-        json_object_set_new(pieces, layers->name,
+        json_object_set_new(pieces, component->name,
                             json_pack("{ss so}", "table", cv_embedding_shape_of(layers->table).text,
                                       "layers", json_deep_copy(layers->list)));
     return failed ? cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest") : COVEY_OK;
 }
 
-covey_status cv_layers_end(cv_layers *layers, json_t *pieces)
+/* The next layer will be the whole stack. */
+static void forget(cv_component *component)
 {
-    covey_group *group = layers->table->group;
-
-    receipt mine = {layers->piece_rows, layers->writer.checksum};
-    receipt *receipts = NULL;
-    covey_status status = CV_NEW(receipts, (size_t)group->workers);
-    CV_THEN(status, covey_group_allgather(group, &mine, sizeof mine, receipts));
-    CV_THEN(status, add_layer(layers, receipts, pieces));
-    free(receipts);
-    return status;
-}
-
-void cv_layers_forget(cv_layers *layers)
-{
+    cv_layers *layers = (cv_layers *)component;
     json_decref(layers->list);
     layers->list = NULL;
 }
@@ -155,15 +149,14 @@ static covey_status next_stored(void *context, size_t most, const char **entries
     size_t entry_bytes = cv_entry_bytes(self->table);
     cv_mapping_release(&self->piece);
     while (self->at == self->piece.bytes && self->file < json_array_size(files)) {
-        const char *checksum = json_string_value(json_array_get(files, self->file));
-        self->file += (size_t)self->table->group->workers;
+
         self->at = 0;
         cv_mapping_close(&self->piece);
-        CV_TRY(cv_piece_open(self->folder, json_integer_value(json_object_get(self->layer, "step")),
-                             checksum ? checksum : "", &self->piece));
+        CV_TRY(cv_layer_open(self->folder, self->layer, self->file, &self->piece));
+        self->file += (size_t)self->table->group->workers;
         if (self->piece.bytes % entry_bytes)
-            return cv_fail(COVEY_ERR_INPUT, "%s: damaged: piece %s does not hold whole rows",
-                           self->folder, checksum);
+            return cv_fail(COVEY_ERR_INPUT, "%s: damaged: a piece does not hold whole rows",
+                           self->folder);
     }
     *count = CV_MIN((self->piece.bytes - self->at) / entry_bytes, most);
     *entries = *count ? self->piece.data + self->at : NULL;
@@ -171,25 +164,25 @@ static covey_status next_stored(void *context, size_t most, const char **entries
     return COVEY_OK;
 }
 
-covey_status cv_layers_load(cv_layers *layers, const char *folder, const json_t *pieces)
+static covey_status load_rows(cv_layers *layers, const char *folder, const json_t *pieces)
 {
     covey_table *table = layers->table;
-    cv_layers_forget(layers);
+    forget(&layers->component);
     CV_TRY(cv_group_share_failure(table->group, cv_embedding_reset(table)));
     if (!folder)
         return COVEY_OK;
-    const json_t *stored = json_object_get(pieces, layers->name);
+    const json_t *stored = json_object_get(pieces, layers->component.name);
     const char *shape = json_string_value(json_object_get(stored, "table"));
     if (!shape || strcmp(shape, cv_embedding_shape_of(table).text) != 0)
         return cv_fail(COVEY_ERR_MISMATCH,
                        "%s belongs to another run: \"%s\" was %s, and is now %s; go back to that, "
                        "or use a new folder",
-                       folder, layers->name, shape ? shape : "no table",
+                       folder, layers->component.name, shape ? shape : "no table",
                        cv_embedding_shape_of(table).text);
     const json_t *list = json_object_get(stored, "layers");
     if (!json_is_array(list) || json_array_size(list) > CV_MAX_LAYERS)
         return cv_fail(COVEY_ERR_INPUT, "%s: damaged: \"%s\" has no list of up to %d layers",
-                       folder, layers->name, CV_MAX_LAYERS);
+                       folder, layers->component.name, CV_MAX_LAYERS);
     for (size_t i = 0; i < json_array_size(list); i++) {
         reader job = {table, folder, json_array_get(list, i), (size_t)table->group->rank};
         covey_status status = cv_embedding_absorb(table, table->next_mark++, next_stored, &job);
@@ -200,4 +193,54 @@ covey_status cv_layers_load(cv_layers *layers, const char *folder, const json_t 
     }
     layers->list = json_deep_copy(list);
     return layers->list ? COVEY_OK : cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
+}
+
+static covey_table *table_of(cv_component *component)
+{
+    return ((cv_layers *)component)->table;
+}
+
+static covey_status load(cv_component *component, const char *folder, const json_t *pieces)
+{
+    CV_TRY(load_rows((cv_layers *)component, folder, pieces));
+    return cv_embedding_replicate(table_of(component));
+}
+
+static covey_status stage(cv_component *component)
+{
+    return cv_embedding_stage(table_of(component));
+}
+
+static void commit(cv_component *component)
+{
+    cv_embedding_commit(table_of(component));
+}
+
+static void rollback(cv_component *component)
+{
+    cv_embedding_rollback(table_of(component));
+}
+
+static covey_status regroup(cv_component *component)
+{
+    forget(component);
+    return cv_embedding_reshard(table_of(component));
+}
+
+covey_status covey_state_add_table(covey_state *state, const char *name, covey_table *table)
+{
+    static const cv_component_kind kind = {stage, commit, rollback, regroup,
+                                           begin, end,    load,     forget};
+    if (!table || table->is_tracked || !table->is_pristine)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "\"%s\" must be a table that was never updated and is in no state", name);
+    cv_layers *layers;
+    cv_embedding_shape shape = cv_embedding_shape_of(table);
+    CV_TRY(CV_ARENA_NEW(&state->arena, layers, 1));
+    layers->table = table;
+    CV_TRY(cv_state_add_component(
+        state, table->group, &kind, cv_hash(shape.text, strlen(shape.text)),
+        (covey_item){name, &table->counts, sizeof table->counts}, &layers->component));
+    table->is_tracked = true;
+    return COVEY_OK;
 }

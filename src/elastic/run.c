@@ -32,7 +32,7 @@ static covey_status conclude(covey_state *state, covey_status outcome)
     CV_TRY(covey_state_checkpoint(state));
     /* A failed write has been reported as a warning, and the results do not depend on it. */
     bool saved = state->store && covey_store_wait(state->store, state->group->timeout) == COVEY_OK;
-    if (saved && state->tables.count && state->group->rank == 0)
+    if (saved && state->components.count && state->group->rank == 0)
         cv_checkpoint_sweep(cv_store_folder(state->store));
     uint32_t flags = 0;
     CV_TRY(covey_group_agree(state->group, &flags));
@@ -51,12 +51,13 @@ static covey_status check_enough_workers(covey_state *state)
                    state->group->workers, state->options.min_workers);
 }
 
-/* Saves what worker 0 holds, so that the restart loses no commit. Tables would need the group. */
+/* Saves what worker 0 holds, so that the restart loses no commit. Components would need the group.
+ */
 static covey_status give_up(covey_state *state, covey_status status)
 {
     cv_failure failure = {0};
     cv_failure_keep(&failure, status);
-    if (state->store && (state->tables.count || covey_state_checkpoint(state) == COVEY_OK))
+    if (state->store && (state->components.count || covey_state_checkpoint(state) == COVEY_OK))
         covey_store_wait(state->store, state->group->timeout);
     return cv_failure_raise(&failure);
 }

@@ -1,7 +1,7 @@
 /* When and how a state is saved.
  *
- * Worker 0 writes the buffers and the manifest. With tables, every worker first writes a piece of
- * each in the background. The commits' agreements tell when all are through, and only then is the
+ * Worker 0 writes the buffers and the manifest. With components, every worker first writes its
+ * pieces in the background. The commits' agreements tell when all are through, and only then is the
  * manifest written; a checkpoint that falls due meanwhile waits. */
 #include "base/clock.h"
 #include "elastic/state.h"
@@ -10,11 +10,22 @@
 
 #define POLL_SECONDS 0.0005
 
+static size_t writer_count(const covey_state *state)
+{
+    return CV_COMPONENT_PIECES * state->components.count;
+}
+
+static cv_piece_writer *writer_at(const covey_state *state, size_t index)
+{
+    return &state->components.data[index / CV_COMPONENT_PIECES]
+                ->writers[index % CV_COMPONENT_PIECES];
+}
+
 static bool is_writing(const covey_state *state)
 {
     bool writing = false;
-    for (size_t i = 0; i < state->tables.count; i++)
-        writing |= cv_piece_writer_is_busy(&state->tables.data[i]->writer);
+    for (size_t i = 0; i < writer_count(state); i++)
+        writing |= cv_piece_writer_is_busy(writer_at(state, i));
     return writing;
 }
 
@@ -23,17 +34,18 @@ static covey_status begin(covey_state *state)
     bool leads = state->group->rank == 0;
     state->save_is_due = false;
     state->saved_at = cv_now();
-    if (state->saved_step == state->step || !(leads || state->tables.count))
+    if (state->saved_step == state->step || !(leads || state->components.count))
         return COVEY_OK;
     state->saved_step = state->step;
     if (leads)
         CV_TRY(cv_store_hold(state->store, state->step, state->committed.data,
                              state->committed.count));
-    if (state->tables.count == 0)
+    if (state->components.count == 0)
         return cv_store_release(state->store, NULL);
     state->awaits_pieces = true;
-    for (size_t i = 0; i < state->tables.count; i++)
-        CV_TRY(cv_layers_begin(state->tables.data[i], cv_store_folder(state->store), state->step));
+    for (size_t i = 0; i < state->components.count; i++)
+        CV_TRY(state->components.data[i]->kind->begin(state->components.data[i],
+                                                      cv_store_folder(state->store), state->step));
     return COVEY_OK;
 }
 
@@ -45,16 +57,16 @@ static void give_up(covey_state *state)
                      covey_last_error());
         cv_state_warn(state, covey_last_error());
     }
-    for (size_t i = 0; state->saved_step > state->listed_step && i < state->tables.count; i++)
-        cv_piece_writer_remove(&state->tables.data[i]->writer, cv_store_folder(state->store));
+    for (size_t i = 0; state->saved_step > state->listed_step && i < writer_count(state); i++)
+        cv_piece_writer_remove(writer_at(state, i), cv_store_folder(state->store));
 }
 
-/* A piece that could not be written costs this checkpoint, and its rows go into the next. */
+/* A piece that could not be written costs this checkpoint, and what it held goes into the next. */
 static covey_status publish(covey_state *state)
 {
     cv_failure unwritten = {0};
-    for (size_t i = 0; i < state->tables.count; i++)
-        cv_failure_keep(&unwritten, cv_piece_writer_finish(&state->tables.data[i]->writer));
+    for (size_t i = 0; i < writer_count(state); i++)
+        cv_failure_keep(&unwritten, cv_piece_writer_finish(writer_at(state, i)));
     covey_status status = cv_group_share_failure(state->group, cv_failure_raise(&unwritten));
     if (state->group->failure != COVEY_OK)
         return status;
@@ -65,8 +77,8 @@ static covey_status publish(covey_state *state)
     }
     json_t *pieces = json_object();
     state->listed_step = state->saved_step;
-    for (size_t i = 0; i < state->tables.count; i++)
-        CV_THEN(status, cv_layers_end(state->tables.data[i], pieces));
+    for (size_t i = 0; i < state->components.count; i++)
+        CV_THEN(status, state->components.data[i]->kind->end(state->components.data[i], pieces));
     if (status == COVEY_OK && state->group->rank == 0)
         return cv_store_release(state->store, pieces);
     json_decref(pieces);
@@ -93,8 +105,8 @@ covey_status cv_saving_advance(covey_state *state, uint32_t flags)
 
 void cv_saving_abandon(covey_state *state)
 {
-    for (size_t i = 0; i < state->tables.count; i++)
-        cv_piece_writer_abandon(&state->tables.data[i]->writer);
+    for (size_t i = 0; i < writer_count(state); i++)
+        cv_piece_writer_abandon(writer_at(state, i));
     state->save_is_due |= state->awaits_pieces && state->group->rank == 0;
     state->awaits_pieces = false;
 }
@@ -105,9 +117,9 @@ static covey_status await_pieces(covey_state *state)
     if (!state->awaits_pieces)
         return COVEY_OK;
     for (double began = cv_now(); is_writing(state); cv_sleep(POLL_SECONDS))
-        for (size_t i = 0; cv_now() - began > state->group->timeout / 4 && i < state->tables.count;
+        for (size_t i = 0; cv_now() - began > state->group->timeout / 4 && i < writer_count(state);
              i++)
-            cv_piece_writer_abandon(&state->tables.data[i]->writer);
+            cv_piece_writer_abandon(writer_at(state, i));
     return publish(state);
 }
 

@@ -89,11 +89,14 @@ void covey_state_destroy(covey_state *state)
     if (!state)
         return;
     covey_store_close(state->store);
-    for (size_t i = 0; i < state->tables.count; i++) {
-        cv_piece_writer_finish(&state->tables.data[i]->writer);
-        json_decref(state->tables.data[i]->list);
+    for (size_t i = 0; i < state->components.count; i++) {
+        cv_component *component = state->components.data[i];
+        for (size_t piece = 0; piece < CV_COMPONENT_PIECES; piece++)
+            cv_piece_writer_finish(&component->writers[piece]);
+        if (component->kind->release)
+            component->kind->release(component);
     }
-    free(state->tables.data);
+    free(state->components.data);
     free(state->entries.data);
     free(state->committed.data);
     cv_arena_free(&state->arena);
@@ -129,21 +132,18 @@ covey_status covey_state_add_sampler(covey_state *state, const char *name, covey
     return add_entry(state, name, (cv_entry){sampler, sampler}, sizeof *sampler);
 }
 
-covey_status covey_state_add_table(covey_state *state, const char *name, covey_table *table)
+covey_status cv_state_add_component(covey_state *state, const covey_group *group,
+                                    const cv_component_kind *kind, uint64_t signature,
+                                    covey_item buffer, cv_component *component)
 {
-    if (!table || table->group != state->group || table->is_tracked || !table->is_pristine)
-        return cv_fail(COVEY_ERR_ARGUMENT,
-                       "\"%s\" must be a table of the state's group, never updated or registered",
-                       name);
-    cv_layers *layers;
-    CV_TRY(CV_ARENA_NEW(&state->arena, layers, 1));
-    CV_TRY(CV_ARENA_COPY(&state->arena, layers->name, name));
-    CV_TRY(CV_RESERVE(state->tables, state->tables.count + 1));
-    CV_TRY(covey_state_add_buffer(state, name, &table->counts, sizeof table->counts));
-    layers->table = table;
-    table->is_tracked = true;
-    state->tables.data[state->tables.count++] = layers;
-    return COVEY_OK;
+    if (group != state->group)
+        return cv_fail(COVEY_ERR_ARGUMENT, "\"%s\" belongs to another group than the state",
+                       buffer.name);
+    CV_TRY(CV_RESERVE(state->components, state->components.count + 1));
+    CV_TRY(covey_state_add_buffer(state, buffer.name, buffer.data, buffer.bytes));
+    *component =
+        (cv_component){kind, state->committed.data[state->committed.count - 1].name, signature};
+    return CV_PUSH(state->components, component);
 }
 
 int64_t covey_state_step(const covey_state *state)
@@ -170,8 +170,8 @@ void covey_state_rollback(covey_state *state)
     if (!state->synced)
         return;
     cv_state_restore_live(state);
-    for (size_t i = 0; i < state->tables.count; i++)
-        cv_embedding_rollback(state->tables.data[i]->table);
+    for (size_t i = 0; i < state->components.count; i++)
+        state->components.data[i]->kind->rollback(state->components.data[i]);
 }
 
 void covey_state_progress(covey_state *state)
@@ -229,8 +229,9 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
         return cv_fail(COVEY_ERR_ARGUMENT, "a commit cannot end %" PRId64 " steps", steps);
     if (!state->synced)
         return cv_fail(COVEY_ERR_ARGUMENT, "a state must be synced or run before its first commit");
-    for (size_t i = 0; i < state->tables.count; i++)
-        CV_TRY(cv_embedding_stage(state->tables.data[i]->table));
+    for (size_t i = 0; i < state->components.count; i++)
+        if (state->components.data[i]->kind->stage)
+            CV_TRY(state->components.data[i]->kind->stage(state->components.data[i]));
     bool leads = state->group->rank == 0;
     double now = cv_now();
     uint32_t flags = cv_saving_flags(state, state->step + steps, now);
@@ -245,8 +246,8 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     state->step_loss = loss;
     state->step += steps;
     cv_state_copy_live(state);
-    for (size_t i = 0; i < state->tables.count; i++)
-        cv_embedding_commit(state->tables.data[i]->table);
+    for (size_t i = 0; i < state->components.count; i++)
+        state->components.data[i]->kind->commit(state->components.data[i]);
     if (leads) {
         cv_control_report_progress();
         if (now - state->step_logged_at >= STEP_LOG_INTERVAL)

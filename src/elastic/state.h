@@ -2,8 +2,8 @@
 #define CV_ELASTIC_STATE_H
 
 #include "checkpoint/store.h"
+#include "elastic/component.h"
 #include "elastic/events.h"
-#include "elastic/layers.h"
 #include "elastic/sampler.h"
 #include "group/group.h"
 
@@ -22,12 +22,12 @@ struct covey_state {
 
     CV_VECTOR(cv_entry) entries;
     CV_VECTOR(covey_item) committed; /* a copy of each entry */
-    CV_VECTOR(cv_layers *) tables;
+    CV_VECTOR(cv_component *) components;
     bool synced;
     int64_t step;
     uint64_t generation; /* the group's, at the latest sync */
 
-    /* The latest checkpoint that was begun. Without tables, only worker 0 keeps track. */
+    /* The latest checkpoint that was begun. Without components, only worker 0 keeps track. */
     int64_t saved_step;
     int64_t listed_step; /* the latest whose pieces a manifest may list */
     double saved_at;

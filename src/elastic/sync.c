@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/control.h"
 #include "base/hash.h"
+#include "base/random.h"
 #include "elastic/state.h"
 
 static covey_status check_samplers(const covey_state *state)
@@ -37,7 +38,8 @@ static covey_status broadcast_json(covey_group *group, json_t **value)
 }
 
 /* Loads the newest checkpoint below `*step`: worker 0 into its copies of the buffers, and all
- * workers into their tables. COVEY_ERR_INPUT means that a piece of checkpoint `*step` is damaged.
+ * workers into their components. COVEY_ERR_INPUT means that a piece of checkpoint `*step` is
+ * damaged.
  */
 static covey_status load_one(covey_state *state, int64_t *step)
 {
@@ -53,11 +55,12 @@ static covey_status load_one(covey_state *state, int64_t *step)
         CV_THEN(status, check_samplers(state));
     status = cv_group_share_failure(group, status);
     CV_THEN(status, covey_group_broadcast(group, 0, sizeof *step, step));
-    if (state->tables.count)
+    if (state->components.count)
         CV_THEN(status, broadcast_json(group, &pieces));
-    for (size_t i = 0; i < state->tables.count; i++)
-        CV_THEN(status, cv_layers_load(state->tables.data[i],
-                                       *step < 0 ? NULL : cv_store_folder(state->store), pieces));
+    for (size_t i = 0; i < state->components.count; i++)
+        CV_THEN(status, state->components.data[i]->kind->load(
+                            state->components.data[i],
+                            *step < 0 ? NULL : cv_store_folder(state->store), pieces));
     json_decref(pieces);
     return status;
 }
@@ -69,8 +72,7 @@ static covey_status load_checkpoint(covey_state *state, int64_t *step)
     while ((status = load_one(state, step)) == COVEY_ERR_INPUT && *step >= 0)
         if (state->group->rank == 0)
             cv_store_pass_over(state->store, *step);
-    for (size_t i = 0; i < state->tables.count; i++)
-        CV_THEN(status, cv_embedding_replicate(state->tables.data[i]->table));
+
     return status;
 }
 
@@ -81,10 +83,8 @@ static uint64_t layout_of(const covey_state *state)
         const covey_item *item = &state->committed.data[i];
         layout = cv_draw(layout ^ cv_hash(item->name, strlen(item->name)), item->bytes);
     }
-    for (size_t i = 0; i < state->tables.count; i++) {
-        cv_embedding_shape shape = cv_embedding_shape_of(state->tables.data[i]->table);
-        layout = cv_draw(layout, cv_hash(shape.text, strlen(shape.text)));
-    }
+    for (size_t i = 0; i < state->components.count; i++)
+        layout = cv_draw(layout, state->components.data[i]->signature);
     return layout;
 }
 
@@ -105,16 +105,15 @@ static covey_status check_workers_match(covey_state *state)
     return cv_fail(COVEY_ERR_RESTART, "the workers disagree on the latest commit");
 }
 
-static covey_status reshard_tables(covey_state *state)
+static covey_status regroup(covey_state *state)
 {
-    if (state->tables.count == 0 || state->generation == state->group->generation)
+    if (state->components.count == 0 || state->generation == state->group->generation)
         return COVEY_OK;
     cv_saving_abandon(state);
     /* The workers may differ in how far the latest checkpoint got. */
     state->saved_step = -1;
-    for (size_t i = 0; i < state->tables.count; i++) {
-        cv_layers_forget(state->tables.data[i]);
-        covey_status status = cv_embedding_reshard(state->tables.data[i]->table);
+    for (size_t i = 0; i < state->components.count; i++) {
+        covey_status status = state->components.data[i]->kind->regroup(state->components.data[i]);
         if (status == COVEY_ERR_RESTART)
             cv_control_ask_restart();
         CV_TRY(status);
@@ -151,5 +150,5 @@ covey_status covey_state_sync(covey_state *state)
 {
     covey_state_rollback(state);
     CV_TRY(check_workers_match(state));
-    return state->synced ? reshard_tables(state) : first_sync(state);
+    return state->synced ? regroup(state) : first_sync(state);
 }

@@ -11,7 +11,8 @@
 #include <covey/table.h>
 
 /* A row's mark is the checkpoint layer that holds or will hold its latest commit, or 0 for none. */
-#define CV_MAX_MARK 34
+#define CV_MAX_LAYERS 32
+#define CV_MAX_MARK (CV_MAX_LAYERS + 1)
 #define CV_MARK_CHANGED 0x80u /* since the latest commit */
 
 /* Equal on all workers and part of the state, so its layout is part of the checkpoint format. */

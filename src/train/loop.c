@@ -74,6 +74,8 @@ static covey_status fill_batch(loop *self, int64_t step)
     int slices = options->slices ? (int)options->slices : covey_group_workers(self->group);
     batch->step = step;
     batch->size = covey_sampler_next_size(self->sampler, options->batch);
+    if (self->trainer->takes_all)
+        return COVEY_OK;
     covey_group_slices(self->group, slices, &batch->first_slice, &batch->slice_count);
     CV_TRY(CV_RESERVE(held->samples, (size_t)(batch->slice_count * (batch->size / slices + 1))));
     CV_TRY(CV_RESERVE(held->starts, (size_t)batch->slice_count + 1));
@@ -183,7 +185,9 @@ static void count_traffic(loop *self, int kind, uint64_t *sent)
 static covey_status log_traffic(loop *self, covey_state *state)
 {
     double means[2];
-    if (covey_group_workers(self->group) == 1 || self->occasions[IN_STEPS] == 0)
+    /* XGBoost has sockets of its own, whose bytes the group does not see. */
+    if (self->trainer->takes_all || covey_group_workers(self->group) == 1 ||
+        self->occasions[IN_STEPS] == 0)
         return COVEY_OK;
     CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_INT64, 2, self->traffic));
     for (int kind = 0; kind < 2; kind++)
@@ -233,6 +237,8 @@ static covey_status train(covey_state *state, void *context)
     CV_TRY(fill_batch(self, self->step));
     for (;;) {
         int64_t step = self->step;
+        if (trainer->has_stopped && trainer->has_stopped(trainer->self))
+            steps = step;
         if (step >= steps)
             CV_TRY(covey_state_checkpoint(state));
         if (trainer->end_epoch && self->tally.epochs_ended < covey_sampler_epoch(self->sampler)) {

@@ -59,6 +59,11 @@ typedef struct cv_trainer {
     covey_status (*settle)(void *self, int64_t step);
     int64_t commit_every;
     double loss_unit;
+
+    /* Optional: each step takes all samples, so its batch lists none; and training may end early.
+     */
+    bool takes_all;
+    bool (*has_stopped)(void *self);
 } cv_trainer;
 
 covey_status cv_train(covey_group *group, const cv_loop_options *options,

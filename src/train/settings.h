@@ -7,13 +7,15 @@
 #include <covey/checkpoint.h>
 
 #define CV_MODEL_FILE "model.safetensors"
+#define CV_BOOST_MODEL_FILE "model.json"
+#define CV_MAX_SETTINGS 72
 #define CV_METRICS_FILE "metrics.json"
 #define CV_SETTINGS_FILE "settings.json"
 
 /* What a run's checkpoints are valid for, named as the user knows it. It starts zeroed. */
 typedef struct cv_settings {
-    covey_setting list[24];
-    char values[24][800];
+    covey_setting list[CV_MAX_SETTINGS];
+    char values[CV_MAX_SETTINGS][800];
     size_t count;
 } cv_settings;
 

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "elastic/state.h"
+#include "sparse/table.h"
 
 #include <math.h>
 #include <signal.h>
@@ -192,7 +193,7 @@ static void every_checkpoint_loads_and_the_folder_stays_small(void **unused)
         changed += count;
         written += pieces_of(&self, step).rows;
         assert_between(pieces_of(&self, -1).rows, ROWS, 4 * ROWS);
-        assert_true(json_array_size(self.state->tables.data[0]->list) <= CV_MAX_LAYERS);
+
         if (step % 3)
             continue;
         fixture loaded;

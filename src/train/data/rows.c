@@ -1,6 +1,7 @@
 #include "train/data/rows.h"
 
 #include "base/hash.h"
+#include "base/random.h"
 
 static covey_status path_of(char *path, const char *folder, const char *name, int array)
 {
@@ -83,22 +84,11 @@ void cv_rows_close(cv_rows *rows)
     *rows = (cv_rows){0};
 }
 
-uint64_t cv_rows_checksum(const cv_rows *rows, size_t first, size_t count)
+uint64_t cv_rows_checksum(const cv_rows *rows)
 {
-    const void *by_row[] = {rows->labels, rows->weights, rows->groups};
-    cv_hasher hash;
-    cv_hasher_begin(&hash);
-    for (size_t done = 0; done < count;) {
-        uint32_t lengths[1024];
-        size_t block = CV_MIN(count - done, CV_COUNT(lengths));
-        for (size_t i = 0; i < block; i++)
-            lengths[i] = (uint32_t)cv_row_length(rows, first + done++);
-        cv_hasher_add(&hash, lengths, block * sizeof *lengths);
-    }
-    cv_hasher_add(&hash, rows->entries + rows->starts[first],
-                  (rows->starts[first + count] - rows->starts[first]) * sizeof *rows->entries);
-    for (size_t i = 0; i < CV_COUNT(by_row); i++)
-        if (by_row[i])
-            cv_hasher_add(&hash, (const float *)by_row[i] + first, count * sizeof(float));
-    return cv_hasher_value(&hash);
+    const void *arrays[] = {rows->starts, rows->entries, rows->labels, rows->weights, rows->groups};
+    uint64_t checksum = 0;
+    for (int array = 0; array < CV_ROW_ARRAYS; array++)
+        checksum = cv_draw(checksum, cv_hash(arrays[array], rows->bytes[array]));
+    return checksum;
 }

@@ -44,8 +44,7 @@ covey_status cv_rows_seal(cv_rows *rows);
 covey_status cv_rows_open(const char *folder, const char *name, cv_rows *rows);
 void cv_rows_close(cv_rows *rows);
 
-/* Of the content of `count` rows from `first` on, wherever they stand. */
-uint64_t cv_rows_checksum(const cv_rows *rows, size_t first, size_t count);
+uint64_t cv_rows_checksum(const cv_rows *rows);
 
 static inline size_t cv_row_length(const cv_rows *rows, size_t row)
 {

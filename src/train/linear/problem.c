@@ -148,7 +148,7 @@ static covey_status standardise_all(const char *path, const cv_rows *rows, const
     measure_labels(rows, &self->summary);
     CV_TRY(cv_rows_create(folder, "train", &self->train));
     CV_TRY(write_standardised(rows, self));
-    return write_description(folder, cv_rows_checksum(rows, 0, rows->count), self);
+    return write_description(folder, cv_rows_checksum(rows), self);
 }
 
 covey_status cv_linear_problem_make(const char *train, const char *test, cv_read_options options,

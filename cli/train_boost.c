@@ -1,0 +1,140 @@
+#include "commands.h"
+#include "console.h"
+#include "rows.h"
+#include "train.h"
+
+#include "io/number.h"
+#include "train/boost/trainer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define DEFAULT_PATIENCE 20
+
+typedef struct job {
+    training run;
+    const char *paths[CV_BOOST_SETS];
+    cv_read_options reading;
+    char seed[24];
+    cv_boost_problem asked;   /* the flags' share of it */
+    cv_boost_problem problem; /* as the workers see it */
+    cv_settings settings;
+} job;
+
+static covey_status read_param(void *target, const flag *option, const char *text)
+{
+    cv_boost_problem *asked = target;
+    char *name;
+    CV_TRY(CV_ARENA_COPY(&asked->arena, name, text));
+    char *value = strchr(name, '=');
+    if (!value || value == name || !value[1] || strpbrk(name, " \t") == value - 1)
+        return cv_fail(COVEY_ERR_ARGUMENT, "%s is \"%s\"; it takes KEY=VALUE, such as max_depth=6",
+                       option->name, text);
+    *value++ = '\0';
+    if (strcmp(name, "early_stopping_rounds") == 0)
+        return cv_parse_integer(value, &asked->patience) && asked->patience >= 0
+                   ? COVEY_OK
+                   : cv_fail(COVEY_ERR_ARGUMENT,
+                             "%s is \"%s\"; it takes a whole number, or 0 for never", name, value);
+    if (asked->param_count > CV_MAX_PARAMS)
+        return cv_fail(COVEY_ERR_ARGUMENT, "there may be at most %d of %s", CV_MAX_PARAMS,
+                       option->name);
+    asked->params[asked->param_count++] = (covey_setting){name, value};
+    return COVEY_OK;
+}
+
+static covey_status parse(void *context, char **words)
+{
+    job *self = context;
+    cv_boost_problem *asked = &self->asked;
+    asked->patience = -1;
+    asked->params[asked->param_count++] = (covey_setting){"seed", self->seed};
+    flag columns[ROW_FLAGS];
+    row_flags(&self->reading, columns);
+    const flag flags[] = {
+        {"FILE", NULL, FLAG_TEXT, &self->paths[CV_BOOST_TRAIN], "LIBSVM, delimited text or .npy"},
+        {"--rounds", "R", FLAG_INTEGER, &self->run.loop.steps, "boosting rounds", 1, 1e9,
+         .required = true},
+        {"--param", "KEY=VALUE", FLAG_CALL, asked, "one of XGBoost's parameters; it may repeat",
+         .call = read_param},
+        {"--test", "FILE", FLAG_TEXT, &self->paths[CV_BOOST_TEST], "rows to score the model on"},
+        {"--valid", "FILE", FLAG_TEXT, &self->paths[CV_BOOST_VALID],
+         "rows to choose the best round by"},
+        {"--early-stopping", "ROUNDS", FLAG_INTEGER, &asked->patience,
+         "stop after so many without a better one; 0 never (20)", 0, 1e9},
+        {"--weight-column", "NAME", FLAG_TEXT, &self->reading.role_columns[CV_ROLE_WEIGHT],
+         "each row's weight (none)"},
+        {"--group-column", "NAME", FLAG_TEXT, &self->reading.role_columns[CV_ROLE_GROUP],
+         "each row's query, for ranking"},
+        {0}};
+    syntax form = {
+        "train boost",
+        "Trains boosted trees with XGBoost. The same command again resumes the run, and more\n"
+        "--rounds extend it. --timeout is 60 unless given.",
+        {flags, columns}};
+    CV_TRY(training_parse(&self->run, form, words));
+    snprintf(self->seed, sizeof self->seed, "%" PRId64, (int64_t)self->run.loop.seed);
+    self->run.launch.recovery = RECOVERY_RESTART;
+    if (asked->patience > 0 && !self->paths[CV_BOOST_VALID])
+        return cv_fail(COVEY_ERR_ARGUMENT, "early stopping needs --valid");
+    if (asked->patience < 0)
+        asked->patience = self->paths[CV_BOOST_VALID] ? DEFAULT_PATIENCE : 0;
+    return COVEY_OK;
+}
+
+static covey_status open_problem(job *self, const char *folder)
+{
+    CV_TRY(cv_boost_problem_open(folder, &self->problem));
+    self->run.samples = (int64_t)self->problem.sets[CV_BOOST_TRAIN].count;
+    self->run.loop.batch = self->run.samples;
+    return cv_boost_list_settings(&self->problem, &self->settings);
+}
+
+static covey_status prepare(void *context, const char *folder)
+{
+    job *self = context;
+    covey_status status = cv_boost_problem_make(
+        self->paths, self->reading, (int)self->run.launch.workers, folder, &self->asked);
+    if (status == COVEY_OK)
+        describe_rows(self->paths[CV_BOOST_TRAIN], &self->asked.schema,
+                      self->asked.sets[CV_BOOST_TRAIN].count);
+    for (cv_boost_set set = CV_BOOST_TRAIN; set < CV_BOOST_SETS; set++)
+        cv_rows_close(&self->asked.sets[set]);
+    CV_THEN(status, open_problem(self, folder));
+    for (cv_boost_set set = CV_BOOST_TRAIN; set < CV_BOOST_SETS; set++)
+        cv_rows_close(&self->problem.sets[set]);
+    return status;
+}
+
+static int end(job *self, int code)
+{
+    cv_boost_problem_free(&self->asked);
+    cv_boost_problem_free(&self->problem);
+    return code;
+}
+
+int train_boost_command(char **words)
+{
+    job self = {.run = {.model_file = CV_BOOST_MODEL_FILE,
+                        .settings = &self.settings,
+                        .prepare = prepare,
+                        .context = &self}};
+    covey_status status = parse(&self, words);
+    return end(&self, status == COVEY_OK ? training_launch(&self.run, "boost-worker", words)
+                                         : conclude(status));
+}
+
+static covey_status work(void *context, covey_group *group)
+{
+    job *self = context;
+    char folder[CV_PATH_MAX];
+    CV_TRY(cv_path(folder, "%s/" CV_ROWS_FOLDER, self->run.loop.run_folder));
+    CV_TRY(open_problem(self, folder));
+    return cv_boost_train(group, &self->problem, &self->run.loop, &self->settings);
+}
+
+int boost_worker_command(char **words)
+{
+    job self = {.run.context = &self};
+    return end(&self, training_work(&self.run, words, parse, work));
+}

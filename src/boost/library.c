@@ -1,0 +1,163 @@
+#include "boost/library.h"
+
+#include "base/control.h"
+#include "base/memory.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+
+/* Earlier ones keep a generator of their own for sampling columns, which a resume cannot restore.
+ */
+#define OLDEST_MAJOR 3
+#define OLDEST_MINOR 0
+#define ADVICE                                                                                     \
+    "run `make` in Covey's checkout, or install conda-forge's libxgboost or PyPI's xgboost-cpu "   \
+    "and set " CV_ENV_XGBOOST " to the path of its libxgboost.so"
+
+#define ENTRY(name)                                                                                \
+    {                                                                                              \
+#name, &cv_xgb.name                                                                        \
+    }
+
+cv_xgboost cv_xgb;
+static cv_failure loading;
+static _Thread_local covey_warn_fn *listener;
+static _Thread_local void *listener_context;
+
+static covey_status find_entries(void *library, const char *path)
+{
+    static const struct {
+        const char *name;
+        void *slot;
+    } entries[] = {ENTRY(XGBoostVersion),
+                   ENTRY(XGBGetLastError),
+                   ENTRY(XGBRegisterLogCallback),
+                   ENTRY(XGProxyDMatrixCreate),
+                   ENTRY(XGProxyDMatrixSetDataCSR),
+                   ENTRY(XGQuantileDMatrixCreateFromCallback),
+                   ENTRY(XGDMatrixCreateFromCSR),
+                   ENTRY(XGDMatrixSetInfoFromInterface),
+                   ENTRY(XGDMatrixSetStrFeatureInfo),
+                   ENTRY(XGDMatrixFree),
+                   ENTRY(XGBoosterCreate),
+                   ENTRY(XGBoosterFree),
+                   ENTRY(XGBoosterSetParam),
+                   ENTRY(XGBoosterGetAttr),
+                   ENTRY(XGBoosterUpdateOneIter),
+                   ENTRY(XGBoosterEvalOneIter),
+                   ENTRY(XGBoosterPredictFromDMatrix),
+                   ENTRY(XGBoosterSlice),
+                   ENTRY(XGBoosterSaveModelToBuffer),
+                   ENTRY(XGBoosterLoadModelFromBuffer),
+                   ENTRY(XGTrackerCreate),
+                   ENTRY(XGTrackerRun),
+                   ENTRY(XGTrackerWorkerArgs),
+                   ENTRY(XGTrackerWaitFor),
+                   ENTRY(XGTrackerFree),
+                   ENTRY(XGCommunicatorInit),
+                   ENTRY(XGCommunicatorFinalize)};
+    for (size_t i = 0; i < CV_COUNT(entries); i++) {
+        void *symbol = dlsym(library, entries[i].name);
+        if (!symbol)
+            return cv_fail(COVEY_ERR_UNSUPPORTED, "%s has no %s; " ADVICE, path, entries[i].name);
+        memcpy(entries[i].slot, &symbol, sizeof symbol);
+        int major = OLDEST_MAJOR;
+        int minor = OLDEST_MINOR;
+        if (i == 0)
+            cv_xgb.XGBoostVersion(&major, &minor, &(int){0});
+        if (major < OLDEST_MAJOR || (major == OLDEST_MAJOR && minor < OLDEST_MINOR))
+            return cv_fail(COVEY_ERR_UNSUPPORTED,
+                           "%s is XGBoost %d.%d, and Covey needs %d.%d or later; " ADVICE, path,
+                           major, minor, OLDEST_MAJOR, OLDEST_MINOR);
+    }
+    return COVEY_OK;
+}
+
+static void load(void)
+{
+    const char *chosen = getenv(CV_ENV_XGBOOST);
+    const char *paths[] = {chosen, COVEY_XGBOOST_PATH, "libxgboost.so.3", "libxgboost.so"};
+    for (size_t i = chosen ? 0 : 1; i < (chosen ? 1 : CV_COUNT(paths)); i++) {
+        void *library = paths[i][0] ? dlopen(paths[i], RTLD_NOW | RTLD_LOCAL) : NULL;
+        if (library) {
+            cv_failure_keep(&loading, find_entries(library, paths[i]));
+            return;
+        }
+    }
+    const char *cause = dlerror();
+    cv_failure_keep(&loading,
+                    cv_fail(COVEY_ERR_UNSUPPORTED, "boosting needs libxgboost (%s); " ADVICE,
+                            cause ? cause : CV_ENV_XGBOOST " is empty"));
+}
+
+/* XGBoost's messages open with a time and a place in its source, and may end in a stack trace. */
+static void tidy(const char *message, char *text)
+{
+    const char *line_end = message + strcspn(message, "\n");
+    const char *start = message;
+    for (const char *at = message; at + 1 < line_end && start == message; at++) {
+        size_t digits = at[0] == ':' ? strspn(at + 1, "0123456789") : 0;
+        if (digits && at[digits + 1] == ':' && at[digits + 2] == ' ')
+            start = at + digits + 3;
+    }
+    const char *trace = strstr(start, "Stack trace:");
+    size_t length = 0;
+    for (const char *at = start; *at && at != trace && length + 1 < CV_ERROR_MAX / 2; at++) {
+        bool is_blank = *at == '\n' || *at == ' ' || *at == '\t';
+        if (!is_blank || (length && text[length - 1] != ' '))
+            text[length++] = (char)(is_blank ? ' ' : *at);
+    }
+    text[length - (length && text[length - 1] == ' ')] = '\0';
+}
+
+static void on_log(const char *message)
+{
+    char text[CV_ERROR_MAX];
+    tidy(message, text);
+    if (strstr(message, "WARNING"))
+        cv_note(listener, listener_context, "XGBoost: %s", text);
+}
+
+void cv_xgboost_listen(covey_warn_fn *warn, void *context)
+{
+    listener = warn;
+    listener_context = context;
+    cv_xgb.XGBRegisterLogCallback(on_log);
+}
+
+covey_status cv_xgboost_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    CV_TRY(cv_failure_raise(&loading));
+    cv_xgb.XGBRegisterLogCallback(on_log);
+    return COVEY_OK;
+}
+
+covey_status cv_xgboost_check(int result)
+{
+    if (result == 0)
+        return COVEY_OK;
+    char text[CV_ERROR_MAX];
+    const char *message = cv_xgb.XGBGetLastError();
+    tidy(message, text);
+    if (!strstr(message, "/collective/"))
+        return cv_fail(strstr(text, "bad_alloc") ? COVEY_ERR_MEMORY : COVEY_ERR_ARGUMENT,
+                       "XGBoost: %s", text);
+    cv_control_ask_restart();
+    return cv_fail(COVEY_ERR_RESTART, "XGBoost cannot reach its other workers: %.200s", text);
+}
+
+cv_interface cv_interface_of(const void *data, const char *type, size_t rows, size_t columns)
+{
+    static const uint64_t nothing;
+    cv_interface interface;
+    char shape[48];
+    snprintf(shape, sizeof shape, columns ? "%zu,%zu" : "%zu", rows, columns);
+    snprintf(interface.text, sizeof interface.text,
+             "{\"data\":[%" PRIuPTR ",true],\"shape\":[%s],\"typestr\":\"%s\",\"version\":3}",
+             (uintptr_t)(data ? data : &nothing), shape, type);
+    return interface;
+}

@@ -1,0 +1,230 @@
+/* Starts XGBoost's own booster where the rounds so far have left off. */
+#include "boost/booster.h"
+#include "boost/library.h"
+#include "boost/link.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static void free_view(cv_view *view)
+{
+    if (view->handle)
+        cv_xgb.XGDMatrixFree(view->handle);
+    *view = (cv_view){0};
+}
+
+static void drop_live(covey_booster *self)
+{
+    if (self->live)
+        cv_xgb.XGBoosterFree(self->live);
+    self->live = NULL;
+}
+
+void cv_booster_drop_views(covey_booster *self)
+{
+    drop_live(self);
+    while (self->view_count)
+        free_view(&self->views[--self->view_count]);
+}
+
+static bool shows(const cv_view *view, const covey_matrix *matrix)
+{
+    return view->handle && view->id == matrix->id && view->first == matrix->first &&
+           view->count == matrix->rows.count;
+}
+
+static covey_status set_margins(const covey_booster *self, cv_view *view, const float *margins)
+{
+    cv_interface array = cv_interface_of(margins, "<f4", view->count, self->outputs);
+    if (view->count)
+        CV_TRY(CV_XGB(XGDMatrixSetInfoFromInterface(view->handle, "base_margin", array.text)));
+    view->has_margins = true;
+    return COVEY_OK;
+}
+
+/* Leaves the live booster's predictions with the views. */
+static covey_status retire(covey_booster *self)
+{
+    if (!self->live)
+        return COVEY_OK;
+    CV_TRY(cv_booster_harvest(self));
+    for (size_t i = 0; !self->forest.is_whole && i < self->view_count; i++) {
+        const float *margins = NULL;
+        size_t count;
+        if (self->views[i].has_margins)
+            continue;
+        if (self->views[i].count)
+            CV_TRY(cv_predict(self->live, self->views[i].handle, true, &margins, &count));
+        CV_TRY(set_margins(self, &self->views[i], margins));
+    }
+    drop_live(self);
+    return COVEY_OK;
+}
+
+static covey_status take_base_score(covey_booster *self, void *trial, void *matrix, size_t rows)
+{
+    cv_forest forest = {0};
+    const float *margins;
+    const char *score = NULL;
+    CV_TRY(cv_params_apply(&self->params, 1, trial));
+    CV_TRY(CV_XGB(XGBoosterSetParam(trial, "validate_parameters", "1")));
+    CV_TRY(CV_XGB(XGBoosterUpdateOneIter(trial, 0, matrix)));
+    CV_TRY(cv_predict(trial, matrix, true, &margins, &self->outputs));
+    self->outputs /= rows;
+    covey_status status = cv_forest_add(&forest, trial, 1);
+    json_unpack(forest.skeleton, "{s{s{ss}}}", "learner", "learner_model_param", "base_score",
+                &score);
+    CV_THEN(status,
+            score ? CV_ARENA_COPY(&self->arena, self->base_score, score)
+                  : cv_fail(COVEY_ERR_UNSUPPORTED, "this XGBoost's models have no base score"));
+    cv_forest_free(&forest);
+    return status;
+}
+
+/* XGBoost's estimate depends on the worker count, so each worker has it make one alone, from the
+ * same labels and with no features to split on. */
+static covey_status find_base_score(covey_booster *self, const covey_matrix *train)
+{
+    cv_floats labels = {0};
+    cv_floats weights = {0};
+    uint64_t *starts = NULL;
+    void *matrix = NULL;
+    void *trial = NULL;
+    covey_status status = cv_sample_labels(train, &labels, &weights);
+    CV_THEN(status, CV_NEW(starts, labels.count + 1));
+    covey_rows rows = {sizeof rows,
+                       labels.count,
+                       train->rows.columns,
+                       starts,
+                       .labels = labels.data,
+                       .weights = train->has_weights && !train->has_groups ? weights.data : NULL};
+    CV_THEN(status, cv_plain_matrix(&rows, 0, rows.count, 1, &matrix));
+    CV_THEN(status, cv_label_matrix(&rows, matrix));
+    CV_THEN(status, CV_XGB(XGBoosterCreate(&matrix, 1, &trial)));
+    CV_THEN(status, take_base_score(self, trial, matrix, rows.count));
+    if (trial)
+        cv_xgb.XGBoosterFree(trial);
+    if (matrix)
+        cv_xgb.XGDMatrixFree(matrix);
+    free(starts);
+    free(labels.data);
+    free(weights.data);
+    return status;
+}
+
+/* Evaluations keep their values as they are, since those may lie outside the training matrix's
+ * cuts. */
+static covey_status make_view(covey_booster *self, const covey_matrix *matrix, void *reference,
+                              cv_view *view)
+{
+    const covey_rows *rows = &matrix->rows;
+    *view = (cv_view){matrix->id, matrix->first, rows->count};
+    CV_TRY(reference
+               ? cv_binned_matrix(rows, reference, self->params.bins, self->threads, &view->handle)
+               : cv_plain_matrix(rows, 0, rows->count, self->threads, &view->handle));
+    return cv_label_matrix(rows, view->handle);
+}
+
+static covey_status make_views(covey_booster *self, const covey_matrix *const *matrices,
+                               size_t count, void *reference)
+{
+    cv_view old[CV_MAX_VIEWS];
+    size_t old_count = self->view_count;
+    memcpy(old, self->views, sizeof old);
+    covey_status status = COVEY_OK;
+    for (self->view_count = 0; status == COVEY_OK && self->view_count < count; self->view_count++) {
+        size_t i = self->view_count;
+        size_t kept = i > 0;
+        while (i > 0 && kept < old_count && !shows(&old[kept], matrices[i]))
+            kept++;
+        if (kept < old_count && shows(&old[kept], matrices[i])) {
+            self->views[i] = old[kept];
+            old[kept].handle = NULL;
+        } else {
+            status = make_view(self, matrices[i], i == 0 ? reference : NULL, &self->views[i]);
+        }
+    }
+    for (size_t i = 0; i < old_count; i++)
+        free_view(&old[i]);
+    return status;
+}
+
+static covey_status find_margins(covey_booster *self, const covey_matrix *matrix, cv_view *view,
+                                 void **model)
+{
+    cv_floats margins = {0};
+    covey_status status = CV_RESERVE(margins, view->count * self->outputs);
+    if (status == COVEY_OK && view->count && !cv_booster_read_margins(self, view, margins.data)) {
+        if (!*model) {
+            cv_note(self->options.warn, self->options.warn_context,
+                    "worker %d has no saved predictions for some rows, and makes them anew from "
+                    "%" PRId64 " rounds",
+                    self->group->rank, self->info.rounds);
+            status = cv_booster_load(self, self->info.rounds, model);
+        }
+        CV_THEN(status, cv_predict_rows(*model, &matrix->rows, true, self->threads, &margins));
+    }
+    CV_THEN(status, set_margins(self, view, margins.data));
+    free(margins.data);
+    return status;
+}
+
+static covey_status start_from_margins(covey_booster *self, const covey_matrix *const *matrices)
+{
+    void *handles[CV_MAX_VIEWS];
+    void *model = NULL;
+    covey_status status = COVEY_OK;
+    for (size_t i = 0; i < self->view_count; i++) {
+        handles[i] = self->views[i].handle;
+        if (self->info.rounds && !self->views[i].has_margins)
+            CV_THEN(status, find_margins(self, matrices[i], &self->views[i], &model));
+    }
+    if (model)
+        cv_xgb.XGBoosterFree(model);
+    CV_TRY(status);
+    self->live_from = self->info.rounds;
+    CV_TRY(CV_XGB(XGBoosterCreate(handles, self->view_count, &self->live)));
+    CV_TRY(cv_params_apply(&self->params, self->threads, self->live));
+    return CV_XGB(XGBoosterSetParam(self->live, "base_score", self->base_score));
+}
+
+static covey_status start_from_model(covey_booster *self)
+{
+    if (self->group->rank == 0)
+        cv_note(self->options.warn, self->options.warn_context,
+                "%s, so the run resumes by reloading the model", self->params.reloads);
+    self->live_from = 0;
+    CV_TRY(cv_booster_load(self, self->info.rounds, &self->live));
+    return cv_params_apply(&self->params, self->threads, self->live);
+}
+
+covey_status cv_booster_go_live(covey_booster *self, const covey_matrix *const *matrices,
+                                size_t count)
+{
+    enum {
+        NEW_VIEWS = 1,
+        NEW_TRAINING = 2
+    };
+    uint32_t flags = !self->live || self->view_count != count ? NEW_VIEWS : 0;
+    for (size_t i = 0; i < count; i++)
+        if (i >= self->view_count || !shows(&self->views[i], matrices[i]))
+            flags |= i == 0 ? NEW_VIEWS | NEW_TRAINING : NEW_VIEWS;
+    CV_TRY(covey_group_agree(self->group, &flags));
+    if (!flags)
+        return COVEY_OK;
+    CV_TRY(cv_link_close(NULL));
+    CV_TRY(cv_group_share_failure(self->group, retire(self)));
+    if (!self->base_score)
+        CV_TRY(cv_group_share_failure(self->group, find_base_score(self, matrices[0])));
+    void *reference = NULL;
+    covey_status status = COVEY_OK;
+    if ((flags & NEW_TRAINING) && self->params.is_binned)
+        status = cv_reference_matrix(matrices[0], self->params.bins, &reference);
+    CV_THEN(status, make_views(self, matrices, count, reference));
+    if (reference)
+        cv_xgb.XGDMatrixFree(reference);
+    CV_THEN(status, self->forest.is_whole && self->info.rounds
+                        ? start_from_model(self)
+                        : start_from_margins(self, matrices));
+    return cv_group_share_failure(self->group, status);
+}

@@ -1,0 +1,146 @@
+/* Checks a matrix's rows, and works out their id. */
+#include "boost/matrix.h"
+
+#include "base/control.h"
+#include "base/hash.h"
+#include "base/random.h"
+
+#include <math.h>
+
+#define MAX_COLUMNS ((size_t)1 << 30)
+
+static uint64_t bits_of(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static bool is_category(float value)
+{
+    return value >= 0 && value < 0x1p24f && value == floorf(value);
+}
+
+/* The entries' terms are added, so that they can be worked out side by side. */
+static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *hash)
+{
+    const covey_rows *rows = &matrix->rows;
+    uint64_t sum = 0;
+    int64_t previous = -1;
+    for (size_t at = cv_row_start(rows, row); at < cv_row_start(rows, row + 1); at++) {
+        uint32_t column = cv_entry_column(rows, row, at);
+        float value = cv_entry_value(rows, at);
+        if (column <= previous || column >= rows->columns)
+            return cv_fail(COVEY_ERR_RANGE,
+                           "row %" PRIu64 ": index %" PRIu32
+                           " is out of order, or not among %zu columns",
+                           matrix->first + row, column, rows->columns);
+        previous = column;
+        if (isnan(value))
+            continue;
+        if (isinf(value) ||
+            (rows->is_categorical && rows->is_categorical[column] && !is_category(value)))
+            return cv_fail(COVEY_ERR_NUMERIC, "row %" PRIu64 ": column %" PRIu32 " cannot hold %g",
+                           matrix->first + row, column, (double)value);
+        sum += cv_mix(((uint64_t)column << 32 | bits_of(value)) + CV_GOLDEN);
+    }
+    float weight = rows->weights ? rows->weights[row] : 1;
+    if (!isfinite(rows->labels[row]) || !isfinite(weight) || weight < 0)
+        return cv_fail(COVEY_ERR_NUMERIC, "row %" PRIu64 " has the label %g and the weight %g",
+                       matrix->first + row, (double)rows->labels[row], (double)weight);
+    bool opens_group = rows->groups && (row == 0 || rows->groups[row] != rows->groups[row - 1]);
+    sum = cv_draw(sum + opens_group, bits_of(rows->labels[row]) << 32 | bits_of(weight));
+    *hash = cv_draw(sum, matrix->first + row);
+    return COVEY_OK;
+}
+
+static covey_status check_arrays(const covey_rows *rows)
+{
+    if (rows->columns < 1 || rows->columns > MAX_COLUMNS || rows->stride % 4)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "a matrix needs 1 to 2^30 columns, and a stride of whole floats");
+    for (size_t row = 0; rows->starts && row < rows->count; row++)
+        if (rows->starts[row + 1] < rows->starts[row])
+            return cv_fail(COVEY_ERR_ARGUMENT, "this worker's row %zu ends before it starts", row);
+    bool has_entries = rows->count && cv_row_start(rows, rows->count) > cv_row_start(rows, 0);
+    if ((rows->count && !rows->labels) ||
+        (has_entries && (!rows->values || (rows->starts && !rows->indices))))
+        return cv_fail(COVEY_ERR_ARGUMENT, "a matrix needs its rows' labels, values and indices");
+    return COVEY_OK;
+}
+
+static uint64_t shape_of(const covey_rows *rows)
+{
+    uint64_t shape = cv_mix(rows->columns);
+    for (size_t column = 0; rows->is_categorical && column < rows->columns; column++)
+        shape = rows->is_categorical[column] ? cv_draw(shape, column) : shape;
+    return shape;
+}
+
+static covey_status count_rows(covey_matrix *matrix, covey_status status)
+{
+    covey_group *group = matrix->group;
+    size_t workers = (size_t)group->workers;
+    size_t *counts;
+    CV_TRY(CV_NEW(counts, 2 * workers));
+    for (size_t w = 0; w < workers; w++)
+        counts[w] = matrix->rows.count;
+    status = cv_group_swap_counts(group, status, status == COVEY_OK ? shape_of(&matrix->rows) : 0,
+                                  counts, counts + workers);
+    for (size_t w = 0; status == COVEY_OK && w < workers; w++) {
+        matrix->first += w < (size_t)group->rank ? counts[workers + w] : 0;
+        matrix->total += counts[workers + w];
+    }
+    free(counts);
+    if (status == COVEY_OK && matrix->total == 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a matrix needs a row on some worker");
+    return status;
+}
+
+static covey_status set_up(covey_matrix *matrix, const covey_rows *given)
+{
+    const covey_rows *rows = &matrix->rows;
+    covey_status status = cv_options_read(given, sizeof *rows, &matrix->rows);
+    CV_THEN(status, check_arrays(rows));
+    CV_TRY(count_rows(matrix, status));
+    uint64_t sums[3] = {0, rows->weights ? rows->count : 0, rows->groups ? rows->count : 0};
+    for (size_t row = 0; status == COVEY_OK && row < rows->count; row++) {
+        uint64_t hash = 0;
+        status = hash_row(matrix, row, &hash);
+        sums[0] += hash;
+        if (row % 65536 == 0)
+            cv_control_report_progress();
+    }
+    CV_TRY(cv_group_share_failure(matrix->group, status));
+    CV_TRY(covey_group_allreduce(matrix->group, COVEY_SUM, COVEY_INT64, CV_COUNT(sums), sums));
+    if (sums[1] % matrix->total || sums[2] % matrix->total)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "some workers' rows have weights or groups, and others' have not");
+    matrix->id = cv_draw(sums[0], shape_of(rows));
+    matrix->has_weights = sums[1] > 0;
+    matrix->has_groups = sums[2] > 0;
+    return COVEY_OK;
+}
+
+covey_status covey_matrix_create(covey_group *group, const covey_rows *rows, covey_matrix **result)
+{
+    covey_matrix *matrix;
+    CV_TRY(CV_NEW(matrix, 1));
+    matrix->group = group;
+    covey_status status = set_up(matrix, rows);
+    if (status == COVEY_OK)
+        *result = matrix;
+    else
+        free(matrix);
+    return status;
+}
+
+void covey_matrix_destroy(covey_matrix *matrix)
+{
+    free(matrix);
+}
+
+uint64_t covey_matrix_id(const covey_matrix *matrix)
+{
+    return matrix->id;
+}

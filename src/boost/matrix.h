@@ -1,0 +1,62 @@
+/* A matrix, and XGBoost's forms of its rows. No call that makes those may come while this thread is
+ * connected to other workers' XGBoost, which would take it for a collective one. */
+#ifndef CV_BOOST_MATRIX_H
+#define CV_BOOST_MATRIX_H
+
+#include "group/group.h"
+
+#include <covey/boost.h>
+
+struct covey_matrix {
+    covey_group *group;
+    covey_rows rows;
+    uint64_t first; /* this worker's first row among all */
+    uint64_t total;
+    uint64_t id;
+    bool has_weights; /* on any worker, since one without rows may give none */
+    bool has_groups;
+};
+
+static inline size_t cv_row_start(const covey_rows *rows, size_t row)
+{
+    return rows->starts ? rows->starts[row] : row * rows->columns;
+}
+
+static inline float cv_entry_value(const covey_rows *rows, size_t entry)
+{
+    return *(const float *)((const char *)rows->values + entry * (rows->stride ? rows->stride : 4));
+}
+
+static inline uint32_t cv_entry_column(const covey_rows *rows, size_t row, size_t entry)
+{
+    if (!rows->starts)
+        return (uint32_t)(entry - row * rows->columns);
+    return *(const uint32_t *)((const char *)rows->indices +
+                               entry * (rows->stride ? rows->stride : 4));
+}
+
+/* Local: the rows as they are, without labels. */
+covey_status cv_plain_matrix(const covey_rows *rows, size_t first, size_t count, int threads,
+                             void **handle);
+/* Local: the rows as bins, by the cuts of `reference`, or without that by their own. */
+covey_status cv_binned_matrix(const covey_rows *rows, void *reference, int64_t bins, int threads,
+                              void **handle);
+/* Local: adds the labels, weights and groups. */
+covey_status cv_label_matrix(const covey_rows *rows, void *handle);
+
+/* Local: appends a booster's margins for the rows to `out`, or else what its objective makes of
+ * them. */
+covey_status cv_predict_rows(void *booster, const covey_rows *rows, bool margins, int threads,
+                             cv_floats *out);
+/* Local: the booster's own array, which lasts until this thread's next prediction. */
+covey_status cv_predict(void *booster, void *handle, bool margins, const float **values,
+                        size_t *count);
+
+/* Collective: a matrix whose cuts stand for the whole of this one, and do not depend on how its
+ * rows are dealt. */
+covey_status cv_reference_matrix(const covey_matrix *matrix, int64_t bins, void **handle);
+
+/* Collective: the labels and weights of a bounded sample of all rows, in their order. */
+covey_status cv_sample_labels(const covey_matrix *matrix, cv_floats *labels, cv_floats *weights);
+
+#endif

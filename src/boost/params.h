@@ -1,0 +1,37 @@
+/* XGBoost's parameters, and what they mean for Covey. */
+#ifndef CV_BOOST_PARAMS_H
+#define CV_BOOST_PARAMS_H
+
+#include "base/memory.h"
+
+#include <covey/checkpoint.h>
+
+/* Starts zeroed. */
+typedef struct cv_params {
+    CV_VECTOR(covey_setting) list; /* without the seed and the thread count */
+    uint64_t seed;
+    int threads; /* 0 unless given */
+    int64_t bins;
+    bool is_binned;      /* the tree method takes fixed cuts */
+    const char *reloads; /* why saved predictions cannot resume it, or NULL */
+    cv_bytes text;       /* what shapes the trees, in one order */
+    cv_arena arena;
+} cv_params;
+
+/* The last value of a name, or NULL. */
+const char *cv_param_find(const covey_setting *params, size_t count, const char *name);
+
+/* Whether a parameter in the list must stay the same when a run is resumed. */
+bool cv_param_shapes_trees(const char *name);
+
+/* Fails with COVEY_ERR_ARGUMENT for what cannot run on this many workers. */
+covey_status cv_params_read(const covey_setting *given, size_t count, int workers,
+                            cv_params *params);
+void cv_params_free(cv_params *params);
+
+/* Sets them all on one of XGBoost's boosters. */
+covey_status cv_params_apply(const cv_params *params, int threads, void *booster);
+/* Makes a round's random draws depend on the seed and the round alone. */
+covey_status cv_params_seed(const cv_params *params, int64_t round, void *booster);
+
+#endif

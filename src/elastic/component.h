@@ -1,0 +1,55 @@
+/* A component is a part of a state that is no plain buffer: it is spread over the workers or it
+ * grows, so it commits in its own way and is saved as pieces. */
+#ifndef CV_ELASTIC_COMPONENT_H
+#define CV_ELASTIC_COMPONENT_H
+
+#include "checkpoint/piece.h"
+#include "group/group.h"
+#include "io/manifest.h"
+
+#include <covey/elastic.h>
+
+#define CV_COMPONENT_PIECES 2
+
+typedef struct cv_component {
+    const struct cv_component_kind *kind;
+    const char *name;
+    uint64_t signature;                           /* of what must be equal on all workers */
+    cv_piece_writer writers[CV_COMPONENT_PIECES]; /* this worker's, for the latest checkpoint */
+} cv_component;
+
+/* Those that return a status are collective. */
+typedef struct cv_component_kind {
+    /* Optional: before a commit's agreement. */
+    covey_status (*stage)(cv_component *self);
+    void (*commit)(cv_component *self);
+    void (*rollback)(cv_component *self);
+    /* After a recovery and a rollback. COVEY_ERR_RESTART means that it cannot go on from memory. */
+    covey_status (*regroup)(cv_component *self);
+
+    /* Starts the writers, with copies as of the latest commit. */
+    covey_status (*begin)(cv_component *self, const char *folder, int64_t step);
+    /* Once all workers' writes have succeeded: worker 0 adds its member to `pieces`, as store.h
+     * says. Without this call, what was written must go into the next checkpoint. */
+    covey_status (*end)(cv_component *self, json_t *pieces);
+    /* From a checkpoint's `pieces`, or with no `folder` from nothing. It fails on all workers with
+     * COVEY_ERR_INPUT if a piece is damaged, and may then be called again. */
+    covey_status (*load)(cv_component *self, const char *folder, const json_t *pieces);
+
+    /* Optional: the state is being destroyed. */
+    void (*release)(cv_component *self);
+} cv_component_kind;
+
+/* Local. `group` is the component's, which must be the state's. `buffer` names it, and is
+ * registered too. */
+covey_status cv_state_add_component(covey_state *state, const covey_group *group,
+                                    const cv_component_kind *kind, uint64_t signature,
+                                    covey_item buffer, cv_component *component);
+
+/* Collective: a new layer, with the "step" and the "files" of all workers' finished writers. */
+covey_status cv_layer_gather(covey_group *group, const cv_piece_writer *writer, json_t **layer);
+covey_status cv_layer_path(char *path, const char *folder, const json_t *layer, size_t file);
+/* Maps one of a layer's files. COVEY_ERR_INPUT means that it is missing or damaged. */
+covey_status cv_layer_open(const char *folder, const json_t *layer, size_t file, cv_mapping *piece);
+
+#endif

@@ -1,0 +1,361 @@
+#include "train/boost/problem.h"
+
+#include "base/hash.h"
+#include "boost/library.h"
+#include "boost/params.h"
+#include "group/group.h"
+#include "io/manifest.h"
+#include "io/number.h"
+
+#include <math.h>
+
+#define DESCRIPTION "problem.json"
+#define TRIAL_ROWS 64
+
+static const char *const set_names[CV_BOOST_SETS] = {"train", "valid", "test"};
+
+static const char *objective_of(const cv_boost_problem *self)
+{
+    const char *objective = cv_param_find(self->params, self->param_count, "objective");
+    return objective ? objective : "";
+}
+
+static bool objective_is(const cv_boost_problem *self, const char *family)
+{
+    return strncmp(objective_of(self), family, strlen(family)) == 0;
+}
+
+bool cv_boost_ranks(const cv_boost_problem *self)
+{
+    return objective_is(self, "rank:");
+}
+
+static covey_status add_param(cv_boost_problem *self, const char *name, const char *value)
+{
+    covey_setting *param = &self->params[self->param_count++];
+    CV_TRY(CV_ARENA_COPY(&self->arena, param->name, name));
+    return CV_ARENA_COPY(&self->arena, param->value, value);
+}
+
+covey_status cv_boost_share(cv_schema *schema, const cv_rows *set, bool whole_groups, int share,
+                            int shares, covey_rows *rows)
+{
+    size_t bounds[2];
+    bool *is_text;
+    for (int side = 0; side < 2; side++) {
+        size_t at = cv_share_start(set->count, (uint64_t)share + (uint64_t)side, (uint64_t)shares);
+        while (whole_groups && at > 0 && at < set->count && set->groups[at] == set->groups[at - 1])
+            at++;
+        bounds[side] = at;
+    }
+    CV_TRY(CV_ARENA_NEW(&schema->arena, is_text, schema->fields.count));
+    for (size_t i = 0; i < schema->fields.count; i++)
+        is_text[i] = schema->fields.data[i].kind == CV_FIELD_TEXT;
+    *rows = (covey_rows){.size = sizeof *rows,
+                         .count = bounds[1] - bounds[0],
+                         .columns = schema->width,
+                         .starts = set->starts + bounds[0],
+                         .indices = &set->entries->index,
+                         .values = &set->entries->value,
+                         .stride = sizeof *set->entries,
+                         .labels = set->labels ? set->labels + bounds[0] : NULL,
+                         .weights = set->weights ? set->weights + bounds[0] : NULL,
+                         .groups = whole_groups ? set->groups + bounds[0] : NULL,
+                         .is_categorical = schema->is_libsvm ? NULL : is_text};
+    return COVEY_OK;
+}
+
+/* Brings each group's rows together, in the order in which the groups and their rows came. */
+static covey_status copy_by_group(const char *path, const cv_rows *from, cv_rows *to)
+{
+    cv_ranked *order;
+    if (!from->groups)
+        return cv_fail(COVEY_ERR_INPUT,
+                       "%s: ranking needs each row's group, from qid or --group-column", path);
+    CV_TRY(CV_NEW(order, from->count));
+    for (size_t row = 0; row < from->count; row++)
+        order[row] = (cv_ranked){from->groups[row], row};
+    qsort(order, from->count, sizeof *order, cv_compare_ranked);
+    covey_status status = COVEY_OK;
+    for (size_t i = 0; status == COVEY_OK && i < from->count; i++) {
+        size_t row = order[i].index;
+        if (from->weights && i && order[i].key == order[i - 1].key &&
+            from->weights[row] != from->weights[order[i - 1].index])
+            status = cv_fail(COVEY_ERR_INPUT,
+                             "%s: rows %zu and %zu of the data are in one group and differ in "
+                             "weight; ranking weighs whole groups",
+                             path, (size_t)order[i - 1].index + 1, row + 1);
+        CV_THEN(status,
+                cv_rows_add(to, from->entries + from->starts[row], cv_row_length(from, row)));
+        CV_THEN(status, cv_rows_append(to, CV_ROW_LABELS, &from->labels[row], sizeof(float)));
+        CV_THEN(status, cv_rows_append(to, CV_ROW_GROUPS, &from->groups[row], sizeof(uint32_t)));
+        if (from->weights)
+            CV_THEN(status, cv_rows_append(to, CV_ROW_WEIGHTS, &from->weights[row], sizeof(float)));
+    }
+    free(order);
+    CV_THEN(status, cv_rows_seal(to));
+    return status;
+}
+
+static covey_status read_set(const char *path, const cv_read_options *options, cv_boost_set set,
+                             cv_boost_problem *self)
+{
+    cv_rows unsorted = {0};
+    cv_rows *rows = cv_boost_ranks(self) ? &unsorted : &self->sets[set];
+    covey_status status = cv_rows_create(options->scratch_folder, set_names[set], &self->sets[set]);
+    if (rows == &unsorted)
+        CV_THEN(status, cv_rows_create(options->scratch_folder, NULL, rows));
+    CV_THEN(status, set == CV_BOOST_TRAIN
+                        ? cv_read_training_file(path, options, &self->schema, rows)
+                        : cv_read_other_file(path, options, &self->schema, true, rows));
+    if (rows == &unsorted)
+        CV_THEN(status, copy_by_group(path, rows, &self->sets[set]));
+    cv_rows_close(&unsorted);
+    for (size_t row = 0; status == COVEY_OK && set == CV_BOOST_VALID &&
+                         self->schema.classes.count && row < rows->count;
+         row++)
+        if (rows->labels[row] < 0)
+            return cv_fail(COVEY_ERR_MISMATCH,
+                           "%s: row %zu of the data has a label that the training file lacks", path,
+                           row + 1);
+    return status;
+}
+
+/* With more classes than the file shows, its labels are the classes' own numbers, as in XGBoost. */
+static covey_status number_classes(const char *path, int64_t count, cv_boost_problem *self)
+{
+    cv_schema *schema = &self->schema;
+    cv_rows *rows = &self->sets[CV_BOOST_TRAIN];
+    float *labels;
+    float *numbers;
+    CV_TRY(CV_ARENA_NEW(&self->arena, numbers, schema->classes.count));
+    for (size_t i = 0; i < schema->classes.count; i++) {
+        double number;
+        if (!cv_parse_number(schema->classes.data[i], '.', &number) || number != floor(number) ||
+            number < 0 || number >= (double)count || count > (int64_t)CV_MAX_LABELS)
+            return cv_fail(COVEY_ERR_ARGUMENT,
+                           "num_class is %" PRId64 ", and %s has %zu classes; leave num_class out",
+                           count, path, schema->classes.count);
+        numbers[i] = (float)number;
+    }
+    CV_TRY(CV_RESIZE(schema->classes, (size_t)count));
+    for (int64_t i = 0; i < count; i++) {
+        char name[24];
+        snprintf(name, sizeof name, "%" PRId64, i);
+        CV_TRY(CV_ARENA_COPY(&schema->arena, schema->classes.data[i], name));
+    }
+    CV_TRY(CV_ARENA_NEW(&self->arena, labels, rows->count));
+    for (size_t row = 0; row < rows->count; row++)
+        labels[row] = numbers[(size_t)rows->labels[row]];
+    return cv_scratch_write(rows->files[CV_ROW_LABELS], labels, rows->count * sizeof *labels, 0);
+}
+
+static covey_status settle_objective(const char *path, covey_warn_fn *note, cv_boost_problem *self)
+{
+    size_t classes = self->schema.classes.count;
+    const char *given = cv_param_find(self->params, self->param_count, "num_class");
+    char text[24];
+    int64_t count = (int64_t)classes;
+    if (!objective_of(self)[0]) {
+        CV_TRY(add_param(self, "objective",
+                         classes > 2 || given ? "multi:softprob"
+                         : classes            ? "binary:logistic"
+                                              : "reg:squarederror"));
+        cv_note(note, NULL, "taking the objective %s; --param objective=NAME changes that",
+                objective_of(self));
+    }
+    if (objective_is(self, "binary:") && classes > 2)
+        return cv_fail(COVEY_ERR_INPUT, "%s has %zu classes, and %s takes two", path, classes,
+                       objective_of(self));
+    if (!objective_is(self, "multi:"))
+        return COVEY_OK;
+    if (given && !cv_parse_integer(given, &count))
+        return cv_fail(COVEY_ERR_ARGUMENT, "num_class is \"%s\"; it takes a whole number", given);
+    if (count != (int64_t)classes)
+        CV_TRY(number_classes(path, count, self));
+    snprintf(text, sizeof text, "%" PRId64, count);
+    return add_param(self, "num_class", text);
+}
+
+/* A round on a few rows, with the least and the greatest of all labels, shows most mistakes before
+ * any worker starts. */
+static covey_status try_a_round(covey_group *group, cv_boost_problem *self)
+{
+    float labels[TRIAL_ROWS];
+    covey_rows rows;
+    CV_TRY(cv_boost_share(&self->schema, &self->sets[CV_BOOST_TRAIN], cv_boost_ranks(self), 0, 1,
+                          &rows));
+    rows.count = CV_MIN(rows.count, TRIAL_ROWS);
+    rows.weights = NULL;
+    rows.labels = memcpy(labels, rows.labels, rows.count * sizeof *labels);
+    for (const cv_rows *set = self->sets; set < self->sets + CV_BOOST_TEST; set++) {
+        for (size_t row = 0; row < set->count; row++) {
+            labels[0] = CV_MIN(labels[0], set->labels[row]);
+            labels[rows.count - 1] = CV_MAX(labels[rows.count - 1], set->labels[row]);
+        }
+    }
+    covey_booster_options options = {sizeof options, self->params, self->param_count};
+    covey_booster *booster = NULL;
+    covey_matrix *matrix = NULL;
+    covey_status status = covey_booster_create(group, &options, &booster);
+    CV_THEN(status, covey_matrix_create(group, &rows, &matrix));
+    CV_THEN(status,
+            covey_booster_next_steps(booster, matrix, &(covey_evaluation){"train", matrix}, 1, 1));
+    if (status == COVEY_OK && covey_booster_describe(booster)->metric_count == 0)
+        status =
+            cv_fail(COVEY_ERR_ARGUMENT, "the run needs a metric; add --param eval_metric=NAME");
+    covey_booster_destroy(booster);
+    covey_matrix_destroy(matrix);
+    return status;
+}
+
+static covey_status try_alone(cv_boost_problem *self)
+{
+    covey_backend single;
+    covey_group *group;
+    cv_backend_single(&single);
+    CV_TRY(covey_group_create(&(covey_group_options){sizeof(covey_group_options), &single, 1},
+                              &group));
+    covey_status status = try_a_round(group, self);
+    covey_group_destroy(group);
+    return status;
+}
+
+static covey_status write_description(const char *folder, cv_boost_problem *self)
+{
+    char path[CV_PATH_MAX];
+    json_t *schema = cv_schema_to_json(&self->schema);
+    char *text = schema ? json_dumps(schema, JSON_COMPACT) : NULL;
+    json_t *params = json_array();
+    json_t *fingerprints = json_array();
+    for (size_t i = 0; i < self->param_count; i++)
+        json_array_append_new(params, json_pack("[oo]", cv_json_text(self->params[i].name),
+                                                cv_json_text(self->params[i].value)));
+    for (const cv_rows *set = self->sets; text && set < self->sets + CV_BOOST_SETS; set++)
+        json_array_append_new(
+            fingerprints,
+            set->count
+                ? json_string(
+                      cv_hex_of(cv_draw(cv_rows_checksum(set), cv_hash(text, strlen(text)))).text)
+                : json_null());
+    free(text);
+    json_t *description = json_pack("{so so so sI}", "schema", schema, "params", params, "sets",
+                                    fingerprints, "patience", (json_int_t)self->patience);
+    covey_status status = cv_path(path, "%s/" DESCRIPTION, folder);
+    CV_THEN(status, cv_json_write(path, description));
+    json_decref(description);
+    return status;
+}
+
+static covey_status check_params(const cv_read_options *options, int workers,
+                                 cv_boost_problem *self)
+{
+    cv_params params = {0};
+    covey_status status = cv_params_read(self->params, self->param_count, workers, &params);
+    cv_params_free(&params);
+    CV_TRY(status);
+    if (options->role_columns[CV_ROLE_GROUP] && !objective_of(self)[0])
+        CV_TRY(add_param(self, "objective", "rank:ndcg"));
+    if (options->role_columns[CV_ROLE_GROUP] && !cv_boost_ranks(self))
+        return cv_fail(COVEY_ERR_ARGUMENT, "--group-column is for the rank: objectives, not %s",
+                       objective_of(self));
+    return cv_xgboost_load();
+}
+
+covey_status cv_boost_problem_make(const char *const *paths, cv_read_options options, int workers,
+                                   const char *folder, cv_boost_problem *self)
+{
+    CV_TRY(check_params(&options, workers, self));
+    bool is_open = !objective_of(self)[0];
+    options.labels = is_open || objective_is(self, "binary:") ? CV_LABELS_AUTO : CV_LABELS_NUMBERS;
+    if (objective_is(self, "multi:") ||
+        (is_open && cv_param_find(self->params, self->param_count, "num_class")))
+        options.labels = CV_LABELS_CLASSES;
+    options.most_numeric_classes = 2;
+    options.scratch_folder = folder;
+    CV_TRY(read_set(paths[CV_BOOST_TRAIN], &options, CV_BOOST_TRAIN, self));
+    CV_TRY(settle_objective(paths[CV_BOOST_TRAIN], options.note, self));
+    for (cv_boost_set set = CV_BOOST_VALID; set < CV_BOOST_SETS; set++)
+        if (paths[set])
+            CV_TRY(read_set(paths[set], &options, set, self));
+    CV_TRY(try_alone(self));
+    return write_description(folder, self);
+}
+
+static covey_status read_description(const char *folder, const json_t *description,
+                                     cv_boost_problem *self)
+{
+    const json_t *params = json_object_get(description, "params");
+    CV_TRY(cv_schema_from_json(json_object_get(description, "schema"), folder, &self->schema));
+    self->patience = json_integer_value(json_object_get(description, "patience"));
+    for (size_t i = 0; i < CV_MIN(json_array_size(params), CV_COUNT(self->params)); i++) {
+        const char *name = "";
+        const char *value = "";
+        json_unpack(json_array_get(params, i), "[ss]", &name, &value);
+        CV_TRY(add_param(self, name, value));
+    }
+    for (cv_boost_set set = CV_BOOST_TRAIN; set < CV_BOOST_SETS; set++) {
+        const char *fingerprint =
+            json_string_value(json_array_get(json_object_get(description, "sets"), set));
+        if (fingerprint)
+            CV_TRY(cv_rows_open(folder, set_names[set], &self->sets[set]));
+        if (fingerprint && set != CV_BOOST_TEST)
+            CV_TRY(CV_ARENA_COPY(&self->arena, self->fingerprints[set], fingerprint));
+    }
+    return COVEY_OK;
+}
+
+covey_status cv_boost_problem_open(const char *folder, cv_boost_problem *self)
+{
+    char path[CV_PATH_MAX];
+    json_t *description;
+    CV_TRY(cv_path(path, "%s/" DESCRIPTION, folder));
+    CV_TRY(cv_json_read(path, &description));
+    covey_status status = read_description(folder, description, self);
+    json_decref(description);
+    return status;
+}
+
+void cv_boost_problem_free(cv_boost_problem *self)
+{
+    cv_schema_free(&self->schema);
+    for (cv_boost_set set = CV_BOOST_TRAIN; set < CV_BOOST_SETS; set++)
+        cv_rows_close(&self->sets[set]);
+    cv_arena_free(&self->arena);
+}
+
+static covey_status list_params(cv_boost_problem *self, const cv_params *params,
+                                cv_settings *settings)
+{
+    int metrics = 0;
+    for (const covey_setting *param = params->list.data;
+         param < params->list.data + params->list.count; param++) {
+        char name[128];
+        char *copy;
+        if (!cv_param_shapes_trees(param->name))
+            continue;
+        bool repeats = strcmp(param->name, "eval_metric") == 0 && metrics++;
+        snprintf(name, sizeof name, repeats ? "--param %.100s (%d)" : "--param %.100s", param->name,
+                 metrics);
+        CV_TRY(CV_ARENA_COPY(&self->arena, copy, name));
+        cv_settings_add(settings, copy, "%s", param->value);
+    }
+    cv_settings_add(settings, "--seed", "%" PRIu64, params->seed);
+    return COVEY_OK;
+}
+
+covey_status cv_boost_list_settings(cv_boost_problem *self, cv_settings *settings)
+{
+    cv_params params = {0};
+    cv_settings_add(settings, "the trainer", "boost");
+    cv_settings_add(settings, "the data's fingerprint", "%s", self->fingerprints[CV_BOOST_TRAIN]);
+    if (self->fingerprints[CV_BOOST_VALID]) {
+        cv_settings_add(settings, "the fingerprint of --valid", "%s",
+                        self->fingerprints[CV_BOOST_VALID]);
+        cv_settings_add(settings, "--early-stopping", "%" PRId64, self->patience);
+    }
+    covey_status status = cv_params_read(self->params, self->param_count, 1, &params);
+    CV_THEN(status, list_params(self, &params, settings));
+    cv_params_free(&params);
+    return status;
+}
