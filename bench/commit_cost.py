@@ -9,15 +9,11 @@ from pathlib import Path
 
 import numpy as np
 from common import covey, fresh, print_table
-from libcovey import call, create, library, struct
+from libcovey import StateOptions, call, create, library
 from libsparse import Group, Table
 
 WIDTH = 32
 COMMITS = 31
-StateOptions = struct(
-    (c_size_t, "size"), (c_void_p, "run_folder settings"), (c_size_t, "setting_count"),
-    (c_int64, "checkpoint_every"),
-)  # fmt: skip
 
 
 def measure(group: Group, table: Table, state: c_void_p, rows: int, changed: int) -> list[str]:

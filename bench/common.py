@@ -19,6 +19,7 @@ PEER_PACKAGES = {
     "dgl": "python=3.11 dgl=2.3.0=py311h1772aec_0 pytorch=2.3.1=cpu_mkl* torchdata<0.10"
     " libopenblas",
     "plot": "python=3.12 matplotlib-base",
+    "xgboost": "python=3.12 libxgboost=3.4.2=cpu* py-xgboost=3.4.2=cpu*",
     "pyg": "python=3.12 pyg-lib=0.4.0=cpu* pytorch_geometric=2.7.0 pytorch=2.7.1=cpu_mkl*",
 }
 # Keeps freed memory in the process and puts it on huge pages, which both peers gain much from.
@@ -85,13 +86,19 @@ def peer_prefix(peer: str) -> Path:
 
 
 def run_peer(
-    peer: str, script: str, *words: object, openblas: bool = False, workers: int = 1
+    peer: str,
+    script: str,
+    *words: object,
+    openblas: bool = False,
+    workers: int = 1,
+    threads: int | None = 1,
 ) -> Any:
-    """Runs a script on one thread per worker of a tuned peer; returns the JSON it prints last."""
+    """Runs a script in a tuned peer, and returns the JSON that it prints last."""
     prefix = peer_prefix(peer)
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     env |= {"GLIBC_TUNABLES": TUNED_MALLOC, "DGLBACKEND": "pytorch"}
-    env |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    limited = ["MKL", "OPENBLAS", "OMP"] if threads else ["MKL", "OPENBLAS"]
+    env |= {f"{name}_NUM_THREADS": str(threads or 1) for name in limited}
     if openblas:
         env["LD_PRELOAD"] = str(prefix / "lib" / "libopenblas.so.0")
     command = [str(prefix / "bin" / "python"), str(ROOT / "bench" / script), *map(str, words)]

@@ -21,6 +21,10 @@ def struct(*groups: tuple[Any, str]) -> Any:
 
 
 GroupOptions = struct((c_size_t, "size"), (c_void_p, "backend"), (c_int, "threads"))
+StateOptions = struct(
+    (c_size_t, "size"), (c_char_p, "run_folder settings"), (c_size_t, "setting_count"),
+    (c_int64, "checkpoint_every"),
+)  # fmt: skip
 Mode = struct((c_int, "time"), (c_bool, "strictly_before replace weighted disjoint edge_ids"))
 Options = struct(
     (c_size_t, "size"), (c_int, "hops"), (c_void_p, "fanouts"), (c_bool, "fanouts_by_type"),

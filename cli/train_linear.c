@@ -50,7 +50,7 @@ static covey_status parse(void *context, char **words)
         {"--mix-overlap", NULL, FLAG_SWITCH, &linear->overlap,
          "mix during the next step, and not before it"},
         {"--epochs", "E", FLAG_INTEGER, &loop->epochs,
-         "passes over the rows (5, or enough for 1000 steps)", 1, 1e9},
+         "passes over the rows (5, or more for few rows)", 1, 1e9},
         {"--steps", "N", FLAG_INTEGER, &loop->steps, "train exactly N steps instead", 1, 1e12},
         {"--batch", "GLOBAL", FLAG_INTEGER, &loop->batch, "rows per step, over all workers (256)",
          1, 1e9},

@@ -54,7 +54,7 @@ xgboost_from_pypi() {
         python=/usr/bin/python3
     fi
     echo "Installing from PyPI into .xgboost: xgboost-cpu"
-    "$python" -m pip install --quiet --no-deps --only-binary :all: --python-version 3.12 --target .xgboost \
+    "$python" -m pip install --quiet --no-deps --only-binary :all: --ignore-requires-python --target .xgboost \
         'xgboost-cpu>=3.4,<4'
 }
 

@@ -79,7 +79,8 @@ typedef struct covey_evaluation {
 /* Collective: grows `rounds` more rounds, or fewer if it stops early. Calls can be chained, and
  * give the trees of one long call. Predictions are found by the matrices' ids, and made anew for a
  * matrix that has none. The evaluations' names must be the same in every call, and the training
- * matrix may be among them. Fails with COVEY_ERR_RESTART when a worker is lost. */
+ * matrix may be among them. With 0 rounds it only builds XGBoost's form of the matrices. Fails with
+ * COVEY_ERR_RESTART when a worker is lost. */
 COVEY_API covey_status covey_booster_next_steps(covey_booster *booster, const covey_matrix *train,
                                                 const covey_evaluation *evaluations,
                                                 size_t evaluation_count, int64_t rounds);

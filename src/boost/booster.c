@@ -124,12 +124,13 @@ static covey_status read_request(const covey_booster *self, const covey_matrix *
 
 static covey_status grow(covey_booster *self, request *list)
 {
-    int round = (int)self->info.rounds;
+    /* XGBoost counts the rounds of each booster that it is given from 0. */
+    int round = (int)(self->info.rounds - self->live_from);
     void *handles[COVEY_MAX_EVALUATIONS];
     const char *line = NULL;
     for (size_t i = 0; i < list->evaluations; i++)
         handles[i] = self->views[list->views[i]].handle;
-    CV_TRY(cv_params_seed(&self->params, round, self->live));
+    CV_TRY(cv_params_seed(&self->params, self->info.rounds, self->live));
     CV_TRY(CV_XGB(XGBoosterUpdateOneIter(self->live, round, self->views[0].handle)));
     for (size_t i = 0; i < self->view_count; i++)
         self->views[i].has_margins = false;
@@ -151,11 +152,14 @@ covey_status covey_booster_next_steps(covey_booster *self, const covey_matrix *t
         return cv_fail(COVEY_ERR_ARGUMENT, "a booster cannot grow %" PRId64 " more rounds", rounds);
     if (self->committed_rounds < 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "a booster in a state is used before the first sync");
-    if (rounds == 0 || self->info.has_stopped)
+    if (self->info.has_stopped)
         return COVEY_OK;
     cv_xgboost_listen(self->options.warn, self->options.warn_context);
-    covey_status status = cv_booster_go_live(self, list.matrices, list.count);
-    CV_THEN(status, cv_link_open(self->group));
+    covey_status status = cv_booster_show(self, list.matrices, list.count);
+    if (rounds) {
+        CV_THEN(status, cv_booster_go_live(self, list.matrices));
+        CV_THEN(status, cv_link_open(self->group));
+    }
     for (; status == COVEY_OK && rounds > 0 && !self->info.has_stopped; rounds--)
         status = grow(self, &list);
     cv_xgboost_listen(NULL, NULL);

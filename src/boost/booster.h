@@ -42,7 +42,7 @@ struct covey_booster {
     cv_view views[CV_MAX_VIEWS]; /* the first is the training matrix's */
     size_t view_count;
     void *live;
-    int64_t live_from;  /* the round that it holds first */
+    int64_t live_from;  /* the round at which it was started */
     cv_failure failure; /* after which the booster is of no use */
 
     /* For a booster in a state. */
@@ -55,9 +55,12 @@ struct covey_booster {
 
 /* Local: copies the live booster's new rounds into the forest. */
 covey_status cv_booster_harvest(covey_booster *booster);
-/* Collective: makes the live booster one for these matrices, of which the first is for training. */
-covey_status cv_booster_go_live(covey_booster *booster, const covey_matrix *const *matrices,
-                                size_t count);
+/* Collective: makes the views those of these matrices, of which the first is for training. Other
+ * views end the live booster. */
+covey_status cv_booster_show(covey_booster *booster, const covey_matrix *const *matrices,
+                             size_t count);
+/* Collective: starts a live booster on the views' matrices, unless there is one. */
+covey_status cv_booster_go_live(covey_booster *booster, const covey_matrix *const *matrices);
 /* Local: frees the live booster and the views. */
 void cv_booster_drop_views(covey_booster *booster);
 

@@ -182,7 +182,7 @@ static covey_status start_from_margins(covey_booster *self, const covey_matrix *
     if (model)
         cv_xgb.XGBoosterFree(model);
     CV_TRY(status);
-    self->live_from = self->info.rounds;
+
     CV_TRY(CV_XGB(XGBoosterCreate(handles, self->view_count, &self->live)));
     CV_TRY(cv_params_apply(&self->params, self->threads, self->live));
     return CV_XGB(XGBoosterSetParam(self->live, "base_score", self->base_score));
@@ -193,19 +193,18 @@ static covey_status start_from_model(covey_booster *self)
     if (self->group->rank == 0)
         cv_note(self->options.warn, self->options.warn_context,
                 "%s, so the run resumes by reloading the model", self->params.reloads);
-    self->live_from = 0;
+
     CV_TRY(cv_booster_load(self, self->info.rounds, &self->live));
     return cv_params_apply(&self->params, self->threads, self->live);
 }
 
-covey_status cv_booster_go_live(covey_booster *self, const covey_matrix *const *matrices,
-                                size_t count)
+covey_status cv_booster_show(covey_booster *self, const covey_matrix *const *matrices, size_t count)
 {
     enum {
         NEW_VIEWS = 1,
         NEW_TRAINING = 2
     };
-    uint32_t flags = !self->live || self->view_count != count ? NEW_VIEWS : 0;
+    uint32_t flags = self->view_count != count ? NEW_VIEWS : 0;
     for (size_t i = 0; i < count; i++)
         if (i >= self->view_count || !shows(&self->views[i], matrices[i]))
             flags |= i == 0 ? NEW_VIEWS | NEW_TRAINING : NEW_VIEWS;
@@ -214,8 +213,7 @@ covey_status cv_booster_go_live(covey_booster *self, const covey_matrix *const *
         return COVEY_OK;
     CV_TRY(cv_link_close(NULL));
     CV_TRY(cv_group_share_failure(self->group, retire(self)));
-    if (!self->base_score)
-        CV_TRY(cv_group_share_failure(self->group, find_base_score(self, matrices[0])));
+
     void *reference = NULL;
     covey_status status = COVEY_OK;
     if ((flags & NEW_TRAINING) && self->params.is_binned)
@@ -223,8 +221,18 @@ covey_status cv_booster_go_live(covey_booster *self, const covey_matrix *const *
     CV_THEN(status, make_views(self, matrices, count, reference));
     if (reference)
         cv_xgb.XGDMatrixFree(reference);
-    CV_THEN(status, self->forest.is_whole && self->info.rounds
-                        ? start_from_model(self)
-                        : start_from_margins(self, matrices));
     return cv_group_share_failure(self->group, status);
+}
+
+covey_status cv_booster_go_live(covey_booster *self, const covey_matrix *const *matrices)
+{
+    if (self->live)
+        return COVEY_OK;
+    CV_TRY(cv_link_close(NULL));
+    if (!self->base_score)
+        CV_TRY(cv_group_share_failure(self->group, find_base_score(self, matrices[0])));
+    self->live_from = self->info.rounds;
+    return cv_group_share_failure(self->group, self->forest.is_whole && self->info.rounds
+                                                   ? start_from_model(self)
+                                                   : start_from_margins(self, matrices));
 }

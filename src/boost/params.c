@@ -131,7 +131,8 @@ covey_status cv_params_read(const covey_setting *given, size_t count, int worker
     CV_TRY(check_supported(params, workers));
     params->is_binned = is_either(value_of(params, "tree_method", "auto"), "auto", "hist");
     if (is_on(params, "lambdarank_unbiased"))
-        params->reloads = "lambdarank_unbiased keeps its estimate of the bias inside the model";
+        params->reloads = "lambdarank_unbiased has an estimate of the bias that XGBoost cannot "
+                          "restore, and begins anew";
     if (strcmp(value_of(params, "booster", ""), "dart") == 0 || is_on(params, "rate_drop") ||
         is_on(params, "one_drop"))
         params->reloads = "DART changes the weights of earlier trees";

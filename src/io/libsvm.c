@@ -9,35 +9,60 @@
 #define BLANKS " \t"
 #define DETECT_LINES 100
 
-/* Whether the line's first or second word is an index and a colon. */
-static bool opens_with_pair(const char *line)
+/* Like 3:0.5 or qid:7, and like 3:0,5 if `with_comma`, which is then an error worth naming. */
+static bool looks_like_pair(const char *word, size_t length, bool with_comma)
 {
-    for (int word = 0; word < 2; word++) {
-        line += strspn(line, BLANKS);
-        size_t digits = strspn(line, "0123456789");
-        size_t length = strcspn(line, BLANKS);
-        bool is_pair = digits && line[digits] == ':' &&
-                       strcspn(line + digits + 1, ":;") >= length - digits - 1;
-        if (is_pair || strncmp(line, "qid:", 4) == 0)
-            return true;
-        line += length;
-    }
-    return false;
+    size_t index = strncmp(word, "qid:", 4) == 0 ? 3 : strspn(word, "0123456789");
+    if (index == 0 || word[index] != ':')
+        return false;
+    size_t plain = index + 1 + strcspn(word + index + 1, ":;|,");
+    if (with_comma && word[plain] == ',')
+        plain += 1 + strcspn(word + plain + 1, ":;|,");
+    return plain >= length;
+}
+
+/* Digits in three parts, such as may come before a time of day. */
+static bool is_date(const char *word, size_t length)
+{
+    size_t marks = 0;
+    for (size_t i = 1; i < length; i++)
+        marks += strchr("-/.", word[i]) != NULL;
+    return marks == 2 && strspn(word, "0123456789-/.") == length;
+}
+
+/* 1 for a line that opens as LIBSVM does, -1 for one that does not, and 0 for one that says
+ * nothing. */
+static int vote(const char *line)
+{
+    line += strspn(line, BLANKS);
+    size_t length = strcspn(line, BLANKS);
+    const char *second = line + length + strspn(line + length, BLANKS);
+    bool has_separator = strcspn(line, ",;|") < length;
+    if (*line == '#' || (!*second && !has_separator && !memchr(line, ':', length)))
+        return 0;
+    if (looks_like_pair(line, length, false))
+        return !*second || *second == '#' || looks_like_pair(second, strcspn(second, BLANKS), false)
+                   ? 1
+                   : -1;
+    bool is_label =
+        !is_date(line, length) && (!has_separator || strspn(line, "0123456789,") == length);
+    return is_label && looks_like_pair(second, strcspn(second, BLANKS), true) ? 1 : -1;
 }
 
 covey_status cv_libsvm_detect(cv_lines *lines, bool *is_libsvm)
 {
-    *is_libsvm = false;
+    int votes[3] = {0};
     cv_lines_mark(lines);
-    for (int i = 0; i < DETECT_LINES && !*is_libsvm; i++) {
+    for (int i = 0; i < DETECT_LINES; i++) {
         const char *line;
         size_t length;
         CV_TRY(cv_lines_next(lines, &line, &length));
         if (!line)
             break;
-        *is_libsvm = line[0] != '#' && opens_with_pair(line);
+        votes[1 + vote(line)]++;
     }
     cv_lines_rewind(lines);
+    *is_libsvm = votes[2] > 0 && votes[2] >= votes[0];
     return COVEY_OK;
 }
 

@@ -13,6 +13,8 @@
 #define MAX_DEFAULT_SLICES 1024
 #define SAMPLES_PER_SLICE 256
 #define TIMED_STEPS 1024
+#define POLL_STEPS 64
+#define MOST_UNCOMMITTED_SECONDS 5.0
 
 int64_t cv_default_slices(int64_t batch)
 {
@@ -56,6 +58,7 @@ typedef struct loop {
     tally tally;
     int64_t step;
     int64_t first_step; /* since the group was formed */
+    double committed_at;
     /* Since the latest commit: the losses, those of them in the present epoch, and the samples. */
     double losses[2];
     int64_t samples;
@@ -92,12 +95,21 @@ static covey_status fill_batch(loop *self, int64_t step)
     return COVEY_OK;
 }
 
-static bool commit_is_due(const loop *self, bool is_last)
+/* Between distant commits, worker 0 calls one when the run is to stop or much work is at stake. */
+static covey_status check_commit(loop *self, bool is_last, bool *is_due)
 {
     int64_t checkpoint_every = self->options->checkpoint_every;
-    return !self->trainer->settle || is_last || self->step == self->first_step + 1 ||
-           self->step % self->trainer->commit_every == 0 ||
-           (checkpoint_every && self->step % checkpoint_every == 0);
+    *is_due = !self->trainer->settle || is_last || self->step == self->first_step + 1 ||
+              self->step % self->trainer->commit_every == 0 ||
+              (checkpoint_every && self->step % checkpoint_every == 0);
+    if (*is_due || self->step % POLL_STEPS)
+        return COVEY_OK;
+    uint32_t flags =
+        self->group->rank == 0 &&
+        (cv_now() - self->committed_at > MOST_UNCOMMITTED_SECONDS || cv_control_stop_wanted());
+    CV_TRY(covey_group_agree(self->group, &flags));
+    *is_due = flags;
+    return COVEY_OK;
 }
 
 static covey_status commit(loop *self, covey_state *state)
@@ -111,7 +123,9 @@ static covey_status commit(loop *self, covey_state *state)
     self->tally.epoch_loss += self->losses[1];
     memset(self->losses, 0, sizeof self->losses);
     self->samples = 0;
-    return covey_state_commit_steps(state, self->step - covey_state_step(state), mean);
+    CV_TRY(covey_state_commit_steps(state, self->step - covey_state_step(state), mean));
+    self->committed_at = cv_now();
+    return COVEY_OK;
 }
 
 /* The step's batch is filled already. */
@@ -146,7 +160,9 @@ static covey_status take_step(loop *self, covey_state *state, bool is_last)
     self->losses[1] += loss;
     /* The commit's own time reaches the state with the next commit. */
     counts->seconds[step % TIMED_STEPS] = (float)(cv_now() - began);
-    if (!commit_is_due(self, is_last)) {
+    bool is_due;
+    CV_TRY(check_commit(self, is_last, &is_due));
+    if (!is_due) {
         cv_control_report_progress();
         return COVEY_OK;
     }

@@ -54,8 +54,9 @@ typedef struct cv_trainer {
     covey_status (*finish)(void *self, json_t *metrics);
 
     /* Optional, for short steps: commits come at multiples of `commit_every`, and also after the
-     * first step, at checkpoints and at the end. Before each, `settle` makes the workers' state
-     * equal. A step then gives the losses of this worker's samples alone, in `loss_unit`s. */
+     * first step, at checkpoints, after some seconds and at the end. Before each, `settle` makes
+     * the workers' state equal. A step then gives the losses of this worker's samples alone, in
+     * `loss_unit`s. */
     covey_status (*settle)(void *self, int64_t step);
     int64_t commit_every;
     double loss_unit;

@@ -83,6 +83,50 @@ def test_logistic_regression_minimises_the_stated_objective(tmp_path, flags):
     assert [*tensors["weight"][0], *tensors["bias"]] == pytest.approx(best, abs=0.02)
 
 
+def hard_columns(kind):
+    random = np.random.default_rng(4)
+    columns = random.standard_normal((8000, 10))
+    if kind == "correlated":
+        columns = columns[:, :1] + 0.05 * random.standard_normal(columns.shape)
+        return columns, 20 * (columns[:, 0] - columns[:, 1]) + columns[:, 2]
+    if kind == "long tails":
+        columns = np.exp(2 * columns)
+        return columns, columns[:, 0] - columns[:, 1] + columns[:, 2] / 2 - 1
+    return columns, 1.5 * columns[:, 0] - columns[:, 1] - 6.5
+
+
+@pytest.mark.parametrize("kind", ["correlated", "long tails", "a rare class"])
+def test_the_defaults_come_close_to_the_optimum_on_hard_columns(tmp_path, kind):
+    columns, logits = hard_columns(kind)
+    labels = (logits + np.random.default_rng(5).logistic(size=len(logits)) > 0).astype(int)
+    linear(write_csv(tmp_path / "rows.csv", columns, labels), tmp_path / "run")
+    design = np.c_[(columns - columns.mean(axis=0)) / columns.std(axis=0), np.ones(len(labels))]
+    penalty = np.diag([1.0] * 10 + [0])
+    best = np.zeros(11)
+    for _ in range(60):
+        chances = np.exp(-np.logaddexp(0, -design @ best))
+        curvature = design.T * (chances * (1 - chances)) @ design + penalty
+        best -= np.linalg.solve(curvature, design.T @ (chances - labels) + penalty @ best) / 2
+    tensors = load_file(tmp_path / "run" / "model.safetensors")
+    weights = tensors["weight"][0, ::2]
+
+    def objective(outputs, standard):
+        return np.logaddexp(0, (1 - 2 * labels) * outputs).sum() + standard @ standard / 2
+
+    outputs = (columns - tensors["center"][::2]) @ weights + tensors["bias"]
+    found = objective(outputs, weights * columns.std(axis=0))
+    assert found < 1.02 * objective(design @ best, best[:10])
+
+
+def test_a_signal_between_distant_commits_saves_the_run(sparse, tmp_path):
+    flags = ["--steps", 10**9, "--commit-every", 10**9, "-n", 2]
+    with Running(tmp_path, "train", "linear", sparse, *flags) as running:
+        running.wait_for("step")
+        running.process.send_signal(signal.SIGTERM)
+        running.finish(code=75)
+    assert events(tmp_path, "checkpoint")[-1]["step"] == events(tmp_path, "stop")[0]["step"]
+
+
 @pytest.mark.parametrize(
     ("loss", "classes"), [("logistic", 2), ("logistic", 4), ("hinge", 2), ("hinge", 4)]
 )

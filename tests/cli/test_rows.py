@@ -61,6 +61,21 @@ def test_a_table_as_people_save_it_gives_the_same_model(train):
     assert model(train(TABLE + "30,1.5,red,2024-02-01,\n")) == clean
 
 
+@pytest.mark.parametrize(
+    "line", ["2024-01-01 0{0}:30,{0},{1}", "{0},2024-01-01 0{0}:30,{1}", "1{0}:30,{1}"]
+)
+def test_times_of_day_do_not_make_a_table_libsvm(train, line):
+    assert (
+        schema(train("".join(line.format(i % 3, i % 2) + "\n" for i in range(20))))["format"]
+        == "columns"
+    )
+
+
+def test_none_among_words_is_a_class(train):
+    rows = "".join(f"{i},{['None', 'Apnea', 'Insomnia'][i % 3]}\n" for i in range(9))
+    assert schema(train("x,label\n" + rows))["classes"] == ["Apnea", "Insomnia", "None"]
+
+
 def test_libsvm_as_people_save_it_gives_the_same_model(train):
     untidy = (
         "# made by hand\r\n+1\t3:.50 1:+2. # two\r\n\r\n-1 2:1e0 \r\n-1.0\r\n1 3:-4.000 5:100\r\n"
@@ -140,6 +155,8 @@ def test_labels_are_classes_or_quantities(train, labels, classes):
         (TABLE.replace(",2.5,", ",2.5cm,", 1), [], 'rows:4: "2.5cm" in column 2 (size)'),
         (TABLE.replace("2024-01-09", "soon"), [], 'rows:10: "soon" in column 4 is not a date'),
         ("price,label\n$1,a\n$2,b\n", [], 'values such as "$1"'),
+        (TABLE.replace("2024-01-", "1/2/20"), [], 'such as "1/2/2001"; save them as plain'),
+        ("1 1:0,5\n0 2:1,5\n", [], 'rows:1:3: "1:0,5"'),
         ("x,label\n1,\n2,NA\n", [], "no rows with a label"),
         ("label\n1\n2\n", [], "no column is left"),
     ],

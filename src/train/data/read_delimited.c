@@ -2,6 +2,7 @@
 
 #include "io/number.h"
 
+#include <ctype.h>
 #include <math.h>
 
 static const char *const label_names[] = {"label",  "labels", "class", "class_label",
@@ -63,16 +64,31 @@ static bool is_formatted_number(const char *text)
     return digits && (!text[length] || strcmp(text + length, "%") == 0);
 }
 
+/* Like 5/4/2023 or (1.09). A range such as 10-19 is a fine category, but then it recurs. */
+static bool is_lone_figure(const cv_table *table, size_t row, size_t column)
+{
+    const char *text = cv_table_early_text(table, row, column);
+    for (const char *at = text; *at; at++)
+        if (isalpha((unsigned char)*at))
+            return false;
+    for (size_t other = 0; other < row; other++)
+        if (strcmp(text, cv_table_early_text(table, other, column)) == 0)
+            return false;
+    return table->layout.row_count >= 10 && strpbrk(text, "0123456789");
+}
+
 static covey_status settle_kind(const cv_reader *reader, const cv_table *table, cv_field *field)
 {
     size_t counts[CV_FIELD_TEXT + 1] = {0};
-    size_t formatted = 0;
+    size_t figures = 0;
     const char *example = "";
     for (size_t row = 0; row < table->layout.row_count; row++) {
         const char *text = cv_table_early_text(table, row, field->position);
         cv_field_kind kind = kind_of(text);
         counts[kind]++;
-        if (kind == CV_FIELD_TEXT && is_formatted_number(text) && formatted++ == 0)
+        if (kind == CV_FIELD_TEXT &&
+            (is_formatted_number(text) || is_lone_figure(table, row, field->position)) &&
+            figures++ == 0)
             example = text;
     }
     if (cv_table_is_numeric(table, field->position))
@@ -81,13 +97,13 @@ static covey_status settle_kind(const cv_reader *reader, const cv_table *table, 
         field->kind = CV_FIELD_TIME;
     else if (counts[CV_FIELD_EMPTY] < table->layout.row_count)
         field->kind = CV_FIELD_TEXT;
-    if (field->kind != CV_FIELD_TEXT || 2 * formatted <= counts[CV_FIELD_TEXT])
+    if (field->kind != CV_FIELD_TEXT || 2 * figures <= counts[CV_FIELD_TEXT])
         return COVEY_OK;
-    return cv_fail(
-        COVEY_ERR_INPUT,
-        "%s: column %zu holds values such as \"%.40s\"; save them as plain numbers, or name "
-        "the column in --text-columns",
-        reader->path, field->position + 1, example);
+    return cv_fail(COVEY_ERR_INPUT,
+                   "%s: column %zu holds values such as \"%.40s\"; save them as plain numbers or "
+                   "as dates like "
+                   "2024-01-31, or name the column in --text-columns",
+                   reader->path, field->position + 1, example);
 }
 
 static covey_status learn_fields(cv_reader *reader, const cv_table *table, cv_uint32s *columns)
@@ -221,15 +237,49 @@ static covey_status read_roles(cv_reader *reader, cv_table *table)
     return cv_reader_add_group(reader, line, cv_table_text(table, columns[CV_ROLE_GROUP]));
 }
 
+/* In a column of words, None is as likely a class as any other. */
+static bool lacks_label(const cv_reader *reader, const cv_table *table, bool labels_are_words)
+{
+    const char *label = cv_table_text(table, reader->role_positions[CV_ROLE_LABEL]);
+    return cv_is_missing(label) && !(labels_are_words && strcmp(label, "None") == 0);
+}
+
+static void note_field(const cv_reader *reader, const cv_table *table, const cv_field *field)
+{
+    const char *gap = field->name[0] ? ", " : "";
+    size_t categories = field->categories.offsets.count;
+    if (categories >= 10 && 2 * categories > reader->rows->count)
+        cv_reader_note(reader,
+                       "%s: column %zu%s%s is text with %zu different values, so each is a "
+                       "category that few rows share",
+                       reader->path, field->position + 1, gap, field->name, categories);
+    size_t merged = 0;
+    double before = NAN;
+    for (size_t row = 0; field->kind != CV_FIELD_TEXT && row < table->layout.row_count; row++) {
+        const char *text = cv_table_early_text(table, row, field->position);
+        int64_t whole;
+        double value = cv_parse_time(text, &whole) ? (double)whole : NAN;
+        merged += value != before && (float)value == (float)before;
+        before = value;
+    }
+    if (2 * merged > table->layout.row_count)
+        cv_reader_note(
+            reader,
+            "%s: column %zu%s%s has neighbouring values that 32-bit floats cannot tell apart; "
+            "if they matter, subtract the first from all",
+            reader->path, field->position + 1, gap, field->name);
+}
+
 static covey_status read_rows(cv_reader *reader, cv_table *table)
 {
+    bool labels_are_words =
+        reader->labelled && !cv_table_is_numeric(table, reader->role_positions[CV_ROLE_LABEL]);
     for (;;) {
         bool found;
         CV_TRY(cv_table_next(table, &found));
         if (!found)
             break;
-        if (reader->labelled &&
-            cv_is_missing(cv_table_text(table, reader->role_positions[CV_ROLE_LABEL]))) {
+        if (reader->labelled && lacks_label(reader, table, labels_are_words)) {
             cv_occurs(&reader->unlabelled, table->row.line);
             continue;
         }
@@ -240,6 +290,8 @@ static covey_status read_rows(cv_reader *reader, cv_table *table)
             CV_TRY(read_field(reader, table, i));
         CV_TRY(cv_reader_add_row(reader, reader->entries.data, reader->entries.count));
     }
+    for (size_t i = 0; reader->learned && i < reader->schema->width; i++)
+        note_field(reader, table, &reader->schema->fields.data[i]);
     cv_table_note(table, reader->options->note, NULL);
     return COVEY_OK;
 }

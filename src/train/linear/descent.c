@@ -31,6 +31,8 @@ covey_status cv_descent_set_up(cv_descent *self)
     CV_TRY(CV_ARENA_NEW(&self->arena, self->trays, (size_t)self->group->threads));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->messages, 2 * (size_t)self->group->workers));
     self->workers = self->group->workers;
+    memcpy(self->weights + model->features * model->outputs, self->problem->first_biases,
+           model->outputs * sizeof(float));
     return make_tray(self, &self->trays[0]);
 }
 
@@ -70,11 +72,14 @@ void cv_descent_plan(cv_descent *self, double batch, double rows_per_update)
 {
     const cv_linear_problem *problem = self->problem;
     double rows = (double)problem->train.count;
-    self->most_slope = RANGE / (problem->summary.largest * batch);
+    /* No feature's squares add up to much more than the rows. */
+    self->most_slope = RANGE / fmin(problem->summary.largest * batch,
+                                    sqrt(batch * rows * problem->summary.mean_square));
     for (size_t feature = 0; feature < problem->model.features; feature++) {
         double share = fmin(problem->features[feature].rows / rows, 1);
         double chance = share > 0 ? -expm1(fmax(rows_per_update, 1) * log1p(-share)) : 1;
-        self->penalties[feature] = (float)(self->weight_decay / chance);
+        self->penalties[feature] =
+            (float)(self->weight_decay * problem->features[feature].penalty / chance);
     }
     for (int thread = 0; thread < self->group->threads; thread++)
         clear(&self->trays[thread], problem->model.outputs);
@@ -247,10 +252,13 @@ void cv_descent_apply(cv_descent *self, int64_t batch, int copies)
     size_t outputs = problem->model.outputs;
     float scale = (float)copies / ((float)batch * UNIT);
     float share = 1 / (float)copies;
-    float rate = (float)(self->learning_rate / sqrt(problem->summary.mean_square));
+    /* The bias has all the features' shift to make up for, and so a rate of its own. */
+    float rates[] = {(float)(self->learning_rate / problem->summary.typical_length),
+                     (float)self->learning_rate};
     float *squares = self->weights + self->count;
     for (size_t i = 0; i < tray->count; i++) {
         float penalty = self->penalties[tray->touched[i]];
+        float rate = rates[tray->touched[i] == problem->model.features];
         for (size_t at = tray->touched[i] * outputs, end = at + outputs; at < end; at++) {
             float gradient = scale * (float)tray->sums[at] + penalty * self->weights[at];
             squares[at] += share * gradient * gradient;

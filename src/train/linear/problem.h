@@ -8,9 +8,10 @@
 
 typedef struct cv_feature {
     float center;
-    float factor; /* of its distance from the centre */
-    float mean;   /* where it is present */
-    float rows;   /* in which it is off its centre */
+    float factor;  /* of its distance from the centre */
+    float mean;    /* where it is present */
+    float rows;    /* in which it is off its centre */
+    float penalty; /* the factor that keeps the L2 penalty that of the features before whitening */
 } cv_feature;
 
 /* Plain data, which passes from the command to its workers in a file. */
@@ -20,8 +21,11 @@ typedef struct cv_linear_summary {
     uint64_t fingerprint;
     double label_mean;
     double label_deviation;
-    double mean_square; /* of a row's length */
-    double largest;     /* value in any row */
+    double mean_square;    /* of a row's length */
+    double typical_length; /* its root, or for classes the geometric mean, which a few long rows do
+                              not sway */
+    double largest;        /* value in any row */
+    uint64_t whitened;     /* all the centred features, or 0 */
 } cv_linear_summary;
 
 /* Starts zeroed, and needs freeing even after a failure. */
@@ -29,6 +33,8 @@ typedef struct cv_linear_problem {
     cv_linear_summary summary;
     cv_linear_model model; /* without weights */
     cv_feature *features;  /* and then the bias's */
+    float *axes;           /* by centred feature, and then by the one whose place each axis takes */
+    float *first_biases;   /* the best without any feature */
     cv_rows train;         /* standardised, with the features' numbers and the bias */
     cv_rows test;          /* as read */
 } cv_linear_problem;
@@ -39,6 +45,9 @@ covey_status cv_linear_problem_make(const char *train, const char *test, cv_read
                                     cv_loss loss, const char *folder, cv_linear_problem *problem);
 covey_status cv_linear_problem_open(const char *folder, cv_linear_problem *problem);
 void cv_linear_problem_free(cv_linear_problem *problem);
+
+/* For cv_linear_problem_make, once the model is laid out: measures the rows, and writes `train`. */
+covey_status cv_linear_standardize(const cv_rows *rows, cv_linear_problem *problem);
 
 /* Sets the model's weights from those for standardised rows. */
 covey_status cv_linear_problem_solve(cv_linear_problem *problem, const float *weights);

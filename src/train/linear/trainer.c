@@ -12,6 +12,8 @@
 
 #define MIN_EPOCHS 5
 #define MIN_STEPS 1000
+/* Measured quantities have tails, which indicators have not, and take longer to average out. */
+#define MIN_STEPS_WITH_QUANTITIES 4000
 #define MIN_COMMIT_STEPS 64
 /* Rows between two calls that move a round's messages along. */
 #define PROGRESS_ROWS 1024
@@ -22,12 +24,16 @@ void cv_linear_settle(const cv_linear_problem *problem, cv_loop_options *loop,
     const cv_rows *rows = &problem->train;
     int64_t epoch_steps = ((int64_t)rows->count + loop->batch - 1) / loop->batch;
     double step_entries = (double)rows->starts[rows->count] / (double)epoch_steps;
+    int64_t least = problem->model.centered.count > 1 ? MIN_STEPS_WITH_QUANTITIES : MIN_STEPS;
     if (!loop->epochs)
-        loop->epochs = CV_MAX(MIN_EPOCHS, (MIN_STEPS + epoch_steps - 1) / epoch_steps);
-    /* A commit passes over every weight, which the steps between two should outweigh. */
+        loop->epochs = CV_MAX(MIN_EPOCHS, (least + epoch_steps - 1) / epoch_steps);
+    /* A commit passes over every weight, which the steps between two should outweigh. So does a
+     * round of mixing. */
     if (!options->commit_every)
         options->commit_every =
-            (int64_t)fmax(MIN_COMMIT_STEPS, 4 * (double)problem->model.features / step_entries);
+            options->mix ? MIN_COMMIT_STEPS
+                         : (int64_t)fmax(MIN_COMMIT_STEPS,
+                                         4 * (double)problem->model.features / step_entries);
     if (options->weight_decay < 0)
         options->weight_decay = 1 / (double)rows->count;
     cv_settings_add(settings, "the trainer", "linear");

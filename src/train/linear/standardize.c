@@ -1,0 +1,288 @@
+/* Standardises rows, and takes weights back to the user's units. */
+#include "train/linear/problem.h"
+
+#include "group/group.h"
+#include "train/linear/whiten.h"
+
+#include <float.h>
+#include <math.h>
+
+/* The covariance is taken from about this many rows. */
+#define COVARIANCE_ROWS 50000
+#define MEDIAN_ROWS 255
+
+/* Of a feature's values that are not 0. Sums are taken about the first, which keeps their digits.
+ */
+typedef struct moments {
+    double count;
+    double zeros; /* that a column has in writing */
+    double first;
+    double sum;
+    double squares;
+} moments;
+
+static void add_value(moments *self, double value)
+{
+    if (value == 0) {
+        self->zeros++;
+        return;
+    }
+    self->first = self->count++ == 0 ? value : self->first;
+    self->sum += value - self->first;
+    self->squares += (value - self->first) * (value - self->first);
+}
+
+/* A sparse feature, or one that is 0 or one other value, keeps its zeros, and its other values get
+ * a mean square of 1. The rest get a mean of 0 and a deviation of 1. */
+static cv_feature standardise(const moments *self, double present)
+{
+    if (self->count == 0)
+        return (cv_feature){0, 1};
+    double zeros = present - self->count;
+    double offset = (self->sum - zeros * self->first) / present;
+    double mean = self->first + offset;
+    bool centers = 2 * self->count > present && self->squares > 0;
+    double square =
+        centers ? (self->squares + zeros * self->first * self->first) / present - offset * offset
+                : (self->squares + 2 * self->first * self->sum) / self->count +
+                      self->first * self->first;
+    return (cv_feature){centers ? (float)mean : 0, (float)fmin(1 / sqrt(fmax(square, 0)), FLT_MAX),
+                        (float)mean};
+}
+
+static covey_status measure_features(const cv_rows *rows, cv_linear_problem *self)
+{
+    cv_linear_model *model = &self->model;
+    const cv_schema *schema = &model->schema;
+    /* Pages of a wide and sparse array that stay zero cost nothing. */
+    moments *columns = calloc(schema->width, sizeof *columns);
+    if (!columns)
+        return cv_fail(COVEY_ERR_MEMORY, "out of memory for %zu features", schema->width);
+    for (size_t i = 0; i < rows->starts[rows->count]; i++)
+        add_value(&columns[rows->entries[i].index], rows->entries[i].value);
+    for (size_t feature = 0; feature <= model->features; feature++)
+        self->features[feature].factor = 1;
+    for (size_t c = schema->index_base; c < schema->width; c++) {
+        if (!schema->is_libsvm && schema->fields.data[c].kind == CV_FIELD_TEXT)
+            continue;
+        size_t feature = schema->is_libsvm ? c - schema->index_base : model->firsts[c];
+        double present =
+            schema->is_libsvm ? (double)rows->count : columns[c].count + columns[c].zeros;
+        self->features[feature] = standardise(&columns[c], present);
+        model->centers[feature] = self->features[feature].center;
+    }
+    free(columns);
+    return cv_linear_list_centered(model);
+}
+
+static void measure_quantities(const cv_rows *rows, cv_linear_summary *summary)
+{
+    double count = (double)rows->count;
+    double squares = 0;
+    for (size_t row = 0; summary->loss == CV_LOSS_SQUARED && row < rows->count; row++)
+        summary->label_mean += rows->labels[row] / count;
+    for (size_t row = 0; summary->loss == CV_LOSS_SQUARED && row < rows->count; row++)
+        squares += pow(rows->labels[row] - summary->label_mean, 2);
+    summary->label_deviation = squares > 0 ? sqrt(squares / count) : 1;
+}
+
+static covey_status measure_classes(const cv_rows *rows, cv_linear_problem *self)
+{
+    cv_linear_model *model = &self->model;
+    double *counts;
+    CV_TRY(CV_ARENA_NEW(&model->arena, counts, model->schema.classes.count));
+    for (size_t row = 0; model->loss == CV_LOSS_LOGISTIC && row < rows->count; row++)
+        counts[(size_t)rows->labels[row]]++;
+    for (size_t k = 0; model->loss == CV_LOSS_LOGISTIC && k < model->outputs; k++)
+        self->first_biases[k] = (float)log(
+            model->outputs == 1 ? counts[1] / counts[0]
+                                : counts[k] * (double)model->outputs / (double)rows->count);
+    return COVEY_OK;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+/* Classes are told apart where most rows lie, and a long tail takes the mean far from there. The
+ * bias makes up for any centre, so this changes only how fast the optimum is reached. */
+static covey_status center_on_medians(const cv_rows *rows, cv_linear_problem *self)
+{
+    cv_linear_model *model = &self->model;
+    const uint32_t *centered = model->centered.data;
+    size_t count = model->centered.count - 1;
+    size_t taken = CV_MIN(rows->count, MEDIAN_ROWS);
+    float *distances;
+    CV_TRY(CV_NEW(distances, count * taken));
+    covey_status status = COVEY_OK;
+    for (size_t i = 0; status == COVEY_OK && i < taken; i++) {
+        status = cv_linear_expand(model, rows, cv_share_start(rows->count, i, taken));
+        for (size_t at = 0, place = 0; status == COVEY_OK && at < model->expanded.count; at++) {
+            while (centered[place] < model->expanded.data[at].index)
+                place++;
+            if (centered[place] == model->expanded.data[at].index)
+                distances[place * taken + i] = model->expanded.data[at].value;
+        }
+    }
+    for (size_t place = 0; place < count; place++) {
+        qsort(distances + place * taken, taken, sizeof *distances, by_value);
+        float median = model->centers[centered[place]] + distances[place * taken + taken / 2];
+        if (isnormal(median))
+            self->features[centered[place]].center = model->centers[centered[place]] = median;
+    }
+    free(distances);
+    return status;
+}
+
+/* Leaves the row in the model's `expanded`, less the features to be whitened, which go into
+ * `dense`. */
+static covey_status scale_row(const cv_rows *rows, size_t row, cv_linear_problem *self,
+                              float *dense)
+{
+    cv_linear_model *model = &self->model;
+    CV_TRY(cv_linear_expand(model, rows, row));
+    cv_sparse_entry *entries = model->expanded.data;
+    size_t kept = 0;
+    memset(dense, 0, self->summary.whitened * sizeof *dense);
+    for (size_t i = 0, place = 0; i < model->expanded.count; i++) {
+        entries[i].value *= self->features[entries[i].index].factor;
+        while (self->summary.whitened && model->centered.data[place] < entries[i].index)
+            place++;
+        if (self->summary.whitened && model->centered.data[place] == entries[i].index)
+            dense[place] = entries[i].value;
+        else
+            entries[kept++] = entries[i];
+    }
+    model->expanded.count = kept;
+    return COVEY_OK;
+}
+
+/* A variance is known to be about 1, which makes up for large values that the sample misses. */
+static covey_status find_axes(const cv_rows *rows, cv_linear_problem *self)
+{
+    cv_linear_model *model = &self->model;
+    size_t count = self->summary.whitened;
+    size_t taken = CV_MIN(rows->count, COVARIANCE_ROWS);
+    double factors[CV_MOST_WHITENED];
+    float dense[CV_MOST_WHITENED];
+    double *matrix;
+    CV_TRY(CV_ARENA_NEW(&model->arena, matrix, count * count));
+    for (size_t i = 0; count && i < taken; i++) {
+        CV_TRY(scale_row(rows, cv_share_start(rows->count, i, taken), self, dense));
+        for (size_t p = 0; p < count; p++)
+            for (size_t q = 0; q < count; q++)
+                matrix[p * count + q] += (double)dense[p] * dense[q];
+    }
+    for (size_t i = 0; i < count * count; i++)
+        matrix[i] /= (double)taken;
+    for (size_t p = 0; p < count; p++)
+        matrix[p * count + p] = matrix[p * count + p] < 0.5 ? 1 : matrix[p * count + p];
+    CV_TRY(cv_whiten(count, matrix, factors));
+    for (size_t i = 0; i < count * count; i++)
+        self->axes[i] = (float)matrix[i];
+    for (size_t axis = 0; axis < count; axis++)
+        self->features[model->centered.data[axis]].penalty = (float)(factors[axis] * factors[axis]);
+    return COVEY_OK;
+}
+
+static covey_status standardise_row(const cv_rows *rows, size_t row, cv_linear_problem *self)
+{
+    cv_linear_model *model = &self->model;
+    size_t count = self->summary.whitened;
+    float dense[CV_MOST_WHITENED];
+    float turned[CV_MOST_WHITENED];
+    CV_TRY(scale_row(rows, row, self, dense));
+    memset(turned, 0, count * sizeof *turned);
+    for (size_t p = 0; p < count; p++)
+        for (size_t axis = 0; axis < count; axis++)
+            turned[axis] += dense[p] * self->axes[p * count + axis];
+    for (size_t axis = 0; axis < count; axis++)
+        CV_TRY(CV_PUSH(model->expanded,
+                       ((cv_sparse_entry){model->centered.data[axis], turned[axis]})));
+    return COVEY_OK;
+}
+
+static covey_status write_rows(const cv_rows *rows, cv_linear_problem *self)
+{
+    cv_linear_summary *summary = &self->summary;
+    cv_linear_model *model = &self->model;
+    double logarithms[2] = {0}; /* their sum, and how many */
+    uint64_t *counts;
+    CV_TRY(CV_ARENA_NEW(&model->arena, counts, model->features + 1));
+    for (size_t row = 0; row < rows->count; row++) {
+        CV_TRY(standardise_row(rows, row, self));
+        const cv_sparse_entry *entries = model->expanded.data;
+        float square = 0;
+        for (size_t i = 0; i < model->expanded.count; i++) {
+            counts[entries[i].index]++;
+            square += entries[i].value * entries[i].value;
+        }
+        summary->largest = CV_MAX(summary->largest, square);
+        summary->mean_square += square / (double)rows->count;
+        /* The 1 is the bias's. */
+        logarithms[0] += square > 1 ? logf(square - 1) : 0;
+        logarithms[1] += square > 1;
+        float label = (float)((rows->labels[row] - summary->label_mean) / summary->label_deviation);
+        CV_TRY(cv_rows_append(&self->train, CV_ROW_LABELS, &label, sizeof label));
+        CV_TRY(cv_rows_add(&self->train, entries, model->expanded.count));
+    }
+    summary->largest = sqrt(summary->largest);
+    summary->typical_length =
+        sqrt(model->loss == CV_LOSS_SQUARED ? summary->mean_square
+                                            : exp(logarithms[0] / fmax(logarithms[1], 1)));
+    for (size_t feature = 0; feature <= model->features; feature++)
+        self->features[feature].rows = (float)counts[feature];
+    return cv_rows_seal(&self->train);
+}
+
+covey_status cv_linear_standardize(const cv_rows *rows, cv_linear_problem *self)
+{
+    cv_linear_model *model = &self->model;
+    CV_TRY(measure_features(rows, self));
+    measure_quantities(rows, &self->summary);
+    CV_TRY(measure_classes(rows, self));
+    if (model->loss != CV_LOSS_SQUARED)
+        CV_TRY(center_on_medians(rows, self));
+    size_t centered = model->centered.count - 1;
+    self->summary.whitened =
+        centered > 1 && centered <= CV_MOST_WHITENED && rows->count > centered ? centered : 0;
+    for (size_t feature = 0; feature < model->features; feature++)
+        self->features[feature].penalty = 1;
+    CV_TRY(find_axes(rows, self));
+    return write_rows(rows, self);
+}
+
+covey_status cv_linear_problem_solve(cv_linear_problem *self, const float *weights)
+{
+    cv_linear_model *model = &self->model;
+    size_t outputs = model->outputs;
+    size_t count = (model->features + 1) * outputs;
+    if (!model->weights)
+        CV_TRY(CV_ARENA_NEW(&model->arena, model->weights, count));
+    memcpy(model->weights, weights, count * sizeof *weights);
+    size_t whitened = self->summary.whitened;
+    for (size_t i = 0; i < whitened * outputs; i++) {
+        double sum = 0;
+        for (size_t axis = 0; axis < whitened; axis++)
+            sum += (double)self->axes[i / outputs * whitened + axis] *
+                   weights[model->centered.data[axis] * outputs + i % outputs];
+        model->weights[model->centered.data[i / outputs] * outputs + i % outputs] = (float)sum;
+    }
+    for (size_t i = 0; i < count; i++)
+        model->weights[i] =
+            (float)((double)model->weights[i] * self->features[i / outputs].factor *
+                        self->summary.label_deviation +
+                    (i / outputs == model->features ? self->summary.label_mean : 0));
+    /* A number that was never missing in training counts as its mean where it is. */
+    for (size_t field = 0; field < model->schema.fields.count; field++) {
+        const cv_feature *value = &self->features[model->firsts[field]];
+        float *pair = model->weights + model->firsts[field] * outputs;
+        bool is_number = model->schema.fields.data[field].kind != CV_FIELD_TEXT;
+        for (size_t k = 0; is_number && value[1].rows == 0 && k < outputs; k++)
+            pair[outputs + k] = pair[k] * (value->mean - value->center) + 0.0f;
+    }
+    if (!cv_all_finite(COVEY_FLOAT32, model->weights, count))
+        return cv_fail(COVEY_ERR_NUMERIC, "a weight of the model is not finite; lower --lr");
+    return COVEY_OK;
+}

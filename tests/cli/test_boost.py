@@ -1,0 +1,310 @@
+"""`train boost`, held against stock XGBoost and against unbroken runs."""
+
+import gzip
+import json
+import os
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from driver import Running, covey, data, events, metrics, refused, rows_of
+
+SAMPLING = ["subsample=0.7", "colsample_bytree=0.8", "colsample_bynode=0.8"]
+
+
+def params(*texts):
+    return [word for text in texts for word in ["--param", text]]
+
+
+def boost(file, out, rounds, *flags):
+    covey("train", "boost", file, "--rounds", rounds, "--out", out, *flags)
+    return (out / "model.json").read_bytes()
+
+
+def stock(run):
+    return xgboost.Booster(model_file=run / "model.json")
+
+
+def printed(run, file):
+    return pd.DataFrame(rows_of(covey("predict", run, file)))
+
+
+def warnings(run):
+    return " ".join(event["message"] for event in events(run, "warning"))
+
+
+def assert_same_classes(run, file, chances):
+    classes = np.array(json.loads(stock(run).attr("covey_data"))["classes"])
+    chances = chances if chances.ndim == 2 else np.c_[1 - chances, chances]
+    ours = printed(run, file)
+    assert list(ours["label"]) == list(classes[chances.argmax(axis=1)])
+    assert list(ours["probability"].astype(float)) == pytest.approx(chances.max(axis=1), abs=1e-6)
+
+
+@pytest.fixture(scope="module")
+def tables(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    for seed, (name, rows) in enumerate([("train.csv", 5003), ("valid.csv", 1001)]):
+        covey(
+            "generate",
+            "table",
+            "--rows",
+            rows,
+            "--features",
+            8,
+            "--seed",
+            seed,
+            "--out",
+            folder / name,
+        )
+    return folder / "train.csv", folder / "valid.csv"
+
+
+@pytest.mark.filterwarnings("ignore:.*Text file input")
+def test_a9a_reaches_the_reference_and_loads_in_stock_xgboost(tmp_path):
+    test = tmp_path / "a9a.t"
+    test.write_bytes(gzip.decompress(data("a9a/a9a.t.gz").read_bytes()))
+    flags = params("objective=binary:logistic", "max_depth=6", "eta=0.1")
+    boost(data("a9a/a9a.gz"), tmp_path / "run", 100, *flags, "--test", test, "-n", 2)
+    assert metrics(tmp_path / "run")["test_accuracy"] >= 0.85
+    chances = stock(tmp_path / "run").predict(xgboost.DMatrix(f"{test}?format=libsvm"))
+    assert_same_classes(tmp_path / "run", test, chances)
+
+
+@pytest.mark.parametrize("objective", ["reg:squarederror", "multi:softprob"])
+def test_wine_loads_in_stock_xgboost(tmp_path, objective):
+    wine = data("wine-quality/winequality-red.csv")
+    boost(wine, tmp_path, 20, *params(f"objective={objective}"), "--test", wine)
+    table = pd.read_csv(wine, sep=";")
+    theirs = stock(tmp_path).predict(xgboost.DMatrix(table.iloc[:, :-1]))
+    if objective == "multi:softprob":
+        assert_same_classes(tmp_path, wine, theirs)
+    else:
+        assert list(printed(tmp_path, wine)["prediction"].astype("f4")) == list(theirs)
+        error = np.sqrt(np.mean((theirs - table["quality"]) ** 2))
+        assert [metrics(tmp_path)[name] for name in ["train_loss", "test_rmse"]] == pytest.approx(
+            [error] * 2
+        )
+
+
+@pytest.mark.parametrize("label", ["species", "sex"])
+def test_penguins_load_in_stock_xgboost_by_the_categories_names(tmp_path, label):
+    penguins = data("penguins/penguins.csv")
+    boost(penguins, tmp_path, 20, "--label-column", label, "-n", 2, *params("colsample_bytree=0.5"))
+    table = pd.read_csv(penguins).drop(columns=label)
+    # Their codes are in the order of the alphabet, and Covey's in order of appearance.
+    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
+    assert "f0" in stock(tmp_path).get_score()
+    assert_same_classes(
+        tmp_path, penguins, stock(tmp_path).predict(xgboost.DMatrix(table, enable_categorical=True))
+    )
+
+
+def test_weights_missing_values_and_zeros_train_as_in_stock_xgboost(tmp_path):
+    random = np.random.default_rng(0)
+    values = random.integers(-3, 9, (600, 4)).astype("f4")
+    labels = (values[:, 0] * values[:, 1] + random.standard_normal(600)).astype("f4")
+    values[random.random(values.shape) < 0.2] = np.nan
+    weights = random.integers(0, 4, 600).astype("f4")
+    np.save(tmp_path / "rows.npy", np.c_[labels, weights, values])
+    flags = ["--label-column", 1, "--weight-column", 2, "-n", 3, *params("max_depth=3")]
+    boost(tmp_path / "rows.npy", tmp_path / "run", 10, *flags)
+    matrix = xgboost.DMatrix(values, labels, weight=weights)
+    theirs = xgboost.train({"max_depth": 3}, matrix, 10).predict(matrix)
+    ours = printed(tmp_path / "run", tmp_path / "rows.npy")["prediction"].astype(float)
+    assert list(ours) == pytest.approx(theirs, abs=1e-4)
+
+
+@pytest.mark.parametrize("absent", [np.nan, 0])
+def test_a_rare_column_is_as_useful_as_in_stock_xgboost(tmp_path, absent):
+    random = np.random.default_rng(1)
+    values = np.c_[random.standard_normal(200_000), np.full(200_000, absent)].astype("f4")
+    rare = random.choice(len(values), 40, replace=False)
+    values[rare, 1] = random.uniform(1, 9, 40)
+    labels = 100 * np.nan_to_num(values[:, 1])
+    np.save(tmp_path / "rows.npy", np.c_[values, labels])
+    boost(tmp_path / "rows.npy", tmp_path / "run", 20, "-n", 2, "--test", tmp_path / "rows.npy")
+    matrix = xgboost.DMatrix(values, labels)
+    theirs = np.sqrt(np.mean((xgboost.train({}, matrix, 20).predict(matrix) - labels) ** 2))
+    assert metrics(tmp_path / "run")["test_rmse"] <= 1.01 * theirs < labels.std() / 10
+
+
+STOPPING = [*params("eta=0.03", "max_depth=5"), "--early-stopping", 15, "--checkpoint-every", 10]
+
+
+def run_and_kill(tables, out, workers, rank, *flags):
+    with Running(
+        out, "train", "boost", tables[0], "--rounds", 2000, "-n", workers, *flags
+    ) as running:
+        running.wait_for("checkpoint", 20)
+        os.kill(running.pids()[rank], signal.SIGKILL)
+        running.finish()
+    assert [event["step"] >= 20 for event in events(out, "recover")] == [True]
+    assert "anew" not in warnings(out)
+    return (out / "model.json").read_bytes()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_kill_changes_no_tree_with_sampling_and_early_stopping(tables, memory_path, workers):
+    flags = [*STOPPING, "--valid", tables[1], *params(*SAMPLING)]
+    whole = boost(tables[0], memory_path / "whole", 2000, "-n", workers, *flags)
+    assert run_and_kill(tables, memory_path / "killed", workers, 0, *flags) == whole
+    scores = metrics(memory_path / "killed")
+    history = [event["val_logloss"] for event in events(memory_path / "whole", "validation")]
+    assert scores["best_round"] == np.argmin(history) == scores["steps"] - 16
+    assert stock(memory_path / "killed").num_boosted_rounds() == scores["best_round"] + 1
+    assert scores["val_logloss"] == pytest.approx(min(history))
+    assert scores["samples"] == 5003 * scores["steps"]
+    assert boost(tables[0], memory_path / "killed", 3000, "-n", workers, *flags) == whole
+
+
+def test_any_worker_count_gives_the_same_trees(tables, memory_path):
+    flags = [*STOPPING, "--valid", tables[1], *params("colsample_bytree=0.8", "eta=0.1")]
+    one = boost(tables[0], memory_path / "1", 2000, *flags)
+    for workers in [2, 3]:
+        assert boost(tables[0], memory_path / str(workers), 2000, "-n", workers, *flags) == one
+    assert run_and_kill(tables, memory_path / "4", 4, 2, *flags) == one
+
+
+@pytest.mark.parametrize(
+    "extra", [[], ["objective=multi:softprob", "num_parallel_tree=2"]], ids=str
+)
+def test_predictions_follow_their_rows_and_bad_ones_are_made_anew(tables, tmp_path, extra):
+    flags = ["--valid", tables[1], "--early-stopping", 0, *params(*extra)]
+    whole = boost(tables[0], tmp_path / "whole", 25, *flags)
+    run = tmp_path / "run"
+    for rounds, workers in [(5, 2), (10, 3), (15, 1)]:
+        boost(tables[0], run, rounds, "-n", workers, *flags)
+    assert not warnings(run)
+    for rounds, is_deleted in [(20, False), (25, True)]:
+        manifest = json.loads(max((run / "checkpoints").glob("*.json")).read_text())
+        *trees, margins = manifest["pieces"]["booster"]["layers"]
+        assert [layer["rounds"] for layer in trees] == list(range(5, rounds, 5))
+        piece = run / "checkpoints" / f"piece-{margins['step']:012}-{margins['files'][-1]}.data"
+        piece.write_bytes(piece.read_bytes()[:-1] + b"\x01")
+        if is_deleted:
+            piece.unlink()
+        boost(tables[0], run, rounds, "-n", 2, *flags)
+        assert f"makes them anew from {rounds - 5} rounds" in warnings(run)
+    assert (run / "model.json").read_bytes() == whole
+
+
+def test_workers_without_rows_are_fine(tmp_path):
+    (tmp_path / "rows").write_text("1 1:1\n5 2:1\n")
+    flags = ["--valid", tmp_path / "rows", "--test", tmp_path / "rows"]
+    boost(tmp_path / "rows", tmp_path / "4", 3, "-n", 4, *flags)
+    assert boost(tmp_path / "rows", tmp_path / "4", 6, "-n", 4, *flags) == boost(
+        tmp_path / "rows", tmp_path / "1", 6, *flags
+    )
+    assert not warnings(tmp_path / "4")
+
+
+@pytest.fixture
+def queries(tmp_path):
+    """The same rows of 30 queries, in their groups and shuffled."""
+    random = np.random.default_rng(2)
+    table = pd.DataFrame(random.random((300, 3)).round(2), columns=["a", "b", "c"])
+    table["query"] = [f"q{i % 30}" for i in range(300)]
+    table["label"] = (3 * table["a"] + random.random(300)).astype(int)
+    table.to_csv(tmp_path / "mixed.csv", index=False)
+    table.iloc[np.argsort(np.arange(300) % 30, kind="stable")].to_csv(
+        tmp_path / "grouped.csv", index=False
+    )
+    return tmp_path / "grouped.csv", tmp_path / "mixed.csv"
+
+
+def test_ranking_keeps_groups_whole(queries, tmp_path):
+    flags = ["--group-column", "query", "--test", queries[0], *params("eval_metric=ndcg@3")]
+    one = boost(queries[0], tmp_path / "1", 8, *flags)
+    assert boost(queries[1], tmp_path / "4", 8, "-n", 4, *flags) == one
+    table = pd.read_csv(queries[0])
+    matrix = xgboost.DMatrix(table[["a", "b", "c"]].to_numpy(), table["label"], group=[10] * 30)
+    model = stock(tmp_path / "4")
+    model.set_param("eval_metric", "ndcg@3")
+    theirs = float(model.eval(matrix).split(":")[1])
+    assert metrics(tmp_path / "4")["test_ndcg@3"] == pytest.approx(theirs) and theirs > 0.9
+    assert metrics(tmp_path / "4")["train_loss"] == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize(
+    ("texts", "word"),
+    [(["booster=dart", "rate_drop=0.3"], "DART"), (["lambdarank_unbiased=true"], "lambdarank_unbiased"),
+     (["tree_method=approx"], None), (["tree_method=exact", *SAMPLING[:2]], None)],
+)  # fmt: skip
+def test_other_methods_resume_and_say_when_they_reload(queries, tmp_path, texts, word):
+    flags = ["--group-column", "query", *params(*texts)]
+    boost(queries[0], tmp_path / "run", 4, *flags)
+    resumed = boost(queries[0], tmp_path / "run", 9, *flags)
+    whole = boost(queries[0], tmp_path / "whole", 9, *flags)
+    assert resumed == whole or word == "lambdarank_unbiased"
+    assert stock(tmp_path / "run").get_dump()[:4] == stock(tmp_path / "whole").get_dump()[:4]
+    assert stock(tmp_path / "run").num_boosted_rounds() == 9
+    said = [
+        event["message"]
+        for event in events(tmp_path / "run", "warning")
+        if "reloading" in event["message"]
+    ]
+    assert [message.split()[0] for message in said] == ([word] if word else [])
+
+
+def test_labels_below_num_class_are_the_classes_numbers(tmp_path):
+    (tmp_path / "rows").write_text("3 1:1\n5 2:1\n" * 10)
+    boost(tmp_path / "rows", tmp_path / "run", 3, *params("objective=multi:softmax", "num_class=7"))
+    assert list(stock(tmp_path / "run").predict(xgboost.DMatrix([[np.nan, 1, np.nan]]))) == [3]
+    assert list(printed(tmp_path / "run", tmp_path / "rows")["label"][:2]) == ["3", "5"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["-n", 2, *params("tree_method=exact")], "cannot run on several workers"),
+        (["-n", 2, *params("lambdarank_unbiased=1")], "cannot run on several workers"),
+        (params("booster=gblinear"), "train linear"),
+        (params("device=cuda"), "on CPUs"),
+        (params("objective=nonsense"), "Unknown objective function: `nonsense`"),
+        (params("max_depth=deep"), "max_depth"),
+        (params("objective=rank:ndcg"), "ranking needs each row's group"),
+        (params("objective=reg:gamma"), "label must be positive"),
+        (params("eta"), "KEY=VALUE"),
+        (["--early-stopping", 3], "needs --valid"),
+    ],
+)
+def test_what_cannot_run_is_refused_up_front(tables, tmp_path, flags, message):
+    assert message in refused(
+        "train", "boost", tables[0], "--rounds", 2, "--out", tmp_path / "run", *flags
+    )
+    assert not (tmp_path / "run").exists()
+
+
+def test_another_runs_folder_and_a_damaged_model_are_refused(tables, tmp_path):
+    whole = boost(tables[0], tmp_path, 3, *params("eta=0.2", "max_dept=3"))
+    assert '"max_dept" } are not used' in warnings(tmp_path)
+    start = ["train", "boost", "--out", tmp_path, *params("max_dept=3", "eta=0.2"), "--rounds"]
+    assert "--param eta was 0.2 and is now 0.1" in refused(*start, 9, tables[0], *params("eta=0.1"))
+    assert "fingerprint" in refused(*start, 9, tables[1])
+    assert "not shortened" in refused(*start, 2, tables[0])
+    (tmp_path / "model.json").write_bytes(whole.replace(b"E-1", b"E-2", 1))
+    assert "checksum does not match" in refused("predict", tmp_path, tables[1])
+
+
+def test_without_libxgboost_boosting_says_how_to_get_it_and_the_rest_works(
+    tables, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("COVEY_XGBOOST", str(tmp_path / "absent.so"))
+    done = covey("train", "boost", tables[0], "--rounds", 1, "--out", tmp_path / "run", code=1)
+    assert "absent.so" in done.stderr and "xgboost-cpu" in done.stderr
+    covey("train", "linear", tables[0], "--steps", 1, "--out", tmp_path / "run")
+
+
+def test_generated_tables_are_the_same_in_every_format(tmp_path):
+    flags = ["--rows", 300, "--features", 4, "--classes", 3]
+    for name in ["t.csv", "t.npy", "t.svm"]:
+        covey("generate", "table", *flags, "--out", tmp_path / name)
+    values = np.load(tmp_path / "t.npy")
+    assert np.array_equal(np.loadtxt(tmp_path / "t.csv", "f4", delimiter=",", skiprows=1), values)
+    lines = (tmp_path / "t.svm").read_text().splitlines()
+    words = np.array([[word.split(":")[-1] for word in line.split()] for line in lines], "f4")
+    assert np.array_equal(np.roll(words, -1, axis=1), values)
+    assert min(np.bincount(values[:, -1].astype(int))) > 50
