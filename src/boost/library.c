@@ -8,10 +8,9 @@
 #include <pthread.h>
 #include <stdio.h>
 
-/* Earlier ones keep a generator of their own for sampling columns, which a resume cannot restore.
- */
+/* Earlier ones sample columns from a generator that a resume cannot restore. */
 #define OLDEST_MAJOR 3
-#define OLDEST_MINOR 0
+#define OLDEST_MINOR 3
 #define ADVICE                                                                                     \
     "run `make` in Covey's checkout, or install conda-forge's libxgboost or PyPI's xgboost-cpu "   \
     "and set " CV_ENV_XGBOOST " to the path of its libxgboost.so"
