@@ -1,31 +1,36 @@
-"""What checkpoints cost in 1,500 rounds of boosting, and how soon a resumed run has its first tree."""
+"""What checkpoints cost in 1,500 rounds of boosting, and how soon a resumed run goes on."""
 
-import statistics
+import json
 import sys
 
+import numpy as np
 from common import covey, fresh, print_table, run_peer
 
 
 def overheads(seconds: dict[str, list[float]]) -> list[list[str]]:
-    """Each way is held against the same program without checkpoints. Trees are listed from one that ends in a
-    checkpoint, so those at 1 to 3 in each interval are the first after it."""
+    """Holds each way against the first, which has no checkpoints.
+
+    Equal boosters differ in speed with where their memory lies. So a way's own pace is taken from
+    the last 4 tenths of each interval, when the checkpoint before is long written. A slowdown that
+    lasted would hide in that pace, and so the pace is compared between the run's thirds."""
+    plain = np.array(next(iter(seconds.values())))
+    trees = np.arange(len(plain))
     rows = []
-    for name, times in seconds.items():
+    for name, listed in seconds.items():
         way, every = name.split()
-        plain = seconds["Covey 0" if way == "Covey" else "TrainingCheckPoint 0"]
-        if every == "0":
-            rows.append(
-                [way if way == "Covey" else "XGBoost", "never", f"{sum(times):.1f}", "", ""]
-            )
+        times, interval = np.array(listed), int(every)
+        if not interval:
+            rows.append([way, "never", f"{times.sum():.1f}", "", ""])
             continue
-        after = [i for i in range(len(times) - 1) if 1 <= (i + 10) % int(every) <= 3]
-        growth = statistics.mean(times[i] for i in after) / statistics.mean(plain[i] for i in after)
-        figures = [
-            f"{sum(times):.1f}",
-            f"{100 * (sum(times) / sum(plain) - 1):.1f}",
-            f"{growth:.2f}",
-        ]
-        rows.append([way, every, *figures])
+        # The list starts with the 10th tree, and ends with taking the model.
+        quiet = ((trees + 10) % interval >= 0.6 * interval) & (trees < trees[-1])
+        thirds = trees * 3 // len(trees)
+        pace, first, last = (
+            times[chosen].sum() / plain[chosen].sum()
+            for chosen in [quiet, quiet & (thirds == 0), quiet & (thirds == 2)]
+        )
+        overhead = 100 * (times.sum() / (pace * plain.sum()) - 1)
+        rows.append([way, every, f"{times.sum():.1f}", f"{overhead:.1f}", f"{last / first:.2f}"])
     return rows
 
 
@@ -36,9 +41,11 @@ def main(parts: list[str]) -> None:
         found = run_peer(
             "xgboost", "peer_xgboost.py", part, folder / "rows.npy", folder, threads=None
         )
+        (folder / f"{part}.json").write_text(json.dumps(found))
         if part != "resume":
-            header = ["Way", "Every", "Seconds", "Overhead, %", "The next 3 trees, against none"]
+            header = ["Way", "Every", "Seconds", "Overhead, %", "Last third against first"]
             print_table(header, overheads(found))
+            sys.stdout.flush()
             continue
         sides = {
             side: [found[f"{side} {what}"] for what in ["matrix", "tree"]]
@@ -51,4 +58,4 @@ def main(parts: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["covey", "resume", "stock"])
+    main(sys.argv[1:] or ["covey", "stock", "resume"])

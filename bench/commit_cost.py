@@ -4,7 +4,7 @@ import math
 import os
 import sys
 import time
-from ctypes import c_double, c_int64, c_size_t, c_void_p, byref, sizeof
+from ctypes import byref, c_double, c_void_p, sizeof
 from pathlib import Path
 
 import numpy as np

@@ -9,7 +9,7 @@ def main() -> None:
     rows = []
     for transport, layers in [("shared memory", None), ("TCP", "self,tcp")]:
         if layers:
-            os.environ["OMPI_MCA_btl"] = layers
+            os.environ.update(OMPI_MCA_btl=layers)
         for work, times in run_peer("pyg", "peer_gloo_exchange.py", workers=2).items():
             ours = times.pop("covey")
             best = min(times.values())

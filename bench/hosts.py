@@ -60,9 +60,8 @@ def hosts(count: int) -> Iterator[Hosts]:
             if name == switch:
                 ip(f"-n {switch} link add name bridge0 up type bridge")
                 continue
-            ip(
-                f"-n {switch} link add name port{number} up master bridge0 type veth peer eth0 netns {name}"
-            )
+            pair = f"type veth peer eth0 netns {name}"
+            ip(f"-n {switch} link add name port{number} up master bridge0 {pair}")
             ip(f"-n {name} address add 10.0.0.{number}/24 dev eth0")
             ip(f"-n {name} link set eth0 up")
             ip(f"-n {name} link set lo up")

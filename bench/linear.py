@@ -1,4 +1,4 @@
-"""From a file to a model on one core, beside LIBLINEAR at its quickest for the same test accuracy."""
+"""From a file to a model on one core, beside LIBLINEAR at its quickest for that accuracy."""
 
 import gzip
 import json

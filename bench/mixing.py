@@ -50,9 +50,9 @@ def main() -> None:
             program = [BUILD / "bench_mixing", *files, rows_folder, BATCH, STEPS, *WAYS]
             command = [*cluster.launcher(), *map(str, launch + program)]
             for line in subprocess.check_output(command, text=True).splitlines():
-                way, *point = line.split()
+                way, *numbers = line.split()
                 curves.setdefault(link, {}).setdefault(WAYS[way], []).append(
-                    list(map(float, point))
+                    list(map(float, numbers))
                 )
 
     baseline = WAYS["every1"]

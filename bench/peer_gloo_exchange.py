@@ -98,11 +98,14 @@ def main() -> None:
     for ids in [uniform[0], zipf[0]]:
         assert all(torch.equal(pull(ids), covey_pull(ids)) for pull in pulls.values())
         assert all(map(np.array_equal, gloo_push(values, ids), covey_push(ids)))
-    pushes = {"gloo": partial(gloo_push, values), "covey": covey_push}
+    pushes: dict[str, Callable[[Any], object]] = {
+        "gloo": partial(gloo_push, values),
+        "covey": covey_push,
+    }
     results = {
         "Pull, uniform": milliseconds(group, uniform, pulls),
         "Pull, Zipf": milliseconds(group, zipf, pulls),
-        "Push, uniform": milliseconds(group, uniform, dict(pushes)),
+        "Push, uniform": milliseconds(group, uniform, pushes),
     }
     if group.rank == 0:
         print(json.dumps(results))

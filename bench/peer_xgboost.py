@@ -65,7 +65,7 @@ class Covey:
 
 
 class Stock:
-    """With `reloads`, each checkpoint saves the model and goes on from a booster that has loaded it."""
+    """With `reloads`, each checkpoint saves the model, and a new booster loads it."""
 
     def __init__(self, matrix: Any, folder: Path, every: int, reloads: bool = False) -> None:
         folder.mkdir()
@@ -92,8 +92,8 @@ class Stock:
 
 
 def train(sides: dict[str, Covey | Stock]) -> dict[str, list[float]]:
-    """The sides take turns of 10 trees, so that a slow spell of the machine falls on all alike. A turn starts
-    with the tree that ends in a checkpoint, and so also bears the work that goes on in the background."""
+    """The sides take turns of 10 trees, so that a slow spell of the machine falls on all alike.
+    A turn starts with the tree that ends in a checkpoint, and so bears its background work too."""
     seconds: dict[str, list[float]] = {name: [] for name in sides}
     for side in sides.values():
         for _ in range(TURN - 1):
@@ -113,7 +113,7 @@ def resume(
     make_stock: Callable[[], Any],
     folder: Path,
 ) -> dict[str, float]:
-    """The seconds for the matrix, and from there to the first new tree. A call for no rounds builds it."""
+    """The seconds for the matrix, which a call for no rounds builds, and for the first new tree."""
     found: dict[str, list[float]] = {}
     for trial in range(5):
         now: dict[str, Any] = {}
@@ -164,9 +164,9 @@ def main(part: str, table: Path, folder: Path) -> None:
     for every in [0, 100, 10]:
         if part == "covey":
             sides[f"Covey {every}"] = Covey(group, make_matrix(), folder / f"covey{every}", every)
-        if part == "stock" or every == 0:
+        if part == "stock":
             sides[f"TrainingCheckPoint {every}"] = Stock(
-                make_stock(), folder / f"{part}-stock{every}", every
+                make_stock(), folder / f"stock{every}", every
             )
         if part == "stock" and every:
             sides[f"Reloading {every}"] = Stock(

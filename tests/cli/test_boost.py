@@ -230,7 +230,8 @@ def test_ranking_keeps_groups_whole(queries, tmp_path):
 
 @pytest.mark.parametrize(
     ("texts", "word"),
-    [(["booster=dart", "rate_drop=0.3"], "DART"), (["lambdarank_unbiased=true"], "lambdarank_unbiased"),
+    [(["booster=dart", "rate_drop=0.3"], "DART"),
+     (["lambdarank_unbiased=true"], "lambdarank_unbiased"),
      (["tree_method=approx"], None), (["tree_method=exact", *SAMPLING[:2]], None)],
 )  # fmt: skip
 def test_other_methods_resume_and_say_when_they_reload(queries, tmp_path, texts, word):
