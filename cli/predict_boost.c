@@ -4,11 +4,14 @@
 #include "train/boost/model.h"
 #include "train/boost/problem.h"
 
-static void print_rows(const cv_schema *schema, const cv_floats *values, size_t rows,
+#include <math.h>
+
+static void print_rows(const cv_boost_model *model, const cv_floats *values, size_t rows,
                        csv_output *out)
 {
+    const cv_schema *schema = &model->schema;
     size_t outputs = values->count / rows;
-    fputs(schema->classes.count ? "id,label,probability"
+    fputs(schema->classes.count ? (model->is_hinge ? "id,label,score" : "id,label,probability")
           : outputs == 1        ? "id,prediction"
                                 : "id",
           stdout);
@@ -22,7 +25,7 @@ static void print_rows(const cv_schema *schema, const cv_floats *values, size_t 
         if (schema->classes.count) {
             size_t best = cv_boost_class(own, outputs, &probability);
             csv_text(out, best < schema->classes.count ? schema->classes.data[best] : "");
-            csv_number(out, 7, probability);
+            csv_number(out, 7, model->is_hinge ? fabsf(own[0]) : probability);
         }
         for (size_t k = 0; !schema->classes.count && k < outputs; k++)
             csv_number(out, 9, own[k]);
@@ -43,7 +46,7 @@ covey_status predict_boost(prediction *request, const char *path)
     CV_THEN(status,
             cv_predict_rows(model.handle, &rows, model.schema.classes.count > 0, threads, &values));
     if (status == COVEY_OK)
-        print_rows(&model.schema, &values, read.count, &request->out);
+        print_rows(&model, &values, read.count, &request->out);
     free(values.data);
     cv_rows_close(&read);
     cv_boost_model_free(&model);

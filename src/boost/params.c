@@ -17,6 +17,15 @@ const char *cv_param_find(const covey_setting *params, size_t count, const char 
     return NULL;
 }
 
+bool cv_param_has_metric(const covey_setting *params, size_t count, const char *start)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(params[i].name, "eval_metric") == 0 &&
+            strncmp(params[i].value, start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
 static const char *value_of(const cv_params *params, const char *name, const char *otherwise)
 {
     const char *value = cv_param_find(params->list.data, params->list.count, name);
@@ -91,6 +100,8 @@ static covey_status take(cv_params *params, const covey_setting *param)
 static covey_status check_supported(const cv_params *params, int workers)
 {
     const char *problem = NULL;
+    const char *objective = value_of(params, "objective", "");
+    const covey_setting *list = params->list.data;
     if (strcmp(value_of(params, "booster", ""), "gblinear") == 0)
         problem = "booster=gblinear grows no trees; use `covey train linear`";
     else if (strcmp(value_of(params, "device", "cpu"), "cpu") != 0)
@@ -100,6 +111,13 @@ static covey_status check_supported(const cv_params *params, int workers)
         problem = "updater and process_type are not supported; choose a tree_method";
     else if (workers > 1 && strcmp(value_of(params, "tree_method", ""), "exact") == 0)
         problem = "tree_method=exact cannot run on several workers; use hist, or one worker";
+    else if (strcmp(objective, "survival:aft") == 0)
+        problem = "survival:aft needs intervals as labels, and Covey's rows have one label";
+    else if (workers > 1 && (strcmp(objective, "survival:cox") == 0 ||
+                             cv_param_has_metric(list, params->list.count, "cox-") ||
+                             cv_param_has_metric(list, params->list.count, "ams@")))
+        problem = "survival:cox, its metric and ams cannot run on several workers, since they "
+                  "order all the rows";
     else if (workers > 1 && is_on(params, "lambdarank_unbiased"))
         problem = "lambdarank_unbiased cannot run on several workers, which would each estimate "
                   "their own bias";

@@ -20,6 +20,8 @@ typedef struct cv_params {
 
 /* The last value of a name, or NULL. */
 const char *cv_param_find(const covey_setting *params, size_t count, const char *name);
+/* Whether the name of any eval_metric begins so. */
+bool cv_param_has_metric(const covey_setting *params, size_t count, const char *start);
 
 /* Whether a parameter in the list must stay the same when a run is resumed. */
 bool cv_param_shapes_trees(const char *name);

@@ -98,13 +98,14 @@ static double wanted(const sampler *self, size_t column)
 
 static void set_quota(sampler *self, int64_t bins)
 {
-    for (self->quota = fmin((double)bins * VALUES_PER_BIN, MOST_VALUES);
-         self->quota > MIN_COLUMN_VALUES; self->quota /= 2) {
+    self->quota = fmin((double)bins * VALUES_PER_BIN, MOST_VALUES);
+    while (self->quota > MIN_COLUMN_VALUES) {
         double total = 0;
         for (size_t column = 0; column < self->columns; column++)
             total += wanted(self, column);
         if (total <= MOST_VALUES)
             return;
+        self->quota /= 2;
     }
 }
 

@@ -125,13 +125,13 @@ static covey_status gather_edges(cv_holdout *self, covey_status status,
     cv_array *edge_ids = &self->whole->arrays[CV_EDGE_IDS];
     int64_t *ids = NULL;
     cv_link *edges = NULL;
-    walk own;
+    walk own = {graph};
     CV_THEN(status, start_walk(graph, self->whole, &own));
     CV_THEN(status, cv_graph_use(graph, edge_ids));
     CV_THEN(status, CV_NEW(ids, ROUND_EDGES));
     CV_THEN(status, CV_NEW(edges, ROUND_EDGES));
     status = cv_group_share_failure(graph->group, status);
-    for (uint32_t flags = FLAG_MORE; status == COVEY_OK && (flags & FLAG_MORE);) {
+    for (uint32_t flags = FLAG_MORE; status == COVEY_OK && edges && (flags & FLAG_MORE);) {
         size_t count = 0;
         for (; count < ROUND_EDGES && advance(&own); count++) {
             ids[count] = ((const int64_t *)edge_ids->bases[own.part])[own.at];

@@ -262,6 +262,9 @@ def test_labels_below_num_class_are_the_classes_numbers(tmp_path):
     [
         (["-n", 2, *params("tree_method=exact")], "cannot run on several workers"),
         (["-n", 2, *params("lambdarank_unbiased=1")], "cannot run on several workers"),
+        (["-n", 2, *params("objective=survival:cox", "eval_metric=rmse")], "on several workers"),
+        (["-n", 2, *params("eval_metric=ams@0.15")], "cannot run on several workers"),
+        (params("objective=survival:aft"), "intervals as labels"),
         (params("booster=gblinear"), "train linear"),
         (params("device=cuda"), "on CPUs"),
         (params("objective=nonsense"), "Unknown objective function: `nonsense`"),
@@ -277,6 +280,47 @@ def test_what_cannot_run_is_refused_up_front(tables, tmp_path, flags, message):
         "train", "boost", tables[0], "--rounds", 2, "--out", tmp_path / "run", *flags
     )
     assert not (tmp_path / "run").exists()
+
+
+def test_auc_on_several_workers_is_sound_for_files_sorted_by_label(tables, tmp_path):
+    files = [tmp_path / "train.csv", tmp_path / "valid.csv"]
+    for table, file in zip(tables, files, strict=True):
+        frame = pd.read_csv(table)
+        frame.sort_values(frame.columns[-1]).to_csv(file, index=False)
+    flags = ["--valid", files[1], "--early-stopping", 0, *params("eval_metric=auc")]
+    models = [boost(files[0], tmp_path / f"run{n}", 8, *flags, "-n", n) for n in [1, 2]]
+    assert models[0] == models[1]
+    alone, shared = (metrics(tmp_path / f"run{n}") for n in [1, 2])
+    assert shared["val_auc"] == pytest.approx(alone["val_auc"], abs=0.01)
+    assert shared["train_loss"] == pytest.approx(alone["train_loss"], abs=0.01)
+
+
+@pytest.mark.parametrize("text", ["eval_metric=rmsle", "eta=1e30"])
+def test_a_metric_that_is_not_finite_fails_the_run(tmp_path, text):
+    file = tmp_path / "rows.csv"
+    file.write_text("x,y\n" + "".join(f"{i},{i - 100.5}\n" for i in range(200)))
+    start = ["train", "boost", file, "--rounds", 5, "--out", tmp_path / "run", "-n", 2]
+    assert "is not finite in round" in refused(*start, *params(text))
+    assert not (tmp_path / "run" / "model.json").exists()
+    covey(*start)
+
+
+def test_validation_heeds_weights(tmp_path):
+    file = tmp_path / "rows.csv"
+    file.write_text("x,w,y\n" + "".join(f"{i},{1 + i // 20},{i * i / 7}\n" for i in range(200)))
+    boost(file, tmp_path / "run", 3, "--weight-column", "w", "--valid", file)
+    rows = pd.read_csv(file)
+    errors = printed(tmp_path / "run", file)["prediction"].astype(float) - rows["y"]
+    expected = np.sqrt(np.average(errors**2, weights=rows["w"]))
+    assert metrics(tmp_path / "run")["val_rmse"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_hinge_prints_scores_and_no_probabilities(tables, tmp_path):
+    boost(tables[0], tmp_path, 3, *params("objective=binary:hinge"))
+    rows = xgboost.DMatrix(pd.read_csv(tables[1]).to_numpy()[:, :-1])
+    margins = stock(tmp_path).predict(rows, output_margin=True)
+    scores = printed(tmp_path, tables[1])["score"].astype(float)
+    assert list(scores) == pytest.approx(abs(margins), abs=1e-5)
 
 
 def test_another_runs_folder_and_a_damaged_model_are_refused(tables, tmp_path):

@@ -7,6 +7,7 @@
 
 #define VERSION "1"
 #define CHECKSUM "\"covey_checksum\":\""
+#define HINGE "\"name\":\"binary:hinge\""
 #define UNSET "0000000000000000"
 
 static int by_name(const void *a, const void *b, void *names)
@@ -137,6 +138,7 @@ static covey_status read_model(const char *path, cv_mapping file, int threads,
                        "%s: a model of version %s, but this Covey reads " VERSION "; upgrade Covey",
                        path, version ? version : "0");
     CV_TRY(CV_XGB(XGBoosterGetAttr(model->handle, "covey_data", &data, &(int){0})));
+    model->is_hinge = memmem(file.data, file.bytes, HINGE, strlen(HINGE)) != NULL;
     json_t *schema = data ? json_loads(data, 0, NULL) : NULL;
     covey_status status = cv_schema_from_json(schema, path, &model->schema);
     json_decref(schema);

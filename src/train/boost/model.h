@@ -12,6 +12,7 @@ covey_status cv_boost_save(covey_booster *booster, const cv_schema *schema, cons
 typedef struct cv_boost_model {
     void *handle;
     cv_schema schema;
+    bool is_hinge; /* its margins stand for no probabilities */
 } cv_boost_model;
 
 covey_status cv_boost_load(const char *path, int threads, cv_boost_model *model);

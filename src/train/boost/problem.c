@@ -65,21 +65,24 @@ covey_status cv_boost_share(cv_schema *schema, const cv_rows *set, bool whole_gr
     return COVEY_OK;
 }
 
-/* Brings each group's rows together, in the order in which the groups and their rows came. */
-static covey_status copy_by_group(const char *path, const cv_rows *from, cv_rows *to)
+/* For ranking, brings each group's rows together, in the order in which the groups and their rows
+ * came. Otherwise it shuffles them. */
+static covey_status reorder(const char *path, bool ranks, const cv_rows *from, cv_rows *to)
 {
     cv_ranked *order;
-    if (!from->groups)
+    if (ranks && !from->groups)
         return cv_fail(COVEY_ERR_INPUT,
                        "%s: ranking needs each row's group, from qid or --group-column", path);
     CV_TRY(CV_NEW(order, from->count));
     for (size_t row = 0; row < from->count; row++)
-        order[row] = (cv_ranked){from->groups[row], row};
+        order[row] = (cv_ranked){ranks ? from->groups[row]
+                                       : (uint32_t)cv_draw(cv_key(0, CV_STREAM_ROW_ORDER), row),
+                                 row};
     qsort(order, from->count, sizeof *order, cv_compare_ranked);
     covey_status status = COVEY_OK;
     for (size_t i = 0; status == COVEY_OK && i < from->count; i++) {
         size_t row = order[i].index;
-        if (from->weights && i && order[i].key == order[i - 1].key &&
+        if (ranks && from->weights && i && order[i].key == order[i - 1].key &&
             from->weights[row] != from->weights[order[i - 1].index])
             status = cv_fail(COVEY_ERR_INPUT,
                              "%s: rows %zu and %zu of the data are in one group and differ in "
@@ -88,7 +91,9 @@ static covey_status copy_by_group(const char *path, const cv_rows *from, cv_rows
         CV_THEN(status,
                 cv_rows_add(to, from->entries + from->starts[row], cv_row_length(from, row)));
         CV_THEN(status, cv_rows_append(to, CV_ROW_LABELS, &from->labels[row], sizeof(float)));
-        CV_THEN(status, cv_rows_append(to, CV_ROW_GROUPS, &from->groups[row], sizeof(uint32_t)));
+        if (ranks)
+            CV_THEN(status,
+                    cv_rows_append(to, CV_ROW_GROUPS, &from->groups[row], sizeof(uint32_t)));
         if (from->weights)
             CV_THEN(status, cv_rows_append(to, CV_ROW_WEIGHTS, &from->weights[row], sizeof(float)));
     }
@@ -97,27 +102,31 @@ static covey_status copy_by_group(const char *path, const cv_rows *from, cv_rows
     return status;
 }
 
+/* XGBoost takes AUC within each worker's rows, so with that metric each needs a fair sample. */
 static covey_status read_set(const char *path, const cv_read_options *options, cv_boost_set set,
                              cv_boost_problem *self)
 {
-    cv_rows unsorted = {0};
-    cv_rows *rows = cv_boost_ranks(self) ? &unsorted : &self->sets[set];
+    bool ranks = cv_boost_ranks(self);
+    bool shuffles =
+        set != CV_BOOST_TEST && cv_param_has_metric(self->params, self->param_count, "auc");
+    cv_rows as_read = {0};
+    cv_rows *rows = ranks || shuffles ? &as_read : &self->sets[set];
     covey_status status = cv_rows_create(options->scratch_folder, set_names[set], &self->sets[set]);
-    if (rows == &unsorted)
+    if (rows == &as_read)
         CV_THEN(status, cv_rows_create(options->scratch_folder, NULL, rows));
     CV_THEN(status, set == CV_BOOST_TRAIN
                         ? cv_read_training_file(path, options, &self->schema, rows)
                         : cv_read_other_file(path, options, &self->schema, true, rows));
-    if (rows == &unsorted)
-        CV_THEN(status, copy_by_group(path, rows, &self->sets[set]));
-    cv_rows_close(&unsorted);
     for (size_t row = 0; status == COVEY_OK && set == CV_BOOST_VALID &&
                          self->schema.classes.count && row < rows->count;
          row++)
         if (rows->labels[row] < 0)
-            return cv_fail(COVEY_ERR_MISMATCH,
-                           "%s: row %zu of the data has a label that the training file lacks", path,
-                           row + 1);
+            status = cv_fail(COVEY_ERR_MISMATCH,
+                             "%s: row %zu of the data has a label that the training file lacks",
+                             path, row + 1);
+    if (rows == &as_read)
+        CV_THEN(status, reorder(path, ranks, rows, &self->sets[set]));
+    cv_rows_close(&as_read);
     return status;
 }
 

@@ -8,6 +8,7 @@
 #include "train/boost/model.h"
 #include "train/scores.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #define MOST_WARNINGS 16
@@ -71,7 +72,14 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     CV_TRY(covey_booster_next_steps(self->booster, self->matrices[CV_BOOST_TRAIN],
                                     self->evaluations, self->evaluation_count, 1));
     const covey_booster_info *info = covey_booster_describe(self->booster);
-    *loss = info->history[(size_t)(info->rounds - 1) * info->metric_count] * (double)batch->size;
+    const double *values = info->history + (size_t)(info->rounds - 1) * info->metric_count;
+    for (size_t i = 0; i < info->metric_count; i++)
+        if (!isfinite(values[i]))
+            return cv_fail(COVEY_ERR_ARGUMENT,
+                           "%s is not finite in round %" PRId64 "; choose an eval_metric that "
+                           "suits the labels, or a lower eta if training has diverged",
+                           info->metric_names[i], info->rounds - 1);
+    *loss = values[0] * (double)batch->size;
     return COVEY_OK;
 }
 
@@ -119,8 +127,12 @@ static covey_status score(boost *self, void *model, cv_boost_set set, json_t *me
                           outputs == 2 ? own[1] - own[0] : own[0]);
     }
     free(values.data);
-    return cv_scores_end(&scores, self->group, status, set == CV_BOOST_TEST ? "test" : "val",
-                         metrics);
+    /* XGBoost's own figure of the same name stays, since it heeds weights and chose the round. */
+    json_t *found = json_object();
+    status =
+        cv_scores_end(&scores, self->group, status, set == CV_BOOST_TEST ? "test" : "val", found);
+    json_object_update_missing_new(metrics, found);
+    return status;
 }
 
 /* Worker 0 has XGBoost score the whole test set by the run's own metrics. */
