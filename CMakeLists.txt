@@ -28,7 +28,10 @@ add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -
   $<$<BOOL:${COVEY_WERROR}>:-Werror>)
 if(COVEY_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+  # The sanitizers would bring the system's libstdc++, which may be too old for the plug-ins.
+  find_library(cxx_LIBRARY libstdc++.so.6 REQUIRED)
+  add_link_options(-fsanitize=address,undefined LINKER:--no-as-needed)
+  link_libraries(${cxx_LIBRARY})
 endif()
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_compile_definitions(_GNU_SOURCE COVEY_VERSION="${PROJECT_VERSION}" COVEY_BIN_TO_LIB="${bin_to_lib}"

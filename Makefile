@@ -16,7 +16,7 @@ endif
 MAKEFLAGS += --no-print-directory
 C_FILES = $(shell find bench cli examples include src tests -name '*.[ch]')
 
-.PHONY: all configure demo test test-c test-sanitized compare lint format install clean
+.PHONY: all configure demo test test-c test-sanitized compare tools lint format install clean
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command
@@ -47,9 +47,11 @@ compare: all
 	COVEY_BUILD=$(BUILD) .venv/bin/python bench/compare_pyg.py
 	COVEY_BUILD=$(BUILD) .venv/bin/python bench/compare_optimizers.py
 
-lint: configure
+tools:
 	@scripts/setup.sh test $(DEPS)
 	@scripts/setup.sh lint $(DEPS)
+
+lint: configure tools
 	@echo clang-format; clang-format-14 --dry-run --Werror $(C_FILES)
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
@@ -58,9 +60,7 @@ lint: configure
 		xargs -P $(JOBS) -n 1 clang-tidy-14 --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics \
 		--extra-arg=-Wno-unknown-warning-option
 
-format:
-	@scripts/setup.sh test $(DEPS)
-	@scripts/setup.sh lint $(DEPS)
+format: tools
 	@clang-format-14 -i $(C_FILES)
 	.venv/bin/ruff format .
 
@@ -68,4 +68,4 @@ install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-lint

@@ -78,17 +78,19 @@ static void load(void)
 {
     const char *chosen = getenv(CV_ENV_XGBOOST);
     const char *paths[] = {chosen, COVEY_XGBOOST_PATH, "libxgboost.so.3", "libxgboost.so"};
+    char cause[CV_ERROR_MAX / 2] = ""; /* of the first choice */
     for (size_t i = chosen ? 0 : 1; i < (chosen ? 1 : CV_COUNT(paths)); i++) {
         void *library = paths[i][0] ? dlopen(paths[i], RTLD_NOW | RTLD_LOCAL) : NULL;
         if (library) {
             cv_failure_keep(&loading, find_entries(library, paths[i]));
             return;
         }
+        if (paths[i][0] && !cause[0])
+            snprintf(cause, sizeof cause, "%s", dlerror());
     }
-    const char *cause = dlerror();
     cv_failure_keep(&loading,
                     cv_fail(COVEY_ERR_UNSUPPORTED, "boosting needs libxgboost (%s); " ADVICE,
-                            cause ? cause : CV_ENV_XGBOOST " is empty"));
+                            cause[0] ? cause : CV_ENV_XGBOOST " is empty"));
 }
 
 /* XGBoost's messages open with a time and a place in its source, and may end in a stack trace. */

@@ -21,7 +21,9 @@ typedef struct fixture {
 /* Small whole numbers, so that their sums are exact. */
 static double first_value(int rank, int vector, size_t i)
 {
-    return (double)cv_below(cv_draw(cv_mix((uint64_t)(rank * MAX_VECTORS + vector)), i), 19) - 9;
+    return (double)cv_below(cv_draw(cv_mix((uint64_t)rank * MAX_VECTORS + (uint64_t)vector), i),
+                            19) -
+           9;
 }
 
 static double get(const fixture *self, int vector, size_t i)

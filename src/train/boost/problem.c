@@ -190,12 +190,14 @@ static covey_status settle_objective(const char *path, covey_warn_fn *note, cv_b
  * any worker starts. */
 static covey_status try_a_round(covey_group *group, cv_boost_problem *self)
 {
-    float labels[TRIAL_ROWS];
+    float labels[TRIAL_ROWS] = {0};
     covey_rows rows;
     CV_TRY(cv_boost_share(&self->schema, &self->sets[CV_BOOST_TRAIN], cv_boost_ranks(self), 0, 1,
                           &rows));
     rows.count = CV_MIN(rows.count, TRIAL_ROWS);
     rows.weights = NULL;
+    if (!rows.labels)
+        return cv_fail(COVEY_ERR_INPUT, "the training rows have no labels");
     rows.labels = memcpy(labels, rows.labels, rows.count * sizeof *labels);
     for (const cv_rows *set = self->sets; set < self->sets + CV_BOOST_TEST; set++) {
         for (size_t row = 0; row < set->count; row++) {
