@@ -19,6 +19,10 @@ function(covey_test path)
   if(NOT COVEY_MPIRUN)
     return()
   endif()
+  # Larger groups take long under the sanitizers, and run the same code.
+  if(COVEY_SANITIZE AND 3 IN_LIST test_WORKERS)
+    list(FILTER test_WORKERS INCLUDE REGEX "^[23]$")
+  endif()
   foreach(workers ${test_WORKERS})
     add_test(NAME ${path}.mpi${workers}
       COMMAND covey_command run -n ${workers} --timeout 240 -- $<TARGET_FILE:${name}>)
