@@ -76,10 +76,7 @@ static covey_status start_tracker(const covey_group *group, char *arguments)
 {
     char address[INET_ADDRSTRLEN] = "127.0.0.1";
     const char *chosen = getenv(CV_ENV_TRACKER);
-    bool is_spread = false;
-    for (int w = 1; w < group->workers; w++)
-        is_spread |= strcmp(group->members[w].host, group->members[0].host) != 0;
-    if (is_spread && !chosen)
+    if (group->hosts > 1 && !chosen)
         find_address(group->members[0].host, address);
     /* Sorting by task keeps the workers in rank order. */
     CV_TRY(call_with(json_pack("{ss si ss si si si}", "dmlc_communicator", "rabit", "n_workers",

@@ -4,6 +4,7 @@
 #include "base/control.h"
 #include "base/cpu.h"
 #include "base/file.h"
+#include "io/names.h"
 
 #include <unistd.h>
 
@@ -116,7 +117,17 @@ static covey_status learn_members(covey_group *group)
 {
     cv_member self = {.pid = getpid()};
     gethostname(self.host, sizeof self.host - 1);
-    return covey_group_allgather(group, &self, sizeof self, group->members);
+    CV_TRY(covey_group_allgather(group, &self, sizeof self, group->members));
+    cv_names names = {0};
+    covey_status status = COVEY_OK;
+    for (int w = 0; status == COVEY_OK && w < group->workers; w++) {
+        uint32_t number = 0;
+        status = cv_names_add(&names, group->members[w].host, &number);
+        group->members[w].host_number = (int)number;
+    }
+    group->hosts = (int)names.offsets.count;
+    cv_names_free(&names);
+    return status;
 }
 
 covey_status covey_group_recover(covey_group *group)
@@ -170,7 +181,7 @@ static covey_status set_up(covey_group *group, const covey_group_options *option
     int on_this_host = 1;
     for (int w = 0; w < group->workers; w++)
         on_this_host += w != group->rank &&
-                        strcmp(group->members[w].host, group->members[group->rank].host) == 0;
+                        cv_group_shares_host(group, w);
     int share = cv_cpu_cores() / on_this_host;
     group->threads =
         options->threads ? options->threads : CV_MIN(CV_MAX(share, 1), COVEY_MAX_THREADS);

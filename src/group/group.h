@@ -14,6 +14,7 @@
 typedef struct cv_member {
     int64_t pid;
     char host[72];
+    int host_number; /* from 0, in order of the hosts' lowest ranks */
 } cv_member;
 
 typedef CV_VECTOR(covey_message) cv_messages;
@@ -36,6 +37,7 @@ struct covey_group {
     uint64_t bytes_sent;
     cv_pool *pool;
     cv_member *members;
+    int hosts;
     cv_messages sends;
     cv_messages receives;
     cv_transfer blocking;
@@ -44,6 +46,11 @@ struct covey_group {
     cv_bytes scratch;
     cv_bytes tree; /* the node lists of a reduction */
 };
+
+static inline bool cv_group_shares_host(const covey_group *group, int peer)
+{
+    return group->members[peer].host_number == group->members[group->rank].host_number;
+}
 
 /* Fails if the group has failed and not recovered. */
 covey_status cv_group_check(const covey_group *group);

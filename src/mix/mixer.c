@@ -126,7 +126,7 @@ static span span_of(const covey_mixer *mixer, int member)
 static void swap(covey_group *group, int peer, const char *from, size_t sent, char *to,
                  size_t received)
 {
-    bool is_remote = strcmp(group->members[peer].host, group->members[group->rank].host) != 0;
+    bool is_remote = !cv_group_shares_host(group, peer);
     size_t most = CV_MAX(sent, received);
     size_t packet = is_remote && most <= PACKETED_BYTES ? PACKET_BYTES : most;
     for (size_t at = 0; at < sent; at += packet)

@@ -2,7 +2,6 @@
  * worker counts as a host. */
 #include "mix/plan.h"
 
-#include "io/names.h"
 #include "mix/schedule.h"
 
 typedef struct planner {
@@ -31,20 +30,15 @@ static covey_status find_hosts(planner *self, bool by_host)
     CV_TRY(CV_ARENA_NEW(arena, self->sizes, 3 * workers));
     self->masses[0] = self->sizes + workers;
     self->masses[1] = self->sizes + 2 * workers;
-    cv_names names = {0};
-    covey_status status = COVEY_OK;
-    for (int rank = 0; status == COVEY_OK && rank < group->workers; rank++) {
-        uint32_t host = (uint32_t)rank;
-        if (by_host)
-            status = cv_names_add(&names, group->members[rank].host, &host);
-        if (status == COVEY_OK && self->sizes[host]++ == 0)
+    for (int rank = 0; rank < group->workers; rank++) {
+        int host = by_host ? group->members[rank].host_number : rank;
+        if (self->sizes[host]++ == 0)
             self->leaders[self->hosts++] = rank;
-        self->host_of[rank] = (int)host;
+        self->host_of[rank] = host;
     }
-    cv_names_free(&names);
     self->own = self->host_of[group->rank];
     memcpy(self->masses[0], self->sizes, workers * sizeof *self->sizes);
-    return status;
+    return COVEY_OK;
 }
 
 static covey_status add_phase(planner *self, cv_phase_kind kind, int size, cv_phase **result)

@@ -90,7 +90,7 @@ static int by_host(const void *a, const void *b)
 {
     const cv_member *left = *(const cv_member *const *)a;
     const cv_member *right = *(const cv_member *const *)b;
-    int order = strcmp(left->host, right->host);
+    int order = left->host_number - right->host_number;
     return order ? order : (left > right) - (left < right);
 }
 
@@ -108,7 +108,7 @@ covey_status cv_choose_holder(const cv_member *members, int workers, int rank, i
     int fullest = 1;
     int place = 0;
     for (int w = 0, run = 0; w < workers; w++) {
-        run = w > 0 && strcmp(ring[w]->host, ring[w - 1]->host) == 0 ? run + 1 : 1;
+        run = w > 0 && ring[w]->host_number == ring[w - 1]->host_number ? run + 1 : 1;
         fullest = CV_MAX(fullest, run);
         place = ring[w] == &members[rank] ? w : place;
     }

@@ -60,8 +60,7 @@ static void set_up(fixture *self, int variant, int group_size, int hosts, bool s
     options->sum = sum;
     self->tolerance = options->dtype == COVEY_FLOAT32 ? 1e-4 : 1e-12;
     for (int w = 0; hosts && w < self->group->workers; w++)
-        snprintf(self->group->members[w].host, sizeof self->group->members[w].host, "h%d",
-                 w % hosts);
+        self->group->members[w].host_number = w % hosts;
     for (int v = 0; v < options->vectors; v++)
         self->vectors[v] = cv_allocate(options->count, cv_dtype_bytes(options->dtype));
     assert_ok(covey_mixer_create(self->group, options, &self->mixer));

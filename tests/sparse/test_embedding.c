@@ -206,7 +206,7 @@ static void copies_go_to_other_hosts_as_far_as_one_each_allows(void **unused)
         int fullest = 0;
         for (int w = 0; w < workers; w++) {
             size_t host = next_below(&random, 1 + (size_t)trial % 4);
-            members[w].host[0] = (char)('a' + host);
+            members[w].host_number = (int)host;
             by_host[host]++;
             fullest = CV_MAX(fullest, by_host[host]);
         }
@@ -219,7 +219,7 @@ static void copies_go_to_other_hosts_as_far_as_one_each_allows(void **unused)
             assert_ok(cv_choose_holder(members, workers, holder, &ignored, &ward));
             assert_int_not_equal(holder, w);
             assert_int_equal(ward, w);
-            away += members[holder].host[0] != members[w].host[0];
+            away += members[holder].host_number != members[w].host_number;
         }
         assert_int_equal(away, CV_MIN(workers, 2 * (workers - fullest)));
     }
