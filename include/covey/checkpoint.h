@@ -1,7 +1,7 @@
 /* The checkpoint store: a folder of the last few saved states, written in the background.
  *
- * A checkpoint is a step number and named byte strings, so any number of workers can load it. One
- * process writes to a folder at a time. No call here is collective. */
+ * A checkpoint is a step number and named byte strings, so any number of workers can load it. No
+ * call here is collective. */
 #ifndef COVEY_CHECKPOINT_H
 #define COVEY_CHECKPOINT_H
 

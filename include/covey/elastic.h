@@ -42,8 +42,9 @@ typedef struct covey_state covey_state;
 
 typedef struct covey_state_options {
     size_t size;
-    /* Where events.jsonl and checkpoints/ go. NULL takes the launcher's folder; without a launcher
-     * the state then lives in memory alone. Every worker must see the same folder. */
+    /* Where checkpoints/ goes, and without a launcher events.jsonl. NULL takes the launcher's
+     * folder; without a launcher the state then lives in memory alone. Every worker must see the
+     * same folder. */
     const char *run_folder;
     const covey_setting *settings; /* a checkpoint with other settings is refused */
     size_t setting_count;
@@ -102,7 +103,7 @@ COVEY_API covey_status covey_state_commit_steps(covey_state *state, int64_t step
 COVEY_API void covey_state_rollback(covey_state *state);
 
 /* Collective: starts saving the latest commit in the background, unless that is done already. With
- * * tables or boosters, it waits until those are written. */
+ * tables or boosters, it waits until those are written. */
 COVEY_API covey_status covey_state_checkpoint(covey_state *state);
 
 /* Local: tells the launcher's watchdog that long work between two commits is moving. */

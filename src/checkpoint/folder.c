@@ -6,6 +6,8 @@
 #include "io/manifest.h"
 
 #include <ctype.h>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #define FORMAT "covey-checkpoint"
@@ -159,15 +161,14 @@ void cv_checkpoint_sweep(const char *folder)
     prune(&(sweep){folder, INT64_MAX, "", json_object()}, INT32_MAX);
 }
 
-covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
-                                 int keep)
+static covey_status write_files(const char *folder, json_t *settings, const cv_snapshot *snapshot,
+                                int keep)
 {
     char data[CV_PATH_MAX];
     char manifest[CV_PATH_MAX];
     cv_hex checksum = cv_hex_of(cv_hash(snapshot->data.data, snapshot->data.count));
     CV_TRY(data_path(data, folder, snapshot->step, checksum.text));
     CV_TRY(manifest_path(manifest, folder, snapshot->step));
-    CV_TRY(cv_folder_create(folder));
     CV_TRY(cv_file_replace(data, snapshot->data.data, snapshot->data.count));
     json_t *body =
         json_pack("{sI sO sO ss sO*}", "step", (json_int_t)snapshot->step, "settings", settings,
@@ -177,6 +178,22 @@ covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_
     CV_TRY(status);
     return prune(&(sweep){folder, snapshot->step, data, snapshot->pieces ? json_object() : NULL},
                  keep);
+}
+
+/* On a file system without locks, a writer can at worst prune away what another is writing. The
+ * lock is undone by hand, since a process that was forked meanwhile shares it. */
+covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
+                                 int keep)
+{
+    CV_TRY(cv_folder_create(folder));
+    int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot open the folder", folder);
+    flock(lock, LOCK_EX);
+    covey_status status = write_files(folder, settings, snapshot, keep);
+    flock(lock, LOCK_UN);
+    close(lock);
+    return status;
 }
 
 static void add_difference(char *text, const char *name, const json_t *stored, const json_t *given)
@@ -211,7 +228,7 @@ covey_status cv_settings_compare(const char *folder, json_t *stored, json_t *giv
 
 /* Finds where an item starts among `size` bytes of data. */
 static covey_status find_item(const char *manifest, json_t *list, size_t size,
-                              const covey_item *item, size_t *start)
+                              const covey_item *item, size_t *start, size_t *length)
 {
     size_t at = 0;
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -224,10 +241,11 @@ static covey_status find_item(const char *manifest, json_t *list, size_t size,
             at += (size_t)bytes;
             continue;
         }
-        if ((size_t)bytes != item->bytes)
+        if ((size_t)bytes != item->bytes && item->bytes != CV_ITEM_GROWS)
             return cv_fail(COVEY_ERR_MISMATCH, "%s: \"%s\" had %zu bytes and now has %zu", manifest,
                            name, (size_t)bytes, item->bytes);
         *start = at;
+        *length = (size_t)bytes;
         return COVEY_OK;
     }
     return cv_fail(COVEY_ERR_MISMATCH, "%s: the checkpoint has no \"%s\"", manifest, item->name);
@@ -237,12 +255,22 @@ static covey_status copy_items(const char *manifest, json_t *list, cv_mapping da
                                const covey_item *items, size_t count)
 {
     size_t start;
-    for (size_t i = 0; i < count; i++)
-        CV_TRY(find_item(manifest, list, data.bytes, &items[i], &start));
+    size_t length;
     for (size_t i = 0; i < count; i++) {
-        CV_TRY(find_item(manifest, list, data.bytes, &items[i], &start));
-        if (items[i].bytes)
-            memcpy(items[i].data, data.data + start, items[i].bytes);
+        CV_TRY(find_item(manifest, list, data.bytes, &items[i], &start, &length));
+        if (items[i].bytes == CV_ITEM_GROWS)
+            CV_TRY(CV_RESERVE(*(cv_bytes *)items[i].data, length));
+    }
+    for (size_t i = 0; i < count; i++) {
+        void *to = items[i].data;
+        CV_TRY(find_item(manifest, list, data.bytes, &items[i], &start, &length));
+        if (items[i].bytes == CV_ITEM_GROWS) {
+            cv_bytes *growing = to;
+            growing->count = length;
+            to = growing->data;
+        }
+        if (length)
+            memcpy(to, data.data + start, length);
     }
     return COVEY_OK;
 }

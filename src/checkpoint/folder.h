@@ -7,6 +7,9 @@
 #include <covey/checkpoint.h>
 #include <jansson.h>
 
+/* As an item's size: its data is a cv_bytes, which a load gives the stored size. */
+#define CV_ITEM_GROWS SIZE_MAX
+
 /* A checkpoint in memory: the items' bytes end to end, and a list of {name, bytes}. */
 typedef struct cv_snapshot {
     int64_t step;
@@ -15,7 +18,8 @@ typedef struct cv_snapshot {
     cv_bytes data;
 } cv_snapshot;
 
-/* Writes the data, then the manifest that makes it visible, then removes what `keep` outdates. */
+/* Writes the data, then the manifest that makes it visible, then removes what `keep` outdates.
+ * Processes that do so in one folder take turns. */
 covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
                                  int keep);
 

@@ -149,11 +149,15 @@ covey_status cv_store_hold(covey_store *store, int64_t step, const covey_item *i
     json_decref(snapshot->items);
     snapshot->items = json_array();
     for (size_t i = 0; i < count; i++) {
-        json_t *entry =
-            json_pack("{ss sI}", "name", items[i].name, "bytes", (json_int_t)items[i].bytes);
+        covey_item item = items[i];
+        if (item.bytes == CV_ITEM_GROWS) {
+            const cv_bytes *growing = item.data;
+            item = (covey_item){item.name, growing->data, growing->count};
+        }
+        json_t *entry = json_pack("{ss sI}", "name", item.name, "bytes", (json_int_t)item.bytes);
         if (json_array_append_new(snapshot->items, entry) != 0)
             return cv_fail(COVEY_ERR_ARGUMENT, "checkpoint item %zu needs a name in UTF-8", i);
-        CV_TRY(cv_bytes_append(&snapshot->data, items[i].data, items[i].bytes));
+        CV_TRY(cv_bytes_append(&snapshot->data, item.data, item.bytes));
     }
     return COVEY_OK;
 }

@@ -5,10 +5,18 @@
 
 #include <math.h>
 
-/* `how` is NULL when the command's workers first come up. */
-static void announce(covey_state *state, const char *how)
+/* Logs each group once. */
+static void announce(covey_state *state)
 {
     const covey_group *group = state->group;
+    if (state->is_announced && state->announced_generation == group->generation)
+        return;
+    const char *restarted = getenv(CV_ENV_RESTARTED);
+    const char *how = restarted && restarted[0] == '1' ? "restart" : NULL;
+    if (state->is_announced)
+        how = "in_place";
+    state->is_announced = true;
+    state->announced_generation = group->generation;
     json_t *workers = json_array();
     for (int rank = 0; group->rank == 0 && rank < group->workers; rank++)
         json_array_append_new(workers, json_pack("{si sI so}", "rank", rank, "pid",
@@ -51,35 +59,52 @@ static covey_status check_enough_workers(covey_state *state)
                    state->group->workers, state->options.min_workers);
 }
 
-/* Saves what worker 0 holds, so that the restart loses no commit. Components would need the group.
- */
-static covey_status give_up(covey_state *state, covey_status status)
+/* Components would need the group. Once the group has failed, worker 0 may be the one that is
+ * lost, so the last worker, which is likeliest to be on another host, saves too. */
+void cv_state_salvage(covey_state *state)
 {
+    const covey_group *group = state->group;
+    if (!state->store || !state->synced)
+        return;
+    bool stands_in = group->failure != COVEY_OK && group->rank > 0 &&
+                     group->rank == group->workers - 1 && state->saved_step < state->step;
+    if (state->components.count == 0 && stands_in) {
+        state->saved_step = state->step;
+        covey_store_save(state->store, state->step, state->committed.data, state->committed.count);
+    } else if (state->components.count == 0) {
+        covey_state_checkpoint(state);
+    }
+    covey_store_wait(state->store, group->timeout);
+}
+
+covey_status cv_state_enter(covey_state *state)
+{
+    CV_TRY(covey_group_recover(state->group));
+    CV_TRY(covey_state_sync(state));
+    CV_TRY(check_enough_workers(state));
+    announce(state);
+    return COVEY_OK;
+}
+
+covey_status cv_state_leave(covey_state *state, covey_status outcome)
+{
+    if (outcome == COVEY_OK || outcome == COVEY_STOPPED)
+        outcome = conclude(state, outcome);
+    if (outcome != COVEY_ERR_RESTART)
+        return outcome;
     cv_failure failure = {0};
-    cv_failure_keep(&failure, status);
-    if (state->store && (state->components.count || covey_state_checkpoint(state) == COVEY_OK))
-        covey_store_wait(state->store, state->group->timeout);
+    cv_failure_keep(&failure, outcome);
+    cv_state_salvage(state);
     return cv_failure_raise(&failure);
 }
 
 covey_status covey_state_run(covey_state *state, covey_body_fn *body, void *context)
 {
-    const char *restarted = getenv(CV_ENV_RESTARTED);
-    const char *how = restarted && restarted[0] == '1' ? "restart" : NULL;
-    for (;;) {
-        covey_status status = covey_group_recover(state->group);
-        CV_THEN(status, covey_state_sync(state));
-        CV_THEN(status, check_enough_workers(state));
-        if (status == COVEY_OK) {
-            announce(state, how);
-            how = "in_place";
-            status = body(state, context);
-        }
-        if (status == COVEY_OK || status == COVEY_STOPPED)
-            status = conclude(state, status);
-        if (status == COVEY_ERR_RESTART)
-            return give_up(state, status);
-        if (status != COVEY_ERR_WORKER_LOST || state->group->failure != COVEY_ERR_WORKER_LOST)
-            return status;
-    }
+    covey_status status;
+    do {
+        status = cv_state_enter(state);
+        CV_THEN(status, body(state, context));
+        status = cv_state_leave(state, status);
+    } while (status == COVEY_ERR_WORKER_LOST && state->group->failure == COVEY_ERR_WORKER_LOST);
+    return status;
 }

@@ -51,6 +51,13 @@ int64_t covey_sampler_next_size(const covey_sampler *sampler, int64_t batch)
     return batch < 0 ? 0 : CV_MIN(batch, left);
 }
 
+void cv_sampler_order(const covey_sampler *sampler, size_t count, int64_t *values)
+{
+    uint64_t key = cv_draw(cv_key(sampler->seed, CV_STREAM_EPOCH), (uint64_t)sampler->epoch);
+    if (sampler->shuffle)
+        cv_permute_all(key, (uint64_t)sampler->samples, count, (uint64_t *)values);
+}
+
 covey_status covey_sampler_share(const covey_sampler *sampler, int64_t batch, int share, int shares,
                                  int64_t *ids, size_t *count)
 {
@@ -60,11 +67,9 @@ covey_status covey_sampler_share(const covey_sampler *sampler, int64_t batch, in
     uint64_t size = (uint64_t)covey_sampler_next_size(sampler, batch);
     uint64_t start = cv_share_start(size, (uint64_t)share, (uint64_t)shares);
     uint64_t end = cv_share_start(size, (uint64_t)share + 1, (uint64_t)shares);
-    uint64_t key = cv_draw(cv_key(sampler->seed, CV_STREAM_EPOCH), (uint64_t)sampler->epoch);
     for (uint64_t i = start; i < end; i++)
         ids[i - start] = sampler->cursor + (int64_t)i;
-    if (sampler->shuffle)
-        cv_permute_all(key, (uint64_t)sampler->samples, end - start, (uint64_t *)ids);
+    cv_sampler_order(sampler, end - start, ids);
     *count = end - start;
     return COVEY_OK;
 }

@@ -13,4 +13,7 @@ struct covey_sampler {
     int64_t cursor;
 };
 
+/* Replaces each place in the sampler's epoch by the id that is served there. */
+void cv_sampler_order(const covey_sampler *sampler, size_t count, int64_t *values);
+
 #endif

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/control.h"
 #include "base/file.h"
+#include "checkpoint/folder.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,11 +15,11 @@
 /* A run goes on without its log; the launcher notices if the last event is missing. */
 static void write_event(covey_state *state, const char *event, json_t *fields)
 {
-    if (!state->options.run_folder) {
+    if (!state->log_folder) {
         json_decref(fields);
         return;
     }
-    bool failed = cv_event_write(state->options.run_folder, event, fields) != COVEY_OK;
+    bool failed = cv_event_write(state->log_folder, event, fields) != COVEY_OK;
     if (failed && !atomic_exchange(&state->log_failed, true) && state->options.warn)
         state->options.warn(state->options.warn_context, covey_last_error());
 }
@@ -52,10 +53,14 @@ static covey_status set_up(covey_state *state, const covey_state_options *given)
     CV_TRY(cv_options_read(given, sizeof *options, options));
     if (options->checkpoint_every < 0 || !(options->checkpoint_seconds >= 0))
         return cv_fail(COVEY_ERR_ARGUMENT, "a checkpoint interval cannot be negative");
-    const char *folder = options->run_folder ? options->run_folder : getenv(CV_ENV_RUN);
+    const char *launchers = getenv(CV_ENV_RUN);
+    const char *folder = options->run_folder ? options->run_folder : launchers;
     if (!folder)
         return COVEY_OK;
     CV_TRY(CV_ARENA_COPY(&state->arena, options->run_folder, folder));
+    /* The launcher learns of recoveries from the log, and would take a smaller group for a hung
+     * one. */
+    CV_TRY(CV_ARENA_COPY(&state->arena, state->log_folder, launchers ? launchers : folder));
     CV_TRY(cv_folder_create(folder));
 
     char checkpoints[CV_PATH_MAX];
@@ -99,6 +104,8 @@ void covey_state_destroy(covey_state *state)
     free(state->components.data);
     free(state->entries.data);
     free(state->committed.data);
+    free(state->blob.data);
+    free(state->next_blob.data);
     cv_arena_free(&state->arena);
     free(state);
 }
@@ -108,13 +115,14 @@ static covey_status add_entry(covey_state *state, const char *name, cv_entry ent
     if (state->synced)
         return cv_fail(COVEY_ERR_ARGUMENT, "\"%s\" is registered after the state's first sync",
                        name);
-    if (!entry.live)
+    if (!entry.live && bytes != CV_ITEM_GROWS)
         return cv_fail(COVEY_ERR_ARGUMENT, "\"%s\" is registered as NULL", name);
     for (size_t i = 0; i < state->committed.count; i++)
         if (strcmp(state->committed.data[i].name, name) == 0)
             return cv_fail(COVEY_ERR_ARGUMENT, "\"%s\" is registered twice", name);
     covey_item copy = {cv_arena_copy(&state->arena, name),
-                       cv_arena_allocate(&state->arena, bytes, 1), bytes};
+                       entry.live ? cv_arena_allocate(&state->arena, bytes, 1) : &state->blob,
+                       bytes};
     if (!copy.name || !copy.data)
         return COVEY_ERR_MEMORY;
     CV_TRY(CV_RESERVE(state->entries, state->entries.count + 1));
@@ -130,6 +138,18 @@ covey_status covey_state_add_buffer(covey_state *state, const char *name, void *
 covey_status covey_state_add_sampler(covey_state *state, const char *name, covey_sampler *sampler)
 {
     return add_entry(state, name, (cv_entry){sampler, sampler}, sizeof *sampler);
+}
+
+covey_status cv_state_add_blob(covey_state *state, const char *name)
+{
+    return add_entry(state, name, (cv_entry){0}, CV_ITEM_GROWS);
+}
+
+void cv_state_swap_blobs(covey_state *state)
+{
+    cv_bytes spare = state->blob;
+    state->blob = state->next_blob;
+    state->next_blob = spare;
 }
 
 covey_status cv_state_add_component(covey_state *state, const covey_group *group,
@@ -154,15 +174,18 @@ int64_t covey_state_step(const covey_state *state)
 void cv_state_copy_live(covey_state *state)
 {
     for (size_t i = 0; i < state->entries.count; i++)
-        memcpy(state->committed.data[i].data, state->entries.data[i].live,
-               state->committed.data[i].bytes);
+        if (state->entries.data[i].live)
+            memcpy(state->committed.data[i].data, state->entries.data[i].live,
+                   state->committed.data[i].bytes);
+    cv_state_swap_blobs(state);
 }
 
 void cv_state_restore_live(covey_state *state)
 {
     for (size_t i = 0; i < state->entries.count; i++)
-        memcpy(state->entries.data[i].live, state->committed.data[i].data,
-               state->committed.data[i].bytes);
+        if (state->entries.data[i].live)
+            memcpy(state->entries.data[i].live, state->committed.data[i].data,
+                   state->committed.data[i].bytes);
 }
 
 void covey_state_rollback(covey_state *state)
@@ -215,7 +238,7 @@ static int64_t epoch_ending(const covey_state *state)
         if (now)
             return now->epoch - (now->cursor == 0 && now->epoch > before->epoch);
     }
-    return 0;
+    return state->step_epoch;
 }
 
 covey_status covey_state_commit(covey_state *state, double loss)
@@ -235,6 +258,7 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     bool leads = state->group->rank == 0;
     double now = cv_now();
     uint32_t flags = cv_saving_flags(state, state->step + steps, now);
+    flags |= state->stop_wanted ? CV_FLAG_STOP : 0;
     if (leads && now - state->stop_checked_at >= STOP_CHECK_INTERVAL) {
         state->stop_checked_at = now;
         flags |= cv_control_stop_wanted() ? CV_FLAG_STOP : 0;

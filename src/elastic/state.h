@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 
 typedef struct cv_entry {
-    void *live;
+    void *live;                   /* NULL for the blob */
     const covey_sampler *sampler; /* set if the entry is one */
 } cv_entry;
 
@@ -19,10 +19,13 @@ struct covey_state {
     covey_state_options options;
     cv_arena arena;
     covey_store *store; /* NULL without a run folder */
+    const char *log_folder;
 
     CV_VECTOR(cv_entry) entries;
     CV_VECTOR(covey_item) committed; /* a copy of each entry */
     CV_VECTOR(cv_component *) components;
+    cv_bytes blob;      /* as committed */
+    cv_bytes next_blob; /* the caller fills it before each commit, and before the first sync */
     bool synced;
     int64_t step;
     uint64_t generation; /* the group's, at the latest sync */
@@ -34,10 +37,13 @@ struct covey_state {
     bool save_is_due;   /* on worker 0 */
     bool awaits_pieces; /* that checkpoint's pieces are being written */
     double stop_checked_at;
+    atomic_bool stop_wanted; /* by the program itself, on any worker */
+    bool is_announced;
+    uint64_t announced_generation;
 
     /* The latest step's event, which waits here while the log is being thinned. */
     bool step_unlogged;
-    int64_t step_epoch;
+    int64_t step_epoch; /* without a sampler, the caller may set it */
     double step_loss;
     double step_logged_at;
     atomic_bool log_failed;
@@ -48,6 +54,18 @@ void cv_state_event(covey_state *state, const char *event, json_t *fields);
 void cv_state_log_step(covey_state *state);
 /* A covey_warn_fn, for any worker and thread. */
 void cv_state_warn(void *state, const char *message);
+
+/* Local, before the first sync: registers the blob, a value whose size may change with each commit.
+ * A sync gives every worker worker 0's. */
+covey_status cv_state_add_blob(covey_state *state, const char *name);
+void cv_state_swap_blobs(covey_state *state);
+
+/* The halves of a turn of covey_state_run, around its body. The first recovers and syncs. The
+ * second takes the outcome of both, and returns COVEY_ERR_WORKER_LOST if another turn is due. */
+covey_status cv_state_enter(covey_state *state);
+covey_status cv_state_leave(covey_state *state, covey_status outcome);
+/* Local: saves the latest commit, as far as that needs no other worker, and waits for the disk. */
+void cv_state_salvage(covey_state *state);
 
 void cv_state_copy_live(covey_state *state);
 void cv_state_restore_live(covey_state *state);

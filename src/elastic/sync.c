@@ -122,20 +122,36 @@ static covey_status regroup(covey_state *state)
     return COVEY_OK;
 }
 
+/* The agreement leaves all workers with worker 0's blob, or each with its own. */
+static covey_status share_blob(covey_state *state)
+{
+    covey_group *group = state->group;
+    cv_bytes *blob = group->rank == 0 ? &state->blob : &state->next_blob;
+    size_t bytes = blob->count;
+    uint32_t flags = 0;
+    CV_TRY(covey_group_broadcast(group, 0, sizeof bytes, &bytes));
+    CV_TRY(CV_RESIZE(*blob, bytes));
+    CV_TRY(covey_group_broadcast(group, 0, bytes, blob->data));
+    CV_TRY(covey_group_agree(group, &flags));
+    if (group->rank != 0)
+        cv_state_swap_blobs(state);
+    return COVEY_OK;
+}
+
 /* All of it goes into the copies, so that a loss on the way leaves each worker its own values to
  * start again from. */
 static covey_status first_sync(covey_state *state)
 {
     covey_group *group = state->group;
     int64_t step;
-    uint32_t flags = 0;
     CV_TRY(load_checkpoint(state, &step));
     if (step < 0 && group->rank == 0)
         cv_state_copy_live(state);
     for (size_t i = 0; i < state->committed.count; i++)
-        CV_TRY(covey_group_broadcast(group, 0, state->committed.data[i].bytes,
-                                     state->committed.data[i].data));
-    CV_TRY(covey_group_agree(group, &flags));
+        if (state->entries.data[i].live)
+            CV_TRY(covey_group_broadcast(group, 0, state->committed.data[i].bytes,
+                                         state->committed.data[i].data));
+    CV_TRY(share_blob(state));
     cv_state_restore_live(state);
     state->step = CV_MAX(step, 0);
     state->saved_step = step;
@@ -150,5 +166,8 @@ covey_status covey_state_sync(covey_state *state)
 {
     covey_state_rollback(state);
     CV_TRY(check_workers_match(state));
-    return state->synced ? regroup(state) : first_sync(state);
+    if (!state->synced)
+        return first_sync(state);
+    CV_TRY(regroup(state));
+    return share_blob(state);
 }

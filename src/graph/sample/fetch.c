@@ -73,6 +73,21 @@ static covey_status fetch_labels(covey_neighbor_sampler *sampler, covey_status s
     return COVEY_OK;
 }
 
+covey_status cv_sample_fetch_values(covey_neighbor_sampler *sampler, int type, cv_node_array which,
+                                    int64_t *values)
+{
+    cv_array *array = &sampler->graph->nodes[type].arrays[which];
+    cv_node_set *nodes = &sampler->samples.data[0]->nodes[type];
+    covey_status status = cv_graph_use(sampler->graph, array);
+    CV_THEN(status, want(sampler, nodes->list.values.data, nodes->list.values.count, &nodes->rows));
+    cv_column column = cv_graph_column(sampler->graph, array);
+    CV_TRY(pull_wanted(sampler, passing_pull(sampler), status, &column));
+    for (size_t i = 0; i < nodes->rows.count; i++)
+        values[i] = which == CV_NODE_LABELS ? *(const int32_t *)nodes->rows.data[i]
+                                            : *(const int64_t *)nodes->rows.data[i];
+    return COVEY_OK;
+}
+
 static covey_status fetch_node_features(covey_neighbor_sampler *sampler, covey_status status,
                                         int type)
 {

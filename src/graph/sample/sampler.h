@@ -110,4 +110,9 @@ covey_status cv_hop_merge(const covey_neighbor_sampler *sampler, cv_edge_set *ed
 covey_status cv_samples_fetch_times(covey_neighbor_sampler *sampler, covey_status status);
 covey_status cv_samples_fetch_rows(covey_neighbor_sampler *sampler, covey_status status);
 
+/* Collective, after a call for one slice, whose features it ends the life of: copies the label or
+ * the time of every sampled node of a type into `values`. */
+covey_status cv_sample_fetch_values(covey_neighbor_sampler *sampler, int type, cv_node_array which,
+                                    int64_t *values);
+
 #endif
