@@ -18,6 +18,9 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+if(SKBUILD)
+  set(CMAKE_INSTALL_LIBDIR lib)
+endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 
@@ -77,7 +80,10 @@ if(COVEY_MPIRUN)
   add_dependencies(covey_command covey_mpi)
 endif()
 
-include(cmake/install.cmake)
+include(cmake/python.cmake)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 
 if(COVEY_TESTS)
   enable_testing()

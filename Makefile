@@ -8,18 +8,16 @@ CMAKE_FLAGS ?=
 
 ifeq ($(DEPS),conda)
 export PATH := $(PATH):$(CURDIR)/.env/bin
-# The environment's mpicc calls conda's compiler, which need not be installed.
-export OMPI_CC := $(CC)
 FIND = -DCMAKE_PREFIX_PATH="$(CURDIR)/.env" -DMPI_HOME="$(CURDIR)/.env"
 endif
 
 MAKEFLAGS += --no-print-directory
-C_FILES = $(shell find bench cli examples include src tests -name '*.[ch]')
+C_FILES = $(shell find bench cli examples include python src tests -name '*.[ch]')
 
-.PHONY: all configure demo test test-c test-sanitized compare tools lint format install clean
+.PHONY: all configure wheel demo test test-c test-sanitized compare tools lint format install clean
 
 all: configure
-	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command
+	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command covey_python
 
 configure:
 	@scripts/setup.sh build $(DEPS)
@@ -27,6 +25,10 @@ configure:
 	@cmake -S . -B $(BUILD) -DCOVEY_TESTS=ON -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
 		$(FIND) $(CMAKE_FLAGS)
 	@echo $(DEPS) >$(BUILD)/deps
+
+wheel: configure
+	@scripts/setup.sh test $(DEPS)
+	.venv/bin/python -m pip wheel --no-deps --wheel-dir $(BUILD)/dist .
 
 demo: all
 	@scripts/demo.sh $(BUILD)/covey $(BUILD)/demo

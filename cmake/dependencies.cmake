@@ -1,6 +1,16 @@
 # Finds the libraries. Sets COVEY_LIBRARIES, COVEY_MPIRUN (empty without MPI), COVEY_OPEN_MPI (its
 # major version, or 0 for another MPI), COVEY_HAVE_ULFM, COVEY_HAVE_METIS and COVEY_XGBOOST_PATH.
 
+# pip finds what `make` has installed in the checkout.
+if(SKBUILD AND EXISTS ${PROJECT_SOURCE_DIR}/.env/conda-meta)
+  list(APPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.env)
+  set(MPI_HOME ${PROJECT_SOURCE_DIR}/.env)
+endif()
+# conda's mpicc would call conda's compiler, which need not be installed.
+if(NOT DEFINED ENV{OMPI_CC})
+  set(ENV{OMPI_CC} ${CMAKE_C_COMPILER})
+endif()
+
 function(covey_find name header package)
   find_path(${name}_INCLUDE_DIR ${header})
   find_library(${name}_LIBRARY ${name})
@@ -9,8 +19,10 @@ function(covey_find name header package)
     set_target_properties(Covey::${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY}
       INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
   elseif(NOT "OPTIONAL" IN_LIST ARGN)
-    message(FATAL_ERROR "${header} or its library is missing (Debian's ${package}). "
-      "`make` installs what Covey needs; docs/install.md lists it.")
+    message(FATAL_ERROR "${header} or its library is missing (Debian's ${package}). In a checkout, "
+      "`make` installs what Covey needs. Otherwise, on Debian or Ubuntu:\n"
+      "  sudo apt-get install gcc libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev "
+      "libopenmpi-dev openmpi-bin libmetis-dev")
   endif()
 endfunction()
 

@@ -33,6 +33,12 @@ apt_install() {
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends "${missing[@]}"
 }
 
+# conda_tool ACTION FOLDER SPEC...
+conda_tool() {
+    "$(command -v micromamba || command -v mamba || command -v conda)" "$1" --yes --quiet \
+        --prefix "$PWD/$2" --override-channels --channel conda-forge "${@:3}"
+}
+
 conda_install() {
     local spec missing=() action=install
     for spec in "$@"; do
@@ -41,8 +47,7 @@ conda_install() {
     [ ${#missing[@]} -gt 0 ] || return 0
     [ -d .env/conda-meta ] || action=create
     echo "Installing from conda-forge into .env: ${missing[*]}"
-    "$(command -v micromamba || command -v mamba || command -v conda)" "$action" --yes --quiet \
-        --prefix "$PWD/.env" --override-channels --channel conda-forge "${missing[@]}"
+    conda_tool "$action" .env "${missing[@]}"
 }
 
 # Debian's is too old. The wheel's library needs no Python, so any Python's wheel will do.
@@ -76,20 +81,25 @@ for_build() {
     fi
 }
 
+# PyPI's PyTorch brings gigabytes of CUDA libraries; conda-forge has a build without them.
+new_test_environment() {
+    if [ "$deps" = conda ]; then
+        echo "Installing from conda-forge into .venv: Python and PyTorch"
+        conda_tool create .venv python=3.12 pip \
+            "py$(grep '^torch==' tests/requirements.txt | tr -s =)=cpu*" "$(grep '^numpy==' tests/requirements.txt)"
+    elif python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+        python3 -m venv .venv
+    else
+        apt_install python3-venv
+        /usr/bin/python3 -m venv .venv
+    fi
+}
+
 for_test() {
     cmp -s tests/requirements.txt .venv/requirements.txt && return 0
-    local python=python3
-    if ! python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-        if [ "$deps" = conda ]; then
-            conda_install python=3.12
-            python=.env/bin/python3
-        else
-            apt_install python3-venv
-            python=/usr/bin/python3
-        fi
-    fi
-    echo "Installing from PyPI into .venv: $(xargs <tests/requirements.txt)"
-    "$python" -m venv .venv
+    rm -rf .venv
+    new_test_environment
+    echo "Installing from PyPI into .venv: $(cut -d';' -f1 tests/requirements.txt | xargs)"
     .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
     cp tests/requirements.txt .venv/requirements.txt
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 /* A plug-in lies beside the library or program that holds this code, or in the library folder of
  * that program's installation. */
@@ -12,7 +13,7 @@ static covey_status find(const char *file, char *path)
     char holder[CV_PATH_MAX];
     char folder[CV_PATH_MAX];
     Dl_info info;
-    bool in_library = dladdr(&anchor, &info) && strstr(info.dli_fname, "libcovey.so");
+    bool in_library = dladdr(&anchor, &info) && strstr(basename(info.dli_fname), "libcovey");
     if (!realpath(in_library ? info.dli_fname : "/proc/self/exe", holder))
         return cv_fail_errno(COVEY_ERR_IO, "cannot find where Covey is installed");
     CV_TRY(cv_path_parent(holder, folder));

@@ -1,3 +1,5 @@
+import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -5,7 +7,12 @@ import pytest
 
 pytest.register_assert_rewrite("driver")
 
-from driver import covey  # noqa: E402
+from driver import BUILD, covey  # noqa: E402
+
+# The package of this build, here and in the programs that the tests start.
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = str(BUILD / "python")
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 
 @pytest.fixture

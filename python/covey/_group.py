@@ -1,0 +1,209 @@
+"""The group of workers, and its collectives on arrays."""
+
+import atexit
+import ctypes
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covey import _structs
+from covey._arrays import Array, choice, integer, to_numpy
+from covey._caller import Caller, Handle
+from covey._errors import ArgumentError, UnsupportedError
+from covey._native import DTYPES, c
+
+T = TypeVar("T")
+OPS = ["sum", "min", "max"]  # by covey_op
+MAX_THREADS = 1024
+
+
+def signature(*parts: object) -> int:
+    """Stands for arguments that must be equal on all workers."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
+
+
+def _writable(values: Any) -> Array:
+    """The memory of `values` itself."""
+    if hasattr(values, "detach"):
+        values = values.detach().numpy()
+    if not isinstance(values, np.ndarray) or values.dtype.hasobject:
+        raise TypeError(f"this works in place, on an array or a tensor of numbers: {values!r:.60}")
+    if not (values.flags.c_contiguous and values.flags.aligned and values.flags.writeable):
+        raise ArgumentError("this works in place, so the array must be contiguous and writable")
+    return values
+
+
+class Group:
+    """The workers of a run, as `covey.init` returns them.
+
+    Every worker makes the same collective calls in the same order. They raise `ArgumentError` on
+    all workers if the shapes or types differ, and `WorkerLostError` or `RestartError` when a worker
+    is gone.
+    """
+
+    def __init__(self, _options: Any) -> None:
+        if not isinstance(_options, _structs.GroupOptions):
+            raise TypeError("get the group from covey.init()")
+        self._caller = Caller()
+        self._handle = Handle(self._caller, "group_create", c.group_destroy, _options)
+        self._has_torch = False
+        # Collective work that makes the workers' values equal again, as a commit needs them.
+        self._before_commit: dict[Callable[[], None], None] = {}
+
+    @property
+    def rank(self) -> int:
+        """From 0. Like the other three, it changes when the group recovers."""
+        return int(c.group_rank(self._handle))
+
+    @property
+    def workers(self) -> int:
+        return int(c.group_workers(self._handle))
+
+    @property
+    def local_rank(self) -> int:
+        """Among the workers of this host."""
+        return self._neighbors().index(self.rank)
+
+    @property
+    def local_workers(self) -> int:
+        return len(self._neighbors())
+
+    def barrier(self) -> None:
+        self._match("barrier")
+
+    def allreduce(self, values: T, op: Literal["sum", "min", "max"] = "sum") -> T:
+        """Combines an array or a CPU tensor in place, and returns it. It has 32 or 64 bit floats or
+        integers, and every worker gets the same bits."""
+        array = _writable(values)
+        if array.dtype not in DTYPES:
+            raise TypeError(f"an allreduce takes {', '.join(DTYPES)}, not {array.dtype}")
+        choice("op", op, OPS)
+        self._match("allreduce", op, array.shape, array.dtype)
+        self._allreduce(array, op)
+        return values
+
+    def broadcast(self, values: T, root: int = 0) -> T:
+        """Overwrites an array or a CPU tensor with `root`'s, and returns it."""
+        array, root = _writable(values), integer("root", root, 0, self.workers - 1)
+        self._match("broadcast", root, array.shape, array.dtype)
+        self._do(c.group_broadcast, self._handle, root, array.nbytes, array)
+        return values
+
+    def allgather(self, values: ArrayLike) -> Array:
+        """Joins the workers' arrays in rank order, along their first axis, whose size may vary."""
+        array = np.ascontiguousarray(to_numpy(values))
+        if array.dtype.hasobject:
+            raise TypeError("an allgather takes no Python objects")
+        counts = self._match("allgather", array.shape[1:], array.dtype, count=len(array))
+        return self._allgather_rows(array, counts)
+
+    def _neighbors(self) -> list[int]:
+        hosts = [c.py_group_host(self._handle, rank) for rank in range(self.workers)]
+        return [rank for rank, host in enumerate(hosts) if host == hosts[self.rank]]
+
+    @property
+    def _generation(self) -> int:
+        return int(c.py_group_generation(self._handle))
+
+    @property
+    def _threads(self) -> int:
+        return int(c.py_group_threads(self._handle))
+
+    def _do(self, work: Callable[..., T], *arguments: Any) -> T:
+        result = self._caller.do(work, *arguments)
+        c.py_report_progress()
+        return result
+
+    def _allgather(self, mine: Array) -> Array:
+        result = np.empty((self.workers, *mine.shape), mine.dtype)
+        self._do(c.group_allgather, self._handle, mine, mine.nbytes, result)
+        return result
+
+    def _match(self, call: str, *arguments: object, count: int = 0) -> Array:
+        """Returns every worker's `count`. A transport that is given unequal sizes may abort."""
+        found = self._allgather(np.array([signature(call, *arguments), count]))
+        differing = np.flatnonzero(found[:, 0] != found[0, 0])
+        if len(differing):
+            raise ArgumentError(
+                f"workers 0 and {differing[0]} differ in a collective call, or in its shapes or "
+                f"types; worker {self.rank} is in {call}{arguments!r:.200}"
+            )
+        return found[:, 1]
+
+    def _allreduce(self, array: Array, op: str) -> None:
+        dtype = DTYPES.index(array.dtype.name)
+        self._do(c.group_allreduce, self._handle, OPS.index(op), dtype, array.size, array)
+
+    def _allgather_rows(self, mine: Array, counts: Array) -> Array:
+        if (counts == len(mine)).all():
+            return self._allgather(mine).reshape(len(mine) * len(counts), *mine.shape[1:])
+        padded = np.zeros((counts.max(), *mine.shape[1:]), mine.dtype)
+        padded[: len(mine)] = mine
+        gathered = zip(self._allgather(padded), counts, strict=True)
+        return np.concatenate([rows[:count] for rows, count in gathered])
+
+
+def _is_under_torch() -> bool:
+    if "COVEY_BACKEND" in os.environ:
+        return False
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return True
+    return all(name in os.environ for name in ["RANK", "WORLD_SIZE", "MASTER_ADDR"])
+
+
+def _leave(group: Group) -> None:
+    if group._caller.comes_free():
+        c.py_group_finish_at_exit(group._handle)
+
+
+def _create(threads: int, timeout: float) -> Group:
+    backend = None
+    if _is_under_torch():
+        try:
+            from covey.torch._backend import connect
+        except ImportError as error:
+            raise UnsupportedError(f"under torchrun, Covey needs PyTorch: {error}") from error
+        backend = connect(timeout)
+    group = Group(_structs.GroupOptions(backend=backend, threads=threads, timeout=timeout))
+    group._has_torch = backend is not None
+    # C's exit handlers run after Python has dropped its objects.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(group))
+    atexit.register(_leave, group)
+    # Each worker's PyTorch would take all the host's cores.
+    if "torch" in sys.modules and "OMP_NUM_THREADS" not in os.environ and group.local_workers > 1:
+        sys.modules["torch"].set_num_threads(group._threads)
+    return group
+
+
+_world: Group | None = None
+_creating = threading.Lock()
+
+
+def init(*, threads: int = 0, timeout: float = 0) -> Group:
+    """Joins the other workers, and returns the group. Later calls return the same one.
+
+    Under `covey run` and `mpirun` it uses MPI. Under `torchrun` it uses `torch.distributed`, which
+    it initialises unless the program has. Alone, the group has one worker.
+
+    `threads` are for Covey's own work; 0 shares a host's cores among its workers. `timeout` is the
+    longest wait for another worker, in seconds; 0 follows `covey run`, or else is 600.
+    """
+    global _world
+    if _world is None:
+        with _creating:
+            if not 0 <= timeout <= 1e8:
+                raise ArgumentError(f"timeout is {timeout}, and must be from 0 to 1e8")
+            _world = _world or _create(integer("threads", threads, 0, MAX_THREADS), timeout)
+    return _world
+
+
+def alone(threads: int) -> Group:
+    """A group of this process only, whatever started it."""
+    return Group(_structs.GroupOptions(backend=c.py_single_backend(), threads=threads))

@@ -1,0 +1,141 @@
+"""The C library's functions, through ctypes, which releases the GIL for each call.
+
+Nothing here checks a size or a type: the callers do, before an address is taken.
+"""
+
+import ctypes
+from pathlib import Path
+from typing import Any
+
+from covey import _structs
+from covey._errors import BY_STATUS
+
+DTYPES = ["float32", "float64", "int64", "int32"]  # by covey_dtype
+
+
+class _Pointer:
+    @staticmethod
+    def from_param(value: Any) -> Any:
+        return ctypes.c_void_p.from_param(_structs.address(value))
+
+
+# A status is "S", and is raised; "-" is void. An output is a ctypes value, whose address is passed.
+TYPES: dict[str, Any] = {
+    "S": ctypes.c_int,
+    "-": None,
+    "b": ctypes.c_bool,
+    "d": ctypes.c_double,
+    "i": ctypes.c_int,
+    "l": ctypes.c_int64,
+    "u": ctypes.c_uint64,
+    "s": ctypes.c_char_p,
+    "p": _Pointer,
+    "I": _structs.Ids,
+}
+# The result's type, and then the arguments'.
+PROTOTYPES = {
+    "last_error": "s",
+    "version": "s",
+    "group_create": "Spp",
+    "group_destroy": "-p",
+    "group_rank": "ip",
+    "group_workers": "ip",
+    "group_agree": "Spp",
+    "group_broadcast": "Spiup",
+    "group_allgather": "Sppup",
+    "group_allreduce": "Spiiup",
+    "group_alltoall": "Sppppp",
+    "mixer_create": "Sppp",
+    "mixer_destroy": "-p",
+    "mixer_round": "Splp",
+    "mixer_mean": "Spp",
+    "state_create": "Sppp",
+    "state_destroy": "-p",
+    "state_add_table": "Spsp",
+    "state_step": "lp",
+    "state_commit": "Spd",
+    "state_rollback": "-p",
+    "state_checkpoint": "Sp",
+    "row_partition_by_remainder": "Slip",
+    "row_partition_by_range": "Spip",
+    "row_partition_destroy": "-p",
+    "row_partition_size": "lpi",
+    "row_partition_locate": "SpIpp",
+    "row_partition_global_ids": "SpiIp",
+    "row_partition_permute": "SpIpp",
+    "exchanger_create": "Spp",
+    "exchanger_destroy": "-p",
+    "pull": "SpppuIp",
+    "push": "SppIpup",
+    "table_create": "Sppp",
+    "table_destroy": "-p",
+    "table_pull": "SpIp",
+    "table_update": "SpIpd",
+    "graph_write": "Sspipiiu",
+    "graph_open": "Spsp",
+    "graph_close": "-p",
+    "graph_set_cache": "-pu",
+    "graph_describe": "pp",
+    "graph_node_type": "ppi",
+    "graph_edge_type": "ppi",
+    "graph_split_nodes": "Spiiup",
+    "graph_node_name": "Spilp",
+    "neighbor_sampler_create": "Sppp",
+    "neighbor_sampler_destroy": "-p",
+    "neighbor_sample": "Sppup",
+    "sample_nodes": "ppi",
+    "sample_edges": "ppi",
+    "sample_pairs": "pp",
+    "workspace_create": "Sip",
+    "workspace_destroy": "-p",
+    "sample_hop": "Sppplupp",
+    "merge_hops": "Sppupppup",
+    "relabel": "Spppubbpp",
+    "relabel_typed": "Sppipiibb",
+    "py_single_backend": "p",
+    "py_group_threads": "ip",
+    "py_group_host": "ipi",
+    "py_group_generation": "lp",
+    "py_group_finish_at_exit": "-p",
+    "py_report_progress": "-",
+    "py_epoch_order": "-lulup",
+    "py_state_add_blob": "Sps",
+    "py_state_enter": "Sp",
+    "py_state_leave": "Spi",
+    "py_state_salvage": "-p",
+    "py_state_stage": "Splup",
+    "py_state_blob": "ppp",
+    "py_state_ask_stop": "-p",
+    "py_gather": "Spppuup",
+    "py_edge_ends": "-ppp",
+    "py_node_values": "Spibp",
+}
+
+
+def _raise_status(status: int, *_: Any) -> None:
+    if status:
+        raise BY_STATUS[status](c.last_error().decode(errors="replace"))
+
+
+class _Functions:
+    """`c.group_create` is `covey_group_create`."""
+
+    def __init__(self) -> None:
+        self._library = ctypes.CDLL(str(Path(__file__).parent / "lib" / "libcovey_python.so"))
+
+    def __getattr__(self, name: str) -> Any:
+        result, *arguments = list(PROTOTYPES[name])
+        function = getattr(self._library, f"covey_{name}")
+        function.argtypes = [TYPES[code] for code in arguments]
+        function.restype = ctypes.c_void_p if result == "p" else TYPES[result]
+        if result == "S":
+            function.errcheck = _raise_status
+        setattr(self, name, function)
+        return function
+
+
+c = _Functions()
+
+
+def version() -> str:
+    return str(c.version().decode())

@@ -1,0 +1,139 @@
+"""A group's backend table over torch.distributed, on Gloo."""
+
+import atexit
+import ctypes
+import itertools
+import os
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from covey import _structs
+from covey._arrays import view
+from covey._errors import RestartError, status_of
+
+_DEFAULT_TIMEOUT = 600
+_TAG_BITS = 15  # of COVEY_MAX_TAG
+
+
+def _name_attempt(store: Any, rank: int, workers: int, seconds: float) -> str:
+    """A name that this start's workers share, and no earlier start's.
+
+    torchrun's store outlives a restart, so under their usual keys the workers would find addresses
+    of dead ones. Its count of restarts will not do, since each host keeps its own. So each worker
+    posts a fresh word, and worker 0 answers whatever words it finds until all have confirmed.
+    """
+    word = uuid.uuid4().hex
+    if rank > 0:
+        store.set(f"word/{rank}", word)
+        name: str = store.get(f"answer/{word}").decode()
+        store.set(f"{name}/confirmed/{rank}", "")
+        return name
+    waiting, deadline = set(range(1, workers)), time.monotonic() + seconds
+    while waiting := {peer for peer in waiting if not store.check([f"{word}/confirmed/{peer}"])}:
+        if time.monotonic() > deadline:
+            raise RestartError(f"worker {min(waiting)} did not start in {seconds:g} seconds")
+        for peer in waiting:
+            if store.check([f"word/{peer}"]):
+                store.set(f"answer/{store.get(f'word/{peer}').decode()}", word)
+        time.sleep(0.005)
+    return word
+
+
+def _shut_down() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+def _initialize(timeout: timedelta) -> None:
+    store, rank, workers = next(dist.rendezvous("env://", timeout=timeout))
+    store.set_timeout(timeout)
+    name = _name_attempt(dist.PrefixStore("covey", store), rank, workers, timeout.total_seconds())
+    has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
+    dist.init_process_group(
+        "cpu:gloo,cuda:nccl" if has_nccl else "gloo",
+        store=dist.PrefixStore(name, store),
+        rank=rank,
+        world_size=workers,
+        timeout=timeout,
+    )
+    atexit.register(_shut_down)
+
+
+class _Transport:
+    """Its calls come from the group's thread, so no signal's handler can run inside one."""
+
+    def __init__(self, timeout: timedelta) -> None:
+        # A group of its own, so that the program's collectives cannot come between Covey's.
+        self._group: Any = dist.new_group(backend="gloo", timeout=timeout)
+        self._batches: dict[int, list[Any]] = {}
+        self._numbers = itertools.count(1)
+        self._sequence: Counter[tuple[bool, int, int]] = Counter()
+        self._cause = ctypes.create_string_buffer(1024)
+
+    def table(self) -> Any:
+        return _structs.Backend(
+            rank=dist.get_rank(),
+            workers=dist.get_world_size(),
+            start=_structs.Start(self._guarded(self._start)),
+            # Gloo moves messages by itself, and cannot say whether they are through.
+            test=_structs.Test(lambda *_: 0),
+            wait=_structs.Wait(self._guarded(self._wait)),
+            agree=_structs.Agree(self._guarded(self._agree)),
+            error=_structs.Error(lambda _: ctypes.addressof(self._cause)),
+        )
+
+    def _guarded(self, entry: Callable[..., None]) -> Callable[..., int]:
+        def guarded(_: int, *arguments: Any) -> int:
+            try:
+                entry(*arguments)
+            except Exception as error:
+                self._cause.value = str(error).encode(errors="replace")[:1000]
+                return status_of(RestartError)
+            return 0
+
+        return guarded
+
+    def _post(self, is_send: bool, tag: int, message: Any) -> Any:
+        """Gloo does not promise an order among messages with equal tags, so none are equal."""
+        key = (is_send, message.peer, tag)
+        self._sequence[key] = (self._sequence[key] + 1) % 2 ** (31 - _TAG_BITS)
+        data = torch.from_numpy(view(message.data, message.bytes, "u1"))
+        post = self._group.send if is_send else self._group.recv
+        return post([data], message.peer, self._sequence[key] << _TAG_BITS | tag)
+
+    def _start(
+        self, tag: int, sends: Any, send_count: int, receives: Any, receive_count: int, batch: Any
+    ) -> None:
+        works = [self._post(False, tag, message) for message in receives[:receive_count]]
+        works += [self._post(True, tag, message) for message in sends[:send_count]]
+        batch[0] = next(self._numbers)
+        self._batches[batch[0]] = works
+
+    def _wait(self, batch: int, seconds: float) -> None:
+        """Dropping a failed batch's works makes Gloo let go of their buffers."""
+        deadline = time.monotonic() + seconds
+        for work in self._batches.pop(batch):
+            # A timeout of 0 would be none.
+            work.wait(timedelta(seconds=max(deadline - time.monotonic(), 0.001)))
+
+    def _agree(self, seconds: float, flags: Any) -> None:
+        word = torch.tensor([flags[0]])
+        work: Any = dist.all_reduce(word, dist.ReduceOp.BOR, self._group, async_op=True)
+        work.wait(timedelta(seconds=seconds))
+        flags[0] = int(word)
+
+
+def connect(seconds: float) -> Any:
+    timeout = timedelta(seconds=seconds or _DEFAULT_TIMEOUT)
+    if not dist.is_initialized():
+        _initialize(timeout)
+    if os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0":
+        os.environ["COVEY_RESTARTED"] = "1"
+    return _Transport(timeout).table()

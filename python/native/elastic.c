@@ -1,0 +1,92 @@
+/* The insides of groups and states that the package reaches. */
+#include "glue.h"
+
+#include "base/control.h"
+#include "elastic/state.h"
+
+#include <unistd.h>
+
+const covey_backend *covey_py_single_backend(void)
+{
+    static _Thread_local covey_backend backend;
+    cv_backend_single(&backend);
+    return &backend;
+}
+
+int covey_py_group_threads(const covey_group *group)
+{
+    return group->threads;
+}
+
+int covey_py_group_host(const covey_group *group, int rank)
+{
+    return group->members[rank].host_number;
+}
+
+int64_t covey_py_group_generation(const covey_group *group)
+{
+    return group->failure == COVEY_OK ? (int64_t)group->generation : -1;
+}
+
+static void finish(int code, void *context)
+{
+    covey_group *group = context;
+    if (code == 0 && group->members[group->rank].pid == getpid())
+        covey_group_finish(group);
+}
+
+void covey_py_group_finish_at_exit(covey_group *group)
+{
+    on_exit(finish, group);
+}
+
+void covey_py_report_progress(void)
+{
+    cv_control_report_progress();
+}
+
+void covey_py_epoch_order(int64_t samples, uint64_t seed, int64_t epoch, size_t count,
+                          int64_t *values)
+{
+    cv_sampler_order(&(covey_sampler){samples, seed, true, epoch}, count, values);
+}
+
+covey_status covey_py_state_add_blob(covey_state *state, const char *name)
+{
+    return cv_state_add_blob(state, name);
+}
+
+covey_status covey_py_state_enter(covey_state *state)
+{
+    return cv_state_enter(state);
+}
+
+covey_status covey_py_state_leave(covey_state *state, covey_status outcome)
+{
+    return cv_state_leave(state, outcome);
+}
+
+void covey_py_state_salvage(covey_state *state)
+{
+    cv_state_salvage(state);
+}
+
+covey_status covey_py_state_stage(covey_state *state, int64_t epoch, size_t bytes, void **room)
+{
+    state->step_epoch = epoch;
+    state->next_blob.count = 0;
+    CV_TRY(CV_RESIZE(state->next_blob, bytes));
+    *room = state->next_blob.data;
+    return COVEY_OK;
+}
+
+const void *covey_py_state_blob(const covey_state *state, size_t *bytes)
+{
+    *bytes = state->blob.count;
+    return state->blob.data;
+}
+
+void covey_py_state_ask_stop(covey_state *state)
+{
+    state->stop_wanted = true;
+}

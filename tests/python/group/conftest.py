@@ -1,0 +1,33 @@
+"""These tests run on one worker, and test_launchers.py runs them on three under each launcher."""
+
+import pytest
+import torch
+
+import covey
+import covey.horovod as hvd
+from covey.dgl import _partition
+from covey.torch import _collectives
+
+
+@pytest.fixture
+def group():
+    return covey.init()
+
+
+@pytest.fixture
+def shared_path(tmp_path):
+    return hvd.broadcast_object(tmp_path)
+
+
+@pytest.fixture(params=["cpu", "cpu as a device", "cuda"])
+def device(request, group, monkeypatch):
+    """The second runs the code for accelerators, on Gloo."""
+    if request.param == "cuda":
+        if torch.cuda.device_count() < group.local_workers:
+            pytest.skip("there is no GPU for each worker")
+        torch.cuda.set_device(group.local_rank)
+        return "cuda"
+    if request.param != "cpu":
+        monkeypatch.setattr(_collectives, "is_on_device", lambda *_: group._has_torch)
+        monkeypatch.setattr(_partition, "is_on_host", lambda _: False)
+    return "cpu"

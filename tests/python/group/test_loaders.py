@@ -1,0 +1,222 @@
+"""Batches against the whole graph, from memory and from a stored graph that the workers share."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+from torch_geometric.data import Data, HeteroData
+
+import covey
+from covey.pyg import LinkNeighborLoader, NeighborLoader, write_graph
+
+RATES, RATED = ("user", "rates", "film"), ("film", "rev_rates", "user")
+
+
+def plain():
+    torch.manual_seed(0)
+    return Data(
+        x=torch.rand(61, 5),
+        edge_index=torch.randint(60, (2, 400)),
+        edge_attr=torch.rand(400, 2),
+        y=torch.randint(3, [61]),
+        time=torch.randint(20, [61]),
+        weight=torch.randint(3, [400]).float(),
+    )
+
+
+def typed():
+    torch.manual_seed(1)
+    data = HeteroData()
+    data["user"].num_nodes, data["film"].x = 20, torch.rand(30, 4)
+    index = torch.stack([torch.randint(20, [200]), torch.randint(30, [200])])
+    data[RATES].edge_index, data[RATED].edge_index = index, index.flip(0)
+    data[RATES].time = data[RATED].time = torch.randint(50, [200])
+    data["film", "like", "film"].edge_index = torch.empty(2, 0, dtype=torch.int64)
+    return data
+
+
+@pytest.fixture(params=["in memory", "stored"])
+def source(request, group, shared_path):
+    def make(data):
+        if request.param == "in memory":
+            return data
+        if group.rank == 0:
+            weights = "weight" if "weight" in data else None
+            write_graph(shared_path / "g", data, time_attr="time", weight_attr=weights, parts=5)
+        group.barrier()
+        return covey.Graph(shared_path / "g")
+
+    return make
+
+
+def check_is_part_of(batch, data):
+    assert type(batch) is type(data)
+    assert batch.validate()
+    for name in ["x", "y", "time", "edge_attr"] if isinstance(data, Data) else []:
+        assert_close(batch[name], data[name][batch.e_id if name == "edge_attr" else batch.n_id])
+    for kind in data.edge_types if isinstance(data, HeteroData) else [None]:
+        edges, whole = (batch[kind], data[kind]) if kind else (batch, data)
+        ends = [batch[name] for name in kind[::2]] if kind else [batch, batch]
+        found = [nodes.n_id[row] for nodes, row in zip(ends, edges.edge_index, strict=True)]
+        assert_close(torch.stack(found), whole.edge_index[:, edges.e_id])
+
+
+def everyones(group, tensors):
+    return sorted(group.allgather(torch.cat(tensors)).tolist())
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [
+        {},
+        {"replace": True},
+        {"disjoint": True},
+        {"weight_attr": "weight"},
+        {"subgraph_type": "induced"},
+        {"time_attr": "time"},
+        {"time_attr": "time", "temporal_strategy": "last", "input_time": torch.arange(31) % 9},
+    ],
+    ids=lambda mode: "-".join(mode),
+)
+def test_a_node_loader_serves_each_seed_once_in_every_mode(group, source, mode):
+    data, mask, seeds = plain(), torch.arange(61) % 2 == 0, []
+    loader = NeighborLoader(source(data), [3, 2], mask, batch_size=10, shuffle=True, **mode)
+    batches = list(loader)
+    assert len(batches) == len(loader) == 4
+    for batch in batches:
+        check_is_part_of(batch, data)
+        seeds.append(batch.n_id[: batch.batch_size])
+        assert_close(batch.input_id, seeds[-1])
+        assert sum(batch.num_sampled_nodes) == batch.num_nodes
+        degrees = data.edge_index[1].bincount(minlength=61)[seeds[-1]]
+        drawn = batch.edge_index[1].bincount(minlength=batch.batch_size)[: batch.batch_size]
+        if not mode or "disjoint" in mode:
+            assert_close(drawn, degrees.clamp(max=3))
+            assert batch.num_sampled_edges[0] == drawn.sum()
+        if "replace" in mode:
+            assert_close(drawn, 3 * (degrees > 0))
+        if "weight_attr" in mode:
+            assert (data.weight[batch.e_id] > 0).all()
+        if "subgraph_type" in mode:
+            inside = torch.isin(data.edge_index, batch.n_id).all(0)
+            assert sorted(batch.e_id.tolist()) == inside.nonzero().view(-1).tolist()
+        if "disjoint" in mode or "time_attr" in mode:
+            assert_close(*batch.batch[batch.edge_index])
+        if "time_attr" in mode:
+            limits = batch.get("seed_time", data.time[seeds[-1]])
+            assert (batch.time <= limits[batch.batch])[batch.edge_index[0]].all()
+        if "input_time" in mode:
+            assert_close(batch.seed_time, seeds[-1] // 2 % 9)
+    assert everyones(group, seeds) == list(range(0, 61, 2))
+
+
+def test_bidirectional_edges_go_both_ways_once(source):
+    data = typed()
+    for batch in NeighborLoader(
+        source(data), [2], "user", subgraph_type="bidirectional", batch_size=9
+    ):
+        check_is_part_of(batch, data)
+        pairs = sorted(batch[RATES].edge_index.t().tolist())
+        assert pairs == sorted(batch[RATED].edge_index.flip(0).t().tolist())
+        assert len(pairs) == len(set(map(tuple, pairs))) >= batch["user"].batch_size
+
+
+def test_types_have_their_own_fanouts_and_none_is_absent(source):
+    data = typed()
+    fanouts = {RATED: [2, 0], RATES: [0, -1]}
+    for batch in NeighborLoader(source(data), fanouts, ("user", [4, 7]), batch_size=2):
+        check_is_part_of(batch, data)
+        assert batch[RATED].num_sampled_edges == [2 * batch["user"].batch_size, 0]
+        assert (
+            batch[RATES].num_edges
+            == torch.isin(data[RATES].edge_index[1], batch["film"].n_id).sum()
+        )
+        assert batch["user"].num_nodes == len(batch["user"].n_id)
+        assert_close(batch["film"].x, data["film"].x[batch["film"].n_id])
+
+
+@pytest.mark.parametrize("amount", [1, 2, 0.5])
+def test_binary_negatives_follow_the_seed_edges_and_see_no_future(group, source, amount):
+    data, served = typed(), []
+    edges, times = data[RATES].edge_index[:, :41], data[RATES].time[:41] - 1
+    loader = LinkNeighborLoader(
+        source(data), [3, 3], (RATES, edges), torch.arange(41) % 3, times,
+        time_attr="time", neg_sampling_ratio=amount, batch_size=8, shuffle=True,
+    )  # fmt: skip
+    for batch in loader:
+        check_is_part_of(batch, data)
+        seeds, count = batch[RATES], loader.count
+        served.append(seeds.input_id)
+        users, films = seeds.edge_label_index
+        found = torch.stack([batch["user"].n_id[users], batch["film"].n_id[films]])
+        assert_close(found[:, :count], edges[:, seeds.input_id])
+        negatives = [0] * int(np.ceil(count * amount))
+        assert seeds.edge_label.tolist() == (seeds.input_id % 3 + 1).tolist() + negatives
+        assert_close(batch["film"].batch[films], torch.arange(len(films)) % max(count, 1))
+        assert_close(seeds.edge_label_time, times[seeds.input_id][batch["user"].batch[users]])
+        limits = times[seeds.input_id][batch["user"].batch[seeds.edge_index[0]]]
+        assert (data[RATES].time[seeds.e_id] <= limits).all()
+    assert everyones(group, served) == list(range(41))
+
+
+@pytest.mark.parametrize(("amount", "shape"), [(1, ()), (3, (3,))])
+def test_triplets_and_hidden_seed_edges(source, amount, shape):
+    data = plain()
+    loader = LinkNeighborLoader(
+        source(data), [-1], data.edge_index[:, :25], batch_size=12, hide_seed_edges=True,
+        neg_sampling={"mode": "triplet", "amount": amount},
+    )  # fmt: skip
+    for batch in loader:
+        check_is_part_of(batch, data)
+        ends = batch.n_id[torch.stack([batch.src_index, batch.dst_pos_index])]
+        assert_close(ends, data.edge_index[:, batch.input_id])
+        assert batch.dst_neg_index.shape == (loader.count, *shape)
+        assert not torch.isin(batch.e_id, batch.input_id).any()
+
+
+def test_a_graph_in_memory_keeps_attributes_of_every_kind(group):
+    data = plain()
+    data.half, data.flags = data.x.bfloat16().t().contiguous().t(), data.y > 0
+    data.names, data.array, data.title = list(map(str, range(61))), np.arange(61), "whole"
+    data.learned = torch.rand(61, 2, requires_grad=True)
+    loader = NeighborLoader(
+        data, [2], batch_size=61, shard=False, num_workers=4, transform=lambda b: (b, b.n_id)
+    )
+    ((batch, ids),) = loader
+    assert batch.batch_size == 61 and batch.title == "whole" and "n_id" not in data
+    assert batch.names == list(map(str, batch.array)) == list(map(str, ids.tolist()))
+    for name in ["half", "flags", "learned"]:
+        assert_close(batch[name], data[name][ids])
+    assert batch.learned.requires_grad
+    assert_close(batch.weight, data.weight[batch.e_id])
+
+
+def test_a_restored_loader_draws_the_same_batches_and_a_new_epoch_others(source):
+    loader = NeighborLoader(source(plain()), [2, 2], batch_size=30)
+    state = covey.State(loader=loader)
+    state.sync()
+    next(iter(loader))
+    state.commit()
+    rest = [batch.e_id.tolist() for batch in loader]
+    state.restore()
+    assert [batch.e_id.tolist() for batch in loader] == rest
+    assert [batch.e_id.tolist() for batch in loader][1:] != rest
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"input_nodes": [61]}, covey.RangeError, r"input_nodes\[0\] is 61"),
+        ({"input_nodes": torch.ones(3, dtype=torch.bool)}, covey.ArgumentError, "shape"),
+        ({"input_nodes": [0.5]}, TypeError, "integers"),
+        ({"input_time": [1] * 61}, covey.ArgumentError, "needs time_attr"),
+        ({"time_attr": "time", "input_time": [1]}, covey.ArgumentError, "shape"),
+        ({"time_attr": "when"}, covey.ArgumentError, "does not have"),
+        ({"subgraph_type": "all"}, covey.ArgumentError, "use one of"),
+        ({"batch_size": 0}, covey.ArgumentError, "batch_size is 0"),
+        ({"sampler": [1]}, TypeError, "has no argument sampler"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, error, message):
+    with pytest.raises(error, match=message):
+        NeighborLoader(plain(), [2], **arguments)
