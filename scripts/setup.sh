@@ -97,10 +97,9 @@ new_test_environment() {
 
 for_test() {
     cmp -s tests/requirements.txt .venv/requirements.txt && return 0
-    rm -rf .venv
-    new_test_environment
-    echo "Installing from PyPI into .venv: $(cut -d';' -f1 tests/requirements.txt | xargs)"
-    .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
+    [ -x .venv/bin/python ] || new_test_environment
+    echo "Installing from PyPI into .venv: $(cut -d= -f1 tests/requirements.txt | uniq | xargs)"
+    .venv/bin/python -m pip install --quiet --root-user-action ignore --requirement tests/requirements.txt
     cp tests/requirements.txt .venv/requirements.txt
 }
 
