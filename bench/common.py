@@ -18,6 +18,7 @@ PEERS = Path(os.environ.get("COVEY_PEERS", ROOT / ".peers"))
 PEER_PACKAGES = {
     "dgl": "python=3.11 dgl=2.3.0=py311h1772aec_0 pytorch=2.3.1=cpu_mkl* torchdata<0.10"
     " libopenblas",
+    "horovod": "python=3.9 horovod=0.28.1=cpu* pytorch=2.1.*=cpu* numpy<2",
     "plot": "python=3.12 matplotlib-base",
     "xgboost": "python=3.12 libxgboost=3.4.2=cpu* py-xgboost=3.4.2=cpu*",
     "pyg": "python=3.12 pyg-lib=0.4.0=cpu* pytorch_geometric=2.7.0 pytorch=2.7.1=cpu_mkl*",
