@@ -2,9 +2,10 @@
 
 import json
 import statistics
+import sys
 from pathlib import Path
 
-from common import PLANETOID_FLAGS, covey, data, fresh, planetoid, print_table
+from common import PLANETOID_FLAGS, ROOT, covey, data, fresh, planetoid, print_table
 
 SHARED_FLAGS = "--fanout 10,10 --hidden 64 --dropout 0.5 --batch 1024 --epochs 20"
 
@@ -14,6 +15,16 @@ def without_features(name: str) -> Path:
     path = fresh(name)
     covey("import", "--edges", edges, "--nodes", nodes, "--undirected", "--out", path)
     return path
+
+
+def row(name: str, metric: str, scores: list[float]) -> list[str]:
+    spread = f"{min(scores):.1f} to {max(scores):.1f}"
+    return [name, metric, f"{statistics.mean(scores):.1f}", spread]
+
+
+def through_pyg(graph: Path) -> list[float]:
+    script = [sys.executable, ROOT / "examples" / "python" / "pyg_sage.py", graph, 50]
+    return [100 * float(covey("run", "-n", 2, "--", *script, s).split()[-1]) for s in range(5)]
 
 
 def main() -> None:
@@ -33,8 +44,8 @@ def main() -> None:
             100 * json.loads(covey(*train, "--seed", seed, "--out", fresh("run")))[f"test_{metric}"]
             for seed in range(5)
         ]
-        spread = f"{min(scores):.1f} to {max(scores):.1f}"
-        rows.append([name, metric, f"{statistics.mean(scores):.1f}", spread])
+        rows.append(row(name, metric, scores))
+    rows.append(row("Cora, PyG's model", "accuracy", through_pyg(cora)))
     print_table(["Graph", "Score", "Mean, %", "Range, %"], rows)
 
 

@@ -38,7 +38,9 @@ def one_core() -> None:
 
 
 def covey(*words: object) -> str:
-    done = subprocess.run([COVEY, *map(str, words)], capture_output=True, text=True, check=False)
+    env = os.environ | {"PYTHONPATH": str(BUILD / "python")}
+    command = [str(COVEY), *map(str, words)]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(done.stderr)
     return done.stdout
@@ -98,6 +100,7 @@ def run_peer(
     prefix = peer_prefix(peer)
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     env |= {"GLIBC_TUNABLES": TUNED_MALLOC, "DGLBACKEND": "pytorch"}
+    env["PYTHONPATH"] = str(BUILD / "python")
     limited = ["MKL", "OPENBLAS", "OMP"] if threads else ["MKL", "OPENBLAS"]
     env |= {f"{name}_NUM_THREADS": str(threads or 1) for name in limited}
     if openblas:

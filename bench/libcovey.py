@@ -53,7 +53,6 @@ RelabelNodes = struct(
     (c_int64, "id_count"), (c_size_t, "seed_count"), (c_void_p, "seeds"), (c_size_t, "count"),
     (c_void_p, "sampled subgraphs"),
 )  # fmt: skip
-RelabelEdges = struct((c_int, "source target"), (c_void_p, "counts hop_sizes rows columns"))
 library.covey_sample_nodes.restype = POINTER(Nodes)
 library.covey_sample_edges.restype = POINTER(Edges)
 
@@ -147,9 +146,9 @@ class Steps:
         )
         return self.hops[owner]
 
-    def merge(self, owners: Array, orders: Array, subgraphs: Array | None = None) -> Any:
+    def merge(self, owners: Array, orders: Array) -> Any:
         merged = Merged()
-        items = [c_void_p(address(array)) for array in (owners, orders, subgraphs)]
+        items = [c_void_p(address(array)) for array in (owners, orders, None)]
         call(
             "merge_hops",
             self.spaces[0],
@@ -161,24 +160,12 @@ class Steps:
         )
         return merged
 
-    def relabel(
-        self,
-        seeds: Array,
-        sampled: Array,
-        counts: Array,
-        subgraphs: Array | None = None,
-        csc: bool = False,
-    ) -> Array:
+    def relabel(self, seeds: Array, sampled: Array, counts: Array) -> Array:
         nodes = RelabelNodes(
-            self.csr.nodes,
-            len(seeds),
-            address(seeds),
-            len(sampled),
-            address(sampled),
-            address(subgraphs),
+            self.csr.nodes, len(seeds), address(seeds), len(sampled), address(sampled)
         )
         out = np.empty((2, len(sampled)), dtype=np.int64)
-        flags = [c_bool(subgraphs is not None), c_bool(csc)]
+        flags = [c_bool(False), c_bool(False)]
         outputs = [c_void_p(address(row)) for row in out]
         call(
             "relabel",

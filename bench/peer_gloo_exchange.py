@@ -90,7 +90,7 @@ def main() -> None:
     def covey_push(ids: Any) -> Any:
         return exchanger.push(ids.numpy(), values.numpy())
 
-    pulls: dict[str, Callable[[Any], object]] = {
+    pulls: dict[str, Callable[[Any], Any]] = {
         "gloo": partial(gloo_pull, shard, deduplicate=False),
         "gloo, deduplicated": partial(gloo_pull, shard, deduplicate=True),
         "covey": covey_pull,

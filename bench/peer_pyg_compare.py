@@ -12,8 +12,10 @@ import numpy as np
 import pyg_lib
 import torch
 from common import covey, data, fresh
-from libcovey import Sampler, Steps, address, view
+from libcovey import Sampler, view
 from stored_graph import Array
+
+from covey import pyg
 
 Result = tuple[str, int, bool]
 draw = np.random.default_rng(0)
@@ -114,50 +116,28 @@ def compare_induced(graph: Graph, seeds: Array) -> tuple[int, bool]:
     )
 
 
+def both(name: str, pairs: list[tuple[Any, Any]], *arguments: Any) -> Any:
+    """Calls an operation on both sides, adds their results to `pairs`, and returns pyg-lib's."""
+    ours, theirs = (getattr(side, name)(*arguments) for side in (pyg, torch.ops.pyg))
+    for own, other in zip(ours, theirs, strict=True):
+        pairs += [(own[key], other[key]) for key in other] if type(own) is dict else [(own, other)]
+    return theirs
+
+
 def compare_steps(graph: Graph, seeds: Array, disjoint: bool) -> tuple[int, bool]:
     offsets, neighbors, _ = graph.edges[0].lists(graph.nodes)
-    steps, hops = Steps(offsets.numpy(), neighbors.numpy(), 3), []
     pairs: list[tuple[Any, Any]] = []
-    owners, orders = seeds % 3, np.zeros_like(seeds)
+    owners, orders, hops = seeds % 3, np.zeros_like(seeds), []
     for owner in range(3):
-        share = seeds[owners == owner]
+        share = torch.from_numpy(seeds[owners == owner])
         orders[owners == owner] = np.arange(len(share))
-        hops.append(
-            torch.ops.pyg.dist_neighbor_sample(offsets, neighbors, torch.from_numpy(share), -1)
-        )
-        hop = steps.sample(owner, share, -1)
-        found = [view(hop.nodes, hop.node_count), view(hop.edge_ids, hop.node_count - len(share))]
-        pairs += zip([*found, view(hop.offsets, len(share) + 1)], hops[-1], strict=True)
-    subgraphs = np.arange(len(seeds)) if disjoint else None
+        hops.append(both("dist_neighbor_sample", pairs, offsets, neighbors, share, -1))
     batch = torch.arange(len(seeds)) if disjoint else None
-    columns = map(list, zip(*hops, strict=True))
-    theirs = torch.ops.pyg.merge_sampler_outputs(
-        *columns, owners.tolist(), orders.tolist(), 3, -1, batch, disjoint
-    )
-    merged = steps.merge(owners, orders, subgraphs)
-    nodes, counts = view(merged.nodes, merged.count), view(merged.counts, len(seeds))
-    subgraphs = view(merged.subgraphs, merged.count) if disjoint else None
-    pairs += [
-        (nodes, theirs[0]),
-        (view(merged.edge_ids, merged.count), theirs[1]),
-        (counts, theirs[3]),
-    ]
-    pairs += [(subgraphs, theirs[2])] if disjoint else []
+    items = [*map(list, zip(*hops, strict=True)), owners.tolist(), orders.tolist()]
+    nodes, _, batch, counts = both("merge_sampler_outputs", pairs, *items, 3, -1, batch, disjoint)
     for csc in [False, True]:
-        inputs = [
-            torch.from_numpy(seeds),
-            theirs[0],
-            theirs[3],
-            len(offsets) - 1,
-            theirs[2],
-            csc,
-            disjoint,
-        ]
-        pairs += zip(
-            steps.relabel(seeds, nodes, counts, subgraphs, csc),
-            torch.ops.pyg.relabel_neighborhood(*inputs),
-            strict=True,
-        )
+        inputs = [torch.from_numpy(seeds), nodes, counts, len(offsets) - 1]
+        both("relabel_neighborhood", pairs, *inputs, batch, csc, disjoint)
     return len(nodes), same(pairs)
 
 
@@ -183,42 +163,14 @@ def compare_typed_relabel(graph: Graph, seeds: Array) -> tuple[int, bool]:
             for run in found:
                 sampled[edges.name[0]] += run
                 known[edges.name[0]] |= dict.fromkeys(run)
-    arrays = {name: np.array(sampled[name], dtype=np.int64) for name in types}
-    theirs = torch.ops.pyg.hetero_relabel_neighborhood(
-        types, list(counts), {types[0]: torch.from_numpy(seeds)},
-        {name: torch.from_numpy(array) for name, array in arrays.items()},
+    pairs: list[tuple[Any, Any]] = []
+    rows, _ = both(
+        "hetero_relabel_neighborhood", pairs, types, list(counts),
+        {types[0]: torch.from_numpy(seeds)},
+        {name: torch.tensor(own, dtype=torch.int64) for name, own in sampled.items()},
         {"__".join(name): own for name, own in counts.items()}, graph.nodes, None, True, False,
     )  # fmt: skip
-    nodes = (libcovey.RelabelNodes * len(types))(*(
-        (graph.nodes[name], len(seeds) * (name == types[0]), address(seeds), len(own), address(own))
-        for name, own in arrays.items()
-    ))  # fmt: skip
-    inputs = [
-        (np.array(own[0] + own[1], dtype=np.int64), np.array(list(map(len, own))))
-        for own in counts.values()
-    ]
-    outputs = [np.empty((2, flat.sum()), dtype=np.int64) for flat, _ in inputs]
-    edge_types = (libcovey.RelabelEdges * len(counts))(*(
-        (types.index(name[0]), types.index(name[2]), *map(address, [*given, *out]))
-        for name, given, out in zip(counts, inputs, outputs, strict=True)
-    ))  # fmt: skip
-    flags = [ctypes.c_bool(False), ctypes.c_bool(True)]
-    libcovey.call(
-        "relabel_typed",
-        libcovey.create("workspace_create", 1),
-        nodes,
-        len(types),
-        edge_types,
-        len(counts),
-        2,
-        *flags,
-    )
-    pairs = [
-        (out[end], theirs[end]["__".join(name)])
-        for name, out in zip(counts, outputs, strict=True)
-        for end in range(2)
-    ]
-    return sum(out.shape[1] for out in outputs), same(pairs)
+    return sum(map(len, rows.values())), same(pairs)
 
 
 def cora_cases() -> Iterator[Result]:
