@@ -39,7 +39,7 @@ test: test-c
 
 test-c: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
-	cd $(BUILD) && ctest --output-on-failure
+	cd $(BUILD) && ctest --output-on-failure --parallel $(JOBS)
 
 test-sanitized:
 	$(MAKE) test-c BUILD=$(BUILD)-sanitized CMAKE_FLAGS="$(CMAKE_FLAGS) -DCOVEY_SANITIZE=ON"

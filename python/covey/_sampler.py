@@ -205,4 +205,5 @@ class BatchSampler(Epochs):
             # A loader ends its processes when it finds that it is through.
             next(batches, None)
 
-        return self._walk(load)
+        tracked: Iterator[Any] = self._walk(load)
+        return tracked

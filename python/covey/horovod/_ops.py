@@ -107,8 +107,8 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, tensor: Tensor, operation: Any) -> Tensor:
-        result: Tensor
-        result, ctx.back = operation(tensor)
+        outcome: tuple[Tensor, Any] = operation(tensor)
+        result, ctx.back = outcome
         return result
 
     @staticmethod
