@@ -25,6 +25,9 @@ typedef struct covey_rows {
     const uint32_t *groups;
     /* Optional, by column: its values are the numbers of categories, from 0. */
     const bool *is_categorical;
+    /* Optional: what each row's margins start from, in place of the base score. */
+    const float *base_margins;
+    size_t outputs; /* base margins in a row */
 } covey_rows;
 
 typedef struct covey_matrix covey_matrix;

@@ -31,6 +31,47 @@ COVEY_API const void *covey_py_state_blob(const covey_state *state, size_t *byte
 /* From any thread: the next commit returns COVEY_STOPPED on all workers. */
 COVEY_API void covey_py_state_ask_stop(covey_state *state);
 
+/* See cv_xgboost_prefer. */
+COVEY_API void covey_py_xgboost_prefer(const char *path);
+COVEY_API uint64_t covey_py_matrix_content(const covey_matrix *matrix);
+
+/* See boost/packed.h. `piece` has the rounds from `first` on. */
+typedef struct covey_py_packed {
+    const char *outline;
+    int64_t first;
+    size_t piece_bytes;
+    const void *piece;
+    size_t margin_bytes;
+    const void *margins;
+} covey_py_packed;
+
+/* The rounds from `first` on, or all if they cannot be cut. It lasts until the booster's next call.
+ */
+COVEY_API covey_status covey_py_booster_export(covey_booster *booster, int64_t first,
+                                               covey_py_packed *packed);
+/* For a booster that has never grown a round: adds the rounds that it lacks. */
+COVEY_API covey_status covey_py_booster_import(covey_booster *booster,
+                                               const covey_py_packed *packed);
+COVEY_API void covey_py_booster_adopt(covey_booster *booster, covey_booster *other);
+/* How often XGBoost's form of a matrix has been built. */
+COVEY_API int64_t covey_py_booster_builds(const covey_booster *booster);
+COVEY_API covey_status covey_py_booster_set(covey_booster *booster, const char *name,
+                                            const char *value);
+/* Collective: closes the connection among the workers' XGBoost, which the next round opens again.
+ */
+COVEY_API covey_status covey_py_booster_hang_up(covey_booster *booster);
+
+/* A round in parts; see boost/booster.h. Predictions are for a matrix of the latest request, and
+ * last until the next call. */
+COVEY_API covey_status covey_py_booster_prepare(covey_booster *booster, const covey_matrix *train,
+                                                const covey_evaluation *evaluations, size_t count);
+COVEY_API covey_status covey_py_booster_predict(covey_booster *booster, const covey_matrix *matrix,
+                                                int kind, const float **values, size_t *count);
+COVEY_API covey_status covey_py_booster_grow(covey_booster *booster, const covey_matrix *train,
+                                             const covey_evaluation *evaluations, size_t count,
+                                             const float *gradients, const char **line);
+COVEY_API covey_status covey_py_booster_add_round(covey_booster *booster, const char *line);
+
 /* Copies rows end to end, on the group's threads: those at the addresses in `rows`, or with a
  * `base` its rows of the numbers in `rows`, which are int64. */
 COVEY_API covey_status covey_py_gather(covey_group *group, const void *base, const void *rows,

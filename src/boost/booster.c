@@ -54,6 +54,7 @@ void covey_booster_destroy(covey_booster *self)
     free(self->metric_names.data);
     free(self->history.data);
     free(self->model.data);
+    free(self->given_margins.data);
     cv_arena_free(&self->arena);
     free(self);
 }
@@ -79,16 +80,8 @@ covey_status cv_booster_harvest(covey_booster *self)
     return status;
 }
 
-typedef struct request {
-    const covey_matrix *matrices[CV_MAX_VIEWS]; /* each once */
-    size_t count;
-    size_t views[COVEY_MAX_EVALUATIONS]; /* of the evaluations */
-    const char *names[COVEY_MAX_EVALUATIONS];
-    size_t evaluations;
-} request;
-
-static covey_status add_matrix(const covey_booster *self, const covey_matrix *matrix, request *list,
-                               size_t *view)
+static covey_status add_matrix(const covey_booster *self, const covey_matrix *matrix,
+                               cv_request *list, size_t *view)
 {
     if (!matrix || matrix->group != self->group)
         return cv_fail(COVEY_ERR_ARGUMENT, "a booster takes matrices of its own group");
@@ -103,8 +96,8 @@ static covey_status add_matrix(const covey_booster *self, const covey_matrix *ma
     return COVEY_OK;
 }
 
-static covey_status read_request(const covey_booster *self, const covey_matrix *train,
-                                 const covey_evaluation *evaluations, size_t count, request *list)
+covey_status cv_request_read(const covey_booster *self, const covey_matrix *train,
+                             const covey_evaluation *evaluations, size_t count, cv_request *list)
 {
     if (count > COVEY_MAX_EVALUATIONS || (self->options.patience && count == 0))
         return cv_fail(COVEY_ERR_ARGUMENT,
@@ -122,51 +115,90 @@ static covey_status read_request(const covey_booster *self, const covey_matrix *
     return COVEY_OK;
 }
 
-static covey_status grow(covey_booster *self, request *list)
+/* A failure on the way may leave the workers' XGBoost in different calls. */
+static covey_status settle(covey_booster *self, covey_status status)
+{
+    cv_xgboost_listen(NULL, NULL);
+    cv_failure_keep(&self->failure, status);
+    if (status != COVEY_OK)
+        cv_link_break();
+    return status;
+}
+
+static covey_status listen_to_xgboost(covey_booster *self)
+{
+    CV_TRY(cv_failure_raise(&self->failure));
+    cv_xgboost_listen(self->options.warn, self->options.warn_context);
+    return COVEY_OK;
+}
+
+covey_status cv_booster_prepare(covey_booster *self, const cv_request *list)
+{
+    CV_TRY(listen_to_xgboost(self));
+    covey_status status = cv_booster_show(self, list->matrices, list->count);
+    CV_THEN(status, cv_booster_go_live(self, list->matrices));
+    CV_THEN(status, cv_link_open(self->group));
+    CV_THEN(status, cv_params_seed(&self->params, self->info.rounds, self->live));
+    return settle(self, status);
+}
+
+static covey_status update(covey_booster *self, int round, const float *gradients)
+{
+    const cv_view *train = &self->views[0];
+    if (!gradients)
+        return CV_XGB(XGBoosterUpdateOneIter(self->live, round, train->handle));
+    const float *hessians = gradients + train->count * self->outputs;
+    return CV_XGB(
+        XGBoosterTrainOneIter(self->live, train->handle, round,
+                              cv_interface_of(gradients, "<f4", train->count, self->outputs).text,
+                              cv_interface_of(hessians, "<f4", train->count, self->outputs).text));
+}
+
+covey_status cv_booster_grow(covey_booster *self, cv_request *list, const float *gradients,
+                             const char **line)
 {
     /* XGBoost counts the rounds of each booster that it is given from 0. */
     int round = (int)(self->info.rounds - self->live_from);
     void *handles[COVEY_MAX_EVALUATIONS];
-    const char *line = NULL;
+    CV_TRY(listen_to_xgboost(self));
     for (size_t i = 0; i < list->evaluations; i++)
         handles[i] = self->views[list->views[i]].handle;
-    CV_TRY(cv_params_seed(&self->params, self->info.rounds, self->live));
-    CV_TRY(CV_XGB(XGBoosterUpdateOneIter(self->live, round, self->views[0].handle)));
+    covey_status status = update(self, round, gradients);
     for (size_t i = 0; i < self->view_count; i++)
         self->views[i].has_margins = false;
+    *line = NULL;
     if (list->evaluations)
-        CV_TRY(CV_XGB(XGBoosterEvalOneIter(self->live, round, handles, list->names,
-                                           list->evaluations, &line)));
+        CV_THEN(status, CV_XGB(XGBoosterEvalOneIter(self->live, round, handles, list->names,
+                                                    list->evaluations, line)));
     cv_control_report_progress();
-    return cv_booster_add_round(self, line);
+    return settle(self, status);
 }
 
 covey_status covey_booster_next_steps(covey_booster *self, const covey_matrix *train,
                                       const covey_evaluation *evaluations, size_t evaluation_count,
                                       int64_t rounds)
 {
-    request list = {0};
+    cv_request list = {0};
     CV_TRY(cv_failure_raise(&self->failure));
-    CV_TRY(read_request(self, train, evaluations, evaluation_count, &list));
+    CV_TRY(cv_request_read(self, train, evaluations, evaluation_count, &list));
     if (rounds < 0 || rounds > INT32_MAX - self->info.rounds)
         return cv_fail(COVEY_ERR_ARGUMENT, "a booster cannot grow %" PRId64 " more rounds", rounds);
     if (self->committed_rounds < 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "a booster in a state is used before the first sync");
     if (self->info.has_stopped)
         return COVEY_OK;
-    cv_xgboost_listen(self->options.warn, self->options.warn_context);
-    covey_status status = cv_booster_show(self, list.matrices, list.count);
-    if (rounds) {
-        CV_THEN(status, cv_booster_go_live(self, list.matrices));
-        CV_THEN(status, cv_link_open(self->group));
+    if (rounds == 0) {
+        CV_TRY(listen_to_xgboost(self));
+        return settle(self, cv_booster_show(self, list.matrices, list.count));
     }
-    for (; status == COVEY_OK && rounds > 0 && !self->info.has_stopped; rounds--)
-        status = grow(self, &list);
-    cv_xgboost_listen(NULL, NULL);
-    cv_failure_keep(&self->failure, status);
-    if (status != COVEY_OK)
-        cv_link_break();
-    return status;
+    covey_status status = cv_booster_prepare(self, &list);
+    for (; status == COVEY_OK && rounds > 0 && !self->info.has_stopped; rounds--) {
+        const char *line;
+        status = cv_params_seed(&self->params, self->info.rounds, self->live);
+        CV_THEN(status, cv_booster_grow(self, &list, NULL, &line));
+        CV_THEN(status, cv_booster_add_round(self, line));
+    }
+    return settle(self, status);
 }
 
 covey_status cv_booster_load(covey_booster *self, int64_t rounds, void **result)

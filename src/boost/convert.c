@@ -72,6 +72,16 @@ static covey_status mark_categories(const covey_rows *rows, void *handle)
     return status;
 }
 
+static covey_status set_base_margins(const covey_rows *rows, size_t first, size_t count,
+                                     void *handle)
+{
+    if (!rows->base_margins || count == 0)
+        return COVEY_OK;
+    cv_interface array =
+        cv_interface_of(rows->base_margins + first * rows->outputs, "<f4", count, rows->outputs);
+    return CV_XGB(XGDMatrixSetInfoFromInterface(handle, "base_margin", array.text));
+}
+
 covey_status cv_plain_matrix(const covey_rows *rows, size_t first, size_t count, int threads,
                              void **handle)
 {
@@ -84,6 +94,7 @@ covey_status cv_plain_matrix(const covey_rows *rows, size_t first, size_t count,
                                           all.arrays[2].text, rows->columns, config, handle)));
     free_batch(&all);
     CV_THEN(status, mark_categories(rows, *handle));
+    CV_THEN(status, set_base_margins(rows, first, count, *handle));
     return status;
 }
 
@@ -133,7 +144,8 @@ covey_status cv_binned_matrix(const covey_rows *rows, void *reference, int64_t b
     cv_failure_keep(&self.failure, cv_xgboost_check(result));
     cv_xgb.XGDMatrixFree(self.proxy);
     free_batch(&self.present);
-    return cv_failure_raise(&self.failure);
+    CV_TRY(cv_failure_raise(&self.failure));
+    return set_base_margins(rows, 0, rows->count, *handle);
 }
 
 static covey_status set_array(void *handle, const char *field, const void *values, const char *type,
@@ -172,16 +184,16 @@ covey_status cv_label_matrix(const covey_rows *rows, void *handle)
     return status;
 }
 
-covey_status cv_predict(void *booster, void *handle, bool margins, const float **values,
+covey_status cv_predict(void *booster, void *handle, cv_prediction kind, const float **values,
                         size_t *count)
 {
     char config[128];
     const uint64_t *shape;
     uint64_t dimensions;
     snprintf(config, sizeof config,
-             "{\"type\":%d,\"training\":false,\"iteration_begin\":0,\"iteration_end\":0,\"strict_"
+             "{\"type\":%d,\"training\":%s,\"iteration_begin\":0,\"iteration_end\":0,\"strict_"
              "shape\":true}",
-             margins);
+             kind != CV_VALUES, kind == CV_TRAINING_MARGINS ? "true" : "false");
     CV_TRY(
         CV_XGB(XGBoosterPredictFromDMatrix(booster, handle, config, &shape, &dimensions, values)));
     *count = 1;
@@ -201,7 +213,8 @@ covey_status cv_predict_rows(void *booster, const covey_rows *rows, bool margins
         size_t start = out->count;
         count = batch_rows(rows, first, PREDICTED_ROWS);
         status = cv_plain_matrix(rows, first, count, threads, &handle);
-        CV_THEN(status, cv_predict(booster, handle, margins, &values, &length));
+        CV_THEN(status,
+                cv_predict(booster, handle, margins ? CV_MARGINS : CV_VALUES, &values, &length));
         CV_THEN(status, CV_RESIZE(*out, start + length));
         if (status == COVEY_OK && length)
             memcpy(out->data + start, values, length * sizeof *values);

@@ -1,6 +1,7 @@
 #include "boost/library.h"
 
 #include "base/control.h"
+#include "base/file.h"
 #include "base/memory.h"
 
 #include <dlfcn.h>
@@ -22,6 +23,7 @@
 
 cv_xgboost cv_xgb;
 static cv_failure loading;
+static char preferred[CV_PATH_MAX];
 static _Thread_local covey_warn_fn *listener;
 static _Thread_local void *listener_context;
 
@@ -45,6 +47,7 @@ static covey_status find_entries(void *library, const char *path)
                    ENTRY(XGBoosterSetParam),
                    ENTRY(XGBoosterGetAttr),
                    ENTRY(XGBoosterUpdateOneIter),
+                   ENTRY(XGBoosterTrainOneIter),
                    ENTRY(XGBoosterEvalOneIter),
                    ENTRY(XGBoosterPredictFromDMatrix),
                    ENTRY(XGBoosterSlice),
@@ -77,7 +80,8 @@ static covey_status find_entries(void *library, const char *path)
 static void load(void)
 {
     const char *chosen = getenv(CV_ENV_XGBOOST);
-    const char *paths[] = {chosen, COVEY_XGBOOST_PATH, "libxgboost.so.3", "libxgboost.so"};
+    const char *paths[] = {chosen, preferred, COVEY_XGBOOST_PATH, "libxgboost.so.3",
+                           "libxgboost.so"};
     char cause[CV_ERROR_MAX / 2] = ""; /* of the first choice */
     for (size_t i = chosen ? 0 : 1; i < (chosen ? 1 : CV_COUNT(paths)); i++) {
         void *library = paths[i][0] ? dlopen(paths[i], RTLD_NOW | RTLD_LOCAL) : NULL;
@@ -126,6 +130,11 @@ void cv_xgboost_listen(covey_warn_fn *warn, void *context)
     listener = warn;
     listener_context = context;
     cv_xgb.XGBRegisterLogCallback(on_log);
+}
+
+void cv_xgboost_prefer(const char *path)
+{
+    snprintf(preferred, sizeof preferred, "%s", path);
 }
 
 covey_status cv_xgboost_load(void)

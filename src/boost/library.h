@@ -29,6 +29,8 @@ typedef struct cv_xgboost {
     int (*XGBoosterSetParam)(void *booster, const char *name, const char *value);
     int (*XGBoosterGetAttr)(void *booster, const char *name, const char **value, int *found);
     int (*XGBoosterUpdateOneIter)(void *booster, int round, void *matrix);
+    int (*XGBoosterTrainOneIter)(void *booster, void *matrix, int round, const char *gradients,
+                                 const char *hessians);
     int (*XGBoosterEvalOneIter)(void *booster, int round, void **matrices, const char **names,
                                 uint64_t count, const char **text);
     int (*XGBoosterPredictFromDMatrix)(void *booster, void *matrix, const char *config,
@@ -50,6 +52,8 @@ typedef struct cv_xgboost {
 
 extern cv_xgboost cv_xgb;
 
+/* Before the first load: a library to try ahead of the one that Covey was built beside. */
+void cv_xgboost_prefer(const char *path);
 /* Fills cv_xgb, or fails with COVEY_ERR_UNSUPPORTED and says how to get the library. */
 covey_status cv_xgboost_load(void);
 

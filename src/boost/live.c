@@ -27,6 +27,19 @@ void cv_booster_drop_views(covey_booster *self)
         free_view(&self->views[--self->view_count]);
 }
 
+void cv_booster_adopt_views(covey_booster *self, covey_booster *other)
+{
+    if (self->info.rounds == 0 || self->view_count ||
+        strcmp(self->params.text.data, other->params.text.data) != 0)
+        return;
+    drop_live(other);
+    for (; self->view_count < other->view_count; self->view_count++) {
+        self->views[self->view_count] = other->views[self->view_count];
+        self->views[self->view_count].has_margins = false;
+    }
+    other->view_count = 0;
+}
+
 static bool shows(const cv_view *view, const covey_matrix *matrix)
 {
     return view->handle && view->id == matrix->id && view->first == matrix->first &&
@@ -54,7 +67,7 @@ static covey_status retire(covey_booster *self)
         if (self->views[i].has_margins)
             continue;
         if (self->views[i].count)
-            CV_TRY(cv_predict(self->live, self->views[i].handle, true, &margins, &count));
+            CV_TRY(cv_predict(self->live, self->views[i].handle, CV_MARGINS, &margins, &count));
         CV_TRY(set_margins(self, &self->views[i], margins));
     }
     drop_live(self);
@@ -69,7 +82,7 @@ static covey_status take_base_score(covey_booster *self, void *trial, void *matr
     CV_TRY(cv_params_apply(&self->params, 1, trial));
     CV_TRY(CV_XGB(XGBoosterSetParam(trial, "validate_parameters", "1")));
     CV_TRY(CV_XGB(XGBoosterUpdateOneIter(trial, 0, matrix)));
-    CV_TRY(cv_predict(trial, matrix, true, &margins, &self->outputs));
+    CV_TRY(cv_predict(trial, matrix, CV_MARGINS, &margins, &self->outputs));
     self->outputs /= rows;
     covey_status status = cv_forest_add(&forest, trial, 1);
     json_unpack(forest.skeleton, "{s{s{ss}}}", "learner", "learner_model_param", "base_score",
@@ -119,6 +132,7 @@ static covey_status make_view(covey_booster *self, const covey_matrix *matrix, v
 {
     const covey_rows *rows = &matrix->rows;
     *view = (cv_view){matrix->id, matrix->first, rows->count};
+    self->views_made++;
     CV_TRY(reference
                ? cv_binned_matrix(rows, reference, self->params.bins, self->threads, &view->handle)
                : cv_plain_matrix(rows, 0, rows->count, self->threads, &view->handle));

@@ -21,8 +21,10 @@ static bool is_category(float value)
     return value >= 0 && value < 0x1p24f && value == floorf(value);
 }
 
-/* The entries' terms are added, so that they can be worked out side by side. */
-static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *hash)
+/* Adds a row to both checksums. The entries' terms are added too, so that they can be worked out
+ * side by side. */
+static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *id,
+                             uint64_t *content)
 {
     const covey_rows *rows = &matrix->rows;
     uint64_t sum = 0;
@@ -48,9 +50,17 @@ static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *h
     if (!isfinite(rows->labels[row]) || !isfinite(weight) || weight < 0)
         return cv_fail(COVEY_ERR_NUMERIC, "row %" PRIu64 " has the label %g and the weight %g",
                        matrix->first + row, (double)rows->labels[row], (double)weight);
+    for (size_t i = 0; rows->base_margins && i < rows->outputs; i++) {
+        float margin = rows->base_margins[row * rows->outputs + i];
+        if (!isfinite(margin))
+            return cv_fail(COVEY_ERR_NUMERIC, "row %" PRIu64 " has the base margin %g",
+                           matrix->first + row, (double)margin);
+        sum = cv_draw(sum, bits_of(margin));
+    }
     bool opens_group = rows->groups && (row == 0 || rows->groups[row] != rows->groups[row - 1]);
-    sum = cv_draw(sum + opens_group, bits_of(rows->labels[row]) << 32 | bits_of(weight));
-    *hash = cv_draw(sum, matrix->first + row);
+    uint64_t target = bits_of(rows->labels[row]) << 32 | bits_of(weight);
+    *id += cv_draw(cv_draw(sum + opens_group, target), matrix->first + row);
+    *content += cv_draw(sum ^ rows->columns, target);
     return COVEY_OK;
 }
 
@@ -62,6 +72,8 @@ static covey_status check_arrays(const covey_rows *rows)
     for (size_t row = 0; rows->starts && row < rows->count; row++)
         if (rows->starts[row + 1] < rows->starts[row])
             return cv_fail(COVEY_ERR_ARGUMENT, "this worker's row %zu ends before it starts", row);
+    if (rows->base_margins && rows->outputs == 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "base margins need their number in a row, `outputs`");
     bool has_entries = rows->count && cv_row_start(rows, rows->count) > cv_row_start(rows, 0);
     if ((rows->count && !rows->labels) ||
         (has_entries && (!rows->values || (rows->starts && !rows->indices))))
@@ -103,11 +115,9 @@ static covey_status set_up(covey_matrix *matrix, const covey_rows *given)
     covey_status status = cv_options_read(given, sizeof *rows, &matrix->rows);
     CV_THEN(status, check_arrays(rows));
     CV_TRY(count_rows(matrix, status));
-    uint64_t sums[3] = {0, rows->weights ? rows->count : 0, rows->groups ? rows->count : 0};
+    uint64_t sums[] = {0, rows->weights ? rows->count : 0, rows->groups ? rows->count : 0, 0};
     for (size_t row = 0; status == COVEY_OK && row < rows->count; row++) {
-        uint64_t hash = 0;
-        status = hash_row(matrix, row, &hash);
-        sums[0] += hash;
+        status = hash_row(matrix, row, &sums[0], &sums[3]);
         if (row % 65536 == 0)
             cv_control_report_progress();
     }
@@ -117,6 +127,7 @@ static covey_status set_up(covey_matrix *matrix, const covey_rows *given)
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "some workers' rows have weights or groups, and others' have not");
     matrix->id = cv_draw(sums[0], shape_of(rows));
+    matrix->content = sums[3];
     matrix->has_weights = sums[1] > 0;
     matrix->has_groups = sums[2] > 0;
     return COVEY_OK;

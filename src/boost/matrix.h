@@ -13,6 +13,7 @@ struct covey_matrix {
     uint64_t first; /* this worker's first row among all */
     uint64_t total;
     uint64_t id;
+    uint64_t content; /* the sum of the rows' checksums, whatever their order and their groups */
     bool has_weights; /* on any worker, since one without rows may give none */
     bool has_groups;
 };
@@ -35,7 +36,7 @@ static inline uint32_t cv_entry_column(const covey_rows *rows, size_t row, size_
                                entry * (rows->stride ? rows->stride : 4));
 }
 
-/* Local: the rows as they are, without labels. */
+/* Local: the rows as they are, with any base margins and without labels. */
 covey_status cv_plain_matrix(const covey_rows *rows, size_t first, size_t count, int threads,
                              void **handle);
 /* Local: the rows as bins, by the cuts of `reference`, or without that by their own. */
@@ -48,8 +49,14 @@ covey_status cv_label_matrix(const covey_rows *rows, void *handle);
  * them. */
 covey_status cv_predict_rows(void *booster, const covey_rows *rows, bool margins, int threads,
                              cv_floats *out);
+typedef enum cv_prediction {
+    CV_VALUES,
+    CV_MARGINS,
+    CV_TRAINING_MARGINS /* without the trees that DART drops in this round */
+} cv_prediction;
+
 /* Local: the booster's own array, which lasts until this thread's next prediction. */
-covey_status cv_predict(void *booster, void *handle, bool margins, const float **values,
+covey_status cv_predict(void *booster, void *handle, cv_prediction kind, const float **values,
                         size_t *count);
 
 /* Collective: a matrix whose cuts stand for the whole of this one, and do not depend on how its

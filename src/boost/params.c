@@ -60,7 +60,7 @@ bool cv_param_shapes_trees(const char *name)
 }
 
 /* The list is kept in order of name, with the last value of each. Only metrics add up. */
-static covey_status take(cv_params *params, const covey_setting *param)
+covey_status cv_params_change(cv_params *params, const covey_setting *param)
 {
     int64_t number = 0;
     if (!param->name || !param->value)
@@ -145,7 +145,7 @@ covey_status cv_params_read(const covey_setting *given, size_t count, int worker
     params->bins = 256;
     CV_TRY(CV_RESERVE(params->list, count));
     for (size_t i = 0; i < count; i++)
-        CV_TRY(take(params, &given[i]));
+        CV_TRY(cv_params_change(params, &given[i]));
     CV_TRY(check_supported(params, workers));
     params->is_binned = is_either(value_of(params, "tree_method", "auto"), "auto", "hist");
     if (is_on(params, "lambdarank_unbiased"))

@@ -29,6 +29,8 @@ bool cv_param_shapes_trees(const char *name);
 /* Fails with COVEY_ERR_ARGUMENT for what cannot run on this many workers. */
 covey_status cv_params_read(const covey_setting *given, size_t count, int workers,
                             cv_params *params);
+/* Sets one for the rounds to come, and leaves the text as it is. */
+covey_status cv_params_change(cv_params *params, const covey_setting *param);
 void cv_params_free(cv_params *params);
 
 /* Sets them all on one of XGBoost's boosters. */
