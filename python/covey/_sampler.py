@@ -56,7 +56,8 @@ class Epochs:
     """The position in a run's samples: an epoch and a cursor, which every worker moves alike.
 
     Once a state that holds it is synced, a batch is behind the cursor from when the loop receives
-    it, and a new loop goes on from there. Before that, each loop starts at the epoch's beginning.
+    it, and a new loop goes on from there. Before that, each loop starts a new order from its
+    beginning.
     """
 
     def __init__(self, order: Order, batch_size: int, drop_last: bool, shard: bool = True) -> None:
@@ -64,14 +65,15 @@ class Epochs:
         self._order = order
         self._shard = shard
         self._drop_last = drop_last
-        self._epoch = self._cursor = self._restores = 0
+        self._epoch = self._cursor = self._restores = self._broken_loops = 0
+        self._open_loop: object = None  # the one that has the latest batch
         self._is_elastic = False
         self._batch_size = integer("batch_size", batch_size, 1)
         self._latest = Share(0, range(0), range(0))
 
     @property
     def epoch(self) -> int:
-        """From 0. It moves on when a loop over the epoch has come to its end."""
+        """From 0. It moves on when a loop that has had the epoch's last batch ends."""
         return self._epoch
 
     @property
@@ -97,6 +99,7 @@ class Epochs:
         self._epoch = integer("epoch", state_dict["epoch"], 0)
         self._cursor = integer("cursor", state_dict["cursor"], 0, self._order.samples)
         self._restores += 1
+        self._broken_loops, self._open_loop = 0, None
         self._is_elastic = True
 
     @property
@@ -109,7 +112,8 @@ class Epochs:
     def _shares(self) -> Iterator[Share]:
         """The rest of the epoch, for the group and the cursor as they are now."""
         rank, workers = (self._group.rank, self._group.workers) if self._shard else (0, 1)
-        epoch, samples, size = self._epoch, self._order.samples, self._batch_size
+        epoch = self._epoch + self._broken_loops
+        samples, size = self._order.samples, self._batch_size
 
         def share_from(start: int) -> Share:
             batch = range(start, min(start + size, samples))
@@ -121,31 +125,48 @@ class Epochs:
 
     def _walk(self, load: Callable[[], Iterable[tuple[Share, T]]]) -> Iterator[T]:
         """`load` may work ahead as far as it likes, since only the loop moves the cursor."""
-        while True:
-            restores = self._restores
-            for self._latest, batch in load():
-                self._cursor = self._latest.batch.stop if self._is_elastic else 0
-                yield batch
-                del batch
-                if self._restores != restores:
-                    break
-            else:
-                self._epoch, self._cursor = self._epoch + 1, 0
-                return
+        self._end_loop(self._open_loop)
+        loop = object()
+        try:
+            while True:
+                restores = self._restores
+                for self._latest, batch in load():
+                    self._cursor = self._latest.batch.stop if self._is_elastic else 0
+                    self._open_loop = loop
+                    yield batch
+                    del batch
+                    if self._restores != restores:
+                        break
+                else:
+                    self._epoch, self._cursor, self._open_loop = self._epoch + 1, 0, None
+                    return
+        finally:
+            self._end_loop(loop)
+
+    def _end_loop(self, loop: object) -> None:
+        """For one that is left early, as by `break` or `islice`."""
+        if loop is None or loop is not self._open_loop:
+            return
+        self._open_loop = None
+        left = self._order.samples - self._latest.batch.stop
+        if left < (self._batch_size if self._drop_last else 1):
+            self._epoch, self._cursor = self._epoch + 1, 0
+        elif not self._is_elastic:
+            self._broken_loops += 1
 
 
-def _without_samples(batch: Any) -> Any:
-    if hasattr(batch, "shape") and len(batch.shape) > 0:
-        return batch[:0]
-    if isinstance(batch, Mapping):
-        return {key: _without_samples(value) for key, value in batch.items()}
-    if not isinstance(batch, list | tuple):
+def _without_samples(one: Any, two: Any) -> Any:
+    """The batch of no samples, from those of one and of two."""
+    if hasattr(one, "shape") and len(one.shape) > 0:
+        sizes = enumerate(zip(one.shape, two.shape, strict=False))
+        axis = next((axis for axis, pair in sizes if pair == (1, 2)), 0)
+        return one[(*axis * [slice(None)], slice(0))]
+    if isinstance(one, Mapping):
+        return {key: _without_samples(value, two[key]) for key, value in one.items()}
+    if not isinstance(one, list | tuple):
         return None
-    if hasattr(batch, "_fields"):
-        return type(batch)(*map(_without_samples, batch))
-    emptied = list(map(_without_samples, batch))
-    # A list of one text or object is the batch of that one sample.
-    return type(batch)([] if len(batch) == 1 and emptied[0] is None else emptied)
+    parts = map(_without_samples, one, two) if len(one) == len(two) else []
+    return type(one)(*parts) if hasattr(one, "_fields") else type(one)(parts)
 
 
 class BatchSampler(Epochs):
@@ -201,7 +222,8 @@ class BatchSampler(Epochs):
                 if share.places:
                     yield share, next(batches)
                 else:
-                    yield share, _without_samples(loader.collate_fn([loader.dataset[0]]))
+                    trials = ([loader.dataset[0]] * count for count in (1, 2))
+                    yield share, _without_samples(*map(loader.collate_fn, trials))
             # A loader ends its processes when it finds that it is through.
             next(batches, None)
 

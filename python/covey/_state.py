@@ -76,7 +76,7 @@ def _salvage_all() -> None:
 
 
 class State:
-    """A run's progress: the keyword arguments, as attributes, and any that are set later.
+    """A run's progress: the keyword arguments, as attributes, and plain values set later.
 
     A value is anything with `state_dict` and `load_state_dict`, such as a model, an optimiser, a
     scheduler or a sampler; or numbers, text, arrays and tensors, alone or in built-in containers,
@@ -110,7 +110,7 @@ class State:
         group._do(c.py_state_add_blob, self._handle, b"python")
         self._is_synced = False
         self._given: list[str] = []
-        self._held: dict[str, Any] = {}  # the objects that the names had at the latest commit
+        self._held: dict[str, _values.Held] = {}  # at the latest commit
         self._joined: list[Any] = []
         self._hold(values)
         _states.add(self)
@@ -194,12 +194,21 @@ class State:
         for settle in due:
             settle()
 
-    def _stage(self) -> dict[str, Any]:
-        self._join_tables()
+    def _held_objects(self) -> list[str]:
+        return [name for name, held in self._held.items() if _values.is_object(held.value)]
+
+    def _stage(self) -> dict[str, _values.Held]:
         held = {name: getattr(self, name) for name in self._names()}
+        objects = [name for name, value in held.items() if _values.is_object(value)]
+        for name in sorted(set(objects) ^ set(self._held_objects())) if self._is_synced else []:
+            raise ArgumentError(
+                f'the object "{name}" came or went after the first sync, so a restarted program '
+                "could not load it; give it to the state at the start, or hold its state_dict()"
+            )
+        self._join_tables()
         encoding = _codec.Encoding(
             {name: _values.contents_of(value) for name, value in held.items()},
-            objects=[name for name, value in held.items() if _values.is_object(value)],
+            objects=objects,
             workers=self._group.workers,
         )
         epoch = next(
@@ -208,7 +217,7 @@ class State:
         room = ctypes.c_void_p()
         self._group._do(c.py_state_stage, self._handle, epoch, encoding.size, room)
         encoding.write(view(room.value, encoding.size, "u1"))
-        return held
+        return {name: _values.hold(value) for name, value in held.items()}
 
     def _load(self) -> int:
         """Sets the values to the latest commit's, and returns the worker count of its time."""
@@ -222,7 +231,7 @@ class State:
                 f"{place} belongs to another run: {cause}; go back to that, or use a new folder"
             )
 
-        objects = [name for name, value in self._held.items() if _values.is_object(value)]
+        objects = self._held_objects()
         for name in [] if self._is_synced else self._given:
             if name not in saved:
                 raise mismatch(f'it has no "{name}"')
@@ -231,17 +240,15 @@ class State:
         for name in set(self._names()).difference(saved):
             delattr(self, name)
         self._group._before_commit = {}
-        held, written = {}, set()
-        for name, contents in saved.items():
-            value = self._held.get(name)
-            if id(value) in written and name not in objects:
-                value = None
+        held: dict[str, _values.Held] = {}
+        written: set[int] = set()
+        for name in sorted(saved, key=lambda name: name not in objects):
             try:
-                held[name] = _values.put_back(value, contents)
+                value = _values.put_back(self._held.get(name), saved[name], written)
             except (RuntimeError, ValueError, KeyError) as error:
                 raise mismatch(f'"{name}" does not fit ({str(error).strip()})') from error
-            written.add(id(value))
-            setattr(self, name, held[name])
+            setattr(self, name, value)
+            held[name] = _values.hold(value)
         self._held = held
         return int(header["workers"])
 
@@ -250,23 +257,32 @@ class State:
             self._group._do(c.py_state_salvage, self._handle)
 
 
+def _ask_to_stop(state: State, *_: object) -> None:
+    _default_sigterm()
+    c.py_state_ask_stop(state._handle)
+
+
+def _default_sigterm() -> None:
+    if getattr(signal.getsignal(signal.SIGTERM), "func", None) is _ask_to_stop:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+# A pool ends its processes by that signal.
+os.register_at_fork(after_in_child=_default_sigterm)
+
+
 @contextlib.contextmanager
 def _stopping_on_sigterm(state: State) -> Iterator[None]:
     """torchrun sends it to the survivors of a loss, which need a moment to save their commit."""
-
-    def ask_to_stop(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        c.py_state_ask_stop(state._handle)
-
     is_main = threading.current_thread() is threading.main_thread()
     handles = is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
     if handles:
-        signal.signal(signal.SIGTERM, ask_to_stop)
+        signal.signal(signal.SIGTERM, functools.partial(_ask_to_stop, state))
     try:
         yield
     finally:
-        if handles and signal.getsignal(signal.SIGTERM) is ask_to_stop:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if handles:
+            _default_sigterm()
 
 
 def _take_turn(state: State, body: Callable[[], T]) -> T:

@@ -4,7 +4,7 @@ import dataclasses
 import types
 from argparse import Namespace
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,21 +41,47 @@ def _fits(held: Any, saved: Any) -> bool:
     return bool(held.shape == saved.shape and held.dtype == saved.dtype)
 
 
-def put_back(held: Any, saved: Any) -> Any:
-    """Writes into `held` where that can be done, since the program may know it by other names."""
-    if _is_stateful(held):
-        held.load_state_dict(saved)
-        # Gradients of a step that was cut short must not add to the next.
-        if hasattr(held, "zero_grad"):
-            held.zero_grad()
-        for _, part in parts_of(held):
-            getattr(part, "_roll_back", int)()
-    elif _is_record(held):
-        put_back(vars(held), dict(saved))
-    elif is_tensor(held) and is_tensor(saved):
+class Held(NamedTuple):
+    """An object as it was made up at a commit, with those inside it by key or index."""
+
+    value: Any
+    parts: dict[Any, "Held"]
+
+
+_NOTHING = Held(None, {})
+
+
+def hold(value: Any) -> Held:
+    """For a value that has been encoded, and so does not hold itself."""
+    inner = vars(value) if _is_record(value) else value
+    if _is_stateful(value) or not isinstance(inner, dict | list | tuple | deque):
+        return Held(value, {})
+    items = inner.items() if isinstance(inner, dict) else enumerate(inner)
+    return Held(value, {key: hold(part) for key, part in items if not np.isscalar(part)})
+
+
+def _place_of(value: Any) -> int:
+    is_dense = is_tensor(value) and not value.is_sparse
+    return int(value.data_ptr()) if is_dense and value.numel() else id(value)
+
+
+def _load_object(held: Any, saved: Any, written: set[int]) -> None:
+    held.load_state_dict(saved)
+    if hasattr(held, "named_modules"):
+        written.update(map(_place_of, [*held.parameters(), *held.buffers()]))
+    # Gradients of a step that was cut short must not add to the next.
+    if hasattr(held, "zero_grad"):
+        held.zero_grad()
+    for _, part in parts_of(held):
+        getattr(part, "_roll_back", int)()
+
+
+def _refill(held: Any, saved: Any) -> Any:
+    if is_tensor(held) and is_tensor(saved):
         if held.is_sparse or saved.is_sparse or not (_fits(held, saved) and held.is_contiguous()):
             return saved
         held.detach().copy_(saved)
+        held.grad = None
     elif not isinstance(held, type(saved)):
         return saved
     elif isinstance(held, np.ndarray) and held.flags.writeable and _fits(held, saved):
@@ -69,3 +95,28 @@ def put_back(held: Any, saved: Any) -> Any:
     else:
         return saved
     return held
+
+
+def put_back(held: Held | None, saved: Any, written: set[int]) -> Any:
+    """Writes into what was held where that can be done, since the program may know it by other
+    names. `written` has the places that are taken, so modules must come first."""
+    value, parts = held or _NOTHING
+    if _is_stateful(value):
+        _load_object(value, saved, written)
+        return value
+    if _place_of(value) in written and not _is_record(value):
+        are_alike = is_tensor(value) and is_tensor(saved) and _fits(value, saved)
+        # A parameter stays itself, and a mere view of one would change with it.
+        is_itself = are_alike and value.requires_grad and value.equal(saved.to(value.device))
+        return value if is_itself else saved
+    written.add(_place_of(value))
+    if parts and isinstance(saved, dict):
+        for key in parts.keys() & saved.keys():
+            saved[key] = put_back(parts[key], saved[key], written)
+    elif parts and isinstance(saved, list | tuple | deque):
+        items = [put_back(parts.get(i), item, written) for i, item in enumerate(saved)]
+        saved = tuple(items) if isinstance(saved, tuple) else _refill(saved, type(saved)(items))
+    if _is_record(value):
+        _refill(vars(value), dict(saved))
+        return value
+    return _refill(value, saved)

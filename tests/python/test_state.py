@@ -4,7 +4,10 @@ import argparse
 import collections
 import dataclasses
 import gc
+import multiprocessing
 import random
+import signal
+import time
 
 import numpy as np
 import pytest
@@ -188,3 +191,56 @@ def test_a_second_run_keeps_what_came_after_the_last_commit():
 
     state = covey.State(total=0)
     assert [add(state), add(state)] == [1, 2]
+
+
+def test_tensors_inside_containers_are_restored_in_place():
+    weight, mean = torch.nn.Parameter(torch.zeros(2)), np.zeros(2)
+    state = covey.State(parts={"w": [1, (weight,)]}, flags=argparse.Namespace(mean=mean))
+    state.sync()
+    for ending in [state.commit, state.restore]:
+        weight.detach().add_(1)
+        mean += 1
+        ending()
+    assert state.parts["w"][1][0] is weight and state.flags.mean is mean
+    assert weight.tolist() == mean.tolist() == [1, 1]
+
+
+def test_values_that_began_as_one_come_back_apart(tmp_path):
+    def start():
+        model, zero = torch.nn.Linear(1, 1, bias=False), torch.zeros(1)
+        values = {"best": model.state_dict(), "model": model, "pair": [zero, zero]}
+        return covey.State(folder=tmp_path, **values)
+
+    def train(state):
+        state.best, state.pair[1] = {"weight": torch.tensor([[7.0]])}, torch.ones(1)
+        torch.nn.init.constant_(state.model.weight, 3)
+        state.commit()
+
+    covey.run(train)(start())
+    state = start()
+    state.sync()
+    found = [state.best["weight"], state.model.weight, *state.pair]
+    assert [tensor.item() for tensor in found] == [7, 3, 0, 1]
+
+
+def test_an_object_that_a_restart_would_lack_is_refused():
+    state = covey.State(step=0)
+    state.sync()
+    state.average = torch.nn.Linear(1, 1)
+    with pytest.raises(covey.ArgumentError, match='"average" came or went'):
+        state.commit()
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_process_can_be_terminated():
+    def train(_):
+        context = multiprocessing.get_context("fork")
+        started = context.Event()
+        child = context.Process(target=lambda: (started.set(), time.sleep(20)))
+        child.start()
+        started.wait()
+        child.terminate()
+        child.join()
+        return child.exitcode
+
+    assert covey.run(train)(covey.State()) == -signal.SIGTERM

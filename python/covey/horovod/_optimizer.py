@@ -19,6 +19,7 @@ class _Distributed:
     """Comes before the optimiser's own class among the bases."""
 
     param_groups: list[dict[str, Any]]
+    state: dict[Any, Any]
     backward_passes_per_step: int
     _compression: Compressor
     _op: _ops.ReduceOp
@@ -28,6 +29,15 @@ class _Distributed:
 
     def set_backward_passes_per_step(self, passes: int) -> None:
         self.backward_passes_per_step = passes
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """In place, since the wrapped optimiser, and so its scheduler, has the same groups."""
+        groups, state = self.param_groups, self.state
+        super().load_state_dict(state_dict)  # type: ignore[misc]
+        for kept, loaded in zip([*groups, state], [*self.param_groups, self.state], strict=True):
+            kept.clear()
+            kept.update(loaded)
+        self.param_groups, self.state = groups, state
 
     def synchronize(self) -> None:
         """Combines the gradients now, as before they are clipped."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch_geometric.sampler import NumNeighbors
 
 from covey import _structs
 from covey._arrays import INT32_MAX, Array, checked, choice
@@ -28,12 +29,16 @@ _IGNORED = {
     "pin_memory",
     "prefetch_factor",
     "timeout",
+    "worker_init_fn",
 }
 _SUBGRAPH_TYPES = ["directional", "bidirectional", "induced"]
 
 
 def _fanouts(given: Fanouts, edge_types: list[EdgeType]) -> Array:
     """A row per edge type."""
+    if isinstance(given, NumNeighbors):
+        is_by_type = isinstance(given.values, Mapping)
+        given = given.get_values(edge_types) if is_by_type else given.values
     if not isinstance(given, Mapping):
         given = dict.fromkeys(edge_types, given)
     for edge_type in given:

@@ -8,7 +8,7 @@ from covey._errors import ArgumentError
 from covey._group import init
 from covey._sampler import Epochs
 from covey.torch import _collectives, _gradients
-from covey.torch._embedding import Embedding
+from covey.torch._embedding import weigh_gradients
 from covey.torch._mixing import Mixing
 
 
@@ -49,10 +49,7 @@ class Averager:
         if not 0 <= count < float("inf"):
             raise ArgumentError(f"count is {count}, and must be 0 or more")
         parameters = _gradients.shared(self._model.parameters())
-        weight = (self._add_up if self._mix is None else self._mix_once)(parameters, count)
-        for module in self._model.modules():
-            if isinstance(module, Embedding):
-                module._scale_gradients(weight)
+        weigh_gradients((self._add_up if self._mix is None else self._mix_once)(parameters, count))
 
     def _gather(self, tensor: Tensor) -> Tensor:
         counts = self._group._match("gather", count=len(tensor))

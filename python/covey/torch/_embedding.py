@@ -1,5 +1,6 @@
 """An embedding over the C library's sharded table."""
 
+import weakref
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,16 @@ from covey._native import DTYPES, c
 from covey.torch._collectives import check_dense, packed
 
 _OPTIMIZERS = ["adam", "adagrad", "sgd"]  # by covey_optimizer
+
+
+_embeddings: weakref.WeakSet["Embedding"] = weakref.WeakSet()
+
+
+def weigh_gradients(weight: float) -> None:
+    """Those of every embedding, in a model or not, that have not been weighed."""
+    for embedding in _embeddings:
+        fresh, embedding._gradients = embedding._gradients, []
+        embedding._weighed += [(ids, rows * weight) for ids, rows in fresh if weight]
 
 
 def _ids(values: Any) -> Any:
@@ -55,6 +66,8 @@ class Embedding(torch.nn.Module):
             group._caller, "table_create", c.table_destroy, group._handle, self._options
         )
         self._gradients: list[tuple[Any, Tensor]] = []
+        self._weighed: list[tuple[Any, Tensor]] = []
+        _embeddings.add(self)
 
     @property
     def num_embeddings(self) -> int:
@@ -88,18 +101,16 @@ class Embedding(torch.nn.Module):
     def step(self) -> None:
         """Collective: one step at the rate `lr`, with all workers' gradients since the last. It
         raises `NumericError` on all workers, changing nothing, if any is not finite."""
-        taken, self._gradients = self._gradients, []
+        taken = self._weighed + self._gradients
+        self._roll_back()
         ids = np.concatenate([np.empty(0, np.int64), *(ids for ids, _ in taken)])
         rows = [packed(rows.cpu()) for _, rows in taken]
         joined = torch.cat(rows) if rows else None
         self._group._do(c.table_update, self._table, _ids(ids), joined, float(self.lr))
-
-    def _scale_gradients(self, weight: float) -> None:
-        self._gradients = [(ids, rows * weight) for ids, rows in self._gradients if weight]
 
     def _join_state(self, state: Handle, name: str) -> None:
         self._group._do(c.state_add_table, state, c_text("a name", name), self._table)
         state.needs.append(self._table)
 
     def _roll_back(self) -> None:
-        self._gradients = []
+        self._gradients, self._weighed = [], []

@@ -78,7 +78,7 @@ def test_an_embedding_trains_as_pytorchs(group, name, kind):
     ours = Embedding(13, 4, optimizer=name, lr=0.1)
     theirs = torch.nn.Embedding.from_pretrained(ours(torch.arange(13)).detach(), False, sparse=True)
     optimizer, sampler = kind(theirs.parameters(), lr=0.1), covey.BatchSampler(31, 5)
-    averager = Averager(ours, sampler)
+    averager = Averager(ours if name == "adam" else torch.nn.ReLU(), sampler)
 
     def loss(embedding, ids):
         pairs = torch.tensor(ids)[:, None] * torch.tensor([1, 2]) % 13

@@ -1,5 +1,6 @@
 """Every worker makes as many steps, and each sample is served once."""
 
+import itertools
 import random
 import tracemalloc
 
@@ -79,3 +80,24 @@ def test_memory_does_not_follow_the_number_of_samples():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1 << 20
+
+
+def test_a_loop_that_ends_with_the_last_batch_ends_the_epoch(group):
+    state = covey.State(sampler=covey.BatchSampler(10, 3))
+    state.sync()
+    for epoch in range(3):
+        assert state.sampler.epoch == epoch
+        assert len(list(itertools.islice(state.sampler.indices(), 4))) == 4
+
+
+def test_outside_a_state_a_broken_loop_gives_way_to_a_new_order(group):
+    sampler = covey.BatchSampler(1000, 9)
+    assert len({tuple(next(sampler.indices())) for _ in range(5)}) == 5
+    assert sampler.epoch == 0
+
+
+def test_an_empty_share_is_empty_along_the_batchs_axis(group):
+    sampler = covey.BatchSampler(1, 1)
+    collate = torch.nn.utils.rnn.pad_sequence
+    loader = DataLoader([torch.ones(5, 3)], batch_sampler=sampler, collate_fn=collate)
+    assert next(sampler.track(loader)).shape == (5, sampler.count, 3)

@@ -156,3 +156,12 @@ def test_the_state_tracks_its_arguments_alone():
     state.restore()
     assert (state.batch, state.note, state.folder) == (4, print, "a value")
     assert model.weight.item() == weight
+
+
+def test_the_wrapped_optimizers_scheduler_still_sets_the_rate():
+    model = torch.nn.Linear(1, 1)
+    inner = torch.optim.SGD(model.parameters(), lr=1)
+    optimizer = hvd.DistributedOptimizer(inner)
+    hvd.elastic.TorchState(model, optimizer).sync()
+    torch.optim.lr_scheduler.ConstantLR(inner, factor=0.25)
+    assert optimizer.param_groups[0]["lr"] == 0.25

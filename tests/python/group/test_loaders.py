@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch_geometric.data import Data, HeteroData
+from torch_geometric.sampler import NumNeighbors
 
 import covey
 from covey.pyg import LinkNeighborLoader, NeighborLoader, write_graph
@@ -220,3 +221,9 @@ def test_a_restored_loader_draws_the_same_batches_and_a_new_epoch_others(source)
 def test_bad_arguments_are_named(arguments, error, message):
     with pytest.raises(error, match=message):
         NeighborLoader(plain(), [2], **arguments)
+
+
+def test_fanouts_can_be_pygs_own_object(group):
+    data = Data(edge_index=torch.tensor([[1, 2, 3], [0, 0, 0]]), num_nodes=4)
+    loader = NeighborLoader(data, NumNeighbors([2]), [0], shard=False, worker_init_fn=print)
+    assert next(iter(loader)).num_edges == 2
