@@ -49,7 +49,7 @@ def _launchers_folder() -> Path | None:
     return None
 
 
-def _default_folder() -> Path | None:
+def default_folder() -> Path | None:
     """A program's later states must not resume from its first."""
     folder, number = _launchers_folder(), next(_numbers)
     return folder / f"state-{number}" if folder and number > 1 else folder
@@ -97,7 +97,7 @@ class State:
         **values: Any,
     ) -> None:
         self._group = init()
-        self._folder = _default_folder() if folder is None else folder
+        self._folder = default_folder() if folder is None else folder
         options = _structs.StateOptions(
             run_folder=None if self._folder is None else c_text("folder", self._folder),
             checkpoint_every=integer("checkpoint_every", checkpoint_every, 0),

@@ -121,4 +121,19 @@ RelabelNodes = _struct(
     (c_void_p, "sampled subgraphs"))
 RelabelEdges = _struct(
     "relabel_edges", (c_int, "source target"), (c_void_p, "counts hop_sizes rows columns"))
+
+Setting = _struct("setting", (c_char_p, "name value"))
+Rows = _struct(
+    "rows", (size, "size count columns"), (c_void_p, "starts indices values"), (size, "stride"),
+    (c_void_p, "labels weights groups is_categorical base_margins"), (size, "outputs"))
+BoosterOptions = _struct(
+    "booster_options", (size, "size"), (c_void_p, "params"), (size, "param_count"),
+    (i64, "patience"), (c_bool, "saves_predictions"), (Warn, "warn"), (c_void_p, "warn_context"))
+Evaluation = _struct("evaluation", (c_char_p, "name"), (c_void_p, "matrix"))
+BoosterInfo = _struct(
+    "booster_info", (i64, "rounds best_round"), (c_bool, "has_stopped"), (size, "metric_count"),
+    (POINTER(c_char_p), "metric_names"), (c_void_p, "history"))
+Packed = _struct(
+    "py_packed", (c_char_p, "outline"), (i64, "first"), (size, "piece_bytes"), (c_void_p, "piece"),
+    (size, "margin_bytes"), (c_void_p, "margins"))
 # fmt: on

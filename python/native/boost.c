@@ -88,9 +88,12 @@ covey_status covey_py_booster_set(covey_booster *self, const char *name, const c
     return self->live ? CV_XGB(XGBoosterSetParam(self->live, name, value)) : COVEY_OK;
 }
 
-covey_status covey_py_booster_hang_up(covey_booster *self)
+covey_status covey_py_booster_hang_up(covey_booster *self, bool has_failed)
 {
-    return cv_link_close(self->group);
+    if (!has_failed)
+        return cv_link_close(self->group);
+    cv_link_break();
+    return COVEY_OK;
 }
 
 covey_status covey_py_booster_prepare(covey_booster *self, const covey_matrix *train,

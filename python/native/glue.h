@@ -58,8 +58,8 @@ COVEY_API int64_t covey_py_booster_builds(const covey_booster *booster);
 COVEY_API covey_status covey_py_booster_set(covey_booster *booster, const char *name,
                                             const char *value);
 /* Collective: closes the connection among the workers' XGBoost, which the next round opens again.
- */
-COVEY_API covey_status covey_py_booster_hang_up(covey_booster *booster);
+ * If this worker `has_failed`, it is local and leaves the connection broken. */
+COVEY_API covey_status covey_py_booster_hang_up(covey_booster *booster, bool has_failed);
 
 /* A round in parts; see boost/booster.h. Predictions are for a matrix of the latest request, and
  * last until the next call. */

@@ -104,6 +104,9 @@ covey_status cv_request_read(const covey_booster *self, const covey_matrix *trai
                        "a booster takes up to %d evaluations, and with a patience at least 1",
                        COVEY_MAX_EVALUATIONS);
     CV_TRY(add_matrix(self, train, list, &(size_t){0}));
+    if (self->columns && self->columns != train->rows.columns)
+        return cv_fail(COVEY_ERR_ARGUMENT, "the training matrix has %zu columns, and the model %zu",
+                       train->rows.columns, self->columns);
     for (; list->evaluations < count; list->evaluations++) {
         const covey_evaluation *next = &evaluations[list->evaluations];
         if (!next->name || !next->name[0] || strpbrk(next->name, "\t\n:-"))

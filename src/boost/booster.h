@@ -35,6 +35,7 @@ struct covey_booster {
     CV_VECTOR(const char *) metric_names;
     CV_VECTOR(double) history;
     const char *base_score; /* NULL until the first round */
+    size_t columns;         /* 0 until then */
     size_t outputs;         /* margins per row */
     cv_forest forest;
     cv_bytes model;

@@ -245,6 +245,7 @@ covey_status cv_booster_go_live(covey_booster *self, const covey_matrix *const *
     CV_TRY(cv_link_close(NULL));
     if (!self->base_score)
         CV_TRY(cv_group_share_failure(self->group, find_base_score(self, matrices[0])));
+    self->columns = matrices[0]->rows.columns;
     self->live_from = self->info.rounds;
     return cv_group_share_failure(self->group, self->forest.is_whole && self->info.rounds
                                                    ? start_from_model(self)

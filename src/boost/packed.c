@@ -122,6 +122,10 @@ covey_status cv_booster_end_load(covey_booster *self, const json_t *outline, con
     const char *skeleton = json_string_value(json_object_get(outline, "skeleton"));
     json_decref(self->forest.skeleton);
     self->forest.skeleton = skeleton ? json_loads(skeleton, 0, NULL) : NULL;
+    const char *columns = "0";
+    json_unpack(self->forest.skeleton, "{s{s{ss}}}", "learner", "learner_model_param",
+                "num_feature", &columns);
+    self->columns = strtoull(columns, NULL, 10);
     self->outputs = (size_t)json_integer_value(json_object_get(outline, "outputs"));
     if (!base_score || !self->forest.skeleton || self->outputs - 1 > UINT32_MAX ||
         (int64_t)self->forest.ends.count != rounds ||

@@ -161,6 +161,7 @@ static covey_status load(cv_component *component, const char *folder, const json
     json_decref(self->saved_margins);
     self->saved_margins = NULL;
     self->base_score = NULL;
+    self->columns = 0;
     covey_status status = folder ? CV_ARENA_COPY(&self->arena, self->folder, folder) : COVEY_OK;
     if (folder)
         CV_THEN(status, load_rounds(self, json_object_get(pieces, component->name)));

@@ -21,7 +21,7 @@ CODES |= {"int64_t": "l", "uint64_t": "u", "size_t": "u"}
 
 
 def test_the_structures_are_laid_out_as_in_c(tmp_path):
-    lines = ["#include <covey/covey.h>"]
+    lines = [f'#include "{HEADERS[-1]}"']
     for name, kind in _structs.BY_C_NAME.items():
         lines.append(f'_Static_assert(sizeof({name}) == {ctypes.sizeof(kind)}, "{name}");')
         for member, _ in kind._fields_:

@@ -1,22 +1,19 @@
 """A group's backend table over torch.distributed, on Gloo."""
 
 import atexit
-import ctypes
-import itertools
 import os
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from covey import _structs
 from covey._arrays import view
-from covey._errors import RestartError, status_of
+from covey._backend import Transport
+from covey._errors import RestartError
 
 _DEFAULT_TIMEOUT = 600
 _TAG_BITS = 15  # of COVEY_MAX_TAG
@@ -66,39 +63,12 @@ def _initialize(timeout: timedelta) -> None:
     atexit.register(_shut_down)
 
 
-class _Transport:
-    """Its calls come from the group's thread, so no signal's handler can run inside one."""
-
+class _Gloo(Transport):
     def __init__(self, timeout: timedelta) -> None:
+        super().__init__(dist.get_rank(), dist.get_world_size())
         # A group of its own, so that the program's collectives cannot come between Covey's.
         self._group: Any = dist.new_group(backend="gloo", timeout=timeout)
-        self._batches: dict[int, list[Any]] = {}
-        self._numbers = itertools.count(1)
         self._sequence: Counter[tuple[bool, int, int]] = Counter()
-        self._cause = ctypes.create_string_buffer(1024)
-
-    def table(self) -> Any:
-        return _structs.Backend(
-            rank=dist.get_rank(),
-            workers=dist.get_world_size(),
-            start=_structs.Start(self._guarded(self._start)),
-            # Gloo moves messages by itself, and cannot say whether they are through.
-            test=_structs.Test(lambda *_: 0),
-            wait=_structs.Wait(self._guarded(self._wait)),
-            agree=_structs.Agree(self._guarded(self._agree)),
-            error=_structs.Error(lambda _: ctypes.addressof(self._cause)),
-        )
-
-    def _guarded(self, entry: Callable[..., None]) -> Callable[..., int]:
-        def guarded(_: int, *arguments: Any) -> int:
-            try:
-                entry(*arguments)
-            except Exception as error:
-                self._cause.value = str(error).encode(errors="replace")[:1000]
-                return status_of(RestartError)
-            return 0
-
-        return guarded
 
     def _post(self, is_send: bool, tag: int, message: Any) -> Any:
         """Gloo does not promise an order among messages with equal tags, so none are equal."""
@@ -108,26 +78,22 @@ class _Transport:
         post = self._group.send if is_send else self._group.recv
         return post([data], message.peer, self._sequence[key] << _TAG_BITS | tag)
 
-    def _start(
-        self, tag: int, sends: Any, send_count: int, receives: Any, receive_count: int, batch: Any
-    ) -> None:
-        works = [self._post(False, tag, message) for message in receives[:receive_count]]
-        works += [self._post(True, tag, message) for message in sends[:send_count]]
-        batch[0] = next(self._numbers)
-        self._batches[batch[0]] = works
+    def start(self, tag: int, sends: list[Any], receives: list[Any]) -> Any:
+        works = [self._post(False, tag, message) for message in receives]
+        return works + [self._post(True, tag, message) for message in sends]
 
-    def _wait(self, batch: int, seconds: float) -> None:
+    def wait(self, batch: Any, seconds: float) -> None:
         """Dropping a failed batch's works makes Gloo let go of their buffers."""
         deadline = time.monotonic() + seconds
-        for work in self._batches.pop(batch):
+        for work in batch:
             # A timeout of 0 would be none.
             work.wait(timedelta(seconds=max(deadline - time.monotonic(), 0.001)))
 
-    def _agree(self, seconds: float, flags: Any) -> None:
-        word = torch.tensor([flags[0]])
+    def agree(self, flags: int, seconds: float) -> int:
+        word = torch.tensor([flags])
         work: Any = dist.all_reduce(word, dist.ReduceOp.BOR, self._group, async_op=True)
         work.wait(timedelta(seconds=seconds))
-        flags[0] = int(word)
+        return int(word)
 
 
 def connect(seconds: float) -> Any:
@@ -136,4 +102,4 @@ def connect(seconds: float) -> Any:
         _initialize(timeout)
     if os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0":
         os.environ["COVEY_RESTARTED"] = "1"
-    return _Transport(timeout).table()
+    return _Gloo(timeout).table()

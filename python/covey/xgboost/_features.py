@@ -1,0 +1,121 @@
+"""Reads a DMatrix: its rows, and what a model must know of its columns."""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+import numpy as np
+import xgboost
+
+from covey._errors import ArgumentError, UnsupportedError
+from covey.xgboost._rows import Rows
+
+Evals = Iterable[tuple[Any, str]]
+
+
+class Features(TypedDict):
+    """As XGBoost's JSON has them."""
+
+    names: list[str]
+    types: list[str]
+    categories: dict[str, Any] | None
+
+
+def trees_of(model: dict[str, Any]) -> dict[str, Any]:
+    booster = model["learner"]["gradient_booster"]
+    trees: dict[str, Any] = booster.get("gbtree", booster)["model"]
+    return trees
+
+
+def features_of_model(model: dict[str, Any]) -> Features:
+    learner, categories = model["learner"], trees_of(model).get("cats")
+    return {
+        "names": learner.get("feature_names", []),
+        "types": learner.get("feature_types", []),
+        "categories": categories if categories and categories["enc"] else None,
+    }
+
+
+def features_of(name: str, matrix: Any) -> Features:
+    if not isinstance(matrix, xgboost.DMatrix):
+        raise TypeError(f"{name} must be an xgboost.DMatrix, not {type(matrix).__name__}")
+    names, types = list(matrix.feature_names or []), list(matrix.feature_types or [])
+    if "c" not in types or not matrix.num_row():
+        return {"names": names, "types": types, "categories": None}
+    # Only a model shows the categories without further packages, so grow a tree of one leaf.
+    few = matrix.slice([0], allow_groups=True) if type(matrix) is xgboost.DMatrix else matrix
+    bins = getattr(matrix, "max_bin", None)
+    stump = xgboost.Booster({"max_depth": 1, "max_bin": bins, "base_score": 0.5}, [few])
+    zeros = np.zeros(few.num_row(), np.float32)
+    stump.boost(few, 0, grad=zeros, hess=zeros)
+    return features_of_model(json.loads(stump.save_raw("json")))
+
+
+def _category_names(column: dict[str, Any]) -> list[Any]:
+    if "offsets" not in column:
+        return list(column["values"])
+    text = bytes(byte % 256 for byte in column["values"])
+    pieces = (text[start:end] for start, end in itertools.pairwise(column["offsets"]))
+    return [piece.decode(errors="backslashreplace") for piece in pieces]
+
+
+def _recode(name: str, table: Any, own: Features, wanted: Features) -> None:
+    """A data frame numbers the categories that it happens to have."""
+    if not (own["categories"] and wanted["categories"]):
+        return
+    columns = zip(own["categories"]["enc"], wanted["categories"]["enc"], strict=False)
+    for column, (found, known) in enumerate(columns):
+        if found == known:
+            continue
+        numbers = {category: i for i, category in enumerate(_category_names(known))}
+        categories = _category_names(found)
+        entries = table.indices == column
+        codes = table.data[entries].astype(np.int64)
+        table.data[entries] = recoded = np.array([numbers.get(c, -1) for c in categories])[codes]
+        if (recoded < 0).any():
+            raise ArgumentError(
+                f"{name}: column {(own['names'] or range(column + 1))[column]} has the category "
+                f"{categories[codes[recoded.argmin()]]!r}, which the training matrix lacks"
+            )
+
+
+def rows_of(name: str, matrix: Any, wanted: Features) -> Rows:
+    own, count = features_of(name, matrix), matrix.num_row()
+    if count and own["names"] and wanted["names"] and own["names"] != wanted["names"]:
+        raise ArgumentError(
+            f"{name} has the features {own['names']!r:.200}, and the model {wanted['names']!r:.200}"
+        )
+    labels, weights, margins = matrix.get_label(), matrix.get_weight(), matrix.get_base_margin()
+    if labels.size > count or matrix.get_float_info("feature_weights").size:
+        raise UnsupportedError(f"{name}: Covey takes one label a row, and no feature_weights")
+    table, sizes = matrix.get_data(), matrix.get_group()
+    table.sort_indices()
+    _recode(name, table, own, wanted)
+    if len(sizes) and (sizes.sum() != count or weights.size not in (0, len(sizes))):
+        raise ArgumentError(f"{name}: the groups must cover the rows, and weights are by group")
+    rows = Rows(
+        matrix.num_col(),
+        table.data,
+        labels if labels.size else np.zeros(count, np.float32),
+        table.indptr,
+        table.indices,
+        (np.repeat(weights, sizes) if len(sizes) else weights) if weights.size else None,
+        np.repeat(np.arange(len(sizes)), sizes) if len(sizes) else None,
+        np.array(wanted["types"] or own["types"]) == "c" if "c" in own["types"] else None,
+        margins if margins.size else None,
+    )
+    is_dense = table.nnz == count * rows.columns
+    return dataclasses.replace(rows, starts=None, indices=None) if is_dense else rows
+
+
+def read_matrices(
+    train: Any, evals: Evals | None, wanted: Features
+) -> tuple[Rows, dict[str, Rows]]:
+    rows, evaluations = rows_of("the training matrix", train, wanted), {}
+    for matrix, name in evals or []:
+        if not isinstance(name, str) or name in evaluations:
+            raise ArgumentError(f"each evaluation needs a name of its own, as text: {name!r:.60}")
+        evaluations[name] = rows if matrix is train else rows_of(f'"{name}"', matrix, wanted)
+    return rows, evaluations
