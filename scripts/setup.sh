@@ -2,7 +2,7 @@
 # Installs what a task lacks, and says what it installs.
 #
 #   setup.sh build DEPS   the compiler, CMake and the libraries
-#   setup.sh test DEPS    Python's test tools, in .venv
+#   setup.sh test DEPS    Python's test tools in .venv, and Java for Spark
 #   setup.sh lint DEPS    clang-format and clang-tidy
 #
 # DEPS is "conda" for a conda-forge environment in .env, or "system" for Debian's packages.
@@ -96,6 +96,11 @@ new_test_environment() {
 }
 
 for_test() {
+    if ! have java && [ "$deps" = conda ]; then
+        conda_install openjdk=17
+    elif ! have java; then
+        apt_install default-jre-headless
+    fi
     cmp -s tests/requirements.txt .venv/requirements.txt && return 0
     [ -x .venv/bin/python ] || new_test_environment
     echo "Installing from PyPI into .venv: $(cut -d= -f1 tests/requirements.txt | uniq | xargs)"

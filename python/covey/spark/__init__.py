@@ -1,0 +1,19 @@
+"""Boosting on Spark: chained steps with checkpoints, and estimators. See docs/spark.md."""
+
+from covey.spark._chain import collect_state, prepare, train_next_steps
+from covey.spark._estimators import BoostClassifier, BoostRanker, BoostRegressor
+from covey.spark._matrix import Matrix
+from covey.spark._models import BoostClassifierModel, BoostRankerModel, BoostRegressorModel
+
+__all__ = [
+    "BoostClassifier",
+    "BoostClassifierModel",
+    "BoostRanker",
+    "BoostRankerModel",
+    "BoostRegressor",
+    "BoostRegressorModel",
+    "Matrix",
+    "collect_state",
+    "prepare",
+    "train_next_steps",
+]

@@ -1,0 +1,125 @@
+"""The driver's connections to one link's tasks, through which they also reach each other.
+
+Spark's own barrier calls take a second each and carry only text. This carries the state, and the
+few exchanges that fix a matrix's id and cuts; the rounds go through XGBoost's own sockets.
+"""
+
+import contextlib
+import secrets
+import socket
+import threading
+from collections.abc import Callable
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
+from typing import Any, NamedTuple
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+    key: bytes
+
+
+class Line:
+    """Any thread may send, and one receives."""
+
+    def __init__(self, connected: socket.socket) -> None:
+        connected.settimeout(None)
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket, self._sending = connected, threading.Lock()
+        self._connection: Connection[Any, Any] = Connection(connected.dup().detach())
+
+    def authenticate(self, key: bytes, is_driver: bool) -> None:
+        """Nothing is unpickled before both ends have shown that they know the key."""
+        for step in [deliver_challenge, answer_challenge][:: 1 if is_driver else -1]:
+            step(self._connection, key)
+
+    def send(self, *message: Any) -> None:
+        with self._sending:
+            self._connection.send(message)
+
+    def receive(self) -> Any:
+        return self._connection.recv()
+
+    def cut(self) -> None:
+        """The other end's calls fail, and so do those that wait at this one."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+
+
+class Relay:
+    """Once all tasks have said hello, `plan` turns their words into a rank and a reply for each."""
+
+    def __init__(
+        self, bind: str, host: str, tasks: int, plan: Callable[[list[Any]], list[tuple[int, Any]]]
+    ) -> None:
+        family, *_, place = socket.getaddrinfo(bind.strip("[]"), 0, type=socket.SOCK_STREAM)[0]
+        self._server = socket.create_server(place, family=family, backlog=max(tasks, 128))
+        self.address = Address(
+            host.strip("[]"), self._server.getsockname()[1], secrets.token_bytes()
+        )
+        self.results: dict[int, Any] = {}  # by rank
+        self.failures: list[BaseException] = []
+        self._plan = plan
+        self._lines: list[Line] = []
+        self._hellos: dict[Line, Any] = {}
+        self._replies: dict[Line, tuple[int, Any]] = {}
+        self._by_rank: dict[int, Line] = {}
+        self._gathered = threading.Barrier(tasks, self._make_plan)
+        self._threads: list[threading.Thread] = []
+        self._start(self._accept)
+
+    def _start(self, work: Callable[..., None], *arguments: Any) -> None:
+        thread = threading.Thread(target=work, args=arguments, name="covey relay", daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                self._lines.append(Line(self._server.accept()[0]))
+                self._start(self._serve, self._lines[-1])
+
+    def _make_plan(self) -> None:
+        self._replies = dict(zip(self._hellos, self._plan([*self._hellos.values()]), strict=True))
+        self._by_rank = {rank: line for line, (rank, _) in self._replies.items()}
+
+    def _serve(self, line: Line) -> None:
+        try:
+            line.authenticate(self.address.key, is_driver=True)
+        except (OSError, EOFError, AuthenticationError):
+            line.cut()
+            return
+        try:
+            self._converse(line)
+        except Exception as error:
+            if not isinstance(error, OSError | EOFError | threading.BrokenBarrierError):
+                self.failures.append(error)
+            self._gathered.abort()
+            for other in list(self._hellos):
+                other.cut()
+
+    def _converse(self, line: Line) -> None:
+        (self._hellos[line],) = line.receive()
+        self._gathered.wait()
+        rank, reply = self._replies[line]
+        line.send(None, (rank, reply))
+        while (message := line.receive())[0] == "pass":
+            _, peer, tag, data = message
+            self._by_rank[peer].send((rank, tag), data)
+        if message[0] == "failed":
+            raise message[1]
+        self.results[rank] = message[1]
+        line.send(None, "received")
+
+    def close(self) -> None:
+        self._gathered.abort()
+        with contextlib.suppress(OSError):
+            self._server.shutdown(socket.SHUT_RDWR)
+        self._threads[0].join()
+        self._server.close()
+        for line in self._lines:
+            line.cut()
+        for thread in self._threads:
+            thread.join()

@@ -1,0 +1,63 @@
+"""Writes each link's checkpoint on the driver, while the next link trains."""
+
+import math
+import warnings
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from covey._errors import MismatchError
+from covey._group import alone
+from covey.spark._blocks import Blocks
+from covey.spark._hadoop import Folder
+from covey.spark._matrix import VALIDATION
+from covey.xgboost._checkpoints import Checkpoints, run_settings
+from covey.xgboost._engine import Engine
+from covey.xgboost._params import Settings
+from covey.xgboost._state import State
+
+
+def settings_of(blocks: Blocks) -> Settings:
+    train, *others = blocks.contents
+    return run_settings(train, dict(zip([VALIDATION], others, strict=False)))
+
+
+class Saver:
+    """`resumed` is the newest checkpoint's state, or else the one given."""
+
+    def __init__(self, path: str, blocks: Blocks, state: State) -> None:
+        self._path, self._folder = path, Folder(blocks.rdd.context, path)
+        self._engine = engine = Engine(alone(1), state)
+        try:
+            self._checkpoints = Checkpoints(
+                engine, self._folder.local, settings_of(blocks), 0, math.inf
+            )
+        except MismatchError as error:
+            raise MismatchError(str(error).replace(str(self._folder.local), path)) from None
+        engine.warn()
+        self.resumed = engine.snapshot() if engine.rounds else state
+        # Python waits for its thread before it exits.
+        self._writer = ThreadPoolExecutor(1, "covey checkpoints")
+        self._latest: Future[None] | None = None
+        self._rounds = engine.rounds
+
+    def _write(self, state: State) -> None:
+        try:
+            self._engine.load(state)
+            self._checkpoints.commit(self._checkpoints.attributes)
+            self._checkpoints.save()
+            self._folder.publish()
+        except Exception as error:
+            text = f"{self._path}: the checkpoint of step {state.rounds} was not saved: {error}"
+            warnings.warn(text, RuntimeWarning, stacklevel=1)
+        self._engine.warn()
+
+    def save(self, state: State) -> None:
+        """Training never waits: a checkpoint that has not begun gives way to this one."""
+        if state.rounds <= self._rounds:
+            return
+        if self._latest:
+            self._latest.cancel()
+        self._rounds, self._latest = state.rounds, self._writer.submit(self._write, state)
+
+    def wait(self) -> None:
+        if self._latest:
+            self._latest.result()

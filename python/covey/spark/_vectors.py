@@ -1,0 +1,78 @@
+"""A column of features, from Spark's vectors or arrays to rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql.types import ArrayType, DataType, NumericType
+
+from covey._errors import InputError
+from covey.xgboost._rows import Rows
+
+
+def column_of(frame: DataFrame, name: str) -> tuple[Column, DataType]:
+    """By its exact name, which may have dots."""
+    if not isinstance(frame, DataFrame):
+        raise TypeError(f"this takes a Spark DataFrame, not {type(frame).__name__}")
+    if name not in frame.columns:
+        raise InputError(f'there is no column "{name}" among {frame.columns!r:.300}')
+    return functions.col(f"`{name.replace('`', '``')}`"), frame.schema[name].dataType
+
+
+def features_column(frame: DataFrame, name: str) -> Column:
+    """A structure in which a dense row has neither a size nor indices."""
+    column, kind = column_of(frame, name)
+    if isinstance(kind, VectorUDT):
+        parts = [functions.unwrap_udt(column)[part] for part in ["size", "indices", "values"]]
+    elif isinstance(kind, ArrayType) and isinstance(kind.elementType, NumericType):
+        parts = [functions.lit(None), functions.lit(None), column]
+    else:
+        raise InputError(
+            f'"{name}" is of {kind.simpleString()}, and features must be vectors or arrays of '
+            "numbers, as VectorAssembler makes"
+        )
+    types = {"size": "int", "indices": "array<int>", "values": "array<float>"}
+    return functions.struct(
+        *(part.cast(to).alias(key) for part, (key, to) in zip(parts, types.items(), strict=True))
+    )
+
+
+def unequal_sizes(name: str, sizes: Any) -> InputError:
+    return InputError(f'"{name}" has rows of {min(sizes)} features and of {max(sizes)}')
+
+
+def decode(name: str, features: Any, missing: float) -> Rows:
+    """From one or more of those in Arrow's form, with labels of 0.
+
+    What a sparse vector leaves out is 0, as everywhere in Spark. So rows stay sparse only if that
+    is the missing value.
+    """
+    size, listed, held = features.flatten()
+    if held.null_count:
+        raise InputError(f'"{name}" has a null; drop such rows, or fill them in')
+    lengths = held.value_lengths().to_numpy().astype(np.int64)
+    is_sparse = size.is_valid().to_numpy(zero_copy_only=False)
+    sizes = np.where(is_sparse, size.fill_null(0).to_numpy(), lengths)
+    count, columns = len(sizes), int(sizes[0])
+    if (sizes != columns).any():
+        raise unequal_sizes(name, sizes)
+    values = np.array(held.flatten().to_numpy(zero_copy_only=False), np.float32)
+    values = values if math.isnan(missing) else np.where(values == missing, np.nan, values)
+    if columns == 0 or np.isinf(values).any():
+        raise InputError(f'"{name}" is empty, or has a value that is infinite as a 32-bit float')
+    labels = np.zeros(count, np.float32)
+    if missing != 0 and not is_sparse.any():
+        return Rows(columns, values.reshape(count, columns), labels)
+    owners = np.repeat(np.arange(count), lengths)
+    indices = np.arange(len(values)) - (np.cumsum(lengths) - lengths)[owners]
+    if is_sparse.any():
+        indices[is_sparse[owners]] = listed.flatten().to_numpy()
+    if missing != 0:
+        table = np.zeros((count, columns), np.float32)
+        table[owners, indices] = values
+        return Rows(columns, table, labels)
+    kept = ~np.isnan(values)
+    starts = np.searchsorted(owners[kept], np.arange(count + 1))
+    return Rows(columns, values[kept], labels, starts, indices[kept].astype(np.uint32))
