@@ -1,7 +1,7 @@
 """Covey: elastic distributed training.
 
-This module needs NumPy alone. `covey.torch`, `covey.horovod` and `covey.dgl` also need PyTorch, and
-`covey.pyg` needs PyTorch Geometric.
+This module needs NumPy alone. `covey.torch`, `covey.horovod` and `covey.dgl` also need PyTorch,
+`covey.pyg` needs PyTorch Geometric, `covey.xgboost` needs XGBoost, and `covey.spark` PySpark too.
 """
 
 from covey._errors import (

@@ -67,7 +67,8 @@ def test_fifteen_links_on_a9a_are_one_run(spark, log):
     assert rdd.toDebugString().count(b"\n") == first.toDebugString().count(b"\n")
     assert trees_of(rdd) == trees_of(train_next_steps(first, 105))
 
-    lines = [line.split() for line in gzip.open(path.with_name("a9a.t.gz"), "rt")]
+    text = gzip.decompress(path.with_name("a9a.t.gz").read_bytes()).decode()
+    lines = [line.split() for line in text.splitlines()]
     test = np.full((len(lines), 123), np.nan)
     for row, words in zip(test, lines, strict=True):
         row[[int(word.split(":")[0]) - 1 for word in words[1:]]] = 1

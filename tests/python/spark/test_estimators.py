@@ -1,5 +1,8 @@
 """The estimators inside Spark ML."""
 
+import runpy
+import sys
+
 import numpy as np
 import pyarrow
 import pytest
@@ -7,6 +10,7 @@ import scipy.sparse
 from boosting import arrays
 from cluster import frame_of
 from driver import events
+from launch import EXAMPLES, figure
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.evaluation import RegressionEvaluator
 from pyspark.ml.feature import VectorAssembler
@@ -102,3 +106,9 @@ def test_mistakes_are_named(spark):
         BoostRanker().fit(frame_of(spark, x, y))
     with pytest.raises(covey.InputError, match="class numbers"):
         BoostClassifier().fit(frame_of(spark, x, 2 * y - 1))
+
+
+def test_the_example(spark, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
+    runpy.run_path(str(EXAMPLES / "spark_boost.py"))
+    assert figure(capsys.readouterr().out) > 0.99
