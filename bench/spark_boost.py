@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -9,10 +10,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow
-from common import BUILD, fresh, print_table
+from common import BUILD, PEERS, ROOT, fresh, print_table
 from pyspark.sql import SparkSession
 
-sys.path.insert(0, str(BUILD / "python"))
+# xgboost.spark needs scikit-learn, on the executors too.
+EXTRAS = PEERS / "scikit-learn"
+if not EXTRAS.exists():
+    pinned = ["--constraint", str(ROOT / "tests" / "requirements.txt"), "scikit-learn"]
+    subprocess.run([sys.executable, "-m", "pip", "install", "-qt", EXTRAS, *pinned], check=True)
+sys.path[:0] = PATHS = [str(BUILD / "python"), str(EXTRAS)]
 
 from xgboost.spark import SparkXGBClassifier
 
@@ -24,7 +30,7 @@ ROWS, FEATURES, TREES, INTERVAL, TURNS = 300_000, 28, 1500, 100, 3
 
 def start_spark() -> SparkSession:
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1")
-    os.environ.update(PYSPARK_PYTHON=sys.executable, PYTHONPATH=str(BUILD / "python"))
+    os.environ.update(PYSPARK_PYTHON=sys.executable, PYTHONPATH=":".join(PATHS))
     settings: dict[str, Any] = {"spark.ui.showConsoleProgress": False, "spark.log.level": "ERROR"}
     builder = SparkSession.builder.master("local-cluster[2,1,2048]")
     return builder.config(map=settings).getOrCreate()
@@ -65,6 +71,8 @@ def main() -> None:
 
     def theirs(trees: int) -> None:
         options = {"max_depth": 6, "learning_rate": 0.1, "num_workers": 2}
+        # It would evaluate the training rows in every round.
+        options |= {"disable_default_eval_metric": True, "verbose": False}
         model = SparkXGBClassifier(n_estimators=trees, **options).fit(frame)
         assert model.get_booster().num_boosted_rounds() == trees
 
@@ -82,7 +90,10 @@ def main() -> None:
     }
     for side in sides.values():
         side(3)
-    turns = [[seconds(side, TREES) for side in sides.values()] for _ in range(TURNS)]
+    turns = []
+    for _ in range(TURNS):
+        turns.append([seconds(side, TREES) for side in sides.values()])
+        print(*(f"{value:.1f}" for value in turns[-1]), file=sys.stderr)
     medians = np.median(turns, axis=0)
     rows = [
         [name, f"{median:.1f}", f"{min(own):.1f} to {max(own):.1f}", f"{median / medians[0]:.2f}"]
