@@ -34,6 +34,11 @@ class Hosts:
         for name in self.names:
             ip(f"netns exec {name} tc qdisc replace dev eth0 root {rule}")
 
+    def processes(self, number: int) -> list[int]:
+        """Of the host with this place in `names`."""
+        words = ["ip", "netns", "pids", self.names[number]]
+        return list(map(int, subprocess.check_output(words).split()))
+
     def hostfile(self, slots: list[int]) -> Path:
         path = self.agent.with_name("hostfile")
         path.write_text("".join(f"10.0.0.{i + 1} slots={count}\n" for i, count in enumerate(slots)))

@@ -13,6 +13,9 @@ int train_linear_command(char **words);
 int train_boost_command(char **words);
 int predict_command(char **words);
 int run_command(char **words);
+int status_command(char **words);
+int resize_command(char **words);
+int report_command(char **words);
 
 /* These are for the launcher to start. */
 int sage_worker_command(char **words);

@@ -7,6 +7,11 @@
 
 static bool progress_showing;
 
+static const char *escape_of(unsigned char byte)
+{
+    return byte < 0x20 || byte == 0x7f ? "\\x%02x" : "%c";
+}
+
 void say(const char *format, ...)
 {
     char text[2 * CV_ERROR_MAX];
@@ -17,10 +22,15 @@ void say(const char *format, ...)
     va_end(arguments);
     size_t used = 0;
     for (const unsigned char *at = (unsigned char *)text; *at; at++)
-        used +=
-            (size_t)snprintf(shown + used, 5, *at < 0x20 || *at == 0x7f ? "\\x%02x" : "%c", *at);
+        used += (size_t)snprintf(shown + used, 5, escape_of(*at), *at);
     fprintf(stderr, "%scovey: %.*s\n", progress_showing ? "\r\033[K" : "", (int)used, shown);
     progress_showing = false;
+}
+
+void print_escaped(const char *text)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        printf(escape_of(*at), *at);
 }
 
 void say_note(void *context, const char *message)

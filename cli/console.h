@@ -14,6 +14,8 @@ enum {
 /* Prints "covey: " and a line. Control characters, which may come from a user's file, are escaped.
  */
 void say(const char *format, ...) CV_PRINTF(1, 2);
+/* The same escapes, for a text on standard output. */
+void print_escaped(const char *text);
 /* A covey_warn_fn. */
 void say_note(void *context, const char *message);
 

@@ -35,7 +35,7 @@ static covey_status check_program(const char *name)
 
 int run_command(char **words)
 {
-    launch_options options = {.workers = 1, .timeout = 300};
+    launch_options options = {.command = "run", .workers = 1, .timeout = 300};
     flag launch[LAUNCH_FLAGS];
     launch_flags(&options, launch);
     const flag flags[] = {{"--out", "RUN", FLAG_TEXT, &options.run_folder,

@@ -17,7 +17,8 @@
 covey_status training_parse(training *self, syntax form, char **words)
 {
     cv_loop_options *loop = &self->loop;
-    self->launch = (launch_options){.workers = 1, .timeout = 60, .is_trainer = true};
+    self->launch =
+        (launch_options){.command = form.command, .workers = 1, .timeout = 60, .is_trainer = true};
     loop->min_workers = 1;
     flag launch[LAUNCH_FLAGS];
     launch_flags(&self->launch, launch);
@@ -41,6 +42,7 @@ covey_status training_parse(training *self, syntax form, char **words)
                        loop->min_workers, self->launch.workers);
     if (!loop->slices)
         loop->slices = cv_default_slices(loop->batch);
+    self->launch.min_workers = loop->min_workers;
     self->launch.run_folder = loop->run_folder;
     return COVEY_OK;
 }
@@ -75,6 +77,12 @@ static covey_status prepare_run(void *context)
     return cv_run_check(self->loop.run_folder, self->model_file, self->settings, launch->steps);
 }
 
+static covey_status check_workers(void *context, int64_t workers)
+{
+    const training *self = context;
+    return self->check_workers ? self->check_workers(self->context, workers) : COVEY_OK;
+}
+
 static covey_status plan_launch(training *self, const char *worker, char **words, cv_arena *arena)
 {
     char manifest[CV_PATH_MAX];
@@ -93,6 +101,7 @@ static covey_status plan_launch(training *self, const char *worker, char **words
     CV_TRY(CV_ARENA_NEW(arena, launch->program[2], NUMBER_BYTES));
     memcpy(launch->program + 3, words, count * sizeof *words);
     launch->prepare = prepare_run;
+    launch->check_workers = check_workers;
     launch->context = self;
     return COVEY_OK;
 }

@@ -17,6 +17,8 @@ typedef struct training {
     /* Optional: fills in the last two, and puts the workers' files in `folder`, which lasts for the
      * run. */
     covey_status (*prepare)(void *context, const char *folder);
+    /* Optional: may refuse a resize to so many workers. */
+    covey_status (*check_workers)(void *context, int64_t workers);
     void *context;
 } training;
 

@@ -3,6 +3,7 @@
 #include "rows.h"
 #include "train.h"
 
+#include "boost/params.h"
 #include "io/number.h"
 #include "train/boost/trainer.h"
 
@@ -106,6 +107,16 @@ static covey_status prepare(void *context, const char *folder)
     return status;
 }
 
+static covey_status check_workers(void *context, int64_t workers)
+{
+    const cv_boost_problem *problem = &((const job *)context)->problem;
+    cv_params params = {0};
+    covey_status status =
+        cv_params_read(problem->params, problem->param_count, (int)workers, &params);
+    cv_params_free(&params);
+    return status;
+}
+
 static int end(job *self, int code)
 {
     cv_boost_problem_free(&self->asked);
@@ -118,6 +129,7 @@ int train_boost_command(char **words)
     job self = {.run = {.model_file = CV_BOOST_MODEL_FILE,
                         .settings = &self.settings,
                         .prepare = prepare,
+                        .check_workers = check_workers,
                         .context = &self}};
     covey_status status = parse(&self, words);
     return end(&self, status == COVEY_OK ? training_launch(&self.run, "boost-worker", words)

@@ -27,6 +27,11 @@ covey_status own_program(char *path)
                : cv_fail_errno(COVEY_ERR_IO, "cannot find this program's file");
 }
 
+bool spans_hosts(const launch_options *options)
+{
+    return options->hosts->count && uses_mpi(options);
+}
+
 bool uses_mpi(const launch_options *options)
 {
     return options->workers > 1 || options->hostfile;
@@ -45,14 +50,6 @@ static const char *mpirun(void)
 
 covey_status check_mpi(const launch_options *options)
 {
-    if (options->hostfile) {
-        cv_mapping hosts;
-        CV_TRY(cv_mapping_open(options->hostfile, &hosts));
-        bool empty = hosts.bytes == 0;
-        cv_mapping_close(&hosts);
-        if (empty)
-            return cv_fail(COVEY_ERR_INPUT, "%s: the file names no host", options->hostfile);
-    }
     if (uses_mpi(options) && !mpirun()[0])
         return cv_fail(COVEY_ERR_UNSUPPORTED, "several workers need MPI, and this Covey was built "
                                               "without it; install Open MPI and build Covey again");
@@ -87,11 +84,13 @@ static void configure_open_mpi(const launch_options *options, const attempt *sel
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 0);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 0);
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
-    if (recovers_in_place(options) || !options->hostfile)
+    if (recovers_in_place(options) || !spans_hosts(options))
         setenv("OMPI_MCA_pml", "ob1", 0);
     if (recovers_in_place(options))
         setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
-    if (options->hostfile)
+    /* A restart or a probe may begin before Slurm has cleared the step before it. */
+    setenv("SLURM_OVERLAP", "1", 0);
+    if (spans_hosts(options))
         return;
     setenv("OMPI_MCA_btl", COVEY_OPEN_MPI >= 5 ? "self,sm" : "self,vader", 0);
     setenv("OMPI_MCA_btl_tcp_if_include", "lo", 0);
@@ -109,9 +108,10 @@ static void add_mpirun(word_list *words, const launch_options *options, const at
 {
     add_words(words, (const char *[]){mpirun(), "-n", NULL});
     add_word(words, "%" PRId64, options->workers);
-    if (options->hostfile)
-        add_words(words,
-                  (const char *[]){COVEY_OPEN_MPI ? "--hostfile" : "-f", options->hostfile, NULL});
+    if (spans_hosts(options)) {
+        add_word(words, "%s", COVEY_OPEN_MPI ? "--hostfile" : "-f");
+        add_word(words, "%s/" HOSTS_FILE, self->control);
+    }
     if (!COVEY_OPEN_MPI)
         return;
     configure_open_mpi(options, self);
@@ -189,7 +189,12 @@ covey_status attempt_start(const launch_options *options, const char *folder, bo
     if (!mkdtemp(self->control))
         return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the folder", folder);
     CV_TRY(write_orders(options, folder, restarted, self));
-    if (uses_mpi(options) && !options->hostfile) {
+    if (spans_hosts(options)) {
+        char path[CV_PATH_MAX];
+        CV_TRY(cv_path(path, "%s/" HOSTS_FILE, self->control));
+        CV_TRY(hosts_write(options->hosts, COVEY_OPEN_MPI, path));
+    }
+    if (uses_mpi(options) && !spans_hosts(options)) {
         CV_TRY(cv_path(self->scratch, "/dev/shm/covey-XXXXXX"));
         if (!mkdtemp(self->scratch))
             self->scratch[0] = '\0';
@@ -247,7 +252,7 @@ void attempt_end(attempt *self)
         if (!(attempt_is_running(self) || kill_orphans(self)))
             break;
     if (self->control[0])
-        cv_folder_remove(self->control);
+        control_folder_remove(self->control);
     if (self->scratch[0])
         cv_folder_remove(self->scratch);
 }

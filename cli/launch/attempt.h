@@ -6,11 +6,10 @@
 
 #include <sys/types.h>
 
-#define CONTROL_PREFIX ".control-"
 /* In the control folder: NAME=VALUE words, an empty word, and the program's words, each ended by a
  * zero byte. On mpirun's command line, words such as ":" would be taken for its own. */
 #define ORDERS_FILE "orders"
-#define LOG_FILE "workers.log"
+#define HOSTS_FILE "hosts"
 /* On one host: a folder for MPI's session files and shared memory, which a kill would leave behind.
  */
 #define ENV_MPI_SCRATCH "COVEY_MPI_SCRATCH"
@@ -25,6 +24,8 @@ typedef struct attempt {
     char scratch[CV_PATH_MAX];
 } attempt;
 
+/* One worker without --hostfile runs here, even in Slurm's allocation. */
+bool spans_hosts(const launch_options *options);
 bool uses_mpi(const launch_options *options);
 bool recovers_in_place(const launch_options *options);
 /* Fails if the options need an MPI that is not there. */

@@ -3,10 +3,8 @@
 #define CV_CLI_LAUNCH_LAUNCHER_H
 
 #include "flags.h"
-
-#include "base/file.h"
-
-#define MAX_WORKERS 65536
+#include "launch/folder.h"
+#include "launch/hosts.h"
 
 enum {
     RECOVERY_AUTO,
@@ -14,9 +12,12 @@ enum {
 };
 
 typedef struct launch_options {
+    const char *command; /* such as "train sage" */
     int64_t workers;
+    int64_t min_workers;
     double timeout;
     const char *hostfile;
+    host_list *hosts; /* the launcher finds them */
     int recovery;
     const char *run_folder; /* NULL for a temporary one */
     char **program;
@@ -28,6 +29,8 @@ typedef struct launch_options {
     /* Optional: may refuse the run folder or complete these options, once no other command can
      * touch it. */
     covey_status (*prepare)(void *context);
+    /* Optional: may refuse a resize to so many workers. */
+    covey_status (*check_workers)(void *context, int64_t workers);
     void *context;
 } launch_options;
 

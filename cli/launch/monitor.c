@@ -17,7 +17,8 @@
 /* Drops half a line that a crash of the machine left, which would spoil the next event. */
 covey_status monitor_open(monitor *self, const launch_options *options, const char *folder)
 {
-    *self = (monitor){.options = options, .checkpoint = -1, .shown_at = -INFINITY};
+    *self =
+        (monitor){.options = options, .folder = folder, .checkpoint = -1, .shown_at = -INFINITY};
     CV_TRY(cv_path(self->path, "%s/" CV_EVENTS_FILE, folder));
     if (!cv_path_exists(self->path))
         return COVEY_OK;
@@ -35,6 +36,7 @@ covey_status monitor_open(monitor *self, const launch_options *options, const ch
 void monitor_begin_attempt(monitor *self)
 {
     self->workers = self->options->workers;
+    self->is_up = false;
     self->done = false;
     self->stopped = false;
 }
@@ -66,6 +68,7 @@ static void on_group(monitor *self, const json_t *event, int64_t step)
     const char *how = json_string_value(json_object_get(event, "how"));
     self->workers = (int64_t)json_array_size(json_object_get(event, "workers"));
     self->started = true;
+    self->is_up = true;
     self->step = step;
     self->shown_step = step;
     self->first_time = NAN;
@@ -93,13 +96,12 @@ static void on_validation(monitor *self, const json_t *event)
     }
 }
 
-static void on_event(monitor *self, const json_t *event)
+static covey_status on_event(void *context, const json_t *event)
 {
+    monitor *self = context;
     const char *name = json_string_value(json_object_get(event, "event"));
     const char *message = json_string_value(json_object_get(event, "message"));
     int64_t step = json_integer_value(json_object_get(event, "step"));
-    if (!name)
-        return;
     if (strcmp(name, "start") == 0 || strcmp(name, "recover") == 0) {
         on_group(self, event, step);
     } else if (strcmp(name, "step") == 0) {
@@ -120,26 +122,29 @@ static void on_event(monitor *self, const json_t *event)
     }
     self->done |= strcmp(name, "done") == 0;
     self->stopped |= strcmp(name, "stop") == 0;
+    return COVEY_OK;
 }
 
-/* The log is opened anew each time, since that is when a network file system shows new lines. */
+void monitor_log(monitor *self, const char *event, json_t *fields)
+{
+    cv_failure reason = {0};
+    cv_failure_keep(&reason, COVEY_ERR_RESTART);
+    json_object_set_new(fields, "step", json_integer(self->step));
+    cv_event_write(self->folder, event, fields);
+    cv_failure_raise(&reason);
+}
+
+void monitor_replace_log(monitor *self)
+{
+    cv_mapping log = {0};
+    if (cv_mapping_open(self->path, &log) == COVEY_OK)
+        cv_file_replace(self->path, log.data, log.bytes);
+    cv_mapping_close(&log);
+}
+
 void monitor_poll(monitor *self)
 {
-    FILE *log = fopen(self->path, "re");
-    char *line = NULL;
-    size_t room = 0;
-    if (log && fseeko(log, (off_t)self->read, SEEK_SET) == 0) {
-        for (ssize_t length;
-             (length = getline(&line, &room, log)) > 0 && line[length - 1] == '\n';) {
-            json_t *event = json_loadb(line, (size_t)length, 0, NULL);
-            on_event(self, event);
-            json_decref(event);
-            self->read += (uint64_t)length;
-        }
-    }
-    free(line);
-    if (log)
-        fclose(log);
+    cv_events_read(self->folder, &self->read, on_event, self);
     double interval = console_is_live() ? LIVE_INTERVAL : LOG_INTERVAL;
     if (self->options->is_trainer && self->step != self->shown_step &&
         (self->done || cv_now() - self->shown_at >= interval))

@@ -4,8 +4,11 @@
 
 #include "launch/launcher.h"
 
+#include <jansson.h>
+
 typedef struct monitor {
     const launch_options *options;
+    const char *folder;
     char path[CV_PATH_MAX];
     uint64_t read; /* bytes of the log */
 
@@ -15,6 +18,7 @@ typedef struct monitor {
 
     /* Of the present attempt. */
     int64_t workers;
+    bool is_up;
     bool done;
     bool stopped;
 
@@ -32,5 +36,10 @@ typedef struct monitor {
 covey_status monitor_open(monitor *self, const launch_options *options, const char *folder);
 void monitor_begin_attempt(monitor *self);
 void monitor_poll(monitor *self);
+/* Adds an event of the launcher's, with the latest step, and takes over the reference to `fields`.
+ * It leaves the error text as it is. */
+void monitor_log(monitor *self, const char *event, json_t *fields);
+/* Puts a copy in the log's place, so that a worker that has it open writes to no effect. */
+void monitor_replace_log(monitor *self);
 
 #endif

@@ -5,14 +5,19 @@
 
 #include "base/clock.h"
 #include "base/control.h"
+#include "io/manifest.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define POLL_SECONDS 0.01
+#define DISK_SECONDS 0.25
 /* Until the first sign of progress, a short --timeout is stretched to this. */
 #define START_SECONDS 20.0
 /* Recovering in place takes milliseconds unless it has hung; it gets this, or a few steps' time. */
@@ -58,6 +63,9 @@ typedef struct watcher {
     double moved_at;
     double longest_pause;
     double stop_asked_at;
+    double disk_seen_at;
+    bool was_full;
+    int64_t resize_to;
 } watcher;
 
 static void ask_to_stop(watcher *self)
@@ -65,6 +73,57 @@ static void ask_to_stop(watcher *self)
     self->stop_asked_at = cv_now();
     say("stopping after this step; a second signal stops at once");
     cv_control_signal(self->job->control, CV_CONTROL_STOP);
+}
+
+static covey_status check_resize(launch_options options, int64_t workers)
+{
+    options.workers = workers;
+    if (stop_was_asked())
+        return cv_fail(COVEY_ERR_ARGUMENT, "the run is stopping");
+    if (workers < options.min_workers)
+        return cv_fail(COVEY_ERR_ARGUMENT, "the run has --min-workers %" PRId64,
+                       options.min_workers);
+    CV_TRY(check_mpi(&options));
+    return options.check_workers ? options.check_workers(options.context, workers) : COVEY_OK;
+}
+
+/* A resize is an orderly stop and a restart. Its answer is an event. */
+static void take_resize(watcher *self)
+{
+    char path[CV_PATH_MAX];
+    char taken[CV_PATH_MAX];
+    json_t *request = NULL;
+    if (cv_path(path, "%s/" RESIZE_FILE, self->events->folder) != COVEY_OK ||
+        cv_path(taken, "%s/" RESIZE_FILE, self->job->control) != COVEY_OK ||
+        rename(path, taken) != 0 || cv_json_read(taken, &request) != COVEY_OK)
+        return;
+    json_int_t workers = json_integer_value(json_object_get(request, "workers"));
+    json_decref(request);
+    if (workers < 1 || workers > MAX_WORKERS)
+        return;
+    json_t *answer = json_pack("{sI sI}", "from", (json_int_t)self->events->workers, "to", workers);
+    if (check_resize(*self->options, workers) != COVEY_OK) {
+        json_object_set_new(answer, "refused", cv_json_text(covey_last_error()));
+    } else if (workers != self->events->workers) {
+        self->resize_to = workers;
+        say("resizing to %" PRId64 " worker%s after this step", self->resize_to,
+            workers == 1 ? "" : "s");
+        cv_control_signal(self->job->control, CV_CONTROL_STOP);
+    }
+    monitor_log(self->events, "resize", answer);
+}
+
+/* The workers' own warnings and errors could not be written either. */
+static void look_at_disk(watcher *self)
+{
+    struct statvfs disk;
+    self->disk_seen_at = cv_now();
+    if (self->was_full || statvfs(self->events->folder, &disk) != 0 || disk.f_blocks == 0 ||
+        (geteuid() == 0 ? disk.f_bfree : disk.f_bavail) > 0)
+        return;
+    self->was_full = true;
+    say("warning: %s: the disk is full; training goes on, and saves nothing until there is room",
+        self->events->folder);
 }
 
 static void note_progress(watcher *self)
@@ -104,6 +163,11 @@ static verdict judge_failure(const watcher *self)
         cv_set_error("%s", found->error);
     else
         cv_set_error("a worker exited with code %d", found->code);
+    if (self->was_full && !found->error[0] && !found->killed && self->options->is_trainer)
+        return cv_fail(
+            VERDICT_FAILED,
+            "%s: the results cannot be written: %s; make room, and the same command resumes",
+            self->events->folder, strerror(ENOSPC));
     if (may_be_fault)
         return VERDICT_RESTART;
     return found->code == EXIT_USAGE ? VERDICT_REFUSED : VERDICT_FAILED;
@@ -115,7 +179,7 @@ static verdict judge(watcher *self, bool running)
     const records *found = &self->found;
     /* Whatever code a stopped program exits with, its run is not done. */
     if (self->events->stopped)
-        return VERDICT_STOPPED;
+        return self->resize_to && !stop_was_asked() ? VERDICT_RESIZE : VERDICT_STOPPED;
     if (options->is_trainer ? self->events->done
                             : found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;
@@ -138,7 +202,7 @@ static verdict judge(watcher *self, bool running)
     return judge_silence(self);
 }
 
-verdict watch(const launch_options *options, attempt *job, monitor *events)
+verdict watch(const launch_options *options, attempt *job, monitor *events, int64_t *resize_to)
 {
     watcher self = {.options = options, .job = job, .events = events, .moved_at = cv_now()};
     verdict result = VERDICT_NONE;
@@ -151,8 +215,13 @@ verdict watch(const launch_options *options, attempt *job, monitor *events)
         records_read(job->control, &self.found);
         monitor_poll(events);
         note_progress(&self);
+        if (cv_now() - self.disk_seen_at > DISK_SECONDS)
+            look_at_disk(&self);
         result = judge(&self, running);
+        if (result == VERDICT_NONE && events->is_up && !self.resize_to)
+            take_resize(&self);
     }
+    *resize_to = self.resize_to;
     bool ending = result == VERDICT_DONE || events->stopped || self.found.failed;
     for (double began = cv_now();
          ending && attempt_is_running(job) && cv_now() - began < EXIT_SECONDS;)

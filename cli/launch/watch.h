@@ -10,6 +10,7 @@ typedef enum verdict {
     VERDICT_DONE,
     VERDICT_STOPPED,
     VERDICT_RESTART,
+    VERDICT_RESIZE,
     VERDICT_FAILED,
     VERDICT_REFUSED /* failed on bad input */
 } verdict;
@@ -18,7 +19,8 @@ typedef enum verdict {
 void watch_signals(void);
 bool stop_was_asked(void);
 
-/* For a restart or a failure, the thread's error text says why. */
-verdict watch(const launch_options *options, attempt *job, monitor *events);
+/* For a restart or a failure, the thread's error text says why. Whatever the verdict, `resize_to`
+ * is set if a resize was accepted. */
+verdict watch(const launch_options *options, attempt *job, monitor *events, int64_t *resize_to);
 
 #endif

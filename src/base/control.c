@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define PROGRESS_INTERVAL 0.05
+#define SPARE_LEVELS 16
 
 /* A signal that cannot be written is dropped: the launcher's watchdog covers for it. */
 void cv_control_signal(const char *folder, const char *name)
@@ -22,6 +23,31 @@ void cv_control_signal(const char *folder, const char *name)
     ssize_t written = write(fd, &time, sizeof time);
     (void)written;
     close(fd);
+}
+
+covey_status cv_control_fence(const char *path, char *fenced)
+{
+    const char *folder = getenv(CV_ENV_CONTROL);
+    char here[CV_PATH_MAX] = "";
+    if (!folder)
+        return cv_path(fenced, "%s", path);
+    if (path[0] != '/' && !getcwd(here, sizeof here))
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot find the working folder", path);
+    /* The root is its own parent, and links may put the folder deeper on this host. */
+    char up[CV_PATH_MAX] = "";
+    size_t levels = SPARE_LEVELS;
+    for (const char *at = folder; *at; at++)
+        levels += *at == '/';
+    for (size_t i = 0; i < levels && 3 * i + 4 <= sizeof up; i++)
+        memcpy(up + 3 * i, "/..", 4);
+    return cv_path(fenced, "%s%s%s/%s", folder, up, here, path);
+}
+
+void cv_control_unlink(const char *path)
+{
+    char fenced[CV_PATH_MAX];
+    if (cv_control_fence(path, fenced) == COVEY_OK)
+        unlink(fenced);
 }
 
 void cv_control_report_progress(void)

@@ -3,7 +3,7 @@
 #ifndef CV_BASE_CONTROL_H
 #define CV_BASE_CONTROL_H
 
-#include <stdbool.h>
+#include "base/error.h"
 
 #define CV_ENV_CONTROL "COVEY_CONTROL_FOLDER"
 
@@ -13,6 +13,13 @@
 
 /* Leaves a file of this name, holding the time, in any control folder. */
 void cv_control_signal(const char *folder, const char *name);
+
+/* Another name for `path`, into a buffer of CV_PATH_MAX bytes, that leads through the control
+ * folder and so to nothing once that is gone. A worker changes files under such names only. The
+ * launcher thereby shuts out one that it cannot reach, wherever that one is held up. */
+covey_status cv_control_fence(const char *path, char *fenced);
+/* Deletes a file through the fence, as far as it can. */
+void cv_control_unlink(const char *path);
 
 void cv_control_report_progress(void);
 void cv_control_ask_restart(void);

@@ -75,7 +75,9 @@ covey_status cv_new_file_open(cv_new_file *file, const char *path)
     CV_TRY(cv_path(file->temporary, "%s" CV_TEMPORARY_MARK "%s", path,
                    cv_hex_of(cv_hash(unique, sizeof unique)).text));
     file->bytes = 0;
-    file->fd = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    char fenced[CV_PATH_MAX];
+    CV_TRY(cv_control_fence(file->temporary, fenced));
+    file->fd = open(fenced, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return file->fd < 0 ? cv_fail_errno(COVEY_ERR_IO, "%s: cannot create", path) : COVEY_OK;
 }
 
@@ -93,7 +95,9 @@ covey_status cv_new_file_close(cv_new_file *file, covey_status status)
     cv_control_report_progress();
     if (close(file->fd) != 0 && status == COVEY_OK)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", file->path);
-    if (status == COVEY_OK && rename(file->temporary, file->path) != 0)
+    char fenced[CV_PATH_MAX];
+    CV_THEN(status, cv_control_fence(file->path, fenced));
+    if (status == COVEY_OK && rename(file->temporary, fenced) != 0)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot replace", file->path);
     if (status != COVEY_OK) {
         unlink(file->temporary);

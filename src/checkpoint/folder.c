@@ -1,5 +1,6 @@
 #include "checkpoint/folder.h"
 
+#include "base/control.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "checkpoint/piece.h"
@@ -78,7 +79,7 @@ static covey_status remove_if_unlisted(const sweep *latest, const char *name)
         return COVEY_OK;
     CV_TRY(cv_path(path, "%s/%s", latest->folder, name));
     if (!json_object_get(latest->pieces, path))
-        unlink(path);
+        cv_control_unlink(path);
     return COVEY_OK;
 }
 
@@ -98,7 +99,7 @@ static covey_status remove_if_orphan(void *context, const char *name)
     bool is_data = ending && strcmp(ending, ".data") == 0;
     bool named = step == latest->step ? strcmp(path, latest->data) == 0 : cv_path_exists(manifest);
     if (strstr(rest, CV_TEMPORARY_MARK) || (is_data && !named))
-        unlink(path);
+        cv_control_unlink(path);
     return COVEY_OK;
 }
 
@@ -146,7 +147,7 @@ static covey_status prune(sweep *latest, int keep)
         char path[CV_PATH_MAX];
         status = manifest_path(path, latest->folder, steps.data[i]);
         if (status == COVEY_OK && steps.data[i] <= latest->step && keep-- <= 0)
-            unlink(path);
+            cv_control_unlink(path);
         else if (status == COVEY_OK && latest->pieces)
             list_pieces(latest, path);
     }
@@ -181,12 +182,14 @@ static covey_status write_files(const char *folder, json_t *settings, const cv_s
 }
 
 /* On a file system without locks, a writer can at worst prune away what another is writing. The
- * lock is undone by hand, since a process that was forked meanwhile shares it. */
+ * lock is undone by hand, since a process that was forked meanwhile shares it. Under a launcher it
+ * is on the control folder, where no worker that was shut out can hold it. */
 covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
                                  int keep)
 {
     CV_TRY(cv_folder_create(folder));
-    int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const char *control = getenv(CV_ENV_CONTROL);
+    int lock = open(control ? control : folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock < 0)
         return cv_fail_errno(COVEY_ERR_IO, "%s: cannot open the folder", folder);
     flock(lock, LOCK_EX);

@@ -135,5 +135,5 @@ void cv_piece_writer_remove(const cv_piece_writer *writer, const char *folder)
     char path[CV_PATH_MAX];
     if (writer->has_file &&
         cv_piece_path(path, folder, writer->step, cv_hex_of(writer->checksum).text) == COVEY_OK)
-        unlink(path);
+        cv_control_unlink(path);
 }

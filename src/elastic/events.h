@@ -14,4 +14,10 @@
 /* Appends one line, from any thread or process, and takes over the reference to `fields`. */
 covey_status cv_event_write(const char *run_folder, const char *event, json_t *fields);
 
+/* Calls `visit` with each whole line's object from the byte `*offset` on, and moves that past them.
+ * Lines without an "event" are passed over, and an absent log is an empty one. */
+covey_status cv_events_read(const char *run_folder, uint64_t *offset,
+                            covey_status (*visit)(void *context, const json_t *event),
+                            void *context);
+
 #endif

@@ -95,11 +95,11 @@ def is_alive(pid):
 class Running:
     """A command in the background, which does not outlive its `with` block."""
 
-    def __init__(self, out, *words, program=()):
+    def __init__(self, out, *words, program=(), before=()):
         self.out = out
         self.known = len(events(out))
         self.process = subprocess.Popen(
-            [COVEY, *map(str, words), "--out", out, *program],
+            [*before, COVEY, *map(str, words), "--out", out, *program],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
@@ -110,7 +110,8 @@ class Running:
 
     def __exit__(self, *failure):
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
+        self.process.stderr.close()
 
     def events(self, *names):
         return [event for event in events(self.out)[self.known :] if event["event"] in names]

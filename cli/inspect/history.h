@@ -1,0 +1,59 @@
+/* What a run folder tells of its run, for `status` and `report`. */
+#ifndef CV_CLI_INSPECT_HISTORY_H
+#define CV_CLI_INSPECT_HISTORY_H
+
+#include "base/memory.h"
+
+#include <jansson.h>
+
+/* A `y` of NAN breaks a line. */
+typedef struct point {
+    double x;
+    double y;
+} point;
+
+typedef CV_VECTOR(point) series;
+
+typedef enum incident_kind {
+    INCIDENT_FAULT,
+    INCIDENT_CHANGE, /* a start, a restart, a resize or an end */
+    INCIDENT_WARNING
+} incident_kind;
+
+typedef struct incident {
+    incident_kind kind;
+    double time;
+    int64_t step;
+    const char *text;
+} incident;
+
+/* Starts zeroed, and needs freeing even after a failure. Times are the seconds for which commands
+ * have run, so they leave out the pauses between those. */
+typedef struct history {
+    /* The members that `status --json` prints. */
+    json_t *summary;
+    /* By step, without the steps that were trained again. */
+    series losses;
+    series scores;
+    char score_name[64];
+    /* By time. */
+    series steps;
+    series workers;
+    series checkpoints;
+    CV_VECTOR(incident) incidents;
+    double seconds;
+    double samples_per_step; /* 0 if not known */
+    cv_arena arena;
+} history;
+
+covey_status history_read(const char *folder, history *found);
+void history_free(history *found);
+
+/* Such as "0.05 s" or "1:02:03". */
+typedef struct duration {
+    char text[32];
+} duration;
+
+duration duration_of(double seconds);
+
+#endif

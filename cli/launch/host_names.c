@@ -1,0 +1,213 @@
+/* Reads the hosts from a file in Open MPI's or MPICH's form, or from Slurm's variables. */
+#include "launch/hosts.h"
+
+#include "io/lines.h"
+#include "io/names.h"
+#include "io/number.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define DIGITS "0123456789"
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "._-@:%"
+#define NAME_BYTES 256
+#define LINE_BYTES 1024
+
+typedef struct reader {
+    host_list *hosts;
+    cv_names known;
+    size_t listed; /* with repeats */
+    char place[512];
+} reader;
+
+/* A host that is named again gains slots, as in mpirun. */
+static covey_status add_host(reader *self, const char *name, int64_t slots, const char *extras)
+{
+    host_list *hosts = self->hosts;
+    uint32_t number;
+    if (!name[0] || name[0] == '-' || name[strspn(name, NAME_LETTERS)] ||
+        strlen(name) >= NAME_BYTES)
+        return cv_fail(COVEY_ERR_INPUT, "%s: \"%.80s\" is not a host's name", self->place, name);
+    if (++self->listed > MAX_HOSTS)
+        return cv_fail(COVEY_ERR_INPUT, "%s: there may be at most %d hosts", self->place,
+                       MAX_HOSTS);
+    CV_TRY(cv_names_add(&self->known, name, &number));
+    if (number < hosts->count) {
+        hosts->data[number].slots = CV_MAX(hosts->data[number].slots, 1) + CV_MAX(slots, 1);
+        return COVEY_OK;
+    }
+    host added = {.slots = slots};
+    CV_TRY(CV_ARENA_COPY(&hosts->arena, added.name, name));
+    CV_TRY(CV_ARENA_COPY(&hosts->arena, added.extras, extras));
+    return CV_PUSH(*hosts, added);
+}
+
+static covey_status read_slots(const reader *self, const char *text, int64_t *slots)
+{
+    if (cv_parse_integer(text, slots) && *slots >= 1 && *slots <= MAX_WORKERS)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_INPUT, "%s: the slots are \"%.40s\", and must be from 1 to %d",
+                   self->place, text, MAX_WORKERS);
+}
+
+static bool has_key(const char *word, const char *key)
+{
+    return strncmp(word, key, strlen(key)) == 0 && word[strlen(key)] == '=';
+}
+
+/* Drops a comment, and the blanks around an equals sign. */
+static void tidy(const char *line, size_t length, char *text)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < length && line[i] != '#'; i++) {
+        bool is_blank = line[i] == ' ' || line[i] == '\t';
+        if (line[i] == '=' && used && text[used - 1] == ' ')
+            used--;
+        if (!is_blank || (used && text[used - 1] != ' ' && text[used - 1] != '='))
+            text[used++] = (char)(is_blank ? ' ' : line[i]);
+    }
+    text[used] = '\0';
+}
+
+static covey_status read_line(reader *self, const char *line, size_t length)
+{
+    char text[LINE_BYTES];
+    char extras[LINE_BYTES] = "";
+    char *rest;
+    int64_t slots = 0;
+    int64_t most = 0;
+    if (length >= sizeof text)
+        return cv_fail(COVEY_ERR_INPUT, "%s: a line may have at most %d bytes", self->place,
+                       LINE_BYTES - 1);
+    tidy(line, length, text);
+    char *name = strtok_r(text, " ", &rest);
+    if (!name)
+        return COVEY_OK;
+    char *colon = strchr(name, ':');
+    if (colon && colon == strrchr(name, ':')) {
+        *colon = '\0';
+        CV_TRY(read_slots(self, colon + 1, &slots));
+    }
+    for (const char *word; (word = strtok_r(NULL, " ", &rest));) {
+        const char *value = strchr(word, '=');
+        if (!value)
+            return cv_fail(COVEY_ERR_INPUT, "%s: \"%.40s\" follows the host; write NAME slots=N",
+                           self->place, word);
+        if (has_key(word, "slots") || has_key(word, "count") || has_key(word, "cpus"))
+            CV_TRY(read_slots(self, value + 1, &slots));
+        else if (has_key(word, "max_slots") || has_key(word, "max-slots"))
+            CV_TRY(read_slots(self, value + 1, &most));
+        else
+            snprintf(extras + strlen(extras), sizeof extras - strlen(extras), " %s", word);
+    }
+    return add_host(self, name, slots ? slots : most, extras);
+}
+
+covey_status hosts_read_file(const char *path, host_list *hosts)
+{
+    reader self = {hosts};
+    cv_source *source;
+    cv_lines *lines;
+    const char *line;
+    size_t length;
+    CV_TRY(cv_source_open(path, &source));
+    CV_TRY(cv_lines_open(source, &lines));
+    covey_status status;
+    while ((status = cv_lines_next(lines, &line, &length)) == COVEY_OK && line) {
+        snprintf(self.place, sizeof self.place, "%.480s:%" PRId64, path, cv_lines_number(lines));
+        if ((status = read_line(&self, line, length)) != COVEY_OK)
+            break;
+    }
+    cv_lines_close(lines);
+    cv_names_free(&self.known);
+    if (status == COVEY_OK && hosts->count == 0)
+        return cv_fail(COVEY_ERR_INPUT, "%s: the file names no host", path);
+    return status;
+}
+
+static covey_status not_understood(const reader *self, const char *at)
+{
+    return cv_fail(COVEY_ERR_INPUT, "%s: cannot read \"%.40s\"; name the hosts with --hostfile",
+                   self->place, at);
+}
+
+/* Reads up to 9 digits. */
+static bool take_number(const char **at, int64_t *value, int *width)
+{
+    size_t digits = strspn(*at, DIGITS);
+    *width = (int)CV_MIN(digits, 10);
+    *value = strtoll(*at, NULL, 10);
+    *at += digits;
+    return digits >= 1 && digits <= 9;
+}
+
+/* Adds the names that start with `name` and go on as the pattern from `at` to `end` says, such as
+ * "rack[1-2]-node[01-04,07]". Each level adds to the name, which bounds their depth. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static covey_status expand(reader *self, char *name, size_t used, const char *at, const char *end)
+{
+    const char *open = memchr(at, '[', (size_t)(end - at));
+    size_t plain = (size_t)((open ? open : end) - at);
+    if (used + plain + 10 >= NAME_BYTES)
+        return not_understood(self, at);
+    memcpy(name + used, at, plain);
+    used += plain;
+    name[used] = '\0';
+    if (!open)
+        return add_host(self, name, 0, "");
+    const char *close = memchr(open, ']', (size_t)(end - open));
+    for (at = open; at != close;) {
+        int64_t first;
+        int width;
+        at++;
+        bool is_read = close && take_number(&at, &first, &width);
+        int64_t last = is_read ? first : 0;
+        if (is_read && *at == '-') {
+            at++;
+            is_read = take_number(&at, &last, &(int){0});
+        }
+        if (!is_read || last < first || (*at != ',' && at != close))
+            return not_understood(self, open);
+        for (int64_t number = first; number <= last; number++) {
+            int length = snprintf(name + used, NAME_BYTES - used, "%0*" PRId64, width, number);
+            CV_TRY(expand(self, name, used + (size_t)length, close + 1, end));
+        }
+    }
+    return COVEY_OK;
+}
+
+/* Such as "2(x3),1". */
+static covey_status read_tasks(reader *self, const char *tasks)
+{
+    size_t next = 0;
+    snprintf(self->place, sizeof self->place, "SLURM_TASKS_PER_NODE");
+    for (const char *at = tasks; *at; at += *at == ',') {
+        int64_t slots;
+        int64_t times = 1;
+        bool is_read = take_number(&at, &slots, &(int){0});
+        if (is_read && strncmp(at, "(x", 2) == 0) {
+            at += 2;
+            is_read = take_number(&at, &times, &(int){0}) && *at++ == ')';
+        }
+        if (!is_read)
+            return not_understood(self, tasks);
+        for (; times > 0 && next < self->hosts->count; times--)
+            self->hosts->data[next++].slots = CV_MIN(slots, MAX_WORKERS);
+    }
+    return COVEY_OK;
+}
+
+covey_status hosts_read_slurm(const char *nodes, const char *tasks, host_list *hosts)
+{
+    reader self = {hosts, .place = "SLURM_JOB_NODELIST"};
+    covey_status status = COVEY_OK;
+    for (const char *at = nodes, *end; status == COVEY_OK && *at; at = end + (*end == ',')) {
+        char name[NAME_BYTES];
+        bool is_inside = false;
+        for (end = at; *end && (is_inside || *end != ','); end++)
+            is_inside = *end == '[' || (is_inside && *end != ']');
+        status = expand(&self, name, 0, at, end);
+    }
+    cv_names_free(&self.known);
+    return status == COVEY_OK && tasks ? read_tasks(&self, tasks) : status;
+}

@@ -1,0 +1,54 @@
+#include "launch/hosts.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+void hosts_free(host_list *hosts)
+{
+    free(hosts->data);
+    cv_arena_free(&hosts->arena);
+}
+
+void hosts_place(host_list *hosts, int64_t workers)
+{
+    int64_t alive = 0;
+    int64_t open_ended = 0;
+    for (host *at = hosts->data; at < hosts->data + hosts->count; at++) {
+        at->workers = at->is_lost ? 0 : CV_MIN(at->slots, workers);
+        workers -= at->workers;
+        alive += !at->is_lost;
+        open_ended += !at->is_lost && at->slots == 0;
+    }
+    int64_t takers = open_ended ? open_ended : alive;
+    for (host *at = hosts->data; takers && at < hosts->data + hosts->count; at++) {
+        if (at->is_lost || (open_ended && at->slots))
+            continue;
+        int64_t share = (workers + takers - 1) / takers;
+        at->workers += share;
+        workers -= share;
+        takers--;
+    }
+}
+
+int64_t hosts_workers_left(const host_list *hosts, int64_t wanted)
+{
+    int64_t room = 0;
+    for (const host *at = hosts->data; at < hosts->data + hosts->count; at++)
+        room += at->is_lost ? 0 : CV_MAX(at->workers, at->slots);
+    return CV_MIN(room, wanted);
+}
+
+covey_status hosts_write(const host_list *hosts, bool for_open_mpi, const char *path)
+{
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
+    for (const host *at = hosts->data; at < hosts->data + hosts->count; at++)
+        if (at->workers)
+            fprintf(file, "%s%s%" PRId64 "%s\n", at->name, for_open_mpi ? " slots=" : ":",
+                    at->workers, at->extras);
+    bool failed = ferror(file);
+    if (fclose(file) != 0 || failed)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
+    return COVEY_OK;
+}

@@ -1,0 +1,40 @@
+/* The hosts of a run, and how many workers each has. */
+#ifndef CV_CLI_LAUNCH_HOSTS_H
+#define CV_CLI_LAUNCH_HOSTS_H
+
+#include "base/memory.h"
+
+#define MAX_WORKERS 65536
+#define MAX_HOSTS 65536
+
+typedef struct host {
+    const char *name;
+    const char *extras; /* words for mpirun, each after a blank */
+    int64_t slots;      /* 0 if not given */
+    int64_t workers;
+    bool is_lost;
+} host;
+
+/* Starts zeroed. Without hosts, the run is on this one. */
+typedef struct host_list {
+    host *data;
+    size_t count;
+    size_t capacity;
+    cv_arena arena;
+} host_list;
+
+covey_status hosts_read_file(const char *path, host_list *hosts);
+/* From Slurm's SLURM_JOB_NODELIST and SLURM_TASKS_PER_NODE, of which the second may be NULL. */
+covey_status hosts_read_slurm(const char *nodes, const char *tasks, host_list *hosts);
+void hosts_free(host_list *hosts);
+
+/* Fills the slots of the hosts that are not lost, in order. The rest of the workers go in turn to
+ * those without a number of slots, or else to all. */
+void hosts_place(host_list *hosts, int64_t workers);
+/* How many workers go on: those of the hosts that are not lost, and more in any free slots of
+ * theirs, up to `wanted`. */
+int64_t hosts_workers_left(const host_list *hosts, int64_t wanted);
+/* The hosts that have workers, as a file for mpirun. */
+covey_status hosts_write(const host_list *hosts, bool for_open_mpi, const char *path);
+
+#endif

@@ -1,0 +1,99 @@
+/* `covey resize` leaves a request for the launcher, and follows the run's events for the answer. */
+#include "commands.h"
+#include "console.h"
+#include "launch/launcher.h"
+
+#include "base/clock.h"
+#include "elastic/events.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define POLL_SECONDS 0.02
+
+typedef struct request {
+    const char *folder;
+    int64_t workers;
+    double timeout;
+    bool is_accepted;
+    bool is_done;
+} request;
+
+static covey_status on_event(void *context, const json_t *event)
+{
+    request *self = context;
+    const char *name = json_string_value(json_object_get(event, "event"));
+    const char *refusal = json_string_value(json_object_get(event, "refused"));
+    const char *how = json_string_value(json_object_get(event, "how"));
+    int64_t workers = (int64_t)json_array_size(json_object_get(event, "workers"));
+    if (self->is_done)
+        return COVEY_OK;
+    if (strcmp(name, "resize") == 0 &&
+        json_integer_value(json_object_get(event, "to")) == self->workers) {
+        if (refusal)
+            return cv_fail(COVEY_ERR_ARGUMENT, "%s cannot be resized so: %s", self->folder,
+                           refusal);
+        self->is_accepted = true;
+        self->is_done = json_integer_value(json_object_get(event, "from")) == self->workers;
+        workers = self->workers;
+    } else if (self->is_accepted && how && strcmp(how, "restart") == 0) {
+        self->is_done = true;
+    }
+    if (self->is_done)
+        printf("%" PRId64 " worker%s at step %" PRId64 "\n", workers, workers == 1 ? "" : "s",
+               (int64_t)json_integer_value(json_object_get(event, "step")));
+    return COVEY_OK;
+}
+
+static covey_status await_answer(request *self, const char *path, uint64_t offset)
+{
+    for (double began = cv_now();; cv_sleep(POLL_SECONDS)) {
+        bool is_live = run_is_live(self->folder);
+        CV_TRY(cv_events_read(self->folder, &offset, on_event, self));
+        if (self->is_done)
+            return COVEY_OK;
+        if (is_live && cv_now() - began < self->timeout)
+            continue;
+        bool is_withdrawn = !self->is_accepted && unlink(path) == 0;
+        if (!is_live)
+            return cv_fail(COVEY_ERR_IO, "%s: the run ended before it was resized", self->folder);
+        return cv_fail(COVEY_ERR_IO, "%s: no new group is up after %g seconds; %s", self->folder,
+                       self->timeout,
+                       is_withdrawn ? "the request is withdrawn"
+                                    : "`covey status` will show when it is");
+    }
+}
+
+static covey_status resize(request *self)
+{
+    char path[CV_PATH_MAX];
+    struct stat log;
+    if (!run_is_live(self->folder))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "%s: no run is live there; a stopped one resumes with any -n", self->folder);
+    CV_TRY(cv_path(path, "%s/" CV_EVENTS_FILE, self->folder));
+    uint64_t offset = stat(path, &log) == 0 ? (uint64_t)log.st_size : 0;
+    CV_TRY(cv_path(path, "%s/" RESIZE_FILE, self->folder));
+    json_t *asked = json_pack("{sI}", "workers", (json_int_t)self->workers);
+    covey_status status = cv_json_write(path, asked);
+    json_decref(asked);
+    return status == COVEY_OK ? await_answer(self, path, offset) : status;
+}
+
+int resize_command(char **words)
+{
+    request self = {.timeout = 300};
+    const flag flags[] = {
+        {"RUN", NULL, FLAG_TEXT, &self.folder, "a live run's folder"},
+        {"WORKERS", NULL, FLAG_INTEGER, &self.workers, "how many it is to have", 1, MAX_WORKERS},
+        {"--timeout", "SECONDS", FLAG_NUMBER, &self.timeout, "wait this long for them (300)", 0.1,
+         1e8},
+        {0}};
+    syntax form = {
+        "resize",
+        "Has a live run finish its step, save it, and go on with another number of workers.",
+        {flags}};
+    covey_status status = parse_flags(&form, words);
+    return conclude(status == COVEY_OK ? resize(&self) : status);
+}
