@@ -6,6 +6,7 @@ option(COVEY_METIS "Offer METIS partitioning if METIS is found" ON)
 option(COVEY_TESTS "Build the tests, examples and benchmarks" OFF)
 option(COVEY_WERROR "Treat warnings as errors" OFF)
 option(COVEY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(COVEY_FUZZ "With COVEY_SANITIZE and clang: build the fuzz targets" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -35,6 +36,10 @@ if(COVEY_SANITIZE)
   find_library(cxx_LIBRARY libstdc++.so.6 REQUIRED)
   add_link_options(-fsanitize=address,undefined LINKER:--no-as-needed)
   link_libraries(${cxx_LIBRARY})
+endif()
+if(COVEY_FUZZ)
+  # Only clang minds the end of an empty vector, which is NULL + 0.
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow)
 endif()
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_compile_definitions(_GNU_SOURCE COVEY_VERSION="${PROJECT_VERSION}" COVEY_BIN_TO_LIB="${bin_to_lib}"

@@ -5,6 +5,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+FUZZ_RUNS ?= 1000
+FUZZ_SEED ?= 1
 
 ifeq ($(DEPS),conda)
 export PATH := $(PATH):$(CURDIR)/.env/bin
@@ -14,7 +16,7 @@ endif
 MAKEFLAGS += --no-print-directory
 C_FILES = $(shell find bench cli examples include python src tests -name '*.[ch]')
 
-.PHONY: all configure wheel demo test test-c test-sanitized compare tools lint format install clean
+.PHONY: all configure wheel demo test test-c test-sanitized fuzz compare tools lint format install clean
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command covey_python
@@ -44,6 +46,13 @@ test-c: configure
 test-sanitized:
 	$(MAKE) test-c BUILD=$(BUILD)-sanitized CMAKE_FLAGS="$(CMAKE_FLAGS) -DCOVEY_SANITIZE=ON"
 
+fuzz: all
+	@scripts/setup.sh fuzz $(DEPS)
+	@$(MAKE) configure BUILD=$(BUILD)-fuzz \
+		CMAKE_FLAGS="-DCMAKE_C_COMPILER=clang-14 -DCOVEY_SANITIZE=ON -DCOVEY_FUZZ=ON -DCOVEY_MPI=OFF"
+	@cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers
+	@tests/fuzz/run.sh $(BUILD)/covey $(BUILD)-fuzz $(FUZZ_RUNS) $(FUZZ_SEED)
+
 compare: all
 	@scripts/setup.sh test $(DEPS)
 	COVEY_BUILD=$(BUILD) .venv/bin/python bench/compare_pyg.py
@@ -70,4 +79,4 @@ install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-lint
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz $(BUILD)-lint

@@ -4,6 +4,7 @@
 #   setup.sh build DEPS   the compiler, CMake and the libraries
 #   setup.sh test DEPS    Python's test tools in .venv, and Java for Spark
 #   setup.sh lint DEPS    clang-format and clang-tidy
+#   setup.sh fuzz DEPS    clang and libFuzzer
 #
 # DEPS is "conda" for a conda-forge environment in .env, or "system" for Debian's packages.
 set -euo pipefail
@@ -96,6 +97,10 @@ new_test_environment() {
 }
 
 for_test() {
+    # Only root can make the network namespaces that stand for hosts.
+    if [ "$(id -u)" = 0 ] && have apt-get && ! have ip; then
+        apt_install iproute2
+    fi
     if ! have java && [ "$deps" = conda ]; then
         conda_install openjdk=17
     elif ! have java; then
@@ -111,6 +116,10 @@ for_test() {
 # Other versions of clang-format lay code out differently.
 for_lint() {
     { have clang-format-14 && have clang-tidy-14; } || apt_install clang-format-14 clang-tidy-14
+}
+
+for_fuzz() {
+    apt_install clang-14 libclang-rt-14-dev
 }
 
 "for_$task"

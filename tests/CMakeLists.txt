@@ -70,3 +70,19 @@ if(COVEY_MPIRUN)
   add_executable(bench_mixing ../bench/mixing.c)
   target_link_libraries(bench_mixing PRIVATE covey_static MPI::MPI_C)
 endif()
+
+# Without COVEY_FUZZ they are only listed, for the linter.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+add_library(fuzz_support STATIC EXCLUDE_FROM_ALL fuzz/support.c ../cli/launch/host_names.c
+  ../cli/launch/hosts.c ../cli/launch/folder.c ../cli/inspect/history.c ../cli/inspect/facts.c
+  ../cli/inspect/chart.c)
+target_include_directories(fuzz_support PUBLIC ../cli)
+target_link_libraries(fuzz_support PUBLIC covey_static)
+add_custom_target(fuzzers)
+foreach(source ${fuzz_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} PRIVATE fuzz_support)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+endforeach()

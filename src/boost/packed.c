@@ -115,6 +115,13 @@ covey_status cv_booster_unpack_rounds(covey_booster *self, cv_mapping piece, siz
     return COVEY_OK;
 }
 
+static size_t size_in(json_t *skeleton, const char *name)
+{
+    const char *text = "0";
+    json_unpack(skeleton, "{s{s{ss}}}", "learner", "learner_model_param", name, &text);
+    return strtoull(text, NULL, 10);
+}
+
 covey_status cv_booster_end_load(covey_booster *self, const json_t *outline, const char *place)
 {
     int64_t rounds = json_integer_value(json_object_get(outline, "rounds"));
@@ -122,13 +129,12 @@ covey_status cv_booster_end_load(covey_booster *self, const json_t *outline, con
     const char *skeleton = json_string_value(json_object_get(outline, "skeleton"));
     json_decref(self->forest.skeleton);
     self->forest.skeleton = skeleton ? json_loads(skeleton, 0, NULL) : NULL;
-    const char *columns = "0";
-    json_unpack(self->forest.skeleton, "{s{s{ss}}}", "learner", "learner_model_param",
-                "num_feature", &columns);
-    self->columns = strtoull(columns, NULL, 10);
+    self->columns = size_in(self->forest.skeleton, "num_feature");
+    size_t outputs = CV_MAX(size_in(self->forest.skeleton, "num_class"),
+                            size_in(self->forest.skeleton, "num_target"));
     self->outputs = (size_t)json_integer_value(json_object_get(outline, "outputs"));
-    if (!base_score || !self->forest.skeleton || self->outputs - 1 > UINT32_MAX ||
-        (int64_t)self->forest.ends.count != rounds ||
+    if (!base_score || !self->forest.skeleton || self->outputs != outputs ||
+        outputs - 1 > UINT32_MAX || (int64_t)self->forest.ends.count != rounds ||
         self->history.count != self->forest.ends.count * self->metric_names.count)
         return cv_fail(COVEY_ERR_INPUT, "%s: damaged: the booster is not described in full", place);
     cv_booster_review(self, rounds);

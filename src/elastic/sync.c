@@ -5,11 +5,20 @@
 #include "base/random.h"
 #include "elastic/state.h"
 
+static bool is_sound(const covey_sampler *saved)
+{
+    return saved->epoch >= 0 && saved->epoch < INT64_MAX / 2 && saved->cursor >= 0 &&
+           saved->cursor < saved->samples;
+}
+
 static covey_status check_samplers(const covey_state *state)
 {
     for (size_t i = 0; i < state->entries.count; i++) {
         const covey_sampler *now = state->entries.data[i].sampler;
         const covey_sampler *saved = state->committed.data[i].data;
+        if (now && !is_sound(saved))
+            return cv_fail(COVEY_ERR_INPUT, "%s: damaged: \"%s\" is outside its epoch",
+                           state->options.run_folder, state->committed.data[i].name);
         if (now && (now->samples != saved->samples || now->seed != saved->seed ||
                     now->shuffle != saved->shuffle))
             return cv_fail(COVEY_ERR_MISMATCH,
@@ -38,8 +47,7 @@ static covey_status broadcast_json(covey_group *group, json_t **value)
 }
 
 /* Loads the newest checkpoint below `*step`: worker 0 into its copies of the buffers, and all
- * workers into their components. COVEY_ERR_INPUT means that a piece of checkpoint `*step` is
- * damaged.
+ * workers into their components. COVEY_ERR_INPUT means that checkpoint `*step` is damaged.
  */
 static covey_status load_one(covey_state *state, int64_t *step)
 {
@@ -54,7 +62,8 @@ static covey_status load_one(covey_state *state, int64_t *step)
     if (*step >= 0)
         CV_THEN(status, check_samplers(state));
     status = cv_group_share_failure(group, status);
-    CV_THEN(status, covey_group_broadcast(group, 0, sizeof *step, step));
+    if (status == COVEY_OK || status == COVEY_ERR_INPUT)
+        CV_TRY(covey_group_broadcast(group, 0, sizeof *step, step));
     if (state->components.count)
         CV_THEN(status, broadcast_json(group, &pieces));
     for (size_t i = 0; i < state->components.count; i++)
