@@ -76,6 +76,12 @@ def planetoid(name: str) -> Path:
     return path
 
 
+def read_events(run: Path) -> list[Any]:
+    path = run / "events.jsonl"
+    text = path.read_text() if path.exists() else ""
+    return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
 def peer_prefix(peer: str) -> Path:
     prefix = PEERS / peer
     if not (prefix / "bin" / "python").exists():

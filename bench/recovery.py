@@ -1,6 +1,5 @@
 """The time from `kill -9` of a random worker to the next finished step, on Cora with 4 workers."""
 
-import json
 import os
 import random
 import signal
@@ -9,17 +8,10 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
-from common import COVEY, PLANETOID_FLAGS, covey, fresh, planetoid, print_table
+from common import COVEY, PLANETOID_FLAGS, covey, fresh, planetoid, print_table, read_events
 
 FLAGS = [*PLANETOID_FLAGS.split(), "--epochs", "60", "--checkpoint-every", "10"]
-
-
-def read_events(run: Path) -> list[Any]:
-    path = run / "events.jsonl"
-    text = path.read_text() if path.exists() else ""
-    return [json.loads(line) for line in text.split("\n")[:-1]]
 
 
 def trial(graph: Path, recovery: str, draw: random.Random, model: bytes) -> tuple[str, float]:

@@ -66,8 +66,8 @@ def cost_of_a_link(frame: Any) -> float:
     return statistics.median(seconds(link, 1) for _ in range(21)) - round_seconds
 
 
-def main() -> None:
-    frame = make_rows(start_spark())
+def main(spark: SparkSession) -> None:
+    frame = make_rows(spark)
 
     def theirs(trees: int) -> None:
         options = {"max_depth": 6, "learning_rate": 0.1, "num_workers": 2}
@@ -104,4 +104,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with start_spark() as session:
+        main(session)

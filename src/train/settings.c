@@ -60,50 +60,69 @@ static covey_status newest_step(const char *folder, const cv_settings *settings,
     return status;
 }
 
-/* Training will replace any results, so they must be its own. Raises `step` to theirs. */
-static covey_status check_results(const char *folder, const char *model_file,
-                                  const cv_settings *settings, int64_t *step)
+static covey_status compare_stored(const char *folder, const char *path,
+                                   const cv_settings *settings)
 {
-    char settings_path[CV_PATH_MAX];
-    char metrics_path[CV_PATH_MAX];
-    char model_path[CV_PATH_MAX];
-    CV_TRY(cv_path(settings_path, "%s/" CV_SETTINGS_FILE, folder));
-    CV_TRY(cv_path(metrics_path, "%s/" CV_METRICS_FILE, folder));
-    CV_TRY(cv_path(model_path, "%s/%s", folder, model_file));
-    if (!cv_path_exists(settings_path)) {
-        const char *result = cv_path_exists(metrics_path) ? metrics_path : model_path;
-        if (!cv_path_exists(result))
-            return COVEY_OK;
-        return cv_fail(COVEY_ERR_MISMATCH,
-                       "%s would be replaced, and there is no " CV_SETTINGS_FILE
-                       " to show that it is this run's; use a new folder",
-                       result);
-    }
     json_t *stored;
-    CV_TRY(cv_json_read(settings_path, &stored));
+    CV_TRY(cv_json_read(path, &stored));
     json_t *given = as_json(settings);
     covey_status status = cv_settings_compare(folder, stored, given);
     json_decref(given);
     json_decref(stored);
-    json_t *metrics;
-    if (status == COVEY_OK && cv_json_read(metrics_path, &metrics) == COVEY_OK) {
-        int64_t finished = json_integer_value(json_object_get(metrics, "steps"));
-        *step = CV_MAX(*step, finished);
-        json_decref(metrics);
-    }
     return status;
+}
+
+/* Training will replace any results, so they must be its own. A checkpoint with these settings
+ * vouches for them too. */
+static covey_status check_results(const char *folder, const char *model_file,
+                                  const cv_settings *settings, bool has_checkpoint)
+{
+    const char *const results[] = {CV_METRICS_FILE, model_file};
+    char path[CV_PATH_MAX];
+    CV_TRY(cv_path(path, "%s/" CV_SETTINGS_FILE, folder));
+    if (cv_path_exists(path)) {
+        covey_status status = compare_stored(folder, path, settings);
+        if (!has_checkpoint || (status != COVEY_ERR_INPUT && status != COVEY_ERR_MISMATCH))
+            return status;
+        return cv_fail(
+            COVEY_ERR_INPUT,
+            "%s: damaged, since it disagrees with the checkpoints; delete it, and the run "
+            "goes on from those",
+            path);
+    }
+    for (size_t i = 0; !has_checkpoint && i < CV_COUNT(results); i++) {
+        CV_TRY(cv_path(path, "%s/%s", folder, results[i]));
+        if (cv_path_exists(path))
+            return cv_fail(COVEY_ERR_MISMATCH,
+                           "%s would be replaced, and there is no " CV_SETTINGS_FILE
+                           " to show that it is this run's; use a new folder",
+                           path);
+    }
+    return COVEY_OK;
+}
+
+static int64_t finished_steps(const char *folder)
+{
+    char path[CV_PATH_MAX];
+    json_t *metrics = NULL;
+    if (cv_path(path, "%s/" CV_METRICS_FILE, folder) == COVEY_OK)
+        cv_json_read(path, &metrics);
+    int64_t steps = json_integer_value(json_object_get(metrics, "steps"));
+    json_decref(metrics);
+    return steps;
 }
 
 covey_status cv_run_check(const char *folder, const char *model_file, const cv_settings *settings,
                           int64_t steps)
 {
-    int64_t done;
-    CV_TRY(newest_step(folder, settings, &done));
-    CV_TRY(check_results(folder, model_file, settings, &done));
+    int64_t saved;
+    CV_TRY(newest_step(folder, settings, &saved));
+    CV_TRY(check_results(folder, model_file, settings, saved >= 0));
+    int64_t done = CV_MAX(saved, finished_steps(folder));
     if (done <= steps)
         return COVEY_OK;
     return cv_fail(COVEY_ERR_MISMATCH,
-                   "%s has trained %" PRId64 " steps, and this command asks for %" PRId64
+                   "%s has trained %" PRId64 " steps%s, and this command asks for %" PRId64
                    "; a run can be extended but not shortened, so use a new folder",
-                   folder, done, steps);
+                   folder, done, done > saved ? " by its " CV_METRICS_FILE : "", steps);
 }

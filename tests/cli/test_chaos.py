@@ -1,0 +1,16 @@
+"""A few of bench/chaos.py's trials: each trainer once, over both transports."""
+
+import pytest
+from chaos import Chaos
+
+
+@pytest.fixture(scope="module")
+def chaos(tmp_path_factory):
+    return Chaos(tmp_path_factory.mktemp("chaos"))
+
+
+@pytest.mark.parametrize("number", range(3, 8))
+def test_a_trial_ends_with_the_reference_model(chaos, number):
+    before = chaos.trials.total()
+    chaos.run(number)
+    assert chaos.trials.total() == before + 1
