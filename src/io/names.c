@@ -5,15 +5,16 @@
 
 #define HASHED (UINT64_C(1) << 63)
 
-/* Like "1.20e+01", with a digit for every place; a spreadsheet's "1.2E+14" has lost some. */
+/* Like "1.20e+01" with a digit for every place, or R's "1e+05". From 12 places on, a spreadsheet
+ * writes "1.2E+14" for numbers whose other digits it drops. */
 static bool is_whole_with_exponent(const char *name, uint64_t *value)
 {
-    size_t decimals = strspn(name + 2, "0123456789");
-    const char *mark = name + 2 + decimals;
+    size_t decimals = name[1] == '.' ? strspn(name + 2, "0123456789") : 0;
+    const char *mark = name + 1 + (name[1] == '.') + decimals;
     int64_t exponent;
     int64_t whole;
     if ((*mark != 'e' && *mark != 'E') || mark[1] != '+' ||
-        !cv_parse_integer(mark + 1, &exponent) || exponent > (int64_t)decimals ||
+        !cv_parse_integer(mark + 1, &exponent) || exponent > (int64_t)CV_MAX(decimals, 10) ||
         !cv_parse_time(name, &whole))
         return false;
     *value = (uint64_t)whole;
@@ -31,7 +32,7 @@ static uint64_t key_of(const char *name)
     bool whole = !*rest || (rest[0] == '.' && rest[1] == '0' && !rest[1 + strspn(rest + 1, "0")]);
     if (whole && digits >= 1 && digits <= 18 && (name[0] != '0' || digits == 1))
         return value;
-    if (digits == 1 && *rest == '.' && is_whole_with_exponent(name, &value))
+    if (digits == 1 && is_whole_with_exponent(name, &value))
         return value;
     return cv_hash(name, strlen(name)) | HASHED;
 }

@@ -1,11 +1,10 @@
 #include "io/number.h"
 
 #include "base/memory.h"
+#include "io/date.h"
 
-#include <locale.h>
 #include <math.h>
 #include <pthread.h>
-#include <time.h>
 
 #define NUMBER_MAX 400
 
@@ -43,10 +42,15 @@ static void make_c_locale(void)
     c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
 }
 
-static bool parse_in_full(const char *text, char point, double *value)
+locale_t cv_c_locale(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_c_locale);
+    return c_locale;
+}
+
+static bool parse_in_full(const char *text, char point, double *value)
+{
     char copy[NUMBER_MAX];
     size_t length = 0;
     for (; text[length]; length++) {
@@ -57,7 +61,7 @@ static bool parse_in_full(const char *text, char point, double *value)
     }
     copy[length] = '\0';
     char *end;
-    *value = strtod_l(copy, &end, c_locale);
+    *value = strtod_l(copy, &end, cv_c_locale());
     return *end == '\0' && isfinite(*value);
 }
 
@@ -88,35 +92,13 @@ bool cv_parse_number(const char *text, char point, double *value)
     return true;
 }
 
-static bool parse_date(const char *text, int64_t *value)
-{
-    static const char *const forms[] = {"%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M",
-                                        "%Y-%m-%dT%H:%M",    "%Y/%m/%d %H:%M:%S", "%Y-%m-%d",
-                                        "%Y/%m/%d"};
-    for (size_t i = 0; strspn(text, "0123456789") == 4 && i < CV_COUNT(forms); i++) {
-        struct tm date = {0};
-        struct tm zone = {0};
-        const char *rest = strptime(text, forms[i], &date);
-        if (rest && *rest == '.')
-            rest += 1 + strspn(rest + 1, "0");
-        if (rest && *rest)
-            rest = strptime(rest, "%z", &zone);
-        if (!rest || *rest)
-            continue;
-        int day = date.tm_mday;
-        *value = timegm(&date) - zone.tm_gmtoff;
-        return date.tm_mday == day;
-    }
-    return false;
-}
-
 bool cv_parse_time(const char *text, int64_t *value)
 {
     double number;
     if (cv_parse_integer(text, value))
         return true;
     if (!cv_parse_number(text, '.', &number))
-        return parse_date(text, value);
+        return cv_parse_date(text, CV_ORDER_UNKNOWN, value);
     if (fabs(number) >= 0x1p53 || number != floor(number))
         return false;
     *value = (int64_t)number;

@@ -2,8 +2,11 @@
 #ifndef CV_IO_NUMBER_H
 #define CV_IO_NUMBER_H
 
+#include <locale.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+locale_t cv_c_locale(void);
 
 /* An optional sign and decimal digits. */
 bool cv_parse_integer(const char *text, int64_t *value);
@@ -11,8 +14,7 @@ bool cv_parse_integer(const char *text, int64_t *value);
 /* A finite decimal number whose fraction follows `point`, which is '.' or ','. */
 bool cv_parse_number(const char *text, char point, double *value);
 
-/* A whole number as it stands, or an ISO 8601 date with an optional time of day and zone as Unix
- * seconds. A time without a zone is in UTC. */
+/* A whole number as it stands, or a date whose day and month cannot be mistaken. */
 bool cv_parse_time(const char *text, int64_t *value);
 
 /* #REF!, #N/A and the like. */

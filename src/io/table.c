@@ -85,6 +85,7 @@ void cv_table_close(cv_table *table)
     cv_lines_close(table->lines);
     cv_layout_free(&table->layout);
     cv_record_free(&table->row);
+    free(table->date_orders);
     free(table);
 }
 
@@ -277,19 +278,46 @@ covey_status cv_table_float(cv_table *table, size_t column, float *result)
     return COVEY_OK;
 }
 
+static cv_date_order order_shown(const char *text)
+{
+    bool day_first = cv_parse_date(text, CV_DAY_FIRST, &(int64_t){0});
+    bool month_first = cv_parse_date(text, CV_MONTH_FIRST, &(int64_t){0});
+    return day_first == month_first ? CV_ORDER_UNKNOWN : day_first ? CV_DAY_FIRST : CV_MONTH_FIRST;
+}
+
+covey_status cv_table_date(cv_table *table, size_t column, int64_t *value)
+{
+    const char *text = cv_table_text(table, column);
+    if (!table->date_orders)
+        CV_TRY(CV_NEW(table->date_orders, table->layout.width));
+    uint8_t *order = &table->date_orders[column];
+    if (cv_parse_date(text, *order, value))
+        return COVEY_OK;
+    if (!cv_parse_date(text, CV_DAY_FIRST, value) && !cv_parse_date(text, CV_MONTH_FIRST, value))
+        return cv_table_fail(
+            table,
+            "\"%.60s\" in column %zu is not a time; give a date such as 2024-01-31 "
+            "or 2024-01-31T12:00:00Z, or only whole numbers in the column",
+            text, column + 1);
+    for (size_t row = 0; !*order && row < table->layout.row_count; row++)
+        *order = (uint8_t)order_shown(cv_table_early_text(table, row, column));
+    if (cv_parse_date(text, *order, value))
+        return COVEY_OK;
+    return cv_table_fail(
+        table, "\"%.60s\" in column %zu %s; write the dates as 2024-01-31", text, column + 1,
+        *order ? "has its day and month the other way round than the first rows"
+               : "may have the day or the month first, and the first rows do not tell");
+}
+
 covey_status cv_table_time(cv_table *table, size_t column, int64_t *value)
 {
     const char *text = cv_table_text(table, column);
-    if (cv_parse_time(text, value)) {
-        table->has_time[cv_parse_number(text, '.', &(double){0})] = true;
-        if (table->has_time[0] && table->has_time[1])
-            return cv_table_fail(table,
-                                 "column %zu mixes numbers and dates at \"%.60s\"; use one kind",
-                                 column + 1, text);
-        return COVEY_OK;
-    }
-    return cv_table_fail(table,
-                         "\"%.60s\" in column %zu is not a time; give a whole number, or a date "
-                         "such as 2024-01-31 or 2024-01-31T12:00:00Z",
-                         cv_table_text(table, column), column + 1);
+    bool is_number = cv_parse_number(text, '.', &(double){0});
+    if (!is_number || !cv_parse_time(text, value))
+        CV_TRY(cv_table_date(table, column, value));
+    table->has_time[is_number] = true;
+    if (table->has_time[0] && table->has_time[1])
+        return cv_table_fail(table, "column %zu mixes numbers and dates at \"%.60s\"; use one kind",
+                             column + 1, text);
+    return COVEY_OK;
 }

@@ -2,15 +2,17 @@
 #ifndef CV_IO_TABLE_H
 #define CV_IO_TABLE_H
 
+#include "io/date.h"
 #include "io/layout.h"
 
 typedef struct cv_table {
     cv_lines *lines;
     cv_layout layout;
     cv_record row;
-    int64_t first_line; /* of the data */
-    bool has_time[2];   /* whether a date, and a number, has been read as a time */
-    char point;         /* the decimal mark, once a number has shown it */
+    int64_t first_line;   /* of the data */
+    bool has_time[2];     /* whether a date, and a number, has been read as a time */
+    char point;           /* the decimal mark, once a number has shown it */
+    uint8_t *date_orders; /* a cv_date_order by column, once one is needed */
 } cv_table;
 
 #define CV_NO_COLUMN SIZE_MAX
@@ -54,6 +56,9 @@ static inline const char *cv_table_text(const cv_table *table, size_t column)
 
 /* A finite 32-bit number; true and false count as 1 and 0. */
 covey_status cv_table_float(cv_table *table, size_t column, float *value);
+
+/* Whether the day or the month comes first is settled by the column's first rows. */
+covey_status cv_table_date(cv_table *table, size_t column, int64_t *value);
 
 /* A table has one column of times, all numbers or all dates. */
 covey_status cv_table_time(cv_table *table, size_t column, int64_t *value);

@@ -141,6 +141,13 @@ def test_ids_from_savetxt_are_whole_numbers(tmp_path):
     assert neighbors(graph) == [[], [], [], [], [0]]
 
 
+def test_rs_round_ids_are_whole_numbers_and_stray_text_is_pointed_out(tmp_path):
+    edges = "".join(f"{i},100000\n" for i in range(20)) + "1e+05,0\n-,-\n"
+    done = covey(*command(tmp_path, edges=edges))
+    assert "22 nodes" in done.stdout
+    assert '1 of the 22 node ids are not plain whole numbers, such as "-"' in done.stderr
+
+
 def test_an_unclear_first_id_is_asked_for(tmp_path):
     files = {"edges": "1,2\n3,4\n", "features": SVM}
     assert "pass --first-id 0 or --first-id 1" in refused(*command(tmp_path, **files))

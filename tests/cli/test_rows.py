@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import re
+from datetime import date
 
 import numpy as np
 import pytest
@@ -155,7 +157,13 @@ def test_labels_are_classes_or_quantities(train, labels, classes):
         (TABLE.replace(",2.5,", ",2.5cm,", 1), [], 'rows:4: "2.5cm" in column 2 (size)'),
         (TABLE.replace("2024-01-09", "soon"), [], 'rows:10: "soon" in column 4 is not a date'),
         ("price,label\n$1,a\n$2,b\n", [], 'values such as "$1"'),
-        (TABLE.replace("2024-01-", "1/2/20"), [], 'such as "1/2/2001"; save them as plain'),
+        (TABLE.replace("2024-01-", "1/2/"), [], 'such as "1/2/01"; save them as plain'),
+        (TABLE.replace("2024-01-", "1/2/20"), [], "may have the day or the month first"),
+        (
+            TABLE.replace("2024-01-2", "1/13/202").replace("2024-01-3", "13/1/202"),
+            [],
+            "other way round",
+        ),
         ("1 1:0,5\n0 2:1,5\n", [], 'rows:1:3: "1:0,5"'),
         ("x,label\n1,\n2,NA\n", [], "no rows with a label"),
         ("label\n1\n2\n", [], "no column is left"),
@@ -182,3 +190,19 @@ def test_real_tables_need_no_tuning(tmp_path):
     assert metrics(tmp_path / "wine")["test_rmse"] == pytest.approx(
         (least / len(values)) ** 0.5, rel=2e-3
     )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%d/%m/%Y",
+        "%-m/%-d/%Y 12:00 AM",
+        "%d.%m.%Y 00:00",
+        "%d %b %Y",
+        '"%B %d, %Y"',
+        "%F 00:00:00 UTC",
+    ],
+)
+def test_dates_in_any_clear_form_give_the_same_model(train, form):
+    saved = re.sub(r"2024-01-\d\d", lambda day: date.fromisoformat(day[0]).strftime(form), TABLE)
+    assert model(train(saved)) == model(train(TABLE))

@@ -3,6 +3,8 @@
 
 #include "io/number.h"
 
+/* Text among ids that are nearly all numbers is likely a slip. */
+#define STRAY_SHARE 10
 #define MAX_COMPARED_CLASSES 1000
 
 typedef struct settling {
@@ -60,11 +62,20 @@ static covey_status assign_ids(settling *self)
     CV_TRY(CV_ARENA_NEW(&self->importer->arena, nodes->ids, count));
     CV_TRY(CV_ARENA_NEW(&self->importer->arena, self->numbers, count));
     CV_TRY(CV_NEW(order, count));
-    bool numeric = count > 0;
+    size_t texts = 0;
+    const char *example = NULL;
     for (uint32_t number = 0; number < count; number++) {
         order[number].index = number;
-        numeric = numeric && plain_number(cv_names_get(&nodes->names, number), &order[number].key);
+        const char *name = cv_names_get(&nodes->names, number);
+        if (!plain_number(name, &order[number].key) && texts++ == 0)
+            example = name;
     }
+    bool numeric = count > 0 && texts == 0;
+    if (texts && texts <= count / STRAY_SHARE)
+        cv_import_note(self->importer,
+                       "%zu of the %zu node ids are not plain whole numbers, such as \"%.60s\"; "
+                       "each is a node of its own",
+                       texts, count, example);
     if (numeric)
         qsort(order, count, sizeof *order, cv_compare_ranked);
     self->consecutive =

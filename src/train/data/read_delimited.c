@@ -52,7 +52,9 @@ static cv_field_kind kind_of(const char *text)
         return CV_FIELD_EMPTY;
     if (cv_parse_number(text, '.', &(double){0}) || cv_parse_number(text, ',', &(double){0}))
         return CV_FIELD_NUMBER;
-    return cv_parse_time(text, &(int64_t){0}) ? CV_FIELD_TIME : CV_FIELD_TEXT;
+    bool is_date = cv_parse_date(text, CV_DAY_FIRST, &(int64_t){0}) ||
+                   cv_parse_date(text, CV_MONTH_FIRST, &(int64_t){0});
+    return is_date ? CV_FIELD_TIME : CV_FIELD_TEXT;
 }
 
 /* Like 1,234.5, $12 or 30%: a quantity, which would make a poor category. */
@@ -64,7 +66,7 @@ static bool is_formatted_number(const char *text)
     return digits && (!text[length] || strcmp(text + length, "%") == 0);
 }
 
-/* Like 5/4/2023 or (1.09). A range such as 10-19 is a fine category, but then it recurs. */
+/* Like 5/4/23 or (1.09). A range such as 10-19 is a fine category, but then it recurs. */
 static bool is_lone_figure(const cv_table *table, size_t row, size_t column)
 {
     const char *text = cv_table_early_text(table, row, column);
@@ -201,9 +203,10 @@ static covey_status read_field(cv_reader *reader, cv_table *table, size_t index)
                                ? "; if the column is text, name it in --text-columns"
                                : "");
     } else if (field->kind == CV_FIELD_TIME) {
-        if (kind_of(text) != CV_FIELD_TIME || !cv_parse_time(text, &time))
+        if (kind_of(text) != CV_FIELD_TIME)
             return cv_table_fail(table, "\"%.60s\" in column %zu is not a date such as 2024-01-31",
                                  text, column + 1);
+        CV_TRY(cv_table_date(table, column, &time));
         entry.value = (float)time;
     } else {
         CV_TRY(read_category(reader, table, index, &category));
