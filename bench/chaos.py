@@ -26,11 +26,12 @@ from processes import children, descendants, send, words_of, workers_of
 HANG_SECONDS = 120
 TRANSPORTS = {"shared memory": {}, "TCP": {"OMPI_MCA_btl": "self,tcp"}}
 SAGE = "sage GRAPH --fanout 5,4 --hidden 24 --batch 500 --lr 0.01"
+LINEAR = "linear ROWS --test ROWS --batch 200 --steps 12000 --checkpoint-every 300"
 TRAINERS = {
     "sage": f"{SAGE} --steps 600 --checkpoint-every 15",
     "sage --embedding": f"{SAGE} --embedding 8 --steps 400 --checkpoint-every 10",
-    "linear --mix all": "linear ROWS --test ROWS --batch 200 --steps 12000 --checkpoint-every 300",
-    "linear --mix 2": "linear ROWS --test ROWS --batch 200 --steps 12000 --checkpoint-every 300 --mix 2",
+    "linear --mix all": LINEAR,
+    "linear --mix 2": f"{LINEAR} --mix 2",
     "boost": "boost ROWS --param colsample_bytree=0.7 --rounds 200 --checkpoint-every 5",
 }
 
@@ -51,7 +52,15 @@ class Trial:
     deadline: float = field(default_factory=lambda: time.monotonic() + HANG_SECONDS)
 
     def launch(self) -> None:
-        words = [*self.command, "-n", str(self.workers), "--timeout", "2", "--out", self.folder]
+        words = [
+            *self.command,
+            "-n",
+            str(self.workers),
+            "--timeout",
+            "2",
+            "--out",
+            str(self.folder),
+        ]
         with self.folder.with_suffix(".log").open("a") as log:
             self.launcher = subprocess.Popen(words, env=self.env, stdout=log, stderr=log)
 

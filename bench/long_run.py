@@ -41,7 +41,7 @@ def main() -> None:
     covey("generate", "table", "--rows", 50_000, "--features", 20, "--out", rows)
     cases = {
         "sage": f"sage {graph} --fanout 4,3 --hidden 16 --batch 32",
-        "sage --embedding 8 --task link": f"sage {graph} --fanout 3 --hidden 8 --batch 16 --embedding 8 --task link",
+        "sage --embedding 8": f"sage {graph} --fanout 3 --hidden 8 --batch 16 --embedding 8",
         "linear": f"linear {rows} --batch 512",
         "linear --mix 2": f"linear {rows} --batch 512 --mix 2",
     }

@@ -1,6 +1,6 @@
 """Boosts trees on Spark. Killed and started again, it goes on from its last checkpoint.
 
-spark-submit --master MASTER spark_boost.py CHECKPOINTS
+spark-submit --master MASTER spark_pipeline.py CHECKPOINTS
 """
 
 import sys

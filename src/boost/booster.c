@@ -99,10 +99,11 @@ static covey_status add_matrix(const covey_booster *self, const covey_matrix *ma
 covey_status cv_request_read(const covey_booster *self, const covey_matrix *train,
                              const covey_evaluation *evaluations, size_t count, cv_request *list)
 {
-    if (count > COVEY_MAX_EVALUATIONS || (self->options.patience && count == 0))
-        return cv_fail(COVEY_ERR_ARGUMENT,
-                       "a booster takes up to %d evaluations, and with a patience at least 1",
+    if (count > COVEY_MAX_EVALUATIONS)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a booster takes up to %d evaluations",
                        COVEY_MAX_EVALUATIONS);
+    if (self->options.patience && count == 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "early stopping needs a matrix to evaluate");
     CV_TRY(add_matrix(self, train, list, &(size_t){0}));
     if (self->columns && self->columns != train->rows.columns)
         return cv_fail(COVEY_ERR_ARGUMENT, "the training matrix has %zu columns, and the model %zu",

@@ -12,6 +12,7 @@
 static uint64_t bits_of(float value)
 {
     uint32_t bits;
+    value += 0.0f; /* which makes -0 plain 0 */
     memcpy(&bits, &value, sizeof bits);
     return bits;
 }
@@ -21,8 +22,8 @@ static bool is_category(float value)
     return value >= 0 && value < 0x1p24f && value == floorf(value);
 }
 
-/* Adds a row to both checksums. The entries' terms are added too, so that they can be worked out
- * side by side. */
+/* Adds a row to the id, and gives the checksum of its content. The entries' terms are added too, so
+ * that they can be worked out side by side. */
 static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *id,
                              uint64_t *content)
 {
@@ -60,7 +61,7 @@ static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *i
     bool opens_group = rows->groups && (row == 0 || rows->groups[row] != rows->groups[row - 1]);
     uint64_t target = bits_of(rows->labels[row]) << 32 | bits_of(weight);
     *id += cv_draw(cv_draw(sum + opens_group, target), matrix->first + row);
-    *content += cv_draw(sum ^ rows->columns, target);
+    *content = cv_draw(sum, target);
     return COVEY_OK;
 }
 
@@ -116,8 +117,16 @@ static covey_status set_up(covey_matrix *matrix, const covey_rows *given)
     CV_THEN(status, check_arrays(rows));
     CV_TRY(count_rows(matrix, status));
     uint64_t sums[] = {0, rows->weights ? rows->count : 0, rows->groups ? rows->count : 0, 0};
+    uint64_t shape = shape_of(rows);
+    uint64_t group = 0;
     for (size_t row = 0; status == COVEY_OK && row < rows->count; row++) {
-        status = hash_row(matrix, row, &sums[0], &sums[3]);
+        uint64_t content = 0;
+        status = hash_row(matrix, row, &sums[0], &content);
+        group += content;
+        if (!rows->groups || row + 1 == rows->count || rows->groups[row + 1] != rows->groups[row]) {
+            sums[3] += cv_draw(group, shape);
+            group = 0;
+        }
         if (row % 65536 == 0)
             cv_control_report_progress();
     }
@@ -126,7 +135,7 @@ static covey_status set_up(covey_matrix *matrix, const covey_rows *given)
     if (sums[1] % matrix->total || sums[2] % matrix->total)
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "some workers' rows have weights or groups, and others' have not");
-    matrix->id = cv_draw(sums[0], shape_of(rows));
+    matrix->id = cv_draw(sums[0], shape);
     matrix->content = sums[3];
     matrix->has_weights = sums[1] > 0;
     matrix->has_groups = sums[2] > 0;

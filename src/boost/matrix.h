@@ -13,7 +13,7 @@ struct covey_matrix {
     uint64_t first; /* this worker's first row among all */
     uint64_t total;
     uint64_t id;
-    uint64_t content; /* the sum of the rows' checksums, whatever their order and their groups */
+    uint64_t content; /* a sum over the rows or their groups, whatever their order */
     bool has_weights; /* on any worker, since one without rows may give none */
     bool has_groups;
 };

@@ -104,6 +104,15 @@ def _bounds(selected: DataFrame, is_hashed: bool, blocks: int) -> list[Any]:
     return [ordered[len(ordered) * block // blocks] for block in range(1, blocks)]
 
 
+def _layouts(rows: Rows) -> Array:
+    """A checksum of which columns each row has. Spark's hash passes over an array's nulls."""
+    marks = np.random.PCG64(0).random_raw(rows.columns)
+    if rows.starts is None:
+        return np.array(~np.isnan(rows.values) @ marks)
+    sums = np.concatenate([np.zeros(1, np.uint64), marks[rows.indices].cumsum()])
+    return np.diff(sums[rows.starts])
+
+
 def _read(batch: Any, names: Columns) -> _Chunk:
     found = {}
     for role in ["label", "weight", "validation", "hash", "order", "group"]:
@@ -120,7 +129,8 @@ def _read(batch: Any, names: Columns) -> _Chunk:
     rows = decode(names.features, batch["features"], names.missing)
     rows.labels, rows.weights = found["label"], found.get("weight")
     flags = found.get("validation", np.zeros(len(rows), bool))
-    return rows, flags, [found[role] for role in ["hash", "order", "group"] if role in found]
+    keys = [found[role] for role in ["hash", "order", "group"] if role in found]
+    return rows, flags, [_layouts(rows), *keys]
 
 
 def _deal(batches: Iterable[Any], names: Columns, bounds: list[Any]) -> Iterator[Any]:

@@ -42,7 +42,7 @@ class Saver:
     def _write(self, state: State) -> None:
         try:
             self._engine.load(state)
-            self._checkpoints.commit(self._checkpoints.attributes)
+            self._checkpoints.commit(self._checkpoints.callbacks | {"stopped_by": None})
             self._checkpoints.save()
             self._folder.publish()
         except Exception as error:

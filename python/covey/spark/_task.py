@@ -103,5 +103,5 @@ def run_task(address: Address, matrices: Iterable[Matrix]) -> list[None]:
             client.take(None, _PATIENCE_SECONDS)
         raise
     finally:
-        client.line.cut()
+        client.close()
     return []

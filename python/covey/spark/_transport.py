@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import socket
 import threading
 from collections import defaultdict, deque
@@ -17,7 +18,10 @@ _AGREEMENT = -1  # a tag
 
 
 class Client:
-    """A thread takes in all that comes, so that the relay never waits to pass something on."""
+    """A thread takes in all that comes, so that the relay never waits to pass something on.
+
+    If the driver ends the link first, it ends the process, which may be deep in XGBoost.
+    """
 
     def __init__(self, address: Address) -> None:
         self.line = Line(socket.create_connection(address[:2], _CONNECT_SECONDS))
@@ -33,14 +37,17 @@ class Client:
                 with self._changed:
                     self._boxes[source].append(message)
                     self._changed.notify_all()
-        with self._changed:
-            self._is_open = False
-            self._changed.notify_all()
+        if self._is_open:
+            os._exit(1)
+
+    def close(self) -> None:
+        self._is_open = False
+        self.line.cut()
 
     def take(self, source: tuple[int, int] | None, seconds: float) -> Any:
         """From a worker with a tag, or from the driver."""
         with self._changed:
-            self._changed.wait_for(lambda: self._boxes[source] or not self._is_open, seconds)
+            self._changed.wait_for(lambda: self._boxes[source], seconds)
             if self._boxes[source]:
                 return self._boxes[source].popleft()
         raise RestartError("a worker is lost, or does not answer")

@@ -5,14 +5,16 @@ import ctypes
 import json
 import math
 import os
+import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from covey import _structs
 from covey._arrays import c_text, integer, view
 from covey._caller import Handle
-from covey._errors import CoveyError, InputError, Stopped, status_of
+from covey._errors import ArgumentError, CoveyError, InputError, Stopped, status_of
 from covey._native import c
 from covey.xgboost._engine import Engine, setting_array
 from covey.xgboost._params import Settings
@@ -32,7 +34,8 @@ def run_settings(train: int, evaluations: Mapping[str, int], *custom: str) -> Se
 
 class Checkpoints:
     """Collective: it brings a new engine to the newest checkpoint. Without a folder it saves
-    nothing. `attributes` are the model's, as the callbacks have set them."""
+    nothing. `callbacks` has the model's `attributes` as those have set them, and the class of any
+    that the run was `stopped_by`."""
 
     def __init__(
         self,
@@ -42,6 +45,8 @@ class Checkpoints:
         every: int = 0,
         seconds: float = 30,
     ) -> None:
+        if re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+:/", str(folder)):
+            raise ArgumentError(f"checkpoint_dir is {folder}; only covey.spark takes a URI")
         self._engine, self._group = engine, engine.group
         options = _structs.StateOptions(
             run_folder=None if folder is None else c_text("checkpoint_dir", folder),
@@ -59,26 +64,25 @@ class Checkpoints:
         self._handle.needs.append(engine.handle)
         group._do(c.state_add_booster, self._handle, b"booster", engine.handle)
         group._do(c.py_state_add_blob, self._handle, b"callbacks")
-        self._stage(None)
+        self._stage({})
         group._do(c.py_state_enter, self._handle)
         size = ctypes.c_size_t()
         blob = view(group._do(c.py_state_blob, self._handle, size), size.value, np.uint8)
         try:
-            saved = json.loads(blob.tobytes())
-            self.attributes: dict[str, str] | None = saved["attributes"]
-            engine.change(tuple(saved["params"].items()))
+            self.callbacks: dict[str, Any] = json.loads(blob.tobytes())
+            engine.change(tuple(self.callbacks.pop("params").items()))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(f"{folder}: damaged: the callbacks' item cannot be read") from error
 
-    def _stage(self, attributes: dict[str, str] | None) -> None:
-        text = json.dumps({"attributes": attributes, "params": self._engine.changes}).encode()
+    def _stage(self, callbacks: dict[str, Any]) -> None:
+        text = json.dumps(callbacks | {"params": self._engine.changes}).encode()
         room, epoch = ctypes.c_void_p(), max(self._engine.rounds - 1, 0)
         self._group._do(c.py_state_stage, self._handle, epoch, len(text), room)
         view(room.value, len(text), np.uint8)[:] = np.frombuffer(text, np.uint8)
 
-    def commit(self, attributes: dict[str, str] | None = None) -> None:
+    def commit(self, callbacks: dict[str, Any]) -> None:
         """Of the rounds since the last. A checkpoint that is due starts in the background."""
-        self._stage(attributes)
+        self._stage(callbacks)
         latest = self._engine.metrics()[1][-1]
         rounds = self._engine.rounds - c.state_step(self._handle)
         loss = latest[0] if len(latest) else math.nan

@@ -81,7 +81,7 @@ def _recode(name: str, table: Any, own: Features, wanted: Features) -> None:
             )
 
 
-def rows_of(name: str, matrix: Any, wanted: Features) -> Rows:
+def rows_of(name: str, matrix: Any, wanted: Features, needs_labels: bool) -> Rows:
     own, count = features_of(name, matrix), matrix.num_row()
     if count and own["names"] and wanted["names"] and own["names"] != wanted["names"]:
         raise ArgumentError(
@@ -90,6 +90,8 @@ def rows_of(name: str, matrix: Any, wanted: Features) -> Rows:
     labels, weights, margins = matrix.get_label(), matrix.get_weight(), matrix.get_base_margin()
     if labels.size > count or matrix.get_float_info("feature_weights").size:
         raise UnsupportedError(f"{name}: Covey takes one label a row, and no feature_weights")
+    if needs_labels and labels.size < count:
+        raise ArgumentError(f"{name} has no labels")
     table, sizes = matrix.get_data(), matrix.get_group()
     table.sort_indices()
     _recode(name, table, own, wanted)
@@ -110,12 +112,27 @@ def rows_of(name: str, matrix: Any, wanted: Features) -> Rows:
     return dataclasses.replace(rows, starts=None, indices=None) if is_dense else rows
 
 
+def _widened(name: str, rows: Rows, train: Rows) -> Rows:
+    """A LIBSVM file has as many columns as it happens to use."""
+    if rows.columns > train.columns:
+        raise ArgumentError(
+            f"{name} has {rows.columns} columns, and the training matrix {train.columns}"
+        )
+    if rows.columns < train.columns and rows.starts is None:
+        rows.starts = np.arange(len(rows) + 1) * rows.columns
+        rows.indices = np.tile(np.arange(rows.columns), len(rows))
+    return dataclasses.replace(rows, columns=train.columns, is_categorical=train.is_categorical)
+
+
 def read_matrices(
-    train: Any, evals: Evals | None, wanted: Features
+    train: Any, evals: Evals | None, wanted: Features, needs_labels: bool = True
 ) -> tuple[Rows, dict[str, Rows]]:
-    rows, evaluations = rows_of("the training matrix", train, wanted), {}
+    rows, evaluations = rows_of("the training matrix", train, wanted, needs_labels), {}
     for matrix, name in evals or []:
         if not isinstance(name, str) or name in evaluations:
             raise ArgumentError(f"each evaluation needs a name of its own, as text: {name!r:.60}")
-        evaluations[name] = rows if matrix is train else rows_of(f'"{name}"', matrix, wanted)
+        evaluations[name] = rows
+        if matrix is not train:
+            own = rows_of(f'"{name}"', matrix, wanted, needs_labels)
+            evaluations[name] = _widened(f'"{name}"', own, rows)
     return rows, evaluations

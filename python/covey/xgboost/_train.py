@@ -33,6 +33,7 @@ class _Callbacks:
                 raise TypeError(f"a callback must be a TrainingCallback, not {callback!r:.60}")
         self._list, self._engine, self._model = list(dict.fromkeys(callbacks)), engine, model
         self.history: History = {}
+        self.stopped_by: str | None = None
 
     def _record(self, epoch: int) -> None:
         names, metrics = self._engine.metrics()
@@ -40,20 +41,23 @@ class _Callbacks:
             evaluation, metric = name.split("-", 1)
             self.history.setdefault(evaluation, {}).setdefault(metric, []).append(value)
 
-    def _stops(self, hook: str, epoch: int) -> bool:
-        stops = any(getattr(one, hook)(self._model, epoch, self.history) for one in self._list)
-        group = self._engine.group
+    def _stops(self, hook: str, epoch: int, asked: list[Any]) -> bool:
+        calls = (one for one in asked if getattr(one, hook)(self._model, epoch, self.history))
+        self.stopped_by = next((type(one).__qualname__ for one in calls), None)
+        group, stops = self._engine.group, self.stopped_by is not None
         return bool(group._match(hook, count=stops).any()) if group.workers > 1 else stops
 
-    def begin(self) -> bool:
-        """Returns whether the run had stopped early. Only early stopping sees past rounds again,
-        since any other callback may have effects."""
+    def begin(self, stopped_by: str | None) -> bool:
+        """Returns whether the run stays stopped. Only early stopping sees all past rounds again,
+        since any other callback may have effects. One that stopped the run is asked once more, as
+        its reason may have passed."""
         done = self._engine.rounds
         for callback in self._list:
             if callback.before_training(model=self._model) is not self._model:
                 raise UnsupportedError("before_training must return the model that it was given")
             if isinstance(callback, EarlyStopping):
                 callback.starting_round -= done
+                callback.stopping_history, callback.best_scores = {}, {}
             if isinstance(callback, TrainingCheckPoint) and done:
                 callback._start -= done
                 callback._epoch = (done - 1) % max(callback._iterations, 1) + 1
@@ -61,16 +65,18 @@ class _Callbacks:
         for epoch in range(done):
             self._record(epoch)
             stops = any(one.after_iteration(self._model, epoch, self.history) for one in stoppers)
-        return stops
+        others = [one for one in self._list if one not in stoppers]
+        asked = [one for one in others if type(one).__qualname__ == stopped_by]
+        return stops or self._stops("after_iteration", done - 1, asked)
 
     def around(self, grow: Callable[[], None]) -> bool:
         """Returns whether to stop."""
         epoch = self._engine.rounds
-        if self._stops("before_iteration", epoch):
+        if self._stops("before_iteration", epoch, self._list):
             return True
         grow()
         self._record(epoch)
-        return self._stops("after_iteration", epoch)
+        return self._stops("after_iteration", epoch, self._list)
 
     def end(self) -> Any:
         model = self._model._whole()
@@ -90,14 +96,13 @@ def _run(
     grow: Callable[[], None],
 ) -> None:
     try:
-        if saver.attributes is not None:
-            model._attributes = saver.attributes
-        stops = callbacks.begin()
+        model._attributes = saver.callbacks.get("attributes", model._attributes)
+        stops = callbacks.begin(saver.callbacks.get("stopped_by"))
         while engine.rounds < rounds and not stops:
             before = engine.rounds
             stops = callbacks.around(grow)
             if engine.rounds > before:
-                saver.commit(model.attributes())
+                saver.commit({"attributes": model.attributes(), "stopped_by": callbacks.stopped_by})
             engine.warn()
         engine.hang_up()
     except BaseException as failure:
@@ -136,7 +141,7 @@ def train(
     pairs, prefix = list(evals or []), None if xgb_model is None else Prefix(xgb_model)
     features = features_of("the training matrix", dtrain)
     features = prefix.features if prefix and prefix.features["types"] else features
-    rows, evaluations = read_matrices(dtrain, pairs, features)
+    rows, evaluations = read_matrices(dtrain, pairs, features, needs_labels=obj is None)
     settings = as_settings(params, features["names"])
     settings = settings if obj is None else (_CUSTOM_BASE_SCORE, *settings)
     if prefix:

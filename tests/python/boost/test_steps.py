@@ -76,15 +76,21 @@ def test_mistakes_are_named_and_spoil_no_state():
     train, valid = sample()
     state = next_steps(train, zero_state(PARAMS), 2)
     narrow = xgboost.DMatrix(np.ones((3, 2)), np.ones(3))
+    wide = xgboost.DMatrix(np.ones((3, 9)), np.ones(3))
     several = xgboost.DMatrix(np.ones((3, 6)), np.ones((3, 2)))
     for kind, text, call in [
         (TypeError, "DMatrix, not ndarray", lambda: next_steps(np.ones((3, 6)), state, 1)),
+        (
+            covey.ArgumentError,
+            "no labels",
+            lambda: next_steps(xgboost.DMatrix(np.ones((3, 6))), state, 1),
+        ),
         (TypeError, "zero_state", lambda: next_steps(train, PARAMS, 1)),
         (covey.ArgumentError, "rounds is -1", lambda: next_steps(train, state, -1)),
         (
             covey.ArgumentError,
-            "columns",
-            lambda: next_steps(train, state, 1, evals=[(narrow, "n")]),
+            "9 columns",
+            lambda: next_steps(train, state, 1, evals=[(wide, "n")]),
         ),
         (covey.ArgumentError, "2 columns, and the model 6", lambda: next_steps(narrow, state, 1)),
         (

@@ -84,6 +84,11 @@ CASES = {
         frames,
         {},
     ),
+    "a narrower evaluation": (
+        {},
+        lambda: (sample()[0], xgboost.DMatrix(np.ones((9, 4)), np.ones(9))),
+        {},
+    ),
     "quantised": ({}, quantised, {}),
     "metrics": (
         {"objective": "binary:logistic", "eval_metric": ["auc", "error"]},
@@ -170,8 +175,10 @@ def test_callbacks_see_the_whole_model_after_a_resume(tmp_path, params):
 def test_early_stopping_is_an_unbroken_runs(tmp_path, save_best):
     rows, valid = sample()
 
+    stopper = EarlyStopping(rounds=5, save_best=save_best)
+
     def run(*more, **options):
-        callbacks = [EarlyStopping(rounds=5, save_best=save_best), *more]
+        callbacks = [stopper, *more]
         return train(
             PARAMS | {"eta": 0.9}, rows, 99, [(valid, "v")], callbacks=callbacks, **options
         )
@@ -199,6 +206,29 @@ def test_another_runs_folder_is_refused(tmp_path):
             train(*arguments, checkpoint_dir=tmp_path)
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ({"group": [20] * 40}, {"group": [40] * 20}),
+        ({}, {"feature_types": [*"qqqqqc"], "enable_categorical": True}),
+    ],
+)
+def test_groups_and_types_are_part_of_the_data(tmp_path, pair):
+    x, y = arrays()
+    first, second = (xgboost.DMatrix(abs(x), y, **extras) for extras in pair)
+    train({}, first, 1, checkpoint_dir=tmp_path)
+    with pytest.raises(covey.MismatchError, match="the data's fingerprint"):
+        train({}, second, 1, checkpoint_dir=tmp_path)
+
+
+def test_a_callbacks_stop_lasts_as_long_as_its_reason(tmp_path):
+    def run(last):
+        callbacks = [At(lambda _, epoch, __: epoch >= last)]
+        return train({}, sample()[0], 9, callbacks=callbacks, checkpoint_dir=tmp_path)
+
+    assert [run(last).num_boosted_rounds() for last in [2, 2, 4]] == [3, 3, 5]
+
+
 def test_mistakes_are_named():
     rows, valid = frames()
     for kind, text, options in [
@@ -211,6 +241,7 @@ def test_mistakes_are_named():
             "max_bin",
             {"callbacks": [At(lambda m, *_: m.set_param("max_bin", 9))]},
         ),
+        (covey.ArgumentError, "takes a URI", {"checkpoint_dir": "hdfs:///run"}),
         (TypeError, "TrainingCallback", {"callbacks": [print]}),
     ]:
         with pytest.raises(kind, match=text):

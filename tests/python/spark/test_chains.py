@@ -3,8 +3,11 @@
 import gzip
 import logging
 import os
+import random
 import signal
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +99,40 @@ def test_the_blocks_depend_on_the_rows_alone(frame, zero):
 
     shuffled = frame.orderBy(functions.rand()).repartition(3)
     assert ids(prepare(shuffled, zero_state(), workers=2)) == ids(zero)
+
+
+@pytest.mark.parametrize("missing", [np.nan, 0])
+def test_rows_that_differ_in_where_their_nulls_are_have_one_order(spark, missing):
+    rows = [([1.0, None], 0.0), ([None, 1.0], 0.0)]
+    frames = (spark.createDataFrame(own, ["features", "label"]) for own in [rows, rows[::-1]])
+    rdds = [prepare(frame, zero_state(), workers=1, missing=missing) for frame in frames]
+    assert len({rdd.map(lambda pair: pair[0].id).first() for rdd in rdds}) == 1
+
+
+def test_a_link_that_the_driver_abandons_frees_its_slots(zero, monkeypatch):
+    """As on Ctrl-C, after which PySpark may leave the job running."""
+
+    def abandon(link, relay):
+        ThreadPoolExecutor().submit(start_job(link, relay).collect)
+        wait_until(lambda: relay._by_rank)
+        time.sleep(0.5)
+        raise KeyboardInterrupt
+
+    start_job = Link._job
+    monkeypatch.setattr(Link, "_job", abandon)
+    with pytest.raises(KeyboardInterrupt):
+        train_next_steps(zero, 10**8)
+    monkeypatch.undo()
+    assert collect_state(train_next_steps(zero, 1)).rounds == 1
+
+
+def test_a_block_that_comes_out_otherwise_is_an_error(frame):
+    noisy = frame.withColumn("label", functions.udf(lambda: random.random(), "double")())
+    rdd = prepare(noisy, zero_state(), workers=2)
+    blocks = rdd._covey_chain.blocks
+    blocks.summaries[:] = prepare(noisy, zero_state(), workers=2)._covey_chain.blocks.summaries
+    with pytest.raises(covey.InputError, match="it had other rows"):
+        train_next_steps(rdd, 1)
 
 
 def test_a_folder_goes_from_python_to_spark_and_back(spark, tmp_path):

@@ -110,5 +110,5 @@ def test_mistakes_are_named(spark):
 
 def test_the_example(spark, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
-    runpy.run_path(str(EXAMPLES / "spark_boost.py"))
+    runpy.run_path(str(EXAMPLES / "spark_pipeline.py"))
     assert figure(capsys.readouterr().out) > 0.99
