@@ -15,6 +15,7 @@ CV_PRINTF(3, 4) static void tell(const lister *to, const char *name, const char 
     char text[CV_ERROR_MAX];
     va_list arguments;
     va_start(arguments, format);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     to->show(to->context, name, text);

@@ -55,6 +55,7 @@ static covey_status add_incident(reader *self, incident_kind kind, const char *f
     char text[CV_ERROR_MAX];
     va_list arguments;
     va_start(arguments, format);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     incident added = {kind, self->found->seconds, self->step};

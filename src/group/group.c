@@ -180,8 +180,7 @@ static covey_status set_up(covey_group *group, const covey_group_options *option
     CV_TRY(status == COVEY_ERR_WORKER_LOST ? covey_group_recover(group) : status);
     int on_this_host = 1;
     for (int w = 0; w < group->workers; w++)
-        on_this_host += w != group->rank &&
-                        cv_group_shares_host(group, w);
+        on_this_host += w != group->rank && cv_group_shares_host(group, w);
     int share = cv_cpu_cores() / on_this_host;
     group->threads =
         options->threads ? options->threads : CV_MIN(CV_MAX(share, 1), COVEY_MAX_THREADS);

@@ -89,8 +89,7 @@ static json_t *replacement(const slot *at, const slot *other, fuzz_edit edit)
     case 4:
         return json_sprintf("%" PRId64, number);
     case 5:
-        return json_integer(
-            (json_int_t)((uint64_t)json_integer_value(at->value) + (uint64_t)(number % 3)));
+        return json_integer(json_integer_value(at->value) % (INT64_MAX / 2) + number % 3);
     default:
         return json_integer(number);
     }
