@@ -16,7 +16,7 @@ static const char *read_time_of_day(const char *text, struct tm *date)
         if (!rest)
             continue;
         *date = clock;
-        return *rest == '.' ? rest + 1 + strspn(rest + 1, "0") : rest;
+        return *rest == '.' ? rest + 1 + strspn(rest + 1, "0123456789") : rest;
     }
     return NULL;
 }
@@ -29,7 +29,9 @@ static bool read_form(const char *text, const char *form, int64_t *value)
     if (rest && (*rest == 'T' || *rest == ' '))
         rest = read_time_of_day(rest + 1, &date);
     if (rest && *rest)
-        rest = strcmp(rest, " UTC") == 0 ? "" : strptime_l(rest, "%z", &zone, cv_c_locale());
+        rest = strcmp(rest, " UTC") == 0 || strcmp(rest, " GMT") == 0
+                   ? ""
+                   : strptime_l(rest, "%z", &zone, cv_c_locale());
     /* A year of two digits could be any of the three numbers. */
     if (!rest || *rest || date.tm_year + 1900 < FIRST_YEAR)
         return false;

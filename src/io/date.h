@@ -13,7 +13,8 @@ typedef enum cv_date_order {
 } cv_date_order;
 
 /* The whole text as Unix seconds: a date such as 2024-01-31, 31.01.2024, 31 Jan 2024 or Jan 31,
- * 2024, with an optional time of day and zone. A time without a zone is in UTC. */
+ * 2024, with an optional time of day and zone. A time without a zone is in UTC, and a fraction of a
+ * second is dropped. */
 bool cv_parse_date(const char *text, cv_date_order order, int64_t *value);
 
 #endif

@@ -105,6 +105,17 @@ bool cv_parse_time(const char *text, int64_t *value)
     return true;
 }
 
+bool cv_is_rounded(const char *text)
+{
+    if (!is_digit(text[0]) || (text[1] != '.' && text[1] != ',' && text[1] != 'E'))
+        return false;
+    size_t decimals = text[1] == 'E' ? 0 : strspn(text + 2, "0123456789");
+    const char *mark = text + 1 + (text[1] != 'E') + decimals;
+    int64_t exponent;
+    return mark[0] == 'E' && mark[1] == '+' && cv_parse_integer(mark + 1, &exponent) &&
+           exponent > (int64_t)CV_MAX(decimals, 10);
+}
+
 bool cv_is_spreadsheet_error(const char *text)
 {
     static const char *const errors[] = {"#N/A",  "#REF!",  "#VALUE!", "#NAME?", "#DIV/0!",

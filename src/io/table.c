@@ -25,6 +25,11 @@ void cv_table_note(const cv_table *table, covey_warn_fn *note, void *context)
     if (titles)
         cv_note(note, context, "%s: passing over %zu title row%s; the data starts on line %" PRId64,
                 cv_lines_path(table->lines), titles, titles == 1 ? "" : "s", table->first_line);
+    if (table->drops_fractions)
+        cv_note(
+            note, context,
+            "%s: dropping the fractions of seconds; give times as whole milliseconds to keep them",
+            cv_lines_path(table->lines));
     cv_lines_note(table->lines, note, context);
 }
 
@@ -294,11 +299,11 @@ covey_status cv_table_date(cv_table *table, size_t column, int64_t *value)
     if (cv_parse_date(text, *order, value))
         return COVEY_OK;
     if (!cv_parse_date(text, CV_DAY_FIRST, value) && !cv_parse_date(text, CV_MONTH_FIRST, value))
-        return cv_table_fail(
-            table,
-            "\"%.60s\" in column %zu is not a time; give a date such as 2024-01-31 "
-            "or 2024-01-31T12:00:00Z, or only whole numbers in the column",
-            text, column + 1);
+        return cv_table_fail(table,
+                             "\"%.60s\" in column %zu is not a time; give a date with the whole "
+                             "year, such as 2024-01-31 "
+                             "or 2024-01-31T12:00:00Z, or only whole numbers in the column",
+                             text, column + 1);
     for (size_t row = 0; !*order && row < table->layout.row_count; row++)
         *order = (uint8_t)order_shown(cv_table_early_text(table, row, column));
     if (cv_parse_date(text, *order, value))
@@ -313,6 +318,11 @@ covey_status cv_table_time(cv_table *table, size_t column, int64_t *value)
 {
     const char *text = cv_table_text(table, column);
     bool is_number = cv_parse_number(text, '.', &(double){0});
+    if (cv_is_rounded(text))
+        return cv_table_fail(table, "\"%.60s\" in column %zu " CV_ROUNDED_ADVICE, text, column + 1);
+    const char *fraction = is_number || !strchr(text, ':') ? NULL : strchr(strchr(text, ':'), '.');
+    table->drops_fractions |=
+        fraction && strspn(fraction + 1, "0123456789") > strspn(fraction + 1, "0");
     if (!is_number || !cv_parse_time(text, value))
         CV_TRY(cv_table_date(table, column, value));
     table->has_time[is_number] = true;

@@ -11,6 +11,7 @@ typedef struct cv_table {
     cv_record row;
     int64_t first_line;   /* of the data */
     bool has_time[2];     /* whether a date, and a number, has been read as a time */
+    bool drops_fractions; /* of a second, in a time */
     char point;           /* the decimal mark, once a number has shown it */
     uint8_t *date_orders; /* a cv_date_order by column, once one is needed */
 } cv_table;

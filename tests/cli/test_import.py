@@ -207,6 +207,8 @@ def test_stray_labels_are_pointed_out(tmp_path):
 
 
 BAD_FILES = [
+    ("edges", "1.23457E+14,1\n", "has lost digits in a spreadsheet"),
+    ("edges", "src,dst,timestamp\n0,1,1.7067E+12\n", "has lost digits in a spreadsheet"),
     ("nodes", NODES + "Total,,\n", 'nodes:7: column 1 has "Total" where a node id should be'),
     (
         "edges",

@@ -32,16 +32,19 @@ static void times_keep_all_64_bits_and_may_be_dates(void **unused)
     const struct {
         const char *text;
         int64_t value;
-    } times[] = {{"9223372036854775807", INT64_MAX},  {"-9223372036854775808", INT64_MIN},
-                 {"1700000000.0", 1700000000},        {"2000-03-01", 951868800},
-                 {"2000-03-01T01:00:05Z", 951872405}, {"2000-03-01 01:00:05.000+01:00", 951868805}};
+    } times[] = {{"9223372036854775807", INT64_MAX},
+                 {"-9223372036854775808", INT64_MIN},
+                 {"1700000000.0", 1700000000},
+                 {"2000-03-01", 951868800},
+                 {"1 Mar 2000 1:00:05.9 GMT", 951872405},
+                 {"2000-03-01T01:00:05Z", 951872405},
+                 {"2000-03-01 01:00:05.000+01:00", 951868805}};
     int64_t value;
     for (size_t i = 0; i < CV_COUNT(times); i++) {
         assert_true(cv_parse_time(times[i].text, &value));
         assert_true(value == times[i].value);
     }
-    const char *others[] = {"9223372036854775808",   "1.5", "01/02/2024", "2023-02-29",
-                            "2000-03-01 01:00:05.5", ""};
+    const char *others[] = {"9223372036854775808", "1.5", "01/02/2024", "2023-02-29", "1.2.24", ""};
     for (size_t i = 0; i < CV_COUNT(others); i++)
         assert_false(cv_parse_time(others[i], &value));
 }

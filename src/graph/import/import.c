@@ -108,6 +108,9 @@ covey_status cv_import_node(cv_node_import *nodes, const cv_table *table, size_t
     *number = cv_names_find(&nodes->names, name);
     if (*number != CV_NO_NAME)
         return COVEY_OK;
+    if (cv_is_rounded(name))
+        return cv_table_fail(table, "the id \"%.60s\" in column %zu " CV_ROUNDED_ADVICE, name,
+                             column + 1);
     bool is_no_id =
         cv_is_missing(name) || strcasecmp(name, "total") == 0 || strcasecmp(name, "sum") == 0;
     if (cv_is_spreadsheet_error(name) || (is_no_id && cv_table_is_numeric(table, column)))
