@@ -24,6 +24,7 @@ from common import COVEY, covey, fresh, print_table, read_events
 from processes import children, descendants, send, words_of, workers_of
 
 HANG_SECONDS = 120
+LINGER_SECONDS = 0.5
 TRANSPORTS = {"shared memory": {}, "TCP": {"OMPI_MCA_btl": "self,tcp"}}
 SAGE = "sage GRAPH --fanout 5,4 --hidden 24 --batch 500 --lr 0.01"
 LINEAR = "linear ROWS --test ROWS --batch 200 --steps 12000 --checkpoint-every 300"
@@ -129,9 +130,12 @@ class Trial:
         assert self.launcher.returncode == code, (
             f"the launcher ended with {self.launcher.returncode}"
         )
+        ended_at = time.time()
         while any(map(words_of, others)):
-            assert time.monotonic() < self.deadline, "a process outlived its launcher"
+            assert time.time() < ended_at + HANG_SECONDS, "a process outlived its launcher"
             time.sleep(0.01)
+        last = read_events(self.folder)[-1]
+        assert last["time"] < ended_at + LINGER_SECONDS, "the workers trained on"
         self.workers = self.draw.randint(1, 4)
         self.launch()
 
@@ -142,11 +146,22 @@ class Trial:
         self._end_launcher(signal.SIGTERM, 75)
 
     def resize(self) -> None:
-        present = len(workers_of(self.launcher.pid))
+        before = read_events(self.folder)
+        present = len([event for event in before if "workers" in event][-1]["workers"])
         self.workers = self.draw.choice([count for count in range(1, 6) if count != present])
         words = [str(COVEY), "resize", str(self.folder), str(self.workers)]
-        if subprocess.run(words, capture_output=True, timeout=HANG_SECONDS).returncode != 0:
+        done = subprocess.run(words, capture_output=True, text=True, timeout=HANG_SECONDS)
+        if "the run ended before" in done.stderr or "no run is live" in done.stderr:
             raise Missed
+        assert done.returncode == 0, done.stderr
+        workers, *_, step = done.stdout.split()
+        later = read_events(self.folder)[len(before) :]
+        stops = [event["step"] for event in later if event["event"] == "stop"]
+        assert int(workers) == self.workers, "the resize gave another count"
+        # The fault before it may have taken the workers down meanwhile.
+        assert stops == [int(step)] or "fault" in [e["event"] for e in later], (
+            "the resize lost steps"
+        )
 
 
 FAULTS: dict[str, Callable[[Trial], None]] = {

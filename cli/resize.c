@@ -1,12 +1,15 @@
 /* `covey resize` leaves a request for the launcher, and follows the run's events for the answer. */
 #include "commands.h"
 #include "console.h"
-#include "launch/launcher.h"
+#include "launch/watch.h"
 
 #include "base/clock.h"
 #include "elastic/events.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -39,7 +42,14 @@ static covey_status on_event(void *context, const json_t *event)
         workers = self->workers;
     } else if (self->is_accepted && how && strcmp(how, "restart") == 0) {
         self->is_done = true;
+    } else if (self->is_accepted && strcmp(name, "fault") == 0) {
+        say("warning: a fault came first, so the run goes on from its last checkpoint");
     }
+    if (self->is_done && workers != self->workers)
+        return cv_fail(COVEY_ERR_IO,
+                       "%s goes on with %" PRId64 " workers and not %" PRId64
+                       ", since a host does not answer",
+                       self->folder, workers, self->workers);
     if (self->is_done)
         printf("%" PRId64 " worker%s at step %" PRId64 "\n", workers, workers == 1 ? "" : "s",
                (int64_t)json_integer_value(json_object_get(event, "step")));
@@ -49,17 +59,17 @@ static covey_status on_event(void *context, const json_t *event)
 static covey_status await_answer(request *self, const char *path, uint64_t offset)
 {
     for (double began = cv_now();; cv_sleep(POLL_SECONDS)) {
-        bool is_live = run_is_live(self->folder);
+        bool is_live = run_is_live(self->folder, &(uint64_t){0});
         CV_TRY(cv_events_read(self->folder, &offset, on_event, self));
         if (self->is_done)
             return COVEY_OK;
-        if (is_live && cv_now() - began < self->timeout)
+        if (is_live && cv_now() - began < self->timeout && !stop_was_asked())
             continue;
         bool is_withdrawn = !self->is_accepted && unlink(path) == 0;
         if (!is_live)
             return cv_fail(COVEY_ERR_IO, "%s: the run ended before it was resized", self->folder);
-        return cv_fail(COVEY_ERR_IO, "%s: no new group is up after %g seconds; %s", self->folder,
-                       self->timeout,
+        return cv_fail(COVEY_ERR_IO, "%s: no new group is up after %.3g seconds; %s", self->folder,
+                       cv_now() - began,
                        is_withdrawn ? "the request is withdrawn"
                                     : "`covey status` will show when it is");
     }
@@ -69,9 +79,14 @@ static covey_status resize(request *self)
 {
     char path[CV_PATH_MAX];
     struct stat log;
-    if (!run_is_live(self->folder))
+    if (!run_is_live(self->folder, &(uint64_t){0}))
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "%s: no run is live there; a stopped one resumes with any -n", self->folder);
+    /* It is held until this process ends. */
+    int lock = open(self->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return cv_fail(COVEY_ERR_ARGUMENT, "%s: another resize is under way", self->folder);
+    watch_signals();
     CV_TRY(cv_path(path, "%s/" CV_EVENTS_FILE, self->folder));
     uint64_t offset = stat(path, &log) == 0 ? (uint64_t)log.st_size : 0;
     CV_TRY(cv_path(path, "%s/" RESIZE_FILE, self->folder));

@@ -15,7 +15,9 @@
 
 typedef struct reader {
     history *found;
-    double latest; /* the latest event's Unix time */
+    double latest;     /* the latest event's Unix time */
+    uint64_t read;     /* bytes of the log */
+    uint64_t group_at; /* where the latest group's line ends */
     int64_t step;
     int64_t workers;
     json_t *group;
@@ -87,6 +89,7 @@ static covey_status on_group(reader *self, const json_t *event)
     const char *ending = workers == 1 ? "" : "s";
     bool was_resizing = self->is_resizing;
     self->ending = NULL;
+    self->group_at = self->read;
     forget_after(&self->found->losses, self->step);
     forget_after(&self->found->scores, self->step);
     CV_TRY(set_workers(self, workers));
@@ -167,10 +170,11 @@ static covey_status on_event(void *context, const json_t *event)
         return add_incident(self, INCIDENT_FAULT, "the host %s was dropped",
                             text_of(event, "host"));
     if (strcmp(name, "resize") == 0)
-        self->is_resizing |=
+        self->is_resizing =
             !text_of(event, "refused")[0] && integer_of(event, "from") != integer_of(event, "to");
     if (strcmp(name, "fault") != 0)
         return COVEY_OK;
+    self->is_resizing = false;
     CV_TRY(set_workers(self, 0));
     return add_incident(self, INCIDENT_FAULT, "%s", text_of(event, "message"));
 }
@@ -221,8 +225,10 @@ static double recent_rate(const series *steps)
 /* A run that has no launcher holds no lock, so nothing says whether it is alive. */
 static const char *state_of(const reader *self, const json_t *launch, bool is_live)
 {
+    /* A user's program need not log anything. */
+    bool is_mute = self->group_at == 0 && strcmp(text_of(launch, "command"), "run") == 0;
     if (is_live)
-        return self->workers ? "running" : "starting";
+        return self->workers || is_mute ? "running" : "starting";
     if (launch)
         return text_of(launch, "outcome")[0] ? text_of(launch, "outcome") : "interrupted";
     return self->ending ? self->ending : "unfinished";
@@ -265,14 +271,17 @@ covey_status history_read(const char *folder, history *found)
 {
     char log[CV_PATH_MAX];
     char launch[CV_PATH_MAX];
-    bool is_live = run_is_live(folder);
+    uint64_t earlier;
+    bool is_live = run_is_live(folder, &earlier);
     CV_TRY(cv_path(log, "%s/" CV_EVENTS_FILE, folder));
     CV_TRY(cv_path(launch, "%s/" LAUNCH_FILE, folder));
     if (!is_live && !cv_path_exists(log) && !cv_path_exists(launch))
         return cv_fail(COVEY_ERR_INPUT, "%s: not a run folder, since it has no " CV_EVENTS_FILE,
                        folder);
     reader self = {found};
-    covey_status status = cv_events_read(folder, &(uint64_t){0}, on_event, &self);
+    covey_status status = cv_events_read(folder, &self.read, on_event, &self);
+    if (self.group_at <= earlier && self.workers)
+        CV_THEN(status, set_workers(&self, 0));
     CV_THEN(status, summarize(&self, folder, is_live));
     CV_THEN(status, CV_PUSH(found->workers, ((point){found->seconds, (double)self.workers})));
     json_decref(self.group);

@@ -225,9 +225,8 @@ bool attempt_is_running(attempt *self)
     return self->child != 0;
 }
 
-/* Kills this process's children that belong to the job, and says whether there were any. A process
- * keeps its id until its parent has waited for it, so no stranger can be hit. */
-static bool kill_orphans(const attempt *self)
+/* A process keeps its id until its parent has waited for it, so no stranger can be hit. */
+bool kill_children(pid_t session)
 {
     FILE *list = fopen("/proc/thread-self/children", "re");
     char *word = NULL;
@@ -235,7 +234,7 @@ static bool kill_orphans(const attempt *self)
     bool found = false;
     while (list && getdelim(&word, &room, ' ', list) > 0) {
         pid_t child = (pid_t)strtol(word, NULL, 10);
-        if (child > 0 && getsid(child) == self->session)
+        if (child > 0 && getsid(child) == session)
             found |= kill(child, SIGKILL) == 0;
     }
     free(word);
@@ -249,7 +248,7 @@ void attempt_end(attempt *self)
     if (attempt_is_running(self))
         kill(self->child, SIGKILL);
     for (double began = cv_now(); cv_now() - began < REAP_SECONDS; cv_sleep(0.002))
-        if (!(attempt_is_running(self) || kill_orphans(self)))
+        if (!(attempt_is_running(self) || kill_children(self->session)))
             break;
     if (self->control[0])
         control_folder_remove(self->control);

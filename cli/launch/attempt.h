@@ -38,4 +38,7 @@ bool attempt_is_running(attempt *self);
 /* Kills what is left of it, waits for that, and removes its folders. */
 void attempt_end(attempt *self);
 
+/* Kills this process's children in that session, and says whether there were any. */
+bool kill_children(pid_t session);
+
 #endif

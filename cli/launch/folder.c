@@ -1,6 +1,7 @@
 #include "launch/folder.h"
 
 #include "base/clock.h"
+#include "elastic/events.h"
 #include "train/data/rows.h"
 
 #include <errno.h>
@@ -85,11 +86,21 @@ static void remove_working_files(const run_folder *self)
             cv_folder_remove(path);
 }
 
+/* Without it, `status` may take a killed command's workers for this one's. */
+static void note_log_size(const run_folder *self)
+{
+    char path[CV_PATH_MAX];
+    struct stat log;
+    if (cv_path(path, "%s/" CV_EVENTS_FILE, self->path) == COVEY_OK && stat(path, &log) == 0)
+        cv_write_at(self->lock, path, &(uint64_t){(uint64_t)log.st_size}, sizeof(uint64_t), 0);
+}
+
 covey_status run_folder_take(const char *path, bool is_shared, run_folder *self)
 {
     CV_TRY(make_folder(path, is_shared, self));
     CV_TRY(lock_folder(self));
     self->is_held = true;
+    note_log_size(self);
     run_folder_sweep(self);
     remove_working_files(self);
     return COVEY_OK;
@@ -112,12 +123,14 @@ void run_folder_release(run_folder *self, bool discards)
         close(self->lock);
 }
 
-bool run_is_live(const char *path)
+bool run_is_live(const char *path, uint64_t *earlier)
 {
     char name[CV_PATH_MAX];
     int lock =
         cv_path(name, "%s/" LOCK_FILE, path) == COVEY_OK ? open(name, O_RDONLY | O_CLOEXEC) : -1;
     bool is_held = lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (!is_held || pread(lock, earlier, sizeof *earlier, 0) != sizeof *earlier)
+        *earlier = 0;
     if (lock >= 0)
         close(lock);
     return is_held;

@@ -30,6 +30,7 @@ void run_folder_release(run_folder *folder, bool discards);
 /* Ends the writing of the workers that have this control folder; see cv_control_fence. */
 void control_folder_remove(const char *path);
 
-bool run_is_live(const char *path);
+/* If it is, `earlier` is how many bytes of the log are from commands before the live one. */
+bool run_is_live(const char *path, uint64_t *earlier);
 
 #endif

@@ -24,6 +24,12 @@ static void become_worker(char **program, pid_t keeper)
     _exit(EXIT_USAGE);
 }
 
+static void end_orphans(void)
+{
+    while (kill_children(getsid(0)))
+        wait(NULL);
+}
+
 static int keep(const char *control, char **program)
 {
     /* The parent's death is only a cue to look: the signal also comes when the thread that started
@@ -37,6 +43,8 @@ static int keep(const char *control, char **program)
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &cues, NULL);
     prctl(PR_SET_PDEATHSIG, SIGUSR2);
+    /* The worker may be a script, whose children come here when it dies. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t worker = fork();
     if (worker < 0)
         return conclude(cv_fail_errno(COVEY_ERR_IO, "cannot start a worker"));
@@ -44,20 +52,24 @@ static int keep(const char *control, char **program)
         become_worker(program, keeper);
 
     int outcome;
-    while (waitpid(worker, &outcome, WNOHANG) == 0) {
+    for (pid_t ended; (ended = waitpid(-1, &outcome, WNOHANG)) != worker;) {
         if (getppid() != parent || !cv_path_exists(control)) {
             kill(worker, SIGKILL);
             waitpid(worker, NULL, 0);
+            end_orphans();
             if (getenv(ENV_MPI_SCRATCH))
                 cv_folder_remove(getenv(ENV_MPI_SCRATCH));
             return EXIT_FAILED;
         }
-        sigtimedwait(&cues, NULL, &(struct timespec){.tv_nsec = 200000000});
+        if (ended <= 0)
+            sigtimedwait(&cues, NULL, &(struct timespec){.tv_nsec = 200000000});
     }
     record_end(outcome, worker);
     /* MPI takes a worker for lost only if the process that it started dies of a signal. */
-    if (!WIFEXITED(outcome))
+    if (!WIFEXITED(outcome)) {
+        end_orphans();
         raise(SIGKILL);
+    }
     return WEXITSTATUS(outcome);
 }
 

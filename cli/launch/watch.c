@@ -66,6 +66,7 @@ typedef struct watcher {
     double disk_seen_at;
     bool was_full;
     int64_t resize_to;
+    int64_t asked; /* of the resize under way, or 0 */
 } watcher;
 
 static void ask_to_stop(watcher *self)
@@ -87,7 +88,14 @@ static covey_status check_resize(launch_options options, int64_t workers)
     return options.check_workers ? options.check_workers(options.context, workers) : COVEY_OK;
 }
 
-/* A resize is an orderly stop and a restart. Its answer is an event. */
+static void answer_resize(const watcher *self, int64_t workers, const char *refusal)
+{
+    monitor_log(self->events, "resize",
+                json_pack("{sI sI so*}", "from", (json_int_t)self->events->workers, "to",
+                          (json_int_t)workers, "refused", refusal ? cv_json_text(refusal) : NULL));
+}
+
+/* A resize is an orderly stop and a restart. */
 static void take_resize(watcher *self)
 {
     char path[CV_PATH_MAX];
@@ -101,16 +109,29 @@ static void take_resize(watcher *self)
     json_decref(request);
     if (workers < 1 || workers > MAX_WORKERS)
         return;
-    json_t *answer = json_pack("{sI sI}", "from", (json_int_t)self->events->workers, "to", workers);
     if (check_resize(*self->options, workers) != COVEY_OK) {
-        json_object_set_new(answer, "refused", cv_json_text(covey_last_error()));
-    } else if (workers != self->events->workers) {
-        self->resize_to = workers;
-        say("resizing to %" PRId64 " worker%s after this step", self->resize_to,
-            workers == 1 ? "" : "s");
-        cv_control_signal(self->job->control, CV_CONTROL_STOP);
+        answer_resize(self, workers, covey_last_error());
+        return;
     }
-    monitor_log(self->events, "resize", answer);
+    answer_resize(self, workers, NULL);
+    if (workers == self->events->workers) {
+        self->resize_to = workers;
+        return;
+    }
+    self->asked = workers;
+    say("resizing to %" PRId64 " worker%s after this step", self->asked, workers == 1 ? "" : "s");
+    cv_control_signal(self->job->control, CV_CONTROL_RESIZE);
+}
+
+static void follow_resize(watcher *self)
+{
+    char path[CV_PATH_MAX];
+    if (cv_path(path, "%s/" CV_CONTROL_RESIZE, self->job->control) != COVEY_OK ||
+        cv_path_exists(path))
+        return;
+    say("not resizing, since the step could not be saved");
+    answer_resize(self, self->asked, "its step could not be saved, so it goes on as it is");
+    self->asked = 0;
 }
 
 /* The workers' own warnings and errors could not be written either. */
@@ -179,7 +200,7 @@ static verdict judge(watcher *self, bool running)
     const records *found = &self->found;
     /* Whatever code a stopped program exits with, its run is not done. */
     if (self->events->stopped)
-        return self->resize_to && !stop_was_asked() ? VERDICT_RESIZE : VERDICT_STOPPED;
+        return self->asked && !stop_was_asked() ? VERDICT_RESIZE : VERDICT_STOPPED;
     if (options->is_trainer ? self->events->done
                             : found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;
@@ -218,10 +239,10 @@ verdict watch(const launch_options *options, attempt *job, monitor *events, int6
         if (cv_now() - self.disk_seen_at > DISK_SECONDS)
             look_at_disk(&self);
         result = judge(&self, running);
-        if (result == VERDICT_NONE && events->is_up && !self.resize_to)
-            take_resize(&self);
+        if (result == VERDICT_NONE && events->is_up)
+            self.asked ? follow_resize(&self) : take_resize(&self);
     }
-    *resize_to = self.resize_to;
+    *resize_to = self.asked ? self.asked : self.resize_to;
     bool ending = result == VERDICT_DONE || events->stopped || self.found.failed;
     for (double began = cv_now();
          ending && attempt_is_running(job) && cv_now() - began < EXIT_SECONDS;)

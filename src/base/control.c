@@ -65,10 +65,25 @@ void cv_control_ask_restart(void)
     cv_control_signal(getenv(CV_ENV_CONTROL), CV_CONTROL_RESTART);
 }
 
-bool cv_control_stop_wanted(void)
+static bool find(const char *name, char *path)
+{
+    const char *folder = getenv(CV_ENV_CONTROL);
+    return folder && cv_path(path, "%s/%s", folder, name) == COVEY_OK && cv_path_exists(path);
+}
+
+bool cv_control_has(const char *name)
+{
+    return find(name, (char[CV_PATH_MAX]){0});
+}
+
+void cv_control_decline(const char *name)
 {
     char path[CV_PATH_MAX];
-    const char *folder = getenv(CV_ENV_CONTROL);
-    return folder && cv_path(path, "%s/" CV_CONTROL_STOP, folder) == COVEY_OK &&
-           cv_path_exists(path);
+    if (find(name, path))
+        unlink(path);
+}
+
+bool cv_control_stop_wanted(void)
+{
+    return cv_control_has(CV_CONTROL_STOP) || cv_control_has(CV_CONTROL_RESIZE);
 }

@@ -11,6 +11,9 @@
 #define CV_CONTROL_RESTART "restart"   /* a worker gave up on its group */
 #define CV_CONTROL_STOP "stop"         /* the launcher wants a checkpoint and an exit */
 
+/* The same, but only if the checkpoint can be saved. The workers decline by deleting it. */
+#define CV_CONTROL_RESIZE "resize"
+
 /* Leaves a file of this name, holding the time, in any control folder. */
 void cv_control_signal(const char *folder, const char *name);
 
@@ -23,6 +26,9 @@ void cv_control_unlink(const char *path);
 
 void cv_control_report_progress(void);
 void cv_control_ask_restart(void);
+bool cv_control_has(const char *name);
+void cv_control_decline(const char *name);
+/* Either kind of stop. */
 bool cv_control_stop_wanted(void);
 
 #endif

@@ -131,3 +131,14 @@ covey_status covey_state_checkpoint(covey_state *state)
     CV_TRY(begin(state));
     return await_pieces(state);
 }
+
+covey_status cv_saving_secure(covey_state *state, bool *is_durable)
+{
+    CV_TRY(covey_state_checkpoint(state));
+    if (state->store)
+        covey_store_wait(state->store, state->group->timeout / 4);
+    uint32_t flags = state->durable_step == state->step;
+    CV_TRY(covey_group_agree(state->group, &flags));
+    *is_durable = flags;
+    return COVEY_OK;
+}

@@ -43,6 +43,7 @@ void cv_state_warn(void *context, const char *message)
 
 static void on_saved(void *context, int64_t step)
 {
+    ((covey_state *)context)->durable_step = step;
     write_event(context, "checkpoint", json_pack("{sI}", "step", (json_int_t)step));
 }
 
@@ -81,6 +82,7 @@ covey_status covey_state_create(covey_group *group, const covey_state_options *o
     CV_TRY(CV_NEW(state, 1));
     state->group = group;
     state->saved_step = -1;
+    state->durable_step = -1;
     covey_status status = set_up(state, options);
     if (status == COVEY_OK)
         *result = state;
@@ -261,7 +263,8 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     flags |= state->stop_wanted ? CV_FLAG_STOP : 0;
     if (leads && now - state->stop_checked_at >= STOP_CHECK_INTERVAL) {
         state->stop_checked_at = now;
-        flags |= cv_control_stop_wanted() ? CV_FLAG_STOP : 0;
+        flags |= cv_control_has(CV_CONTROL_STOP) ? CV_FLAG_STOP : 0;
+        flags |= cv_control_has(CV_CONTROL_RESIZE) ? CV_FLAG_RESIZE : 0;
     }
     CV_TRY(covey_group_agree(state->group, &flags));
 
@@ -278,7 +281,12 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
             cv_state_log_step(state);
     }
     CV_TRY(cv_saving_advance(state, flags));
-    if (flags & CV_FLAG_STOP)
+    bool stops = flags & CV_FLAG_STOP;
+    if (!stops && (flags & CV_FLAG_RESIZE))
+        CV_TRY(cv_saving_secure(state, &stops));
+    if (!stops && (flags & CV_FLAG_RESIZE) && leads)
+        cv_control_decline(CV_CONTROL_RESIZE);
+    if (stops)
         return cv_fail(COVEY_STOPPED, "stopped on request at step %" PRId64, state->step);
     return COVEY_OK;
 }

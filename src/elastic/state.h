@@ -32,7 +32,8 @@ struct covey_state {
 
     /* The latest checkpoint that was begun. Without components, only worker 0 keeps track. */
     int64_t saved_step;
-    int64_t listed_step; /* the latest whose pieces a manifest may list */
+    int64_t listed_step;          /* the latest whose pieces a manifest may list */
+    _Atomic int64_t durable_step; /* on worker 0: the latest that is on disk, or -1 */
     double saved_at;
     bool save_is_due;   /* on worker 0 */
     bool awaits_pieces; /* that checkpoint's pieces are being written */
@@ -74,11 +75,14 @@ void cv_state_restore_live(covey_state *state);
 #define CV_FLAG_STOP 1u
 #define CV_FLAG_SAVE 2u    /* worker 0 wants a checkpoint */
 #define CV_FLAG_WRITING 4u /* some worker's pieces are not on disk yet */
+#define CV_FLAG_RESIZE 8u  /* stop, if this commit can be saved */
 
 /* Local, before the commit of `step`: this worker's flags about checkpoints. */
 uint32_t cv_saving_flags(covey_state *state, int64_t step, double now);
 /* Collective, after it: acts on all workers' flags. */
 covey_status cv_saving_advance(covey_state *state, uint32_t flags);
+/* Collective: saves the latest commit, and says whether it is on disk. */
+covey_status cv_saving_secure(covey_state *state, bool *is_durable);
 /* Local: drops a checkpoint whose pieces are being written, without waiting for the disk. */
 void cv_saving_abandon(covey_state *state);
 

@@ -4,10 +4,24 @@ import json
 import os
 import re
 import signal
+import subprocess
 from html.parser import HTMLParser
 
 import pytest
-from driver import MODEL, Running, covey, events, last_weights, metrics, refused, train
+from driver import (
+    COVEY,
+    MODEL,
+    Running,
+    covey,
+    events,
+    is_alive,
+    last_weights,
+    metrics,
+    refused,
+    train,
+    wait_until,
+)
+from processes import descendants
 
 ENDLESS = [*MODEL, "--steps", 10**8, "--checkpoint-every", 10**7]
 
@@ -80,6 +94,42 @@ def test_a_resize_that_the_model_cannot_have_is_refused(memory_path):
         running.process.terminate()
         running.finish(code=75)
     assert status(running.out)["state"] == "stopped"
+
+
+def test_a_resize_whose_step_cannot_be_saved_is_called_off(graph, memory_path):
+    with Running(memory_path, "train", "sage", graph, *ENDLESS, "-n", 2) as running:
+        running.wait_for("step")
+        (memory_path / "checkpoints").touch()
+        assert "its step could not be saved" in refused("resize", memory_path, 1)
+        (memory_path / "checkpoints").unlink()
+        assert not running.events("stop", "recover")
+        assert covey("resize", memory_path, 1).stdout.split()[-1] == str(
+            running.events("stop")[0]["step"]
+        )
+        assert status(memory_path)["resizes"] == 1
+
+
+def test_a_request_that_is_not_taken_is_withdrawn_and_keeps_others_out(tmp_path):
+    """The program makes no commits, and it also leaves a child behind a script."""
+    script = ["sh", "-c", "sleep 100; true"]
+    with Running(tmp_path, "run", program=script) as running:
+        wait_until(lambda: len(descendants(running.process.pid)) == 3)
+        pids = descendants(running.process.pid)
+        assert status(tmp_path)["state"] == "running"
+        with subprocess.Popen([COVEY, "resize", tmp_path, "2"], stderr=subprocess.PIPE) as first:
+            wait_until((tmp_path / ".resize").exists)
+            assert "another resize is under way" in refused("resize", tmp_path, 3)
+            first.terminate()
+            assert b"withdrawn" in first.stderr.read() and not (tmp_path / ".resize").exists()
+    wait_until(lambda: not any(map(is_alive, pids)), seconds=10)
+
+
+def test_a_killed_commands_workers_are_not_the_next_ones(graph, memory_path):
+    with Running(memory_path, "train", "sage", graph, *ENDLESS) as running:
+        running.wait_for("step")
+    with Running(memory_path, "run", program=["sleep", "100"]):
+        wait_until(lambda: status(memory_path)["command"] == "run")
+        assert status(memory_path)["state"] == "starting" and "workers" not in status(memory_path)
 
 
 def test_a_failed_run_says_why(tmp_path):
