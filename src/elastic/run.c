@@ -55,8 +55,8 @@ static covey_status check_enough_workers(covey_state *state)
         return COVEY_OK;
     CV_TRY(covey_state_checkpoint(state));
     cv_control_ask_restart();
-    return cv_fail(COVEY_ERR_RESTART, "%d workers are left, and the run needs %d",
-                   state->group->workers, state->options.min_workers);
+    return cv_fail(COVEY_ERR_RESTART, "the run needs %d workers, and has %d left",
+                   state->options.min_workers, state->group->workers);
 }
 
 /* Components would need the group. Once the group has failed, worker 0 may be the one that is
