@@ -28,11 +28,13 @@ def through_pyg(graph: Path) -> list[float]:
 
 
 def main() -> None:
-    cora = planetoid("cora")
+    cora, pubmed = planetoid("cora"), planetoid("pubmed")
     embedded = f"{SHARED_FLAGS} --lr 0.01 --embedding 64"
     cases = [
         ("Cora", cora, f"{PLANETOID_FLAGS} --epochs 50", "accuracy"),
-        ("PubMed", planetoid("pubmed"), f"{PLANETOID_FLAGS} --epochs 50", "accuracy"),
+        ("PubMed", pubmed, f"{PLANETOID_FLAGS} --epochs 50", "accuracy"),
+        ("Cora, bf16", cora, f"{PLANETOID_FLAGS} --epochs 50 --precision bf16", "accuracy"),
+        ("PubMed, bf16", pubmed, f"{PLANETOID_FLAGS} --epochs 50 --precision bf16", "accuracy"),
         ("LastFM Asia", without_features("lastfm-asia"), embedded, "accuracy"),
         ("Facebook page-page", without_features("facebook-page-page"), embedded, "accuracy"),
         ("Cora links", cora, f"{SHARED_FLAGS} --lr 0.003 --task link", "auc"),

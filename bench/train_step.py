@@ -10,8 +10,9 @@ STEPS = 20
 ROUNDS = 3
 
 
-def covey_step(graph: Path, slices: int) -> float:
+def covey_step(graph: Path, slices: int, precision: str = "fp32") -> float:
     flags = f"--fanout 15,10,5 --hidden 256 --dropout 0 --batch 1024 --threads 1 --steps {STEPS}"
+    flags += f" --precision {precision}"
     metrics = covey(
         "train", "sage", graph, *flags.split(), "--slices", slices, "--out", fresh("run")
     )
@@ -30,6 +31,8 @@ def main() -> None:
             "DGL, tuned, MKL": run_peer("dgl", "peer_dgl_step.py", graph, STEPS),
             "Covey, `--slices 1`": covey_step(graph, 1),
             "Covey, 8 slices (the default)": covey_step(graph, 8),
+            "Covey, `--slices 1`, bf16": covey_step(graph, 1, "bf16"),
+            "Covey, 8 slices, bf16": covey_step(graph, 8, "bf16"),
         }
         for name, value in seconds.items():
             runs.setdefault(name, []).append(value)

@@ -3,6 +3,7 @@
 #include "train.h"
 
 #include "io/number.h"
+#include "train/matmul.h"
 #include "train/sage/trainer.h"
 
 #include <inttypes.h>
@@ -97,6 +98,8 @@ static covey_status parse(void *context, char **words)
         {"--lr", "X", FLAG_NUMBER, &sage->learning_rate, "Adam's learning rate (0.005)", 1e-30,
          1e30},
         {"--weight-decay", "X", FLAG_NUMBER, &sage->weight_decay, "L2 penalty (0)", 0, 1e30},
+        {"--precision", "fp32|bf16", FLAG_CHOICE, &sage->precision,
+         "of the products and the rows (fp32)"},
         {"--embedding", "D", FLAG_INTEGER, &sage->embedding,
          "learn D values per node, beside any features (0)", 0, COVEY_MAX_TABLE_WIDTH},
         {"--embedding-optimizer", "adam|adagrad|sgd", FLAG_CHOICE, &sage->embedding_optimizer,
@@ -131,6 +134,9 @@ static covey_status make_plan(job *self)
     local_graph_close(&opened);
     CV_TRY(status);
     training_warn_of_idle_threads(&self->run);
+    if (self->sage.precision == CV_BF16 && !cv_matmul_has_bf16())
+        say("warning: bf16 needs a CPU with AVX512-BF16 and oneDNN 3; here it is emulated, and "
+            "slower than fp32");
     if (workers > parts)
         say("warning: %" PRId64 " workers share %d part%s, so some will hold none of the graph",
             workers, parts, parts == 1 ? "" : "s");

@@ -57,6 +57,7 @@ covey_status cv_graph_features(covey_graph *graph, int type, cv_column *column)
     CV_TRY(cv_graph_use(graph, &nodes->arrays[CV_NODE_FEATURES]));
     if (graph->cache_generation != graph->group->generation + 1)
         CV_TRY(lay_out_caches(graph));
+    column->sends_bf16 = graph->sends_bf16;
     column->cache = nodes->cache.count ? &nodes->cache : NULL;
     return COVEY_OK;
 }

@@ -61,6 +61,7 @@ struct covey_graph {
     int part_bits;
     int *owners;      /* by part, as of the latest cv_graph_use */
     bool is_streamed; /* read once from end to end, so pages are let go of after they are checked */
+    bool sends_bf16;  /* as sampled nodes' features, which must not change once some are cached */
     size_t cache_bytes;
     uint64_t cache_generation; /* the group's, plus 1, when the caches were laid out */
     cv_nodes *nodes;

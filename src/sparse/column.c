@@ -1,5 +1,7 @@
 #include "sparse/column.h"
 
+#include "base/bf16.h"
+
 #include <inttypes.h>
 
 #define LOOK_AHEAD 8
@@ -121,6 +123,11 @@ typedef struct answering {
     size_t pieces; /* of each peer's request */
 } answering;
 
+static size_t sent_bytes(const cv_column *column)
+{
+    return column->row_bytes / (column->sends_bf16 ? 2 : 1);
+}
+
 static covey_status answer(void *context, size_t task, int thread)
 {
     (void)thread;
@@ -145,7 +152,28 @@ static covey_status answer(void *context, size_t task, int thread)
         const char *soon = own_row(column, keys[CV_MIN(i + LOOK_AHEAD, end - 1)]);
         for (size_t at = 0; at < CV_MIN(column->row_bytes, 512); at += 64)
             __builtin_prefetch(soon + at);
-        memcpy(rows + i * column->row_bytes, own_row(column, keys[i]), column->row_bytes);
+        const void *row = own_row(column, keys[i]);
+        void *sent = rows + i * sent_bytes(column);
+        if (column->sends_bf16)
+            cv_bf16_narrow(row, column->row_bytes / sizeof(float), sent);
+        else
+            memcpy(sent, row, column->row_bytes);
+    }
+    return COVEY_OK;
+}
+
+/* Into the buffers of the replies that have been sent. */
+static covey_status widen_replies(cv_mail *mail)
+{
+    for (int peer = 0; peer < mail->workers; peer++) {
+        cv_bytes narrow = mail->replies_in[peer];
+        cv_bytes *wide = &mail->replies_out[peer];
+        wide->count = 0;
+        CV_TRY(CV_RESIZE(*wide, 2 * narrow.count));
+        cv_bf16_widen((const cv_bf16 *)narrow.data, narrow.count / sizeof(cv_bf16),
+                      (float *)wide->data);
+        mail->replies_in[peer] = *wide;
+        *wide = narrow;
     }
     return COVEY_OK;
 }
@@ -181,10 +209,12 @@ covey_status cv_pull_rows(cv_pull *pull, covey_group *group, covey_status status
     for (int peer = 0; peer < group->workers; peer++)
         CV_THEN(status,
                 CV_RESIZE(mail->replies_out[peer],
-                          mail->requests_in[peer].count / sizeof(uint64_t) * column->row_bytes));
+                          mail->requests_in[peer].count / sizeof(uint64_t) * sent_bytes(column)));
     answering job = {column, mail, (size_t)group->threads};
     CV_THEN(status, cv_pool_run(group->pool, (size_t)group->workers * job.pieces, answer, &job));
     CV_TRY(cv_group_exchange(group, status, mail->replies_out, mail->replies_in));
+    if (column->sends_bf16)
+        CV_TRY(widen_replies(mail));
     for (size_t w = 0; w < want_count; w++)
         point_at_replies(pull, group->rank, column, &wants[w]);
     for (int peer = 0; column->cache && peer < group->workers; peer++)

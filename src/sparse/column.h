@@ -31,6 +31,7 @@ typedef struct cv_column {
     uint64_t key_mask;
     size_t row_bytes;
     cv_row_cache *cache; /* optional, for rows of an even number of bytes that never change */
+    bool sends_bf16;     /* the rows are floats, and those of other workers come rounded */
 } cv_column;
 
 typedef struct cv_want {

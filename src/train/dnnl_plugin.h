@@ -6,9 +6,24 @@
 
 #define CV_DNNL_PLUGIN "libcovey_dnnl.so"
 
-/* As cv_matmul, but it sets no error text. */
-typedef covey_status cv_dnnl_matmul_fn(size_t rows, size_t inner, size_t columns, cv_matrix a,
-                                       cv_matrix b, bool add, float *c, size_t c_stride);
-COVEY_API cv_dnnl_matmul_fn covey_dnnl_matmul;
+/* The arguments of cv_matmul. */
+typedef struct cv_product {
+    size_t rows;
+    size_t inner;
+    size_t columns;
+    cv_matrix a;
+    cv_matrix b;
+    bool add;
+    float *c;
+    size_t c_stride;
+} cv_product;
+
+typedef struct cv_dnnl {
+    bool has_bf16;
+    /* Takes bf16 only if it has that, and sets no error text. */
+    covey_status (*multiply)(const cv_product *product);
+} cv_dnnl;
+
+COVEY_API cv_dnnl covey_dnnl_open(void);
 
 #endif

@@ -8,14 +8,24 @@
 #ifndef KERNEL_HELPERS
 #define KERNEL_HELPERS
 
+/* Vector `v` of a row, from its value `at` on. */
+#define LOAD_FLOATS(row, v) (((const vector *)((const float *)(row) + at))[v])
+#define LOAD_ROUNDED(row, v) ((vector)CV_BF16_ROUND((words)LOAD_FLOATS(row, v)))
+#define LOAD_BF16(row, v)                                                                          \
+    ((vector)(__builtin_convertvector(((const halves *)((const cv_bf16 *)(row) + at))[v], words)   \
+              << 16))
+
 /* Sums `vectors` vectors of every row in registers, and moves `at` past them. */
-#define SUM_BLOCK(lanes, vectors)                                                                  \
+#define SUM_BLOCK(load, lanes, vectors)                                                            \
     do {                                                                                           \
         typedef float vector __attribute__((vector_size(4 * (lanes)), aligned(4), may_alias));     \
+        typedef uint32_t words __attribute__((vector_size(4 * (lanes)), unused));                  \
+        typedef cv_bf16 halves                                                                     \
+            __attribute__((vector_size(2 * (lanes)), aligned(2), may_alias, unused));              \
         vector sums[vectors] = {0};                                                                \
         for (size_t r = 0; r < count; r++)                                                         \
             for (size_t v = 0; v < (vectors); v++)                                                 \
-                sums[v] += ((const vector *)(rows[r] + at))[v];                                    \
+                sums[v] += load(rows[r], v);                                                       \
         for (size_t v = 0; v < (vectors); v++) {                                                   \
             vector scaled = sums[v] * scale;                                                       \
             if (start)                                                                             \
@@ -25,6 +35,25 @@
         at += (size_t)(lanes) * (vectors);                                                         \
     } while (0)
 
+#define DEFINE_SUM(name, load)                                                                     \
+    KERNEL_TARGET static void KERNEL(name)(const void *const *rows, size_t count, size_t width,    \
+                                           float scale, const float *start, float *out)            \
+    {                                                                                              \
+        size_t at = 0;                                                                             \
+        while (width - at >= (size_t)8 * KERNEL_LANES)                                             \
+            SUM_BLOCK(load, KERNEL_LANES, 8);                                                      \
+        if (width - at >= (size_t)4 * KERNEL_LANES)                                                \
+            SUM_BLOCK(load, KERNEL_LANES, 4);                                                      \
+        if (width - at >= (size_t)2 * KERNEL_LANES)                                                \
+            SUM_BLOCK(load, KERNEL_LANES, 2);                                                      \
+        if (width - at >= KERNEL_LANES)                                                            \
+            SUM_BLOCK(load, KERNEL_LANES, 1);                                                      \
+        while (width - at >= 4)                                                                    \
+            SUM_BLOCK(load, 4, 1);                                                                 \
+        while (width > at)                                                                         \
+            SUM_BLOCK(load, 1, 1);                                                                 \
+    }
+
 static inline float cv_flush_tiny(float value)
 {
     return fabsf(value) < CV_ADAM_TINY ? 0 : value;
@@ -32,22 +61,19 @@ static inline float cv_flush_tiny(float value)
 
 #endif
 
+DEFINE_SUM(sum_floats, LOAD_FLOATS)
+DEFINE_SUM(sum_rounded, LOAD_ROUNDED)
+DEFINE_SUM(sum_bf16, LOAD_BF16)
+
 KERNEL_TARGET static void KERNEL(sum_rows)(const float *const *rows, size_t count, size_t width,
                                            float scale, const float *start, float *out)
 {
-    size_t at = 0;
-    while (width - at >= (size_t)8 * KERNEL_LANES)
-        SUM_BLOCK(KERNEL_LANES, 8);
-    if (width - at >= (size_t)4 * KERNEL_LANES)
-        SUM_BLOCK(KERNEL_LANES, 4);
-    if (width - at >= (size_t)2 * KERNEL_LANES)
-        SUM_BLOCK(KERNEL_LANES, 2);
-    if (width - at >= KERNEL_LANES)
-        SUM_BLOCK(KERNEL_LANES, 1);
-    while (width - at >= 4)
-        SUM_BLOCK(4, 1);
-    while (width > at)
-        SUM_BLOCK(1, 1);
+    KERNEL(sum_floats)((const void *const *)rows, count, width, scale, start, out);
+}
+
+KERNEL_TARGET static void KERNEL(narrow)(const float *row, size_t width, cv_bf16 *out)
+{
+    cv_bf16_narrow(row, width, out);
 }
 
 KERNEL_TARGET static void KERNEL(activate)(const float *restrict bias, size_t width,
@@ -90,8 +116,11 @@ KERNEL_TARGET static void KERNEL(adam)(cv_adam adam, const float *restrict gradi
     }
 }
 
-static const cv_kernels KERNEL(kernels) = {KERNEL_NAME, KERNEL(sum_rows), KERNEL(activate),
-                                           KERNEL(activate_back), KERNEL(adam)};
+static const cv_kernels KERNEL(kernels) = {
+    KERNEL_NAME,      KERNEL(sum_rows),
+    KERNEL(activate), KERNEL(activate_back),
+    KERNEL(adam),     {KERNEL(sum_floats), KERNEL(sum_rounded), KERNEL(sum_bf16)},
+    KERNEL(narrow)};
 
 #undef KERNEL
 #undef KERNEL_NAME

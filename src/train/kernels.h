@@ -3,6 +3,7 @@
 #ifndef CV_TRAIN_KERNELS_H
 #define CV_TRAIN_KERNELS_H
 
+#include "base/bf16.h"
 #include "base/cpu.h"
 
 #include <stddef.h>
@@ -35,6 +36,13 @@ typedef struct cv_adam {
 /* Adam flushes smaller values to zero, before they become slow subnormals. */
 #define CV_ADAM_TINY 1e-30f
 
+typedef enum cv_row_kind {
+    CV_ROW_FLOATS,
+    CV_ROW_ROUNDED, /* floats, each of which is rounded to bf16 as it is read */
+    CV_ROW_BF16,
+    CV_ROW_KINDS
+} cv_row_kind;
+
 typedef struct cv_kernels {
     const char *name;
     /* out = start + scale * (rows[0] + ... + rows[count - 1]), where NULL starts from zero and
@@ -47,6 +55,10 @@ typedef struct cv_kernels {
     void (*activate_back)(const float *output, size_t width, float scale, float *gradient);
     void (*adam)(cv_adam adam, const float *gradient, size_t count, float *first, float *second,
                  float *weights);
+    /* sum_rows for each kind of row. The plain twin has neither these nor the next. */
+    void (*sum_kind[CV_ROW_KINDS])(const void *const *rows, size_t count, size_t width, float scale,
+                                   const float *start, float *out);
+    void (*narrow)(const float *row, size_t width, cv_bf16 *out);
 } cv_kernels;
 
 /* The widest variant that this build has for a level. */

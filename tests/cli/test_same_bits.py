@@ -27,6 +27,28 @@ def test_any_workers_and_threads(graph, reference, tmp_path, workers, threads):
     assert not events(tmp_path, "recover")
 
 
+@pytest.mark.parametrize("instructions", ["ALL", "AVX2"])
+def test_bf16_on_any_workers_with_fewer_bytes(
+    graph, reference, tmp_path, monkeypatch, instructions
+):
+    """Without its instructions it is emulated."""
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", instructions)
+    flags = ["--steps", 100, "--precision", "bf16"]
+    said = covey("train", "sage", graph, *MODEL, *flags, "--out", tmp_path / "one").stderr
+    assert "emulated" in said or instructions == "ALL"
+    train(graph, tmp_path / "more", *flags, "--steps", 50, "-n", 2)
+    assert train(graph, tmp_path / "more", *flags, "-n", 3, "--cache", 0) == model(tmp_path / "one")
+    assert model(tmp_path / "one") != model(reference)
+    ours, theirs = (metrics(run)["test_accuracy"] for run in [tmp_path / "one", reference])
+    assert ours == pytest.approx(theirs, abs=0.02)
+    assert "--precision was bf16" in refused(
+        "train", "sage", graph, *MODEL, "--out", tmp_path / "one"
+    )
+    train(graph, tmp_path / "wide", "--steps", 8, "-n", 3, "--cache", 0)
+    sent = [events(tmp_path / run, "traffic")[-1]["bytes_per_step"] for run in ["more", "wide"]]
+    assert sent[0] < 0.85 * sent[1]
+
+
 def test_the_comparison_can_fail(graph, reference, tmp_path):
     assert train(graph, tmp_path, "--steps", 100, "--seed", 4) != model(reference)
 

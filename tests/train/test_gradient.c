@@ -185,6 +185,7 @@ static void gradients_agree_with_finite_differences(void **unused)
         set_up(&self, cases[trial].shape, 3, cases[trial].seeds, 4);
         self.pass.dropout = trial % 3 ? 0.25 : 0;
         self.pass.loss_scale = 0.5;
+        self.pass.version = 1 + trial;
         assert_ok(cv_sage_gradient(&self.pass, &self.space, gradient, &loss));
         widen(&self, parameters);
         assert_near(loss, plain_loss(&self.pass, parameters, logits), 1e-3);
@@ -192,6 +193,39 @@ static void gradients_agree_with_finite_differences(void **unused)
             check_slope(&self, parameters, i, gradient[i]);
         for (size_t i = 0; i < self.pass.nodes->count * self.shape.embedding; i += 3)
             check_slope(&self, parameters, 1024 + i, self.embedding_gradients[i]);
+        tear_down(&self);
+    }
+}
+
+static double distance(const float *values, const float *others, size_t count)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += pow(values[i] - (others ? others[i] : 0), 2);
+    return sqrt(sum);
+}
+
+static void gradients_in_bf16_are_close_to_those_in_floats(void **unused)
+{
+    const cv_sage_shape shapes[] = {{CV_SAGE_NODE, 1, FEATURES},
+                                    {CV_SAGE_NODE, 3, FEATURES, EMBEDDING},
+                                    {CV_SAGE_LINK, 2, 0, EMBEDDING}};
+    for (size_t trial = 0; trial < CV_COUNT(shapes); trial++) {
+        fixture self;
+        float gradients[2][1024];
+        double losses[2];
+        set_up(&self, shapes[trial], 3, shapes[trial].task == CV_SAGE_LINK ? 60 : 250, 4);
+        self.pass.dropout = 0.25;
+        self.pass.version = 100 + trial;
+        for (int narrows = 0; narrows < 2; narrows++) {
+            self.pass.is_bf16 = narrows;
+            assert_ok(
+                cv_sage_gradient(&self.pass, &self.space, gradients[narrows], &losses[narrows]));
+        }
+        double error = distance(gradients[0], gradients[1], self.shape.parameters);
+        assert_true(error > 0 &&
+                    error < 0.03 * distance(gradients[0], NULL, self.shape.parameters));
+        assert_near(losses[1], losses[0], 0.005 * losses[0]);
         tear_down(&self);
     }
 }
@@ -240,6 +274,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_agree_with_finite_differences),
+        cmocka_unit_test(gradients_in_bf16_are_close_to_those_in_floats),
         cmocka_unit_test(inference_equals_a_full_sample_and_has_the_same_bits_in_any_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

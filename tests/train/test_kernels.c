@@ -49,6 +49,46 @@ static void row_sums_equal_their_plain_twin(void **unused)
     }
 }
 
+static void rounding_goes_to_the_nearest_and_on_a_tie_to_even(void **unused)
+{
+    const float values[] = {1 + 0x1p-8f, 1 + 0x3p-8f, -1 - 0x1.01p-8f, 0, INFINITY};
+    const float rounded[] = {1, 1 + 0x1p-6f, -1 - 0x1p-7f, 0, INFINITY};
+    cv_bf16 narrow[CV_COUNT(values)];
+    float wide[CV_COUNT(values)];
+    cv_bf16_narrow(values, CV_COUNT(values), narrow);
+    cv_bf16_widen(narrow, CV_COUNT(values), wide);
+    assert_memory_equal(wide, rounded, sizeof wide);
+    cv_bf16_narrow(&(float){-NAN}, 1, narrow);
+    cv_bf16_widen(narrow, 1, wide);
+    assert_true(isnan(wide[0]));
+}
+
+static void sums_of_narrow_rows_equal_those_of_their_floats(void **unused)
+{
+    uint64_t random = 5;
+    for (size_t trial = 0; trial < variant_count * WIDEST; trial++) {
+        const cv_kernels *kernels = variants[trial / WIDEST];
+        size_t width = 1 + trial % WIDEST;
+        float given[3][WIDEST];
+        cv_bf16 narrow[3][WIDEST];
+        float wide[3][WIDEST];
+        float sums[3][WIDEST];
+        for (size_t r = 0; r < 3; r++) {
+            fill(&random, width, given[r]);
+            kernels->narrow(given[r], width, narrow[r]);
+            cv_bf16_widen(narrow[r], width, wide[r]);
+        }
+        cv_kernels_plain.sum_rows((const float *[]){wide[0], wide[1], wide[2]}, 3, width, 0.3f,
+                                  NULL, sums[0]);
+        kernels->sum_kind[CV_ROW_ROUNDED]((const void *[]){given[0], given[1], given[2]}, 3, width,
+                                          0.3f, NULL, sums[1]);
+        kernels->sum_kind[CV_ROW_BF16]((const void *[]){narrow[0], narrow[1], narrow[2]}, 3, width,
+                                       0.3f, NULL, sums[2]);
+        assert_same(sums[1], sums[0], width);
+        assert_same(sums[2], sums[0], width);
+    }
+}
+
 static void activations_equal_their_plain_twins(void **unused)
 {
     uint64_t random = 7;
@@ -112,16 +152,25 @@ static void products_equal_plain_loops(void **unused)
     static float a[SIDE * SIDE];
     static float b[SIDE * SIDE];
     static float c[SIDE * SIDE];
+    static cv_bf16 narrow[2][SIDE * SIDE];
     uint64_t random = 9;
-    fill(&random, CV_COUNT(a), a);
-    fill(&random, CV_COUNT(b), b);
-    for (int trial = 0; trial < 64; trial++) {
-        size_t rows = 1 + next_below(&random, SIDE);
-        size_t inner = 1 + next_below(&random, SIDE);
-        size_t columns = 1 + next_below(&random, SIDE);
-        cv_matrix left = {a, SIDE, trial & 1};
-        cv_matrix right = {b, SIDE, trial & 2};
-        bool add = trial & 4;
+    for (uint64_t trial = 0; trial < 192; trial++) {
+        /* Each shape comes twice, with other values. */
+        uint64_t shapes = trial / 2;
+        size_t rows = 1 + next_below(&shapes, SIDE);
+        size_t inner = 1 + next_below(&shapes, SIDE);
+        size_t columns = 1 + next_below(&shapes, SIDE);
+        bool is_bf16 = trial & 16;
+        cv_matrix left = {is_bf16 ? (void *)narrow[0] : a, SIDE, trial & 2, is_bf16};
+        cv_matrix right = {is_bf16 ? (void *)narrow[1] : b, SIDE, trial & 4, is_bf16};
+        if (trial & 32)
+            right = (cv_matrix){b, SIDE, trial & 4, .version = trial};
+        bool add = trial & 8;
+        for (size_t side = 0; side < 2; side++) {
+            fill(&random, CV_COUNT(a), side ? b : a);
+            cv_bf16_narrow(side ? b : a, CV_COUNT(a), narrow[side]);
+            cv_bf16_widen(narrow[side], CV_COUNT(a), side ? b : a);
+        }
         memcpy(c, a, sizeof c);
         assert_ok(cv_matmul(rows, inner, columns, left, right, add, c, SIDE));
         for (size_t at = 0; at < CV_COUNT(c); at++) {
@@ -141,6 +190,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(row_sums_equal_their_plain_twin),
+        cmocka_unit_test(rounding_goes_to_the_nearest_and_on_a_tie_to_even),
+        cmocka_unit_test(sums_of_narrow_rows_equal_those_of_their_floats),
         cmocka_unit_test(activations_equal_their_plain_twins),
         cmocka_unit_test(dropout_drops_its_share_of_each_pair_of_columns_independently),
         cmocka_unit_test(adam_follows_its_plain_twin_with_the_same_bits_in_every_variant),

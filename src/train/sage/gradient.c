@@ -9,6 +9,8 @@
 #include <math.h>
 
 #define TILE_ROWS 192
+/* A last tile is padded with zeros to a multiple of this, so that the products have few shapes. */
+#define ROW_STEP 32
 #define PREFETCH_ROWS 12
 #define PREFETCH_BYTES 1024
 
@@ -21,6 +23,8 @@ void cv_sage_space_free(cv_sage_space *space)
     free(space->input_gradients[0].data);
     free(space->input_gradients[1].data);
     free(space->tile.data);
+    free(space->row.data);
+    free(space->narrow_tile.data);
     free(space->pair_gradients.data);
     free(space->rows.data);
     free(space->reader_starts.data);
@@ -38,9 +42,45 @@ static size_t rows_of(const cv_sage_pass *pass, int l)
 
 /* An odd number of cache lines. The product for the weights' gradient walks down the columns of
  * both its operands, and at a stride such as 256 those fall into a few sets of the cache. */
-static size_t stride_for(size_t width)
+static size_t stride_for(size_t width, size_t item_bytes)
 {
-    return ((width + 15) / 16 | 1) * 16;
+    return ((width * item_bytes + 63) / 64 | 1) * 64 / item_bytes;
+}
+
+static size_t padded(size_t rows)
+{
+    return (rows + ROW_STEP - 1) / ROW_STEP * ROW_STEP;
+}
+
+static size_t item_bytes(const cv_sage_pass *pass)
+{
+    return pass->is_bf16 ? sizeof(cv_bf16) : sizeof(float);
+}
+
+static size_t input_stride(const cv_sage_pass *pass, int l)
+{
+    return stride_for(2 * pass->shape->layers[l].in, item_bytes(pass));
+}
+
+static char *input_row(const cv_sage_pass *pass, const cv_sage_space *space, int l, size_t row)
+{
+    return space->inputs[l].data + row * input_stride(pass, l) * item_bytes(pass);
+}
+
+static bool has_narrow_outputs(const cv_sage_pass *pass, int l)
+{
+    return pass->is_bf16 && l + 1 < pass->shape->depth;
+}
+
+static void *output_row(const cv_sage_pass *pass, const cv_sage_space *space, int l, size_t row)
+{
+    size_t bytes = has_narrow_outputs(pass, l) ? sizeof(cv_bf16) : sizeof(float);
+    return space->outputs[l].data + row * pass->shape->layers[l].out * bytes;
+}
+
+static cv_matrix weights_at(const cv_sage_pass *pass, size_t offset, size_t stride, bool transposed)
+{
+    return (cv_matrix){pass->parameters + offset, stride, transposed, .version = pass->version};
 }
 
 static cv_dropout dropout_of(const cv_sage_pass *pass)
@@ -49,9 +89,9 @@ static cv_dropout dropout_of(const cv_sage_pass *pass)
     return (cv_dropout){threshold, (float)(0x1p24 / (0x1p24 - threshold))};
 }
 
-static void prefetch_rows(const float *const *rows, size_t *done, size_t end, size_t width)
+static void prefetch_rows(const void *const *rows, size_t *done, size_t end, size_t row_bytes)
 {
-    size_t bytes = CV_MIN(width * sizeof(float), PREFETCH_BYTES);
+    size_t bytes = CV_MIN(row_bytes, PREFETCH_BYTES);
     for (; *done < end; ++*done)
         for (size_t at = 0; at < bytes + 63; at += 64)
             __builtin_prefetch((const char *)rows[*done] + CV_MIN(at, bytes - 1), 0, 2);
@@ -59,35 +99,50 @@ static void prefetch_rows(const float *const *rows, size_t *done, size_t end, si
 
 /* Some columns of a layer's input: the rows of `values`, or without those the features. */
 typedef struct source {
-    const float *values;
+    const void *values;
+    cv_row_kind kind;
     size_t width;
     size_t column;
 } source;
 
+static void write_mean(const cv_sage_pass *pass, cv_sage_space *space, source from,
+                       const void *const *rows, size_t count, void *out)
+{
+    float *mean = pass->is_bf16 ? space->row.data : out;
+    pass->kernels->sum_kind[from.kind](rows, count, from.width, count ? 1 / (float)count : 0, NULL,
+                                       mean);
+    if (pass->is_bf16)
+        pass->kernels->narrow(mean, from.width, out);
+}
+
 static covey_status gather_columns(const cv_sage_pass *pass, cv_sage_space *space, int l,
                                    source from, size_t first, size_t count)
 {
-    size_t in = pass->shape->layers[l].in;
-    size_t width = from.width;
+    size_t row_bytes = from.width * (from.kind == CV_ROW_BF16 ? sizeof(cv_bf16) : sizeof(float));
     const int64_t *offsets = pass->edges->offsets + first;
-    const float *below = from.values;
+    const char *below = from.values;
+    const void *const *features = (const void *const *)pass->nodes->features;
     CV_TRY(CV_RESERVE(space->rows, count + (size_t)(offsets[count] - offsets[0])));
-    const float **rows = space->rows.data;
+    CV_TRY(CV_RESERVE(space->row, from.width));
+    const void **rows = space->rows.data;
     size_t total = 0;
     for (size_t i = 0; i < count; i++) {
-        rows[total++] = below ? below + (first + i) * width : pass->nodes->features[first + i];
+        rows[total++] = below ? below + (first + i) * row_bytes : features[first + i];
         for (int64_t e = offsets[i]; e < offsets[i + 1]; e++) {
             size_t neighbor = (size_t)pass->edges->neighbors[e];
-            rows[total++] = below ? below + neighbor * width : pass->nodes->features[neighbor];
+            rows[total++] = below ? below + neighbor * row_bytes : features[neighbor];
         }
     }
     for (size_t i = 0, at = 0, fetched = 0; i < count; i++) {
         size_t degree = (size_t)(offsets[i + 1] - offsets[i]);
-        float *input = space->inputs[l].data + (first + i) * stride_for(2 * in) + from.column;
-        prefetch_rows(rows, &fetched, CV_MIN(at + 1 + degree + PREFETCH_ROWS, total), width);
-        memcpy(input, rows[at], width * sizeof *input);
-        pass->kernels->sum_rows(rows + at + 1, degree, width, degree ? 1 / (float)degree : 0, NULL,
-                                input + in);
+        char *input = input_row(pass, space, l, first + i) + from.column * item_bytes(pass);
+        prefetch_rows(rows, &fetched, CV_MIN(at + 1 + degree + PREFETCH_ROWS, total), row_bytes);
+        if (from.kind == CV_ROW_ROUNDED)
+            pass->kernels->narrow(rows[at], from.width, (cv_bf16 *)input);
+        else
+            memcpy(input, rows[at], row_bytes);
+        write_mean(pass, space, from, rows + at + 1, degree,
+                   input + pass->shape->layers[l].in * item_bytes(pass));
         at += 1 + degree;
     }
     return COVEY_OK;
@@ -98,12 +153,16 @@ static covey_status gather_tile(const cv_sage_pass *pass, cv_sage_space *space, 
                                 size_t count)
 {
     const cv_sage_shape *shape = pass->shape;
-    source sources[] = {{NULL, shape->features},
-                        {pass->embeddings, shape->embedding, shape->features}};
-    if (l > 0)
-        return gather_columns(pass, space, l,
-                              (source){space->outputs[l - 1].data, shape->layers[l].in}, first,
-                              count);
+    cv_row_kind given = pass->is_bf16 ? CV_ROW_ROUNDED : CV_ROW_FLOATS;
+    source sources[] = {{NULL, given, shape->features},
+                        {pass->embeddings, given, shape->embedding, shape->features}};
+    memset(input_row(pass, space, l, first + count), 0,
+           (padded(count) - count) * input_stride(pass, l) * item_bytes(pass));
+    if (l > 0) {
+        source hidden = {space->outputs[l - 1].data, pass->is_bf16 ? CV_ROW_BF16 : CV_ROW_FLOATS,
+                         shape->layers[l].in};
+        return gather_columns(pass, space, l, hidden, first, count);
+    }
     for (size_t i = 0; i < CV_COUNT(sources); i++)
         if (sources[i].width)
             CV_TRY(gather_columns(pass, space, l, sources[i], first, count));
@@ -115,24 +174,29 @@ static covey_status forward(const cv_sage_pass *pass, cv_sage_space *space, int 
     const cv_sage_layer *layer = &pass->shape->layers[l];
     const float *bias = pass->parameters + layer->bias;
     size_t rows = rows_of(pass, l);
-    size_t stride = stride_for(2 * layer->in);
+    bool narrows = has_narrow_outputs(pass, l);
     cv_dropout dropout = dropout_of(pass);
     uint64_t key = cv_draw(pass->dropout_key, (uint64_t)l);
-    CV_TRY(CV_RESERVE(space->inputs[l], rows * stride));
-    CV_TRY(CV_RESERVE(space->outputs[l], rows * layer->out));
+    CV_TRY(CV_RESERVE(space->inputs[l], padded(rows) * input_stride(pass, l) * item_bytes(pass)));
+    CV_TRY(CV_RESERVE(space->outputs[l],
+                      padded(rows) * layer->out * (narrows ? sizeof(cv_bf16) : sizeof(float))));
+    CV_TRY(CV_RESERVE(space->tile, TILE_ROWS * stride_for(layer->out, sizeof(float))));
     for (size_t first = 0; first < rows; first += TILE_ROWS) {
         size_t count = CV_MIN(rows - first, TILE_ROWS);
-        float *output = space->outputs[l].data + first * layer->out;
+        float *output = narrows ? space->tile.data : output_row(pass, space, l, first);
         CV_TRY(gather_tile(pass, space, l, first, count));
-        cv_matrix input = {space->inputs[l].data + first * stride, stride, false};
-        cv_matrix weights = {pass->parameters + layer->weights, layer->out, false};
-        CV_TRY(
-            cv_matmul(count, 2 * layer->in, layer->out, input, weights, false, output, layer->out));
+        cv_matrix input = {input_row(pass, space, l, first), input_stride(pass, l), false,
+                           pass->is_bf16};
+        CV_TRY(cv_matmul(padded(count), 2 * layer->in, layer->out, input,
+                         weights_at(pass, layer->weights, layer->out, false), false, output,
+                         layer->out));
         for (size_t i = 0; i < count; i++, output += layer->out) {
             if (l + 1 < pass->shape->depth)
                 pass->kernels->activate(bias, layer->out, dropout, cv_draw(key, first + i), output);
             else
                 pass->kernels->sum_rows(&bias, 1, layer->out, 1, output, output);
+            if (narrows)
+                pass->kernels->narrow(output, layer->out, output_row(pass, space, l, first + i));
         }
     }
     return COVEY_OK;
@@ -229,14 +293,36 @@ static void gather_gradient(const cv_sage_pass *pass, cv_sage_space *space, int 
     const uint32_t *starts = space->reader_starts.data + first;
     float scale = dropout_of(pass).scale;
     for (size_t i = 0, fetched = starts[0]; i < count; i++) {
-        float *row = space->tile.data + i * stride_for(width);
-        prefetch_rows(space->readers.data, &fetched, CV_MIN(starts[i + 1] + 4, starts[count]),
-                      width);
+        float *row = space->tile.data + i * stride_for(width, sizeof(float));
+        const void *output = output_row(pass, space, l, first + i);
+        prefetch_rows((const void *const *)space->readers.data, &fetched,
+                      CV_MIN(starts[i + 1] + 4, starts[count]), width * sizeof(float));
         pass->kernels->sum_rows(space->readers.data + starts[i], starts[i + 1] - starts[i], width,
                                 1, NULL, row);
-        pass->kernels->activate_back(space->outputs[l].data + (first + i) * width, width, scale,
-                                     row);
+        if (pass->is_bf16)
+            pass->kernels->sum_kind[CV_ROW_BF16](&output, 1, width, 1, NULL, space->row.data);
+        pass->kernels->activate_back(pass->is_bf16 ? space->row.data : output, width, scale, row);
     }
+}
+
+/* Adds a tile's rows to the bias's gradient, and makes them an operand. */
+static cv_matrix take_tile(const cv_sage_pass *pass, cv_sage_space *space, int l, float *values,
+                           size_t stride, size_t count, float *gradient)
+{
+    const cv_sage_layer *layer = &pass->shape->layers[l];
+    size_t narrow_stride = stride_for(layer->out, sizeof(cv_bf16));
+    const float *rows[TILE_ROWS];
+    memset(values + count * stride, 0, (padded(count) - count) * stride * sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        rows[i] = values + i * stride;
+    pass->kernels->sum_rows(rows, count, layer->out, 1, gradient + layer->bias,
+                            gradient + layer->bias);
+    if (!pass->is_bf16)
+        return (cv_matrix){values, stride};
+    for (size_t i = 0; i < padded(count); i++)
+        pass->kernels->narrow(values + i * stride, layer->out,
+                              space->narrow_tile.data + i * narrow_stride);
+    return (cv_matrix){space->narrow_tile.data, narrow_stride, .is_bf16 = true};
 }
 
 /* Passes a tile's gradient on to the layer's input. Each neighbour gets its share of the mean's. */
@@ -251,10 +337,9 @@ static covey_status pass_down(const cv_sage_pass *pass, cv_sage_space *space, in
     size_t fixed = layer->in - width;
     size_t products = fixed ? 2 : 1;
     for (size_t half = 0; half < products; half++) {
-        cv_matrix weights = {pass->parameters + layer->weights +
-                                 (half * layer->in + fixed) * layer->out,
-                             layer->out, true};
-        CV_TRY(cv_matmul(count, layer->out, 2 * width / products, tile, weights, false,
+        cv_matrix weights = weights_at(
+            pass, layer->weights + (half * layer->in + fixed) * layer->out, layer->out, true);
+        CV_TRY(cv_matmul(padded(count), layer->out, 2 * width / products, tile, weights, false,
                          below + half * width, 2 * width));
     }
     for (size_t i = 0; i < count; i++) {
@@ -272,24 +357,20 @@ static covey_status backward(const cv_sage_pass *pass, cv_sage_space *space, int
     const cv_sage_layer *layer = &pass->shape->layers[l];
     bool is_last = l + 1 == pass->shape->depth;
     size_t rows = rows_of(pass, l);
-    size_t stride = stride_for(2 * layer->in);
-    CV_TRY(CV_RESERVE(space->tile, TILE_ROWS * stride_for(layer->out)));
-    CV_TRY(CV_RESERVE(space->input_gradients[l % 2], rows * 2 * trained_inputs(pass, l)));
+    size_t stride = is_last ? layer->out : stride_for(layer->out, sizeof(float));
+    CV_TRY(CV_RESERVE(space->narrow_tile, TILE_ROWS * stride_for(layer->out, sizeof(cv_bf16))));
+    CV_TRY(CV_RESERVE(space->input_gradients[l % 2], padded(rows) * 2 * trained_inputs(pass, l)));
     if (!is_last)
         CV_TRY(list_readers(pass, space, l));
     for (size_t first = 0; first < rows; first += TILE_ROWS) {
         size_t count = CV_MIN(rows - first, TILE_ROWS);
         if (!is_last)
             gather_gradient(pass, space, l, first, count);
-        cv_matrix tile = {is_last ? space->outputs[l].data + first * layer->out : space->tile.data,
-                          is_last ? layer->out : stride_for(layer->out), false};
-        const float *tile_rows[TILE_ROWS];
-        for (size_t i = 0; i < count; i++)
-            tile_rows[i] = tile.values + i * tile.stride;
-        pass->kernels->sum_rows(tile_rows, count, layer->out, 1, gradient + layer->bias,
-                                gradient + layer->bias);
-        cv_matrix input = {space->inputs[l].data + first * stride, stride, true};
-        CV_TRY(cv_matmul(2 * layer->in, count, layer->out, input, tile, true,
+        float *values = is_last ? output_row(pass, space, l, first) : space->tile.data;
+        cv_matrix tile = take_tile(pass, space, l, values, stride, count, gradient);
+        cv_matrix input = {input_row(pass, space, l, first), input_stride(pass, l), true,
+                           pass->is_bf16};
+        CV_TRY(cv_matmul(2 * layer->in, padded(count), layer->out, input, tile, true,
                          gradient + layer->weights, layer->out));
         if (trained_inputs(pass, l))
             CV_TRY(pass_down(pass, space, l, first, count, tile));
@@ -316,9 +397,9 @@ covey_status cv_sage_gradient(const cv_sage_pass *pass, cv_sage_space *space, fl
     for (int l = 0; l < depth; l++)
         CV_TRY(forward(pass, space, l));
     if (pass->shape->task == CV_SAGE_LINK)
-        CV_TRY(link_loss(pass, space, space->outputs[depth - 1].data, loss));
+        CV_TRY(link_loss(pass, space, output_row(pass, space, depth - 1, 0), loss));
     else
-        *loss = cross_entropy(pass, space->outputs[depth - 1].data);
+        *loss = cross_entropy(pass, output_row(pass, space, depth - 1, 0));
     for (int l = depth - 1; l >= 0; l--)
         CV_TRY(backward(pass, space, l, gradient));
     return pass->shape->embedding ? gather_embedding_gradients(pass, space) : COVEY_OK;

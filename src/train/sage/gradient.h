@@ -7,12 +7,15 @@
 
 /* One thread's workspace. It starts zeroed. */
 typedef struct cv_sage_space {
-    cv_floats inputs[COVEY_MAX_HOPS]; /* by layer: each node's row beside its neighbours' mean */
-    cv_floats outputs[COVEY_MAX_HOPS];
+    /* By layer, as floats or bf16; but the last layer's outputs are always floats. */
+    cv_bytes inputs[COVEY_MAX_HOPS]; /* each node's row beside its neighbours' mean */
+    cv_bytes outputs[COVEY_MAX_HOPS];
     cv_floats input_gradients[2]; /* by the layer's parity */
     cv_floats tile;
+    cv_floats row;
+    CV_VECTOR(cv_bf16) narrow_tile;
     cv_floats pair_gradients;
-    CV_VECTOR(const float *) rows;
+    CV_VECTOR(const void *) rows;
     cv_uint32s reader_starts;
     CV_VECTOR(const float *) readers;
 } cv_sage_space;
@@ -30,6 +33,8 @@ typedef struct cv_sage_pass {
     size_t edge_count;                /* among the pairs */
     const float *embeddings;          /* a row per node */
     float *embedding_gradients;       /* gets the same */
+    uint64_t version;                 /* of the parameters, as for cv_matmul; bf16 needs one */
+    bool is_bf16; /* the products' operands are, and so are the features and the hidden rows */
 } cv_sage_pass;
 
 /* Sets `loss` to the sum of the seeds' cross-entropies, and fills `gradient`. A seed edge's is the

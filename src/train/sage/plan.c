@@ -61,6 +61,8 @@ static void list_settings(const covey_graph *graph, const cv_sage_options *optio
     cv_settings_add_number(settings, "--dropout", options->dropout);
     cv_settings_add_number(settings, "--lr", options->learning_rate);
     cv_settings_add_number(settings, "--weight-decay", options->weight_decay);
+    if (options->precision == CV_BF16)
+        cv_settings_add(settings, "--precision", "bf16");
     if (options->embedding) {
         cv_settings_add(settings, "--embedding", "%" PRId64, options->embedding);
         cv_settings_add(settings, "--embedding-optimizer", "%s",

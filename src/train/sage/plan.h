@@ -6,8 +6,14 @@
 #include "train/loop.h"
 #include "train/sage/model.h"
 
+typedef enum cv_precision {
+    CV_FP32,
+    CV_BF16
+} cv_precision;
+
 typedef struct cv_sage_options {
-    int task; /* a cv_sage_task */
+    int task;      /* a cv_sage_task */
+    int precision; /* a cv_precision */
     int depth;
     int fanouts[COVEY_MAX_HOPS];
     int64_t hidden;

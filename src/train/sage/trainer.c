@@ -40,6 +40,7 @@ typedef struct sage {
     cv_arena arena;
 
     float *parameters;
+    uint64_t version; /* counts the steps begun, since a rollback repeats their numbers */
     float *moments[2];
     float *best_parameters;
     score best;
@@ -165,6 +166,8 @@ static covey_status compute_slice(void *context, size_t slice, int thread)
     cv_sage_pass pass = {.kernels = self->kernels,
                          .shape = self->shape,
                          .parameters = self->parameters,
+                         .version = self->version,
+                         .is_bf16 = self->options->precision == CV_BF16,
                          .nodes = covey_sample_nodes(sample, 0),
                          .edges = covey_sample_edges(sample, 0),
                          .dropout = self->options->dropout,
@@ -206,6 +209,7 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     if (self->table)
         CV_TRY(pull_embeddings(self, batch));
     self->batch = batch;
+    self->version++;
     cv_job computing;
     cv_failure loading = {0};
     cv_pool_start(pool, &computing, (size_t)batch->slice_count, compute_slice, self);
@@ -316,6 +320,7 @@ static covey_status set_up(sage *self)
     sampling.fanouts = self->options->fanouts;
     sampling.seed = self->loop->seed;
     sampling.node_features = true;
+    self->graph->sends_bf16 = self->options->precision == CV_BF16;
     sampling.labels = !learns_links(self);
     if (learns_links(self)) {
         sampling.negatives = (int)self->options->negatives;
