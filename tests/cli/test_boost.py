@@ -172,7 +172,7 @@ def test_any_worker_count_gives_the_same_trees(tables, memory_path):
     "extra", [[], ["objective=multi:softprob", "num_parallel_tree=2"]], ids=str
 )
 def test_predictions_follow_their_rows_and_bad_ones_are_made_anew(tables, tmp_path, extra):
-    flags = ["--valid", tables[1], "--early-stopping", 0, *params(*extra)]
+    flags = ["--valid", tables[1], "--early-stopping", 0, "--checkpoint-every", 5, *params(*extra)]
     whole = boost(tables[0], tmp_path / "whole", 25, *flags)
     run = tmp_path / "run"
     for rounds, workers in [(5, 2), (10, 3), (15, 1)]:
