@@ -204,7 +204,8 @@ static verdict judge(watcher *self, bool running)
     if (options->is_trainer ? self->events->done
                             : found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;
-    if (stop_was_asked()) {
+    /* A signal since this turn's look has not been passed on to the workers yet. */
+    if (self->stop_asked_at != 0) {
         bool in_vain = !running || !self->events->started || stop_signals > 1 ||
                        cv_now() - self->stop_asked_at > fmin(STOP_SECONDS, options->timeout);
         return in_vain ? VERDICT_STOPPED : VERDICT_NONE;
