@@ -8,10 +8,9 @@
 cv_cpu_level cv_cpu_detect(void)
 {
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f"))
-        return CV_CPU_AVX512;
-    if (__builtin_cpu_supports("avx2"))
-        return CV_CPU_AVX2;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+        __builtin_cpu_supports("bmi"))
+        return __builtin_cpu_supports("avx512f") ? CV_CPU_AVX512 : CV_CPU_AVX2;
 #endif
     return CV_CPU_PORTABLE;
 }

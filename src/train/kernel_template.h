@@ -1,5 +1,5 @@
 /* One variant of the kernels. It is included once per variant, with KERNEL(name), KERNEL_TARGET and
- * KERNEL_LANES defined, and so has no guard. */
+ * KERNEL_LANES defined, and so has no guard. KERNEL_FUSE and KERNEL_MARK are optional. */
 #include "train/kernels.h"
 
 #include <math.h>
@@ -11,17 +11,12 @@
 /* Vector `v` of a row, from its value `at` on. */
 #define LOAD_FLOATS(row, v) (((const vector *)((const float *)(row) + at))[v])
 #define LOAD_ROUNDED(row, v) ((vector)CV_BF16_ROUND((words)LOAD_FLOATS(row, v)))
-#define LOAD_BF16(row, v)                                                                          \
-    ((vector)(__builtin_convertvector(((const halves *)((const cv_bf16 *)(row) + at))[v], words)   \
-              << 16))
 
 /* Sums `vectors` vectors of every row in registers, and moves `at` past them. */
 #define SUM_BLOCK(load, lanes, vectors)                                                            \
     do {                                                                                           \
         typedef float vector __attribute__((vector_size(4 * (lanes)), aligned(4), may_alias));     \
         typedef uint32_t words __attribute__((vector_size(4 * (lanes)), unused));                  \
-        typedef cv_bf16 halves                                                                     \
-            __attribute__((vector_size(2 * (lanes)), aligned(2), may_alias, unused));              \
         vector sums[vectors] = {0};                                                                \
         for (size_t r = 0; r < count; r++)                                                         \
             for (size_t v = 0; v < (vectors); v++)                                                 \
@@ -63,7 +58,6 @@ static inline float cv_flush_tiny(float value)
 
 DEFINE_SUM(sum_floats, LOAD_FLOATS)
 DEFINE_SUM(sum_rounded, LOAD_ROUNDED)
-DEFINE_SUM(sum_bf16, LOAD_BF16)
 
 KERNEL_TARGET static void KERNEL(sum_rows)(const float *const *rows, size_t count, size_t width,
                                            float scale, const float *start, float *out)
@@ -90,15 +84,6 @@ KERNEL_TARGET static void KERNEL(activate)(const float *restrict bias, size_t wi
     }
 }
 
-KERNEL_TARGET static void KERNEL(activate_back)(const float *restrict output, size_t width,
-                                                float scale, float *restrict gradient)
-{
-    for (size_t i = 0; i < width; i++) {
-        float scaled = gradient[i] * scale;
-        gradient[i] = output[i] > 0 ? scaled : 0;
-    }
-}
-
 KERNEL_TARGET static void KERNEL(adam)(cv_adam adam, const float *restrict gradient, size_t count,
                                        float *restrict first, float *restrict second,
                                        float *restrict weights)
@@ -116,13 +101,24 @@ KERNEL_TARGET static void KERNEL(adam)(cv_adam adam, const float *restrict gradi
     }
 }
 
-static const cv_kernels KERNEL(kernels) = {
-    KERNEL_NAME,      KERNEL(sum_rows),
-    KERNEL(activate), KERNEL(activate_back),
-    KERNEL(adam),     {KERNEL(sum_floats), KERNEL(sum_rounded), KERNEL(sum_bf16)},
-    KERNEL(narrow)};
+#include "train/sparse_template.h"
+
+static const cv_kernels KERNEL(kernels) = {KERNEL_NAME,
+                                           KERNEL(sum_rows),
+                                           KERNEL(activate),
+                                           KERNEL(activate_back),
+                                           KERNEL(adam),
+                                           KERNEL(mark_row),
+                                           KERNEL(multiply_block),
+                                           KERNEL(mark_columns),
+                                           KERNEL(gather_entries),
+                                           KERNEL(scatter_entries),
+                                           {KERNEL(sum_floats), KERNEL(sum_rounded)},
+                                           KERNEL(narrow)};
 
 #undef KERNEL
 #undef KERNEL_NAME
 #undef KERNEL_TARGET
 #undef KERNEL_LANES
+#undef KERNEL_FUSE
+#undef KERNEL_MARK

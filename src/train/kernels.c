@@ -1,5 +1,9 @@
 #include "train/kernels.h"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 #define KERNEL(name) portable_##name
 #define KERNEL_NAME "portable"
 #define KERNEL_TARGET
@@ -9,14 +13,19 @@
 #if defined(__x86_64__)
 #define KERNEL(name) avx2_##name
 #define KERNEL_NAME "AVX2"
-#define KERNEL_TARGET __attribute__((target("avx2")))
+#define KERNEL_TARGET __attribute__((target("avx2,fma,bmi")))
 #define KERNEL_LANES 8
+#define KERNEL_FUSE(factor, values, sums) _mm256_fmadd_ps(_mm256_set1_ps(factor), values, sums)
+#define KERNEL_MARK(row)                                                                           \
+    _mm256_movemask_ps(_mm256_cmp_ps(_mm256_loadu_ps(row), _mm256_setzero_ps(), _CMP_NEQ_UQ))
 #include "train/kernel_template.h"
 
 #define KERNEL(name) avx512_##name
 #define KERNEL_NAME "AVX-512"
-#define KERNEL_TARGET __attribute__((target("avx512f")))
+#define KERNEL_TARGET __attribute__((target("avx512f,bmi")))
 #define KERNEL_LANES 16
+#define KERNEL_FUSE(factor, values, sums) _mm512_fmadd_ps(_mm512_set1_ps(factor), values, sums)
+#define KERNEL_MARK(row) _mm512_cmpneq_ps_mask(_mm512_loadu_ps(row), _mm512_setzero_ps())
 #include "train/kernel_template.h"
 #endif
 
@@ -70,10 +79,10 @@ static void plain_activate(const float *bias, size_t width, cv_dropout dropout, 
     }
 }
 
-static void plain_activate_back(const float *output, size_t width, float scale, float *gradient)
+static void plain_activate_back(const uint32_t *masks, size_t width, float scale, float *gradient)
 {
     for (size_t i = 0; i < width; i++)
-        gradient[i] *= output[i] > 0 ? scale : 0;
+        gradient[i] *= masks[i / CV_MASK_BITS] >> i % CV_MASK_BITS & 1 ? scale : 0;
 }
 
 static void plain_adam(cv_adam adam, const float *gradient, size_t count, float *first,
@@ -90,5 +99,26 @@ static void plain_adam(cv_adam adam, const float *gradient, size_t count, float 
     }
 }
 
-const cv_kernels cv_kernels_plain = {"plain", plain_sum_rows, plain_activate, plain_activate_back,
-                                     plain_adam};
+static size_t plain_mark_row(const float *row, size_t width, uint32_t *masks)
+{
+    size_t marked = 0;
+    memset(masks, 0, cv_mask_count(width) * sizeof *masks);
+    for (size_t i = 0; i < width; i++) {
+        masks[i / CV_MASK_BITS] |= (uint32_t)(row[i] != 0) << i % CV_MASK_BITS;
+        marked += row[i] != 0;
+    }
+    return marked;
+}
+
+static void plain_multiply_block(const cv_block *p)
+{
+    for (size_t i = 0; i < p->rows; i++)
+        for (size_t k = 0; k < CV_MASK_BITS; k++)
+            for (size_t j = 0; p->masks[i * p->mask_step] >> k & 1 && j < p->columns; j++)
+                p->c[i * p->c_stride + j] +=
+                    p->a[i * p->row_step + k * p->inner_step] * p->b[k * p->b_stride + j];
+}
+
+const cv_kernels cv_kernels_plain = {
+    "plain",    plain_sum_rows, plain_activate,      plain_activate_back,
+    plain_adam, plain_mark_row, plain_multiply_block};

@@ -1,10 +1,11 @@
-/* The trainers' vector loops. Every variant adds in the same order and fuses nothing, so all give
- * the same bits. */
+/* The trainers' vector loops. Every variant adds in the same order, and only multiply_block fuses,
+ * so the others give the same bits in all. */
 #ifndef CV_TRAIN_KERNELS_H
 #define CV_TRAIN_KERNELS_H
 
 #include "base/bf16.h"
 #include "base/cpu.h"
+#include "graph/entry.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -39,9 +40,33 @@ typedef struct cv_adam {
 typedef enum cv_row_kind {
     CV_ROW_FLOATS,
     CV_ROW_ROUNDED, /* floats, each of which is rounded to bf16 as it is read */
-    CV_ROW_BF16,
     CV_ROW_KINDS
 } cv_row_kind;
+
+/* A mask has a bit for each of this many values, set where the value is not zero. */
+#define CV_MASK_BITS 32
+
+static inline size_t cv_mask_count(size_t values)
+{
+    return (values + CV_MASK_BITS - 1) / CV_MASK_BITS;
+}
+
+#define CV_LINE_FLOATS 16
+
+/* c += a * b, over up to CV_MASK_BITS rows of b, and only for the values of a that are marked. */
+typedef struct cv_block {
+    size_t rows;
+    size_t columns;        /* a multiple of CV_LINE_FLOATS */
+    const uint32_t *masks; /* that of row i is masks[i * mask_step] */
+    size_t mask_step;
+    const float *a; /* value k of row i is a[i * row_step + k * inner_step] */
+    size_t row_step;
+    size_t inner_step;
+    const float *b;
+    size_t b_stride;
+    float *c;
+    size_t c_stride;
+} cv_block;
 
 typedef struct cv_kernels {
     const char *name;
@@ -51,11 +76,24 @@ typedef struct cv_kernels {
                      const float *start, float *out);
     /* Adds the bias, then applies ReLU and the dropout mask that `key` selects. */
     void (*activate)(const float *bias, size_t width, cv_dropout dropout, uint64_t key, float *row);
-    /* The gradient of that, given its output. */
-    void (*activate_back)(const float *output, size_t width, float scale, float *gradient);
+    /* The gradient of that, given the masks of its output. */
+    void (*activate_back)(const uint32_t *masks, size_t width, float scale, float *gradient);
     void (*adam)(cv_adam adam, const float *gradient, size_t count, float *first, float *second,
                  float *weights);
-    /* sum_rows for each kind of row. The plain twin has neither these nor the next. */
+    /* Writes a row's masks, and returns how many of its values are not zero. */
+    size_t (*mark_row)(const float *row, size_t width, uint32_t *masks);
+    void (*multiply_block)(const cv_block *block);
+
+    /* The plain twin has none of the rest. */
+
+    /* As mark_row, with a mask for each column of up to CV_MASK_BITS rows. */
+    size_t (*mark_columns)(const float *rows, size_t count, size_t stride, size_t width,
+                           uint32_t *masks);
+    /* out += row * matrix, and matrix += transpose(row) * values, for a sparse row and a matrix of
+     * `width` columns. */
+    void (*gather_entries)(const cv_entry *row, const float *matrix, size_t width, float *out);
+    void (*scatter_entries)(const cv_entry *row, const float *values, size_t width, float *matrix);
+    /* sum_rows for each kind of row. */
     void (*sum_kind[CV_ROW_KINDS])(const void *const *rows, size_t count, size_t width, float scale,
                                    const float *start, float *out);
     void (*narrow)(const float *row, size_t width, cv_bf16 *out);

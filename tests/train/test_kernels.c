@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "train/matmul.h"
+#include "train/skipping.h"
 
 /* The AVX-512 variant's loops, built for whatever processor runs the tests. */
 #define KERNEL(name) wide_##name
@@ -63,7 +63,7 @@ static void rounding_goes_to_the_nearest_and_on_a_tie_to_even(void **unused)
     assert_true(isnan(wide[0]));
 }
 
-static void sums_of_narrow_rows_equal_those_of_their_floats(void **unused)
+static void sums_of_rounded_rows_equal_those_of_their_floats(void **unused)
 {
     uint64_t random = 5;
     for (size_t trial = 0; trial < variant_count * WIDEST; trial++) {
@@ -72,7 +72,7 @@ static void sums_of_narrow_rows_equal_those_of_their_floats(void **unused)
         float given[3][WIDEST];
         cv_bf16 narrow[3][WIDEST];
         float wide[3][WIDEST];
-        float sums[3][WIDEST];
+        float sums[2][WIDEST];
         for (size_t r = 0; r < 3; r++) {
             fill(&random, width, given[r]);
             kernels->narrow(given[r], width, narrow[r]);
@@ -82,10 +82,8 @@ static void sums_of_narrow_rows_equal_those_of_their_floats(void **unused)
                                   NULL, sums[0]);
         kernels->sum_kind[CV_ROW_ROUNDED]((const void *[]){given[0], given[1], given[2]}, 3, width,
                                           0.3f, NULL, sums[1]);
-        kernels->sum_kind[CV_ROW_BF16]((const void *[]){narrow[0], narrow[1], narrow[2]}, 3, width,
-                                       0.3f, NULL, sums[2]);
+
         assert_same(sums[1], sums[0], width);
-        assert_same(sums[2], sums[0], width);
     }
 }
 
@@ -98,14 +96,19 @@ static void activations_equal_their_plain_twins(void **unused)
         float bias[WIDEST];
         float rows[2][WIDEST];
         float gradients[2][WIDEST];
+        uint32_t masks[2][WIDEST / CV_MASK_BITS + 1] = {0};
+        size_t marked[2];
         fill(&random, WIDEST, bias);
         for (size_t k = 0; k < 2; k++) {
             uint64_t same = trial;
             fill(&same, WIDEST, rows[k]);
             fill(&same, WIDEST, gradients[k]);
             kernels[k]->activate(bias, 1 + trial % WIDEST, dropout, random, rows[k]);
-            kernels[k]->activate_back(rows[k], 1 + trial % WIDEST, dropout.scale, gradients[k]);
+            marked[k] = kernels[k]->mark_row(rows[k], 1 + trial % WIDEST, masks[k]);
+            kernels[k]->activate_back(masks[k], 1 + trial % WIDEST, dropout.scale, gradients[k]);
         }
+        assert_int_equal(marked[0], marked[1]);
+        assert_memory_equal(masks[0], masks[1], sizeof masks[0]);
         assert_same(rows[0], rows[1], WIDEST);
         assert_same(gradients[0], gradients[1], WIDEST);
     }
@@ -186,16 +189,53 @@ static void products_equal_plain_loops(void **unused)
     }
 }
 
+static void products_that_skip_zeros_equal_whole_ones(void **unused)
+{
+    enum {
+        SIDE = 70,
+        WIDE = 448
+    };
+    static float a[SIDE * SIDE];
+    static float b[SIDE * WIDE];
+    static float c[2][SIDE * WIDE];
+    uint64_t random = 10;
+    cv_kernels plain = *variants[0];
+    plain.multiply_block = cv_kernels_plain.multiply_block;
+    for (size_t trial = 0; trial < (variant_count + 1) * WIDE / 4; trial++) {
+        size_t variant = trial % (variant_count + 1);
+        cv_skipper skipper = {variant < variant_count ? variants[variant] : &plain};
+        size_t rows = 1 + next_below(&random, SIDE);
+        size_t inner = 1 + next_below(&random, SIDE);
+        size_t columns = 1 + 4 * (trial / (variant_count + 1)) + next_below(&random, 4);
+        cv_matrix left = {a, SIDE, next_below(&random, 2)};
+        bool add = next_below(&random, 2);
+        uint64_t tenths = next_below(&random, 9);
+        for (size_t i = 0; i < CV_COUNT(a); i++)
+            a[i] = next_below(&random, 10) < tenths ? next_float(&random) : 0;
+        fill(&random, CV_COUNT(b), b);
+        memcpy(c[0], b, sizeof b);
+        memcpy(c[1], b, sizeof b);
+        assert_ok(cv_matmul_skipping(&skipper, rows, inner, columns, left, (cv_matrix){b, WIDE},
+                                     add, c[0], WIDE));
+        assert_ok(cv_matmul(rows, inner, columns, left, (cv_matrix){b, WIDE}, add, c[1], WIDE));
+        for (size_t at = 0; at < CV_COUNT(b); at++)
+            if (at % WIDE < columns || at % WIDE >= columns + -columns % CV_LINE_FLOATS)
+                assert_near(c[0][at], c[1][at], 1e-4);
+        free(skipper.masks.data);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(row_sums_equal_their_plain_twin),
         cmocka_unit_test(rounding_goes_to_the_nearest_and_on_a_tie_to_even),
-        cmocka_unit_test(sums_of_narrow_rows_equal_those_of_their_floats),
+        cmocka_unit_test(sums_of_rounded_rows_equal_those_of_their_floats),
         cmocka_unit_test(activations_equal_their_plain_twins),
         cmocka_unit_test(dropout_drops_its_share_of_each_pair_of_columns_independently),
         cmocka_unit_test(adam_follows_its_plain_twin_with_the_same_bits_in_every_variant),
         cmocka_unit_test(products_equal_plain_loops),
+        cmocka_unit_test(products_that_skip_zeros_equal_whole_ones),
     };
     for (cv_cpu_level level = CV_CPU_PORTABLE; level <= cv_cpu_detect(); level++)
         variants[variant_count++] = cv_kernels_for(level);

@@ -2,22 +2,32 @@
 #ifndef CV_TRAIN_SAGE_GRADIENT_H
 #define CV_TRAIN_SAGE_GRADIENT_H
 
-#include "train/kernels.h"
 #include "train/sage/model.h"
+#include "train/skipping.h"
+
+typedef struct cv_sage_layer_space {
+    cv_bytes inputs;          /* each node's row beside its neighbours' mean, as floats or bf16 */
+    cv_uint32s masks;         /* of the outputs */
+    cv_uint32s reader_starts; /* by row of the layer before */
+    cv_uint32s readers;
+    cv_floats turned_weights; /* those of the trained inputs, transposed */
+    uint64_t turned_version;
+} cv_sage_layer_space;
 
 /* One thread's workspace. It starts zeroed. */
 typedef struct cv_sage_space {
-    /* By layer, as floats or bf16; but the last layer's outputs are always floats. */
-    cv_bytes inputs[COVEY_MAX_HOPS]; /* each node's row beside its neighbours' mean */
-    cv_bytes outputs[COVEY_MAX_HOPS];
-    cv_floats input_gradients[2]; /* by the layer's parity */
+    cv_sage_layer_space layers[COVEY_MAX_HOPS];
+    cv_floats
+        sums[2]; /* by a layer's parity: its input before it is rounded, then that's gradient */
+    cv_floats outputs;  /* of the last layer */
+    cv_floats messages; /* of sparse features */
+    cv_floats turned_gradient;
     cv_floats tile;
     cv_floats row;
     CV_VECTOR(cv_bf16) narrow_tile;
     cv_floats pair_gradients;
-    CV_VECTOR(const void *) rows;
-    cv_uint32s reader_starts;
-    CV_VECTOR(const float *) readers;
+    cv_pointers rows;
+    cv_skipper skipper;
 } cv_sage_space;
 
 typedef struct cv_sage_pass {
@@ -34,7 +44,8 @@ typedef struct cv_sage_pass {
     const float *embeddings;          /* a row per node */
     float *embedding_gradients;       /* gets the same */
     uint64_t version;                 /* of the parameters, as for cv_matmul; bf16 needs one */
-    bool is_bf16; /* the products' operands are, and so are the features and the hidden rows */
+    bool is_bf16;             /* the products' operands are, and dense features are rounded to it */
+    bool has_sparse_features; /* the rows are of cv_entry; the shape has no embedding */
 } cv_sage_pass;
 
 /* Sets `loss` to the sum of the seeds' cross-entropies, and fills `gradient`. A seed edge's is the
