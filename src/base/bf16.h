@@ -8,9 +8,9 @@
 
 typedef uint16_t cv_bf16;
 
-/* Rounds a float's bits, or a vector of them, to the nearest and on a tie to even. The NaNs that
- * arithmetic makes stay NaNs. */
-#define CV_BF16_ROUND(bits) (((bits) + 0x7fffu + ((bits) >> 16 & 1u)) & 0xffff0000u)
+/* Rounds a float's bits, or a vector of them, to the nearest. A tie goes away from zero, which
+ * takes under half the work of going to even. The NaNs that arithmetic makes stay NaNs. */
+#define CV_BF16_ROUND(bits) (((bits) + 0x8000u) & 0xffff0000u)
 
 static inline void cv_bf16_narrow(const float *restrict values, size_t count, cv_bf16 *restrict out)
 {

@@ -8,46 +8,7 @@
 #ifndef KERNEL_HELPERS
 #define KERNEL_HELPERS
 
-/* Vector `v` of a row, from its value `at` on. */
-#define LOAD_FLOATS(row, v) (((const vector *)((const float *)(row) + at))[v])
-#define LOAD_ROUNDED(row, v) ((vector)CV_BF16_ROUND((words)LOAD_FLOATS(row, v)))
-
-/* Sums `vectors` vectors of every row in registers, and moves `at` past them. */
-#define SUM_BLOCK(load, lanes, vectors)                                                            \
-    do {                                                                                           \
-        typedef float vector __attribute__((vector_size(4 * (lanes)), aligned(4), may_alias));     \
-        typedef uint32_t words __attribute__((vector_size(4 * (lanes)), unused));                  \
-        vector sums[vectors] = {0};                                                                \
-        for (size_t r = 0; r < count; r++)                                                         \
-            for (size_t v = 0; v < (vectors); v++)                                                 \
-                sums[v] += load(rows[r], v);                                                       \
-        for (size_t v = 0; v < (vectors); v++) {                                                   \
-            vector scaled = sums[v] * scale;                                                       \
-            if (start)                                                                             \
-                scaled += ((const vector *)(start + at))[v];                                       \
-            ((vector *)(out + at))[v] = scaled;                                                    \
-        }                                                                                          \
-        at += (size_t)(lanes) * (vectors);                                                         \
-    } while (0)
-
-#define DEFINE_SUM(name, load)                                                                     \
-    KERNEL_TARGET static void KERNEL(name)(const void *const *rows, size_t count, size_t width,    \
-                                           float scale, const float *start, float *out)            \
-    {                                                                                              \
-        size_t at = 0;                                                                             \
-        while (width - at >= (size_t)8 * KERNEL_LANES)                                             \
-            SUM_BLOCK(load, KERNEL_LANES, 8);                                                      \
-        if (width - at >= (size_t)4 * KERNEL_LANES)                                                \
-            SUM_BLOCK(load, KERNEL_LANES, 4);                                                      \
-        if (width - at >= (size_t)2 * KERNEL_LANES)                                                \
-            SUM_BLOCK(load, KERNEL_LANES, 2);                                                      \
-        if (width - at >= KERNEL_LANES)                                                            \
-            SUM_BLOCK(load, KERNEL_LANES, 1);                                                      \
-        while (width - at >= 4)                                                                    \
-            SUM_BLOCK(load, 4, 1);                                                                 \
-        while (width > at)                                                                         \
-            SUM_BLOCK(load, 1, 1);                                                                 \
-    }
+#define KERNEL_INLINE KERNEL_TARGET static inline __attribute__((always_inline))
 
 static inline float cv_flush_tiny(float value)
 {
@@ -56,19 +17,13 @@ static inline float cv_flush_tiny(float value)
 
 #endif
 
-DEFINE_SUM(sum_floats, LOAD_FLOATS)
-DEFINE_SUM(sum_rounded, LOAD_ROUNDED)
+typedef float KERNEL(vector) __attribute__((vector_size(4 * KERNEL_LANES), aligned(4), may_alias));
+typedef uint32_t KERNEL(words) __attribute__((vector_size(4 * KERNEL_LANES)));
+typedef cv_bf16 KERNEL(halves)
+    __attribute__((vector_size(2 * KERNEL_LANES), aligned(2), may_alias));
 
-KERNEL_TARGET static void KERNEL(sum_rows)(const float *const *rows, size_t count, size_t width,
-                                           float scale, const float *start, float *out)
-{
-    KERNEL(sum_floats)((const void *const *)rows, count, width, scale, start, out);
-}
-
-KERNEL_TARGET static void KERNEL(narrow)(const float *row, size_t width, cv_bf16 *out)
-{
-    cv_bf16_narrow(row, width, out);
-}
+#include "train/sparse_template.h"
+#include "train/sum_template.h"
 
 KERNEL_TARGET static void KERNEL(activate)(const float *restrict bias, size_t width,
                                            cv_dropout dropout, uint64_t key, float *restrict row)
@@ -101,8 +56,6 @@ KERNEL_TARGET static void KERNEL(adam)(cv_adam adam, const float *restrict gradi
     }
 }
 
-#include "train/sparse_template.h"
-
 static const cv_kernels KERNEL(kernels) = {KERNEL_NAME,
                                            KERNEL(sum_rows),
                                            KERNEL(activate),
@@ -113,7 +66,8 @@ static const cv_kernels KERNEL(kernels) = {KERNEL_NAME,
                                            KERNEL(mark_columns),
                                            KERNEL(gather_entries),
                                            KERNEL(scatter_entries),
-                                           {KERNEL(sum_floats), KERNEL(sum_rounded)},
+                                           KERNEL(gather_floats),
+                                           KERNEL(gather_bf16),
                                            KERNEL(narrow)};
 
 #undef KERNEL

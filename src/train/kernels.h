@@ -7,6 +7,7 @@
 #include "base/cpu.h"
 #include "graph/entry.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -37,11 +38,7 @@ typedef struct cv_adam {
 /* Adam flushes smaller values to zero, before they become slow subnormals. */
 #define CV_ADAM_TINY 1e-30f
 
-typedef enum cv_row_kind {
-    CV_ROW_FLOATS,
-    CV_ROW_ROUNDED, /* floats, each of which is rounded to bf16 as it is read */
-    CV_ROW_KINDS
-} cv_row_kind;
+#define CV_ROWS_AHEAD 16
 
 /* A mask has a bit for each of this many values, set where the value is not zero. */
 #define CV_MASK_BITS 32
@@ -68,6 +65,9 @@ typedef struct cv_block {
     size_t c_stride;
 } cv_block;
 
+typedef void cv_gather_fn(const float *const *rows, size_t count, size_t width, float scale,
+                          void *out);
+
 typedef struct cv_kernels {
     const char *name;
     /* out = start + scale * (rows[0] + ... + rows[count - 1]), where NULL starts from zero and
@@ -93,9 +93,11 @@ typedef struct cv_kernels {
      * `width` columns. */
     void (*gather_entries)(const cv_entry *row, const float *matrix, size_t width, float *out);
     void (*scatter_entries)(const cv_entry *row, const float *values, size_t width, float *matrix);
-    /* sum_rows for each kind of row. */
-    void (*sum_kind[CV_ROW_KINDS])(const void *const *rows, size_t count, size_t width, float scale,
-                                   const float *start, float *out);
+    /* sum_rows from zero, for rows that are not in cache. The list goes on for CV_ROWS_AHEAD more
+     * addresses, which are fetched and not read. */
+    cv_gather_fn *gather_floats;
+    /* The same, with each value and each result rounded to bf16. */
+    cv_gather_fn *gather_bf16;
     void (*narrow)(const float *row, size_t width, cv_bf16 *out);
 } cv_kernels;
 

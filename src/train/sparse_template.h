@@ -8,9 +8,6 @@
  * first-level cache of 32 KiB. */
 #define BLOCK_VECTORS 13
 
-typedef float KERNEL(vector) __attribute__((vector_size(4 * KERNEL_LANES), aligned(4), may_alias));
-typedef int32_t KERNEL(words) __attribute__((vector_size(4 * KERNEL_LANES)));
-
 KERNEL_TARGET static size_t KERNEL(mark_row)(const float *row, size_t width, uint32_t *masks)
 {
     size_t marked = 0;
@@ -49,11 +46,12 @@ KERNEL_TARGET static void KERNEL(activate_back)(const uint32_t *masks, size_t wi
 {
     KERNEL(words) bits;
     for (int lane = 0; lane < KERNEL_LANES; lane++)
-        bits[lane] = 1 << lane;
+        bits[lane] = 1u << lane;
     size_t i = 0;
     for (; i + KERNEL_LANES <= width; i += KERNEL_LANES) {
         KERNEL(vector) *values = (KERNEL(vector) *)(gradient + i);
-        KERNEL(words) kept = (bits & (int32_t)(masks[i / CV_MASK_BITS] >> i % CV_MASK_BITS)) != 0;
+        KERNEL(words)
+        kept = (KERNEL(words))((bits & masks[i / CV_MASK_BITS] >> i % CV_MASK_BITS) != 0);
         *values = (KERNEL(vector))((KERNEL(words))(*values * scale) & kept);
     }
     for (; i < width; i++)
@@ -61,8 +59,7 @@ KERNEL_TARGET static void KERNEL(activate_back)(const uint32_t *masks, size_t wi
 }
 
 /* `vectors` of the columns, from `at` on. Meanwhile the same of the next block is fetched. */
-KERNEL_TARGET static inline __attribute__((always_inline)) void
-KERNEL(multiply_columns)(cv_block p, size_t at, size_t vectors)
+KERNEL_INLINE void KERNEL(multiply_columns)(cv_block p, size_t at, size_t vectors)
 {
     for (size_t i = 0; i < p.rows; i++) {
         uintptr_t ahead = (uintptr_t)(p.b + at) + ((CV_MASK_BITS + i % CV_MASK_BITS) * p.b_stride +

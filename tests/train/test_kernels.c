@@ -49,10 +49,10 @@ static void row_sums_equal_their_plain_twin(void **unused)
     }
 }
 
-static void rounding_goes_to_the_nearest_and_on_a_tie_to_even(void **unused)
+static void rounding_goes_to_the_nearest_and_on_a_tie_away_from_zero(void **unused)
 {
-    const float values[] = {1 + 0x1p-8f, 1 + 0x3p-8f, -1 - 0x1.01p-8f, 0, INFINITY};
-    const float rounded[] = {1, 1 + 0x1p-6f, -1 - 0x1p-7f, 0, INFINITY};
+    const float values[] = {1 + 0x1p-8f, 1 + 0x3p-8f, -1 - 0x1.01p-8f, 1 + 0x0.ffp-8f, 0, INFINITY};
+    const float rounded[] = {1 + 0x1p-7f, 1 + 0x1p-6f, -1 - 0x1p-7f, 1, 0, INFINITY};
     cv_bf16 narrow[CV_COUNT(values)];
     float wide[CV_COUNT(values)];
     cv_bf16_narrow(values, CV_COUNT(values), narrow);
@@ -63,27 +63,30 @@ static void rounding_goes_to_the_nearest_and_on_a_tie_to_even(void **unused)
     assert_true(isnan(wide[0]));
 }
 
-static void sums_of_rounded_rows_equal_those_of_their_floats(void **unused)
+static void gathered_rows_equal_plain_sums_of_their_rounded_values(void **unused)
 {
     uint64_t random = 5;
     for (size_t trial = 0; trial < variant_count * WIDEST; trial++) {
         const cv_kernels *kernels = variants[trial / WIDEST];
         size_t width = 1 + trial % WIDEST;
+        size_t count = next_below(&random, 4);
         float given[3][WIDEST];
-        cv_bf16 narrow[3][WIDEST];
         float wide[3][WIDEST];
-        float sums[2][WIDEST];
+        cv_bf16 narrow[2][WIDEST + 1] = {0};
+        float sums[2][WIDEST + 1] = {0};
         for (size_t r = 0; r < 3; r++) {
             fill(&random, width, given[r]);
-            kernels->narrow(given[r], width, narrow[r]);
-            cv_bf16_widen(narrow[r], width, wide[r]);
+            kernels->narrow(given[r], width, narrow[0]);
+            cv_bf16_widen(narrow[0], width, wide[r]);
         }
-        cv_kernels_plain.sum_rows((const float *[]){wide[0], wide[1], wide[2]}, 3, width, 0.3f,
-                                  NULL, sums[0]);
-        kernels->sum_kind[CV_ROW_ROUNDED]((const void *[]){given[0], given[1], given[2]}, 3, width,
-                                          0.3f, NULL, sums[1]);
-
-        assert_same(sums[1], sums[0], width);
+        const float *rounded[3 + CV_ROWS_AHEAD] = {wide[0], wide[1], wide[2]};
+        const float *rows[3 + CV_ROWS_AHEAD] = {given[0], given[1], given[2]};
+        cv_kernels_plain.sum_rows(rounded, count, width, 0.3f, NULL, sums[0]);
+        kernels->gather_floats(rounded, count, width, 0.3f, sums[1]);
+        assert_same(sums[1], sums[0], WIDEST + 1);
+        cv_bf16_narrow(sums[0], width, narrow[0]);
+        kernels->gather_bf16(rows, count, width, 0.3f, narrow[1]);
+        assert_memory_equal(narrow[1], narrow[0], sizeof narrow[0]);
     }
 }
 
@@ -229,8 +232,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(row_sums_equal_their_plain_twin),
-        cmocka_unit_test(rounding_goes_to_the_nearest_and_on_a_tie_to_even),
-        cmocka_unit_test(sums_of_rounded_rows_equal_those_of_their_floats),
+        cmocka_unit_test(rounding_goes_to_the_nearest_and_on_a_tie_away_from_zero),
+        cmocka_unit_test(gathered_rows_equal_plain_sums_of_their_rounded_values),
         cmocka_unit_test(activations_equal_their_plain_twins),
         cmocka_unit_test(dropout_drops_its_share_of_each_pair_of_columns_independently),
         cmocka_unit_test(adam_follows_its_plain_twin_with_the_same_bits_in_every_variant),

@@ -1,7 +1,5 @@
 #include "train/sage/pass.h"
 
-#define PREFETCH_READERS 4
-
 /* How many of layer `l`'s input columns are trained: the last ones. Features get no gradient. */
 static size_t trained_inputs(const cv_sage_pass *pass, int l)
 {
@@ -25,17 +23,17 @@ static covey_status gather_gradient(const cv_sage_pass *pass, cv_sage_space *spa
     const uint32_t *starts = space->layers[l].reader_starts.data + first;
     const uint32_t *readers = space->layers[l].readers.data + starts[0];
     size_t total = starts[count] - starts[0];
-    CV_TRY(CV_RESERVE(space->rows, total));
-    const void **rows = space->rows.data;
+    CV_TRY(CV_RESERVE(space->rows, total + CV_ROWS_AHEAD));
+    const float **rows = space->rows.data;
+    memset(rows + total, 0, CV_ROWS_AHEAD * sizeof *rows);
     for (size_t r = 0; r < total; r++)
         rows[r] = space->sums[l % 2].data + reader_offset(readers[r], width);
     const uint32_t *masks = l ? space->layers[l - 1].masks.data : NULL;
     float scale = dropout_of(pass).scale;
-    for (size_t i = 0, fetched = 0; i < count; i++, out += stride) {
-        while (fetched < CV_MIN(starts[i + 1] - starts[0] + PREFETCH_READERS, total))
-            prefetch_row(rows[fetched++], width * sizeof(float));
-        pass->kernels->sum_kind[CV_ROW_FLOATS](rows + starts[i] - starts[0],
-                                               starts[i + 1] - starts[i], width, 1, NULL, out);
+    for (size_t i = 0; i < count; i++, out += stride) {
+
+        pass->kernels->gather_floats(rows + starts[i] - starts[0], starts[i + 1] - starts[i], width,
+                                     1, out);
         if (masks)
             pass->kernels->activate_back(masks + (first + i) * cv_mask_count(width), width, scale,
                                          out);

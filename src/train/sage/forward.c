@@ -2,8 +2,8 @@
 
 #include "base/random.h"
 
-#define PREFETCH_ROWS 12
 #define PREFETCH_READERS 4
+#define PREFETCH_BYTES 1024
 
 /* Some columns of the first layer's input: the rows of `values`, or without those the features. */
 typedef struct source {
@@ -12,29 +12,14 @@ typedef struct source {
     size_t column;
 } source;
 
-static void write_halves(const cv_sage_pass *pass, cv_sage_space *space, const void *const *rows,
-                         size_t degree, size_t width, char *own)
-{
-    void *mean = own + pass->shape->layers[0].in * item_bytes(pass);
-    float scale = degree ? 1 / (float)degree : 0;
-    if (!pass->is_bf16) {
-        memcpy(own, rows[0], width * sizeof(float));
-        pass->kernels->sum_kind[CV_ROW_FLOATS](rows + 1, degree, width, scale, NULL, mean);
-        return;
-    }
-    pass->kernels->narrow(rows[0], width, (cv_bf16 *)own);
-    pass->kernels->sum_kind[CV_ROW_ROUNDED](rows + 1, degree, width, scale, NULL, space->row.data);
-    pass->kernels->narrow(space->row.data, width, mean);
-}
-
 static covey_status gather_columns(const cv_sage_pass *pass, cv_sage_space *space, source from,
                                    size_t first, size_t count)
 {
     const int64_t *offsets = pass->edges->offsets;
     const float *const *features = pass->nodes->features;
-    CV_TRY(CV_RESERVE(space->rows, count + (size_t)(offsets[first + count] - offsets[first])));
-    CV_TRY(CV_RESERVE(space->row, from.width));
-    const void **rows = space->rows.data;
+    CV_TRY(CV_RESERVE(space->rows,
+                      count + (size_t)(offsets[first + count] - offsets[first]) + CV_ROWS_AHEAD));
+    const float **rows = space->rows.data;
     size_t total = 0;
     for (size_t i = first; i < first + count; i++) {
         rows[total++] = from.values ? from.values + i * from.width : features[i];
@@ -43,13 +28,16 @@ static covey_status gather_columns(const cv_sage_pass *pass, cv_sage_space *spac
             rows[total++] = from.values ? from.values + neighbor * from.width : features[neighbor];
         }
     }
-    for (size_t i = first, at = 0, fetched = 0; i < first + count; i++) {
+    memset(rows + total, 0, CV_ROWS_AHEAD * sizeof *rows);
+    cv_gather_fn *gather =
+        pass->is_bf16 ? pass->kernels->gather_bf16 : pass->kernels->gather_floats;
+    for (size_t i = first; i < first + count; i++) {
         size_t degree = degree_of(pass, i);
-        while (fetched < CV_MIN(at + 1 + degree + PREFETCH_ROWS, total))
-            prefetch_row(rows[fetched++], from.width * sizeof(float));
-        write_halves(pass, space, rows + at, degree, from.width,
-                     input_row(pass, space, 0, i) + from.column * item_bytes(pass));
-        at += 1 + degree;
+        char *own = input_row(pass, space, 0, i) + from.column * item_bytes(pass);
+        gather(rows, 1, from.width, 1, own);
+        gather(rows + 1, degree, from.width, degree ? 1 / (float)degree : 0,
+               own + pass->shape->layers[0].in * item_bytes(pass));
+        rows += 1 + degree;
     }
     return COVEY_OK;
 }
@@ -96,6 +84,13 @@ static covey_status multiply_tile(const cv_sage_pass *pass, cv_sage_space *space
     cv_matrix weights = {pass->parameters + layer->weights, layer->out, .version = pass->version};
     return cv_matmul(padded(count), 2 * layer->in, layer->out, input, weights, false, tile,
                      layer->out);
+}
+
+static void prefetch_row(const void *row, size_t row_bytes)
+{
+    size_t bytes = CV_MIN(row_bytes, PREFETCH_BYTES);
+    for (size_t at = 0; at < bytes + 63; at += 64)
+        __builtin_prefetch((const char *)row + CV_MIN(at, bytes - 1), 0, 2);
 }
 
 /* Activates a hidden layer's tile, and adds each row to the next layer's rows that read it. */

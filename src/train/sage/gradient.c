@@ -43,11 +43,10 @@ void cv_sage_space_free(cv_sage_space *space)
         free(space->layers[l].readers.data);
         free(space->layers[l].turned_weights.data);
     }
-    void *vectors[] = {
-        space->sums[0].data,  space->sums[1].data,         space->outputs.data,
-        space->messages.data, space->turned_gradient.data, space->tile.data,
-        space->row.data,      space->narrow_tile.data,     space->pair_gradients.data,
-        space->rows.data,     space->skipper.masks.data};
+    void *vectors[] = {space->sums[0].data,      space->sums[1].data,         space->outputs.data,
+                       space->messages.data,     space->turned_gradient.data, space->tile.data,
+                       space->narrow_tile.data,  space->pair_gradients.data,  space->rows.data,
+                       space->skipper.masks.data};
     for (size_t i = 0; i < CV_COUNT(vectors); i++)
         free(vectors[i]);
 }

@@ -23,10 +23,10 @@ typedef struct cv_sage_space {
     cv_floats messages; /* of sparse features */
     cv_floats turned_gradient;
     cv_floats tile;
-    cv_floats row;
+
     CV_VECTOR(cv_bf16) narrow_tile;
     cv_floats pair_gradients;
-    cv_pointers rows;
+    CV_VECTOR(const float *) rows;
     cv_skipper skipper;
 } cv_sage_space;
 

@@ -13,7 +13,6 @@
 #define TILE_ROWS 192
 /* A last tile is padded with zeros to a multiple of this, so that the products have few shapes. */
 #define ROW_STEP 32
-#define PREFETCH_BYTES 1024
 
 /* How many nodes layer `l` gives an output. The features and embeddings count as layer -1. */
 static inline size_t rows_of(const cv_sage_pass *pass, int l)
@@ -73,13 +72,6 @@ static inline cv_dropout dropout_of(const cv_sage_pass *pass)
 {
     uint32_t threshold = (uint32_t)(pass->dropout * 0x1p24);
     return (cv_dropout){threshold, (float)(0x1p24 / (0x1p24 - threshold))};
-}
-
-static inline void prefetch_row(const void *row, size_t row_bytes)
-{
-    size_t bytes = CV_MIN(row_bytes, PREFETCH_BYTES);
-    for (size_t at = 0; at < bytes + 63; at += 64)
-        __builtin_prefetch((const char *)row + CV_MIN(at, bytes - 1), 0, 2);
 }
 
 /* Lists who in layer `l` reads each row of the layer before. */
