@@ -16,11 +16,17 @@ static double feature_bytes(const cv_nodes *nodes)
     return (double)nodes->info.count * nodes->info.features * sizeof(float);
 }
 
+static size_t cached_row_bytes(const cv_nodes *nodes)
+{
+    return nodes->sparse.bases ? nodes->sparse.cached_row_bytes
+                               : cv_row_bytes(&nodes->arrays[CV_NODE_FEATURES].kind);
+}
+
 static covey_status lay_out_cache(covey_graph *graph, cv_nodes *nodes, size_t budget)
 {
     cv_array *hot = &nodes->arrays[CV_HOT_NODES];
     cv_array *places = &nodes->arrays[CV_PLACES];
-    size_t row_bytes = cv_row_bytes(&nodes->arrays[CV_NODE_FEATURES].kind);
+    size_t row_bytes = cached_row_bytes(nodes);
     size_t room = hot->pieces ? CV_MIN(budget / (row_bytes + ROW_OVERHEAD), hot->sizes[0]) : 0;
     cv_row_cache_free(&nodes->cache);
     if (room == 0 || graph->group->workers == 1)
@@ -57,7 +63,12 @@ covey_status cv_graph_features(covey_graph *graph, int type, cv_column *column)
     CV_TRY(cv_graph_use(graph, &nodes->arrays[CV_NODE_FEATURES]));
     if (graph->cache_generation != graph->group->generation + 1)
         CV_TRY(lay_out_caches(graph));
-    column->sends_bf16 = graph->sends_bf16;
+    if (nodes->sparse.bases) {
+        column->bases = nodes->sparse.bases;
+        column->starts = nodes->sparse.starts;
+        column->row_bytes = cached_row_bytes(nodes);
+    }
+    column->sends_bf16 = graph->sends_bf16 && !nodes->sparse.bases;
     column->cache = nodes->cache.count ? &nodes->cache : NULL;
     return COVEY_OK;
 }

@@ -28,8 +28,10 @@ void covey_graph_close(covey_graph *graph)
     for (size_t i = 0; i < graph->arrays.count; i++)
         for (int piece = 0; piece < graph->arrays.data[i]->pieces; piece++)
             cv_mapping_close(&graph->arrays.data[i]->mappings[piece]);
-    for (int type = 0; graph->nodes && type < graph->info.node_type_count; type++)
+    for (int type = 0; graph->nodes && type < graph->info.node_type_count; type++) {
         cv_row_cache_free(&graph->nodes[type].cache);
+        cv_arena_free(&graph->nodes[type].sparse.arena);
+    }
     free(graph->arrays.data);
     cv_arena_free(&graph->arena);
     json_decref(graph->manifest);

@@ -29,11 +29,21 @@ typedef struct cv_array {
     uint64_t bound;                  /* of edge ids */
 } cv_array;
 
+/* This worker's features once more, as rows of cv_entry. */
+typedef struct cv_sparse_features {
+    uint64_t generation; /* the group's, plus 1, when they were made */
+    cv_arena arena;
+    const char **bases;      /* by part; NULL if the features are dense */
+    const uint64_t **starts; /* as in cv_column */
+    size_t cached_row_bytes;
+} cv_sparse_features;
+
 typedef struct cv_nodes {
     covey_node_type info;
     cv_array arrays[CV_NODE_ARRAYS];
     covey_part_nodes *own;
     cv_row_cache cache; /* of features */
+    cv_sparse_features sparse;
 } cv_nodes;
 
 /* The neighbour lists of one direction of an edge type. */
@@ -87,6 +97,11 @@ cv_column cv_graph_own_column(const covey_graph *graph, int type, const void *ro
 /* Tells apart graphs whose nodes of a type differ in number, in their users' ids or in their order.
  */
 uint64_t cv_graph_nodes_checksum(const covey_graph *graph, int type);
+
+/* Collective: finds out whether a type's features are mostly zeros, which depends on the graph
+ * alone. If so, samples have them as rows of cv_entry from now on, and this must be called again
+ * after each recovery. */
+covey_status cv_graph_keep_sparse(covey_graph *graph, int type, bool *is_sparse);
 
 /* Local: the column of a type's features, with their cache. */
 covey_status cv_graph_features(covey_graph *graph, int type, cv_column *column);

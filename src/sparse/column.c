@@ -66,15 +66,22 @@ static const char *cached_row(const cv_column *column, uint64_t key)
                                                           : NULL;
 }
 
+/* A reply of rows whose lengths differ begins with where each starts, and the last ends. */
+static size_t reply_start(const cv_column *column, const cv_bytes *reply, size_t row)
+{
+    return column->starts ? ((const uint64_t *)reply->data)[row] : row * column->row_bytes;
+}
+
 static void fill_cache(const cv_column *column, const cv_bytes *request, const cv_bytes *reply)
 {
     cv_row_cache *cache = column->cache;
     for (size_t i = 0; i < request->count / sizeof(uint64_t); i++) {
         uint32_t slot = cv_idmap_find(&cache->slots, ((const uint64_t *)request->data)[i]);
-        if (slot == CV_IDMAP_ABSENT)
+        size_t start = reply_start(column, reply, i);
+        size_t bytes = reply_start(column, reply, i + 1) - start;
+        if (slot == CV_IDMAP_ABSENT || bytes > column->row_bytes)
             continue;
-        memcpy(cache->rows + slot * column->row_bytes, reply->data + i * column->row_bytes,
-               column->row_bytes);
+        memcpy(cache->rows + slot * column->row_bytes, reply->data + start, bytes);
         cache->filled[slot] = true;
     }
 }
@@ -86,7 +93,16 @@ static size_t part_of(const cv_column *column, uint64_t key)
 
 static const char *own_row(const cv_column *column, uint64_t key)
 {
-    return column->bases[part_of(column, key)] + (key >> column->part_bits) * column->row_bytes;
+    size_t part = part_of(column, key);
+    size_t row = key >> column->part_bits;
+    return column->bases[part] +
+           (column->starts ? column->starts[part][row] : row * column->row_bytes);
+}
+
+static size_t own_row_bytes(const cv_column *column, uint64_t key)
+{
+    return (size_t)(own_row(column, key + (UINT64_C(1) << column->part_bits)) -
+                    own_row(column, key));
 }
 
 /* Points at the worker's own and cached rows, and asks for the others. Until the replies are in,
@@ -123,23 +139,11 @@ typedef struct answering {
     size_t pieces; /* of each peer's request */
 } answering;
 
-static size_t sent_bytes(const cv_column *column)
+static covey_status lay_out_reply(const cv_column *column, const cv_bytes *request, cv_bytes *reply)
 {
-    return column->row_bytes / (column->sends_bf16 ? 2 : 1);
-}
-
-static covey_status answer(void *context, size_t task, int thread)
-{
-    (void)thread;
-    const answering *job = context;
-    const cv_column *column = job->column;
-    const cv_bytes *request = &job->mail->requests_in[task / job->pieces];
     const uint64_t *keys = (const uint64_t *)request->data;
-    char *rows = job->mail->replies_out[task / job->pieces].data;
     size_t count = request->count / sizeof *keys;
-    size_t start = cv_share_start(count, task % job->pieces, job->pieces);
-    size_t end = cv_share_start(count, task % job->pieces + 1, job->pieces);
-    for (size_t i = start; i < end; i++) {
+    for (size_t i = 0; i < count; i++) {
         size_t part = part_of(column, keys[i]);
         if (part >= (size_t)column->parts || !column->bases[part] ||
             keys[i] >> column->part_bits >= column->sizes[part])
@@ -148,16 +152,39 @@ static covey_status answer(void *context, size_t task, int thread)
                            "all workers read the same data?",
                            keys[i] >> column->part_bits, part);
     }
+    if (!column->starts || count == 0)
+        return CV_RESIZE(*reply, count * column->row_bytes / (column->sends_bf16 ? 2 : 1));
+    CV_TRY(CV_RESIZE(*reply, (count + 1) * sizeof(uint64_t)));
+    uint64_t *starts = (uint64_t *)reply->data;
+    starts[0] = reply->count;
+    for (size_t i = 0; i < count; i++)
+        starts[i + 1] = starts[i] + own_row_bytes(column, keys[i]);
+    size_t bytes = starts[count];
+    return CV_RESIZE(*reply, bytes);
+}
+
+static covey_status answer(void *context, size_t task, int thread)
+{
+    (void)thread;
+    const answering *job = context;
+    const cv_column *column = job->column;
+    const cv_bytes *request = &job->mail->requests_in[task / job->pieces];
+    const cv_bytes *reply = &job->mail->replies_out[task / job->pieces];
+    const uint64_t *keys = (const uint64_t *)request->data;
+    size_t count = request->count / sizeof *keys;
+    size_t start = cv_share_start(count, task % job->pieces, job->pieces);
+    size_t end = cv_share_start(count, task % job->pieces + 1, job->pieces);
     for (size_t i = start; i < end; i++) {
         const char *soon = own_row(column, keys[CV_MIN(i + LOOK_AHEAD, end - 1)]);
         for (size_t at = 0; at < CV_MIN(column->row_bytes, 512); at += 64)
-            __builtin_prefetch(soon + at);
+            __builtin_prefetch((const void *)((uintptr_t)soon + at));
         const void *row = own_row(column, keys[i]);
-        void *sent = rows + i * sent_bytes(column);
+        size_t at = reply_start(column, reply, i);
         if (column->sends_bf16)
-            cv_bf16_narrow(row, column->row_bytes / sizeof(float), sent);
+            cv_bf16_narrow(row, column->row_bytes / sizeof(float),
+                           (cv_bf16 *)(reply->data + at / 2));
         else
-            memcpy(sent, row, column->row_bytes);
+            memcpy(reply->data + at, row, reply_start(column, reply, i + 1) - at);
     }
     return COVEY_OK;
 }
@@ -184,8 +211,9 @@ static void point_at_replies(const cv_pull *pull, int rank, const cv_column *col
     for (size_t i = 0; i < want->count; i++) {
         int owner = column->owners[part_of(column, want->keys[i])];
         uintptr_t mark = (uintptr_t)want->rows[i];
+        const cv_bytes *reply = &pull->mail.replies_in[owner];
         if (owner != rank && mark % 2)
-            want->rows[i] = pull->mail.replies_in[owner].data + mark / 2 * column->row_bytes;
+            want->rows[i] = reply->data + reply_start(column, reply, mark / 2);
     }
 }
 
@@ -207,9 +235,7 @@ covey_status cv_pull_rows(cv_pull *pull, covey_group *group, covey_status status
     CV_TRY(cv_group_exchange(group, status, mail->requests_out, mail->requests_in));
 
     for (int peer = 0; peer < group->workers; peer++)
-        CV_THEN(status,
-                CV_RESIZE(mail->replies_out[peer],
-                          mail->requests_in[peer].count / sizeof(uint64_t) * sent_bytes(column)));
+        CV_THEN(status, lay_out_reply(column, &mail->requests_in[peer], &mail->replies_out[peer]));
     answering job = {column, mail, (size_t)group->threads};
     CV_THEN(status, cv_pool_run(group->pool, (size_t)group->workers * job.pieces, answer, &job));
     CV_TRY(cv_group_exchange(group, status, mail->replies_out, mail->replies_in));

@@ -32,6 +32,9 @@ typedef struct cv_column {
     size_t row_bytes;
     cv_row_cache *cache; /* optional, for rows of an even number of bytes that never change */
     bool sends_bf16;     /* the rows are floats, and those of other workers come rounded */
+    /* Optional, for rows whose lengths differ: by part, where each begins and the last ends, at
+     * multiples of 8 bytes. The cache then keeps none that is longer than `row_bytes`. */
+    const uint64_t *const *starts;
 } cv_column;
 
 typedef struct cv_want {

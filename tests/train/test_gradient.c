@@ -1,10 +1,12 @@
 #include "support.h"
 
 #include "graph/generate.h"
+#include "graph/graph.h"
 #include "sparse/partition.h"
 #include "train/sage/gradient.h"
 #include "train/sage/infer.h"
 
+#include <covey/graph_arrays.h>
 #include <math.h>
 
 #define NODES 900
@@ -270,11 +272,95 @@ static void inference_equals_a_full_sample_and_has_the_same_bits_in_any_parts(vo
     }
 }
 
+#define WORDS 150
+
+/* Some rows are empty, and some nearly full. */
+static covey_graph *open_sparse_graph(covey_group *group)
+{
+    static float features[NODES * WORDS];
+    static int32_t labels[NODES];
+    static int64_t ends[2][3 * NODES];
+    uint64_t random = 3;
+    for (size_t i = 0; i < CV_COUNT(features); i++)
+        features[i] = next_below(&random, 100) < (i / WORDS % 50 ? i / WORDS % 9 : 90)
+                          ? next_float(&random)
+                          : 0;
+    for (size_t i = 0; i < CV_COUNT(ends[0]); i++) {
+        labels[i / 3] = (int32_t)next_below(&random, CLASSES);
+        ends[0][i] = (int64_t)next_below(&random, NODES);
+        ends[1][i] = (int64_t)next_below(&random, NODES);
+    }
+    covey_node_arrays nodes = {sizeof nodes, "node", NODES, WORDS, features, CLASSES, labels};
+    covey_edge_arrays edges = {sizeof edges, "edge", 0, 0, CV_COUNT(ends[0]), ends[0], ends[1]};
+    const char *folder = scratch_path("sparse");
+    covey_graph *graph;
+    assert_ok(covey_graph_write(folder, &nodes, 1, &edges, 1, 3, 0));
+    assert_ok(covey_graph_open(group, folder, &graph));
+    return graph;
+}
+
+static void sparse_features_give_the_gradient_and_outputs_of_dense_ones(void **unused)
+{
+    static float parameters[4096];
+    static float gradients[2][4096];
+    int64_t ids[NODES];
+    for (int64_t i = 0; i < NODES; i++)
+        ids[i] = i;
+    for (int depth = 1; depth <= 3; depth++) {
+        fixture self = {.group = lone_group(2), .shape = {CV_SAGE_NODE, depth, WORDS}};
+        self.graph = open_sparse_graph(self.group);
+        assert_ok(cv_sage_shape_lay_out(&self.shape, HIDDEN, CLASSES));
+        cv_sage_initialise(&self.shape, 2, parameters);
+        covey_sampling_options options = COVEY_SAMPLING_OPTIONS_INIT;
+        options.hops = depth;
+        options.fanouts = (int[]){-1, -1, -1};
+        options.node_features = options.labels = true;
+        assert_ok(covey_neighbor_sampler_create(self.graph, &options, &self.sampler));
+        double losses[2];
+        bool is_sparse = false;
+        for (int turn = 0; turn < 2; turn++) {
+            const covey_sample *sample;
+            assert_ok(covey_neighbor_sample(self.sampler, &(covey_seeds){.count = 250, .ids = ids},
+                                            1, &sample));
+            cv_sage_pass pass = {cv_kernels_for(cv_cpu_detect()),
+                                 &self.shape,
+                                 parameters,
+                                 covey_sample_nodes(sample, 0),
+                                 covey_sample_edges(sample, 0),
+                                 .loss_scale = 1,
+                                 .has_sparse_features = is_sparse};
+            assert_ok(cv_sage_gradient(&pass, &self.space, gradients[turn], &losses[turn]));
+            assert_ok(cv_sage_keep_sparse(self.graph, &self.shape, &is_sparse));
+            assert_true(is_sparse);
+        }
+        assert_near(losses[1], losses[0], 1e-4);
+        assert_true(distance(gradients[0], gradients[1], self.shape.parameters) <
+                    1e-5 * distance(gradients[0], NULL, self.shape.parameters));
+
+        cv_sage_outputs logits;
+        assert_ok(cv_sage_infer(self.group, self.graph, &(cv_sage_weights){&self.shape, parameters},
+                                false, &logits));
+        double loss = 0;
+        float *row = logits.values;
+        for (const covey_part_nodes *part = logits.parts; part < logits.parts + logits.part_count;
+             part++) {
+            for (size_t i = 0; i < part->count; i++, row += logits.stride) {
+                double right = row[part->labels[i]];
+                loss += part->ids[i] < 250 ? cv_softmax(row, CLASSES) - right : 0;
+            }
+        }
+        assert_near(loss, losses[0], 1e-4);
+        free(logits.values);
+        tear_down(&self);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_agree_with_finite_differences),
         cmocka_unit_test(gradients_in_bf16_are_close_to_those_in_floats),
+        cmocka_unit_test(sparse_features_give_the_gradient_and_outputs_of_dense_ones),
         cmocka_unit_test(inference_equals_a_full_sample_and_has_the_same_bits_in_any_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 #include "train/sage/infer.h"
 
 #include "base/control.h"
-#include "group/group.h"
+#include "graph/graph.h"
 #include "train/kernels.h"
 #include "train/matmul.h"
 
@@ -18,6 +18,7 @@ typedef struct tile {
     const float *features;
     size_t first;
     size_t count;
+    const cv_entry *entries; /* of the first row, if the features are sparse */
 } tile;
 
 typedef struct inference {
@@ -53,6 +54,28 @@ static void copy_rows(const float *from, size_t from_stride, size_t rows, size_t
 {
     for (size_t i = 0; i < rows; i++)
         memcpy(to + i * to_stride, from + i * from_stride, width * sizeof *to);
+}
+
+static covey_status multiply_sparse_tile(void *context, size_t task, int thread)
+{
+    (void)thread;
+    const inference *self = context;
+    const tile *rows = &self->tiles.data[task];
+    const float *weights = self->parameters + self->layer->weights;
+    const cv_entry *entries = rows->entries;
+    size_t out = self->layer->out;
+    for (size_t node = rows->first; node < rows->first + rows->count; node++) {
+        float *terms[] = {self->values + node * self->stride, self->messages + node * out};
+        for (size_t half = 0; half < 2; half++) {
+            memset(terms[half], 0, out * sizeof(float));
+            self->kernels->gather_entries(entries, weights + half * self->layer->in * out, out,
+                                          terms[half]);
+        }
+        while (entries++->value != 0)
+            continue;
+    }
+    cv_control_report_progress();
+    return COVEY_OK;
 }
 
 static covey_status multiply_tile(void *context, size_t task, int thread)
@@ -101,16 +124,21 @@ static void add_neighbors(void *context, size_t node, const void *const *rows, s
         self->kernels->activate(bias, width, (cv_dropout){0, 1}, 0, row);
 }
 
-static covey_status set_up(inference *self, const covey_group *group, const cv_sage_shape *shape,
+static covey_status set_up(inference *self, const covey_graph *graph, const cv_sage_shape *shape,
                            const cv_sage_outputs *outputs, bool held_out_only)
 {
+    const covey_group *group = graph->group;
+    const cv_sparse_features *sparse = &graph->nodes[0].sparse;
     size_t nodes = 0;
-    for (const covey_part_nodes *part = outputs->parts; part < outputs->parts + outputs->part_count;
-         part++) {
+    for (size_t own = 0; own < outputs->part_count; own++) {
+        const covey_part_nodes *part = &outputs->parts[own];
+        size_t p = (size_t)group->rank + own * (size_t)group->workers;
         for (size_t row = 0; row < part->count; row += TILE_ROWS) {
             tile next = {part->ids + row,
                          part->features ? part->features + row * shape->features : NULL,
                          nodes + row, CV_MIN(part->count - row, TILE_ROWS)};
+            if (sparse->bases)
+                next.entries = (const cv_entry *)(sparse->bases[p] + sparse->starts[p][row]);
             CV_TRY(CV_PUSH(self->tiles, next));
         }
         nodes += part->count;
@@ -168,10 +196,12 @@ covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage
     const cv_sage_shape *shape = weights->shape;
     cv_sage_outputs outputs = {0};
     CV_TRY(covey_graph_own_nodes(graph, 0, &outputs.parts, &outputs.part_count));
+    bool is_sparse;
+    CV_TRY(cv_sage_keep_sparse(graph, shape, &is_sparse));
     inference self = {.kernels = cv_kernels_for(cv_cpu_detect()),
                       .shape = shape,
                       .parameters = weights->parameters};
-    covey_status status = set_up(&self, group, shape, &outputs, held_out_only);
+    covey_status status = set_up(&self, graph, shape, &outputs, held_out_only);
 
     for (int l = 0; l < shape->depth; l++) {
         self.layer = &shape->layers[l];
@@ -180,7 +210,9 @@ covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage
         if (l == 0 && shape->embedding)
             CV_THEN(status, multiply_in_rounds(&self, group, weights));
         else
-            CV_THEN(status, cv_pool_run(group->pool, self.tiles.count, multiply_tile, &self));
+            CV_THEN(status,
+                    cv_pool_run(group->pool, self.tiles.count,
+                                l == 0 && is_sparse ? multiply_sparse_tile : multiply_tile, &self));
         CV_THEN(status, covey_graph_sweep(graph, 0, self.messages, self.layer->out * sizeof(float),
                                           self.is_last ? self.wanted : NULL, add_neighbors, &self));
     }

@@ -1,6 +1,7 @@
 #include "train/sage/model.h"
 
 #include "base/random.h"
+#include "graph/graph.h"
 
 #include <math.h>
 
@@ -42,6 +43,12 @@ void cv_sage_initialise(const cv_sage_shape *shape, uint64_t seed, float *parame
             parameters[i < weights ? layer->weights + i : layer->bias + i - weights] =
                 (float)(bound * (2 * cv_unit(cv_draw(key, i)) - 1));
     }
+}
+
+covey_status cv_sage_keep_sparse(covey_graph *graph, const cv_sage_shape *shape, bool *is_sparse)
+{
+    *is_sparse = false;
+    return shape->embedding ? COVEY_OK : cv_graph_keep_sparse(graph, 0, is_sparse);
 }
 
 double cv_link_logit(const float *source, const float *target, size_t width)

@@ -44,6 +44,9 @@ static inline size_t cv_sage_width(const cv_sage_shape *shape)
     return shape->layers[shape->depth - 1].out;
 }
 
+/* Collective: as cv_graph_keep_sparse. Beside an embedding, features stay dense. */
+covey_status cv_sage_keep_sparse(covey_graph *graph, const cv_sage_shape *shape, bool *is_sparse);
+
 double cv_link_logit(const float *source, const float *target, size_t width);
 
 /* Uniform within 1 / sqrt(in), as in PyTorch. `parameters` comes zeroed. */

@@ -37,6 +37,7 @@ typedef struct sage {
     const cv_sage_shape *shape;
     int64_t samples;
     const cv_kernels *kernels;
+    bool has_sparse_features;
     cv_arena arena;
 
     float *parameters;
@@ -98,6 +99,7 @@ static covey_status attach(void *context)
         CV_TRY(CV_RESERVE(self->loads[i].samples, (size_t)count));
     }
     CV_TRY(CV_RESERVE(self->node_starts, (size_t)count));
+    CV_TRY(cv_sage_keep_sparse(self->graph, self->shape, &self->has_sparse_features));
     if (!learns_links(self))
         return COVEY_OK;
     CV_TRY(cv_holdout_attach(&self->holdout));
@@ -168,6 +170,7 @@ static covey_status compute_slice(void *context, size_t slice, int thread)
                          .parameters = self->parameters,
                          .version = self->version,
                          .is_bf16 = self->options->precision == CV_BF16,
+                         .has_sparse_features = self->has_sparse_features,
                          .nodes = covey_sample_nodes(sample, 0),
                          .edges = covey_sample_edges(sample, 0),
                          .dropout = self->options->dropout,
