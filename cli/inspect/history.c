@@ -119,18 +119,13 @@ static covey_status on_step(reader *self, const json_t *event)
 
 static covey_status on_validation(history *found, const json_t *event)
 {
-    const char *name;
-    const json_t *value;
-    int64_t step = integer_of(event, "step");
-    json_object_foreach((json_t *)event, name, value)
-    {
-        if (strncmp(name, "val_", 4) != 0 || !json_is_number(value))
-            continue;
-        snprintf(found->score_name, sizeof found->score_name, "%s", name + 4);
-        forget_after(&found->scores, step - 1);
-        return CV_PUSH(found->scores, ((point){(double)step, json_number_value(value)}));
-    }
-    return COVEY_OK;
+    point score = {(double)integer_of(event, "step")};
+    const char *name = cv_event_score(event, &score.y);
+    if (!name)
+        return COVEY_OK;
+    snprintf(found->score_name, sizeof found->score_name, "%s", name);
+    forget_after(&found->scores, integer_of(event, "step") - 1);
+    return CV_PUSH(found->scores, score);
 }
 
 static covey_status on_end(reader *self, const char *ending)

@@ -80,20 +80,14 @@ static void on_group(monitor *self, const json_t *event, int64_t step)
         say("resuming from step %" PRId64, step);
 }
 
-/* The score is the event's one member whose name starts with "val_". */
 static void on_validation(monitor *self, const json_t *event)
 {
-    const char *name;
-    const json_t *value;
-    json_object_foreach((json_t *)event, name, value)
-    {
-        if (strcmp(name, "val_accuracy") == 0)
-            snprintf(self->validation, sizeof self->validation, "  val %.1f%%",
-                     100 * json_number_value(value));
-        else if (strncmp(name, "val_", 4) == 0)
-            snprintf(self->validation, sizeof self->validation, "  val %.24s %.4g", name + 4,
-                     json_number_value(value));
-    }
+    double score;
+    const char *name = cv_event_score(event, &score);
+    if (name && strcmp(name, "accuracy") == 0)
+        snprintf(self->validation, sizeof self->validation, "  val %.1f%%", 100 * score);
+    else if (name)
+        snprintf(self->validation, sizeof self->validation, "  val %.24s %.4g", name, score);
 }
 
 static covey_status on_event(void *context, const json_t *event)

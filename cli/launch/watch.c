@@ -2,22 +2,22 @@
 
 #include "console.h"
 #include "launch/records.h"
+#include "launch/resizing.h"
 
 #include "base/clock.h"
 #include "base/control.h"
-#include "io/manifest.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define POLL_SECONDS 0.01
 #define DISK_SECONDS 0.25
+/* A failing worker frees its partial files, so a disk that was full this lately counts as full. */
+#define FULL_SECONDS 2.0
 /* Until the first sign of progress, a short --timeout is stretched to this. */
 #define START_SECONDS 20.0
 /* Recovering in place takes milliseconds unless it has hung; it gets this, or a few steps' time. */
@@ -64,9 +64,8 @@ typedef struct watcher {
     double longest_pause;
     double stop_asked_at;
     double disk_seen_at;
-    bool was_full;
-    int64_t resize_to;
-    int64_t asked; /* of the resize under way, or 0 */
+    double full_at; /* when the disk was last seen full */
+    resizing resize;
 } watcher;
 
 static void ask_to_stop(watcher *self)
@@ -76,75 +75,19 @@ static void ask_to_stop(watcher *self)
     cv_control_signal(self->job->control, CV_CONTROL_STOP);
 }
 
-static covey_status check_resize(launch_options options, int64_t workers)
-{
-    options.workers = workers;
-    if (stop_was_asked())
-        return cv_fail(COVEY_ERR_ARGUMENT, "the run is stopping");
-    if (workers < options.min_workers)
-        return cv_fail(COVEY_ERR_ARGUMENT, "the run has --min-workers %" PRId64,
-                       options.min_workers);
-    CV_TRY(check_mpi(&options));
-    return options.check_workers ? options.check_workers(options.context, workers) : COVEY_OK;
-}
-
-static void answer_resize(const watcher *self, int64_t workers, const char *refusal)
-{
-    monitor_log(self->events, "resize",
-                json_pack("{sI sI so*}", "from", (json_int_t)self->events->workers, "to",
-                          (json_int_t)workers, "refused", refusal ? cv_json_text(refusal) : NULL));
-}
-
-/* A resize is an orderly stop and a restart. */
-static void take_resize(watcher *self)
-{
-    char path[CV_PATH_MAX];
-    char taken[CV_PATH_MAX];
-    json_t *request = NULL;
-    if (cv_path(path, "%s/" RESIZE_FILE, self->events->folder) != COVEY_OK ||
-        cv_path(taken, "%s/" RESIZE_FILE, self->job->control) != COVEY_OK ||
-        rename(path, taken) != 0 || cv_json_read(taken, &request) != COVEY_OK)
-        return;
-    json_int_t workers = json_integer_value(json_object_get(request, "workers"));
-    json_decref(request);
-    if (workers < 1 || workers > MAX_WORKERS)
-        return;
-    if (check_resize(*self->options, workers) != COVEY_OK) {
-        answer_resize(self, workers, covey_last_error());
-        return;
-    }
-    answer_resize(self, workers, NULL);
-    if (workers == self->events->workers) {
-        self->resize_to = workers;
-        return;
-    }
-    self->asked = workers;
-    say("resizing to %" PRId64 " worker%s after this step", self->asked, workers == 1 ? "" : "s");
-    cv_control_signal(self->job->control, CV_CONTROL_RESIZE);
-}
-
-static void follow_resize(watcher *self)
-{
-    char path[CV_PATH_MAX];
-    if (cv_path(path, "%s/" CV_CONTROL_RESIZE, self->job->control) != COVEY_OK ||
-        cv_path_exists(path))
-        return;
-    say("not resizing, since the step could not be saved");
-    answer_resize(self, self->asked, "its step could not be saved, so it goes on as it is");
-    self->asked = 0;
-}
-
 /* The workers' own warnings and errors could not be written either. */
 static void look_at_disk(watcher *self)
 {
     struct statvfs disk;
     self->disk_seen_at = cv_now();
-    if (self->was_full || statvfs(self->events->folder, &disk) != 0 || disk.f_blocks == 0 ||
+    if (statvfs(self->events->folder, &disk) != 0 || disk.f_blocks == 0 ||
         (geteuid() == 0 ? disk.f_bfree : disk.f_bavail) > 0)
         return;
-    self->was_full = true;
-    say("warning: %s: the disk is full; training goes on, and saves nothing until there is room",
-        self->events->folder);
+    if (isinf(self->full_at))
+        say("warning: %s: the disk is full; training goes on, and saves nothing until there is "
+            "room",
+            self->events->folder);
+    self->full_at = cv_now();
 }
 
 static void note_progress(watcher *self)
@@ -184,7 +127,8 @@ static verdict judge_failure(const watcher *self)
         cv_set_error("%s", found->error);
     else
         cv_set_error("a worker exited with code %d", found->code);
-    if (self->was_full && !found->error[0] && !found->killed && self->options->is_trainer)
+    if (cv_now() - self->full_at < FULL_SECONDS && !found->error[0] && !found->killed &&
+        self->options->is_trainer)
         return cv_fail(
             VERDICT_FAILED,
             "%s: the results cannot be written: %s; make room, and the same command resumes",
@@ -200,7 +144,7 @@ static verdict judge(watcher *self, bool running)
     const records *found = &self->found;
     /* Whatever code a stopped program exits with, its run is not done. */
     if (self->events->stopped)
-        return self->asked && !stop_was_asked() ? VERDICT_RESIZE : VERDICT_STOPPED;
+        return self->resize.asked && !stop_was_asked() ? VERDICT_RESIZE : VERDICT_STOPPED;
     if (options->is_trainer ? self->events->done
                             : found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;
@@ -226,7 +170,12 @@ static verdict judge(watcher *self, bool running)
 
 verdict watch(const launch_options *options, attempt *job, monitor *events, int64_t *resize_to)
 {
-    watcher self = {.options = options, .job = job, .events = events, .moved_at = cv_now()};
+    watcher self = {.options = options,
+                    .job = job,
+                    .events = events,
+                    .moved_at = cv_now(),
+                    .full_at = -INFINITY,
+                    .resize = {job, events}};
     verdict result = VERDICT_NONE;
     while (result == VERDICT_NONE) {
         cv_sleep(POLL_SECONDS);
@@ -237,13 +186,13 @@ verdict watch(const launch_options *options, attempt *job, monitor *events, int6
         records_read(job->control, &self.found);
         monitor_poll(events);
         note_progress(&self);
-        if (cv_now() - self.disk_seen_at > DISK_SECONDS)
+        if (self.found.failed || cv_now() - self.disk_seen_at > DISK_SECONDS)
             look_at_disk(&self);
         result = judge(&self, running);
         if (result == VERDICT_NONE && events->is_up)
-            self.asked ? follow_resize(&self) : take_resize(&self);
+            resizing_poll(&self.resize, stop_was_asked());
     }
-    *resize_to = self.asked ? self.asked : self.resize_to;
+    *resize_to = self.resize.asked ? self.resize.asked : self.resize.settled;
     bool ending = result == VERDICT_DONE || events->stopped || self.found.failed;
     for (double began = cv_now();
          ending && attempt_is_running(job) && cv_now() - began < EXIT_SECONDS;)

@@ -74,3 +74,17 @@ covey_status cv_events_read(const char *run_folder, uint64_t *offset,
     fclose(log);
     return status;
 }
+
+const char *cv_event_score(const json_t *event, double *score)
+{
+    const char *name;
+    const json_t *value;
+    json_object_foreach((json_t *)event, name, value)
+    {
+        if (strncmp(name, "val_", 4) == 0 && json_is_number(value)) {
+            *score = json_number_value(value);
+            return name + 4;
+        }
+    }
+    return NULL;
+}

@@ -20,4 +20,8 @@ covey_status cv_events_read(const char *run_folder, uint64_t *offset,
                             covey_status (*visit)(void *context, const json_t *event),
                             void *context);
 
+/* Of a validation event: sets `score`, and returns its name without "val_", or NULL if it has none.
+ */
+const char *cv_event_score(const json_t *event, double *score);
+
 #endif

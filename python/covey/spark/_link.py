@@ -24,6 +24,8 @@ class Link:
     def __init__(self, blocks: Blocks, state: State, token: str, rounds: int) -> None:
         self._blocks, self._state, self._token, self._rounds = blocks, state, token, rounds
         self._context: Any = blocks.rdd.context
+        # PySpark's getConf copies every setting, one call to the JVM at a time.
+        self._settings = self._context._jsc.sc().conf()
         self._name = f"rounds {state.rounds + 1} to {state.rounds + rounds}"
         self.token = uuid.uuid4().hex
 
@@ -62,7 +64,7 @@ class Link:
         return job
 
     def _attempt(self) -> list[Result]:
-        settings, count = self._context.getConf(), len(self._blocks.summaries)
+        settings, count = self._settings, len(self._blocks.summaries)
         await_slots(self._context, count)
         host = settings.get("spark.driver.host")
         relay = Relay(settings.get("spark.driver.bindAddress", host), host, count, self._plan)
@@ -84,7 +86,7 @@ class Link:
         return [relay.results[rank] for rank in range(count)]
 
     def _results(self) -> list[Result]:
-        attempts = int(self._context.getConf().get("spark.stage.maxConsecutiveAttempts", "4"))
+        attempts = int(self._settings.get("spark.stage.maxConsecutiveAttempts", "4"))
         for failed in range(1, attempts):
             try:
                 return self._attempt()

@@ -1,0 +1,74 @@
+#include "launch/resizing.h"
+
+#include "console.h"
+
+#include "base/control.h"
+#include "io/manifest.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static covey_status check_resize(launch_options options, int64_t workers, bool is_stopping)
+{
+    options.workers = workers;
+    if (is_stopping)
+        return cv_fail(COVEY_ERR_ARGUMENT, "the run is stopping");
+    if (workers < options.min_workers)
+        return cv_fail(COVEY_ERR_ARGUMENT, "the run has --min-workers %" PRId64,
+                       options.min_workers);
+    CV_TRY(check_mpi(&options));
+    return options.check_workers ? options.check_workers(options.context, workers) : COVEY_OK;
+}
+
+static void answer_resize(const resizing *self, int64_t workers, const char *refusal)
+{
+    monitor_log(self->events, "resize",
+                json_pack("{sI sI so*}", "from", (json_int_t)self->events->workers, "to",
+                          (json_int_t)workers, "refused", refusal ? cv_json_text(refusal) : NULL));
+}
+
+static void take_resize(resizing *self, bool is_stopping)
+{
+    char path[CV_PATH_MAX];
+    char taken[CV_PATH_MAX];
+    json_t *request = NULL;
+    if (cv_path(path, "%s/" RESIZE_FILE, self->events->folder) != COVEY_OK ||
+        cv_path(taken, "%s/" RESIZE_FILE, self->job->control) != COVEY_OK ||
+        rename(path, taken) != 0 || cv_json_read(taken, &request) != COVEY_OK)
+        return;
+    json_int_t workers = json_integer_value(json_object_get(request, "workers"));
+    json_decref(request);
+    if (workers < 1 || workers > MAX_WORKERS)
+        return;
+    if (check_resize(*self->events->options, workers, is_stopping) != COVEY_OK) {
+        answer_resize(self, workers, covey_last_error());
+        return;
+    }
+    answer_resize(self, workers, NULL);
+    if (workers == self->events->workers) {
+        self->settled = workers;
+        return;
+    }
+    self->asked = workers;
+    say("resizing to %" PRId64 " worker%s after this step", self->asked, workers == 1 ? "" : "s");
+    cv_control_signal(self->job->control, CV_CONTROL_RESIZE);
+}
+
+static void follow_resize(resizing *self)
+{
+    char path[CV_PATH_MAX];
+    if (cv_path(path, "%s/" CV_CONTROL_RESIZE, self->job->control) != COVEY_OK ||
+        cv_path_exists(path))
+        return;
+    say("not resizing, since the step could not be saved");
+    answer_resize(self, self->asked, "its step could not be saved, so it goes on as it is");
+    self->asked = 0;
+}
+
+void resizing_poll(resizing *self, bool is_stopping)
+{
+    if (self->asked)
+        follow_resize(self);
+    else
+        take_resize(self, is_stopping);
+}
