@@ -136,13 +136,21 @@ covey_status cv_mapping_open_fd(int fd, const char *path, cv_mapping *mapping)
     return COVEY_OK;
 }
 
-covey_status cv_mapping_open(const char *path, cv_mapping *mapping)
+covey_status cv_file_open(const char *path, int *result)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
         return cv_fail_errno(COVEY_ERR_INPUT, "%s", path);
     if (fd < 0)
         return cv_fail_errno(COVEY_ERR_IO, "%s", path);
+    *result = fd;
+    return COVEY_OK;
+}
+
+covey_status cv_mapping_open(const char *path, cv_mapping *mapping)
+{
+    int fd;
+    CV_TRY(cv_file_open(path, &fd));
     covey_status status = cv_mapping_open_fd(fd, path, mapping);
     close(fd);
     return status;

@@ -35,7 +35,8 @@ static covey_status lay_out_cache(covey_graph *graph, cv_nodes *nodes, size_t bu
     CV_TRY(cv_graph_use(graph, places));
     CV_TRY(cv_row_cache_reset(&nodes->cache, room, row_bytes));
     for (size_t i = 0; i < hot->sizes[0] && nodes->cache.count < room; i++) {
-        uint32_t place = ((const uint32_t *)places->bases[0])[((const uint32_t *)hot->bases[0])[i]];
+        uint32_t place;
+        CV_TRY(cv_graph_look_up(graph, places, ((const uint32_t *)hot->bases[0])[i], &place));
         if (graph->owners[cv_place_part(place, graph->part_bits)] != graph->group->rank)
             cv_row_cache_admit(&nodes->cache, place);
     }

@@ -5,13 +5,17 @@
 #include "base/hash.h"
 #include "io/npy.h"
 
+#include <unistd.h>
+
 #define VERIFY_BLOCK ((size_t)4 << 20)
+#define MOST_MAPPED_BYTES ((size_t)16 << 20)
 
 covey_status covey_graph_open(covey_group *group, const char *folder, covey_graph **result)
 {
     covey_graph *graph;
     CV_TRY(CV_NEW(graph, 1));
     graph->group = group;
+    graph->most_mapped_bytes = MOST_MAPPED_BYTES;
     covey_status status = cv_path(graph->folder, "%s", folder);
     CV_THEN(status, cv_graph_read_manifest(graph));
     if (status == COVEY_OK)
@@ -21,13 +25,22 @@ covey_status covey_graph_open(covey_group *group, const char *folder, covey_grap
     return status;
 }
 
+static void unmap_piece(cv_array *array, int piece)
+{
+    array->bases[piece] = NULL;
+    cv_mapping_close(&array->mappings[piece]);
+    if (array->is_looked_up)
+        close(array->fd);
+    array->is_looked_up = false;
+}
+
 void covey_graph_close(covey_graph *graph)
 {
     if (!graph)
         return;
     for (size_t i = 0; i < graph->arrays.count; i++)
         for (int piece = 0; piece < graph->arrays.data[i]->pieces; piece++)
-            cv_mapping_close(&graph->arrays.data[i]->mappings[piece]);
+            unmap_piece(graph->arrays.data[i], piece);
     for (int type = 0; graph->nodes && type < graph->info.node_type_count; type++) {
         cv_row_cache_free(&graph->nodes[type].cache);
         cv_arena_free(&graph->nodes[type].sparse.arena);
@@ -86,7 +99,7 @@ static const char *check_values(const covey_graph *graph, const cv_array *array,
         size_t end = CV_MIN(begin + block_rows, array->sizes[piece]);
         cv_hasher_add(&hash, array->bases[piece] + begin * row_bytes, (end - begin) * row_bytes);
         in_range &= !array->check || array->check(graph, array, piece, begin, end);
-        if (graph->is_streamed)
+        if (graph->is_streamed || array->is_looked_up)
             cv_mapping_release(&array->mappings[piece]);
         cv_control_report_progress();
     }
@@ -112,17 +125,16 @@ static const char *find_fault(const covey_graph *graph, cv_array *array, int pie
     return check_values(graph, array, piece);
 }
 
-static void unmap_piece(cv_array *array, int piece)
-{
-    array->bases[piece] = NULL;
-    cv_mapping_close(&array->mappings[piece]);
-}
-
 static covey_status map_piece(covey_graph *graph, cv_array *array, int piece)
 {
     char path[CV_PATH_MAX];
     CV_TRY(cv_array_path(path, graph->folder, array->common ? CV_NO_PART : piece, &array->kind));
-    CV_TRY(cv_mapping_open(path, &array->mappings[piece]));
+    CV_TRY(cv_file_open(path, &array->fd));
+    covey_status status = cv_mapping_open_fd(array->fd, path, &array->mappings[piece]);
+    array->is_looked_up = array->common && array->mappings[piece].bytes > graph->most_mapped_bytes;
+    if (!array->is_looked_up)
+        close(array->fd);
+    CV_TRY(status);
     const char *fault = find_fault(graph, array, piece);
     if (!fault)
         return COVEY_OK;
@@ -144,6 +156,16 @@ covey_status cv_graph_use(covey_graph *graph, cv_array *array)
             CV_TRY(map_piece(graph, array, piece));
     }
     array->generation = group->generation + 1;
+    return COVEY_OK;
+}
+
+covey_status cv_graph_look_up(const covey_graph *graph, const cv_array *array, size_t index,
+                              uint32_t *value)
+{
+    if (array->is_looked_up)
+        return cv_read_at(array->fd, graph->folder, value, sizeof *value,
+                          CV_NPY_HEADER_BYTES + index * sizeof *value);
+    *value = ((const uint32_t *)array->bases[0])[index];
     return COVEY_OK;
 }
 
@@ -193,10 +215,12 @@ covey_status cv_graph_handles(covey_graph *graph, int type, const int64_t *ids, 
 {
     cv_array *array = &graph->nodes[type].arrays[CV_PLACES];
     CV_TRY(cv_graph_use(graph, array));
-    const uint32_t *places = (const uint32_t *)array->bases[0];
+
     for (size_t i = 0; i < count; i++) {
         CV_TRY(check_id(graph, type, ids[i]));
-        handles[i] = cv_handle((uint32_t)ids[i], places[ids[i]]);
+        uint32_t place;
+        CV_TRY(cv_graph_look_up(graph, array, (size_t)ids[i], &place));
+        handles[i] = cv_handle((uint32_t)ids[i], place);
     }
     return COVEY_OK;
 }
@@ -214,8 +238,11 @@ covey_status covey_graph_split_nodes(covey_graph *graph, int type, covey_split s
         if (values[i] < 0 || values[i] >= nodes->info.split_counts[split])
             return cv_fail(COVEY_ERR_RANGE, "the split has no node %" PRId64 "; there are %" PRId64,
                            values[i], nodes->info.split_counts[split]);
-    for (size_t i = 0; i < count; i++)
-        values[i] = ((const uint32_t *)array->bases[0])[values[i]];
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id;
+        CV_TRY(cv_graph_look_up(graph, array, (size_t)values[i], &id));
+        values[i] = id;
+    }
     return COVEY_OK;
 }
 

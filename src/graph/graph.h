@@ -22,6 +22,8 @@ typedef struct cv_array {
     uint64_t *checksums;
     const char **bases; /* NULL where not mapped */
     cv_mapping *mappings;
+    bool is_looked_up; /* through `fd`, which is then open */
+    int fd;
     uint64_t generation; /* the group's, plus 1, when the pieces were last chosen */
     cv_check_fn *check;
     int node_type;                   /* whose ids, places or classes the values are */
@@ -72,6 +74,7 @@ struct covey_graph {
     int *owners;      /* by part, as of the latest cv_graph_use */
     bool is_streamed; /* read once from end to end, so pages are let go of after they are checked */
     bool sends_bf16;  /* as sampled nodes' features, which must not change once some are cached */
+    size_t most_mapped_bytes; /* see cv_graph_look_up */
     size_t cache_bytes;
     uint64_t cache_generation; /* the group's, plus 1, when the caches were laid out */
     cv_nodes *nodes;
@@ -82,6 +85,12 @@ struct covey_graph {
 /* Local: makes sure that this worker's pieces are mapped and sound. It does nothing for an array
  * that the graph lacks. */
 covey_status cv_graph_use(covey_graph *graph, cv_array *array);
+
+/* Local: one value of an array of uint32 that belongs to no part, and is in use. Such an array
+ * follows the size of the whole graph, so a large one is read from its file and takes none of a
+ * worker's memory. */
+covey_status cv_graph_look_up(const covey_graph *graph, const cv_array *array, size_t index,
+                              uint32_t *value);
 
 /* Takes the mapped files' pages out of this process's memory; they come back when next read. */
 void cv_graph_release(const covey_graph *graph);

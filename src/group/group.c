@@ -44,6 +44,7 @@ void cv_group_send(covey_group *group, int peer, const void *data, size_t bytes)
 {
     queue(group, &group->sends, peer, (void *)data, bytes);
     group->bytes_sent += bytes;
+    group->messages_sent += bytes > 0;
 }
 
 void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes)

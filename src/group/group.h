@@ -35,6 +35,7 @@ struct covey_group {
     uint64_t generation;  /* counts recoveries */
     covey_status failure; /* sticks until the group recovers */
     uint64_t bytes_sent;
+    uint64_t messages_sent;
     cv_pool *pool;
     cv_member *members;
     int hosts;

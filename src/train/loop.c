@@ -50,6 +50,18 @@ typedef struct held_batch {
     CV_VECTOR(size_t) starts;
 } held_batch;
 
+/* What this worker has sent, in steps or at the ends of epochs. */
+typedef struct traffic {
+    int64_t bytes;
+    int64_t messages;
+    int64_t occasions;
+} traffic;
+
+enum {
+    IN_STEPS,
+    IN_EPOCH_ENDS
+};
+
 typedef struct loop {
     covey_group *group;
     const cv_loop_options *options;
@@ -62,10 +74,7 @@ typedef struct loop {
     /* Since the latest commit: the losses, those of them in the present epoch, and the samples. */
     double losses[2];
     int64_t samples;
-    /* Since the group was formed: bytes that this worker sent, and in how many steps and epochs'
-     * ends. */
-    int64_t traffic[2];
-    int64_t occasions[2];
+    traffic traffic[2];    /* since the group was formed */
     held_batch batches[2]; /* by the step's parity */
 } loop;
 
@@ -185,33 +194,35 @@ static double median_seconds(const tally *counts, int64_t steps)
     return ((double)sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
 }
 
-enum {
-    IN_STEPS,
-    IN_EPOCH_ENDS
-};
-
-static void count_traffic(loop *self, int kind, uint64_t *sent)
+static traffic sent_so_far(const covey_group *group)
 {
-    uint64_t now = covey_group_bytes_sent(self->group);
-    self->traffic[kind] += (int64_t)(now - *sent);
-    self->occasions[kind]++;
-    *sent = now;
+    return (traffic){(int64_t)group->bytes_sent, (int64_t)group->messages_sent};
+}
+
+static void count_traffic(loop *self, int kind, traffic *before)
+{
+    traffic now = sent_so_far(self->group);
+    self->traffic[kind].bytes += now.bytes - before->bytes;
+    self->traffic[kind].messages += now.messages - before->messages;
+    self->traffic[kind].occasions++;
+    *before = now;
 }
 
 static covey_status log_traffic(loop *self, covey_state *state)
 {
-    double means[2];
+    static const char *const names[] = {"bytes_per_step", "messages_per_step",
+                                        "bytes_per_validation"};
+    traffic steps = self->traffic[IN_STEPS];
+    traffic ends = self->traffic[IN_EPOCH_ENDS];
     /* XGBoost has sockets of its own, whose bytes the group does not see. */
-    if (self->trainer->takes_all || covey_group_workers(self->group) == 1 ||
-        self->occasions[IN_STEPS] == 0)
+    if (self->trainer->takes_all || covey_group_workers(self->group) == 1 || steps.occasions == 0)
         return COVEY_OK;
-    CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_INT64, 2, self->traffic));
-    for (int kind = 0; kind < 2; kind++)
-        means[kind] = self->occasions[kind]
-                          ? (double)self->traffic[kind] / (double)self->occasions[kind]
-                          : NAN;
-    covey_state_log(state, "traffic", (const char *[]){"bytes_per_step", "bytes_per_validation"},
-                    means, 2);
+    double means[] = {(double)steps.bytes, (double)steps.messages, (double)ends.bytes};
+    CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_FLOAT64, CV_COUNT(means), means));
+    means[0] /= (double)steps.occasions;
+    means[1] /= (double)steps.occasions;
+    means[2] = ends.occasions ? means[2] / (double)ends.occasions : NAN;
+    covey_state_log(state, "traffic", names, means, CV_COUNT(means));
     return COVEY_OK;
 }
 
@@ -242,9 +253,8 @@ static covey_status train(covey_state *state, void *context)
     loop *self = context;
     const cv_trainer *trainer = self->trainer;
     int64_t steps = cv_loop_steps(self->options, trainer->samples);
-    uint64_t sent = covey_group_bytes_sent(self->group);
+    traffic sent = sent_so_far(self->group);
     memset(self->traffic, 0, sizeof self->traffic);
-    memset(self->occasions, 0, sizeof self->occasions);
     memset(self->losses, 0, sizeof self->losses);
     self->samples = 0;
     self->step = covey_state_step(state);
