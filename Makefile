@@ -7,6 +7,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 FUZZ_RUNS ?= 1000
 FUZZ_SEED ?= 1
+BENCH ?=
 
 ifeq ($(DEPS),conda)
 export PATH := $(PATH):$(CURDIR)/.env/bin
@@ -16,7 +17,7 @@ endif
 MAKEFLAGS += --no-print-directory
 C_FILES = $(shell find bench cli examples include python src tests -name '*.[ch]')
 
-.PHONY: all configure wheel demo test test-c test-sanitized fuzz compare tools lint format install clean
+.PHONY: all configure wheel demo test test-c test-sanitized fuzz bench compare tools lint format install clean
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command covey_python
@@ -52,6 +53,11 @@ fuzz: all
 		CMAKE_FLAGS="-DCMAKE_C_COMPILER=clang-14 -DCOVEY_SANITIZE=ON -DCOVEY_FUZZ=ON -DCOVEY_MPI=OFF"
 	@cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers
 	@tests/fuzz/run.sh $(BUILD)/covey $(BUILD)-fuzz $(FUZZ_RUNS) $(FUZZ_SEED)
+
+bench: configure
+	@cmake --build $(BUILD) --parallel $(JOBS)
+	@scripts/setup.sh bench $(DEPS)
+	COVEY_BUILD=$(BUILD) .venv/bin/python bench/page.py $(BENCH)
 
 compare: all
 	@scripts/setup.sh test $(DEPS)

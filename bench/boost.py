@@ -1,10 +1,13 @@
 """What checkpoints cost in 1,500 rounds of boosting, and how soon a resumed run goes on."""
 
-import json
-import sys
-
 import numpy as np
 from common import covey, fresh, print_table, run_peer
+
+WAYS = {
+    "Covey": "Covey",
+    "TrainingCheckPoint": "XGBoost, `TrainingCheckPoint`",
+    "Reloading": "XGBoost, saved and reloaded",
+}
 
 
 def overheads(seconds: dict[str, list[float]]) -> list[list[str]]:
@@ -17,10 +20,11 @@ def overheads(seconds: dict[str, list[float]]) -> list[list[str]]:
     trees = np.arange(len(plain))
     rows = []
     for name, listed in seconds.items():
-        way, every = name.split()
+        key, every = name.split()
+        way = WAYS[key]
         times, interval = np.array(listed), int(every)
         if not interval:
-            rows.append([way, "never", f"{times.sum():.1f}", "", ""])
+            rows.append([way.split(",")[0], "never", f"{times.sum():.1f}", "", ""])
             continue
         # The list starts with the 10th tree, and ends with taking the model.
         quiet = ((trees + 10) % interval >= 0.6 * interval) & (trees < trees[-1])
@@ -34,28 +38,26 @@ def overheads(seconds: dict[str, list[float]]) -> list[list[str]]:
     return rows
 
 
-def main(parts: list[str]) -> None:
+def main() -> None:
     folder = fresh("boost")
     covey("generate", "table", "--rows", 300_000, "--features", 28, "--out", folder / "rows.npy")
-    for part in parts:
-        found = run_peer(
-            "xgboost", "peer_xgboost.py", part, folder / "rows.npy", folder, threads=None
-        )
-        (folder / f"{part}.json").write_text(json.dumps(found))
-        if part != "resume":
-            header = ["Way", "Every", "Seconds", "Overhead, %", "Last third against first"]
-            print_table(header, overheads(found))
-            sys.stdout.flush()
-            continue
-        sides = {
-            side: [found[f"{side} {what}"] for what in ["matrix", "tree"]]
-            for side in ["stock", "covey"]
-        }
-        rows = [
-            [side, *(f"{s:.3f}" for s in [*times, sum(times)])] for side, times in sides.items()
-        ]
-        print_table(["Resumed by", "Matrix, s", "To the first tree, s", "In all, s"], rows)
+    ours, stock, resumed = (
+        run_peer("xgboost", "peer_xgboost.py", part, folder / "rows.npy", folder, threads=None)
+        for part in ["covey", "stock", "resume"]
+    )
+    header = ["Way", "Every", "Seconds", "Overhead, %", "Pace of the last third against the first"]
+    print_table(header, overheads(ours) + overheads(stock))
+    times = np.array(
+        [[resumed[f"{side} {what}"] for what in ["matrix", "tree"]] for side in ["stock", "covey"]]
+    )
+    before, after = np.column_stack([times, times.sum(axis=1)])
+    rows = [
+        ["reloading the model", *(f"{seconds:.3f}" for seconds in before)],
+        ["Covey", *(f"{seconds:.3f}" for seconds in after)],
+        ["Ratio", *(f"{ratio:.1f}" for ratio in before / after)],
+    ]
+    print_table(["Resumed by", "Matrix, s", "From there to the first tree, s", "In all, s"], rows)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["covey", "stock", "resume"])
+    main()

@@ -8,7 +8,7 @@ from ctypes import byref, c_double, c_void_p, sizeof
 from pathlib import Path
 
 import numpy as np
-from common import covey, fresh, print_table
+from common import covey, fresh, limits, print_table
 from libcovey import StateOptions, call, create, library
 from libsparse import Group, Table
 
@@ -57,8 +57,14 @@ def main() -> None:
     for rows in [10**6, 10**7]:
         launch = ["run", "-n", 2, "--out", fresh("run"), "--", sys.executable, __file__]
         lines += covey(*launch, rows).splitlines()
-    header = ["Rows", "Changed", "Commit, ms", "Checkpoint after one commit, MB"]
-    print_table(header, [line.split() for line in lines])
+    header = ["Rows", "Changed", "Commit, ms", "Checkpoint after one commit, MB", "Limit, ms"]
+    # A worker reads its half of the changed rows, and writes the other half into its copy.
+    row_seconds = 3 * 4 * WIDTH / limits()["rows"]
+    table = [line.split() for line in lines]
+    print_table(
+        header,
+        [[*row, f"{1000 * row_seconds * int(row[1].replace(',', '')):.2f}"] for row in table],
+    )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ WORK = BUILD / "bench-data"
 DATA = Path(os.environ.get("COVEY_TEST_DATA", ROOT.parent / "shared" / "data"))
 PEERS = Path(os.environ.get("COVEY_PEERS", ROOT / ".peers"))
 
+G_NODES = 1_000_000
 PEER_PACKAGES = {
     "dgl": "python=3.11 dgl=2.3.0=py311h1772aec_0 pytorch=2.3.1=cpu_mkl* torchdata<0.10"
     " libopenblas",
@@ -53,12 +55,25 @@ def fresh(name: str) -> Path:
     return path
 
 
-def workload_g() -> Path:
+def workload_g(times: int = 1, parts: int = 8) -> Path:
     """Written anew each time, so that it is in the page cache as it is after an import."""
-    path = fresh("G")
-    sizes = "--nodes 1000000 --edges 20000000 --features 100 --classes 47"
-    covey("generate", "graph", *sizes.split(), "--out", path)
+    path = fresh(f"G{times}")
+    sizes = f"--nodes {times * G_NODES} --edges {20 * times * G_NODES} --features 100 --classes 47"
+    covey("generate", "graph", *sizes.split(), "--parts", parts, "--out", path)
     return path
+
+
+def limits() -> dict[str, float]:
+    """One core's best rates, from bench/limits.c: flops, words or bytes a second."""
+    rates: dict[str, float] = json.loads(subprocess.check_output([BUILD / "bench_limits"]))
+    return rates
+
+
+def scan_seconds(path: Path) -> float:
+    """The least that reading a text file takes: finding the ends of its lines."""
+    began = time.perf_counter()
+    subprocess.run(["wc", "-l", path], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - began
 
 
 def data(name: str) -> Path:
@@ -123,3 +138,4 @@ def run_peer(
 def print_table(header: list[str], rows: list[list[str]]) -> None:
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(row) + " |")
+    print(flush=True)

@@ -2,19 +2,27 @@
 
 import os
 
-from common import print_table, run_peer
+from common import limits, print_table, run_peer
+
+BYTES = 100_000 * 512  # of a worker's rows
 
 
 def main() -> None:
-    rows = []
+    rows, rates = [], limits()
     for transport, layers in [("shared memory", None), ("TCP", "self,tcp")]:
         if layers:
             os.environ.update(OMPI_MCA_btl=layers)
         for work, times in run_peer("pyg", "peer_gloo_exchange.py", workers=2).items():
             ours = times.pop("covey")
             best = min(times.values())
-            rows.append([work, transport, f"{best:.1f}", f"{ours:.1f}", f"{best / ours:.1f}"])
-    print_table(["Exchange", "Covey's transport", "Gloo, ms", "Covey, ms", "Ratio"], rows)
+            least = BYTES / rates["rows"] + (BYTES / 2 / rates["socket"] if layers else 0)
+            limit = "" if "Zipf" in work else f"{1000 * least:.1f}"
+            rows.append(
+                [work, transport, f"{best:.1f}", f"{ours:.1f}", f"{best / ours:.1f}", limit]
+            )
+    print_table(
+        ["Exchange", "Covey's transport", "Gloo, ms", "Covey, ms", "Ratio", "Limit, ms"], rows
+    )
 
 
 if __name__ == "__main__":

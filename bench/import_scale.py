@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import COVEY, fresh, print_table
+from common import COVEY, fresh, print_table, scan_seconds
 
 NODES = 1_000_000
 BLOCK = 1_000_000
@@ -51,13 +51,21 @@ def main() -> None:
         write_edges(folder / "edges.csv", millions * 10**6)
         os.sync()
         flags = ["--edges", folder / "edges.csv", "--out", folder / "graph"]
-        rows.append(["import", f"{millions} million", *measure("import", *flags)])
+        limit = f"{scan_seconds(folder / 'edges.csv'):.2f}"
+        rows.append(["`import`", f"{millions} million", *measure("import", *flags), limit])
         (folder / "edges.csv").unlink()
         flags = [folder / "graph", "--parts", "8", "--method", "stream", "--out", folder / "parted"]
-        rows.append(["partition, stream", f"{millions} million", *measure("partition", *flags)])
+        rows.append(
+            [
+                "`partition --method stream`",
+                f"{millions} million",
+                *measure("partition", *flags),
+                "",
+            ]
+        )
         shutil.rmtree(folder)
     rows.sort(key=lambda row: row[0])
-    print_table(["Command", "Edges", "Seconds", "CPU seconds", "Peak MB"], rows)
+    print_table(["Command", "Edges", "Seconds", "CPU seconds", "Peak MB", "Limit, s"], rows)
 
 
 if __name__ == "__main__":

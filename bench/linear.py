@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import sparse_rows
-from common import COVEY, TUNED_MALLOC, covey, data, fresh, one_core, print_table
+from common import COVEY, TUNED_MALLOC, covey, data, fresh, one_core, print_table, scan_seconds
 
 # Logistic regression and SVMs, primal and dual, each as shipped and with a loose tolerance.
 LIBLINEAR_FLAGS = ["-s 0", "-s 0 -e 0.1", "-s 2", "-s 2 -e 0.1", "-s 7 -e 4", "-s 1 -e 4"]
@@ -46,7 +46,7 @@ def compare(name: str, train: Path, test: Path, repeats: int, few_epochs: int) -
         theirs, reached, their_flags = min(peer for peer in peers if peer[1] >= accuracy - SLACK)
         ours = [f"`{flags}`" if flags else "defaults", f"{100 * accuracy:.2f}", f"{took:.3f}"]
         peer = [f"`{their_flags}`", f"{100 * reached:.2f}", f"{theirs:.3f}"]
-        rows.append([name, *ours, *peer, f"{theirs / took:.2f}"])
+        rows.append([name, *ours, *peer, f"{theirs / took:.2f}", f"{scan_seconds(train):.3f}"])
     return rows
 
 
@@ -63,7 +63,9 @@ def main() -> None:
     one_core()
     rows = compare("a9a", folder / "a9a", folder / "a9a.t", 9, 2)
     rows += compare("generated", large, large_test, 1, 1)
-    print_table(["Data", "Covey", "%", "Seconds", "LIBLINEAR", "%", "Seconds", "Ratio"], rows)
+    print_table(
+        ["Data", "Covey", "%", "Seconds", "LIBLINEAR", "%", "Seconds", "Ratio", "Limit, s"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -2,18 +2,30 @@
 
 import os
 
-from common import one_core, print_table, run_peer, workload_g
+from common import G_NODES, limits, one_core, print_table, run_peer, workload_g
+from steps import FEATURES, mean_sizes
 
 
 def main() -> None:
     graph, rows = workload_g(), []
+    sizes, rates = mean_sizes(graph, G_NODES, 1024), limits()
+    least = 4 * FEATURES * sum(sizes.nodes) / rates["rows"] + 2 * sizes.edges / rates["words"]
     for cores in [len(os.sched_getaffinity(0)), 1]:
         if cores == 1:
             one_core()
         found = run_peer("pyg", "peer_pyg_loader.py", graph, cores, threads=cores)
         best = max(rate for name, rate in found.items() if name.startswith("PyG"))
-        rows += [[str(cores), name, f"{r:.1f}", f"{r / best:.1f}"] for name, r in found.items()]
-    print_table(["Cores", "Loader", "Batches a second", "Against PyG's best"], rows)
+        ours = [
+            f"{r:.1f} ({r / best:.1f})" for name, r in found.items() if name.startswith("Covey")
+        ]
+        rows.insert(0, [str(cores), f"{best:.1f}", *ours, f"{cores / least:.0f}"])
+    header = [
+        "Cores",
+        "PyG, batches a second",
+        "Covey, from a `Data` (ratio)",
+        "From a stored graph",
+    ]
+    print_table([*header, "Limit"], rows)
 
 
 if __name__ == "__main__":

@@ -15,11 +15,13 @@ STEPS = 256
 TARGET_STEP = 160
 WAYS = {
     "every1": "MPI's allreduce each step",
-    "mix2": "--mix 2",
+    "mix2": "`--mix 2`",
     "every4": "MPI's allreduce every 4 steps",
     "every64": "MPI's allreduce every 64 steps",
-    "all": "--mix all",
+    "all": "`--mix all`",
 }
+# The least that a host sends in a step, in models. A sparse gradient's size varies.
+SENT = {WAYS["mix2"]: 1, **{WAYS[f"every{n}"]: 2 * 7 / 8 / n for n in [1, 4, 64]}}
 LINKS = {"100 Mbit/s": 100, "no limit": None}
 
 
@@ -65,9 +67,12 @@ def main() -> None:
             figures = [f"over {STEPS}", "", ""]
             if point and first:
                 figures = [f"{point[0]:.0f}", f"{point[1]:.2f}", f"{first[1] / point[1]:.2f}"]
-            rows.append([link, way, *figures])
+            rate, limit = LINKS[link], ""
+            if point and rate and way in SENT:
+                limit = f"{point[0] * SENT[way] * 32 * WORDS / (rate * 1e6):.2f}"
+            rows.append([link, way, *figures, limit])
     print(f"The target loss is {target:.4f}.", file=sys.stderr)
-    print_table(["Link", "Way", "Steps", "Seconds", "Speed against allreduce"], rows)
+    print_table(["Link", "Way", "Steps", "Seconds", "Speed against allreduce", "Limit, s"], rows)
     (folder / "curves.json").write_text(json.dumps({"target": target, "links": curves}))
     run_peer("plot", "peer_plot_mixing.py", folder / "curves.json", ROOT / "docs" / "mixing.png")
 

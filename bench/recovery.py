@@ -11,7 +11,7 @@ from pathlib import Path
 
 from common import COVEY, PLANETOID_FLAGS, covey, fresh, planetoid, print_table, read_events
 
-FLAGS = [*PLANETOID_FLAGS.split(), "--epochs", "60", "--checkpoint-every", "10"]
+FLAGS = [*PLANETOID_FLAGS.split(), "--epochs", "300", "--checkpoint-every", "10"]
 
 
 def trial(graph: Path, recovery: str, draw: random.Random, model: bytes) -> tuple[str, float]:

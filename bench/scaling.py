@@ -1,36 +1,40 @@
 """A step on workload G with a second thread, and with a second worker."""
 
-import json
 import statistics
 from pathlib import Path
 
-from common import covey, fresh, print_table, workload_g
+from common import print_table, workload_g
+from steps import step_seconds, training
 
-ROUNDS = 3
-MODEL = "--fanout 15,10,5 --hidden 256 --dropout 0 --batch 2048 --slices 2 --steps 20"
-WAYS = {
-    "one thread": "--threads 1",
-    "two threads": "--threads 2",
-    "two workers": "--threads 1 -n 2",
-}
+ROUNDS = 5
+STEPS = 20
+WAYS = ["--threads 1", "--threads 2", "--threads 1 -n 2"]
 
 
-def step_seconds(graph: Path, flags: str) -> float:
-    metrics = covey("train", "sage", graph, *f"{MODEL} {flags}".split(), "--out", fresh("run"))
-    return float(json.loads(metrics)["seconds_per_step"])
+def apart(graph: Path, flags: str) -> float:
+    """Two runs of one slice each, side by side, which never wait for each other."""
+    flags += " --batch 1024 --slices 1 --threads 1"
+    with training(graph, flags) as one, training(graph, f"{flags} --seed 1", "other") as other:
+        return statistics.mean(run.step_seconds(STEPS) for run in [one, other])
 
 
 def main() -> None:
     graph, rows = workload_g(), []
     for precision in ["fp32", "bf16"]:
-        turns = [
-            [step_seconds(graph, f"{flags} --precision {precision}") for flags in WAYS.values()]
-            for _ in range(ROUNDS)
-        ]
-        medians = [statistics.median(own) for own in zip(*turns, strict=True)]
-        for way, median in zip(WAYS, medians, strict=True):
-            rows.append([precision, way, f"{1000 * median:.0f}", f"{medians[0] / median:.2f}"])
-    print_table(["Precision", "On", "ms per step", "Speed"], rows)
+        flags, turns = f"--precision {precision}", []
+        for _ in range(ROUNDS):
+            turns.append(
+                [
+                    step_seconds(graph, f"{flags} --batch 2048 --slices 2 {way}", STEPS)
+                    for way in WAYS
+                ]
+                + [apart(graph, flags)]
+            )
+        one, *others = (statistics.median(own) for own in zip(*turns, strict=True))
+        figures = [f"{1000 * seconds:.0f} ({one / seconds:.2f})" for seconds in others]
+        rows.append([precision, f"{1000 * one:.0f}", *figures])
+    header = ["Precision", "One thread, ms", "Two threads (speed)", "Two workers", "Limit"]
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

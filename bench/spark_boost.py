@@ -99,8 +99,8 @@ def main(spark: SparkSession) -> None:
         [name, f"{median:.1f}", f"{min(own):.1f} to {max(own):.1f}", f"{median / medians[0]:.2f}"]
         for name, median, own in zip(sides, medians, np.transpose(turns), strict=True)
     ]
+    rows.append(["A link's fixed cost", f"{cost_of_a_link(frame):.3f}", "", ""])
     print_table(["Fit", "Seconds", "Range", "Against `xgboost.spark`"], rows)
-    print(f"A link's fixed cost: {cost_of_a_link(frame):.3f} s")
 
 
 if __name__ == "__main__":

@@ -1,45 +1,44 @@
 """A training step on workload G and one core, beside tuned DGL."""
 
-import json
 import statistics
-from pathlib import Path
 
-from common import covey, fresh, one_core, print_table, run_peer, workload_g
+from common import G_NODES, limits, one_core, print_table, run_peer, workload_g
+from steps import mean_sizes, step_seconds
 
 STEPS = 20
-ROUNDS = 3
-
-
-def covey_step(graph: Path, slices: int, precision: str = "fp32") -> float:
-    flags = f"--fanout 15,10,5 --hidden 256 --dropout 0 --batch 1024 --threads 1 --steps {STEPS}"
-    flags += f" --precision {precision}"
-    metrics = covey(
-        "train", "sage", graph, *flags.split(), "--slices", slices, "--out", fresh("run")
-    )
-    return float(json.loads(metrics)["seconds_per_step"])
+ROUNDS = 7
+PEERS = {"DGL, tuned, OpenBLAS preloaded": True, "DGL, tuned, MKL": False}
+WAYS = {
+    "Covey, `--slices 1`": (1, "fp32"),
+    "Covey, 8 slices (the default)": (8, "fp32"),
+    "Covey, bf16, `--slices 1`": (1, "bf16"),
+    "Covey, bf16, 8 slices": (8, "bf16"),
+}
 
 
 def main() -> None:
     graph = workload_g()
     one_core()
-    peer = "DGL, tuned, OpenBLAS preloaded"
-    runs: dict[str, list[float]] = {}
+    runs: dict[str, list[float]] = {name: [] for name in [*PEERS, *WAYS]}
     # The sides take turns, so that a slow spell of the machine falls on both.
     for _ in range(ROUNDS):
-        seconds = {
-            peer: run_peer("dgl", "peer_dgl_step.py", graph, STEPS, openblas=True),
-            "DGL, tuned, MKL": run_peer("dgl", "peer_dgl_step.py", graph, STEPS),
-            "Covey, `--slices 1`": covey_step(graph, 1),
-            "Covey, 8 slices (the default)": covey_step(graph, 8),
-            "Covey, `--slices 1`, bf16": covey_step(graph, 1, "bf16"),
-            "Covey, 8 slices, bf16": covey_step(graph, 8, "bf16"),
-        }
-        for name, value in seconds.items():
-            runs.setdefault(name, []).append(value)
-    medians = {name: statistics.median(values) for name, values in runs.items()}
-    best_peer = min(value for name, value in medians.items() if name.startswith("DGL"))
-    rows = [[name, f"{1000 * s:.0f}", f"{best_peer / s:.2f}"] for name, s in medians.items()]
-    print_table(["Trainer", "ms per step", "Speed against the faster DGL"], rows)
+        for name, openblas in PEERS.items():
+            runs[name].append(run_peer("dgl", "peer_dgl_step.py", graph, STEPS, openblas=openblas))
+        for name, (slices, precision) in WAYS.items():
+            flags = f"--batch 1024 --threads 1 --slices {slices} --precision {precision}"
+            runs[name].append(step_seconds(graph, flags, STEPS))
+    best_peer = min(statistics.median(runs[name]) for name in PEERS)
+    rates, rows = limits(), []
+    for name, seconds in runs.items():
+        median, limit = statistics.median(seconds), ["", ""]
+        if name in WAYS:
+            slices, precision = WAYS[name]
+            flops = slices * mean_sizes(graph, G_NODES, 1024 // slices).flops()
+            limit = [f"{flops / 1e9:.1f}", f"{1000 * flops / rates[precision]:.0f}"]
+        spread = f"{1000 * min(seconds):.0f} to {1000 * max(seconds):.0f}"
+        rows.append([name, f"{1000 * median:.0f}", spread, f"{best_peer / median:.2f}", *limit])
+    header = ["Trainer", "ms a step", "Range", "Speed against the faster DGL", "GFLOP", "Limit, ms"]
+    print_table(header, rows)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #   setup.sh test DEPS    Python's test tools in .venv, and Java for Spark
 #   setup.sh lint DEPS    clang-format and clang-tidy
 #   setup.sh fuzz DEPS    clang and libFuzzer
+#   setup.sh bench DEPS   the test tools and LIBLINEAR; each benchmark installs its other peers
 #
 # DEPS is "conda" for a conda-forge environment in .env, or "system" for Debian's packages.
 set -euo pipefail
@@ -120,6 +121,11 @@ for_lint() {
 
 for_fuzz() {
     apt_install clang-14 libclang-rt-14-dev
+}
+
+for_bench() {
+    for_test
+    have liblinear-train || apt_install liblinear-tools
 }
 
 "for_$task"

@@ -66,6 +66,8 @@ foreach(path ../examples/mean elastic/count_samples)
   target_link_libraries(${name} PRIVATE covey)
 endforeach()
 
+add_executable(bench_limits ../bench/limits.c)
+target_link_libraries(bench_limits PRIVATE covey_static)
 if(COVEY_MPIRUN)
   add_executable(bench_mixing ../bench/mixing.c)
   target_link_libraries(bench_mixing PRIVATE covey_static MPI::MPI_C)
