@@ -56,9 +56,6 @@ COVEY_API void covey_group_destroy(covey_group *group);
 COVEY_API int covey_group_rank(const covey_group *group);
 COVEY_API int covey_group_workers(const covey_group *group);
 
-/* Bytes of data that this worker has sent to others so far. */
-COVEY_API uint64_t covey_group_bytes_sent(const covey_group *group);
-
 /* Collective among the survivors, after COVEY_ERR_WORKER_LOST: goes on without the lost workers.
  * Fails with COVEY_ERR_RESTART if the backend cannot. covey_state_run calls this for you. */
 COVEY_API covey_status covey_group_recover(covey_group *group);

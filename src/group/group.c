@@ -233,8 +233,3 @@ int covey_group_workers(const covey_group *group)
 {
     return group->workers;
 }
-
-uint64_t covey_group_bytes_sent(const covey_group *group)
-{
-    return group->bytes_sent;
-}

@@ -3,7 +3,7 @@
 #include "base/control.h"
 
 /* What a worker sends in one round, and the least that it sends to one peer. */
-#define ROUND_BYTES ((size_t)128 << 10)
+#define ROUND_BYTES ((size_t)512 << 10)
 #define MIN_CHUNK_BYTES ((size_t)64 << 10)
 #define IN_FLIGHT 2
 

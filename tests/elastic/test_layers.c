@@ -159,9 +159,9 @@ static void a_commit_sends_the_changed_rows_and_a_checkpoint_writes_them(void **
     assert_int_equal(pieces_of(&self, 1).rows, 1500);
     change(&self, 1490, 30);
     change(&self, 1490, 30);
-    int64_t sent = -(int64_t)covey_group_bytes_sent(group);
+    int64_t sent = -(int64_t)group->bytes_sent;
     assert_ok(covey_state_commit(self.state, NAN));
-    sent += (int64_t)covey_group_bytes_sent(group);
+    sent += (int64_t)group->bytes_sent;
     assert_ok(covey_group_allreduce(group, COVEY_SUM, COVEY_INT64, 1, &sent));
     assert_int_equal(sent, group->workers > 1 ? 30 * ENTRY_BYTES + 8 * group->workers : 0);
     save(&self);

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include "group/group.h"
+
 #include <math.h>
 
 #define SAMPLES 7
@@ -56,9 +58,9 @@ static void sync_spreads_worker_zeros_values_and_rollback_returns_to_a_commit(vo
     assert_int_equal(self.visits[0], 10);
     self.visits[0] = 20;
     covey_sampler_advance(self.sampler, BATCH);
-    uint64_t sent = covey_group_bytes_sent(launched_group());
+    uint64_t sent = launched_group()->bytes_sent;
     assert_ok(covey_state_commit(self.state, 0));
-    assert_int_equal(covey_group_bytes_sent(launched_group()), sent);
+    assert_int_equal(launched_group()->bytes_sent, sent);
     self.visits[0] = 30;
     covey_sampler_advance(self.sampler, BATCH);
     covey_state_rollback(self.state);

@@ -2,6 +2,7 @@
  * copy. */
 #include "graph/world.h"
 
+#include "graph/graph.h"
 #include "graph/partition/partition.h"
 
 #define SLICES 4
@@ -103,6 +104,8 @@ static void every_mode_equals_one_process_under_every_method(void **unused)
          method <= CV_METHOD_HASH; method++) {
         for (int parts = 2; parts <= 7; parts += 5) {
             covey_graph *shared = open_parted(method, parts);
+            if (method == CV_METHOD_STREAM)
+                shared->most_mapped_bytes = 0;
             for (size_t cache = 0; cache < 3; cache++) {
                 covey_graph_set_cache(shared, cache * cache * cache * 2000);
                 for (int i = 0; i < 40; i++)
@@ -134,7 +137,7 @@ static void one_bad_seed_fails_all_workers_and_the_cache_saves_bytes(void **unus
     uint64_t sent[3];
     covey_graph_set_cache(shared, 1 << 20);
     for (size_t round = 0; round < CV_COUNT(sent); round++) {
-        sent[round] = covey_group_bytes_sent(group);
+        sent[round] = group->bytes_sent;
         if (round < 2)
             assert_ok(sample_node(sampler, 1));
     }

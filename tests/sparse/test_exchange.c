@@ -192,7 +192,7 @@ static void exchanges_match_a_plain_gather_and_scatter(void **exchanger)
     /* Some of those moved over 10 MB. */
     assert_true(((covey_exchanger *)*exchanger)->conveyor.chunks.capacity < (size_t)4 << 20);
     if (covey_group_workers(launched_group()) == 1)
-        assert_int_equal(covey_group_bytes_sent(launched_group()), 0);
+        assert_int_equal(launched_group()->bytes_sent, 0);
 }
 
 static void two_workers_push_as_dgl_does(void **exchanger)
@@ -221,11 +221,11 @@ static void a_repeated_id_travels_once(void **exchanger)
     covey_row_partition partition = cv_partition_by_remainder(group->workers, group->workers);
     for (size_t i = 0; i < CV_COUNT(ids); i++)
         ids[i] = (group->rank + 1) % group->workers;
-    uint64_t before = covey_group_bytes_sent(group);
+    uint64_t before = group->bytes_sent;
     assert_ok(covey_pull(*exchanger, &partition, shard, 1000, cv_ids_of(ids, 1000), rows));
     assert_ok(covey_push_sum(*exchanger, &partition, cv_ids_of(ids, 1000), rows, COVEY_INT32, 250,
                              &pushed));
-    assert_between(covey_group_bytes_sent(group) - before, group->workers > 1 ? 2000 : 0, 2200);
+    assert_between(group->bytes_sent - before, group->workers > 1 ? 2000 : 0, 2200);
 }
 
 static void one_workers_mistake_fails_on_all_and_the_next_call_works(void **exchanger)

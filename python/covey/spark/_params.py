@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from pyspark.ml import Estimator, Model
 from pyspark.ml.param import Param, Params, TypeConverters, shared
 
 # By their names here and in XGBoost. As parameters of their own, a grid can vary them one by one.
@@ -18,6 +19,7 @@ TUNED = {
     "seed": ("seed", TypeConverters.toInt),
     "subsample": ("subsample", TypeConverters.toFloat),
 }
+_OF_MODELS = ["featuresCol", "missing", "predictionCol", "probabilityCol", "rawPredictionCol"]
 
 
 def _param(name: str, doc: str, convert: Any) -> Param[Any]:
@@ -56,11 +58,15 @@ class BoostParams(
         self._setDefault(missing=float("nan"), xgboostParams={})
 
     def __init_subclass__(cls) -> None:
-        """Spark's convention is a getter and a setter for each."""
+        """Spark's convention is a getter and a setter for each that can still have an effect."""
         super().__init_subclass__()
+        if not issubclass(cls, Estimator | Model):
+            return
         for name in [name for name in dir(cls) if isinstance(getattr(cls, name, None), Param)]:
             title = name[0].upper() + name[1:]
             setattr(cls, f"get{title}", lambda self, *, _name=name: self.getOrDefault(_name))
+            if issubclass(cls, Model) and name not in _OF_MODELS:
+                continue
             setattr(
                 cls, f"set{title}", lambda self, value, *, _name=name: self._set(**{_name: value})
             )
