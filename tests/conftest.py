@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,7 @@ from driver import BUILD, covey  # noqa: E402
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = str(BUILD / "python")
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+STORED = Path(__file__).parent / "compatibility"
 
 
 @pytest.fixture
@@ -28,3 +30,9 @@ def graph(tmp_path_factory):
     sizes = ["--nodes", 3001, "--edges", 30000, "--features", 19, "--classes", 5]
     covey("generate", "graph", *sizes, "--out", path)
     return path
+
+
+@pytest.fixture(params=sorted(path.name for path in STORED.glob("version-*")))
+def stored_set(request, tmp_path):
+    """A copy of each set of files that a release has stored."""
+    return shutil.copytree(STORED / request.param, tmp_path / "stored")
