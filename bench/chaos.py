@@ -277,10 +277,6 @@ class Chaos:
         raise AssertionError(f"trial {number} always ended before {faults}")
 
     def report(self) -> None:
-        counts = [
-            [f"`{name}`", *(str(self.trials[name, way]) for way in TRANSPORTS)] for name in TRAINERS
-        ]
-        print_table(["Trainer", *(f"Trials on {way}" for way in TRANSPORTS)], counts)
         print_table(["Fault", "Times"], [[name, str(self.faults[name])] for name in FAULTS])
         times = [
             [kind, f"`{how}`", str(len(own)), f"{statistics.median(own):.3f}", f"{max(own):.3f}"]

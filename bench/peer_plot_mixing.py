@@ -16,7 +16,9 @@ def main(source: str, picture: str) -> None:
     for axes, (link, column, label) in zip(figure.subplots(1, 3, sharey=True), panels, strict=True):
         for way, points in measured["links"][link].items():
             axes.plot(
-                [point[column] for point in points], [point[2] for point in points], label=way.strip("`")
+                [point[column] for point in points],
+                [point[2] for point in points],
+                label=way.strip("`"),
             )
         axes.axhline(target, color="grey", linestyle=":", label="target")
         axes.set(xlabel=label, ylim=(0.96 * target, 1.2 * target))

@@ -6,7 +6,7 @@ from common import G_NODES, limits, one_core, print_table, run_peer, workload_g
 from steps import mean_sizes, step_seconds
 
 STEPS = 20
-ROUNDS = 7
+ROUNDS = 5
 PEERS = {"DGL, tuned, OpenBLAS preloaded": True, "DGL, tuned, MKL": False}
 WAYS = {
     "Covey, `--slices 1`": (1, "fp32"),

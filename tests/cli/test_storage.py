@@ -7,6 +7,7 @@ import re
 import resource
 import shutil
 import subprocess
+import time
 
 import pytest
 from driver import COVEY, MODEL, Running, covey, events, refused
@@ -160,6 +161,19 @@ def test_a_disk_that_fills_during_a_run(inputs, disk, workers):
     saved = int(max(run.glob("checkpoints/*.json")).stem[5:])
     assert "damaged" not in covey(*command(inputs, "sage", saved + 1), "--out", run).stderr
     assert events(run, "start")[-1]["step"] == saved >= 100
+
+
+def test_a_disk_that_has_room_again_is_not_blamed_for_a_lost_worker(inputs, disk):
+    run = disk.path / "run"
+    with Running(run, *command(inputs, "sage", 10**8, 10**8)) as running:
+        running.wait_for("step")
+        disk.fill()
+        assert any("the disk is full" in line for line in running.process.stderr)
+        (disk.path / "filler").unlink()
+        time.sleep(2.5)
+        # The record that a worker leaves when MPI ends it.
+        (next(run.glob(".control-*")) / "exit.1.host.1").touch()
+        assert any("restarting" in line for line in running.process.stderr)
 
 
 def test_a_read_only_folder_can_be_read_and_refuses_the_rest(inputs, disk):

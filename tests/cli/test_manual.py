@@ -1,0 +1,95 @@
+"""The manual says what is so: its commands run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import page
+import pytest
+from driver import BUILD, ROOT, covey, metrics
+
+README = (ROOT / "README.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def commands():
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", README)
+    return [line.partition(" #")[0].strip() for block in blocks for line in block.splitlines()]
+
+
+def write_inputs(folder):
+    draw = np.random.default_rng(0)
+    labels = draw.integers(2, size=60)
+    edges = "".join(f"{a},{b}\n" for a, b in draw.integers(60, size=(90, 2)))
+    (folder / "edges.csv").write_text(f"source,target\n{edges}")
+    nodes = "".join(f"{node},{label}\n" for node, label in enumerate(labels))
+    (folder / "nodes.csv").write_text(f"id,label\n{nodes}")
+    np.save(folder / "features.npy", draw.normal(size=(60, 3)) + 6 * labels[:, None] - 3)
+    for seed, name in enumerate(["rows.csv", "test.csv"]):
+        covey(
+            "generate",
+            "table",
+            "--rows",
+            400,
+            "--features",
+            3,
+            "--seed",
+            seed,
+            "--out",
+            folder / name,
+        )
+        (folder / name).write_text((folder / name).read_text().replace("label", "outcome", 1))
+
+
+def test_the_readmes_commands_run(tmp_path):
+    """Those of `make` have their own places: .ci/run, and the test of the wheel."""
+    write_inputs(tmp_path)
+    (tmp_path / "build").symlink_to(BUILD)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    env = os.environ | {"PATH": f"{BUILD}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for line in commands():
+        is_make = line.startswith("make ")
+        words = (
+            ["make", "--dry-run", "-C", ROOT, line.split()[1]] if is_make else ["sh", "-c", line]
+        )
+        done = subprocess.run(words, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, f"{line}\n{done.stderr}"
+    assert len((tmp_path / "labels.csv").read_text().splitlines()) == 61
+    assert metrics(tmp_path / "run")["test_accuracy"] > 0.8
+    assert metrics(tmp_path / "linear")["samples"] > 0
+    assert metrics(tmp_path / "trees")["steps"] == 500
+    assert list((tmp_path / "mine" / "checkpoints").glob("*.json"))
+
+
+def test_the_c_page_shows_the_program_that_the_tests_build():
+    program = (ROOT / "examples" / "mean.c").read_text()
+    assert program[program.index("#include") :] in (ROOT / "docs" / "library.md").read_text()
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", path.read_text()):
+        name, _, anchor = link.partition("#")
+        target = path.parent / name if name else path
+        assert target.exists(), link
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [
+                re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles
+            ], link
+    assert path.name in README or path.name == "README.md"
+
+
+def test_a_benchmark_replaces_its_own_tables_and_nothing_else():
+    old = (
+        "a\n<!-- bench/x.py -->\n| 1 |\n\n<!-- bench/y.py -->\n| 2 |\n\n<!-- bench/x.py -->\n\nz\n"
+    )
+    new = page.with_tables(old, "x", "said\n| 3 |\n| \\1 |\n\n| 4 |\n")
+    assert new == old.replace("| 1 |", "| 3 |\n| \\1 |").replace("-->\n\nz", "-->\n| 4 |\n\nz")
+    with pytest.raises(ValueError, match="printed 1 tables"):
+        page.with_tables(old, "x", "| 3 |\n")
+    names = page.names_in(page.PAGE.read_text())
+    assert names and all((ROOT / "bench" / f"{name}.py").exists() for name in names)
