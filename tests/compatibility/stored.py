@@ -14,6 +14,7 @@ import torch
 import xgboost
 from cluster import frame_of, start_spark
 from driver import covey as command
+from driver import metrics
 
 import covey
 import covey.spark
@@ -100,6 +101,7 @@ def store_runs(folder, work):
     for run in RUNS:
         train(work / "later", run, 9)
         (folder / f"{run}-9.csv").write_text(predict(work / "later", run))
+        (folder / f"{run}-loss.txt").write_text(f"{metrics(work / 'later' / run)['train_loss']}\n")
 
 
 def store_python(folder, work):

@@ -8,7 +8,7 @@ import pytest
 import stored
 import torch
 import xgboost
-from driver import events
+from driver import events, metrics
 from stored import NODES, NUMBERS, PARAMS, RATED, RUNS, SOURCES, TARGETS, X, Y
 
 import covey
@@ -44,6 +44,9 @@ def test_a_model_predicts_and_its_checkpoint_is_trained_on(stored_set, run):
         assert stored.predict(stored_set, run) != (stored_set / "boost-6.csv").read_text()
     else:
         assert_predicts(stored_set, run, 9)
+        # The best epoch may be an earlier one, so this is what shows the last weights.
+        loss = float((stored_set / f"{run}-loss.txt").read_text())
+        assert metrics(stored_set / run)["train_loss"] == pytest.approx(loss, rel=1e-4)
 
 
 def test_an_imported_graph_has_all_its_content(stored_set):
