@@ -9,6 +9,8 @@
 
 #define VERIFY_BLOCK ((size_t)4 << 20)
 #define MOST_MAPPED_BYTES ((size_t)16 << 20)
+/* Mapping this much in takes about as long as one read. */
+#define BYTES_PER_READ 16384
 
 covey_status covey_graph_open(covey_group *group, const char *folder, covey_graph **result)
 {
@@ -159,13 +161,21 @@ covey_status cv_graph_use(covey_graph *graph, cv_array *array)
     return COVEY_OK;
 }
 
-covey_status cv_graph_look_up(const covey_graph *graph, const cv_array *array, size_t index,
-                              uint32_t *value)
+covey_status cv_graph_look_up(const covey_graph *graph, const cv_array *array, size_t count,
+                              int64_t *values)
 {
-    if (array->is_looked_up)
-        return cv_read_at(array->fd, graph->folder, value, sizeof *value,
-                          CV_NPY_HEADER_BYTES + index * sizeof *value);
-    *value = ((const uint32_t *)array->bases[0])[index];
+    bool reads = array->is_looked_up && count <= array->mappings[0].bytes / BYTES_PER_READ + 1;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t entry;
+        if (reads)
+            CV_TRY(cv_read_at(array->fd, graph->folder, &entry, sizeof entry,
+                              CV_NPY_HEADER_BYTES + (uint64_t)values[i] * sizeof entry));
+        else
+            entry = ((const uint32_t *)array->bases[0])[values[i]];
+        values[i] = entry;
+    }
+    if (array->is_looked_up && !reads)
+        cv_mapping_release(&array->mappings[0]);
     return COVEY_OK;
 }
 
@@ -218,10 +228,11 @@ covey_status cv_graph_handles(covey_graph *graph, int type, const int64_t *ids, 
 
     for (size_t i = 0; i < count; i++) {
         CV_TRY(check_id(graph, type, ids[i]));
-        uint32_t place;
-        CV_TRY(cv_graph_look_up(graph, array, (size_t)ids[i], &place));
-        handles[i] = cv_handle((uint32_t)ids[i], place);
+        handles[i] = (uint64_t)ids[i];
     }
+    CV_TRY(cv_graph_look_up(graph, array, count, (int64_t *)handles));
+    for (size_t i = 0; i < count; i++)
+        handles[i] = cv_handle((uint32_t)ids[i], (uint32_t)handles[i]);
     return COVEY_OK;
 }
 
@@ -238,12 +249,7 @@ covey_status covey_graph_split_nodes(covey_graph *graph, int type, covey_split s
         if (values[i] < 0 || values[i] >= nodes->info.split_counts[split])
             return cv_fail(COVEY_ERR_RANGE, "the split has no node %" PRId64 "; there are %" PRId64,
                            values[i], nodes->info.split_counts[split]);
-    for (size_t i = 0; i < count; i++) {
-        uint32_t id;
-        CV_TRY(cv_graph_look_up(graph, array, (size_t)values[i], &id));
-        values[i] = id;
-    }
-    return COVEY_OK;
+    return cv_graph_look_up(graph, array, count, values);
 }
 
 covey_status covey_graph_node_name(covey_graph *graph, int type, int64_t id, const char **name)

@@ -37,6 +37,7 @@ typedef struct cv_sparse_features {
     cv_arena arena;
     const char **bases;      /* by part; NULL if the features are dense */
     const uint64_t **starts; /* as in cv_column */
+    int64_t entries;         /* 1 more than the whole graph has, or 0 until they are counted */
     size_t cached_row_bytes;
 } cv_sparse_features;
 
@@ -86,11 +87,12 @@ struct covey_graph {
  * that the graph lacks. */
 covey_status cv_graph_use(covey_graph *graph, cv_array *array);
 
-/* Local: one value of an array of uint32 that belongs to no part, and is in use. Such an array
- * follows the size of the whole graph, so a large one is read from its file and takes none of a
- * worker's memory. */
-covey_status cv_graph_look_up(const covey_graph *graph, const cv_array *array, size_t index,
-                              uint32_t *value);
+/* Local: replaces each index by its entry in an array of uint32 that belongs to no part, and is in
+ * use. Such an array follows the size of the whole graph, so a large one does not stay mapped in: a
+ * few entries are read from its file, which works as well when the page cache has no room for it.
+ */
+covey_status cv_graph_look_up(const covey_graph *graph, const cv_array *array, size_t count,
+                              int64_t *values);
 
 /* Takes the mapped files' pages out of this process's memory; they come back when next read. */
 void cv_graph_release(const covey_graph *graph);

@@ -50,18 +50,33 @@ static covey_status copy_part(const cv_array *dense, int part, cv_sparse_feature
     return COVEY_OK;
 }
 
+/* Counts no further than `most`, and only once: a recovery must not wait for it. */
+static covey_status count_all(covey_graph *graph, const cv_array *dense, int64_t most,
+                              cv_sparse_features *sparse)
+{
+    covey_group *group = graph->group;
+    int64_t entries = sparse->entries;
+    CV_TRY(covey_group_allreduce(group, COVEY_MAX, COVEY_INT64, 1, &entries));
+    if (entries == 0) {
+        for (int part = group->rank; part < graph->info.parts && entries <= most;
+             part += group->workers)
+            entries += (int64_t)count_entries(dense, part);
+        CV_TRY(covey_group_allreduce(group, COVEY_SUM, COVEY_INT64, 1, &entries));
+        entries++;
+    }
+    sparse->entries = entries;
+    return COVEY_OK;
+}
+
 static covey_status copy_if_sparse(covey_graph *graph, cv_nodes *nodes)
 {
     cv_array *dense = &nodes->arrays[CV_NODE_FEATURES];
     cv_sparse_features *sparse = &nodes->sparse;
     covey_group *group = graph->group;
     int64_t most = nodes->info.count * nodes->info.features / VALUES_PER_ENTRY;
-    int64_t entries = 0;
     CV_TRY(cv_group_share_failure(group, cv_graph_use(graph, dense)));
-    for (int part = group->rank; part < graph->info.parts && entries <= most;
-         part += group->workers)
-        entries += (int64_t)count_entries(dense, part);
-    CV_TRY(covey_group_allreduce(group, COVEY_SUM, COVEY_INT64, 1, &entries));
+    CV_TRY(count_all(graph, dense, most, sparse));
+    int64_t entries = sparse->entries - 1;
     if (entries >= most)
         return COVEY_OK;
     sparse->cached_row_bytes =
@@ -80,7 +95,7 @@ covey_status cv_graph_keep_sparse(covey_graph *graph, int type, bool *is_sparse)
     uint64_t generation = graph->group->generation + 1;
     if (nodes->info.features >= FEWEST_FEATURES && nodes->sparse.generation != generation) {
         cv_arena_free(&nodes->sparse.arena);
-        nodes->sparse = (cv_sparse_features){0};
+        nodes->sparse = (cv_sparse_features){.entries = nodes->sparse.entries};
         CV_TRY(copy_if_sparse(graph, nodes));
         nodes->sparse.generation = generation;
     }

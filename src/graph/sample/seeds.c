@@ -67,11 +67,8 @@ static covey_status draw_negative(covey_neighbor_sampler *sampler, int type, uin
     if (existing == 0)
         return cv_fail(COVEY_ERR_RANGE, "no %s exists by time %lld, so none can be a negative",
                        nodes->info.name, (long long)*time);
-    uint32_t drawn;
-    CV_TRY(cv_graph_look_up(sampler->graph, &nodes->arrays[CV_NODES_BY_TIME],
-                            cv_below(draw, existing), &drawn));
-    *id = drawn;
-    return COVEY_OK;
+    *id = (int64_t)cv_below(draw, existing);
+    return cv_graph_look_up(sampler->graph, &nodes->arrays[CV_NODES_BY_TIME], 1, id);
 }
 
 /* The seed edge that a pair is, or is a negative of. */
