@@ -1,4 +1,7 @@
-/* Covey: elastic distributed training. This header includes every public one. */
+/* Covey: elastic distributed training. This header includes every public one.
+ *
+ * A struct that begins with `size`, or whose comment says so, may gain fields at its end in a later
+ * release. All others stay as they are. */
 #ifndef COVEY_COVEY_H
 #define COVEY_COVEY_H
 

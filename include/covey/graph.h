@@ -25,7 +25,7 @@ typedef enum covey_split {
     COVEY_SPLIT_TEST
 } covey_split;
 
-/* These descriptions belong to the graph, and later releases may add fields at their ends. */
+/* These three descriptions belong to the graph, and later releases may add fields at their ends. */
 
 typedef struct covey_node_type {
     const char *name;

@@ -104,7 +104,8 @@ typedef struct covey_sampled_pairs {
     const int32_t *targets;
 } covey_sampled_pairs;
 
-/* Every type of the graph is present, if only as empty. */
+/* Every type of the graph is present, if only as empty. Later releases may add fields at the ends
+ * of these. */
 COVEY_API const covey_sampled_nodes *covey_sample_nodes(const covey_sample *sample, int type);
 COVEY_API const covey_sampled_edges *covey_sample_edges(const covey_sample *sample, int type);
 COVEY_API const covey_sampled_pairs *covey_sample_pairs(const covey_sample *sample);

@@ -1,5 +1,6 @@
 """A program that was written against a release goes on working."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ RELEASED = Path(__file__).with_name("public_names.txt").read_text().splitlines()
 
 def split(line):
     """A name, the parameters that have a place, and all that have a name."""
+    if not re.match(r"[\w.]+\(", line):
+        return line, [], set()
     name, _, rest = line.removesuffix(")").partition("(")
     placed, _, named = (part.replace(",", "").split() for part in rest.partition("*"))
     return name, placed, {*placed, *named}
