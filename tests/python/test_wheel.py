@@ -26,7 +26,8 @@ def test_a_wheel_gives_the_command_and_the_package(tmp_path):
         return done.stdout
 
     # Optimising would only make the test longer.
-    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-Ccmake.build-type=Debug", ROOT)
+    debug = "--config-settings=cmake.build-type=Debug"
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", debug, ROOT)
     call(sys.executable, "-m", "venv", "--without-pip", "venv")
     python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/covey"
     call(sys.executable, "-m", "pip", "--python", python, "install", *tmp_path.glob("*.whl"))

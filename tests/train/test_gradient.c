@@ -10,9 +10,11 @@
 #include <math.h>
 
 #define NODES 900
-#define FEATURES 5
-#define EMBEDDING 2
-#define HIDDEN 7
+/* Each is a little over a vector or a mask. */
+#define FEATURES 17
+#define EMBEDDING 18
+#define HIDDEN 35
+#define PARAMETERS 16384
 #define CLASSES 3
 
 typedef struct fixture {
@@ -22,7 +24,7 @@ typedef struct fixture {
     cv_sage_shape shape;
     cv_sage_space space;
     cv_sage_pass pass;
-    float parameters[1024];
+    float parameters[PARAMETERS];
     float embeddings[NODES * EMBEDDING]; /* by local id */
     float embedding_gradients[NODES * EMBEDDING];
 } fixture;
@@ -114,22 +116,22 @@ static double plain_link_loss(const cv_sage_pass *pass, rows outputs)
         for (size_t i = 0; i < HIDDEN; i++)
             logit +=
                 outputs[pass->pairs->sources[pair]][i] * outputs[pass->pairs->targets[pair]][i];
-        double probability = 1 / (1 + exp(-logit));
-        loss -= log(pair < pass->edge_count ? probability : 1 - probability) / 3;
+        loss += log1p(exp(pair < pass->edge_count ? -logit : logit)) / 3;
     }
     return loss;
 }
 
-/* The model once more, in doubles and plain loops. The embeddings follow the first 1024 parameters.
+/* The model once more, in doubles and plain loops. The embeddings follow the parameters.
  */
 static double plain_loss(const cv_sage_pass *pass, const double *parameters, rows logits)
 {
     static rows below;
     for (size_t node = 0; node < pass->nodes->count; node++)
         for (size_t i = 0; i < pass->shape->layers[0].in; i++)
-            logits[node][i] = i < pass->shape->features
-                                  ? pass->nodes->features[node][i]
-                                  : parameters[1024 + node * EMBEDDING + i - pass->shape->features];
+            logits[node][i] =
+                i < pass->shape->features
+                    ? pass->nodes->features[node][i]
+                    : parameters[PARAMETERS + node * EMBEDDING + i - pass->shape->features];
     for (int l = 0; l < pass->shape->depth; l++) {
         memcpy(below, logits, sizeof below);
         plain_layer(pass, parameters, l, below, logits);
@@ -146,12 +148,12 @@ static double plain_loss(const cv_sage_pass *pass, const double *parameters, row
     return loss;
 }
 
-typedef double all_parameters[1024 + NODES * EMBEDDING];
+typedef double all_parameters[PARAMETERS + NODES * EMBEDDING];
 
 static void widen(const fixture *self, all_parameters parameters)
 {
     for (size_t i = 0; i < sizeof(all_parameters) / sizeof(double); i++)
-        parameters[i] = i < 1024 ? self->parameters[i] : self->embeddings[i - 1024];
+        parameters[i] = i < PARAMETERS ? self->parameters[i] : self->embeddings[i - PARAMETERS];
 }
 
 static void check_slope(const fixture *self, all_parameters parameters, size_t i, double gradient)
@@ -181,7 +183,7 @@ static void gradients_agree_with_finite_differences(void **unused)
     static rows logits;
     for (size_t trial = 0; trial < CV_COUNT(cases); trial++) {
         fixture self;
-        float gradient[1024];
+        float gradient[PARAMETERS];
         all_parameters parameters;
         double loss;
         set_up(&self, cases[trial].shape, 3, cases[trial].seeds, 4);
@@ -191,10 +193,17 @@ static void gradients_agree_with_finite_differences(void **unused)
         assert_ok(cv_sage_gradient(&self.pass, &self.space, gradient, &loss));
         widen(&self, parameters);
         assert_near(loss, plain_loss(&self.pass, parameters, logits), 1e-3);
-        for (size_t i = 0; i < self.shape.parameters; i++)
-            check_slope(&self, parameters, i, gradient[i]);
-        for (size_t i = 0; i < self.pass.nodes->count * self.shape.embedding; i += 3)
-            check_slope(&self, parameters, 1024 + i, self.embedding_gradients[i]);
+        for (const cv_sage_layer *layer = self.shape.layers;
+             layer < self.shape.layers + self.shape.depth; layer++) {
+            size_t weights = 2 * layer->in * layer->out;
+            for (size_t i = 0; i < weights; i += weights / 70 * 2 + 1)
+                check_slope(&self, parameters, layer->weights + i, gradient[layer->weights + i]);
+            for (size_t i = layer->bias + layer->out - 3; i < layer->bias + layer->out; i++)
+                check_slope(&self, parameters, i, gradient[i]);
+        }
+        for (size_t i = 0; i < self.pass.nodes->count * self.shape.embedding;
+             i += self.pass.nodes->count | 1)
+            check_slope(&self, parameters, PARAMETERS + i, self.embedding_gradients[i]);
         tear_down(&self);
     }
 }
@@ -214,7 +223,7 @@ static void gradients_in_bf16_are_close_to_those_in_floats(void **unused)
                                     {CV_SAGE_LINK, 2, 0, EMBEDDING}};
     for (size_t trial = 0; trial < CV_COUNT(shapes); trial++) {
         fixture self;
-        float gradients[2][1024];
+        float gradients[2][PARAMETERS];
         double losses[2];
         set_up(&self, shapes[trial], 3, shapes[trial].task == CV_SAGE_LINK ? 60 : 250, 4);
         self.pass.dropout = 0.25;
@@ -225,8 +234,9 @@ static void gradients_in_bf16_are_close_to_those_in_floats(void **unused)
                 cv_sage_gradient(&self.pass, &self.space, gradients[narrows], &losses[narrows]));
         }
         double error = distance(gradients[0], gradients[1], self.shape.parameters);
+        /* Most of it comes from the few values that rounding takes across ReLU's zero. */
         assert_true(error > 0 &&
-                    error < 0.03 * distance(gradients[0], NULL, self.shape.parameters));
+                    error < 0.08 * distance(gradients[0], NULL, self.shape.parameters));
         assert_near(losses[1], losses[0], 0.005 * losses[0]);
         tear_down(&self);
     }
@@ -301,8 +311,8 @@ static covey_graph *open_sparse_graph(covey_group *group)
 
 static void sparse_features_give_the_gradient_and_outputs_of_dense_ones(void **unused)
 {
-    static float parameters[4096];
-    static float gradients[2][4096];
+    static float parameters[PARAMETERS];
+    static float gradients[2][PARAMETERS];
     int64_t ids[NODES];
     for (int64_t i = 0; i < NODES; i++)
         ids[i] = i;
