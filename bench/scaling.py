@@ -8,7 +8,7 @@ from steps import step_seconds, training
 
 ROUNDS = 5
 STEPS = 20
-WAYS = ["--threads 1", "--threads 2", "--threads 1 -n 2"]
+WAYS = ["--threads 1", "--threads 2", "--threads 1 -n 2", "--threads 1 -n 2 --cache 0"]
 
 
 def apart(graph: Path, flags: str) -> float:
@@ -33,7 +33,14 @@ def main() -> None:
         one, *others = (statistics.median(own) for own in zip(*turns, strict=True))
         figures = [f"{1000 * seconds:.0f} ({one / seconds:.2f})" for seconds in others]
         rows.append([precision, f"{1000 * one:.0f}", *figures])
-    header = ["Precision", "One thread, ms", "Two threads (speed)", "Two workers", "Limit"]
+    header = [
+        "Precision",
+        "One thread, ms",
+        "Two threads (speed)",
+        "Two workers",
+        "With `--cache 0`",
+        "Limit",
+    ]
     print_table(header, rows)
 
 
