@@ -7,7 +7,8 @@ from steps import FEATURES, mean_sizes
 
 
 def main() -> None:
-    graph, rows = workload_g(), []
+    graph = workload_g()
+    rows: list[list[str]] = []
     sizes, rates = mean_sizes(graph, G_NODES, 1024), limits()
     least = 4 * FEATURES * sum(sizes.nodes) / rates["rows"] + 2 * sizes.edges / rates["words"]
     for cores in [len(os.sched_getaffinity(0)), 1]:

@@ -30,7 +30,7 @@ def with_tables(page: str, name: str, output: str) -> str:
 def run(name: str) -> bool:
     print(f"== bench/{name}.py", flush=True)
     began = time.monotonic()
-    script = [sys.executable, ROOT / "bench" / f"{name}.py"]
+    script = [sys.executable, str(ROOT / "bench" / f"{name}.py")]
     done = subprocess.run(script, stdout=subprocess.PIPE, text=True, check=False)
     print(f"{done.stdout}({time.monotonic() - began:.0f} s)", flush=True)
     try:
