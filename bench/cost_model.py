@@ -1,6 +1,7 @@
 """What a worker sends and holds in a step: the model of docs/performance.md beside the counters of
 real runs, and what it projects for a graph of 100 million nodes."""
 
+import math
 import re
 import shutil
 from itertools import accumulate
@@ -14,8 +15,14 @@ from timing import FANOUTS
 SEEDS = 256  # of a worker's one slice
 STEPS = 24
 DEGREE = 20
+HUGE_PAGE = 2 << 20
 PARAMETERS = (2 * FEATURES + 1) * HIDDEN + (2 * HIDDEN + 1) * (HIDDEN + CLASSES)
 RUNS = {1: [2, 4, 8, 16], 10: [4, 16]}  # worker counts, by multiple of G
+
+
+def resident_size(buffer: float) -> float:
+    """A buffer has half as much again in reserve, and takes huge pages from half of one on."""
+    return HUGE_PAGE * math.ceil(buffer / HUGE_PAGE) if 1.5 * buffer >= HUGE_PAGE / 2 else buffer
 
 
 def model(sizes: Sizes, nodes: int, workers: int) -> list[float]:
@@ -24,7 +31,8 @@ def model(sizes: Sizes, nodes: int, workers: int) -> list[float]:
     sampling = 12 * sizes.rows(0) + 8 * sizes.edges
     sent = remote * (sampling + (8 + row) * sampled + 12 * SEEDS + 8 * PARAMETERS)
     messages = (4 * len(FANOUTS) + 10) * (workers - 1)
-    samples = 2 * (2 * remote * row * sampled + 100 * sampled + 40 * sizes.edges)
+    rows = 2 * (workers - 1) * resident_size(row * sampled / workers)
+    samples = 2 * (rows + 100 * sampled + 40 * sizes.edges)
     layers = 2 * row * sizes.rows(0) + 16 * HIDDEN * sizes.rows(1)
     private = samples + layers + 64 * PARAMETERS + 40e6
     return [

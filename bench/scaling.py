@@ -1,13 +1,14 @@
 """A step on workload G with a second thread, and with a second worker."""
 
 import statistics
+from collections.abc import Sequence
 from pathlib import Path
 
 from common import print_table, workload_g
 from steps import step_seconds, training
 
-ROUNDS = 5
-STEPS = 20
+ROUNDS = 11
+STEPS = 8
 WAYS = ["--threads 1", "--threads 2", "--threads 1 -n 2", "--threads 1 -n 2 --cache 0"]
 
 
@@ -16,6 +17,12 @@ def apart(graph: Path, flags: str) -> float:
     flags += " --batch 1024 --slices 1 --threads 1"
     with training(graph, flags) as one, training(graph, f"{flags} --seed 1", "other") as other:
         return statistics.mean(run.step_seconds(STEPS) for run in [one, other])
+
+
+def speed_up(one: Sequence[float], other: Sequence[float]) -> str:
+    """Each ratio is within a turn, which takes out most of the machine's drift."""
+    low, middle, high = statistics.quantiles(a / b for a, b in zip(one, other, strict=True))
+    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
 
 
 def main() -> None:
@@ -30,13 +37,13 @@ def main() -> None:
                 ]
                 + [apart(graph, flags)]
             )
-        one, *others = (statistics.median(own) for own in zip(*turns, strict=True))
-        figures = [f"{1000 * seconds:.0f} ({one / seconds:.2f})" for seconds in others]
-        rows.append([precision, f"{1000 * one:.0f}", *figures])
+        one, *others = zip(*turns, strict=True)
+        figures = [speed_up(one, other) for other in others]
+        rows.append([precision, f"{1000 * statistics.median(one):.0f}", *figures])
     header = [
         "Precision",
         "One thread, ms",
-        "Two threads (speed)",
+        "Two threads",
         "Two workers",
         "With `--cache 0`",
         "Limit",
