@@ -2,6 +2,7 @@
 
 #include "base/idmap.h"
 #include "base/pool.h"
+#include "base/random.h"
 #include "base/scratch.h"
 
 #include <stdatomic.h>
@@ -115,6 +116,21 @@ static void an_impossible_size_is_an_error(void **unused)
     assert_fails(CV_RESERVE(vector, SIZE_MAX / 4), COVEY_ERR_MEMORY, "out of memory");
 }
 
+static void many_values_are_permuted_as_each_is_alone(void **unused)
+{
+    uint64_t values[600];
+    for (uint64_t trial = 0; trial < 200; trial++) {
+        uint64_t key = cv_draw(1, trial);
+        uint64_t count = 1 + (cv_draw(2, trial) >> (2 + trial % 62));
+        size_t length = cv_below(cv_draw(3, trial), 601);
+        for (size_t i = 0; i < length; i++)
+            values[i] = cv_below(cv_draw(key, i), count);
+        cv_permute_all(key, count, length, values);
+        for (size_t i = 0; i < length; i++)
+            assert_int_equal(values[i], cv_permute(key, count, cv_below(cv_draw(key, i), count)));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,6 +141,7 @@ int main(void)
         cmocka_unit_test(a_scratch_file_reads_back_across_its_buffer),
         cmocka_unit_test(older_option_structs_keep_defaults_and_newer_ones_are_refused),
         cmocka_unit_test(an_impossible_size_is_an_error),
+        cmocka_unit_test(many_values_are_permuted_as_each_is_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
