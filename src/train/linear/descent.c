@@ -8,7 +8,10 @@
 #define RANGE 0x1p38 /* of a sum */
 /* Less work than this is not worth waking a thread for. */
 #define TASK_PRODUCTS 32768.0
-#define ROWS_AHEAD 8
+/* With one output; a row of several has enough work to overlap. */
+#define BLOCK_ROWS ((size_t)16)
+/* So that the usual single output has loops of its own. */
+#define INLINED __attribute__((always_inline)) static inline
 
 static covey_status make_tray(cv_descent *self, cv_tray *tray)
 {
@@ -114,49 +117,86 @@ static inline double differentiate(cv_loss loss, float label, size_t outputs, fl
     return sum;
 }
 
-/* Inlined, so that the usual single output has loops of its own. */
-__attribute__((always_inline)) static inline covey_status
-add_row(const cv_descent *self, size_t row, size_t outputs, float *restrict slopes, cv_tray *tray)
+INLINED void predict(const cv_descent *self, size_t row, size_t outputs, float *restrict values)
 {
     const cv_rows *rows = &self->problem->train;
-    const cv_sparse_entry *first = rows->entries + rows->starts[row];
     const cv_sparse_entry *end = rows->entries + rows->starts[row + 1];
     const float *restrict weights = self->weights;
     for (size_t k = 0; k < outputs; k++)
-        slopes[k] = 0;
-    for (const cv_sparse_entry *entry = first; entry < end; entry++)
+        values[k] = 0;
+    for (const cv_sparse_entry *entry = rows->entries + rows->starts[row]; entry < end; entry++)
         for (size_t k = 0; k < outputs; k++)
-            slopes[k] += entry->value * weights[entry->index * outputs + k];
-    double loss = differentiate(self->problem->summary.loss, rows->labels[row], outputs, slopes);
-    if (!(loss < RANGE && fabsf(slopes[0]) < self->most_slope))
-        return cv_fail(COVEY_ERR_NUMERIC, "the loss of a row is out of range");
-    tray->loss += (double)(int64_t)(loss * UNIT) / UNIT;
-    for (size_t k = 0; k < outputs; k++)
-        slopes[k] *= UNIT;
+            values[k] += entry->value * weights[entry->index * outputs + k];
+}
+
+INLINED void add_gradient(const cv_descent *self, size_t row, size_t outputs,
+                          const float *restrict slopes, cv_tray *tray)
+{
+    const cv_rows *rows = &self->problem->train;
+    const cv_sparse_entry *end = rows->entries + rows->starts[row + 1];
+    bool lists_later = self->lists_later;
     cv_tray held = *tray;
-    for (const cv_sparse_entry *entry = first; entry < end; entry++) {
-        touch(&held, &held.count, entry->index);
+    for (const cv_sparse_entry *at = rows->entries + rows->starts[row]; at < end; at++) {
+        cv_sparse_entry entry = *at;
+        if (lists_later)
+            held.is_touched[entry.index] = true;
+        else
+            touch(&held, &held.count, entry.index);
         for (size_t k = 0; k < outputs; k++)
-            held.sums[entry->index * outputs + k] += (int64_t)(slopes[k] * entry->value);
+            held.sums[entry.index * outputs + k] += (int64_t)(slopes[k] * entry.value);
     }
     tray->count = held.count;
-    return COVEY_OK;
+}
+
+static void list_touched(cv_tray *tray, size_t features)
+{
+    size_t count = 0;
+    for (size_t feature = 0; feature <= features; feature++) {
+        tray->touched[count] = (uint32_t)feature;
+        count += tray->is_touched[feature];
+    }
+    tray->count = count;
 }
 
 /* Rows come in random order, and where a row's entries lie is a cache miss of its own. */
-static void prefetch(const cv_descent *self, size_t at, size_t end)
+INLINED void prefetch_place(const cv_rows *rows, int64_t row)
 {
-    const cv_rows *rows = &self->problem->train;
-    if (at + ROWS_AHEAD < end) {
-        __builtin_prefetch(&rows->starts[self->rows[at + ROWS_AHEAD]]);
-        __builtin_prefetch(&rows->labels[self->rows[at + ROWS_AHEAD]]);
+    __builtin_prefetch(&rows->starts[row]);
+    __builtin_prefetch(&rows->labels[row]);
+}
+
+INLINED void prefetch_entries(const cv_rows *rows, int64_t row)
+{
+    const uint64_t *starts = &rows->starts[row];
+    for (size_t i = 0; i < CV_MIN(starts[1] - starts[0], 32); i += 8)
+        __builtin_prefetch(rows->entries + starts[0] + i);
+    __builtin_prefetch(rows->entries + starts[1] - 1);
+}
+
+/* Each stage of a row waits for the one before, so a block's rows go through each together. */
+INLINED covey_status add_block(const cv_descent *self, size_t first, size_t end, size_t outputs,
+                               float *restrict slopes, cv_tray *tray)
+{
+    const int64_t *rows = self->rows + first;
+    size_t count = CV_MIN(end - first, outputs == 1 ? BLOCK_ROWS : 1);
+    for (size_t i = 0; i < count; i++)
+        predict(self, (size_t)rows[i], outputs, slopes + i);
+    for (size_t i = 0; i < count; i++) {
+        if (first + i + 2 * BLOCK_ROWS < end)
+            prefetch_place(&self->problem->train, rows[i + 2 * BLOCK_ROWS]);
+        if (first + i + BLOCK_ROWS < end)
+            prefetch_entries(&self->problem->train, rows[i + BLOCK_ROWS]);
+        double loss = differentiate(self->problem->summary.loss,
+                                    self->problem->train.labels[rows[i]], outputs, slopes + i);
+        if (!(loss < RANGE && fabsf(slopes[i]) < self->most_slope))
+            return cv_fail(COVEY_ERR_NUMERIC, "the loss of a row is out of range");
+        tray->loss += (double)(int64_t)(loss * UNIT) / UNIT;
     }
-    if (at + ROWS_AHEAD / 2 < end) {
-        const uint64_t *starts = &rows->starts[self->rows[at + ROWS_AHEAD / 2]];
-        for (size_t i = 0; i < CV_MIN(starts[1] - starts[0], 32); i += 8)
-            __builtin_prefetch(rows->entries + starts[0] + i);
-        __builtin_prefetch(rows->entries + starts[1] - 1);
-    }
+    for (size_t i = 0; i < count * outputs; i++)
+        slopes[i] *= UNIT;
+    for (size_t i = 0; i < count; i++)
+        add_gradient(self, (size_t)rows[i], outputs, slopes + i, tray);
+    return COVEY_OK;
 }
 
 static covey_status add_rows(void *context, size_t task, int thread)
@@ -164,15 +204,20 @@ static covey_status add_rows(void *context, size_t task, int thread)
     const cv_descent *self = context;
     cv_tray *tray = &self->trays[thread];
     size_t outputs = self->problem->model.outputs;
+    size_t at = cv_share_start(self->row_count, task, self->tasks);
     size_t end = cv_share_start(self->row_count, task + 1, self->tasks);
-    for (size_t at = cv_share_start(self->row_count, task, self->tasks); at < end; at++) {
-        float slope;
-        size_t row = (size_t)self->rows[at];
-        prefetch(self, at, end);
-        CV_TRY(outputs == 1 ? add_row(self, row, 1, &slope, tray)
-                            : add_row(self, row, outputs, tray->slopes, tray));
-    }
-    return COVEY_OK;
+    for (size_t i = at; i < CV_MIN(end, at + 2 * BLOCK_ROWS); i++)
+        prefetch_place(&self->problem->train, self->rows[i]);
+    for (size_t i = at; i < CV_MIN(end, at + BLOCK_ROWS); i++)
+        prefetch_entries(&self->problem->train, self->rows[i]);
+    float slopes[BLOCK_ROWS];
+    covey_status status = COVEY_OK;
+    for (; status == COVEY_OK && at < end; at += outputs == 1 ? BLOCK_ROWS : 1)
+        status = outputs == 1 ? add_block(self, at, end, 1, slopes, tray)
+                              : add_block(self, at, end, outputs, tray->slopes, tray);
+    if (self->lists_later)
+        list_touched(tray, self->problem->model.features);
+    return status;
 }
 
 static void add_sums(cv_tray *tray, uint32_t feature, const int64_t *sums, size_t outputs)
@@ -191,6 +236,7 @@ covey_status cv_descent_add(cv_descent *self, const int64_t *rows, size_t count,
     self->rows = rows;
     self->row_count = count;
     self->tasks = (size_t)fmin(fmax(products / TASK_PRODUCTS, 1), self->group->threads);
+    self->lists_later = products > (double)(4 * self->count * self->tasks);
     int threads = self->tasks > 1 ? self->group->threads : 1;
     for (int thread = 0; thread < threads; thread++) {
         if (!self->trays[thread].sums)

@@ -32,6 +32,7 @@ typedef struct cv_descent {
     const int64_t *rows;
     size_t row_count;
     size_t tasks;
+    bool lists_later; /* there are so few features that a pass over them finds the touched ones */
     double most_slope;
     cv_bytes *messages; /* this worker's once per worker, and then each worker's */
     int workers;
