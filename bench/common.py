@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,14 @@ TUNED_MALLOC = (
 PLANETOID_FLAGS = (
     "--fanout 10,10 --hidden 64 --dropout 0.5 --lr 0.01 --weight-decay 5e-4 --batch 140"
 )
+
+
+def processor() -> str:
+    """A virtual machine's name for it often leaves out the generation, which the family gives."""
+    info = Path("/proc/cpuinfo").read_text()
+    facts = dict(re.findall(r"^(model name|cpu family)\s*: (.*)", info, re.MULTILINE))
+    family = f", family {facts['cpu family']}" if "cpu family" in facts else ""
+    return f"{len(os.sched_getaffinity(0))} cores of {facts.get('model name', 'a CPU')}{family}"
 
 
 def one_core() -> None:

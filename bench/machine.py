@@ -1,7 +1,5 @@
 """The machine, and the bare rates of one core that the other benchmarks' limits come from."""
 
-import os
-import re
 from pathlib import Path
 
 from common import limits, print_table
@@ -9,14 +7,10 @@ from common import limits, print_table
 
 def main() -> None:
     info = Path("/proc/cpuinfo").read_text()
-    names = [*re.findall(r"model name\s*: (.*)", info), "unknown"]
     sets = [name for name in ["avx2", "avx512f", "avx512_bf16", "amx_bf16"] if f" {name} " in info]
     rates = limits()
     rows = [
-        [
-            "Processor",
-            f"{len(os.sched_getaffinity(0))} cores of {names[0]}, with {', '.join(sets)}",
-        ],
+        ["Instruction sets", ", ".join(sets)],
         ["oneDNN's dense products in cache, fp32", f"{rates['fp32'] / 1e9:.0f} GFLOP/s"],
         ["The same in bf16", f"{rates['bf16'] / 1e9:.0f} GFLOP/s"],
         ["Random words out of 400 MB, fetched ahead", f"{rates['words'] / 1e6:.0f} million/s"],

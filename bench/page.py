@@ -1,6 +1,7 @@
 """Runs benchmarks, and writes their tables into docs/performance.md.
 
 A comment that names a script marks the place of each of its tables, in the order it prints them.
+A `<sub>` line under a table, where there is one, gets the processor's name.
 """
 
 import re
@@ -8,23 +9,29 @@ import subprocess
 import sys
 import time
 
-from common import ROOT
+from common import ROOT, processor
 
 PAGE = ROOT / "docs" / "performance.md"
-PLACE = re.compile(r"^<!-- bench/(\w+)\.py -->\n(?:\|.*\n)*", re.MULTILINE)
+PLACE = re.compile(r"^<!-- bench/(\w+)\.py -->\n(?:\|.*\n)*(\n<sub>.*\n)?", re.MULTILINE)
 TABLE = re.compile(r"(?:^\|.*\n)+", re.MULTILINE)
 
 
 def names_in(page: str) -> list[str]:
-    return list(dict.fromkeys(PLACE.findall(page)))
+    return [place[1] for place in PLACE.finditer(page)]
 
 
 def with_tables(page: str, name: str, output: str) -> str:
-    tables, places = TABLE.findall(output), PLACE.findall(page).count(name)
+    tables, places = TABLE.findall(output), names_in(page).count(name)
     if len(tables) != places:
         raise ValueError(f"it printed {len(tables)} tables, and the page has places for {places}")
-    mark = f"<!-- bench/{name}.py -->\n"
-    return PLACE.sub(lambda place: mark + tables.pop(0) if place[1] == name else place[0], page)
+
+    def fill(place: re.Match[str]) -> str:
+        if place[1] != name:
+            return place[0]
+        caption = f"\n<sub>{processor()}</sub>\n" if place[2] else ""
+        return f"<!-- bench/{name}.py -->\n{tables.pop(0)}{caption}"
+
+    return PLACE.sub(fill, page)
 
 
 def run(name: str) -> bool:
@@ -43,7 +50,7 @@ def run(name: str) -> bool:
 
 
 def main(names: list[str]) -> None:
-    known = names_in(PAGE.read_text())
+    known = list(dict.fromkeys(names_in(PAGE.read_text())))
     if unknown := [name for name in names if name not in known]:
         sys.exit(f"there is no benchmark {unknown[0]}; there are {', '.join(known)}")
     if failed := [name for name in names or known if not run(name)]:
