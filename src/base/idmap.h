@@ -34,11 +34,17 @@ static inline void cv_idmap_prefetch(const cv_idmap *map, uint64_t key)
     __builtin_prefetch(&map->slots[cv_idmap_home(map, key)], 1);
 }
 
+/* All ones for a slot in use: a mask, since a branch on it would often be a coin toss. */
+static inline uint64_t cv_idmap_used(const cv_idmap *map, const cv_idmap_slot *slot)
+{
+    return -(uint64_t)(slot->generation == map->generation);
+}
+
 /* The slot that holds `key`, or the free one where it would go. */
 static inline cv_idmap_slot *cv_idmap_probe(const cv_idmap *map, uint64_t key)
 {
     size_t at = cv_idmap_home(map, key);
-    while (map->slots[at].generation == map->generation && map->slots[at].key != key)
+    while ((map->slots[at].key ^ key) & cv_idmap_used(map, &map->slots[at]))
         at = (at + 1) & map->mask;
     return &map->slots[at];
 }
@@ -47,9 +53,9 @@ static inline cv_idmap_slot *cv_idmap_probe(const cv_idmap *map, uint64_t key)
 static inline uint32_t cv_idmap_insert(cv_idmap *map, uint64_t key, uint32_t fresh)
 {
     cv_idmap_slot *slot = cv_idmap_probe(map, key);
-    if (slot->generation != map->generation)
-        *slot = (cv_idmap_slot){key, fresh, map->generation};
-    return slot->value;
+    uint32_t value = fresh ^ ((fresh ^ slot->value) & (uint32_t)cv_idmap_used(map, slot));
+    *slot = (cv_idmap_slot){key, value, map->generation};
+    return value;
 }
 
 #define CV_IDMAP_ABSENT UINT32_MAX

@@ -1,10 +1,11 @@
-/* Nearly every drawn edge is a cache miss. So a draw only notes the edge's address and prefetches
- * it, and the addresses are turned into values a block of nodes later. */
+/* Nearly every drawn edge is a cache miss. So a draw only notes the edge's address, and a second
+ * pass, tight enough to keep many misses in flight, turns the addresses into values. */
 #include "graph/sample/hop.h"
 
 #include "graph/format.h"
 
 #define BLOCK_NODES 32
+#define EDGES_AHEAD 400
 
 void cv_hop_result_free(cv_hop_result *result)
 {
@@ -151,25 +152,22 @@ static void note_addresses(const choice *from, size_t count, uint64_t *picks, in
     for (size_t i = 0; edge_ids && i < count; i++) {
         uint64_t edge = from->first + picks[i];
         edge_ids[i] = view->ids ? (intptr_t)&view->ids[edge] : (int64_t)edge;
-        if (view->ids)
-            __builtin_prefetch(&view->ids[edge], 0, 2);
     }
     const uint64_t *list = view->neighbors + from->first;
-    for (size_t i = 0; i < count; i++) {
-        const uint64_t *address = list + picks[i];
-        __builtin_prefetch(address, 0, 2);
-        picks[i] = (uintptr_t)address;
-    }
+    for (size_t i = 0; i < count; i++)
+        picks[i] = (uintptr_t)(list + picks[i]);
 }
 
-static void gather(cv_hop_result *result, bool edge_ids, size_t begin, size_t end)
+/* Replaces each address by the word that it points to. */
+static void gather(uint64_t *words, size_t count)
 {
-    uint64_t *neighbors = result->neighbors.data;
-    int64_t *ids = result->edge_ids.data;
-    for (size_t i = begin; i < end; i++)
-        neighbors[i] = *(const uint64_t *)(uintptr_t)neighbors[i];
-    for (size_t i = begin; edge_ids && i < end; i++)
-        ids[i] = *(const int64_t *)(intptr_t)ids[i];
+    for (size_t i = 0; i < CV_MIN(count, EDGES_AHEAD); i++)
+        __builtin_prefetch((const void *)(uintptr_t)words[i], 0, 2);
+    for (size_t i = 0; i < count; i++) {
+        size_t soon = CV_MIN(i + EDGES_AHEAD, count - 1);
+        __builtin_prefetch((const void *)(uintptr_t)words[soon], 0, 2);
+        words[i] = *(const uint64_t *)(uintptr_t)words[i];
+    }
 }
 
 static const int64_t *offsets_of(const cv_list_view *views, int part_bits, uint64_t node)
@@ -280,11 +278,9 @@ covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey
     result->neighbors.count = 0;
     CV_TRY(CV_RESIZE(result->counts, request->count));
     bool ids_by_address = false;
-    size_t gathered = 0;
     for (size_t first = 0; first < request->count; first += BLOCK_NODES) {
         choice block[BLOCK_NODES];
         size_t count = CV_MIN(request->count - first, BLOCK_NODES);
-        size_t noted = result->neighbors.count;
         open_lists(views, part_bits, mode, request, first, count, block);
         for (size_t i = 0; i < count; i++) {
             size_t soon = CV_MIN(first + i + BLOCK_NODES, request->count - 1);
@@ -292,9 +288,9 @@ covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey
             CV_TRY(draw_for(mode, request, first + i, &block[i], space, result));
         }
         ids_by_address = mode->edge_ids && block[0].view->ids;
-        gather(result, ids_by_address, gathered, noted);
-        gathered = noted;
     }
-    gather(result, ids_by_address, gathered, result->neighbors.count);
+    gather(result->neighbors.data, result->neighbors.count);
+    if (ids_by_address)
+        gather((uint64_t *)result->edge_ids.data, result->neighbors.count);
     return make_room(result, mode->edge_ids, 0);
 }

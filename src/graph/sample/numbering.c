@@ -2,7 +2,7 @@
 
 #include "graph/sample/hop.h"
 
-#define LOOK_AHEAD 24
+#define LOOK_AHEAD 64
 
 void cv_numbering_free(cv_numbering *numbering)
 {
