@@ -166,7 +166,7 @@ class Trial:
 
 FAULTS: dict[str, Callable[[Trial], None]] = {
     "`kill -9` of a worker": Trial.kill,
-    "another during the recovery": Trial.kill_in_recovery,
+    "`kill -9`, and another during the recovery": Trial.kill_in_recovery,
     "`kill -9` during a checkpoint": Trial.kill_in_checkpoint,
     "SIGSTOP of a worker": Trial.sigstop,
     "`kill -9` of `mpirun`": Trial.kill_mpirun,

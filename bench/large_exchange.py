@@ -26,7 +26,7 @@ def work() -> None:
     began = time.perf_counter()
     exchanger.pull(shard, ids, rows)
     pulled = time.perf_counter()
-    extra = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    extra = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6
     arrived, values = exchanger.push(ids, rows)
     seconds = group.slowest([pulled - began, time.perf_counter() - pulled])
     assert np.array_equal(np.sort(arrived), own)

@@ -37,8 +37,8 @@ def main() -> None:
         figures = [f"{sizes.edges:,.0f}", f"{sizes.flops() / 1e9:.1f}", f"{1000 * step:.0f}"]
         rows.append([name, *figures, *(f"{cost:.1f}" for cost in costs[-1])])
     rows.append(["Ratio", "", "", "", *(f"{b / a:.2f}" for a, b in zip(*costs, strict=True))])
-    header = ["Graph", "Edges", "GFLOP", "ms a step", "Sampling, ns an edge", "Step, ns an edge"]
-    print_table([*header, "Step, ms a GFLOP"], rows)
+    header = ["Graph", "Sampled edges", "GFLOP", "ms a step", "Sampling, ns an edge"]
+    print_table([*header, "Step, ns an edge", "Step, ms a GFLOP"], rows)
     shutil.rmtree(graphs["10 times G"])
 
 

@@ -93,3 +93,10 @@ def test_a_benchmark_replaces_its_own_tables_and_nothing_else():
         page.with_tables(old, "x", "| 3 |\n")
     names = page.names_in(page.PAGE.read_text())
     assert names and all((ROOT / "bench" / f"{name}.py").exists() for name in names)
+
+
+def test_a_benchmark_names_the_processor_under_its_own_tables():
+    old = "<!-- bench/x.py -->\n| 1 |\n\n<sub>a</sub>\n\n"
+    old += "<!-- bench/y.py -->\n| 2 |\n\n<sub>b</sub>\n"
+    new = page.with_tables(old, "x", "| 3 |\n")
+    assert new == old.replace("| 1 |", "| 3 |").replace(">a<", f">{page.processor()}<")
