@@ -1,6 +1,7 @@
 #include "launch/attempt.h"
 
 #include "console.h"
+#include "launch/mpi_home.h"
 
 #include "base/clock.h"
 #include "base/control.h"
@@ -42,20 +43,14 @@ bool recovers_in_place(const launch_options *options)
     return COVEY_HAVE_ULFM && options->workers > 1 && options->recovery == RECOVERY_AUTO;
 }
 
-static const char *mpirun(void)
-{
-    const char *chosen = getenv("COVEY_MPIRUN");
-    return chosen ? chosen : COVEY_MPIRUN;
-}
-
 covey_status check_mpi(const launch_options *options)
 {
-    if (uses_mpi(options) && !mpirun()[0])
+    if (uses_mpi(options) && !mpirun_path()[0])
         return cv_fail(COVEY_ERR_UNSUPPORTED, "several workers need MPI, and this Covey was built "
                                               "without it; install Open MPI and build Covey again");
-    if (uses_mpi(options) && access(mpirun(), X_OK) != 0)
+    if (uses_mpi(options) && access(mpirun_path(), X_OK) != 0)
         return cv_fail_errno(COVEY_ERR_UNSUPPORTED, "%s (set COVEY_MPIRUN if it has moved)",
-                             mpirun());
+                             mpirun_path());
     return COVEY_OK;
 }
 
@@ -106,7 +101,7 @@ static void configure_open_mpi(const launch_options *options, const attempt *sel
 
 static void add_mpirun(word_list *words, const launch_options *options, const attempt *self)
 {
-    add_words(words, (const char *[]){mpirun(), "-n", NULL});
+    add_words(words, (const char *[]){mpirun_path(), "-n", NULL});
     add_word(words, "%" PRId64, options->workers);
     if (spans_hosts(options)) {
         add_word(words, "%s", COVEY_OPEN_MPI ? "--hostfile" : "-f");
