@@ -4,6 +4,7 @@
 
 #include <covey/graph.h>
 
+int check_command(char **words);
 int import_command(char **words);
 int generate_graph_command(char **words);
 int generate_table_command(char **words);
@@ -21,7 +22,12 @@ int report_command(char **words);
 int sage_worker_command(char **words);
 int linear_worker_command(char **words);
 int boost_worker_command(char **words);
+int check_worker_command(char **words);
+int idle_worker_command(char **words);
 int keeper_command(char **words);
+
+/* `covey train sage`, which can have the launcher kill a worker after the first step. */
+int train_sage(char **words, bool kills_a_worker);
 
 /* A graph opened by this process alone. It starts zeroed, and needs closing even after a failure.
  */

@@ -1,15 +1,32 @@
 #include "console.h"
 
+#include "outlet.h"
+
+#include "base/control.h"
+
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+#define MOST_PROGRESS_BACKLOG ((size_t)16 << 20)
 
 static bool progress_showing;
 
 static const char *escape_of(unsigned char byte)
 {
     return byte < 0x20 || byte == 0x7f ? "\\x%02x" : "%c";
+}
+
+CV_PRINTF(1, 2) static void print_error(const char *format, ...)
+{
+    char text[8 * CV_ERROR_MAX + 32];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    outlet_write(STDERR_FILENO, text, strlen(text));
 }
 
 void say(const char *format, ...)
@@ -23,8 +40,14 @@ void say(const char *format, ...)
     size_t used = 0;
     for (const unsigned char *at = (unsigned char *)text; *at; at++)
         used += (size_t)snprintf(shown + used, 5, escape_of(*at), *at);
-    fprintf(stderr, "%scovey: %.*s\n", progress_showing ? "\r\033[K" : "", (int)used, shown);
+    print_error("%scovey: %.*s\n", progress_showing ? "\r\033[K" : "", (int)used, shown);
     progress_showing = false;
+}
+
+void report_error(void)
+{
+    if (!cv_control_send(CV_MESSAGE_ERROR, covey_last_error()))
+        say("%s", covey_last_error());
 }
 
 void print_escaped(const char *text)
@@ -47,19 +70,22 @@ bool console_is_live(void)
 void show_progress(const char *line)
 {
     struct winsize window = {0};
+    /* A later line will say more, so these do not pile up for a reader that has fallen behind. */
+    if (outlet_backlog(STDERR_FILENO) > MOST_PROGRESS_BACKLOG)
+        return;
     progress_showing = console_is_live();
     if (!progress_showing) {
-        fprintf(stderr, "%s\n", line);
+        print_error("%s\n", line);
         return;
     }
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 200, line);
+    print_error("\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 200, line);
 }
 
 void end_progress(void)
 {
     if (progress_showing)
-        fputc('\n', stderr);
+        print_error("\n");
     progress_showing = false;
 }
 

@@ -14,7 +14,9 @@ enum {
 /* Prints "covey: " and a line. Control characters, which may come from a user's file, are escaped.
  */
 void say(const char *format, ...) CV_PRINTF(1, 2);
-/* The same escapes, for a text on standard output. */
+/* In a worker: hands the thread's error text to the launcher, or says it if there is none. */
+void report_error(void);
+/* The escapes of `say`, for a text on standard output. */
 void print_escaped(const char *text);
 /* A covey_warn_fn. */
 void say_note(void *context, const char *message);

@@ -1,7 +1,7 @@
 #include "commands.h"
 #include "console.h"
 #include "flags.h"
-#include "launch/watch.h"
+#include "signals.h"
 
 #include "graph/generate.h"
 #include "train/data/generate.h"

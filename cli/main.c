@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "console.h"
+#include "outlet.h"
 
 #include "base/memory.h"
 
@@ -12,6 +13,7 @@ static const struct {
     int (*run)(char **words);
     const char *summary; /* NULL for those that only the launcher starts */
 } commands[] = {
+    {"check", NULL, check_command, "test this installation and the hosts, and kill a worker"},
     {"import", NULL, import_command, "make a graph from edge lists, node tables and features"},
     {"generate", "graph", generate_graph_command, "make a random graph with learnable labels"},
     {"generate", "table", generate_table_command, "make random rows with learnable labels"},
@@ -27,6 +29,8 @@ static const struct {
     {"sage-worker", NULL, sage_worker_command, NULL},
     {"linear-worker", NULL, linear_worker_command, NULL},
     {"boost-worker", NULL, boost_worker_command, NULL},
+    {"check-worker", NULL, check_worker_command, NULL},
+    {"idle-worker", NULL, idle_worker_command, NULL},
     {"keeper", NULL, keeper_command, NULL},
 };
 
@@ -51,6 +55,7 @@ static bool asks_for_help(const char *word)
 
 int main(int count, char **words)
 {
+    reserve_standard_streams();
     /* A file-size limit should be a write error with a message. */
     signal(SIGXFSZ, SIG_IGN);
     const char *name = count > 1 ? words[1] : "";

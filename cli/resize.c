@@ -1,7 +1,10 @@
 /* `covey resize` leaves a request for the launcher, and follows the run's events for the answer. */
 #include "commands.h"
 #include "console.h"
-#include "launch/watch.h"
+#include "flags.h"
+#include "launch/folder.h"
+#include "launch/hosts.h"
+#include "signals.h"
 
 #include "base/clock.h"
 #include "elastic/events.h"
@@ -13,7 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define POLL_SECONDS 0.02
+#define POLL_SECONDS 0.1
 
 typedef struct request {
     const char *folder;

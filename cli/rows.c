@@ -1,7 +1,7 @@
 #include "rows.h"
 
 #include "console.h"
-#include "launch/watch.h"
+#include "signals.h"
 
 void row_flags(cv_read_options *options, flag *table)
 {

@@ -2,7 +2,6 @@
 
 #include "commands.h"
 #include "console.h"
-#include "launch/records.h"
 
 #include "base/cpu.h"
 #include "elastic/events.h"
@@ -12,13 +11,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define NUMBER_BYTES 24
+/* The launcher tells its workers an epoch's samples and the settings' checksum, in one word. */
+#define FINDINGS_BYTES 48
 
 covey_status training_parse(training *self, syntax form, char **words)
 {
     cv_loop_options *loop = &self->loop;
-    self->launch =
-        (launch_options){.command = form.command, .workers = 1, .timeout = 60, .is_trainer = true};
+    self->launch = (launch_options){.command = form.command, .workers = 1, .timeout = 60};
     loop->min_workers = 1;
     flag launch[LAUNCH_FLAGS];
     launch_flags(&self->launch, launch);
@@ -44,7 +43,8 @@ covey_status training_parse(training *self, syntax form, char **words)
         loop->slices = cv_default_slices(loop->batch);
     self->launch.min_workers = loop->min_workers;
     self->launch.run_folder = loop->run_folder;
-    return COVEY_OK;
+    loop->data_folder = self->rows_folder;
+    return cv_path(self->rows_folder, "%s/" CV_ROWS_FOLDER, loop->run_folder);
 }
 
 void training_warn_of_idle_threads(const training *self)
@@ -63,13 +63,12 @@ static covey_status prepare_run(void *context)
 {
     training *self = context;
     launch_options *launch = &self->launch;
-    char folder[CV_PATH_MAX];
     if (self->prepare) {
-        CV_TRY(cv_path(folder, "%s/" CV_ROWS_FOLDER, self->loop.run_folder));
-        CV_TRY(cv_folder_create(folder));
-        CV_TRY(self->prepare(self->context, folder));
+        CV_TRY(cv_folder_create(self->rows_folder));
+        CV_TRY(self->prepare(self->context, self->rows_folder));
     }
-    snprintf(launch->program[2], NUMBER_BYTES, "%" PRId64, self->samples);
+    snprintf(launch->program[2], FINDINGS_BYTES, "%" PRId64 " %" PRIu64, self->samples,
+             cv_settings_checksum(self->settings));
     cv_loop_options one_epoch = {.epochs = 1, .batch = self->loop.batch};
     launch->steps = cv_loop_steps(&self->loop, self->samples);
     launch->samples_per_step =
@@ -98,22 +97,14 @@ static covey_status plan_launch(training *self, const char *worker, char **words
     CV_TRY(CV_ARENA_NEW(arena, launch->program[0], CV_PATH_MAX));
     CV_TRY(own_program(launch->program[0]));
     CV_TRY(CV_ARENA_COPY(arena, launch->program[1], worker));
-    CV_TRY(CV_ARENA_NEW(arena, launch->program[2], NUMBER_BYTES));
+    CV_TRY(CV_ARENA_NEW(arena, launch->program[2], FINDINGS_BYTES));
     memcpy(launch->program + 3, words, count * sizeof *words);
+    launch->model_file = self->model_file;
+    launch->data_folder = self->loop.data_folder;
+    launch->data_files = self->prepare ? "*" : "{" CV_GRAPH_COMMON ",part-*}/*.npy";
     launch->prepare = prepare_run;
     launch->check_workers = check_workers;
     launch->context = self;
-    return COVEY_OK;
-}
-
-static covey_status print_metrics(const char *folder)
-{
-    char path[CV_PATH_MAX];
-    cv_mapping metrics;
-    CV_TRY(cv_path(path, "%s/" CV_METRICS_FILE, folder));
-    CV_TRY(cv_mapping_open(path, &metrics));
-    fwrite(metrics.data, 1, metrics.bytes, stdout);
-    cv_mapping_close(&metrics);
     return COVEY_OK;
 }
 
@@ -123,7 +114,7 @@ int training_launch(training *self, const char *worker, char **words)
     covey_status status = plan_launch(self, worker, words, &arena);
     int code = status == COVEY_OK ? launch_run(&self->launch) : conclude(status);
     cv_arena_free(&arena);
-    return code == EXIT_DONE ? conclude(print_metrics(self->loop.run_folder)) : code;
+    return code;
 }
 
 int training_work(training *self, char **words, covey_status (*parse)(void *context, char **words),
@@ -132,7 +123,9 @@ int training_work(training *self, char **words, covey_status (*parse)(void *cont
     covey_group *group = NULL;
     covey_group_options options = COVEY_GROUP_OPTIONS_INIT;
     covey_status status = parse(self->context, words + (words[0] != NULL));
-    self->samples = words[0] ? strtoll(words[0], NULL, 10) : 0;
+    char *rest = NULL;
+    self->samples = strtoll(words[0] ? words[0] : "", &rest, 10);
+    self->loop.settings_checksum = strtoull(rest, NULL, 10);
     options.threads = (int)self->threads;
     if (getenv(CV_ENV_RUN))
         self->loop.run_folder = getenv(CV_ENV_RUN);
@@ -141,7 +134,7 @@ int training_work(training *self, char **words, covey_status (*parse)(void *cont
     if (status == COVEY_OK || status == COVEY_STOPPED)
         covey_group_finish(group);
     else
-        record_error(covey_last_error());
+        report_error();
     covey_group_destroy(group);
     return exit_code_of(status);
 }

@@ -13,6 +13,7 @@ typedef struct training {
     cv_loop_options loop;
     const char *model_file;
     const cv_settings *settings;
+    char rows_folder[CV_PATH_MAX];
     int64_t samples; /* in an epoch; the launcher tells its workers */
     /* Optional: fills in the last two, and puts the workers' files in `folder`, which lasts for the
      * run. */

@@ -120,6 +120,7 @@ static covey_status parse(void *context, char **words)
         "resumes the run, and more --epochs or --steps extend it. --timeout is 60 unless given.",
         {flags}};
     CV_TRY(training_parse(&self->run, form, words));
+    loop->data_folder = self->graph;
     return settle(sage);
 }
 
@@ -144,12 +145,18 @@ static covey_status make_plan(job *self)
     return COVEY_OK;
 }
 
-int train_sage_command(char **words)
+int train_sage(char **words, bool kills_a_worker)
 {
     job self = {.run = {.model_file = CV_MODEL_FILE, .settings = &self.plan.settings}};
     covey_status status = parse(&self, words);
+    self.run.launch.kills_a_worker = kills_a_worker;
     CV_THEN(status, make_plan(&self));
     return status == COVEY_OK ? training_launch(&self.run, "sage-worker", words) : conclude(status);
+}
+
+int train_sage_command(char **words)
+{
+    return train_sage(words, false);
 }
 
 static covey_status work(void *context, covey_group *group)

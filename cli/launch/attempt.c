@@ -1,25 +1,28 @@
 #include "launch/attempt.h"
 
 #include "console.h"
-#include "launch/mpi_home.h"
+#include "launch/mpirun.h"
+#include "launch/orders.h"
+#include "launch/resource_limits.h"
 
 #include "base/clock.h"
-#include "base/control.h"
+#include "base/fence.h"
 #include "elastic/events.h"
 #include "group/group.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define REAP_SECONDS 10.0
+#define KEEPER_SECONDS 0.5
+#define LEAST_PATIENCE 5.0
 
 covey_status own_program(char *path)
 {
@@ -28,172 +31,124 @@ covey_status own_program(char *path)
                : cv_fail_errno(COVEY_ERR_IO, "cannot find this program's file");
 }
 
-bool spans_hosts(const launch_options *options)
+static covey_status add_variable(word_list *list, cv_arena *arena, const char *name,
+                                 const char *value)
 {
-    return options->hosts->count && uses_mpi(options);
+    char *variable;
+    CV_TRY(CV_ARENA_NEW(arena, variable, strlen(name) + strlen(value) + 2));
+    sprintf(variable, "%s=%s", name, value);
+    return CV_PUSH(*list, variable);
 }
 
-bool uses_mpi(const launch_options *options)
+static covey_status list_own_variables(const attempt *self, cv_arena *arena, word_list *list)
 {
-    return options->workers > 1 || options->hostfile;
-}
-
-bool recovers_in_place(const launch_options *options)
-{
-    return COVEY_HAVE_ULFM && options->workers > 1 && options->recovery == RECOVERY_AUTO;
-}
-
-covey_status check_mpi(const launch_options *options)
-{
-    if (uses_mpi(options) && !mpirun_path()[0])
-        return cv_fail(COVEY_ERR_UNSUPPORTED, "several workers need MPI, and this Covey was built "
-                                              "without it; install Open MPI and build Covey again");
-    if (uses_mpi(options) && access(mpirun_path(), X_OK) != 0)
-        return cv_fail_errno(COVEY_ERR_UNSUPPORTED, "%s (set COVEY_MPIRUN if it has moved)",
-                             mpirun_path());
-    return COVEY_OK;
-}
-
-/* The list is built in the child, just before exec; running out of memory there ends it. */
-CV_PRINTF(2, 3) static void add_word(word_list *words, const char *format, ...)
-{
-    char *word;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&word, format, arguments);
-    va_end(arguments);
-    if (length < 0 || CV_PUSH(*words, word) != COVEY_OK)
-        _exit(EXIT_FAILED);
-    words->data[words->count] = NULL;
-}
-
-static void add_words(word_list *words, const char *const *list)
-{
-    for (; *list; list++)
-        add_word(words, "%s", *list);
-}
-
-/* These are defaults: the user's own settings of the same variables win. */
-static void configure_open_mpi(const launch_options *options, const attempt *self)
-{
-    setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 0);
-    setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 0);
-    setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
-    if (recovers_in_place(options) || !spans_hosts(options))
-        setenv("OMPI_MCA_pml", "ob1", 0);
-    if (recovers_in_place(options))
-        setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
-    /* A restart or a probe may begin before Slurm has cleared the step before it. */
-    setenv("SLURM_OVERLAP", "1", 0);
-    if (spans_hosts(options))
-        return;
-    setenv("OMPI_MCA_btl", COVEY_OPEN_MPI >= 5 ? "self,sm" : "self,vader", 0);
-    setenv("OMPI_MCA_btl_tcp_if_include", "lo", 0);
-    if (!self->scratch[0])
-        return;
-    setenv(ENV_MPI_SCRATCH, self->scratch, 1);
-    setenv(COVEY_OPEN_MPI >= 5 ? "PRTE_MCA_prte_tmpdir_base" : "OMPI_MCA_orte_tmpdir_base",
-           self->scratch, 0);
-    setenv(COVEY_OPEN_MPI >= 5 ? "OMPI_MCA_btl_sm_backing_directory"
-                               : "OMPI_MCA_btl_vader_backing_directory",
-           self->scratch, 0);
-}
-
-static void add_mpirun(word_list *words, const launch_options *options, const attempt *self)
-{
-    add_words(words, (const char *[]){mpirun_path(), "-n", NULL});
-    add_word(words, "%" PRId64, options->workers);
-    if (spans_hosts(options)) {
-        add_word(words, "%s", COVEY_OPEN_MPI ? "--hostfile" : "-f");
-        add_word(words, "%s/" HOSTS_FILE, self->control);
-    }
-    if (!COVEY_OPEN_MPI)
-        return;
-    configure_open_mpi(options, self);
-    add_words(words, (const char *[]){"--map-by", "slot:OVERSUBSCRIBE", "--bind-to", "none", NULL});
-    if (recovers_in_place(options))
-        add_words(words, (const char *[]){"--with-ft", "ulfm", NULL});
-}
-
-static covey_status write_orders(const launch_options *options, const char *folder, bool restarted,
-                                 const attempt *self)
-{
-    char path[CV_PATH_MAX];
-    CV_TRY(cv_path(path, "%s/" ORDERS_FILE, self->control));
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the folder", folder);
-    fprintf(file, CV_ENV_BACKEND "=%s%c",
-            recovers_in_place(options) ? "mpi"
-            : uses_mpi(options)        ? "mpi-restart"
-                                       : "single",
-            0);
+    const attempt_plan *plan = &self->plan;
+    const launch_options *options = plan->options;
+    const char *backend = uses_mpi(options) ? "mpi-restart" : "single";
+    char seconds[32];
     /* The watchdog sees the whole run and should act first; a worker's own deadline backs it up. */
-    fprintf(file, CV_ENV_TIMEOUT "=%.0f%c", fmax(10 * options->timeout, 600), 0);
-    fprintf(file, CV_ENV_CONTROL "=%s%c" CV_ENV_RUN "=%s%c", self->control, 0, folder, 0);
-    fprintf(file, CV_ENV_RESTARTED "=%d%c%c", restarted, 0, 0);
-    for (char **word = options->program; *word; word++)
-        fprintf(file, "%s%c", *word, 0);
-    bool failed = ferror(file);
-    if (fclose(file) != 0 || failed)
-        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the folder", folder);
-    return COVEY_OK;
+    snprintf(seconds, sizeof seconds, "%.0f", fmax(10 * options->timeout, 600));
+    CV_TRY(add_variable(list, arena, CV_ENV_BACKEND, recovers_in_place(options) ? "mpi" : backend));
+    CV_TRY(add_variable(list, arena, CV_ENV_TIMEOUT, seconds));
+    CV_TRY(add_variable(list, arena, CV_ENV_CONTROL, self->workers_control));
+    CV_TRY(add_variable(list, arena, CV_ENV_RUN, plan->folder->path));
+    CV_TRY(add_variable(list, arena, CV_ENV_RESTARTED, plan->is_restart ? "1" : "0"));
+    CV_TRY(add_variable(list, arena, CV_ENV_MODEL, options->model_file ? options->model_file : ""));
+    if (plan->variable)
+        CV_TRY(CV_PUSH(*list, (char *)plan->variable));
+    return CV_PUSH(*list, NULL);
 }
 
-static void redirect(int fd, const char *path, int mode)
+static covey_status write_orders(attempt *self)
 {
-    int opened = open(path, mode, 0666);
-    if (opened >= 0 && opened != fd) {
-        dup2(opened, fd);
-        close(opened);
-    }
+    const launch_options *options = self->plan.options;
+    char here[CV_PATH_MAX];
+    cv_arena arena = {0};
+    word_list variables = {0};
+    bool is_remote = spans_hosts(options);
+    mode_t file_mask = umask(0);
+    umask(file_mask);
+    covey_status status = list_own_variables(self, &arena, &variables);
+    orders given = {.launcher = self->keepers.contact,
+                    .patience = (int)fmax(options->timeout, LEAST_PATIENCE),
+                    .file_mask = file_mask,
+                    .working_folder = is_remote && getcwd(here, sizeof here) ? here : "",
+                    .users_variables = is_remote ? environ : (char *[]){NULL},
+                    .own_variables = variables.data,
+                    .program = self->plan.program};
+    CV_THEN(status, orders_write(&given, self->control, self->plan.folder->path));
+    self->has_orders = true;
+    free(variables.data);
+    cv_arena_free(&arena);
+    return status;
+}
+
+static covey_status make_control_folder(attempt *self)
+{
+    const run_folder *folder = self->plan.folder;
+    char made[sizeof self->control];
+    snprintf(made, sizeof made, "%s/" CONTROL_PREFIX "XXXXXX", folder->handle);
+    if (!mkdtemp(made))
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the folder", folder->path);
+    memcpy(self->control, made, sizeof made);
+    return cv_path(self->workers_control, "%s%s", folder->path, strrchr(made, '/'));
+}
+
+/* It is in memory, since mpirun would split a path at its commas. */
+static covey_status write_hostfile(attempt *self)
+{
+    self->hostfile = memfd_create("hosts", MFD_CLOEXEC);
+    if (self->hostfile < 0)
+        return cv_fail_errno(COVEY_ERR_IO, "cannot make a list of the hosts");
+    return hosts_write(self->plan.options->hosts, COVEY_OPEN_MPI, self->hostfile);
 }
 
 /* In a session of its own, the job does not get the terminal's Ctrl-C; the launcher does, and stops
  * it in good order. */
-static void become_job(const launch_options *options, const char *folder, const attempt *self,
-                       pid_t launcher)
+static void become_job(attempt *self, pid_t launcher)
 {
-    char log[CV_PATH_MAX];
     char program[CV_PATH_MAX];
-    word_list words = {0};
+    char hostfile[32];
+    char *words[] = {program, "keeper", self->workers_control, NULL};
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != launcher)
         _exit(EXIT_FAILED);
     signal(SIGPIPE, SIG_DFL);
-    redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
-    if (options->is_trainer && cv_path(log, "%s/" LOG_FILE, folder) == COVEY_OK) {
-        redirect(STDERR_FILENO, log, O_WRONLY | O_CREAT | O_APPEND);
-        dup2(STDERR_FILENO, STDOUT_FILENO);
-    }
-    if (uses_mpi(options))
-        add_mpirun(&words, options, self);
+    close(STDIN_FILENO);
+    open("/dev/null", O_RDONLY);
+    output_attach(&self->output);
+    fcntl(self->hostfile, F_SETFD, 0);
+    snprintf(hostfile, sizeof hostfile, "/proc/self/fd/%d", self->hostfile);
     if (own_program(program) != COVEY_OK)
         _exit(conclude(COVEY_ERR_IO));
-    add_words(&words, (const char *[]){program, "keeper", self->control, NULL});
-    execv(words.data[0], words.data);
-    _exit(conclude(cv_fail_errno(COVEY_ERR_IO, "%s: cannot run the program", words.data[0])));
+    mpirun_plan plan = {.processes = self->plan.processes,
+                        .hostfile = hostfile,
+                        .session_folder = self->session_files.path};
+    if (uses_mpi(self->plan.options))
+        _exit(conclude(become_mpirun(self->plan.options, &plan, words)));
+    execv(program, words);
+    _exit(conclude(cv_fail_errno(COVEY_ERR_IO, "%s: cannot run the program", program)));
 }
 
-covey_status attempt_start(const launch_options *options, const char *folder, bool restarted,
-                           attempt *self)
+covey_status attempt_start(const attempt_plan *plan, attempt *self)
 {
-    *self = (attempt){0};
-    CV_TRY(cv_path(self->control, "%s/" CONTROL_PREFIX "XXXXXX", folder));
-    if (!mkdtemp(self->control))
-        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the folder", folder);
-    CV_TRY(write_orders(options, folder, restarted, self));
-    if (spans_hosts(options)) {
-        char path[CV_PATH_MAX];
-        CV_TRY(cv_path(path, "%s/" HOSTS_FILE, self->control));
-        CV_TRY(hosts_write(options->hosts, COVEY_OPEN_MPI, path));
-    }
-    if (uses_mpi(options) && !spans_hosts(options)) {
-        CV_TRY(cv_path(self->scratch, "/dev/shm/covey-XXXXXX"));
-        if (!mkdtemp(self->scratch))
-            self->scratch[0] = '\0';
-    }
+    const launch_options *options = plan->options;
+    *self =
+        (attempt){.plan = *plan,
+                  .hostfile = -1,
+                  .keepers = {.listeners = {-1, -1}},
+                  .output = {.folder = plan->folder,
+                             .targets = {plan->targets[STREAM_OUT], plan->targets[STREAM_ERR]}}};
+    allow_open_files(plan->processes);
+    CV_TRY(output_open(&self->output, uses_mpi(options)));
+    CV_TRY(keepers_listen((int)plan->processes, spans_hosts(options), &self->keepers));
+    CV_TRY(make_control_folder(self));
+    CV_TRY(write_orders(self));
+    if (spans_hosts(options))
+        CV_TRY(write_hostfile(self));
+    if (uses_mpi(options))
+        scratch_make(&self->session_files);
     /* Orphans of the job become this process's children, so it can end them and wait for them. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     signal(SIGCHLD, SIG_DFL);
@@ -202,13 +157,14 @@ covey_status attempt_start(const launch_options *options, const char *folder, bo
     if (child < 0)
         return cv_fail_errno(COVEY_ERR_IO, "cannot start the workers");
     if (child == 0)
-        become_job(options, folder, self, launcher);
+        become_job(self, launcher);
+    output_detach(&self->output);
     self->child = child;
     self->session = child;
     return COVEY_OK;
 }
 
-bool attempt_is_running(attempt *self)
+static bool is_running(attempt *self)
 {
     int outcome;
     for (pid_t ended; (ended = waitpid(-1, &outcome, WNOHANG)) > 0;) {
@@ -218,6 +174,34 @@ bool attempt_is_running(attempt *self)
         }
     }
     return self->child != 0;
+}
+
+/* They hold the user's environment, which should lie on a disk no longer than it must. */
+static void withdraw_orders(attempt *self)
+{
+    char path[CV_PATH_MAX];
+    if (cv_path(path, "%s/" ORDERS_FILE, self->control) == COVEY_OK)
+        unlink(path);
+    self->has_orders = false;
+}
+
+bool attempt_follow(attempt *self, double seconds)
+{
+    bool was_running = is_running(self);
+    self->wanted.count = 0;
+    covey_status status = keepers_want(&self->keepers, &self->wanted);
+    CV_THEN(status, output_want(&self->output, &self->wanted));
+    cv_failure_keep(&self->keepers.trouble, status);
+    if (status != COVEY_OK)
+        return was_running;
+    /* A signal that ends the wait would hide what is ready. */
+    if (poll(self->wanted.data, self->wanted.count, was_running ? (int)(1000 * seconds) : 0) < 0)
+        poll(self->wanted.data, self->wanted.count, 0);
+    keepers_serve(&self->keepers, self->wanted.data);
+    output_serve(&self->output);
+    if (self->has_orders && self->keepers.reports.connected >= self->plan.processes)
+        withdraw_orders(self);
+    return was_running;
 }
 
 /* A process keeps its id until its parent has waited for it, so no stranger can be hit. */
@@ -238,15 +222,36 @@ bool kill_children(pid_t session)
     return found;
 }
 
+/* The keepers get a moment to end their workers, since they know what those leave behind. */
+static void kill_job(attempt *self)
+{
+    if (is_running(self))
+        kill(self->child, SIGKILL);
+    for (double began = cv_now(); cv_now() - began < REAP_SECONDS; cv_sleep(0.002)) {
+        bool has_keepers = self->keepers.links.count && cv_now() - began < KEEPER_SECONDS;
+        if (has_keepers)
+            attempt_follow(self, 0);
+        else if (!(is_running(self) || kill_children(self->session)))
+            break;
+    }
+}
+
 void attempt_end(attempt *self)
 {
-    if (attempt_is_running(self))
-        kill(self->child, SIGKILL);
-    for (double began = cv_now(); cv_now() - began < REAP_SECONDS; cv_sleep(0.002))
-        if (!(attempt_is_running(self) || kill_children(self->session)))
-            break;
+    keepers_dismiss(&self->keepers);
+    if (self->session)
+        kill_job(self);
+    keepers_close(&self->keepers);
+    output_close(&self->output);
     if (self->control[0])
         control_folder_remove(self->control);
-    if (self->scratch[0])
-        cv_folder_remove(self->scratch);
+    if (self->hostfile >= 0)
+        close(self->hostfile);
+    scratch_remove(&self->session_files);
+}
+
+void attempt_free(attempt *self)
+{
+    output_free(&self->output);
+    free(self->wanted.data);
 }

@@ -3,40 +3,45 @@
 #define CV_CLI_LAUNCH_ATTEMPT_H
 
 #include "launch/launcher.h"
+#include "launch/output.h"
+#include "launch/scratch.h"
 
 #include <sys/types.h>
 
-/* In the control folder: NAME=VALUE words, an empty word, and the program's words, each ended by a
- * zero byte. On mpirun's command line, words such as ":" would be taken for its own. */
-#define ORDERS_FILE "orders"
-#define HOSTS_FILE "hosts"
-/* On one host: a folder for MPI's session files and shared memory, which a kill would leave behind.
- */
-#define ENV_MPI_SCRATCH "COVEY_MPI_SCRATCH"
-
-typedef CV_VECTOR(char *) word_list;
+typedef struct attempt_plan {
+    const launch_options *options;
+    const run_folder *folder;
+    char **program;
+    int64_t processes; /* the options' workers, or 1 for a probe */
+    bool is_restart;
+    const char *variable; /* optional: one more NAME=VALUE for the workers */
+    output_target targets[STREAMS];
+} attempt_plan;
 
 typedef struct attempt {
+    attempt_plan plan;
     pid_t child;   /* mpirun, or the only worker's keeper; 0 once it has ended */
     pid_t session; /* of all its processes on this host */
     int outcome;
-    char control[CV_PATH_MAX];
-    char scratch[CV_PATH_MAX];
+    char control[64];                  /* through the run folder's handle */
+    char workers_control[CV_PATH_MAX]; /* the same folder, as the workers find it */
+    bool has_orders;
+    int hostfile;
+    scratch session_files;
+    keepers keepers;
+    job_output output;
+    poll_list wanted;
 } attempt;
 
-/* One worker without --hostfile runs here, even in Slurm's allocation. */
-bool spans_hosts(const launch_options *options);
-bool uses_mpi(const launch_options *options);
-bool recovers_in_place(const launch_options *options);
-/* Fails if the options need an MPI that is not there. */
-covey_status check_mpi(const launch_options *options);
-
-/* `folder` is absolute. The attempt needs ending even after a failure. */
-covey_status attempt_start(const launch_options *options, const char *folder, bool restarted,
-                           attempt *self);
-bool attempt_is_running(attempt *self);
-/* Kills what is left of it, waits for that, and removes its folders. */
+/* It needs ending and freeing even after a failure. */
+covey_status attempt_start(const attempt_plan *plan, attempt *self);
+/* Waits up to so long for messages or output, and takes them. Returns whether the job was still
+ * running before that, so after false all that it has said is in. */
+bool attempt_follow(attempt *self, double seconds);
+/* Kills what is left of it, waits for that, and removes its folders. Its reports and the output
+ * that it has kept stay until it is freed. */
 void attempt_end(attempt *self);
+void attempt_free(attempt *self);
 
 /* Kills this process's children in that session, and says whether there were any. */
 bool kill_children(pid_t session);

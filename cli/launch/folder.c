@@ -14,10 +14,12 @@
 #define LOCK_FILE ".lock"
 /* A launcher that was just killed takes a moment to let go of its lock. */
 #define LOCK_SECONDS 1.0
+/* Leaves room for the longest path of a file inside it, as a worker names that. */
+#define MOST_PATH_BYTES (CV_PATH_MAX - 196)
 
 static covey_status make_folder(const char *given, bool is_shared, run_folder *self)
 {
-    char path[CV_PATH_MAX];
+    char *path = self->given;
     if (given) {
         CV_TRY(cv_path(path, "%s", given));
         self->made = cv_folders_missing(path);
@@ -30,14 +32,20 @@ static covey_status make_folder(const char *given, bool is_shared, run_folder *s
             return cv_fail_errno(COVEY_ERR_IO, "%s: cannot create the folder", path);
         self->made = 1;
     }
-    return realpath(path, self->path) ? COVEY_OK : cv_fail_errno(COVEY_ERR_IO, "%s", path);
+    if (!realpath(path, self->path))
+        return cv_fail_errno(COVEY_ERR_IO, "%s", path);
+    if (strlen(self->path) > MOST_PATH_BYTES)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "%.60s...: a run folder's whole path may have at most %d bytes", self->path,
+                       MOST_PATH_BYTES);
+    self->fd = open(self->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    snprintf(self->handle, sizeof self->handle, "/proc/self/fd/%d", self->fd);
+    return self->fd >= 0 ? COVEY_OK : cv_fail_errno(COVEY_ERR_IO, "%s", path);
 }
 
 static covey_status lock_folder(run_folder *self)
 {
-    char path[CV_PATH_MAX];
-    CV_TRY(cv_path(path, "%s/" LOCK_FILE, self->path));
-    self->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    self->lock = openat(self->fd, LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (self->lock < 0)
         return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the folder", self->path);
     /* Any other error is a file system without locks, where the run goes on unguarded. */
@@ -74,7 +82,7 @@ static covey_status remove_if_leftover(void *context, const char *name)
 
 void run_folder_sweep(const run_folder *self)
 {
-    cv_folder_list(self->path, remove_if_leftover, (void *)self->path);
+    cv_folder_list(self->handle, remove_if_leftover, (void *)self->handle);
 }
 
 static void remove_working_files(const run_folder *self)
@@ -82,7 +90,7 @@ static void remove_working_files(const run_folder *self)
     const char *const names[] = {CV_ROWS_FOLDER, RESIZE_FILE};
     char path[CV_PATH_MAX];
     for (size_t i = 0; i < CV_COUNT(names); i++)
-        if (cv_path(path, "%s/%s", self->path, names[i]) == COVEY_OK)
+        if (cv_path(path, "%s/%s", self->handle, names[i]) == COVEY_OK)
             cv_folder_remove(path);
 }
 
@@ -100,27 +108,69 @@ covey_status run_folder_take(const char *path, bool is_shared, run_folder *self)
     CV_TRY(make_folder(path, is_shared, self));
     CV_TRY(lock_folder(self));
     self->is_held = true;
+    fstat(self->lock, &self->lock_file);
     note_log_size(self);
     run_folder_sweep(self);
     remove_working_files(self);
     return COVEY_OK;
 }
 
+/* Opening the folder is what makes NFS ask the server about it. */
+covey_status run_folder_check(const run_folder *self)
+{
+    struct stat found;
+    int fd = open(self->given, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool is_found = fd >= 0 && fstatat(fd, LOCK_FILE, &found, 0) == 0;
+    bool is_gone = !is_found && (errno == ENOENT || errno == ENOTDIR || errno == ESTALE);
+    if (fd >= 0)
+        close(fd);
+    /* Another error, such as too many open files, says nothing about the folder. */
+    if (is_found ? found.st_ino == self->lock_file.st_ino && found.st_dev == self->lock_file.st_dev
+                 : !is_gone)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_IO,
+                   "%s was moved, emptied or replaced during the run; to resume, give --out the "
+                   "folder that has the run's checkpoints now",
+                   self->given);
+}
+
+covey_status run_folder_locate(run_folder *self)
+{
+    char path[CV_PATH_MAX];
+    CV_TRY(run_folder_check(self));
+    if (!realpath(self->given, path))
+        return cv_fail_errno(COVEY_ERR_IO, "%s", self->given);
+    return cv_path(self->path, "%s", path);
+}
+
+covey_status run_folder_append(const run_folder *self, const char *name, const void *data,
+                               size_t bytes)
+{
+    char path[CV_PATH_MAX];
+    char shown[CV_PATH_MAX];
+    CV_TRY(cv_path(path, "%s/%s", self->handle, name));
+    CV_TRY(cv_path(shown, "%s/%s", self->path, name));
+    return cv_file_append(path, shown, data, bytes);
+}
+
 void run_folder_release(run_folder *self, bool discards)
 {
-    char log[CV_PATH_MAX];
-    struct stat info;
-    if (self->is_held)
+    /* Without the lock, the files may be those of a command that has taken the folder over. */
+    struct stat lock;
+    bool has_lock = self->is_held && fstatat(self->fd, LOCK_FILE, &lock, 0) == 0 &&
+                    lock.st_ino == self->lock_file.st_ino;
+    if (has_lock)
         remove_working_files(self);
-    if (self->is_held && cv_path(log, "%s/" LOG_FILE, self->path) == COVEY_OK &&
-        stat(log, &info) == 0 && info.st_size == 0)
-        unlink(log);
-    if (self->made && self->path[0] && discards) {
+    bool is_in_place = !self->is_held || run_folder_locate(self) == COVEY_OK;
+    if (self->lock >= 0)
+        close(self->lock);
+    if (self->fd >= 0)
+        close(self->fd);
+    /* NFS keeps a file that is open, and so the folder that it is in. */
+    if (self->made && self->path[0] && discards && is_in_place) {
         cv_folder_remove(self->path);
         cv_folders_undo(self->path, self->made);
     }
-    if (self->lock >= 0)
-        close(self->lock);
 }
 
 bool run_is_live(const char *path, uint64_t *earlier)

@@ -1,4 +1,4 @@
-/* Reads the hosts from a file in Open MPI's or MPICH's form, or from Slurm's variables. */
+/* Reads the hosts from a file in Open MPI's or MPICH's form, or from a scheduler's variables. */
 #include "launch/hosts.h"
 
 #include "io/lines.h"
@@ -210,4 +210,33 @@ covey_status hosts_read_slurm(const char *nodes, const char *tasks, host_list *h
     }
     cv_names_free(&self.known);
     return status == COVEY_OK && tasks ? read_tasks(&self, tasks) : status;
+}
+
+/* Gives an empty word at the end. */
+static covey_status take_word(const reader *self, const char **at, char *word)
+{
+    *at += strspn(*at, " ");
+    size_t length = strcspn(*at, " ");
+    if (length >= NAME_BYTES)
+        return not_understood(self, *at);
+    snprintf(word, NAME_BYTES, "%.*s", (int)length, *at);
+    *at += length;
+    return COVEY_OK;
+}
+
+covey_status hosts_read_lsf(const char *list, host_list *hosts)
+{
+    reader self = {hosts, .place = "LSB_MCPU_HOSTS"};
+    covey_status status = COVEY_OK;
+    for (const char *at = list; status == COVEY_OK && at[strspn(at, " ")];) {
+        char name[NAME_BYTES];
+        char count[NAME_BYTES];
+        int64_t slots;
+        status = take_word(&self, &at, name);
+        CV_THEN(status, take_word(&self, &at, count));
+        CV_THEN(status, read_slots(&self, count, &slots));
+        CV_THEN(status, add_host(&self, name, slots, ""));
+    }
+    cv_names_free(&self.known);
+    return status;
 }

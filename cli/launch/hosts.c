@@ -38,17 +38,11 @@ int64_t hosts_workers_left(const host_list *hosts, int64_t wanted)
     return CV_MIN(room, wanted);
 }
 
-covey_status hosts_write(const host_list *hosts, bool for_open_mpi, const char *path)
+covey_status hosts_write(const host_list *hosts, bool for_open_mpi, int fd)
 {
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
     for (const host *at = hosts->data; at < hosts->data + hosts->count; at++)
-        if (at->workers)
-            fprintf(file, "%s%s%" PRId64 "%s\n", at->name, for_open_mpi ? " slots=" : ":",
-                    at->workers, at->extras);
-    bool failed = ferror(file);
-    if (fclose(file) != 0 || failed)
-        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
+        if (at->workers && dprintf(fd, "%s%s%" PRId64 "%s\n", at->name,
+                                   for_open_mpi ? " slots=" : ":", at->workers, at->extras) < 0)
+            return cv_fail_errno(COVEY_ERR_IO, "cannot write the list of hosts");
     return COVEY_OK;
 }

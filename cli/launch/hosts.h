@@ -26,6 +26,11 @@ typedef struct host_list {
 covey_status hosts_read_file(const char *path, host_list *hosts);
 /* From Slurm's SLURM_JOB_NODELIST and SLURM_TASKS_PER_NODE, of which the second may be NULL. */
 covey_status hosts_read_slurm(const char *nodes, const char *tasks, host_list *hosts);
+/* From LSF's LSB_MCPU_HOSTS, such as "node1 4 node2 2". */
+covey_status hosts_read_lsf(const char *list, host_list *hosts);
+/* From whichever of Slurm, PBS and LSF has started this command. It gives no hosts outside an
+ * allocation, and in one of this host alone. */
+covey_status hosts_read_allocation(host_list *hosts);
 void hosts_free(host_list *hosts);
 
 /* Fills the slots of the hosts that are not lost, in order. The rest of the workers go in turn to
@@ -35,6 +40,6 @@ void hosts_place(host_list *hosts, int64_t workers);
  * theirs, up to `wanted`. */
 int64_t hosts_workers_left(const host_list *hosts, int64_t wanted);
 /* The hosts that have workers, as a file for mpirun. */
-covey_status hosts_write(const host_list *hosts, bool for_open_mpi, const char *path);
+covey_status hosts_write(const host_list *hosts, bool for_open_mpi, int fd);
 
 #endif

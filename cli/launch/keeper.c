@@ -1,41 +1,61 @@
-/* `covey keeper CONTROL_FOLDER` stands between mpirun and each worker. It gives the
- * worker its environment, records how it ends, and kills it when the launcher is gone. */
+/* `covey keeper CONTROL_FOLDER` stands between mpirun and each worker. It gives the worker its
+ * environment, carries its messages, reports how it ends, and kills it when the launcher is gone.
+ */
 #include "commands.h"
 #include "console.h"
 #include "launch/attempt.h"
-#include "launch/records.h"
+#include "launch/callers.h"
+#include "launch/orders.h"
+#include "launch/scratch.h"
 
+#include "base/clock.h"
+#include "elastic/events.h"
+
+#include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void become_worker(char **program, pid_t keeper)
+#define POLL_MILLISECONDS 1000
+/* How a shell passes on that a signal has killed its command. */
+#define SHELL_CODE(signal) (128 + (signal))
+
+typedef struct keeper {
+    channel launcher;
+    callers callers;
+    pid_t parent;
+    int cues;     /* a signalfd */
+    pid_t worker; /* 0 once it has ended */
+    int outcome;
+} keeper;
+
+static const char *host_name(void)
+{
+    static char name[HOST_NAME_MAX + 1];
+    gethostname(name, sizeof name - 1);
+    return name;
+}
+
+static void become_worker(char **program, pid_t keepers_pid)
 {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != keeper)
+    if (getppid() != keepers_pid)
         _exit(EXIT_FAILED);
     execvp(program[0], program);
-    cv_set_system_error("%s: cannot run the program", program[0]);
-    record_error(covey_last_error());
+    cv_set_system_error("%s: cannot run the program on %s", program[0], host_name());
+    report_error();
     _exit(EXIT_USAGE);
 }
 
-static void end_orphans(void)
-{
-    while (kill_children(getsid(0)))
-        wait(NULL);
-}
-
-static int keep(const char *control, char **program)
+static covey_status start_worker(keeper *self, char **program)
 {
     /* The parent's death is only a cue to look: the signal also comes when the thread that started
      * this process ends. */
-    pid_t parent = getppid();
-    pid_t keeper = getpid();
     sigset_t cues;
     sigemptyset(&cues);
     sigaddset(&cues, SIGCHLD);
@@ -45,62 +65,179 @@ static int keep(const char *control, char **program)
     prctl(PR_SET_PDEATHSIG, SIGUSR2);
     /* The worker may be a script, whose children come here when it dies. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    pid_t worker = fork();
+    CV_TRY(callers_listen(&self->callers));
+    self->cues = signalfd(-1, &cues, SFD_CLOEXEC | SFD_NONBLOCK);
+    pid_t own = getpid();
+    pid_t worker = self->cues < 0 ? -1 : fork();
     if (worker < 0)
-        return conclude(cv_fail_errno(COVEY_ERR_IO, "cannot start a worker"));
+        return cv_fail_errno(COVEY_ERR_IO, "cannot start a worker");
     if (worker == 0)
-        become_worker(program, keeper);
-
-    int outcome;
-    for (pid_t ended; (ended = waitpid(-1, &outcome, WNOHANG)) != worker;) {
-        if (getppid() != parent || !cv_path_exists(control)) {
-            kill(worker, SIGKILL);
-            waitpid(worker, NULL, 0);
-            end_orphans();
-            if (getenv(ENV_MPI_SCRATCH))
-                cv_folder_remove(getenv(ENV_MPI_SCRATCH));
-            return EXIT_FAILED;
-        }
-        if (ended <= 0)
-            sigtimedwait(&cues, NULL, &(struct timespec){.tv_nsec = 200000000});
-    }
-    record_end(outcome, worker);
-    /* MPI takes a worker for lost only if the process that it started dies of a signal. */
-    if (!WIFEXITED(outcome)) {
-        end_orphans();
-        raise(SIGKILL);
-    }
-    return WEXITSTATUS(outcome);
+        become_worker(program, own);
+    self->worker = self->callers.started = worker;
+    return COVEY_OK;
 }
 
-/* Sets the environment, and lists the program's words. */
-static covey_status read_orders(const char *control, cv_mapping *orders, word_list *program)
+static void hear_launcher(keeper *self)
 {
-    char path[CV_PATH_MAX];
-    CV_TRY(cv_path(path, "%s/" ORDERS_FILE, control));
-    CV_TRY(cv_mapping_open(path, orders));
-    bool in_program = false;
-    bool whole = orders->bytes > 0 && orders->data[orders->bytes - 1] == '\0';
-    for (size_t at = 0; whole && at < orders->bytes; at += strlen(orders->data + at) + 1) {
-        char *word = (char *)orders->data + at;
-        if (in_program)
-            CV_TRY(CV_PUSH(*program, word));
-        else if (word[0])
-            putenv(word);
-        in_program |= !word[0];
+    cv_message_kind kind;
+    const char *text;
+    channel_transfer(&self->launcher);
+    while (channel_take(&self->launcher, &kind, &text)) {
+        if (kind == CV_MESSAGE_REQUEST)
+            callers_request(&self->callers, (cv_run_request)text[0]);
+        else if (kind == CV_MESSAGE_KILL && self->worker)
+            kill(self->worker, SIGKILL);
     }
-    return program->count ? CV_PUSH(*program, NULL)
-                          : cv_fail(COVEY_ERR_INPUT, "%s: truncated", path);
+}
+
+static void reap(keeper *self)
+{
+    struct signalfd_siginfo cue;
+    int outcome;
+    while (read(self->cues, &cue, sizeof cue) > 0)
+        continue;
+    for (pid_t ended; (ended = waitpid(-1, &outcome, WNOHANG)) > 0;) {
+        if (ended == self->worker) {
+            self->worker = 0;
+            self->outcome = outcome;
+        }
+    }
+}
+
+static bool is_abandoned(const keeper *self)
+{
+    return self->launcher.has_ended || getppid() != self->parent;
+}
+
+/* A wrapper that exits with 0 may have left the work going on in the background. */
+static bool has_ended(const keeper *self)
+{
+    if (self->worker)
+        return self->callers.was_killed;
+    return self->outcome != 0 || self->callers.was_killed || !callers_are_busy(&self->callers);
+}
+
+/* The callers are served after the reaping, so that a worker's last words come before its end. */
+static void follow_worker(keeper *self)
+{
+    poll_list wanted = {0};
+    for (;;) {
+        hear_launcher(self);
+        reap(self);
+        callers_serve(&self->callers);
+        if (has_ended(self) || is_abandoned(self))
+            break;
+        wanted.count = 0;
+        covey_status status = CV_PUSH(wanted, channel_wants(&self->launcher));
+        CV_THEN(status, CV_PUSH(wanted, ((struct pollfd){.fd = self->cues, .events = POLLIN})));
+        CV_THEN(status, callers_want(&self->callers, &wanted));
+        poll(wanted.data, status == COVEY_OK ? wanted.count : 0, POLL_MILLISECONDS);
+    }
+    free(wanted.data);
+}
+
+static void end_descendants(keeper *self)
+{
+    if (self->worker) {
+        kill(self->worker, SIGKILL);
+        waitpid(self->worker, NULL, 0);
+    }
+    /* One that has left the session is still the worker, for as long as it is at work. */
+    callers_serve(&self->callers);
+    for (size_t i = 0; i < self->callers.list.count; i++)
+        if (self->callers.list.data[i].is_busy && self->callers.list.data[i].pid > 0)
+            kill(self->callers.list.data[i].pid, SIGKILL);
+    while (kill_children(getsid(0)))
+        wait(NULL);
+}
+
+/* Returns the signal, or 0 for an unknown one, or -1 if the worker has exited by itself. */
+static int killing_signal(const keeper *self)
+{
+    int code = WEXITSTATUS(self->outcome);
+    if (!self->worker && WIFSIGNALED(self->outcome))
+        return WTERMSIG(self->outcome);
+    if (self->callers.is_wrapped && (code == SHELL_CODE(SIGKILL) || code == SHELL_CODE(SIGTERM)))
+        return code - SHELL_CODE(0);
+    return self->callers.was_killed ? 0 : -1;
+}
+
+/* To close a connection with unread messages would reset it, and might lose this one. */
+static void send_last(keeper *self, cv_message_kind kind, int number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", number);
+    channel_send(&self->launcher, kind, text);
+    channel_transfer(&self->launcher);
+    while (self->launcher.unsent.count && !is_abandoned(self)) {
+        struct pollfd wanted = channel_wants(&self->launcher);
+        poll(&wanted, 1, POLL_MILLISECONDS);
+        channel_transfer(&self->launcher);
+    }
+}
+
+static int keep(keeper *self)
+{
+    follow_worker(self);
+    if (!has_ended(self)) {
+        end_descendants(self);
+        callers_close(&self->callers);
+        scratch_sweep();
+        return EXIT_FAILED;
+    }
+    int signal_number = killing_signal(self);
+    if (signal_number >= 0) {
+        end_descendants(self);
+        send_last(self, CV_MESSAGE_KILLED, signal_number);
+        /* MPI takes a worker for lost only if the process that it started dies of a signal. */
+        raise(SIGKILL);
+    }
+    int code = WEXITSTATUS(self->outcome);
+    if (code == 0 && self->callers.is_wrapped)
+        code = self->callers.exit_code;
+    send_last(self, CV_MESSAGE_EXITED, code);
+    callers_close(&self->callers);
+    return code;
+}
+
+/* A run whose paths are all absolute works from any folder. */
+static void warn_of_working_folder(keeper *self)
+{
+    cv_set_error("%s %s; paths that are not absolute will not work there", host_name(),
+                 covey_last_error());
+    char *line =
+        cv_event_line("warning", json_pack("{so}", "message", cv_json_text(covey_last_error())));
+    if (line)
+        channel_send(&self->launcher, CV_MESSAGE_EVENT, line);
+    free(line);
+}
+
+static covey_status set_up(keeper *self, const char *control_folder, cv_arena *arena)
+{
+    orders given;
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    rank = rank ? rank : getenv("PMI_RANK");
+    CV_TRY(orders_read(control_folder, arena, &given));
+    CV_TRY(call_launcher(&given.launcher, rank ? rank : "0", given.patience, &self->launcher));
+    if (orders_adopt(&given) != COVEY_OK)
+        warn_of_working_folder(self);
+    return start_worker(self, given.program);
 }
 
 int keeper_command(char **words)
 {
     if (!words[0])
         return conclude(cv_fail(COVEY_ERR_ARGUMENT, "keeper is for the launcher to start"));
-    cv_mapping orders; /* the environment points into it until the process ends */
-    word_list program = {0};
-    covey_status status = read_orders(words[0], &orders, &program);
-    int code = status == COVEY_OK ? keep(words[0], program.data) : conclude(status);
-    free(program.data);
+    cv_arena arena = {0};
+    keeper self = {.launcher = {.fd = -1},
+                   .callers = {.launcher = &self.launcher, .request = CV_REQUEST_NONE},
+                   .parent = getppid()};
+    int code = EXIT_FAILED;
+    if (set_up(&self, words[0], &arena) == COVEY_OK)
+        code = keep(&self);
+    else
+        say("%s: %s", host_name(), covey_last_error());
+    channel_close(&self.launcher);
+    cv_arena_free(&arena);
     return code;
 }

@@ -2,12 +2,18 @@
 #include "launch/launcher.h"
 
 #include "console.h"
+#include "launch/mpirun.h"
 #include "launch/probe.h"
+#include "launch/results.h"
 #include "launch/watch.h"
+#include "outlet.h"
+#include "signals.h"
 
 #include "base/clock.h"
 #include "elastic/events.h"
+#include "train/settings.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <unistd.h>
@@ -20,7 +26,7 @@ void launch_flags(launch_options *options, flag *table)
     const flag flags[LAUNCH_FLAGS] = {
         {"-n", "WORKERS", FLAG_INTEGER, &options->workers, "worker processes (1)", 1, MAX_WORKERS},
         {"--hostfile", "FILE", FLAG_TEXT, &options->hostfile,
-         "the hosts, in mpirun's format (Slurm's, or this one)"},
+         "the hosts, in mpirun's format (the scheduler's, or this one)"},
         {"--timeout", "SECONDS", FLAG_NUMBER, &options->timeout,
          "restart after this long without progress", 0.1, 1e8},
         {"--recovery", "auto|restart", FLAG_CHOICE, &options->recovery,
@@ -38,16 +44,10 @@ typedef struct launcher {
     json_t *record; /* of LAUNCH_FILE */
 } launcher;
 
-/* Inside an allocation of the very host that this runs on, Slurm has nothing to add. */
-static covey_status find_hosts(const launch_options *options, host_list *hosts)
+covey_status launch_find_hosts(const launch_options *options, host_list *hosts)
 {
-    const char *nodes = getenv("SLURM_JOB_NODELIST");
-    const char *own = getenv("SLURMD_NODENAME");
-    if (options->hostfile)
-        return hosts_read_file(options->hostfile, hosts);
-    if (!nodes || (own && strcmp(nodes, own) == 0))
-        return COVEY_OK;
-    return hosts_read_slurm(nodes, getenv("SLURM_TASKS_PER_NODE"), hosts);
+    return options->hostfile ? hosts_read_file(options->hostfile, hosts)
+                             : hosts_read_allocation(hosts);
 }
 
 /* It only serves `status` and `report`, so a run goes on without it. */
@@ -55,14 +55,15 @@ static void write_record(launcher *self, json_t *fields)
 {
     char path[CV_PATH_MAX];
     if (json_object_update_new(self->record, fields) == 0 &&
-        cv_path(path, "%s/" LAUNCH_FILE, self->folder.path) == COVEY_OK)
+        cv_path(path, "%s/" LAUNCH_FILE, self->folder.handle) == COVEY_OK)
         cv_json_write(path, self->record);
 }
 
 static covey_status prepare(launcher *self, const launch_options *options)
 {
     char name[HOST_NAME_MAX + 1] = "";
-    CV_TRY(find_hosts(options, &self->hosts));
+    CV_TRY(outlets_open());
+    CV_TRY(launch_find_hosts(options, &self->hosts));
     self->options = *options;
     self->options.hosts = &self->hosts;
     CV_TRY(check_mpi(&self->options));
@@ -72,7 +73,7 @@ static covey_status prepare(launcher *self, const launch_options *options)
     self->options.steps = options->steps;
     self->options.samples_per_step = options->samples_per_step;
     self->wanted = options->workers;
-    CV_TRY(monitor_open(&self->events, &self->options, self->folder.path));
+    CV_TRY(monitor_open(&self->events, &self->options, &self->folder));
     gethostname(name, sizeof name - 1);
     self->record = json_object();
     write_record(self, json_pack("{ss sf so si sI sf}", "command", options->command, "time",
@@ -82,22 +83,94 @@ static covey_status prepare(launcher *self, const launch_options *options)
     return COVEY_OK;
 }
 
+/* The site's transport is kept, and the way of recovering follows from it. */
+static covey_status find_transport(launcher *self)
+{
+    launch_options *options = &self->options;
+    if (options->transport[0] || !may_recover_in_place(options))
+        return COVEY_OK;
+    char found[TRANSPORT_BYTES] = RECOVERING_TRANSPORT;
+    if (mpi_chooses_transport(options))
+        CV_TRY(probe_transport(options, &self->folder, found));
+    memcpy(options->transport, found, sizeof found);
+    if (!recovers_in_place(options))
+        say("note: MPI's transport here (pml %s) cannot recover in place, so after a loss the "
+            "workers restart from the last checkpoint",
+            found);
+    return COVEY_OK;
+}
+
+/* Nothing that an attempt has saved counts before this has passed. It may change the verdict. */
+static verdict check_results(launcher *self, const attempt *job, inputs *data, verdict result)
+{
+    monitor *events = &self->events;
+    cv_failure reason = {0};
+    cv_failure_keep(&reason, COVEY_ERR_RESTART);
+    if (inputs_check(data) != COVEY_OK) {
+        reason = (cv_failure){0};
+        cv_failure_keep(&reason, COVEY_ERR_RESTART);
+        if (results_discard(job, events->sound_step) != COVEY_OK)
+            return cv_fail(VERDICT_FAILED, "%s, and the checkpoints since then must go: %s",
+                           reason.text, covey_last_error());
+        if (events->checkpoint > events->sound_step)
+            events->checkpoint = -1;
+        if (result == VERDICT_STOPPED)
+            say("warning: %s, so the steps since then are not kept", reason.text);
+        else
+            result = VERDICT_RESTART;
+    }
+    if (run_folder_check(&self->folder) != COVEY_OK)
+        return VERDICT_FAILED;
+    /* The workers could not write once a folder above theirs was renamed, and now they can. */
+    char before[CV_PATH_MAX];
+    memcpy(before, self->folder.path, sizeof before);
+    if (run_folder_locate(&self->folder) == COVEY_OK && strcmp(before, self->folder.path) != 0 &&
+        result == VERDICT_FAILED && self->options.model_file)
+        result = VERDICT_RESTART;
+    if (result == VERDICT_DONE && self->options.model_file && results_check(job) != COVEY_OK)
+        return VERDICT_RESTART;
+    cv_failure_raise(&reason);
+    return result;
+}
+
 static verdict run_attempt(launcher *self, int64_t *resize_to)
 {
+    const launch_options *options = &self->options;
     attempt job;
+    inputs data = INPUTS_INIT;
     cv_failure reason = {0};
-    verdict result = VERDICT_FAILED;
-    hosts_place(&self->hosts, self->options.workers);
+    hosts_place(&self->hosts, options->workers);
     monitor_begin_attempt(&self->events);
-    if (attempt_start(&self->options, self->folder.path, self->events.started, &job) == COVEY_OK)
-        result = watch(&self->options, &job, &self->events, resize_to);
+    covey_status status = run_folder_locate(&self->folder);
+    CV_THEN(status, find_transport(self));
+    if (options->data_folder)
+        CV_THEN(status, inputs_note(options->data_folder, options->data_files, &data));
+    if (status != COVEY_OK) {
+        inputs_free(&data);
+        if (stop_was_asked())
+            return VERDICT_STOPPED;
+        return status == COVEY_ERR_RESTART ? VERDICT_RESTART : VERDICT_FAILED;
+    }
+    output_target output = options->model_file ? OUTPUT_LOGGED : OUTPUT_SHOWN;
+    attempt_plan plan = {.options = options,
+                         .folder = &self->folder,
+                         .program = options->program,
+                         .processes = options->workers,
+                         .is_restart = self->events.started,
+                         .targets = {output, output}};
+    verdict result = attempt_start(&plan, &job) == COVEY_OK
+                         ? watch(&job, &self->events, &data, resize_to)
+                         : VERDICT_FAILED;
     cv_failure_keep(&reason, COVEY_ERR_RESTART);
     attempt_end(&job);
-    if (spans_hosts(&self->options) && result != VERDICT_DONE)
-        monitor_replace_log(&self->events);
-    monitor_poll(&self->events);
-    run_folder_sweep(&self->folder);
+    event_log_flush(&self->events.log);
+    monitor_show(&self->events);
+    if (run_folder_check(&self->folder) == COVEY_OK)
+        run_folder_sweep(&self->folder);
     cv_failure_raise(&reason);
+    result = check_results(self, &job, &data, result);
+    attempt_free(&job);
+    inputs_free(&data);
     return result;
 }
 
@@ -107,7 +180,7 @@ static bool drop_lost_hosts(launcher *self)
     bool has_dropped = false;
     if (!spans_hosts(&self->options) || self->hosts.count < 2)
         return false;
-    probe_hosts(&self->options, self->folder.path, false);
+    probe_hosts(&self->options, &self->folder, false);
     for (const host *at = self->hosts.data; at < self->hosts.data + self->hosts.count; at++) {
         if (!at->is_lost || !at->workers)
             continue;
@@ -127,11 +200,11 @@ static verdict plan_restart(launcher *self, bool was_fruitless, int *fruitless)
     monitor_log(&self->events, "fault",
                 json_pack("{so}", "message", cv_json_text(covey_last_error())));
     *fruitless = was_fruitless ? *fruitless + 1 : 0;
+    bool has_log = faccessat(self->folder.fd, LOG_FILE, F_OK, 0) == 0 && options->run_folder;
     if (*fruitless == MAX_FRUITLESS_STARTS)
         return cv_fail(VERDICT_FAILED, "%s; giving up after %d starts without progress%s%s%s",
-                       covey_last_error(), *fruitless, options->is_trainer ? "; see " : "",
-                       options->is_trainer ? self->folder.path : "",
-                       options->is_trainer ? "/" LOG_FILE : "");
+                       covey_last_error(), *fruitless, has_log ? "; see " : "",
+                       has_log ? self->folder.path : "", has_log ? "/" LOG_FILE : "");
     say("%s; restarting", covey_last_error());
     if (drop_lost_hosts(self))
         *fruitless = 0;
@@ -160,10 +233,21 @@ static verdict run_attempts(launcher *self)
             return result;
         if (resize_to) {
             self->wanted = self->options.workers = resize_to;
-            probe_hosts(&self->options, self->folder.path, true);
+            probe_hosts(&self->options, &self->folder, true);
         }
     }
     return VERDICT_STOPPED;
+}
+
+static covey_status print_metrics(const run_folder *folder)
+{
+    char path[CV_PATH_MAX];
+    cv_mapping metrics;
+    CV_TRY(cv_path(path, "%s/" CV_METRICS_FILE, folder->path));
+    CV_TRY(cv_mapping_open(path, &metrics));
+    outlet_write(STDOUT_FILENO, metrics.data, metrics.bytes);
+    cv_mapping_close(&metrics);
+    return COVEY_OK;
 }
 
 static int report(launcher *self, verdict result)
@@ -178,7 +262,7 @@ static int report(launcher *self, verdict result)
                                  "message", has_failed ? cv_json_text(message) : NULL));
     end_progress();
     if (result == VERDICT_DONE)
-        return EXIT_DONE;
+        return self->options.model_file ? conclude(print_metrics(&self->folder)) : EXIT_DONE;
     if (has_failed) {
         say("%s", message);
         return result == VERDICT_REFUSED ? EXIT_USAGE : EXIT_FAILED;
@@ -193,17 +277,30 @@ static int report(launcher *self, verdict result)
     return EXIT_STOPPED;
 }
 
+/* Output that is lost makes a failure of a success. */
+static int deliver_output(int code)
+{
+    covey_status status = outlets_drain(stop_deadline);
+    if (status == COVEY_OK || code != EXIT_DONE)
+        return code;
+    code = conclude(status);
+    if (status != COVEY_STOPPED)
+        outlets_drain(stop_deadline);
+    return code;
+}
+
 int launch_run(const launch_options *options)
 {
-    launcher self = {.folder.lock = -1, .events.checkpoint = -1};
+    launcher self = {.folder = RUN_FOLDER_INIT, .events.checkpoint = -1};
     watch_signals();
     covey_status status = prepare(&self, options);
     int code = status == COVEY_OK ? report(&self, run_attempts(&self)) : conclude(status);
+    event_log_close(&self.events.log);
     /* A user's program may have put anything in its folder, but a refused trainer has left nothing.
      */
-    bool is_unused = options->is_trainer && code == EXIT_USAGE && self.events.checkpoint < 0;
+    bool is_unused = options->model_file && code == EXIT_USAGE && self.events.checkpoint < 0;
     run_folder_release(&self.folder, is_unused || (!options->run_folder && code != EXIT_STOPPED));
     json_decref(self.record);
     hosts_free(&self.hosts);
-    return code;
+    return deliver_output(code);
 }

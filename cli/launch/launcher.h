@@ -6,6 +6,10 @@
 #include "launch/folder.h"
 #include "launch/hosts.h"
 
+/* Until the first sign of progress, a short --timeout is stretched to this. */
+#define START_SECONDS 20.0
+#define TRANSPORT_BYTES 32
+
 enum {
     RECOVERY_AUTO,
     RECOVERY_RESTART
@@ -17,13 +21,21 @@ typedef struct launch_options {
     int64_t min_workers;
     double timeout;
     const char *hostfile;
-    host_list *hosts; /* the launcher finds them */
     int recovery;
     const char *run_folder; /* NULL for a temporary one */
     char **program;
+    bool kills_a_worker; /* after the first step, to try the recovery out */
 
-    /* One of Covey's trainers: its `done` event means success, and its output goes to a log. */
-    bool is_trainer;
+    /* The launcher finds these. */
+    host_list *hosts;
+    char transport[TRANSPORT_BYTES]; /* Open MPI's name for it, or empty while it is not known */
+
+    /* Set for Covey's trainers only. Their `done` event means success if this file is theirs, and
+     * their output goes to a log. */
+    const char *model_file;
+    /* The files that a trainer's workers map: a folder, and a pattern of glob's within it. */
+    const char *data_folder;
+    const char *data_files;
     int64_t steps;
     double samples_per_step;
     /* Optional: may refuse the run folder or complete these options, once no other command can
@@ -39,7 +51,10 @@ typedef struct launch_options {
 /* Fills a table of LAUNCH_FLAGS entries. */
 void launch_flags(launch_options *options, flag *table);
 
-/* Returns the exit code, having said why if it is not 0. */
+/* Those of --hostfile, or else of a scheduler's allocation, or else none. */
+covey_status launch_find_hosts(const launch_options *options, host_list *hosts);
+
+/* Returns the exit code, having said why if it is not 0. A trainer's metrics are printed last. */
 int launch_run(const launch_options *options);
 
 /* This program's path, into a buffer of CV_PATH_MAX bytes. */

@@ -5,37 +5,23 @@
 #include "base/clock.h"
 #include "elastic/events.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #define LIVE_INTERVAL 0.1
 #define LOG_INTERVAL 5.0
 
-/* Drops half a line that a crash of the machine left, which would spoil the next event. */
-covey_status monitor_open(monitor *self, const launch_options *options, const char *folder)
+covey_status monitor_open(monitor *self, const launch_options *options, const run_folder *folder)
 {
-    *self =
-        (monitor){.options = options, .folder = folder, .checkpoint = -1, .shown_at = -INFINITY};
-    CV_TRY(cv_path(self->path, "%s/" CV_EVENTS_FILE, folder));
-    if (!cv_path_exists(self->path))
-        return COVEY_OK;
-    cv_mapping log;
-    CV_TRY(cv_mapping_open(self->path, &log));
-    const char *last = memrchr(log.data, '\n', log.bytes);
-    self->read = last ? (uint64_t)(last + 1 - log.data) : 0;
-    bool torn = self->read < log.bytes;
-    cv_mapping_close(&log);
-    if (torn && truncate(self->path, (off_t)self->read) != 0)
-        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", self->path);
-    return COVEY_OK;
+    *self = (monitor){.options = options, .checkpoint = -1, .shown_at = -INFINITY};
+    return event_log_open(folder, &self->log);
 }
 
 void monitor_begin_attempt(monitor *self)
 {
     self->workers = self->options->workers;
+    self->sound_step = INT64_MAX;
     self->is_up = false;
     self->done = false;
     self->stopped = false;
@@ -67,6 +53,7 @@ static void on_group(monitor *self, const json_t *event, int64_t step)
 {
     const char *how = json_string_value(json_object_get(event, "how"));
     self->workers = (int64_t)json_array_size(json_object_get(event, "workers"));
+    self->sound_step = self->is_up ? self->sound_step : step;
     self->started = true;
     self->is_up = true;
     self->step = step;
@@ -90,10 +77,8 @@ static void on_validation(monitor *self, const json_t *event)
         snprintf(self->validation, sizeof self->validation, "  val %.24s %.4g", name, score);
 }
 
-static covey_status on_event(void *context, const json_t *event)
+static void on_event(monitor *self, const char *name, const json_t *event)
 {
-    monitor *self = context;
-    const char *name = json_string_value(json_object_get(event, "event"));
     const char *message = json_string_value(json_object_get(event, "message"));
     int64_t step = json_integer_value(json_object_get(event, "step"));
     if (strcmp(name, "start") == 0 || strcmp(name, "recover") == 0) {
@@ -116,31 +101,46 @@ static covey_status on_event(void *context, const json_t *event)
     }
     self->done |= strcmp(name, "done") == 0;
     self->stopped |= strcmp(name, "stop") == 0;
-    return COVEY_OK;
+}
+
+/* These are rare, and `status` and `resize` may be waiting for them. */
+static bool is_urgent(const char *name)
+{
+    const char *const names[] = {"start", "recover", "checkpoint", "stop", "done"};
+    for (size_t i = 0; i < CV_COUNT(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+void monitor_take(void *context, const char *line)
+{
+    monitor *self = context;
+    json_t *event = json_loads(line, 0, NULL);
+    const char *name = json_string_value(json_object_get(event, "event"));
+    if (name) {
+        event_log_add(&self->log, line);
+        on_event(self, name, event);
+        if (is_urgent(name))
+            event_log_flush(&self->log);
+    }
+    json_decref(event);
 }
 
 void monitor_log(monitor *self, const char *event, json_t *fields)
 {
-    cv_failure reason = {0};
-    cv_failure_keep(&reason, COVEY_ERR_RESTART);
     json_object_set_new(fields, "step", json_integer(self->step));
-    cv_event_write(self->folder, event, fields);
-    cv_failure_raise(&reason);
+    char *line = cv_event_line(event, fields);
+    if (line)
+        event_log_add(&self->log, line);
+    free(line);
+    event_log_flush(&self->log);
 }
 
-void monitor_replace_log(monitor *self)
+void monitor_show(monitor *self)
 {
-    cv_mapping log = {0};
-    if (cv_mapping_open(self->path, &log) == COVEY_OK)
-        cv_file_replace(self->path, log.data, log.bytes);
-    cv_mapping_close(&log);
-}
-
-void monitor_poll(monitor *self)
-{
-    cv_events_read(self->folder, &self->read, on_event, self);
     double interval = console_is_live() ? LIVE_INTERVAL : LOG_INTERVAL;
-    if (self->options->is_trainer && self->step != self->shown_step &&
+    if (self->options->model_file && self->step != self->shown_step &&
         (self->done || cv_now() - self->shown_at >= interval))
         print_progress(self);
 }

@@ -1,23 +1,24 @@
-/* Follows a run's events, and tells the user what they say. */
+/* Takes a run's events, logs them, and tells the user what they say. */
 #ifndef CV_CLI_LAUNCH_MONITOR_H
 #define CV_CLI_LAUNCH_MONITOR_H
 
+#include "launch/event_log.h"
 #include "launch/launcher.h"
 
 #include <jansson.h>
 
 typedef struct monitor {
     const launch_options *options;
-    const char *folder;
-    char path[CV_PATH_MAX];
-    uint64_t read; /* bytes of the log */
+    event_log log;
 
     bool started;
+    bool has_killed; /* a worker, as the options ask */
     int64_t highest_step;
     int64_t checkpoint; /* the latest step that this command saved, or -1 */
 
     /* Of the present attempt. */
     int64_t workers;
+    int64_t sound_step; /* the checkpoints up to this one were trained on unchanged data */
     bool is_up;
     bool done;
     bool stopped;
@@ -32,14 +33,14 @@ typedef struct monitor {
     double shown_at;
 } monitor;
 
-/* Starts after the events of earlier commands. */
-covey_status monitor_open(monitor *self, const launch_options *options, const char *folder);
+covey_status monitor_open(monitor *self, const launch_options *options, const run_folder *folder);
 void monitor_begin_attempt(monitor *self);
-void monitor_poll(monitor *self);
+/* Takes the line of a worker's event; `self` is the monitor. */
+void monitor_take(void *self, const char *line);
+/* Brings the progress line up to date, if that is due. */
+void monitor_show(monitor *self);
 /* Adds an event of the launcher's, with the latest step, and takes over the reference to `fields`.
  * It leaves the error text as it is. */
 void monitor_log(monitor *self, const char *event, json_t *fields);
-/* Puts a copy in the log's place, so that a worker that has it open writes to no effect. */
-void monitor_replace_log(monitor *self);
 
 #endif

@@ -1,11 +1,29 @@
-/* Finds out which hosts can still run a worker. */
+/* Probes: short runs of one process, which need just what a real run does. That is mpirun's way to
+ * the host, the way back, and the run folder. */
 #ifndef CV_CLI_LAUNCH_PROBE_H
 #define CV_CLI_LAUNCH_PROBE_H
 
-#include "launch/launcher.h"
+#include "launch/attempt.h"
+
+/* Runs `program` on one host. It has ended when this returns, and `job` has its output and needs
+ * freeing. */
+covey_status probe_host(const launch_options *options, const run_folder *folder, host one,
+                        char **program, output_target output, attempt *job);
+
+/* Returns whether the host has passed. It runs in a process of its own. */
+typedef bool host_test(const launch_options *options, const run_folder *folder, host one);
+/* Tests the hosts whose `is_lost` is `were_lost`, many at a time. `has_failed` gets a value for
+ * every host; one that was not tested to the end gets its `is_lost`. */
+void test_hosts(const launch_options *options, const run_folder *folder, host_test *test,
+                bool were_lost, bool *has_failed);
 
 /* Probes the hosts whose `is_lost` is `were_lost`, and sets that anew. If none of the others
  * answers, the fault is likelier to be here, and they stay. */
-void probe_hosts(const launch_options *options, const char *folder, bool were_lost);
+void probe_hosts(const launch_options *options, const run_folder *folder, bool were_lost);
+
+/* Starts MPI on the first host with the site's settings, and names the transport that it takes, in
+ * a buffer of TRANSPORT_BYTES. It is COVEY_ERR_RESTART if MPI does not start. */
+covey_status probe_transport(const launch_options *options, const run_folder *folder,
+                             char *transport);
 
 #endif

@@ -1,8 +1,8 @@
 #include "launch/resizing.h"
 
 #include "console.h"
+#include "launch/mpirun.h"
 
-#include "base/control.h"
 #include "io/manifest.h"
 
 #include <inttypes.h>
@@ -27,12 +27,13 @@ static void answer_resize(const resizing *self, int64_t workers, const char *ref
                           (json_int_t)workers, "refused", refusal ? cv_json_text(refusal) : NULL));
 }
 
-static void take_resize(resizing *self, bool is_stopping)
+void resizing_take_request(resizing *self, bool is_stopping)
 {
     char path[CV_PATH_MAX];
     char taken[CV_PATH_MAX];
     json_t *request = NULL;
-    if (cv_path(path, "%s/" RESIZE_FILE, self->events->folder) != COVEY_OK ||
+    if (self->asked ||
+        cv_path(path, "%s/" RESIZE_FILE, self->job->plan.folder->handle) != COVEY_OK ||
         cv_path(taken, "%s/" RESIZE_FILE, self->job->control) != COVEY_OK ||
         rename(path, taken) != 0 || cv_json_read(taken, &request) != COVEY_OK)
         return;
@@ -51,24 +52,14 @@ static void take_resize(resizing *self, bool is_stopping)
     }
     self->asked = workers;
     say("resizing to %" PRId64 " worker%s after this step", self->asked, workers == 1 ? "" : "s");
-    cv_control_signal(self->job->control, CV_CONTROL_RESIZE);
+    keepers_request(&self->job->keepers, CV_REQUEST_RESIZE);
 }
 
-static void follow_resize(resizing *self)
+void resizing_follow(resizing *self)
 {
-    char path[CV_PATH_MAX];
-    if (cv_path(path, "%s/" CV_CONTROL_RESIZE, self->job->control) != COVEY_OK ||
-        cv_path_exists(path))
+    if (!self->asked || self->job->keepers.request != CV_REQUEST_NONE)
         return;
     say("not resizing, since the step could not be saved");
     answer_resize(self, self->asked, "its step could not be saved, so it goes on as it is");
     self->asked = 0;
-}
-
-void resizing_poll(resizing *self, bool is_stopping)
-{
-    if (self->asked)
-        follow_resize(self);
-    else
-        take_resize(self, is_stopping);
 }

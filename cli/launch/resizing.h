@@ -8,13 +8,15 @@
 
 /* Starts zeroed but for the first two. */
 typedef struct resizing {
-    const attempt *job;
+    attempt *job;
     monitor *events;
     int64_t settled; /* by a request that needed no restart, or 0 */
     int64_t asked;   /* of the resize under way, or 0 */
 } resizing;
 
-/* Answers a new request, or sees whether the workers have declined the one under way. */
-void resizing_poll(resizing *self, bool is_stopping);
+/* Looks for a new request in the run folder, and answers it. */
+void resizing_take_request(resizing *self, bool is_stopping);
+/* Sees whether the workers have declined the resize under way. */
+void resizing_follow(resizing *self);
 
 #endif

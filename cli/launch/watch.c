@@ -1,110 +1,85 @@
 #include "launch/watch.h"
 
 #include "console.h"
-#include "launch/records.h"
+#include "launch/cause.h"
+#include "launch/mpirun.h"
 #include "launch/resizing.h"
+#include "signals.h"
 
 #include "base/clock.h"
-#include "base/control.h"
 
-#include <errno.h>
 #include <math.h>
-#include <signal.h>
-#include <sys/statvfs.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #define POLL_SECONDS 0.01
-#define DISK_SECONDS 0.25
-/* A failing worker frees its partial files, so a disk that was full this lately counts as full. */
-#define FULL_SECONDS 2.0
-/* Until the first sign of progress, a short --timeout is stretched to this. */
-#define START_SECONDS 20.0
+/* Between two visits to the run folder: a tenth of the attempt's age, within these bounds. So a
+ * short run shows its steps at once, and a long one leaves a shared file system in peace. */
+#define LEAST_VISIT_SECONDS 0.02
+#define MOST_VISIT_SECONDS 2.0
 /* Recovering in place takes milliseconds unless it has hung; it gets this, or a few steps' time. */
 #define RECOVERY_SECONDS 3.0
 /* Once the outcome is clear, the job gets this long to save, flush and end by itself. */
 #define EXIT_SECONDS 2.0
-#define STOP_SECONDS 20.0
-
-static volatile sig_atomic_t stop_signals;
-
-static void on_signal(int number)
-{
-    (void)number;
-    stop_signals++;
-}
-
-void watch_signals(void)
-{
-    const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < CV_COUNT(signals); i++) {
-        struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-        struct sigaction before;
-        sigaction(signals[i], &action, &before);
-        /* nohup means it. */
-        if (signals[i] == SIGHUP && before.sa_handler == SIG_IGN)
-            sigaction(SIGHUP, &before, NULL);
-    }
-    /* A run outlives whatever was reading its messages. */
-    signal(SIGPIPE, SIG_IGN);
-}
-
-bool stop_was_asked(void)
-{
-    return stop_signals > 0;
-}
+/* Of the time for a stop, this much is left for ending the job and for the last messages. */
+#define CLEARING_SECONDS 0.5
 
 typedef struct watcher {
     const launch_options *options;
     attempt *job;
+    const reports *found;
     monitor *events;
-    records found;
-    double progress;
+    inputs *data;
+    uint64_t progress;
     double moved_at;
     double longest_pause;
     double stop_asked_at;
-    double disk_seen_at;
-    double full_at; /* when the disk was last seen full */
+    double up_at; /* when the workers had formed their group, or else when they were started */
+    bool was_up;
+    double visited_at;
     resizing resize;
 } watcher;
 
 static void ask_to_stop(watcher *self)
 {
     self->stop_asked_at = cv_now();
+    self->job->output.is_hurried = true;
     say("stopping after this step; a second signal stops at once");
-    cv_control_signal(self->job->control, CV_CONTROL_STOP);
+    keepers_request(&self->job->keepers, CV_REQUEST_STOP);
 }
 
-/* The workers' own warnings and errors could not be written either. */
-static void look_at_disk(watcher *self)
-{
-    struct statvfs disk;
-    self->disk_seen_at = cv_now();
-    if (statvfs(self->events->folder, &disk) != 0 || disk.f_blocks == 0 ||
-        (geteuid() == 0 ? disk.f_bfree : disk.f_bavail) > 0)
-        return;
-    if (isinf(self->full_at))
-        say("warning: %s: the disk is full; training goes on, and saves nothing until there is "
-            "room",
-            self->events->folder);
-    self->full_at = cv_now();
-}
-
+/* Workers that wait for the reader of their output have not hung. */
 static void note_progress(watcher *self)
 {
-    if (self->found.progress == self->progress)
+    if (output_is_held(&self->job->output))
+        self->moved_at = cv_now();
+    if (self->found->progress == self->progress)
         return;
     if (self->progress != 0)
         self->longest_pause = fmax(self->longest_pause, cv_now() - self->moved_at);
-    self->progress = self->found.progress;
+    self->progress = self->found->progress;
     self->moved_at = cv_now();
+}
+
+static const char *manner_of_death(const reports *found)
+{
+    if (found->signal)
+        return strsignal(found->signal);
+    return found->killed ? "killed under its wrapper" : "lost with its keeper";
+}
+
+static verdict restart_after_bad_start(const watcher *self)
+{
+    if (failed_to_start(self->job))
+        add_start_cause(self->job);
+    return VERDICT_RESTART;
 }
 
 static verdict judge_silence(const watcher *self)
 {
     const launch_options *options = self->options;
+    const reports *found = self->found;
     double allowed = self->progress != 0 ? options->timeout : fmax(options->timeout, START_SECONDS);
-    bool recovering = self->events->workers + self->found.killed > options->workers;
+    bool recovering = self->events->workers + found->killed + found->vanished > options->workers;
     if (recovering)
         allowed = fmin(allowed, fmax(RECOVERY_SECONDS, 4 * self->longest_pause));
     if (cv_now() - self->moved_at <= allowed)
@@ -112,27 +87,27 @@ static verdict judge_silence(const watcher *self)
     if (recovering)
         return cv_fail(VERDICT_RESTART,
                        "a worker died (%s), and the others did not recover in place",
-                       strsignal(self->found.signal));
-    return cv_fail(VERDICT_RESTART, "no progress in %g seconds (see --timeout)", allowed);
+                       manner_of_death(found));
+    cv_set_error("%s in %g seconds (see --timeout)",
+                 failed_to_start(self->job) ? "MPI failed to start" : "no progress", allowed);
+    return restart_after_bad_start(self);
 }
 
 static verdict judge_failure(const watcher *self)
 {
-    const records *found = &self->found;
+    const reports *found = self->found;
+    if (failed_to_start(self->job)) {
+        cv_set_error("MPI failed to start");
+        return restart_after_bad_start(self);
+    }
     /* A trainer names its own errors, so any other exit is MPI's doing. A user's program that meets
      * a lost worker may well exit with an error of its own. */
     bool may_be_fault =
-        found->restart_wanted || (self->options->is_trainer ? !found->error[0] : found->killed > 0);
+        found->restart_wanted || (self->options->model_file ? !found->error[0] : found->killed > 0);
     if (found->error[0])
         cv_set_error("%s", found->error);
     else
         cv_set_error("a worker exited with code %d", found->code);
-    if (cv_now() - self->full_at < FULL_SECONDS && !found->error[0] && !found->killed &&
-        self->options->is_trainer)
-        return cv_fail(
-            VERDICT_FAILED,
-            "%s: the results cannot be written: %s; make room, and the same command resumes",
-            self->events->folder, strerror(ENOSPC));
     if (may_be_fault)
         return VERDICT_RESTART;
     return found->code == EXIT_USAGE ? VERDICT_REFUSED : VERDICT_FAILED;
@@ -141,61 +116,129 @@ static verdict judge_failure(const watcher *self)
 static verdict judge(watcher *self, bool running)
 {
     const launch_options *options = self->options;
-    const records *found = &self->found;
+    const reports *found = self->found;
+    int lost = found->killed + found->vanished;
     /* Whatever code a stopped program exits with, its run is not done. */
     if (self->events->stopped)
         return self->resize.asked && !stop_was_asked() ? VERDICT_RESIZE : VERDICT_STOPPED;
-    if (options->is_trainer ? self->events->done
+    if (options->model_file ? self->events->done
                             : found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;
     /* A signal since this turn's look has not been passed on to the workers yet. */
     if (self->stop_asked_at != 0) {
-        bool in_vain = !running || !self->events->started || stop_signals > 1 ||
-                       cv_now() - self->stop_asked_at > fmin(STOP_SECONDS, options->timeout);
+        bool in_vain = !running || !self->events->started ||
+                       cv_now() > stop_deadline() - CLEARING_SECONDS ||
+                       cv_now() - self->stop_asked_at > options->timeout;
         return in_vain ? VERDICT_STOPPED : VERDICT_NONE;
     }
+    if (cv_failure_raise(&self->job->keepers.trouble) != COVEY_OK)
+        return VERDICT_FAILED;
     if (found->failed)
         return judge_failure(self);
-    if (found->killed &&
-        (!running || !recovers_in_place(options) || found->killed >= options->workers))
-        return cv_fail(VERDICT_RESTART, "a worker died (%s)", strsignal(found->signal));
-    if (!running)
-        return cv_fail(VERDICT_RESTART, "%s ended (%s %d) before the run was done",
-                       uses_mpi(options) ? "mpirun" : "the worker",
-                       WIFEXITED(self->job->outcome) ? "code" : "signal",
-                       WIFEXITED(self->job->outcome) ? WEXITSTATUS(self->job->outcome)
-                                                     : WTERMSIG(self->job->outcome));
-    return judge_silence(self);
+    /* When a start fails, mpirun ends the keepers that are up, and then says why. */
+    if (failed_to_start(self->job))
+        lost = 0;
+    if (lost && (!running || !recovers_in_place(options) || lost >= options->workers))
+        return cv_fail(VERDICT_RESTART, "a worker died (%s)", manner_of_death(found));
+    if (running)
+        return judge_silence(self);
+    int outcome = self->job->outcome;
+    cv_set_error("%s ended (%s %d) before the run was done",
+                 uses_mpi(options) ? "mpirun" : "the worker",
+                 WIFEXITED(outcome) ? "code" : "signal",
+                 WIFEXITED(outcome) ? WEXITSTATUS(outcome) : WTERMSIG(outcome));
+    return restart_after_bad_start(self);
 }
 
-verdict watch(const launch_options *options, attempt *job, monitor *events, int64_t *resize_to)
+/* All that the launcher does in the run folder while the workers train, checkpoints aside. */
+static verdict visit_folder(watcher *self)
 {
-    watcher self = {.options = options,
+    const attempt *job = self->job;
+    if (self->events->is_up && !self->was_up)
+        self->up_at = cv_now();
+    self->was_up = self->events->is_up;
+    double pause =
+        fmin(fmax((cv_now() - self->up_at) / 10, LEAST_VISIT_SECONDS), MOST_VISIT_SECONDS);
+    if (cv_now() - self->visited_at < pause)
+        return VERDICT_NONE;
+    self->visited_at = cv_now();
+    event_log_flush(&self->events->log);
+    if (run_folder_check(job->plan.folder) != COVEY_OK)
+        return VERDICT_FAILED;
+    if (!cv_path_exists(job->workers_control))
+        return cv_fail(VERDICT_RESTART, "%s was moved or deleted", job->workers_control);
+    if (self->events->is_up)
+        resizing_take_request(&self->resize, stop_was_asked());
+    return VERDICT_NONE;
+}
+
+/* A checkpoint is sound if the data is still unchanged after it has been taken. */
+static verdict vouch_for_checkpoint(watcher *self)
+{
+    monitor *events = self->events;
+    if (events->checkpoint <= events->sound_step || !inputs_may_be_checked(self->data))
+        return VERDICT_NONE;
+    if (inputs_check(self->data) != COVEY_OK)
+        return VERDICT_RESTART;
+    events->sound_step = events->checkpoint;
+    return VERDICT_NONE;
+}
+
+/* After a success, mpirun may have much output left to pass on, and gets the time for that. */
+static void await_exit(watcher *self, bool is_done)
+{
+    job_output *output = &self->job->output;
+    double began = cv_now();
+    double waited_from = began;
+    output->is_hurried = true;
+    while (attempt_follow(self->job, POLL_SECONDS / 5)) {
+        if (output_is_held(output))
+            waited_from = cv_now();
+        else if (is_done && cv_now() - began < self->options->timeout)
+            waited_from = fmax(waited_from, output->heard_at);
+        if (cv_now() - waited_from > EXIT_SECONDS ||
+            (stop_was_asked() && cv_now() > stop_deadline() - CLEARING_SECONDS))
+            break;
+    }
+}
+
+verdict watch(attempt *job, monitor *events, inputs *data, int64_t *resize_to)
+{
+    watcher self = {.options = job->plan.options,
                     .job = job,
+                    .found = &job->keepers.reports,
                     .events = events,
+                    .data = data,
                     .moved_at = cv_now(),
-                    .full_at = -INFINITY,
-                    .resize = {job, events}};
+                    .up_at = cv_now(),
+                    .resize = {.job = job, .events = events}};
     verdict result = VERDICT_NONE;
+    job->keepers.on_event = monitor_take;
+    job->keepers.context = events;
     while (result == VERDICT_NONE) {
-        cv_sleep(POLL_SECONDS);
         if (stop_was_asked() && self.stop_asked_at == 0)
             ask_to_stop(&self);
-        /* In this order, each look sees all that happened before what the one before it saw. */
-        bool running = attempt_is_running(job);
-        records_read(job->control, &self.found);
-        monitor_poll(events);
+        bool running = attempt_follow(job, POLL_SECONDS);
+        monitor_show(events);
         note_progress(&self);
-        if (self.found.failed || cv_now() - self.disk_seen_at > DISK_SECONDS)
-            look_at_disk(&self);
+        resizing_follow(&self.resize);
+        if (self.options->kills_a_worker && !events->has_killed && events->highest_step > 0) {
+            keepers_kill_last_worker(&job->keepers);
+            events->has_killed = true;
+        }
         result = judge(&self, running);
-        if (result == VERDICT_NONE && events->is_up)
-            resizing_poll(&self.resize, stop_was_asked());
+        if (result == VERDICT_NONE)
+            result = visit_folder(&self);
+        if (result == VERDICT_NONE)
+            result = vouch_for_checkpoint(&self);
     }
     *resize_to = self.resize.asked ? self.resize.asked : self.resize.settled;
-    bool ending = result == VERDICT_DONE || events->stopped || self.found.failed;
-    for (double began = cv_now();
-         ending && attempt_is_running(job) && cv_now() - began < EXIT_SECONDS;)
-        cv_sleep(POLL_SECONDS / 5);
-    return result;
+    cv_failure reason = {0};
+    cv_failure_keep(&reason, COVEY_ERR_RESTART);
+    bool has_bad_start = self.found->failed && failed_to_start(job);
+    if (result == VERDICT_DONE || events->stopped || self.found->failed)
+        await_exit(&self, result == VERDICT_DONE);
+    cv_failure_raise(&reason);
+    /* MPI's explanation comes after the worker's exit. */
+    return has_bad_start && result == VERDICT_RESTART ? judge_failure(&self) : result;
 }

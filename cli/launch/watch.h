@@ -3,6 +3,7 @@
 #define CV_CLI_LAUNCH_WATCH_H
 
 #include "launch/attempt.h"
+#include "launch/inputs.h"
 #include "launch/monitor.h"
 
 typedef enum verdict {
@@ -15,12 +16,8 @@ typedef enum verdict {
     VERDICT_REFUSED /* failed on bad input */
 } verdict;
 
-/* From here on, SIGINT, SIGTERM and SIGHUP ask for an orderly stop. */
-void watch_signals(void);
-bool stop_was_asked(void);
-
 /* For a restart or a failure, the thread's error text says why. Whatever the verdict, `resize_to`
  * is set if a resize was accepted. */
-verdict watch(const launch_options *options, attempt *job, monitor *events, int64_t *resize_to);
+verdict watch(attempt *job, monitor *events, inputs *data, int64_t *resize_to);
 
 #endif

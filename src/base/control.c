@@ -1,53 +1,110 @@
 #include "base/control.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 
-#include <fcntl.h>
+#include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define PROGRESS_INTERVAL 0.05
-#define SPARE_LEVELS 16
+/* A keeper reads at once, unless it has been stopped. */
+#define SEND_SECONDS 10
 
-/* A signal that cannot be written is dropped: the launcher's watchdog covers for it. */
-void cv_control_signal(const char *folder, const char *name)
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    int fd;
+    bool has_tried;
+    cv_run_request request;
+} keeper = {.fd = -1, .request = CV_REQUEST_NONE};
+
+socklen_t cv_local_address(const char *name, struct sockaddr_un *address)
 {
-    char path[CV_PATH_MAX];
-    if (!folder || cv_path(path, "%s/%s", folder, name) != COVEY_OK)
-        return;
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return;
-    double time = cv_unix_time();
-    ssize_t written = write(fd, &time, sizeof time);
-    (void)written;
-    close(fd);
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "%s", name);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
 }
 
-covey_status cv_control_fence(const char *path, char *fenced)
+bool cv_control_has_launcher(void)
 {
-    const char *folder = getenv(CV_ENV_CONTROL);
-    char here[CV_PATH_MAX] = "";
-    if (!folder)
-        return cv_path(fenced, "%s", path);
-    if (path[0] != '/' && !getcwd(here, sizeof here))
-        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot find the working folder", path);
-    /* The root is its own parent, and links may put the folder deeper on this host. */
-    char up[CV_PATH_MAX] = "";
-    size_t levels = SPARE_LEVELS;
-    for (const char *at = folder; *at; at++)
-        levels += *at == '/';
-    for (size_t i = 0; i < levels && 3 * i + 4 <= sizeof up; i++)
-        memcpy(up + 3 * i, "/..", 4);
-    return cv_path(fenced, "%s%s%s/%s", folder, up, here, path);
+    return getenv(CV_ENV_KEEPER) != NULL;
 }
 
-void cv_control_unlink(const char *path)
+static void hang_up(void)
 {
-    char fenced[CV_PATH_MAX];
-    if (cv_control_fence(path, fenced) == COVEY_OK)
-        unlink(fenced);
+    if (keeper.fd >= 0)
+        close(keeper.fd);
+    keeper.fd = -1;
+}
+
+/* A forked child would keep the connection open, and so hide its parent's death. */
+static void forget_parents_connection(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    hang_up();
+    keeper.has_tried = false;
+}
+
+static void report_exit(int code, void *unused)
+{
+    char text[8];
+    (void)unused;
+    snprintf(text, sizeof text, "%d", code & 0xff);
+    if (keeper.has_tried)
+        cv_control_send(CV_MESSAGE_EXITING, text);
+}
+
+static void register_handlers(void)
+{
+    pthread_atfork(NULL, NULL, forget_parents_connection);
+    on_exit(report_exit, NULL);
+}
+
+static bool connect_once(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const char *name = keeper.has_tried ? NULL : getenv(CV_ENV_KEEPER);
+    if (!name)
+        return keeper.fd >= 0;
+    keeper.has_tried = true;
+    pthread_once(&once, register_handlers);
+    struct sockaddr_un address;
+    struct timeval deadline = {.tv_sec = SEND_SECONDS};
+    socklen_t length = cv_local_address(name, &address);
+    keeper.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (setsockopt(keeper.fd, SOL_SOCKET, SO_SNDTIMEO, &deadline, sizeof deadline) != 0 ||
+        connect(keeper.fd, (struct sockaddr *)&address, length) != 0)
+        hang_up();
+    return keeper.fd >= 0;
+}
+
+/* Nothing can follow half a message, so a failure ends the connection. */
+static void send_all(const char *data, size_t bytes)
+{
+    for (size_t done = 0; keeper.fd >= 0 && done < bytes;) {
+        ssize_t sent = send(keeper.fd, data + done, bytes - done, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EINTR)
+            hang_up();
+        done += sent > 0 ? (size_t)sent : 0;
+    }
+}
+
+bool cv_control_send(cv_message_kind kind, const char *text)
+{
+    int callers_error = errno;
+    const char head[] = {(char)kind, '\0'};
+    pthread_mutex_lock(&lock);
+    connect_once();
+    send_all(head, text[0] ? 1 : 2);
+    if (text[0])
+        send_all(text, strlen(text) + 1);
+    bool is_sent = keeper.fd >= 0;
+    pthread_mutex_unlock(&lock);
+    errno = callers_error;
+    return is_sent;
 }
 
 void cv_control_report_progress(void)
@@ -57,33 +114,36 @@ void cv_control_report_progress(void)
     if (now - reported < PROGRESS_INTERVAL)
         return;
     reported = now;
-    cv_control_signal(getenv(CV_ENV_CONTROL), CV_CONTROL_PROGRESS);
+    cv_control_send(CV_MESSAGE_PROGRESS, "");
 }
 
 void cv_control_ask_restart(void)
 {
-    cv_control_signal(getenv(CV_ENV_CONTROL), CV_CONTROL_RESTART);
+    cv_control_send(CV_MESSAGE_RESTART, "");
 }
 
-static bool find(const char *name, char *path)
+void cv_control_set_busy(bool is_busy)
 {
-    const char *folder = getenv(CV_ENV_CONTROL);
-    return folder && cv_path(path, "%s/%s", folder, name) == COVEY_OK && cv_path_exists(path);
+    cv_control_send(is_busy ? CV_MESSAGE_BUSY : CV_MESSAGE_IDLE, "");
 }
 
-bool cv_control_has(const char *name)
+/* A keeper sends its worker nothing but requests, as one byte each. */
+cv_run_request cv_control_request(void)
 {
-    return find(name, (char[CV_PATH_MAX]){0});
+    char byte;
+    pthread_mutex_lock(&lock);
+    while (connect_once() && recv(keeper.fd, &byte, 1, MSG_DONTWAIT) == 1)
+        keeper.request = (cv_run_request)byte;
+    cv_run_request request = keeper.request;
+    pthread_mutex_unlock(&lock);
+    return request;
 }
 
-void cv_control_decline(const char *name)
+void cv_control_decline_resize(void)
 {
-    char path[CV_PATH_MAX];
-    if (find(name, path))
-        unlink(path);
-}
-
-bool cv_control_stop_wanted(void)
-{
-    return cv_control_has(CV_CONTROL_STOP) || cv_control_has(CV_CONTROL_RESIZE);
+    pthread_mutex_lock(&lock);
+    if (keeper.request == CV_REQUEST_RESIZE)
+        keeper.request = CV_REQUEST_NONE;
+    pthread_mutex_unlock(&lock);
+    cv_control_send(CV_MESSAGE_DECLINED, "");
 }

@@ -1,34 +1,66 @@
-/* The control folder: small files through which a worker and its launcher signal each other.
- * Without a launcher there is no such folder, and these do nothing. */
+/* What a worker and its launcher tell each other. A worker talks to its keeper, on the same host,
+ * which passes the messages on. Without a launcher there is no keeper, and these calls do nothing.
+ * Any thread may make them. */
 #ifndef CV_BASE_CONTROL_H
 #define CV_BASE_CONTROL_H
 
 #include "base/error.h"
 
-#define CV_ENV_CONTROL "COVEY_CONTROL_FOLDER"
+#include <sys/socket.h>
+#include <sys/un.h>
 
-#define CV_CONTROL_PROGRESS "progress" /* its content changes while the run moves */
-#define CV_CONTROL_RESTART "restart"   /* a worker gave up on its group */
-#define CV_CONTROL_STOP "stop"         /* the launcher wants a checkpoint and an exit */
+/* The name of the keeper's socket. */
+#define CV_ENV_KEEPER "COVEY_KEEPER"
+/* For a trainer: the name of the file that is its result. */
+#define CV_ENV_MODEL "COVEY_MODEL_FILE"
 
-/* The same, but only if the checkpoint can be saved. The workers decline by deleting it. */
-#define CV_CONTROL_RESIZE "resize"
+/* A message is one of these bytes, a text that may be empty, and a zero byte. */
+typedef enum cv_message_kind {
+    /* From a worker to the launcher. */
+    CV_MESSAGE_PROGRESS = 'p',
+    CV_MESSAGE_EVENT = 'e',    /* a line for the run's log */
+    CV_MESSAGE_ERROR = 'x',    /* why the worker is about to fail */
+    CV_MESSAGE_RESTART = 'r',  /* it has given up on its group */
+    CV_MESSAGE_DECLINED = 'd', /* the step could not be saved, so there is no resize */
+    CV_MESSAGE_MODEL = 'm',    /* the checksum of the model that it has written */
+    CV_MESSAGE_JOINING = 'j',  /* it is starting its transport */
+    CV_MESSAGE_JOINED = 'J',
 
-/* Leaves a file of this name, holding the time, in any control folder. */
-void cv_control_signal(const char *folder, const char *name);
+    /* From a worker to its keeper, which cannot see how the child of a wrapper script ends. */
+    CV_MESSAGE_BUSY = 'b', /* from now on, to vanish without a word is to be killed */
+    CV_MESSAGE_IDLE = 'i',
+    CV_MESSAGE_EXITING = 'q', /* with this code */
 
-/* Another name for `path`, into a buffer of CV_PATH_MAX bytes, that leads through the control
- * folder and so to nothing once that is gone. A worker changes files under such names only. The
- * launcher thereby shuts out one that it cannot reach, wherever that one is held up. */
-covey_status cv_control_fence(const char *path, char *fenced);
-/* Deletes a file through the fence, as far as it can. */
-void cv_control_unlink(const char *path);
+    /* From a keeper to the launcher. */
+    CV_MESSAGE_HELLO = 'H',  /* the secret from the orders, a blank, and the worker's rank */
+    CV_MESSAGE_EXITED = 'E', /* the worker's exit code */
+    CV_MESSAGE_KILLED = 'K', /* the signal that killed it, or 0 if that is not known */
 
+    /* From the launcher to a keeper. */
+    CV_MESSAGE_WELCOME = 'W',
+    CV_MESSAGE_KILL = 'k',    /* the worker, to try the recovery out */
+    CV_MESSAGE_REQUEST = 'R', /* for the worker: a cv_run_request, which replaces the one before */
+} cv_message_kind;
+
+typedef enum cv_run_request {
+    CV_REQUEST_NONE = '0',
+    CV_REQUEST_STOP = 's',   /* save a checkpoint and exit */
+    CV_REQUEST_RESIZE = 'z', /* the same, but only if the checkpoint can be saved */
+} cv_run_request;
+
+/* The address of a socket that only this host can reach, and that leaves no file behind. */
+socklen_t cv_local_address(const char *name, struct sockaddr_un *address);
+
+bool cv_control_has_launcher(void);
+/* Returns whether the keeper has it. If not, the launcher's watchdog covers for it. */
+bool cv_control_send(cv_message_kind kind, const char *text);
+
+/* Cheap enough to call in any loop, since most calls send nothing. */
 void cv_control_report_progress(void);
 void cv_control_ask_restart(void);
-bool cv_control_has(const char *name);
-void cv_control_decline(const char *name);
-/* Either kind of stop. */
-bool cv_control_stop_wanted(void);
+void cv_control_set_busy(bool is_busy);
+
+cv_run_request cv_control_request(void);
+void cv_control_decline_resize(void);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/control.h"
+#include "base/fence.h"
 #include "base/hash.h"
 
 #include <dirent.h>
@@ -16,6 +17,9 @@
 
 /* Each block that is written, and each sync, counts as progress for the watchdog. */
 #define WRITE_BLOCK ((size_t)16 << 20)
+#define READ_BLOCK ((size_t)1 << 20)
+/* Leaves room in a file's name for the mark of a temporary one. */
+#define TEMPORARY_NAME_BYTES 200
 
 covey_status cv_path(char *path, const char *format, ...)
 {
@@ -67,17 +71,59 @@ covey_status cv_read_at(int fd, const char *path, void *data, size_t bytes, uint
     return COVEY_OK;
 }
 
+covey_status cv_file_checksum(int fd, const char *path, uint64_t *checksum)
+{
+    struct stat info;
+    cv_hasher hash;
+    char *block;
+    if (fstat(fd, &info) != 0)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot read", path);
+    CV_TRY(CV_NEW(block, READ_BLOCK));
+    cv_hasher_begin(&hash);
+    covey_status status = COVEY_OK;
+    for (size_t at = 0; status == COVEY_OK && at < (size_t)info.st_size; at += READ_BLOCK) {
+        size_t bytes = CV_MIN((size_t)info.st_size - at, READ_BLOCK);
+        status = cv_read_at(fd, path, block, bytes, at);
+        cv_hasher_add(&hash, block, bytes);
+        cv_control_report_progress();
+    }
+    free(block);
+    if (status == COVEY_OK)
+        *checksum = cv_hasher_value(&hash);
+    return status;
+}
+
+/* One write with O_APPEND keeps the lines of different writers apart. */
+covey_status cv_file_append(const char *path, const char *shown, const void *data, size_t bytes)
+{
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (fd < 0)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", shown);
+    errno = ENOSPC; /* the cause of a short write */
+    ssize_t written = write(fd, data, bytes);
+    covey_status status = COVEY_OK;
+    if (written != (ssize_t)bytes)
+        status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", shown);
+    /* Half a line would spoil the next one too. */
+    if (status != COVEY_OK && written > 0 && ftruncate(fd, lseek(fd, 0, SEEK_CUR) - written) != 0)
+        cv_set_system_error("%s: cannot write, nor take half a line back", shown);
+    close(fd);
+    return status;
+}
+
 covey_status cv_new_file_open(cv_new_file *file, const char *path)
 {
     /* Workers on several hosts share the folder, so a process id alone is not unique. */
     double unique[] = {cv_unix_time(), getpid()};
     CV_TRY(cv_path(file->path, "%s", path));
-    CV_TRY(cv_path(file->temporary, "%s" CV_TEMPORARY_MARK "%s", path,
+    const char *slash = strrchr(path, '/');
+    int kept = (int)(slash ? slash + 1 - path : 0) + TEMPORARY_NAME_BYTES;
+    CV_TRY(cv_path(file->temporary, "%.*s" CV_TEMPORARY_MARK "%s", kept, path,
                    cv_hex_of(cv_hash(unique, sizeof unique)).text));
     file->bytes = 0;
     char fenced[CV_PATH_MAX];
-    CV_TRY(cv_control_fence(file->temporary, fenced));
-    file->fd = open(fenced, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    CV_TRY(cv_fence_path(file->temporary, fenced));
+    file->fd = open(fenced, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return file->fd < 0 ? cv_fail_errno(COVEY_ERR_IO, "%s: cannot create", path) : COVEY_OK;
 }
 
@@ -88,15 +134,29 @@ covey_status cv_new_file_write(cv_new_file *file, const void *data, size_t bytes
     return COVEY_OK;
 }
 
+/* The launcher reports success only if it finds these very bytes in the run folder. */
+static covey_status report_if_model(const cv_new_file *file)
+{
+    const char *model = getenv(CV_ENV_MODEL);
+    const char *slash = strrchr(file->path, '/');
+    uint64_t checksum;
+    if (!model || !slash || strcmp(slash + 1, model) != 0)
+        return COVEY_OK;
+    CV_TRY(cv_file_checksum(file->fd, file->path, &checksum));
+    cv_control_send(CV_MESSAGE_MODEL, cv_hex_of(checksum).text);
+    return COVEY_OK;
+}
+
 covey_status cv_new_file_close(cv_new_file *file, covey_status status)
 {
+    CV_THEN(status, report_if_model(file));
     if (status == COVEY_OK && fsync(file->fd) != 0)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot sync", file->path);
     cv_control_report_progress();
     if (close(file->fd) != 0 && status == COVEY_OK)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", file->path);
     char fenced[CV_PATH_MAX];
-    CV_THEN(status, cv_control_fence(file->path, fenced));
+    CV_THEN(status, cv_fence_path(file->path, fenced));
     if (status == COVEY_OK && rename(file->temporary, fenced) != 0)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot replace", file->path);
     if (status != COVEY_OK) {
@@ -172,6 +232,7 @@ void cv_mapping_close(cv_mapping *mapping)
 covey_status cv_folder_create(const char *path)
 {
     char prefix[CV_PATH_MAX];
+    CV_TRY(cv_fence_check(path));
     CV_TRY(cv_path(prefix, "%s/", path));
     for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -219,6 +280,13 @@ covey_status cv_folder_sync(const char *path)
         close(fd);
     cv_control_report_progress();
     return status;
+}
+
+void cv_folder_refresh(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0)
+        close(fd);
 }
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)

@@ -18,6 +18,11 @@ covey_status cv_file_open(const char *path, int *fd);
 /* `path` only names the file in errors. */
 covey_status cv_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset);
 covey_status cv_read_at(int fd, const char *path, void *data, size_t bytes, uint64_t offset);
+/* The cv_hash of a whole file. */
+covey_status cv_file_checksum(int fd, const char *path, uint64_t *checksum);
+
+/* Adds all of the bytes to a file's end, or none. Errors call the file `shown`. */
+covey_status cv_file_append(const char *path, const char *shown, const void *data, size_t bytes);
 
 /* A file that appears under its name whole and synced, or not at all. */
 typedef struct cv_new_file {
@@ -56,6 +61,9 @@ int cv_folders_missing(const char *path);
 /* Takes that many folders off the end of `path` again, as far as they are empty. */
 void cv_folders_undo(const char *path, int count);
 covey_status cv_folder_sync(const char *path);
+/* Makes NFS forget which names it has found missing in a folder, where another host may have made
+ * them since. */
+void cv_folder_refresh(const char *path);
 /* Removes a folder and all it holds, as far as it can, and never follows links. */
 void cv_folder_remove(const char *path);
 /* Calls `visit` with each entry's name until one call fails. */

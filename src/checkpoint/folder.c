@@ -1,6 +1,6 @@
 #include "checkpoint/folder.h"
 
-#include "base/control.h"
+#include "base/fence.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "checkpoint/piece.h"
@@ -55,12 +55,29 @@ static int newest_first(const void *a, const void *b)
 
 covey_status cv_checkpoint_list(const char *folder, cv_int64s *steps)
 {
+    char parent[CV_PATH_MAX];
+    CV_TRY(cv_path_parent(folder, parent));
+    cv_folder_refresh(parent);
     if (!cv_path_exists(folder))
         return COVEY_OK;
     CV_TRY(cv_folder_list(folder, note_manifest, steps));
     if (steps->count)
         qsort(steps->data, steps->count, sizeof *steps->data, newest_first);
     return COVEY_OK;
+}
+
+covey_status cv_checkpoint_discard_after(const char *folder, int64_t step)
+{
+    cv_int64s steps = {0};
+    covey_status status = cv_checkpoint_list(folder, &steps);
+    for (size_t i = 0; status == COVEY_OK && i < steps.count && steps.data[i] > step; i++) {
+        char path[CV_PATH_MAX];
+        status = manifest_path(path, folder, steps.data[i]);
+        if (status == COVEY_OK && unlink(path) != 0)
+            status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot delete", path);
+    }
+    free(steps.data);
+    return status;
 }
 
 typedef struct sweep {
@@ -79,7 +96,7 @@ static covey_status remove_if_unlisted(const sweep *latest, const char *name)
         return COVEY_OK;
     CV_TRY(cv_path(path, "%s/%s", latest->folder, name));
     if (!json_object_get(latest->pieces, path))
-        cv_control_unlink(path);
+        cv_fence_unlink(path);
     return COVEY_OK;
 }
 
@@ -99,7 +116,7 @@ static covey_status remove_if_orphan(void *context, const char *name)
     bool is_data = ending && strcmp(ending, ".data") == 0;
     bool named = step == latest->step ? strcmp(path, latest->data) == 0 : cv_path_exists(manifest);
     if (strstr(rest, CV_TEMPORARY_MARK) || (is_data && !named))
-        cv_control_unlink(path);
+        cv_fence_unlink(path);
     return COVEY_OK;
 }
 
@@ -147,7 +164,7 @@ static covey_status prune(sweep *latest, int keep)
         char path[CV_PATH_MAX];
         status = manifest_path(path, latest->folder, steps.data[i]);
         if (status == COVEY_OK && steps.data[i] <= latest->step && keep-- <= 0)
-            cv_control_unlink(path);
+            cv_fence_unlink(path);
         else if (status == COVEY_OK && latest->pieces)
             list_pieces(latest, path);
     }

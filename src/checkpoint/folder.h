@@ -30,6 +30,9 @@ void cv_checkpoint_sweep(const char *folder);
 /* The steps that have a manifest, newest first. */
 covey_status cv_checkpoint_list(const char *folder, cv_int64s *steps);
 
+/* Deletes the manifests of later steps; the next checkpoint's writer removes their data. */
+covey_status cv_checkpoint_discard_after(const char *folder, int64_t step);
+
 /* Fails with COVEY_ERR_MISMATCH, naming what differs between two objects of strings. */
 covey_status cv_settings_compare(const char *folder, json_t *stored, json_t *given);
 

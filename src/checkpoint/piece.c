@@ -1,6 +1,7 @@
 #include "checkpoint/piece.h"
 
 #include "base/control.h"
+#include "base/fence.h"
 #include "base/hash.h"
 #include "base/pool.h"
 
@@ -135,5 +136,5 @@ void cv_piece_writer_remove(const cv_piece_writer *writer, const char *folder)
     char path[CV_PATH_MAX];
     if (writer->has_file &&
         cv_piece_path(path, folder, writer->step, cv_hex_of(writer->checksum).text) == COVEY_OK)
-        cv_control_unlink(path);
+        cv_fence_unlink(path);
 }

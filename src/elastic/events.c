@@ -5,44 +5,38 @@
 #include "base/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-/* One write with O_APPEND keeps the lines of different writers apart. */
-static covey_status append_line(const char *path, char *text)
-{
-    size_t length = strlen(text);
-    text[length++] = '\n';
-    char fenced[CV_PATH_MAX];
-    CV_TRY(cv_control_fence(path, fenced));
-    int fd = open(fenced, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
-    errno = ENOSPC; /* the cause of a short write */
-    ssize_t written = write(fd, text, length);
-    covey_status status = COVEY_OK;
-    if (written != (ssize_t)length)
-        status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
-    /* Half a line would spoil the next one too. */
-    if (status != COVEY_OK && written > 0 && ftruncate(fd, lseek(fd, 0, SEEK_CUR) - written) != 0)
-        cv_set_system_error("%s: cannot write, nor take half a line back", path);
-    close(fd);
-    return status;
-}
-
-covey_status cv_event_write(const char *run_folder, const char *event, json_t *fields)
+char *cv_event_line(const char *event, json_t *fields)
 {
     json_t *line = json_pack("{ss sf}", "event", event, "time", cv_unix_time());
     char *text =
         json_object_update(line, fields) == 0 ? json_dumps(line, JSON_REAL_PRECISION(16)) : NULL;
     json_decref(fields);
     json_decref(line);
+    return text;
+}
+
+static covey_status append_line(const char *run_folder, char *text)
+{
+    char path[CV_PATH_MAX];
+    size_t length = strlen(text);
+    text[length++] = '\n';
+    CV_TRY(cv_path(path, "%s/" CV_EVENTS_FILE, run_folder));
+    return cv_file_append(path, path, text, length);
+}
+
+covey_status cv_event_write(const char *run_folder, const char *event, json_t *fields)
+{
+    char *text = cv_event_line(event, fields);
     if (!text)
         return cv_fail(COVEY_ERR_ARGUMENT, "cannot build the event \"%s\"", event);
-    char path[CV_PATH_MAX];
-    covey_status status = cv_path(path, "%s/" CV_EVENTS_FILE, run_folder);
-    CV_THEN(status, append_line(path, text));
+    covey_status status = COVEY_OK;
+    if (!cv_control_has_launcher())
+        status = append_line(run_folder, text);
+    else if (!cv_control_send(CV_MESSAGE_EVENT, text))
+        status = cv_fail(COVEY_ERR_IO, "the launcher cannot be reached, so events are not logged");
     free(text);
     return status;
 }
@@ -57,6 +51,9 @@ covey_status cv_events_read(const char *run_folder, uint64_t *offset,
     FILE *log = fopen(path, "re");
     if (!log)
         return errno == ENOENT ? COVEY_OK : cv_fail_errno(COVEY_ERR_IO, "%s: cannot read", path);
+    struct stat info;
+    if (fstat(fileno(log), &info) == 0 && (uint64_t)info.st_size < *offset)
+        *offset = 0; /* the log was emptied or replaced */
     char *line = NULL;
     size_t room = 0;
     covey_status status = fseeko(log, (off_t)*offset, SEEK_SET) == 0

@@ -11,7 +11,10 @@
 #define CV_ENV_RUN "COVEY_RUN_FOLDER"
 #define CV_ENV_RESTARTED "COVEY_RESTARTED"
 
-/* Appends one line, from any thread or process, and takes over the reference to `fields`. */
+/* An event as JSON text, without a line end, for the caller to free; or NULL. This and the next
+ * take over the reference to `fields`. */
+char *cv_event_line(const char *event, json_t *fields);
+/* Logs an event, from any thread or process. Under a launcher, it is the launcher that writes. */
 covey_status cv_event_write(const char *run_folder, const char *event, json_t *fields);
 
 /* Calls `visit` with each whole line's object from the byte `*offset` on, and moves that past them.

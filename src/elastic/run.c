@@ -46,6 +46,7 @@ static covey_status conclude(covey_state *state, covey_status outcome)
     CV_TRY(covey_group_agree(state->group, &flags));
     cv_state_event(state, outcome == COVEY_OK ? "done" : "stop",
                    json_pack("{sI}", "step", (json_int_t)state->step));
+    cv_control_set_busy(false);
     return cv_failure_raise(&stop);
 }
 
@@ -79,6 +80,7 @@ void cv_state_salvage(covey_state *state)
 
 covey_status cv_state_enter(covey_state *state)
 {
+    cv_control_set_busy(true);
     CV_TRY(covey_group_recover(state->group));
     CV_TRY(covey_state_sync(state));
     CV_TRY(check_enough_workers(state));

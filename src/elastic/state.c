@@ -15,11 +15,11 @@
 /* A run goes on without its log; the launcher notices if the last event is missing. */
 static void write_event(covey_state *state, const char *event, json_t *fields)
 {
-    if (!state->log_folder) {
+    if (!state->options.run_folder) {
         json_decref(fields);
         return;
     }
-    bool failed = cv_event_write(state->log_folder, event, fields) != COVEY_OK;
+    bool failed = cv_event_write(state->options.run_folder, event, fields) != COVEY_OK;
     if (failed && !atomic_exchange(&state->log_failed, true) && state->options.warn)
         state->options.warn(state->options.warn_context, covey_last_error());
 }
@@ -54,14 +54,10 @@ static covey_status set_up(covey_state *state, const covey_state_options *given)
     CV_TRY(cv_options_read(given, sizeof *options, options));
     if (options->checkpoint_every < 0 || !(options->checkpoint_seconds >= 0))
         return cv_fail(COVEY_ERR_ARGUMENT, "a checkpoint interval cannot be negative");
-    const char *launchers = getenv(CV_ENV_RUN);
-    const char *folder = options->run_folder ? options->run_folder : launchers;
+    const char *folder = options->run_folder ? options->run_folder : getenv(CV_ENV_RUN);
     if (!folder)
         return COVEY_OK;
     CV_TRY(CV_ARENA_COPY(&state->arena, options->run_folder, folder));
-    /* The launcher learns of recoveries from the log, and would take a smaller group for a hung
-     * one. */
-    CV_TRY(CV_ARENA_COPY(&state->arena, state->log_folder, launchers ? launchers : folder));
     CV_TRY(cv_folder_create(folder));
 
     char checkpoints[CV_PATH_MAX];
@@ -96,6 +92,8 @@ void covey_state_destroy(covey_state *state)
     if (!state)
         return;
     covey_store_close(state->store);
+    if (state->is_announced)
+        cv_control_set_busy(false);
     for (size_t i = 0; i < state->components.count; i++) {
         cv_component *component = state->components.data[i];
         for (size_t piece = 0; piece < CV_COMPONENT_PIECES; piece++)
@@ -263,8 +261,9 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     flags |= state->stop_wanted ? CV_FLAG_STOP : 0;
     if (leads && now - state->stop_checked_at >= STOP_CHECK_INTERVAL) {
         state->stop_checked_at = now;
-        flags |= cv_control_has(CV_CONTROL_STOP) ? CV_FLAG_STOP : 0;
-        flags |= cv_control_has(CV_CONTROL_RESIZE) ? CV_FLAG_RESIZE : 0;
+        cv_run_request request = cv_control_request();
+        flags |= request == CV_REQUEST_STOP ? CV_FLAG_STOP : 0;
+        flags |= request == CV_REQUEST_RESIZE ? CV_FLAG_RESIZE : 0;
     }
     CV_TRY(covey_group_agree(state->group, &flags));
 
@@ -285,7 +284,7 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     if (!stops && (flags & CV_FLAG_RESIZE))
         CV_TRY(cv_saving_secure(state, &stops));
     if (!stops && (flags & CV_FLAG_RESIZE) && leads)
-        cv_control_decline(CV_CONTROL_RESIZE);
+        cv_control_decline_resize();
     if (stops)
         return cv_fail(COVEY_STOPPED, "stopped on request at step %" PRId64, state->step);
     return COVEY_OK;

@@ -19,7 +19,6 @@ struct covey_state {
     covey_state_options options;
     cv_arena arena;
     covey_store *store; /* NULL without a run folder */
-    const char *log_folder;
 
     CV_VECTOR(cv_entry) entries;
     CV_VECTOR(covey_item) committed; /* a copy of each entry */

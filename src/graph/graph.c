@@ -3,6 +3,7 @@
 
 #include "base/control.h"
 #include "base/hash.h"
+#include "io/manifest.h"
 #include "io/npy.h"
 
 #include <unistd.h>
@@ -144,6 +145,30 @@ static covey_status map_piece(covey_graph *graph, cv_array *array, int piece)
     return cv_fail(COVEY_ERR_INPUT, "%s: damaged: %s; copy or import the graph again", path, fault);
 }
 
+/* A piece that does not fit the manifest may belong to a graph that has taken this one's place. */
+static covey_status explain_misfit(const covey_graph *graph, covey_status status)
+{
+    char path[CV_PATH_MAX];
+    json_t *present = NULL;
+    cv_failure misfit = {0};
+    cv_failure_keep(&misfit, status);
+    if (cv_path(path, "%s/" CV_GRAPH_MANIFEST, graph->folder) == COVEY_OK)
+        cv_manifest_read(path, CV_GRAPH_FORMAT, CV_GRAPH_VERSION, &present);
+    bool is_replaced = present && !json_equal(present, graph->manifest);
+    bool has_same_content = json_equal(json_object_get(present, "fingerprint"),
+                                       json_object_get(graph->manifest, "fingerprint"));
+    json_decref(present);
+    if (!is_replaced)
+        return cv_failure_raise(&misfit);
+    if (!has_same_content)
+        return cv_fail(COVEY_ERR_MISMATCH,
+                       "%s was replaced by other data while it was open; put the first graph back",
+                       graph->folder);
+    cv_control_ask_restart();
+    return cv_fail(COVEY_ERR_RESTART, "%s was partitioned anew, and has to be opened again",
+                   graph->folder);
+}
+
 covey_status cv_graph_use(covey_graph *graph, cv_array *array)
 {
     const covey_group *group = graph->group;
@@ -152,10 +177,13 @@ covey_status cv_graph_use(covey_graph *graph, cv_array *array)
     for (int part = 0; part < graph->info.parts; part++)
         graph->owners[part] = part % group->workers;
     for (int piece = 0; piece < array->pieces; piece++) {
+        covey_status status = COVEY_OK;
         if (!array->common && graph->owners[piece] != group->rank)
             unmap_piece(array, piece);
         else if (!array->bases[piece])
-            CV_TRY(map_piece(graph, array, piece));
+            status = map_piece(graph, array, piece);
+        if (status != COVEY_OK)
+            return explain_misfit(graph, status);
     }
     array->generation = group->generation + 1;
     return COVEY_OK;

@@ -67,7 +67,7 @@ static covey_status set_up(cv_staging *staging, const char *target)
     CV_TRY(cv_path_parent(copy, parent));
     const char *name = basename(copy);
     CV_TRY(cv_path(staging->target, "%s/%s", parent, name));
-    CV_TRY(cv_path(staging->folder, "%s/.%s.partial", parent, name));
+    CV_TRY(cv_path(staging->folder, "%s/.%.200s.partial", parent, name));
     staging->made_folders = cv_folders_missing(staging->folder);
     CV_TRY(cv_folder_create(staging->folder));
     int lock = open(staging->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

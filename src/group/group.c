@@ -148,10 +148,22 @@ covey_status covey_group_recover(covey_group *group)
     return status;
 }
 
+/* MPI may end the process when it cannot start, and the launcher has to know that it was MPI. */
+static covey_status choose_backend(covey_backend *backend)
+{
+    cv_control_send(CV_MESSAGE_JOINING, "");
+    covey_status status = cv_backend_choose(backend);
+    if (status != COVEY_ERR_RESTART)
+        cv_control_send(CV_MESSAGE_JOINED, "");
+    if (status == COVEY_OK && backend->workers > 1)
+        cv_control_set_busy(true);
+    return status;
+}
+
 static covey_status adopt_backend(covey_group *group, const covey_backend *given)
 {
     covey_backend *backend = &group->backend;
-    CV_TRY(given ? cv_options_read(given, sizeof *backend, backend) : cv_backend_choose(backend));
+    CV_TRY(given ? cv_options_read(given, sizeof *backend, backend) : choose_backend(backend));
     if (!backend->start || !backend->test || !backend->wait || !backend->agree)
         return cv_fail(COVEY_ERR_ARGUMENT, "a backend needs start, test, wait and agree");
     if (backend->rank < 0 || backend->rank >= backend->workers)
@@ -205,6 +217,8 @@ covey_status covey_group_create(const covey_group_options *given, covey_group **
 covey_status covey_group_finish(covey_group *group)
 {
     CV_TRY(cv_group_check(group));
+    if (group->backend.finish)
+        cv_control_set_busy(false);
     return group->backend.finish ? check(group, group->backend.finish(group->backend.context))
                                  : COVEY_OK;
 }

@@ -114,8 +114,8 @@ static covey_status check_commit(loop *self, bool is_last, bool *is_due)
     if (*is_due || self->step % POLL_STEPS)
         return COVEY_OK;
     uint32_t flags =
-        self->group->rank == 0 &&
-        (cv_now() - self->committed_at > MOST_UNCOMMITTED_SECONDS || cv_control_stop_wanted());
+        self->group->rank == 0 && (cv_now() - self->committed_at > MOST_UNCOMMITTED_SECONDS ||
+                                   cv_control_request() != CV_REQUEST_NONE);
     CV_TRY(covey_group_agree(self->group, &flags));
     *is_due = flags;
     return COVEY_OK;
@@ -259,6 +259,11 @@ static covey_status train(covey_state *state, void *context)
     self->samples = 0;
     self->step = covey_state_step(state);
     self->first_step = self->step;
+    if (self->step > steps)
+        return cv_fail(COVEY_ERR_MISMATCH,
+                       "%s has a checkpoint of step %" PRId64 ", and this run has %" PRId64
+                       " steps; another run's checkpoints were put there, so use a new folder",
+                       self->options->run_folder, self->step, steps);
     CV_TRY(trainer->attach(trainer->self));
     CV_TRY(fill_batch(self, self->step));
     for (;;) {
@@ -282,6 +287,12 @@ static covey_status train(covey_state *state, void *context)
 
 covey_status cv_train(covey_group *group, const cv_loop_options *options, const cv_trainer *trainer)
 {
+    if (options->settings_checksum &&
+        options->settings_checksum != cv_settings_checksum(trainer->settings))
+        return cv_fail(COVEY_ERR_MISMATCH,
+                       "%s was replaced by other data during the run; with the data that the run "
+                       "began with, the same command resumes it",
+                       options->data_folder);
     loop self = {.group = group, .options = options, .trainer = trainer};
     covey_state *state = NULL;
     covey_state_options state_options = COVEY_STATE_OPTIONS_INIT;

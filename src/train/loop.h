@@ -16,6 +16,9 @@ typedef struct cv_loop_options {
     uint64_t seed;
     int64_t checkpoint_every;
     int64_t min_workers;
+    const char *data_folder; /* what the workers map */
+    /* If not 0, of the settings that the launcher found, which include the data's checksums. */
+    uint64_t settings_checksum;
 } cv_loop_options;
 
 /* A function of the batch size alone, since the slice count shapes the model. */

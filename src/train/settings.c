@@ -1,6 +1,8 @@
 #include "train/settings.h"
 
 #include "base/file.h"
+#include "base/hash.h"
+#include "base/random.h"
 #include "checkpoint/folder.h"
 #include "elastic/events.h"
 
@@ -26,6 +28,15 @@ void cv_settings_add_number(cv_settings *settings, const char *name, double valu
         snprintf(text, sizeof text, "%.*g", digits++, value);
     while (digits <= 17 && strtod(text, NULL) != value);
     cv_settings_add(settings, name, "%s", text);
+}
+
+uint64_t cv_settings_checksum(const cv_settings *settings)
+{
+    uint64_t checksum = 0;
+    for (const covey_setting *at = settings->list; at < settings->list + settings->count; at++)
+        checksum = cv_draw(checksum ^ cv_hash(at->name, strlen(at->name)),
+                           cv_hash(at->value, strlen(at->value)));
+    return checksum;
 }
 
 static json_t *as_json(const cv_settings *settings)

@@ -24,6 +24,8 @@ void cv_settings_add(cv_settings *settings, const char *name, const char *format
 /* In as few digits as read back to the same number. */
 void cv_settings_add_number(cv_settings *settings, const char *name, double value);
 
+uint64_t cv_settings_checksum(const cv_settings *settings);
+
 /* Records them beside the model, which they still guard if the checkpoints are deleted. */
 covey_status cv_settings_write(const cv_settings *settings, const char *folder);
 

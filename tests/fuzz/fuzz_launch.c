@@ -1,4 +1,5 @@
-/* What the command reads around a run: a hostfile, Slurm's variables, and the log of events. */
+/* What the command reads around a run: a hostfile, a scheduler's variables, and the log of events.
+ */
 #include "support.h"
 
 #include "inspect/chart.h"
@@ -44,6 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     host_list hosts = {0};
     char *nodes = strndup((const char *)data, size);
+    place(hosts_read_lsf(nodes, &hosts), &hosts);
     char *tasks = strchr(nodes, ' ');
     if (tasks)
         *tasks++ = '\0';

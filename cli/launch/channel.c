@@ -1,0 +1,82 @@
+#include "launch/channel.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define READ_BYTES 16384
+/* Past this much in either direction, the other side counts as gone. */
+#define MOST_BYTES ((size_t)64 << 20)
+
+struct pollfd channel_wants(const channel *self)
+{
+    return (struct pollfd){.fd = self->has_ended ? -1 : self->fd,
+                           .events = (short)(POLLIN | (self->unsent.count ? POLLOUT : 0))};
+}
+
+static void drop_front(cv_bytes *bytes, size_t count)
+{
+    if (count == 0)
+        return;
+    bytes->count -= count;
+    memmove(bytes->data, bytes->data + count, bytes->count);
+}
+
+/* A send that fails is not the end yet: the other side's last words may still be unread. */
+static void send_some(channel *self)
+{
+    if (self->unsent.count == 0)
+        return;
+    ssize_t sent =
+        send(self->fd, self->unsent.data, self->unsent.count, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent >= 0)
+        drop_front(&self->unsent, (size_t)sent);
+    else if (errno != EAGAIN && errno != EINTR)
+        self->unsent.count = 0;
+}
+
+void channel_transfer(channel *self)
+{
+    char block[READ_BYTES];
+    send_some(self);
+    drop_front(&self->received, self->taken);
+    self->taken = 0;
+    while (!self->has_ended) {
+        ssize_t got = recv(self->fd, block, sizeof block, MSG_DONTWAIT);
+        if (got < 0 && (errno == EAGAIN || errno == EINTR))
+            return;
+        self->has_ended = got <= 0 || self->received.count > MOST_BYTES ||
+                          cv_bytes_append(&self->received, block, (size_t)got) != COVEY_OK;
+    }
+}
+
+void channel_send(channel *self, cv_message_kind kind, const char *text)
+{
+    self->has_ended |= self->unsent.count > MOST_BYTES ||
+                       CV_PUSH(self->unsent, (char)kind) != COVEY_OK ||
+                       cv_bytes_append(&self->unsent, text, strlen(text) + 1) != COVEY_OK;
+    if (self->has_ended)
+        self->unsent.count = 0;
+    send_some(self);
+}
+
+bool channel_take(channel *self, cv_message_kind *kind, const char **text)
+{
+    size_t left = self->received.count - self->taken;
+    const char *start = left ? self->received.data + self->taken : NULL;
+    const char *end = left ? memchr(start + 1, '\0', left - 1) : NULL;
+    if (!end)
+        return false;
+    *kind = (cv_message_kind)start[0];
+    *text = start + 1;
+    self->taken += (size_t)(end + 1 - start);
+    return true;
+}
+
+void channel_close(channel *self)
+{
+    if (self->fd >= 0)
+        close(self->fd);
+    free(self->received.data);
+    free(self->unsent.data);
+    *self = (channel){.fd = -1, .has_ended = true};
+}

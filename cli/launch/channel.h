@@ -1,0 +1,28 @@
+/* A connection that carries the messages of base/control.h, and on which no call ever waits. */
+#ifndef CV_CLI_LAUNCH_CHANNEL_H
+#define CV_CLI_LAUNCH_CHANNEL_H
+
+#include "base/control.h"
+#include "base/memory.h"
+
+#include <poll.h>
+
+/* It starts zeroed but for `fd`, which it owns. */
+typedef struct channel {
+    int fd;
+    bool has_ended; /* the other side is gone; messages that came before may still be waiting */
+    cv_bytes received;
+    size_t taken; /* bytes of `received` */
+    cv_bytes unsent;
+} channel;
+
+/* What to wait for with poll. */
+struct pollfd channel_wants(const channel *self);
+/* Sends and receives as much as is possible now. It ends the texts given out before. */
+void channel_transfer(channel *self);
+void channel_send(channel *self, cv_message_kind kind, const char *text);
+/* Gives the next whole message that has been received, if there is one. */
+bool channel_take(channel *self, cv_message_kind *kind, const char **text);
+void channel_close(channel *self);
+
+#endif

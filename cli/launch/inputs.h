@@ -1,0 +1,32 @@
+/* Notices when a file that the workers have mapped is written to. They would train on the new bytes
+ * without a sign. A file that is deleted or replaced does no harm, since they keep the old one. */
+#ifndef CV_CLI_LAUNCH_INPUTS_H
+#define CV_CLI_LAUNCH_INPUTS_H
+
+#include "base/memory.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+#define INPUTS_INIT                                                                                \
+    {                                                                                              \
+        .fd = -1                                                                                   \
+    }
+
+typedef struct inputs {
+    const char *folder;
+    int fd; /* of the folder, which may be renamed */
+    glob_t files;
+    struct statx *stamps;
+    double next_check_at;
+} inputs;
+
+/* Notes the present state of the files that match `pattern`, as for glob with braces. */
+covey_status inputs_note(const char *folder, const char *pattern, inputs *self);
+/* Fails, naming the file, if one has changed since. */
+covey_status inputs_check(inputs *self);
+/* False while another check would take too much of the launcher's time. */
+bool inputs_may_be_checked(const inputs *self);
+void inputs_free(inputs *self);
+
+#endif

@@ -1,0 +1,213 @@
+#include "launch/network.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+#include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define SOCKET_KIND (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
+#define BACKLOG 4096
+#define MOST_ADDRESSES 64
+/* Less than the launcher waits for a start, so that the keeper's message gets there in time. */
+#define CALL_SECONDS 8.0
+#define WELCOME_SECONDS 60.0
+
+covey_status random_name(char *name)
+{
+    uint64_t bits[2];
+    if (getrandom(bits, sizeof bits, 0) != sizeof bits)
+        return cv_fail_errno(COVEY_ERR_IO, "cannot get random bytes");
+    snprintf(name, RANDOM_NAME_BYTES, "covey-%s%s", cv_hex_of(bits[0]).text,
+             cv_hex_of(bits[1]).text);
+    return COVEY_OK;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+static covey_status listen_at(int fd, const void *address, socklen_t length, int *result)
+{
+    if (fd >= 0 && bind(fd, address, length) == 0 && listen(fd, BACKLOG) == 0) {
+        *result = fd;
+        return COVEY_OK;
+    }
+    cv_set_system_error("cannot open a socket for the workers' messages");
+    if (fd >= 0)
+        close(fd);
+    return COVEY_ERR_IO;
+}
+
+covey_status listen_locally(char *name, int *fd)
+{
+    struct sockaddr_un address;
+    CV_TRY(random_name(name));
+    socklen_t length = cv_local_address(name, &address);
+    return listen_at(socket(AF_UNIX, SOCKET_KIND, 0), &address, length, fd);
+}
+
+/* Those by which another host might reach this one, each followed by a blank. */
+static void list_own_addresses(char *list, size_t room)
+{
+    struct ifaddrs *interfaces = NULL;
+    list[0] = '\0';
+    if (getifaddrs(&interfaces) != 0)
+        return;
+    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
+        char text[NI_MAXHOST];
+        size_t used = strlen(list);
+        int family = at->ifa_addr ? at->ifa_addr->sa_family : AF_UNSPEC;
+        if ((family != AF_INET && family != AF_INET6) || !(at->ifa_flags & IFF_UP) ||
+            (at->ifa_flags & IFF_LOOPBACK))
+            continue;
+        socklen_t length =
+            family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+        /* An address that names its interface means nothing on another host. */
+        if (getnameinfo(at->ifa_addr, length, text, sizeof text, NULL, 0, NI_NUMERICHOST) == 0 &&
+            !strchr(text, '%') && used + strlen(text) + 1 < room)
+            snprintf(list + used, room - used, "%s ", text);
+    }
+    freeifaddrs(interfaces);
+}
+
+covey_status listen_on_network(contact *own, int *fd)
+{
+    struct sockaddr_storage address = {.ss_family = AF_INET6};
+    socklen_t length = sizeof address;
+    list_own_addresses(own->addresses, sizeof own->addresses);
+    if (!strchr(own->addresses, ':'))
+        address.ss_family = AF_INET;
+    int opened = socket(address.ss_family, SOCKET_KIND, 0);
+    if (address.ss_family == AF_INET6)
+        set_option(opened, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    CV_TRY(listen_at(opened, &address, length, fd));
+    if (getsockname(*fd, (struct sockaddr *)&address, &length) != 0 ||
+        getnameinfo((struct sockaddr *)&address, length, NULL, 0, own->port, sizeof own->port,
+                    NI_NUMERICSERV) != 0)
+        return cv_fail_errno(COVEY_ERR_IO, "cannot find the port for the workers' messages");
+    return COVEY_OK;
+}
+
+int accept_caller(int listener)
+{
+    errno = EAGAIN;
+    return listener < 0 ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
+/* Takes over `fd`. The messages after the welcome stay in the channel. */
+static bool is_welcomed(int fd, const char *hello, channel *opened)
+{
+    cv_message_kind kind;
+    const char *text;
+    *opened = (channel){.fd = fd};
+    channel_send(opened, CV_MESSAGE_HELLO, hello);
+    for (double began = cv_now(); !opened->has_ended && cv_now() - began < WELCOME_SECONDS;) {
+        struct pollfd wanted = channel_wants(opened);
+        poll(&wanted, 1, 1000);
+        channel_transfer(opened);
+        if (channel_take(opened, &kind, &text) && kind == CV_MESSAGE_WELCOME)
+            return true;
+    }
+    channel_close(opened);
+    return false;
+}
+
+/* This call blocks, since a launcher with a long queue of callers would otherwise refuse it. */
+static bool call_locally(const char *name, const char *hello, channel *opened)
+{
+    struct sockaddr_un address;
+    socklen_t length = cv_local_address(name, &address);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, length) == 0)
+        return is_welcomed(fd, hello, opened);
+    if (fd >= 0)
+        close(fd);
+    return false;
+}
+
+static int start_call(const char *address, const char *port, int patience)
+{
+    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
+                             .ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    if (getaddrinfo(address, port, &hints, &found) != 0)
+        return -1;
+    int fd = socket(found->ai_family, SOCKET_KIND, 0);
+    if (fd >= 0 && connect(fd, found->ai_addr, found->ai_addrlen) != 0 && errno != EINPROGRESS) {
+        close(fd);
+        fd = -1;
+    }
+    freeaddrinfo(found);
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, CV_MIN(CV_MAX(patience / 4, 1), 30));
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, CV_MIN(CV_MAX(patience / 4, 1), 30));
+    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 1000 * CV_MIN(patience, 1000000));
+    return fd;
+}
+
+/* Every host may have an address such as that of Docker's bridge, which then leads to itself. */
+static size_t start_calls(const contact *launcher, int patience, struct pollfd *calls)
+{
+    char own[sizeof launcher->addresses + 1] = " ";
+    char theirs[sizeof launcher->addresses];
+    char *rest;
+    size_t count = 0;
+    list_own_addresses(own + 1, sizeof own - 1);
+    memcpy(theirs, launcher->addresses, sizeof theirs);
+    for (const char *address = strtok_r(theirs, " ", &rest); address && count < MOST_ADDRESSES;
+         address = strtok_r(NULL, " ", &rest)) {
+        char word[NI_MAXHOST + 2];
+        snprintf(word, sizeof word, " %s ", address);
+        int fd = strstr(own, word) ? -1 : start_call(address, launcher->port, patience);
+        if (fd >= 0)
+            calls[count++] = (struct pollfd){.fd = fd, .events = POLLOUT};
+    }
+    return count;
+}
+
+/* All addresses are tried at once, since one on another network may never answer. */
+static bool call_by_network(const contact *launcher, const char *hello, int patience,
+                            channel *opened)
+{
+    struct pollfd calls[MOST_ADDRESSES];
+    size_t count = start_calls(launcher, patience, calls);
+    bool is_open = false;
+    for (double began = cv_now(); !is_open && count && cv_now() - began < CALL_SECONDS;) {
+        poll(calls, count, 100);
+        for (size_t i = count; !is_open && i-- > 0;) {
+            if (!calls[i].revents)
+                continue;
+            is_open = is_welcomed(calls[i].fd, hello, opened);
+            calls[i] = calls[--count];
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        close(calls[i].fd);
+    return is_open;
+}
+
+covey_status call_launcher(const contact *launcher, const char *rank, int patience, channel *opened)
+{
+    char hello[RANDOM_NAME_BYTES + 16];
+    snprintf(hello, sizeof hello, "%s %.12s", launcher->secret, rank);
+    if (call_locally(launcher->local_name, hello, opened))
+        return COVEY_OK;
+    if (!launcher->port[0])
+        return cv_fail(COVEY_ERR_IO, "cannot reach the launcher, which expects its workers on its "
+                                     "own host; name other hosts with --hostfile");
+    if (call_by_network(launcher, hello, patience, opened))
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_IO,
+                   "cannot reach the launcher at %.300son TCP port %s; let the hosts reach each "
+                   "other on any port, as MPI also needs",
+                   launcher->addresses, launcher->port);
+}

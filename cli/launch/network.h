@@ -1,0 +1,31 @@
+/* How a keeper finds its launcher: by a local socket on the launcher's host, and by TCP elsewhere.
+ */
+#ifndef CV_CLI_LAUNCH_NETWORK_H
+#define CV_CLI_LAUNCH_NETWORK_H
+
+#include "launch/channel.h"
+
+#define RANDOM_NAME_BYTES 40
+
+typedef struct contact {
+    char local_name[RANDOM_NAME_BYTES];
+    char secret[RANDOM_NAME_BYTES]; /* shows that a caller can read the control folder */
+    char port[8];                   /* empty for a run on one host */
+    char addresses[2048];           /* of the launcher's host, each followed by a blank */
+} contact;
+
+/* A name that nobody can guess, into a buffer of RANDOM_NAME_BYTES. */
+covey_status random_name(char *name);
+
+/* These give sockets that do not block. The first makes up the name that it listens under. */
+covey_status listen_locally(char *name, int *fd);
+covey_status listen_on_network(contact *own, int *fd);
+/* Returns -1 if nobody is waiting, or with `errno` set to another cause. */
+int accept_caller(int listener);
+
+/* Opens a channel to the launcher, and waits to be welcomed. The channel ends when the launcher's
+ * host has not answered for `patience` seconds. */
+covey_status call_launcher(const contact *launcher, const char *rank, int patience,
+                           channel *opened);
+
+#endif

@@ -1,0 +1,149 @@
+#include "launch/output.h"
+
+#include "outlet.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define BLOCK_BYTES 65536
+/* A pipe holds less than this, and a job that never pauses must not keep the launcher here. */
+#define BLOCKS_AT_ONCE 32
+#define KEPT_BYTES ((size_t)32768)
+#define MOST_BACKLOG ((size_t)16 << 20)
+#define MOST_HURRIED_BACKLOG ((size_t)256 << 20)
+
+static int fd_of(int stream)
+{
+    return stream == STREAM_OUT ? STDOUT_FILENO : STDERR_FILENO;
+}
+
+static bool has_reader(int fd)
+{
+    struct stat info;
+    return fstat(fd, &info) == 0 && (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode));
+}
+
+covey_status output_open(job_output *self, bool has_mpi)
+{
+    bool is_shown = self->targets[STREAM_ERR] == OUTPUT_SHOWN;
+    self->is_joined = self->targets[STREAM_OUT] == self->targets[STREAM_ERR] &&
+                      (!is_shown || streams_are_joined());
+    for (int stream = 0; stream < STREAMS; stream++)
+        self->read_ends[stream] = self->write_ends[stream] = -1;
+    for (int stream = self->is_joined ? STREAM_ERR : 0; stream < STREAMS; stream++) {
+        int ends[2];
+        if (self->targets[stream] == OUTPUT_SHOWN && !has_mpi && !has_reader(fd_of(stream)))
+            continue;
+        if (pipe2(ends, O_CLOEXEC) != 0)
+            return cv_fail_errno(COVEY_ERR_IO, "cannot make a pipe for the workers' output");
+        fcntl(ends[0], F_SETFL, O_NONBLOCK);
+        self->read_ends[stream] = ends[0];
+        self->write_ends[stream] = ends[1];
+    }
+    return COVEY_OK;
+}
+
+void output_attach(const job_output *self)
+{
+    for (int stream = 0; stream < STREAMS; stream++) {
+        int end = self->write_ends[self->is_joined ? STREAM_ERR : stream];
+        if (end >= 0)
+            dup2(end, fd_of(stream));
+    }
+}
+
+static void close_end(int *end)
+{
+    if (*end >= 0)
+        close(*end);
+    *end = -1;
+}
+
+void output_detach(job_output *self)
+{
+    for (int stream = 0; stream < STREAMS; stream++)
+        close_end(&self->write_ends[stream]);
+}
+
+static bool is_held(const job_output *self, int stream)
+{
+    return self->targets[stream] == OUTPUT_SHOWN && self->read_ends[stream] >= 0 &&
+           outlet_backlog(fd_of(stream)) > (self->is_hurried ? MOST_HURRIED_BACKLOG : MOST_BACKLOG);
+}
+
+bool output_is_held(const job_output *self)
+{
+    return is_held(self, STREAM_OUT) || is_held(self, STREAM_ERR);
+}
+
+covey_status output_want(const job_output *self, poll_list *wanted)
+{
+    for (int stream = 0; stream < STREAMS; stream++)
+        if (!is_held(self, stream))
+            CV_TRY(CV_PUSH(*wanted,
+                           ((struct pollfd){.fd = self->read_ends[stream], .events = POLLIN})));
+    return COVEY_OK;
+}
+
+static void keep(cv_bytes *kept, const char *data, size_t bytes)
+{
+    if (kept->count > 2 * KEPT_BYTES) {
+        memmove(kept->data, kept->data + kept->count - KEPT_BYTES, KEPT_BYTES);
+        kept->count = KEPT_BYTES;
+    }
+    if (CV_RESERVE(*kept, kept->count + bytes + 1) != COVEY_OK)
+        return;
+    for (size_t i = 0; i < bytes; i++)
+        kept->data[kept->count++] = (char)(data[i] ? data[i] : ' ');
+    kept->data[kept->count] = '\0';
+}
+
+static void pass_on(job_output *self, int stream)
+{
+    char block[BLOCK_BYTES];
+    for (int i = 0; i < BLOCKS_AT_ONCE && self->read_ends[stream] >= 0; i++) {
+        ssize_t got = read(self->read_ends[stream], block, sizeof block);
+        if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+            close_end(&self->read_ends[stream]);
+        if (got <= 0)
+            return;
+        self->heard_at = cv_now();
+        if (stream == STREAM_ERR)
+            keep(&self->kept, block, (size_t)got);
+        if (self->targets[stream] == OUTPUT_SHOWN)
+            outlet_write(fd_of(stream), block, (size_t)got);
+        else if (self->targets[stream] == OUTPUT_LOGGED)
+            run_folder_append(self->folder, LOG_FILE, block, (size_t)got);
+    }
+}
+
+void output_serve(job_output *self)
+{
+    for (int stream = 0; stream < STREAMS; stream++)
+        if (!is_held(self, stream))
+            pass_on(self, stream);
+}
+
+const char *output_kept(const job_output *self)
+{
+    return self->kept.count ? self->kept.data : "";
+}
+
+void output_close(job_output *self)
+{
+    output_detach(self);
+    for (int stream = 0; stream < STREAMS; stream++) {
+        pass_on(self, stream);
+        close_end(&self->read_ends[stream]);
+    }
+}
+
+void output_free(job_output *self)
+{
+    free(self->kept.data);
+    self->kept = (cv_bytes){0};
+}

@@ -1,0 +1,50 @@
+/* What an attempt's processes print. It comes through pipes that the launcher empties at once, so a
+ * slow reader holds nothing up, and the launcher can quote MPI's complaints. */
+#ifndef CV_CLI_LAUNCH_OUTPUT_H
+#define CV_CLI_LAUNCH_OUTPUT_H
+
+#include "launch/folder.h"
+#include "launch/keepers.h"
+
+/* The index of each in the arrays below. */
+enum {
+    STREAM_OUT,
+    STREAM_ERR,
+    STREAMS
+};
+
+typedef enum output_target {
+    OUTPUT_SHOWN,  /* on the command's own stream */
+    OUTPUT_LOGGED, /* in the run folder's LOG_FILE */
+    OUTPUT_KEPT    /* only in `kept` */
+} output_target;
+
+typedef struct job_output {
+    const run_folder *folder;
+    output_target targets[STREAMS];
+    int read_ends[STREAMS]; /* -1 where the job has the command's stream, or shares the other pipe
+                             */
+    int write_ends[STREAMS];
+    bool is_joined;  /* both streams go into the pipe of standard error */
+    bool is_hurried; /* the job is ending, and may run further ahead of its reader */
+    double heard_at;
+    cv_bytes kept; /* the end of standard error, and then a zero byte */
+} job_output;
+
+/* `self` has its first two fields. Without MPI, a job keeps a terminal or a file to itself. It
+ * needs closing even after a failure. */
+covey_status output_open(job_output *self, bool has_mpi);
+/* After the fork: the first is for the job, and the second for the launcher. */
+void output_attach(const job_output *self);
+void output_detach(job_output *self);
+
+covey_status output_want(const job_output *self, poll_list *wanted);
+void output_serve(job_output *self);
+/* Whether so much waits for the reader that the job has to wait too. */
+bool output_is_held(const job_output *self);
+const char *output_kept(const job_output *self);
+/* Passes on what is left in the pipes, and closes them. `kept` stays until output_free. */
+void output_close(job_output *self);
+void output_free(job_output *self);
+
+#endif
