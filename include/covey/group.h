@@ -29,7 +29,7 @@ typedef enum covey_op {
 
 typedef struct covey_group_options {
     size_t size;
-    /* NULL chooses MPI in a worker that `covey run` or `mpirun` started, and a group of one
+    /* NULL chooses MPI in a worker that `covey run`, `mpirun` or `srun` started, and a group of one
      * otherwise. The table is copied, and the group owns its context, even if creation fails. */
     const covey_backend *backend;
     /* Threads for this worker's share of the work; 0 shares a host's cores among its workers. */
@@ -44,7 +44,7 @@ typedef struct covey_group_options {
     }
 
 /* Collective. `options` may be NULL. Fails with COVEY_ERR_UNSUPPORTED if MPI is wanted and this
- * build has none. */
+ * build has none, or if `srun` started several tasks that MPI cannot join. */
 COVEY_API covey_status covey_group_create(const covey_group_options *options, covey_group **group);
 /* Collective: shuts the transport down, and MPI too if the group started it. Write results first,
  * and skip this after a failure, when peers may never call it. */

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covey import _structs
+from covey import _slurm, _structs
 from covey._arrays import Array, choice, integer, to_numpy
 from covey._caller import Caller, Handle
 from covey._errors import ArgumentError, UnsupportedError
@@ -163,14 +163,28 @@ def _leave(group: Group) -> None:
         c.py_group_finish_at_exit(group._handle)
 
 
-def _create(threads: int, timeout: float) -> Group:
-    backend = None
-    if _is_under_torch():
-        try:
-            from covey.torch._backend import connect
-        except ImportError as error:
+def _torch_backend(timeout: float) -> Any:
+    """None leaves the choice to the library, which takes MPI or a group of one."""
+    step = None
+    if not _is_under_torch() and not (step := _slurm.step_without_pmix()):
+        return None
+    try:
+        from covey.torch._backend import connect
+    except ImportError as error:
+        if not step:
             raise UnsupportedError(f"under torchrun, Covey needs PyTorch: {error}") from error
-        backend = connect(timeout)
+        # MPICH can join the tasks of `srun --mpi=pmi2`, and the library finds out whether it has.
+        if "PMI_SIZE" in os.environ:
+            return None
+        raise UnsupportedError(
+            f"srun started this program as one of {step.tasks} tasks, and they need PMIx or "
+            f"PyTorch to form a group ({error}); install PyTorch, {_slurm.WAYS_OUT}"
+        ) from error
+    return connect(timeout, step)
+
+
+def _create(threads: int, timeout: float) -> Group:
+    backend = _torch_backend(timeout)
     group = Group(_structs.GroupOptions(backend=backend, threads=threads, timeout=timeout))
     group._has_torch = backend is not None
     # C's exit handlers run after Python has dropped its objects.
@@ -190,7 +204,8 @@ def init(*, threads: int = 0, timeout: float = 0) -> Group:
     """Joins the other workers, and returns the group. Later calls return the same one.
 
     Under `covey run` and `mpirun` it uses MPI. Under `torchrun` it uses `torch.distributed`, which
-    it initialises unless the program has. Alone, the group has one worker.
+    it initialises unless the program has. The tasks of `srun` use MPI if they have PMIx, and
+    `torch.distributed` if not. Alone, the group has one worker.
 
     `threads` are for Covey's own work; 0 shares a host's cores among its workers. `timeout` is the
     longest wait for another worker, in seconds; 0 follows `covey run`, or else is 600.

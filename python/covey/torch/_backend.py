@@ -14,6 +14,7 @@ import torch.distributed as dist
 from covey._arrays import view
 from covey._backend import Transport
 from covey._errors import RestartError
+from covey._slurm import WAYS_OUT, Step
 
 _DEFAULT_TIMEOUT = 600
 _TAG_BITS = 15  # of COVEY_MAX_TAG
@@ -48,19 +49,59 @@ def _shut_down() -> None:
         dist.destroy_process_group()
 
 
-def _initialize(timeout: timedelta) -> None:
-    store, rank, workers = next(dist.rendezvous("env://", timeout=timeout))
+def _meet(store: Any, rank: int, workers: int, timeout: timedelta) -> Any:
+    """Returns this start's own part of the store."""
     store.set_timeout(timeout)
     name = _name_attempt(dist.PrefixStore("covey", store), rank, workers, timeout.total_seconds())
+    return dist.PrefixStore(name, store)
+
+
+def _initialize(store: Any, rank: int, workers: int, timeout: timedelta) -> None:
     has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
     dist.init_process_group(
         "cpu:gloo,cuda:nccl" if has_nccl else "gloo",
-        store=dist.PrefixStore(name, store),
+        store=store,
         rank=rank,
         world_size=workers,
         timeout=timeout,
     )
     atexit.register(_shut_down)
+
+
+def _open_store(step: Step, timeout: timedelta) -> Any:
+    """Another step may have the same port, so the store says whose it is."""
+    store = dist.TCPStore(step.address, step.port, is_master=step.serves, timeout=timeout)
+    if step.serves:
+        store.set("covey/step", step.name)
+    owner = store.get("covey/step").decode()
+    if owner != step.name:
+        raise RuntimeError(f"step {owner} has that port")
+    return store
+
+
+def _meet_in_step(step: Step, timeout: timedelta) -> Any:
+    """Where each task runs one program after another, a quick task finds the store of the program
+    before, and must try again when that closes."""
+    deadline = time.monotonic() + timeout.total_seconds()
+    while True:
+        try:
+            return _meet(_open_store(step, timeout), step.rank, step.tasks, timeout)
+        except dist.DistNetworkError:
+            if step.serves or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
+
+
+def _join_step(step: Step, timeout: timedelta) -> None:
+    try:
+        _initialize(_meet_in_step(step, timeout), step.rank, step.tasks, timeout)
+    except (RuntimeError, RestartError) as error:
+        cause = str(error).partition("\n")[0]
+        raise RestartError(
+            f"task {step.rank} of the {step.tasks} that srun started cannot meet the others at "
+            f"{step.address}:{step.port} ({cause}); set MASTER_ADDR to task 0's host and "
+            f"MASTER_PORT to a port that is free there, {WAYS_OUT}"
+        ) from error
 
 
 class _Gloo(Transport):
@@ -96,10 +137,14 @@ class _Gloo(Transport):
         return int(word)
 
 
-def connect(seconds: float) -> Any:
+def connect(seconds: float, step: Step | None) -> Any:
+    """Without a step of Slurm's, the workers meet as torchrun's variables say."""
     timeout = timedelta(seconds=seconds or _DEFAULT_TIMEOUT)
-    if not dist.is_initialized():
-        _initialize(timeout)
+    if step:
+        _join_step(step, timeout)
+    elif not dist.is_initialized():
+        store, rank, workers = next(dist.rendezvous("env://", timeout=timeout))
+        _initialize(_meet(store, rank, workers, timeout), rank, workers, timeout)
     if os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0":
         os.environ["COVEY_RESTARTED"] = "1"
     return _Gloo(timeout).table()
