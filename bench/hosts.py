@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-# Stands in for ssh. It passes over ssh's options, and finds the namespace from the address.
+# Stands in for ssh. It passes over ssh's options, and finds the namespace from the address. Like a
+# login, the command gets none of the caller's variables but its home.
 AGENT = """#!/bin/sh
 while [ "${1#-}" != "$1" ]; do shift; done
 name=PREFIX${1##*.}
 shift
-exec ip netns exec "$name" unshare -u sh -c "hostname $name; $*"
+exec ip netns exec "$name" unshare -u env -i HOME="$HOME" PATH=/usr/sbin:/usr/bin:/sbin:/bin \\
+    sh -c "hostname $name; $*"
 """
 
 
