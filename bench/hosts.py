@@ -14,8 +14,8 @@ AGENT = """#!/bin/sh
 while [ "${1#-}" != "$1" ]; do shift; done
 name=PREFIX${1##*.}
 shift
-exec ip netns exec "$name" unshare -u env -i HOME="$HOME" PATH=/usr/sbin:/usr/bin:/sbin:/bin \\
-    sh -c "hostname $name; $*"
+exec ip netns exec "$name" unshare -um env -i HOME="$HOME" PATH=/usr/sbin:/usr/bin:/sbin:/bin \\
+    sh -c "hostname $name; test ! -e $0.$name || . $0.$name; $*"
 """
 
 
@@ -35,6 +35,10 @@ class Hosts:
         )
         for name in self.names:
             ip(f"netns exec {name} tc qdisc replace dev eth0 root {rule}")
+
+    def prepare(self, number: int, script: str) -> None:
+        """Has each login to that host run the script first, with mounts of its own."""
+        self.agent.with_name(f"{self.agent.name}.{self.names[number]}").write_text(script)
 
     def processes(self, number: int) -> list[int]:
         """Of the host with this place in `names`."""

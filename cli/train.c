@@ -102,6 +102,7 @@ static covey_status plan_launch(training *self, const char *worker, char **words
     launch->model_file = self->model_file;
     launch->data_folder = self->loop.data_folder;
     launch->data_files = self->prepare ? "*" : "{" CV_GRAPH_COMMON ",part-*}/*.npy";
+    launch->owns_data = self->prepare != NULL;
     launch->prepare = prepare_run;
     launch->check_workers = check_workers;
     launch->context = self;

@@ -8,7 +8,8 @@ import pytest
 
 pytest.register_assert_rewrite("driver")
 
-from driver import BUILD, covey  # noqa: E402
+from driver import BUILD, covey, needs_root  # noqa: E402
+from hosts import hosts  # noqa: E402
 
 # The package of this build, here and in the programs that the tests start.
 sys.path.insert(0, str(BUILD / "python"))
@@ -22,6 +23,15 @@ def memory_path():
     """In memory, since a disk that stalls on a checkpoint would let a run end before its fault."""
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         yield Path(folder)
+
+
+@pytest.fixture
+def cluster():
+    """Three hosts in network namespaces."""
+    if needs_root.args[0]:
+        pytest.skip(needs_root.kwargs["reason"])
+    with hosts(3) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")

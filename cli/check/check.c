@@ -9,6 +9,7 @@
 #include "signals.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/file.h>
 
 #define NAME_WIDTH 15

@@ -71,6 +71,7 @@ static covey_status write_orders(attempt *self)
     covey_status status = list_own_variables(self, &arena, &variables);
     orders given = {.launcher = self->keepers.contact,
                     .patience = (int)fmax(options->timeout, LEAST_PATIENCE),
+                    .relays_output = uses_mpi(options),
                     .file_mask = file_mask,
                     .working_folder = is_remote && getcwd(here, sizeof here) ? here : "",
                     .users_variables = is_remote ? environ : (char *[]){NULL},
@@ -142,7 +143,8 @@ covey_status attempt_start(const attempt_plan *plan, attempt *self)
                              .targets = {plan->targets[STREAM_OUT], plan->targets[STREAM_ERR]}}};
     allow_open_files(plan->processes);
     CV_TRY(output_open(&self->output, uses_mpi(options)));
-    CV_TRY(keepers_listen((int)plan->processes, spans_hosts(options), &self->keepers));
+    CV_TRY(
+        keepers_listen((int)plan->processes, spans_hosts(options), &self->output, &self->keepers));
     CV_TRY(make_control_folder(self));
     CV_TRY(write_orders(self));
     if (spans_hosts(options))
@@ -245,8 +247,7 @@ void attempt_end(attempt *self)
     output_close(&self->output);
     if (self->control[0])
         control_folder_remove(self->control);
-    if (self->hostfile >= 0)
-        close(self->hostfile);
+    cv_close(&self->hostfile);
     scratch_remove(&self->session_files);
 }
 

@@ -2,6 +2,7 @@
 #ifndef CV_CLI_LAUNCH_ATTEMPT_H
 #define CV_CLI_LAUNCH_ATTEMPT_H
 
+#include "launch/keepers.h"
 #include "launch/launcher.h"
 #include "launch/output.h"
 #include "launch/scratch.h"

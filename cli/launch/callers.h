@@ -3,7 +3,7 @@
 #ifndef CV_CLI_LAUNCH_CALLERS_H
 #define CV_CLI_LAUNCH_CALLERS_H
 
-#include "launch/keepers.h"
+#include "launch/network.h"
 
 typedef struct caller {
     channel channel;

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define READ_BYTES 16384
+#define READ_BYTES 65536
+/* More than a socket holds, but a sender that never pauses must not keep the caller here. */
+#define READS_AT_ONCE 256
 /* Past this much in either direction, the other side counts as gone. */
 #define MOST_BYTES ((size_t)64 << 20)
 
@@ -40,7 +42,7 @@ void channel_transfer(channel *self)
     send_some(self);
     drop_front(&self->received, self->taken);
     self->taken = 0;
-    while (!self->has_ended) {
+    for (int i = 0; i < READS_AT_ONCE && !self->has_ended; i++) {
         ssize_t got = recv(self->fd, block, sizeof block, MSG_DONTWAIT);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             return;
@@ -51,11 +53,15 @@ void channel_transfer(channel *self)
 
 void channel_send(channel *self, cv_message_kind kind, const char *text)
 {
-    self->has_ended |= self->unsent.count > MOST_BYTES ||
-                       CV_PUSH(self->unsent, (char)kind) != COVEY_OK ||
-                       cv_bytes_append(&self->unsent, text, strlen(text) + 1) != COVEY_OK;
-    if (self->has_ended)
-        self->unsent.count = 0;
+    size_t bytes = 1 + strlen(text) + 1;
+    if (self->unsent.count > MOST_BYTES ||
+        CV_RESERVE(self->unsent, self->unsent.count + bytes) != COVEY_OK) {
+        self->has_ended = true;
+        return;
+    }
+    self->unsent.data[self->unsent.count] = (char)kind;
+    memcpy(self->unsent.data + self->unsent.count + 1, text, bytes - 1);
+    self->unsent.count += bytes;
     send_some(self);
 }
 

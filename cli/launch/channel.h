@@ -16,6 +16,8 @@ typedef struct channel {
     cv_bytes unsent;
 } channel;
 
+typedef CV_VECTOR(struct pollfd) poll_list;
+
 /* What to wait for with poll. */
 struct pollfd channel_wants(const channel *self);
 /* Sends and receives as much as is possible now. It ends the texts given out before. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/hash.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -27,8 +28,12 @@ covey_status inputs_note(const char *folder, const char *pattern, inputs *self)
     CV_TRY(cv_path(path, "/proc/self/fd/%d/%s", self->fd, pattern));
     glob(path, GLOB_BRACE | GLOB_NOSORT, NULL, &self->files);
     CV_TRY(CV_NEW(self->stamps, self->files.gl_pathc + 1));
-    for (size_t i = 0; i < self->files.gl_pathc; i++)
-        self->stamps[i] = stamp_of(self->files.gl_pathv[i]);
+    for (size_t i = 0; i < self->files.gl_pathc; i++) {
+        struct statx stamp = self->stamps[i] = stamp_of(self->files.gl_pathv[i]);
+        uint64_t facts[] = {stamp.stx_ino, stamp.stx_size, (uint64_t)stamp.stx_ctime.tv_sec,
+                            stamp.stx_ctime.tv_nsec};
+        self->summary += cv_hash(facts, sizeof facts);
+    }
     return COVEY_OK;
 }
 

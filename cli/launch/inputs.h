@@ -18,6 +18,7 @@ typedef struct inputs {
     int fd; /* of the folder, which may be renamed */
     glob_t files;
     struct statx *stamps;
+    uint64_t summary; /* of all the stamps; other files would give another */
     double next_check_at;
 } inputs;
 

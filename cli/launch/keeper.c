@@ -6,9 +6,9 @@
 #include "launch/attempt.h"
 #include "launch/callers.h"
 #include "launch/orders.h"
+#include "launch/relay.h"
 #include "launch/scratch.h"
 
-#include "base/clock.h"
 #include "elastic/events.h"
 
 #include <limits.h>
@@ -25,6 +25,7 @@
 typedef struct keeper {
     channel launcher;
     callers callers;
+    relay output;
     pid_t parent;
     int cues;     /* a signalfd */
     pid_t worker; /* 0 once it has ended */
@@ -38,7 +39,7 @@ static const char *host_name(void)
     return name;
 }
 
-static void become_worker(char **program, pid_t keepers_pid)
+static void become_worker(const keeper *self, char **program, pid_t keepers_pid)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -46,6 +47,7 @@ static void become_worker(char **program, pid_t keepers_pid)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keepers_pid)
         _exit(EXIT_FAILED);
+    relay_attach(&self->output);
     execvp(program[0], program);
     cv_set_system_error("%s: cannot run the program on %s", program[0], host_name());
     report_error();
@@ -72,7 +74,8 @@ static covey_status start_worker(keeper *self, char **program)
     if (worker < 0)
         return cv_fail_errno(COVEY_ERR_IO, "cannot start a worker");
     if (worker == 0)
-        become_worker(program, own);
+        become_worker(self, program, own);
+    relay_detach(&self->output);
     self->worker = self->callers.started = worker;
     return COVEY_OK;
 }
@@ -85,6 +88,8 @@ static void hear_launcher(keeper *self)
     while (channel_take(&self->launcher, &kind, &text)) {
         if (kind == CV_MESSAGE_REQUEST)
             callers_request(&self->callers, (cv_run_request)text[0]);
+        else if (kind == CV_MESSAGE_PAUSE || kind == CV_MESSAGE_RESUME)
+            self->output.is_paused = kind == CV_MESSAGE_PAUSE;
         else if (kind == CV_MESSAGE_KILL && self->worker)
             kill(self->worker, SIGKILL);
     }
@@ -125,13 +130,16 @@ static void follow_worker(keeper *self)
         hear_launcher(self);
         reap(self);
         callers_serve(&self->callers);
+        relay_serve(&self->output);
         if (has_ended(self) || is_abandoned(self))
             break;
+        int milliseconds = POLL_MILLISECONDS;
         wanted.count = 0;
         covey_status status = CV_PUSH(wanted, channel_wants(&self->launcher));
         CV_THEN(status, CV_PUSH(wanted, ((struct pollfd){.fd = self->cues, .events = POLLIN})));
         CV_THEN(status, callers_want(&self->callers, &wanted));
-        poll(wanted.data, status == COVEY_OK ? wanted.count : 0, POLL_MILLISECONDS);
+        CV_THEN(status, relay_want(&self->output, &wanted, &milliseconds));
+        poll(wanted.data, status == COVEY_OK ? wanted.count : 0, milliseconds);
     }
     free(wanted.data);
 }
@@ -167,6 +175,7 @@ static void send_last(keeper *self, cv_message_kind kind, int number)
 {
     char text[16];
     snprintf(text, sizeof text, "%d", number);
+    relay_close(&self->output);
     channel_send(&self->launcher, kind, text);
     channel_transfer(&self->launcher);
     while (self->launcher.unsent.count && !is_abandoned(self)) {
@@ -181,6 +190,7 @@ static int keep(keeper *self)
     follow_worker(self);
     if (!has_ended(self)) {
         end_descendants(self);
+        relay_close(&self->output);
         callers_close(&self->callers);
         scratch_sweep();
         return EXIT_FAILED;
@@ -221,6 +231,8 @@ static covey_status set_up(keeper *self, const char *control_folder, cv_arena *a
     CV_TRY(call_launcher(&given.launcher, rank ? rank : "0", given.patience, &self->launcher));
     if (orders_adopt(&given) != COVEY_OK)
         warn_of_working_folder(self);
+    if (given.relays_output)
+        CV_TRY(relay_open(&self->output, &self->launcher));
     return start_worker(self, given.program);
 }
 
@@ -231,6 +243,7 @@ int keeper_command(char **words)
     cv_arena arena = {0};
     keeper self = {.launcher = {.fd = -1},
                    .callers = {.launcher = &self.launcher, .request = CV_REQUEST_NONE},
+                   .output = RELAY_INIT,
                    .parent = getppid()};
     int code = EXIT_FAILED;
     if (set_up(&self, words[0], &arena) == COVEY_OK)

@@ -11,9 +11,10 @@
 #define HELLO_SECONDS 20.0
 #define HELLO_BYTES 256
 
-covey_status keepers_listen(int expected, bool spans_hosts, keepers *self)
+covey_status keepers_listen(int expected, bool spans_hosts, job_output *output, keepers *self)
 {
-    *self = (keepers){.listeners = {-1, -1}, .expected = expected, .request = CV_REQUEST_NONE};
+    *self = (keepers){
+        .listeners = {-1, -1}, .expected = expected, .output = output, .request = CV_REQUEST_NONE};
     CV_TRY(random_name(self->contact.secret));
     CV_TRY(listen_locally(self->contact.local_name, &self->listeners[0]));
     return spans_hosts ? listen_on_network(&self->contact, &self->listeners[1]) : COVEY_OK;
@@ -21,11 +22,8 @@ covey_status keepers_listen(int expected, bool spans_hosts, keepers *self)
 
 static void stop_listening(keepers *self)
 {
-    for (size_t i = 0; i < CV_COUNT(self->listeners); i++) {
-        if (self->listeners[i] >= 0)
-            close(self->listeners[i]);
-        self->listeners[i] = -1;
-    }
+    for (size_t i = 0; i < CV_COUNT(self->listeners); i++)
+        cv_close(&self->listeners[i]);
 }
 
 covey_status keepers_want(const keepers *self, poll_list *wanted)
@@ -65,6 +63,8 @@ static bool take_hello(keepers *self, keeper_link *link, cv_message_kind kind, c
     self->reports.connected++;
     channel_send(&link->channel, CV_MESSAGE_WELCOME, "");
     send_request(self, link);
+    if (self->is_paused)
+        channel_send(&link->channel, CV_MESSAGE_PAUSE, "");
     return true;
 }
 
@@ -93,6 +93,10 @@ static void take_message(keepers *self, keeper_link *link, cv_message_kind kind,
     case CV_MESSAGE_EVENT:
         if (self->on_event)
             self->on_event(self->context, text);
+        break;
+    case CV_MESSAGE_OUT:
+    case CV_MESSAGE_ERR:
+        output_take_relayed(self->output, kind == CV_MESSAGE_OUT ? STREAM_OUT : STREAM_ERR, text);
         break;
     case CV_MESSAGE_ERROR:
         /* The first worker to fail knows the cause; the others repeat it or only miss that one. */
@@ -158,6 +162,17 @@ static void accept_callers(keepers *self, int listener)
                                                     "worker, so raise `ulimit -n`"));
 }
 
+static void pace_output(keepers *self)
+{
+    if (self->is_paused == output_is_held(self->output))
+        return;
+    self->is_paused = !self->is_paused;
+    for (size_t i = 0; i < self->links.count; i++)
+        if (self->links.data[i].rank >= 0)
+            channel_send(&self->links.data[i].channel,
+                         self->is_paused ? CV_MESSAGE_PAUSE : CV_MESSAGE_RESUME, "");
+}
+
 static int by_rank(const void *a, const void *b)
 {
     return ((const keeper_link *)a)->rank - ((const keeper_link *)b)->rank;
@@ -178,6 +193,7 @@ void keepers_serve(keepers *self, const struct pollfd *ready)
     self->links.count = kept;
     if (kept && self->reports.connected > connected)
         qsort(self->links.data, kept, sizeof *self->links.data, by_rank);
+    pace_output(self);
     if (self->reports.connected >= self->expected)
         stop_listening(self);
     for (size_t i = 0; i < CV_COUNT(self->listeners); i++)

@@ -4,6 +4,7 @@
 #define CV_CLI_LAUNCH_KEEPERS_H
 
 #include "launch/network.h"
+#include "launch/output.h"
 
 #include "base/hash.h"
 
@@ -31,24 +32,24 @@ typedef struct keeper_link {
     bool has_reported_end;
 } keeper_link;
 
-typedef CV_VECTOR(struct pollfd) poll_list;
-
 typedef struct keepers {
     contact contact;
     int listeners[2];
     int expected;
     CV_VECTOR(keeper_link) links; /* by rank */
     cv_run_request request;
+    bool is_paused;
     bool is_dismissing;
     reports reports;
     cv_failure trouble; /* that kept a keeper out */
+    job_output *output; /* gets what the workers print */
     /* Optional: gets each event's line. */
     void (*on_event)(void *context, const char *line);
     void *context;
 } keepers;
 
 /* It needs closing even after a failure. */
-covey_status keepers_listen(int expected, bool spans_hosts, keepers *self);
+covey_status keepers_listen(int expected, bool spans_hosts, job_output *output, keepers *self);
 /* Adds what to wait for to `wanted`. After the poll, keepers_serve gets the entries that it added.
  */
 covey_status keepers_want(const keepers *self, poll_list *wanted);

@@ -41,7 +41,8 @@ typedef struct launcher {
     host_list hosts;
     run_folder folder;
     monitor events;
-    json_t *record; /* of LAUNCH_FILE */
+    uint64_t own_data; /* the summary of those files as the command wrote them */
+    json_t *record;    /* of LAUNCH_FILE */
 } launcher;
 
 covey_status launch_find_hosts(const launch_options *options, host_list *hosts)
@@ -100,6 +101,19 @@ static covey_status find_transport(launcher *self)
     return COVEY_OK;
 }
 
+static covey_status note_data(launcher *self, inputs *data)
+{
+    const launch_options *options = &self->options;
+    CV_TRY(inputs_note(options->data_folder, options->data_files, data));
+    if (!self->own_data)
+        self->own_data = data->summary;
+    if (!options->owns_data || data->summary == self->own_data)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_IO,
+                   "%s has been changed; the same command makes it anew, and resumes the run",
+                   options->data_folder);
+}
+
 /* Nothing that an attempt has saved counts before this has passed. It may change the verdict. */
 static verdict check_results(launcher *self, const attempt *job, inputs *data, verdict result)
 {
@@ -144,7 +158,7 @@ static verdict run_attempt(launcher *self, int64_t *resize_to)
     covey_status status = run_folder_locate(&self->folder);
     CV_THEN(status, find_transport(self));
     if (options->data_folder)
-        CV_THEN(status, inputs_note(options->data_folder, options->data_files, &data));
+        CV_THEN(status, note_data(self, &data));
     if (status != COVEY_OK) {
         inputs_free(&data);
         if (stop_was_asked())

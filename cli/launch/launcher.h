@@ -36,6 +36,8 @@ typedef struct launch_options {
     /* The files that a trainer's workers map: a folder, and a pattern of glob's within it. */
     const char *data_folder;
     const char *data_files;
+    /* They are this command's own copy of the data, which has no checksums for workers to check. */
+    bool owns_data;
     int64_t steps;
     double samples_per_step;
     /* Optional: may refuse the run folder or complete these options, once no other command can

@@ -20,6 +20,7 @@ enum {
     HEAD_PORT,
     HEAD_ADDRESSES,
     HEAD_PATIENCE,
+    HEAD_RELAYS_OUTPUT,
     HEAD_FILE_MASK,
     HEAD_WORKING_FOLDER,
     HEAD_WORDS
@@ -62,6 +63,7 @@ static covey_status compose(const orders *given, cv_bytes *text)
                                     [HEAD_PORT] = given->launcher.port,
                                     [HEAD_ADDRESSES] = given->launcher.addresses,
                                     [HEAD_PATIENCE] = patience,
+                                    [HEAD_RELAYS_OUTPUT] = given->relays_output ? "1" : "",
                                     [HEAD_FILE_MASK] = file_mask,
                                     [HEAD_WORKING_FOLDER] = given->working_folder};
     for (size_t i = 0; i < HEAD_WORDS; i++)
@@ -137,6 +139,7 @@ covey_status orders_read(const char *control_folder, cv_arena *arena, orders *fo
         return cv_fail(COVEY_ERR_MISMATCH, "has another version of Covey than the launcher; "
                                            "install the same one on every host");
     *found = (orders){.patience = (int)strtol(words[HEAD_PATIENCE], NULL, 10),
+                      .relays_output = words[HEAD_RELAYS_OUTPUT][0] != '\0',
                       .file_mask = (mode_t)strtol(words[HEAD_FILE_MASK], NULL, 10),
                       .working_folder = words[HEAD_WORKING_FOLDER],
                       .users_variables = words + HEAD_WORDS};

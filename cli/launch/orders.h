@@ -13,6 +13,7 @@ typedef CV_VECTOR(char *) word_list;
 typedef struct orders {
     contact launcher;
     int patience; /* seconds, for call_launcher */
+    bool relays_output;
     mode_t file_mask;
     const char *working_folder; /* empty if the workers inherit it */
     /* Each list ends with NULL. */

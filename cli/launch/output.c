@@ -2,8 +2,6 @@
 
 #include "outlet.h"
 
-#include "base/clock.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -15,11 +13,6 @@
 #define KEPT_BYTES ((size_t)32768)
 #define MOST_BACKLOG ((size_t)16 << 20)
 #define MOST_HURRIED_BACKLOG ((size_t)256 << 20)
-
-static int fd_of(int stream)
-{
-    return stream == STREAM_OUT ? STDOUT_FILENO : STDERR_FILENO;
-}
 
 static bool has_reader(int fd)
 {
@@ -36,7 +29,8 @@ covey_status output_open(job_output *self, bool has_mpi)
         self->read_ends[stream] = self->write_ends[stream] = -1;
     for (int stream = self->is_joined ? STREAM_ERR : 0; stream < STREAMS; stream++) {
         int ends[2];
-        if (self->targets[stream] == OUTPUT_SHOWN && !has_mpi && !has_reader(fd_of(stream)))
+        if (self->targets[stream] == OUTPUT_SHOWN && !has_mpi &&
+            !has_reader(STDOUT_FILENO + stream))
             continue;
         if (pipe2(ends, O_CLOEXEC) != 0)
             return cv_fail_errno(COVEY_ERR_IO, "cannot make a pipe for the workers' output");
@@ -52,27 +46,21 @@ void output_attach(const job_output *self)
     for (int stream = 0; stream < STREAMS; stream++) {
         int end = self->write_ends[self->is_joined ? STREAM_ERR : stream];
         if (end >= 0)
-            dup2(end, fd_of(stream));
+            dup2(end, STDOUT_FILENO + stream);
     }
-}
-
-static void close_end(int *end)
-{
-    if (*end >= 0)
-        close(*end);
-    *end = -1;
 }
 
 void output_detach(job_output *self)
 {
     for (int stream = 0; stream < STREAMS; stream++)
-        close_end(&self->write_ends[stream]);
+        cv_close(&self->write_ends[stream]);
 }
 
 static bool is_held(const job_output *self, int stream)
 {
-    return self->targets[stream] == OUTPUT_SHOWN && self->read_ends[stream] >= 0 &&
-           outlet_backlog(fd_of(stream)) > (self->is_hurried ? MOST_HURRIED_BACKLOG : MOST_BACKLOG);
+    return self->targets[stream] == OUTPUT_SHOWN &&
+           outlet_backlog(STDOUT_FILENO + stream) >
+               (self->is_hurried ? MOST_HURRIED_BACKLOG : MOST_BACKLOG);
 }
 
 bool output_is_held(const job_output *self)
@@ -102,22 +90,33 @@ static void keep(cv_bytes *kept, const char *data, size_t bytes)
     kept->data[kept->count] = '\0';
 }
 
+static void deliver(job_output *self, int stream, const char *data, size_t bytes)
+{
+    if (stream == STREAM_ERR || self->is_joined)
+        keep(&self->kept, data, bytes);
+    if (self->targets[stream] == OUTPUT_SHOWN)
+        outlet_write(STDOUT_FILENO + stream, data, bytes);
+    else if (self->targets[stream] == OUTPUT_LOGGED)
+        run_folder_append(self->folder, LOG_FILE, data, bytes);
+}
+
+void output_take_relayed(job_output *self, int stream, const char *text)
+{
+    self->decoded.count = 0;
+    if (relay_decode(text, &self->decoded) == COVEY_OK)
+        deliver(self, stream, self->decoded.data, self->decoded.count);
+}
+
 static void pass_on(job_output *self, int stream)
 {
     char block[BLOCK_BYTES];
     for (int i = 0; i < BLOCKS_AT_ONCE && self->read_ends[stream] >= 0; i++) {
         ssize_t got = read(self->read_ends[stream], block, sizeof block);
         if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-            close_end(&self->read_ends[stream]);
+            cv_close(&self->read_ends[stream]);
         if (got <= 0)
             return;
-        self->heard_at = cv_now();
-        if (stream == STREAM_ERR)
-            keep(&self->kept, block, (size_t)got);
-        if (self->targets[stream] == OUTPUT_SHOWN)
-            outlet_write(fd_of(stream), block, (size_t)got);
-        else if (self->targets[stream] == OUTPUT_LOGGED)
-            run_folder_append(self->folder, LOG_FILE, block, (size_t)got);
+        deliver(self, stream, block, (size_t)got);
     }
 }
 
@@ -138,12 +137,12 @@ void output_close(job_output *self)
     output_detach(self);
     for (int stream = 0; stream < STREAMS; stream++) {
         pass_on(self, stream);
-        close_end(&self->read_ends[stream]);
+        cv_close(&self->read_ends[stream]);
     }
 }
 
 void output_free(job_output *self)
 {
     free(self->kept.data);
-    self->kept = (cv_bytes){0};
+    free(self->decoded.data);
 }

@@ -1,17 +1,10 @@
-/* What an attempt's processes print. It comes through pipes that the launcher empties at once, so a
- * slow reader holds nothing up, and the launcher can quote MPI's complaints. */
+/* What an attempt's processes print. It comes through pipes or from the keepers, and the launcher
+ * takes it at once. So a slow reader holds nothing up, and MPI's complaints can be quoted. */
 #ifndef CV_CLI_LAUNCH_OUTPUT_H
 #define CV_CLI_LAUNCH_OUTPUT_H
 
 #include "launch/folder.h"
-#include "launch/keepers.h"
-
-/* The index of each in the arrays below. */
-enum {
-    STREAM_OUT,
-    STREAM_ERR,
-    STREAMS
-};
+#include "launch/relay.h"
 
 typedef enum output_target {
     OUTPUT_SHOWN,  /* on the command's own stream */
@@ -27,7 +20,7 @@ typedef struct job_output {
     int write_ends[STREAMS];
     bool is_joined;  /* both streams go into the pipe of standard error */
     bool is_hurried; /* the job is ending, and may run further ahead of its reader */
-    double heard_at;
+    cv_bytes decoded;
     cv_bytes kept; /* the end of standard error, and then a zero byte */
 } job_output;
 
@@ -40,6 +33,8 @@ void output_detach(job_output *self);
 
 covey_status output_want(const job_output *self, poll_list *wanted);
 void output_serve(job_output *self);
+/* Takes the text of a keeper's message with its worker's output. */
+void output_take_relayed(job_output *self, int stream, const char *text);
 /* Whether so much waits for the reader that the job has to wait too. */
 bool output_is_held(const job_output *self);
 const char *output_kept(const job_output *self);

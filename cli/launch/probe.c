@@ -16,7 +16,6 @@
 #define AT_ONCE 64
 #define LEAST_SECONDS 10.0
 #define MOST_SECONDS 30.0
-/* For the rest of the output, once the process has ended. */
 #define EXIT_SECONDS 2.0
 #define POLL_SECONDS 0.01
 
@@ -26,11 +25,11 @@ static covey_status run_probe(const attempt_plan *plan, double seconds, attempt 
     covey_status status = attempt_start(plan, job);
     double deadline = cv_now() + seconds;
     bool runs = status == COVEY_OK;
-    while (runs && cv_now() < deadline && !stop_was_asked()) {
+    while (runs && !found->succeeded && cv_now() < deadline && !stop_was_asked())
         runs = attempt_follow(job, POLL_SECONDS);
-        if (found->succeeded)
-            deadline = fmin(deadline, cv_now() + EXIT_SECONDS);
-    }
+    /* Left to end by itself, mpirun clears up on the other hosts. */
+    for (double began = cv_now(); runs && found->succeeded && cv_now() - began < EXIT_SECONDS;)
+        runs = attempt_follow(job, POLL_SECONDS);
     cv_failure reason = {0};
     cv_failure_keep(&reason, status);
     attempt_end(job);

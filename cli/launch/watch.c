@@ -184,19 +184,14 @@ static verdict vouch_for_checkpoint(watcher *self)
     return VERDICT_NONE;
 }
 
-/* After a success, mpirun may have much output left to pass on, and gets the time for that. */
-static void await_exit(watcher *self, bool is_done)
+static void await_exit(const watcher *self)
 {
     job_output *output = &self->job->output;
-    double began = cv_now();
-    double waited_from = began;
     output->is_hurried = true;
-    while (attempt_follow(self->job, POLL_SECONDS / 5)) {
+    for (double began = cv_now(); attempt_follow(self->job, POLL_SECONDS / 5);) {
         if (output_is_held(output))
-            waited_from = cv_now();
-        else if (is_done && cv_now() - began < self->options->timeout)
-            waited_from = fmax(waited_from, output->heard_at);
-        if (cv_now() - waited_from > EXIT_SECONDS ||
+            began = cv_now();
+        if (cv_now() - began > EXIT_SECONDS ||
             (stop_was_asked() && cv_now() > stop_deadline() - CLEARING_SECONDS))
             break;
     }
@@ -237,7 +232,7 @@ verdict watch(attempt *job, monitor *events, inputs *data, int64_t *resize_to)
     cv_failure_keep(&reason, COVEY_ERR_RESTART);
     bool has_bad_start = self.found->failed && failed_to_start(job);
     if (result == VERDICT_DONE || events->stopped || self.found->failed)
-        await_exit(&self, result == VERDICT_DONE);
+        await_exit(&self);
     cv_failure_raise(&reason);
     /* MPI's explanation comes after the worker's exit. */
     return has_bad_start && result == VERDICT_RESTART ? judge_failure(&self) : result;

@@ -103,6 +103,7 @@ PROTOTYPES = {
     "booster_describe": "pp",
     "booster_model": "Sppp",
     "py_single_backend": "p",
+    "py_srun_tasks": "l",
     "py_group_threads": "ip",
     "py_group_host": "ipi",
     "py_group_generation": "lp",

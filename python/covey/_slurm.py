@@ -3,22 +3,14 @@
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from covey._errors import ArgumentError
+from covey._native import c
 
 WAYS_OUT = (
     "use `srun --mpi=pmix`, run `covey run` in place of srun, or set COVEY_BACKEND=single if the "
     "tasks are independent"
 )
-# With any of these, the group is for the user's choice, a launcher or PMIx to form.
-_OTHER_STARTS = [
-    "COVEY_BACKEND",
-    "OMPI_COMM_WORLD_SIZE",
-    "MPI_LOCALNRANKS",
-    "TORCHELASTIC_RUN_ID",
-    "PMIX_RANK",
-]
 # Linux gives outgoing connections the ports from 32768 on, and torchrun's default is 29500.
 _PORTS = range(20000, 29001)
 # The number of ports is a prime, so that any 9001 jobs in a row begin at different ones.
@@ -40,29 +32,6 @@ def _number(variable: str) -> int:
     return int(text) if text.isdecimal() else 0
 
 
-def _is_in_batch_script() -> bool:
-    """A job that was submitted from a step inherits that step's variables. Only the title of the
-    task's parent, such as "slurmstepd: [12.batch]", tells its script from a task of that step."""
-    try:
-        status = Path(f"/proc/{_number('SLURM_TASK_PID')}/status").read_bytes()
-        parent = int(status.partition(b"\nPPid:")[2].split()[0])
-        title = Path(f"/proc/{parent}/cmdline").read_bytes().partition(b"\0")[0]
-    except OSError:
-        return False
-    return b".batch]" in title
-
-
-def _is_typed_into_shell() -> bool:
-    """What is typed into the shell of `srun --pty` runs on one task only."""
-    if "SLURM_PTY_PORT" not in os.environ or _number("SLURM_TASK_PID") == os.getpid():
-        return False
-    try:
-        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
-    except OSError:
-        return False
-    return True
-
-
 def _first_host() -> str:
     """Of "r[1-2]n[09,11],x" it is "r1n09". One host needs no name that resolves."""
     if _number("SLURM_STEP_NUM_NODES") == 1:
@@ -81,12 +50,9 @@ def _port(job: int, step: int) -> int:
 
 
 def step_without_pmix() -> Step | None:
-    """None unless this is one of several tasks that nothing else joins. The rules are those of
-    `srun_tasks` in src/group/backends.c."""
-    tasks = _number("SLURM_STEP_NUM_TASKS")
-    if tasks < 2 or any(name in os.environ for name in _OTHER_STARTS):
-        return None
-    if _is_in_batch_script() or _is_typed_into_shell():
+    """None unless this is one of several tasks that neither the user nor PMIx joins."""
+    tasks = int(c.py_srun_tasks())
+    if not tasks or "COVEY_BACKEND" in os.environ or "PMIX_RANK" in os.environ:
         return None
     job, step, rank = map(_number, ["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID"])
     address = os.environ.get("MASTER_ADDR")

@@ -3,6 +3,7 @@
 
 #include "base/control.h"
 #include "elastic/state.h"
+#include "group/srun.h"
 
 #include <unistd.h>
 
@@ -11,6 +12,11 @@ const covey_backend *covey_py_single_backend(void)
     static _Thread_local covey_backend backend;
     cv_backend_single(&backend);
     return &backend;
+}
+
+int64_t covey_py_srun_tasks(void)
+{
+    return cv_srun_tasks();
 }
 
 int covey_py_group_threads(const covey_group *group)

@@ -35,9 +35,13 @@ typedef enum cv_message_kind {
     CV_MESSAGE_HELLO = 'H',  /* the secret from the orders, a blank, and the worker's rank */
     CV_MESSAGE_EXITED = 'E', /* the worker's exit code */
     CV_MESSAGE_KILLED = 'K', /* the signal that killed it, or 0 if that is not known */
+    CV_MESSAGE_OUT = '1',    /* what the worker has printed on each stream */
+    CV_MESSAGE_ERR = '2',
 
     /* From the launcher to a keeper. */
     CV_MESSAGE_WELCOME = 'W',
+    CV_MESSAGE_PAUSE = 'P', /* send no output until further notice */
+    CV_MESSAGE_RESUME = 'G',
     CV_MESSAGE_KILL = 'k',    /* the worker, to try the recovery out */
     CV_MESSAGE_REQUEST = 'R', /* for the worker: a cv_run_request, which replaces the one before */
 } cv_message_kind;

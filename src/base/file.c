@@ -45,6 +45,13 @@ bool cv_path_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+void cv_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
 covey_status cv_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset)
 {
     for (size_t done = 0; done < bytes;) {

@@ -15,6 +15,9 @@ bool cv_path_exists(const char *path);
 /* For reading. COVEY_ERR_INPUT if the file is missing. */
 covey_status cv_file_open(const char *path, int *fd);
 
+/* Closes it unless it is -1, and sets it to that. */
+void cv_close(int *fd);
+
 /* `path` only names the file in errors. */
 covey_status cv_write_at(int fd, const char *path, const void *data, size_t bytes, uint64_t offset);
 covey_status cv_read_at(int fd, const char *path, void *data, size_t bytes, uint64_t offset);

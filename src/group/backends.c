@@ -2,10 +2,7 @@
 #include "base/plugin.h"
 #include "group/group.h"
 #include "group/mpi_backend.h"
-
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
+#include "group/srun.h"
 
 #define SRUN_WAYS_OUT                                                                              \
     "run `covey run` in place of srun, or set " CV_ENV_BACKEND "=single if the tasks are "         \
@@ -67,61 +64,6 @@ static covey_status load_mpi(bool may_shrink, covey_backend *backend)
     return status == COVEY_OK ? COVEY_OK : cv_fail(status, "MPI failed to start");
 }
 
-static long number_in(const char *variable)
-{
-    const char *text = getenv(variable);
-    return text ? strtol(text, NULL, 10) : 0;
-}
-
-/* The start of /proc/`pid`/`name`, or nothing if that cannot be read. */
-static void read_process_file(long pid, const char *name, size_t room, char *text)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%ld/%s", pid, name);
-    FILE *file = fopen(path, "re");
-    text[file ? fread(text, 1, room - 1, file) : 0] = '\0';
-    if (file)
-        fclose(file);
-}
-
-/* A job that was submitted from a step inherits that step's variables. Only the title of the task's
- * parent, such as "slurmstepd: [12.batch]", tells its script from a task of that step. */
-static bool is_in_batch_script(void)
-{
-    static const char label[] = "\nPPid:";
-    char text[512];
-    read_process_file(number_in("SLURM_TASK_PID"), "status", sizeof text, text);
-    const char *parent = strstr(text, label);
-    if (!parent)
-        return false;
-    read_process_file(strtol(parent + strlen(label), NULL, 10), "cmdline", sizeof text, text);
-    return strstr(text, ".batch]") != NULL;
-}
-
-/* What is typed into the shell of `srun --pty` runs on one task only. A step that is started from
- * there inherits the variable, but not the terminal. */
-static bool is_typed_into_shell(void)
-{
-    if (!getenv("SLURM_PTY_PORT") || number_in("SLURM_TASK_PID") == getpid())
-        return false;
-    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (terminal >= 0)
-        close(terminal);
-    return terminal >= 0;
-}
-
-/* How many copies of this program srun has started, or 0 if it is not one of several. Where the
- * step's tasks are a launcher's daemons, that launcher's variables show it: these are Open MPI's,
- * MPICH's and torchrun's. python/covey/_slurm.py must follow the same rules. */
-static long srun_tasks(void)
-{
-    long tasks = number_in("SLURM_STEP_NUM_TASKS");
-    if (tasks < 2 || getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALNRANKS") ||
-        getenv("TORCHELASTIC_RUN_ID"))
-        return 0;
-    return is_in_batch_script() || is_typed_into_shell() ? 0 : tasks;
-}
-
 /* An MPI that cannot talk to Slurm may still start, with each task as a group of its own. */
 static covey_status join_step(long tasks, covey_backend *backend)
 {
@@ -147,7 +89,7 @@ static covey_status join_step(long tasks, covey_backend *backend)
 covey_status cv_backend_choose(covey_backend *backend)
 {
     const char *wanted = getenv(CV_ENV_BACKEND);
-    long tasks = wanted ? 0 : srun_tasks();
+    long tasks = wanted ? 0 : cv_srun_tasks();
     if (tasks)
         return join_step(tasks, backend);
     if (!wanted)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -17,6 +18,10 @@ DATA = Path(os.environ.get("COVEY_TEST_DATA", ROOT.parent / "shared" / "data"))
 CACHE = (BUILD / "CMakeCache.txt").read_text()
 HAS_ULFM = "COVEY_HAVE_ULFM:INTERNAL=1" in CACHE
 needs_ulfm = pytest.mark.skipif(not HAS_ULFM, reason="this MPI cannot recover in place")
+needs_root = pytest.mark.skipif(
+    bool(os.geteuid() or not shutil.which("ip") or subprocess.call(["unshare", "-n", "true"])),
+    reason="namespaces need root and iproute2",
+)
 
 # 4 steps an epoch on the `graph` fixture, the last one short.
 MODEL = ["--fanout", "5,4", "--hidden", 24, "--batch", 500, "--lr", 0.01, "--seed", 3]

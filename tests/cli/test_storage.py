@@ -6,8 +6,8 @@ import random
 import re
 import resource
 import shutil
+import signal
 import subprocess
-import time
 
 import pytest
 from driver import COVEY, MODEL, Running, covey, events, refused
@@ -170,9 +170,7 @@ def test_a_disk_that_has_room_again_is_not_blamed_for_a_lost_worker(inputs, disk
         disk.fill()
         assert any("the disk is full" in line for line in running.process.stderr)
         (disk.path / "filler").unlink()
-        time.sleep(2.5)
-        # The record that a worker leaves when MPI ends it.
-        (next(run.glob(".control-*")) / "exit.1.host.1").touch()
+        os.kill(running.pids()[0], signal.SIGKILL)
         assert any("restarting" in line for line in running.process.stderr)
 
 

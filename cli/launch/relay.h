@@ -1,0 +1,44 @@
+/* Carries what a worker prints from its keeper to the launcher, in whole lines. mpirun would mix
+ * the halves of different workers' lines, and drop what it holds when it is ended. */
+#ifndef CV_CLI_LAUNCH_RELAY_H
+#define CV_CLI_LAUNCH_RELAY_H
+
+#include "launch/channel.h"
+
+#define RELAY_INIT                                                                                 \
+    {                                                                                              \
+        .read_ends = {-1, -1}, .write_ends = { -1, -1 }                                            \
+    }
+
+/* The index of each in the arrays here and in output.h. */
+enum {
+    STREAM_OUT,
+    STREAM_ERR,
+    STREAMS
+};
+
+/* Unless it is opened, it does nothing, and the worker has the keeper's own streams. */
+typedef struct relay {
+    channel *launcher;
+    int read_ends[STREAMS];
+    int write_ends[STREAMS];
+    cv_bytes unsent[STREAMS]; /* an unfinished line, already encoded */
+    double unsent_since[STREAMS];
+    bool is_paused; /* the launcher's reader has fallen behind */
+} relay;
+
+covey_status relay_open(relay *self, channel *launcher);
+/* After the fork: the first is for the worker, and the second for the keeper. */
+void relay_attach(const relay *self);
+void relay_detach(relay *self);
+
+/* It may shorten `milliseconds`, the time for which the poll is to wait. */
+covey_status relay_want(const relay *self, poll_list *wanted, int *milliseconds);
+void relay_serve(relay *self);
+/* Sends all that the worker has printed, and closes the streams. */
+void relay_close(relay *self);
+
+/* For the launcher: appends the bytes that the text of such a message stands for. */
+covey_status relay_decode(const char *text, cv_bytes *bytes);
+
+#endif
