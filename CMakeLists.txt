@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
+if(SKBUILD)
+  include(cmake/pip.cmake)
+endif()
 project(Covey VERSION 0.1.0 DESCRIPTION "Elastic distributed training" LANGUAGES C)
 
 option(COVEY_MPI "Build the MPI backend if MPI is found" ON)
@@ -7,6 +10,7 @@ option(COVEY_TESTS "Build the tests, examples and benchmarks" OFF)
 option(COVEY_WERROR "Treat warnings as errors" OFF)
 option(COVEY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(COVEY_FUZZ "With COVEY_SANITIZE and clang: build the fuzz targets" OFF)
+set(COVEY_CONDA "${COVEY_CONDA}" CACHE PATH "A conda environment whose libraries are used and installed too")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -21,6 +25,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 if(SKBUILD)
   set(CMAKE_INSTALL_LIBDIR lib)
+  add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
@@ -59,6 +64,8 @@ target_link_libraries(covey PRIVATE $<BUILD_INTERFACE:covey_objects>)
 target_include_directories(covey INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+# The library registers an exit handler, so it must stay loaded.
+target_link_options(covey PRIVATE LINKER:-z,nodelete)
 
 file(GLOB_RECURSE train_sources CONFIGURE_DEPENDS src/train/*.c)
 list(FILTER train_sources EXCLUDE REGEX "/dnnl_plugin\\.c$")
@@ -67,7 +74,7 @@ target_link_libraries(covey_static PUBLIC covey_objects)
 
 add_library(covey_dnnl MODULE src/train/dnnl_plugin.c)
 target_include_directories(covey_dnnl PRIVATE include src)
-target_link_libraries(covey_dnnl PRIVATE Covey::dnnl ${CMAKE_DL_LIBS})
+target_link_libraries(covey_dnnl PRIVATE Covey::dnnl Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(covey_static covey_dnnl)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
@@ -81,7 +88,8 @@ target_compile_definitions(covey_command PRIVATE COVEY_MPIRUN="${COVEY_MPIRUN}"
 if(COVEY_MPIRUN)
   add_library(covey_mpi MODULE src/group/mpi_backend.c)
   target_include_directories(covey_mpi PRIVATE include src)
-  target_link_libraries(covey_mpi PRIVATE MPI::MPI_C)
+  target_link_libraries(covey_mpi PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})
+  set_target_properties(covey_mpi PROPERTIES INSTALL_RPATH "${COVEY_MPI_RPATH}")
   add_dependencies(covey_command covey_mpi)
 endif()
 
@@ -89,6 +97,7 @@ include(cmake/python.cmake)
 if(NOT SKBUILD)
   include(cmake/install.cmake)
 endif()
+include(cmake/bundle.cmake)
 
 if(COVEY_TESTS)
   enable_testing()

@@ -1,6 +1,6 @@
 # Installs what is missing, and drives CMake. docs/install.md explains the variables.
 
-DEPS ?= $(if $(shell command -v micromamba || command -v mamba || command -v conda),conda,system)
+DEPS ?= $(shell scripts/setup.sh choose)
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
@@ -8,30 +8,33 @@ CMAKE_FLAGS ?=
 FUZZ_RUNS ?= 1000
 FUZZ_SEED ?= 1
 BENCH ?=
+# Only the command line sets this: a cluster's modules leave it in the environment unasked.
+export MPI_HOME =
 
 ifeq ($(DEPS),conda)
 export PATH := $(PATH):$(CURDIR)/.env/bin
-FIND = -DCMAKE_PREFIX_PATH="$(CURDIR)/.env" -DMPI_HOME="$(CURDIR)/.env"
+FIND = -DCOVEY_CONDA="$(CURDIR)/.env"
 endif
 
 MAKEFLAGS += --no-print-directory
 C_FILES = $(shell find bench cli examples include python src tests -name '*.[ch]')
 
-.PHONY: all configure wheel demo test test-c test-sanitized fuzz bench compare tools lint format install clean
+.PHONY: all configure wheel demo test test-c test-sanitized test-cluster test-install \
+	fuzz bench compare tools lint format install clean
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command covey_python
 
 configure:
 	@scripts/setup.sh build $(DEPS)
-	@[ "$$(cat $(BUILD)/deps 2>/dev/null)" = $(DEPS) ] || rm -rf $(BUILD)/CMakeCache.txt $(BUILD)/CMakeFiles
+	@[ "$$(cat $(BUILD)/deps 2>/dev/null)" = "$(DEPS)$(MPI_HOME)" ] || \
+		rm -rf $(BUILD)/CMakeCache.txt $(BUILD)/CMakeFiles
 	@cmake -S . -B $(BUILD) -DCOVEY_TESTS=ON -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
-		$(FIND) $(CMAKE_FLAGS)
-	@echo $(DEPS) >$(BUILD)/deps
+		$(FIND) $(if $(MPI_HOME),-DMPI_HOME="$(MPI_HOME)") $(CMAKE_FLAGS)
+	@echo "$(DEPS)$(MPI_HOME)" >$(BUILD)/deps
 
-wheel: configure
-	@scripts/setup.sh test $(DEPS)
-	.venv/bin/python -m pip wheel --no-deps --wheel-dir $(BUILD)/dist .
+wheel:
+	@scripts/wheel.sh $(DEPS) $(BUILD)
 
 demo: all
 	@scripts/demo.sh $(BUILD)/covey $(BUILD)/demo
@@ -46,6 +49,16 @@ test-c: configure
 
 test-sanitized:
 	$(MAKE) test-c BUILD=$(BUILD)-sanitized CMAKE_FLAGS="$(CMAKE_FLAGS) -DCOVEY_SANITIZE=ON"
+
+test-cluster: all
+	@scripts/setup.sh test $(DEPS)
+	@scripts/setup.sh cluster $(DEPS)
+	COVEY_BUILD=$(BUILD) COVEY_TEST_CLUSTER=1 .venv/bin/python -m pytest tests/cluster
+
+test-install: all
+	@scripts/setup.sh test $(DEPS)
+	@scripts/setup.sh build system
+	COVEY_BUILD=$(BUILD) COVEY_TEST_INSTALL=1 .venv/bin/python -m pytest tests/python/test_install.py
 
 fuzz: all
 	@scripts/setup.sh fuzz $(DEPS)

@@ -1,15 +1,24 @@
 # Finds the libraries. Sets COVEY_LIBRARIES, COVEY_MPIRUN (empty without MPI), COVEY_OPEN_MPI (its
-# major version, or 0 for another MPI), COVEY_HAVE_ULFM, COVEY_HAVE_METIS and COVEY_XGBOOST_PATH.
+# major version, or 0 for another MPI), COVEY_MPI_IS_CONDAS, COVEY_MPI_RPATH, COVEY_HAVE_ULFM,
+# COVEY_HAVE_METIS and COVEY_XGBOOST_PATH.
 
-# pip finds what `make` has installed in the checkout.
-if(SKBUILD AND EXISTS ${PROJECT_SOURCE_DIR}/.env/conda-meta)
-  list(APPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.env)
-  set(MPI_HOME ${PROJECT_SOURCE_DIR}/.env)
+if(COVEY_CONDA)
+  list(PREPEND CMAKE_PREFIX_PATH ${COVEY_CONDA})
+  if(NOT MPI_HOME)
+    set(MPI_HOME ${COVEY_CONDA})
+  endif()
 endif()
 # conda's mpicc would call conda's compiler, which need not be installed.
 if(NOT DEFINED ENV{OMPI_CC})
   set(ENV{OMPI_CC} ${CMAKE_C_COMPILER})
 endif()
+
+# CMake does not fold a line that begins with a space.
+function(covey_lacks what)
+  message(FATAL_ERROR "Covey needs ${what}. Put micromamba, mamba or conda on PATH, or on Debian and "
+    "Ubuntu run:\n  sudo apt-get install gcc libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev "
+    "libopenmpi-dev openmpi-bin libmetis-dev")
+endfunction()
 
 function(covey_find name header package)
   find_path(${name}_INCLUDE_DIR ${header})
@@ -19,10 +28,7 @@ function(covey_find name header package)
     set_target_properties(Covey::${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY}
       INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
   elseif(NOT "OPTIONAL" IN_LIST ARGN)
-    message(FATAL_ERROR "${header} or its library is missing (Debian's ${package}). In a checkout, "
-      "`make` installs what Covey needs. Otherwise, on Debian or Ubuntu:\n"
-      "  sudo apt-get install gcc libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev "
-      "libopenmpi-dev openmpi-bin libmetis-dev")
+    covey_lacks("${header} and its library (${package})")
   endif()
 endfunction()
 
@@ -47,17 +53,35 @@ if(TARGET Covey::metis)
   list(APPEND COVEY_LIBRARIES Covey::metis)
 endif()
 
-# It is loaded at run time, so this is only the first place to look.
-find_library(xgboost_LIBRARY xgboost HINTS ${PROJECT_SOURCE_DIR}/.xgboost/xgboost/lib)
+# It is loaded at run time, so this is only one of the places to look.
 set(COVEY_XGBOOST_PATH "")
-if(xgboost_LIBRARY)
+if(SKBUILD)
+  find_library(xgboost_LIBRARY xgboost PATHS ${COVEY_PYPI_XGBOOST}/xgboost/lib NO_DEFAULT_PATH)
+else()
+  set(COVEY_PYPI_XGBOOST ${PROJECT_SOURCE_DIR}/.xgboost)
+  find_library(xgboost_LIBRARY xgboost HINTS ${COVEY_CONDA}/lib ${COVEY_PYPI_XGBOOST}/xgboost/lib)
+endif()
+if(xgboost_LIBRARY AND NOT SKBUILD)
   set(COVEY_XGBOOST_PATH ${xgboost_LIBRARY})
 endif()
 
 set(COVEY_MPIRUN "")
 set(COVEY_OPEN_MPI 0)
-if(COVEY_MPI)
+# FindMPI takes MPI_HOME as a mere hint, and would go on to another MPI.
+if(COVEY_MPI AND MPI_HOME)
+  find_program(MPI_C_COMPILER mpicc PATHS ${MPI_HOME}/bin NO_DEFAULT_PATH)
+  find_program(MPIEXEC_EXECUTABLE mpiexec PATHS ${MPI_HOME}/bin NO_DEFAULT_PATH)
+  if(NOT MPI_C_COMPILER OR NOT MPIEXEC_EXECUTABLE)
+    message(FATAL_ERROR "${MPI_HOME}/bin lacks mpicc or mpiexec; set MPI_HOME to the folder of an MPI")
+  endif()
+  find_package(MPI REQUIRED COMPONENTS C)
+  string(COMPARE EQUAL "${MPI_HOME}" "${COVEY_CONDA}" COVEY_MPI_IS_CONDAS)
+elseif(COVEY_MPI)
   find_package(MPI COMPONENTS C)
+endif()
+# pip shows nothing of a build that succeeds, so nobody would learn that MPI is missing.
+if(SKBUILD AND COVEY_MPI AND NOT (MPI_C_FOUND AND MPIEXEC_EXECUTABLE))
+  covey_lacks("MPI (libopenmpi-dev)")
 endif()
 if(MPI_C_FOUND AND MPIEXEC_EXECUTABLE)
   set(COVEY_MPIRUN ${MPIEXEC_EXECUTABLE})
@@ -78,14 +102,21 @@ if(MPI_C_FOUND AND MPIEXEC_EXECUTABLE)
   endif()
 endif()
 
-# An installation finds the very libraries that it was built with, also those in the checkout's .env.
-foreach(library ${jansson_LIBRARY} ${z_LIBRARY} ${dnnl_LIBRARY} ${iconv_LIBRARY} ${metis_LIBRARY}
-    ${MPI_C_LIBRARIES})
-  get_filename_component(folder ${library} DIRECTORY)
-  if(folder AND NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES AND NOT folder IN_LIST CMAKE_INSTALL_RPATH)
-    list(APPEND CMAKE_INSTALL_RPATH ${folder})
-  endif()
-endforeach()
+# An installation finds the very libraries that it was built with.
+function(covey_rpath result)
+  set(folders ${CMAKE_INSTALL_RPATH})
+  foreach(library ${ARGN})
+    get_filename_component(folder ${library} DIRECTORY)
+    if(folder AND NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES AND NOT folder IN_LIST folders)
+      list(APPEND folders ${folder})
+    endif()
+  endforeach()
+  set(${result} ${folders} PARENT_SCOPE)
+endfunction()
+
+covey_rpath(COVEY_MPI_RPATH ${MPI_C_LIBRARIES})
+covey_rpath(CMAKE_INSTALL_RPATH ${jansson_LIBRARY} ${z_LIBRARY} ${dnnl_LIBRARY} ${iconv_LIBRARY}
+  ${metis_LIBRARY})
 
 if(COVEY_HAVE_ULFM)
   message(STATUS "Covey: workers start with ${COVEY_MPIRUN}, and recover in place or by restart")

@@ -4,6 +4,7 @@
 file(GLOB python_sources CONFIGURE_DEPENDS python/native/*.c)
 add_library(covey_python MODULE ${python_sources})
 target_link_libraries(covey_python PRIVATE covey_objects)
+target_link_options(covey_python PRIVATE LINKER:-z,nodelete)
 
 if(SKBUILD)
   install(TARGETS covey_command RUNTIME DESTINATION bin)
@@ -11,6 +12,7 @@ if(SKBUILD)
   if(TARGET covey_mpi)
     install(TARGETS covey_mpi LIBRARY DESTINATION lib)
   endif()
+  set(COVEY_INSTALLED bin/covey lib/libcovey_python.so lib/libcovey_dnnl.so)
   return()
 endif()
 

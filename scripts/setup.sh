@@ -6,12 +6,22 @@
 #   setup.sh lint DEPS    clang-format and clang-tidy
 #   setup.sh fuzz DEPS    clang and libFuzzer
 #   setup.sh bench DEPS   the test tools and LIBLINEAR; each benchmark installs its other peers
+#   setup.sh cluster DEPS Slurm and an ssh server, for the tests that start those
+#   setup.sh wheel DEPS BUILD
+#                         pip and auditwheel in BUILD/wheel-tools
+#   setup.sh pip DEPS FOLDER PYTHON [mpi] [manylinux]
+#                         the libraries for pip's build, in FOLDER; it leaves the system as it is
+#   setup.sh choose       prints the DEPS that suits this machine
 #
 # DEPS is "conda" for a conda-forge environment in .env, or "system" for Debian's packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 task=$1
-deps=$2
+deps=${2:-}
+# Where conda is a function of the shell, only its variable leads to the program.
+conda=$(command -v micromamba || command -v mamba || command -v conda ||
+    command -v "${MAMBA_EXE:-${CONDA_EXE:-}}" || true)
+libraries=('onednn=3.*=omp*' jansson xxhash zlib metis patchelf)
 
 have() {
     command -v "$1" >/dev/null 2>&1 || { [ "$deps" = conda ] && [ -x ".env/bin/$1" ]; }
@@ -37,8 +47,12 @@ apt_install() {
 
 # conda_tool ACTION FOLDER SPEC...
 conda_tool() {
-    "$(command -v micromamba || command -v mamba || command -v conda)" "$1" --yes --quiet \
-        --prefix "$PWD/$2" --override-channels --channel conda-forge "${@:3}"
+    if [ -z "$conda" ]; then
+        echo "The conda set-up needs micromamba, mamba or conda on PATH; see docs/install.md." >&2
+        exit 1
+    fi
+    "$conda" "$1" --yes --quiet --prefix "$(realpath -m "$2")" --override-channels \
+        --channel conda-forge "${@:3}"
 }
 
 conda_install() {
@@ -52,17 +66,25 @@ conda_install() {
     conda_tool "$action" .env "${missing[@]}"
 }
 
-# Debian's is too old. The wheel's library needs no Python, so any Python's wheel will do.
+# xgboost_from_pypi PYTHON. The wheel's library needs no Python, so any Python's wheel will do.
 xgboost_from_pypi() {
-    [ ! -f .xgboost/xgboost/lib/libxgboost.so ] || return 0
-    local python=python3
-    if ! python3 -m pip --version >/dev/null 2>&1; then
-        apt_install python3-pip || return 1
-        python=/usr/bin/python3
-    fi
     echo "Installing from PyPI into .xgboost: xgboost-cpu"
-    "$python" -m pip install --quiet --no-deps --only-binary :all: --ignore-requires-python --target .xgboost \
-        'xgboost-cpu>=3.4,<4'
+    "$1" -m pip install --quiet --no-deps --no-user --only-binary :all: --ignore-requires-python \
+        --target .xgboost 'xgboost-cpu>=3.4,<4'
+}
+
+# Debian's XGBoost is too old.
+xgboost_for_system() {
+    [ ! -f .xgboost/xgboost/lib/libxgboost.so ] || return 0
+    if python3 -m pip --version >/dev/null 2>&1; then
+        xgboost_from_pypi python3
+    else
+        apt_install python3-pip && xgboost_from_pypi /usr/bin/python3
+    fi
+}
+
+do_without_xgboost() {
+    echo "Could not install XGBoost; all but \`covey train boost\` will work." >&2
 }
 
 for_build() {
@@ -71,16 +93,60 @@ for_build() {
         have cc || tools+=(c-compiler)
         have cmake || tools+=(cmake)
         have pkg-config || tools+=(pkg-config)
-        conda_install 'openmpi=5' 'onednn=3.*=omp*' 'libxgboost=3.*=cpu*' jansson xxhash zlib metis cmocka \
-            "${tools[@]}"
+        have python3 || tools+=(python)
+        [ -n "${MPI_HOME:-}" ] || tools+=(openmpi=5)
+        conda_install "${libraries[@]}" 'libxgboost=3.*=cpu*' cmocka "${tools[@]}"
     else
         have cc || tools+=(gcc libc6-dev)
         have cmake || tools+=(cmake)
         have pkg-config || tools+=(pkg-config)
-        apt_install libopenmpi-dev openmpi-bin libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev \
-            libmetis-dev libcmocka-dev "${tools[@]}"
-        xgboost_from_pypi || echo "Could not install XGBoost; all but \`covey train boost\` will work." >&2
+        [ -n "${MPI_HOME:-}" ] || tools+=(libopenmpi-dev openmpi-bin)
+        apt_install libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev libmetis-dev libcmocka-dev \
+            "${tools[@]}"
+        xgboost_for_system || do_without_xgboost
     fi
+}
+
+for_pip() {
+    local python=$2 wanted=" ${*:3} " specs=("${libraries[@]}")
+    cd "$1"
+    [[ $wanted != *" mpi "* ]] || specs+=(openmpi=5)
+    if [[ $wanted = *" manylinux "* ]]; then
+        local platform=linux-$(uname -m | sed s/x86_64/64/)
+        specs+=("gcc_impl_$platform=12" "sysroot_$platform=2.28")
+    fi
+    # Open MPI needs libxml2, whose usual build brings ICU: 35 MB that nothing here uses.
+    export CONDA_PINNED_PACKAGES='icu<0' MAMBA_PINNED_PACKAGES='icu<0'
+    [ "$deps" = system ] || conda_install "${specs[@]}"
+    # PyPI's build uses the system's libstdc++, as everything else in a Python process does.
+    [ -d .xgboost ] || xgboost_from_pypi "$python" ||
+        { [[ $wanted != *" manylinux "* ]] && do_without_xgboost; }
+}
+
+has_venv() {
+    python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+}
+
+new_venv() {
+    if has_venv; then
+        python3 -m venv "$1"
+    else
+        apt_install python3-venv
+        /usr/bin/python3 -m venv "$1"
+    fi
+}
+
+for_wheel() {
+    local folder=$1/wheel-tools
+    [ "$deps" = conda ] || for_build
+    [ ! -x "$folder/bin/auditwheel" ] || return 0
+    echo "Installing into $folder: pip and auditwheel"
+    if [ "$deps" = conda ] && ! has_venv; then
+        conda_tool create "$folder" python=3.12 pip
+    else
+        new_venv "$folder"
+    fi
+    "$folder/bin/python" -m pip install --quiet 'pip>=23.1' 'auditwheel>=6.8,<7'
 }
 
 # PyPI's PyTorch brings gigabytes of CUDA libraries; conda-forge has a build without them.
@@ -89,11 +155,8 @@ new_test_environment() {
         echo "Installing from conda-forge into .venv: Python and PyTorch"
         conda_tool create .venv python=3.12 pip \
             "py$(grep '^torch==' tests/requirements.txt | tr -s =)=cpu*" "$(grep '^numpy==' tests/requirements.txt)"
-    elif python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-        python3 -m venv .venv
     else
-        apt_install python3-venv
-        /usr/bin/python3 -m venv .venv
+        new_venv .venv
     fi
 }
 
@@ -128,4 +191,12 @@ for_bench() {
     have liblinear-train || apt_install liblinear-tools
 }
 
-"for_$task"
+for_cluster() {
+    apt_install slurm-wlm munge openssh-server openssh-client iproute2
+}
+
+for_choose() {
+    if [ -n "$conda" ]; then echo conda; else echo system; fi
+}
+
+"for_$task" "${@:3}"

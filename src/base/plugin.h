@@ -5,7 +5,16 @@
 
 #include "base/error.h"
 
-/* Loads a plug-in for good, with its symbols global, and sets the function pointer at `function`.
+/* The bundle is a folder beside the plug-ins. An installation keeps there the libraries and
+ * programs that it brings along; a build folder has none. */
+#define CV_BUNDLE "covey"
+#define CV_BUNDLE_MPIRUN "bin/mpirun"
+#define CV_BUNDLE_XGBOOST "xgboost/lib/libxgboost.so"
+
+/* Whether the bundle has `file`. If so, its path is in `path`, of CV_PATH_MAX bytes. */
+bool cv_bundle_find(const char *file, char *path);
+
+/* Loads a plug-in for good, and sets the function pointer at `function`.
  * Fails with COVEY_ERR_UNSUPPORTED, and `advice`, if the file is not installed. */
 covey_status cv_plugin_load(const char *file, const char *name, const char *advice, void *function);
 

@@ -3,9 +3,11 @@
 #include "base/control.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/plugin.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -24,6 +26,7 @@
 cv_xgboost cv_xgb;
 static cv_failure loading;
 static char preferred[CV_PATH_MAX];
+static cv_xgboost_origin origin;
 static _Thread_local covey_warn_fn *listener;
 static _Thread_local void *listener_context;
 
@@ -80,12 +83,15 @@ static covey_status find_entries(void *library, const char *path)
 static void load(void)
 {
     const char *chosen = getenv(CV_ENV_XGBOOST);
-    const char *paths[] = {chosen, preferred, COVEY_XGBOOST_PATH, "libxgboost.so.3",
-                           "libxgboost.so"};
+    char bundled[CV_PATH_MAX];
+    const char *own = cv_bundle_find(CV_BUNDLE_XGBOOST, bundled) ? bundled : COVEY_XGBOOST_PATH;
+    const char *paths[] = {chosen, preferred, own, "libxgboost.so.3", "libxgboost.so"};
     char cause[CV_ERROR_MAX / 2] = ""; /* of the first choice */
     for (size_t i = chosen ? 0 : 1; i < (chosen ? 1 : CV_COUNT(paths)); i++) {
         void *library = paths[i][0] ? dlopen(paths[i], RTLD_NOW | RTLD_LOCAL) : NULL;
         if (library) {
+            struct link_map *map;
+            origin.path = dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";
             cv_failure_keep(&loading, find_entries(library, paths[i]));
             return;
         }
@@ -143,6 +149,14 @@ covey_status cv_xgboost_load(void)
     pthread_once(&once, load);
     CV_TRY(cv_failure_raise(&loading));
     cv_xgb.XGBRegisterLogCallback(on_log);
+    return COVEY_OK;
+}
+
+covey_status cv_xgboost_describe(cv_xgboost_origin *found)
+{
+    CV_TRY(cv_xgboost_load());
+    *found = origin;
+    cv_xgb.XGBoostVersion(&found->major, &found->minor, &found->patch);
     return COVEY_OK;
 }
 

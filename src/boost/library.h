@@ -52,10 +52,20 @@ typedef struct cv_xgboost {
 
 extern cv_xgboost cv_xgb;
 
-/* Before the first load: a library to try ahead of the one that Covey was built beside. */
+/* Before the first load: a library to try ahead of Covey's own. */
 void cv_xgboost_prefer(const char *path);
 /* Fills cv_xgb, or fails with COVEY_ERR_UNSUPPORTED and says how to get the library. */
 covey_status cv_xgboost_load(void);
+
+typedef struct cv_xgboost_origin {
+    const char *path; /* valid until the process ends */
+    int major;
+    int minor;
+    int patch;
+} cv_xgboost_origin;
+
+/* Loads the library, and says which one it is. Fails as cv_xgboost_load does. */
+covey_status cv_xgboost_describe(cv_xgboost_origin *found);
 
 /* Where the warnings of this thread's calls go; NULL drops them. */
 void cv_xgboost_listen(covey_warn_fn *warn, void *context);

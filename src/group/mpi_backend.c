@@ -1,11 +1,16 @@
 #include "group/mpi_backend.h"
 
 #include "base/clock.h"
+#include "base/file.h"
+#include "base/plugin.h"
 
+#include <dlfcn.h>
 #include <mpi.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 #if COVEY_HAVE_ULFM
 #include <mpi-ext.h>
 #endif
@@ -284,17 +289,55 @@ static const char *error_text(void *opaque)
     return ((context *)opaque)->error;
 }
 
+/* Whether this plug-in's MPI is in the bundle beside it, and the bundle's path. */
+static bool find_bundled_mpi(char *home)
+{
+    static const char anchor = 0;
+    Dl_info info;
+    if (!dladdr(&anchor, &info))
+        return false;
+    int folder = (int)(basename(info.dli_fname) - info.dli_fname);
+    char mpirun[CV_PATH_MAX];
+    snprintf(home, CV_PATH_MAX, "%.*s" CV_BUNDLE, folder, info.dli_fname);
+    snprintf(mpirun, sizeof mpirun, "%s/" CV_BUNDLE_MPIRUN, home);
+    return access(mpirun, F_OK) == 0;
+}
+
+/* A bundled Open MPI learns from these variables where its files are, whoever started the process.
+ * They are set only while it starts, since they would mislead any other MPI of the program's. */
+static bool start_mpi(void)
+{
+    static const char *const names[] = {"OPAL_PREFIX", "PMIX_PREFIX", "PRTE_PREFIX"};
+    char *before[CV_COUNT(names)];
+    char home[CV_PATH_MAX];
+    size_t count = find_bundled_mpi(home) ? CV_COUNT(names) : 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *value = getenv(names[i]);
+        before[i] = value ? strdup(value) : NULL;
+        setenv(names[i], home, 1);
+    }
+    int provided;
+    int code = MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    for (size_t i = 0; i < count; i++) {
+        if (before[i])
+            setenv(names[i], before[i], 1);
+        else
+            unsetenv(names[i]);
+        free(before[i]);
+    }
+    return code == MPI_SUCCESS;
+}
+
 static bool join(context *self)
 {
     int running = 0;
-    int provided;
     MPI_Initialized(&running);
     self->started_mpi = !running;
     if (running)
         return MPI_Comm_dup(MPI_COMM_WORLD, &self->comm) == MPI_SUCCESS;
     /* With MPI to itself the group needs no duplicate, whose making could meet a lost worker. */
     self->comm = MPI_COMM_WORLD;
-    return MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided) == MPI_SUCCESS;
+    return start_mpi();
 }
 
 covey_status covey_mpi_backend_create(bool may_shrink, covey_backend *backend)
