@@ -72,14 +72,14 @@ covey_status find_kernels(char *text)
 /* Only boosting needs it, so its absence is a failure only if the user has named one. */
 covey_status find_xgboost(char *text)
 {
-    int version[3];
-    covey_status status = cv_xgboost_load();
+    cv_xgboost_origin found;
+    covey_status status = cv_xgboost_describe(&found);
     if (status != COVEY_OK) {
         snprintf(text, FINDING_BYTES, "none: %s", covey_last_error());
         return getenv(CV_ENV_XGBOOST) ? status : COVEY_OK;
     }
-    cv_xgb.XGBoostVersion(&version[0], &version[1], &version[2]);
-    snprintf(text, FINDING_BYTES, "%d.%d.%d", version[0], version[1], version[2]);
+    snprintf(text, FINDING_BYTES, "%d.%d.%d, %s", found.major, found.minor, found.patch,
+             found.path);
     return COVEY_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "launch/attempt.h"
 
 #include "console.h"
+#include "launch/mpi_home.h"
 #include "launch/mpirun.h"
 #include "launch/orders.h"
 #include "launch/resource_limits.h"
@@ -35,6 +36,8 @@ static covey_status add_variable(word_list *list, cv_arena *arena, const char *n
                                  const char *value)
 {
     char *variable;
+    if (!value)
+        return CV_PUSH(*list, (char *)name);
     CV_TRY(CV_ARENA_NEW(arena, variable, strlen(name) + strlen(value) + 2));
     sprintf(variable, "%s=%s", name, value);
     return CV_PUSH(*list, variable);
@@ -53,7 +56,9 @@ static covey_status list_own_variables(const attempt *self, cv_arena *arena, wor
     CV_TRY(add_variable(list, arena, CV_ENV_CONTROL, self->workers_control));
     CV_TRY(add_variable(list, arena, CV_ENV_RUN, plan->folder->path));
     CV_TRY(add_variable(list, arena, CV_ENV_RESTARTED, plan->is_restart ? "1" : "0"));
-    CV_TRY(add_variable(list, arena, CV_ENV_MODEL, options->model_file ? options->model_file : ""));
+    CV_TRY(add_variable(list, arena, CV_ENV_MODEL, options->model_file));
+    for (const char *const *name = mpirun_altered_variables(); *name; name++)
+        CV_TRY(add_variable(list, arena, *name, getenv(*name)));
     if (plan->variable)
         CV_TRY(CV_PUSH(*list, (char *)plan->variable));
     return CV_PUSH(*list, NULL);

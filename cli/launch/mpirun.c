@@ -36,7 +36,8 @@ covey_status check_mpi(const launch_options *options)
     if (uses_mpi(options) && access(mpirun_path(), X_OK) != 0)
         return cv_fail_errno(COVEY_ERR_UNSUPPORTED, "%s (set COVEY_MPIRUN if it has moved)",
                              mpirun_path());
-    return COVEY_OK;
+    return spans_hosts(options) && options->hosts->count > 1 ? mpirun_check_remote_start()
+                                                             : COVEY_OK;
 }
 
 /* A list after "^" rules transports out, as Debian does with UCX, and chooses none. */

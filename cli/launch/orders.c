@@ -159,6 +159,8 @@ static void set_variable(const char *variable, bool replaces)
     char *name = strndup(variable, length);
     if (name && variable[length])
         setenv(name, variable + length + 1, replaces);
+    else if (name)
+        unsetenv(name);
     free(name);
 }
 

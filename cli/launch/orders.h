@@ -18,7 +18,7 @@ typedef struct orders {
     const char *working_folder; /* empty if the workers inherit it */
     /* Each list ends with NULL. */
     char **users_variables; /* empty if the workers inherit them */
-    char **own_variables;
+    char **own_variables;   /* a name without a value removes that variable */
     char **program;
 } orders;
 
