@@ -93,7 +93,8 @@ for_build() {
         have cc || tools+=(c-compiler)
         have cmake || tools+=(cmake)
         have pkg-config || tools+=(pkg-config)
-        have python3 || tools+=(python)
+        # `make install` bundles the libraries with a Python script.
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || tools+=(python)
         [ -n "${MPI_HOME:-}" ] || tools+=(openmpi=5)
         conda_install "${libraries[@]}" 'libxgboost=3.*=cpu*' cmocka "${tools[@]}"
     else
@@ -112,7 +113,8 @@ for_pip() {
     cd "$1"
     [[ $wanted != *" mpi "* ]] || specs+=(openmpi=5)
     if [[ $wanted = *" manylinux "* ]]; then
-        local platform=linux-$(uname -m | sed s/x86_64/64/)
+        local platform
+        platform=linux-$(uname -m | sed s/x86_64/64/)
         specs+=("gcc_impl_$platform=12" "sysroot_$platform=2.28")
     fi
     # Open MPI needs libxml2, whose usual build brings ICU: 35 MB that nothing here uses.

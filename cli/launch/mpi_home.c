@@ -42,9 +42,8 @@ covey_status mpirun_check_remote_start(void)
     const char *odd = strpbrk(path, " \t\n\"'`$&;|<>()\\*?");
     if (!odd || !COVEY_OPEN_MPI)
         return COVEY_OK;
-    return cv_fail(
-        COVEY_ERR_UNSUPPORTED,
-        "%s: Open MPI cannot start on other hosts from a path with \"%c\" in it; install "
-        "Covey in a folder whose path has none",
-        path, *odd);
+    return cv_fail(COVEY_ERR_UNSUPPORTED,
+                   "%s: Open MPI cannot start on other hosts from a path with \"%c\" in it; "
+                   "install Covey in a folder whose path has none",
+                   path, *odd);
 }

@@ -30,6 +30,11 @@ MPI_DATA = [
     "share/pmix/help-*",
     "share/prte/**/*",
 ]
+PMIX_SETTINGS = """
+# The default store needs one free address in every process. With glibc 2.28 on a recent kernel it
+# chooses an impossible one, and no worker starts.
+gds = hash
+"""
 
 
 class Bundle:
@@ -65,6 +70,8 @@ class Bundle:
         for file in (path for pattern in MPI_DATA for path in home.glob(pattern)):
             if file.is_file():
                 self.add_data(file)
+        with (self.folder / "etc/pmix-mca-params.conf").open("a") as settings:
+            settings.write(PMIX_SETTINGS)
 
     def _find(self, name: str, folders: list[Path]) -> Path | None:
         """The place in the bundle of a needed library, or None if it is the system's."""

@@ -35,11 +35,7 @@ covey_status cv_plugin_load(const char *file, const char *name, const char *advi
     CV_TRY(find(file, path));
     if (!cv_path_exists(path))
         return cv_fail(COVEY_ERR_UNSUPPORTED, "this Covey has no %s; %s", file, advice);
-    /* The modules of some MPIs need their library's symbols to be global. The bundled one's do not,
-     * and its zlib or libibverbs would then stand in for those that the program loads later. */
-    char mpirun[CV_PATH_MAX];
-    int scope = cv_bundle_find(CV_BUNDLE_MPIRUN, mpirun) ? RTLD_LOCAL : RTLD_GLOBAL;
-    void *plugin = dlopen(path, RTLD_NOW | scope);
+    void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     void *symbol = plugin ? dlsym(plugin, name) : NULL;
     if (!symbol)
         return cv_fail(COVEY_ERR_UNSUPPORTED, "cannot load %s: %s", file, dlerror());

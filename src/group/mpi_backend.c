@@ -289,16 +289,20 @@ static const char *error_text(void *opaque)
     return ((context *)opaque)->error;
 }
 
-/* Whether this plug-in's MPI is in the bundle beside it, and the bundle's path. */
-static bool find_bundled_mpi(char *home)
+static const char *plugin_path(void)
 {
     static const char anchor = 0;
     Dl_info info;
-    if (!dladdr(&anchor, &info))
-        return false;
-    int folder = (int)(basename(info.dli_fname) - info.dli_fname);
+    return dladdr(&anchor, &info) ? info.dli_fname : "";
+}
+
+/* Whether this plug-in's MPI is in the bundle beside it, and the bundle's path. */
+static bool find_bundled_mpi(char *home)
+{
+    const char *plugin = plugin_path();
+    int folder = (int)(basename(plugin) - plugin);
     char mpirun[CV_PATH_MAX];
-    snprintf(home, CV_PATH_MAX, "%.*s" CV_BUNDLE, folder, info.dli_fname);
+    snprintf(home, CV_PATH_MAX, "%.*s" CV_BUNDLE, folder, plugin);
     snprintf(mpirun, sizeof mpirun, "%s/" CV_BUNDLE_MPIRUN, home);
     return access(mpirun, F_OK) == 0;
 }
@@ -310,7 +314,11 @@ static bool start_mpi(void)
     static const char *const names[] = {"OPAL_PREFIX", "PMIX_PREFIX", "PRTE_PREFIX"};
     char *before[CV_COUNT(names)];
     char home[CV_PATH_MAX];
-    size_t count = find_bundled_mpi(home) ? CV_COUNT(names) : 0;
+    bool is_bundled = find_bundled_mpi(home);
+    /* The modules of some other MPIs need their library's symbols to be global. */
+    if (!is_bundled)
+        dlopen(plugin_path(), RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+    size_t count = is_bundled ? CV_COUNT(names) : 0;
     for (size_t i = 0; i < count; i++) {
         const char *value = getenv(names[i]);
         before[i] = value ? strdup(value) : NULL;

@@ -73,7 +73,8 @@ class Installation:
             files += ["--features", cora / "features.svm"]
             self.covey("import", *files, "--undirected", "--out", out)
         else:
-            self.covey("generate", "graph", "--nodes", 3001, "--edges", 30000, "--out", out)
+            sizes = ["--nodes", 3001, "--edges", 30000, "--features", 19, "--classes", 5]
+            self.covey("generate", "graph", *sizes, "--out", out)
         return out
 
     def train(self, graph, run, *flags, **options):
