@@ -85,7 +85,7 @@ def check_sites_mpi(installation, folder):
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
 def test_every_extra_works_with_pypis_packages(wheel, version, tmp_path, memory_path):
     venv = new_venv(tmp_path / "venv", find_python(version, tmp_path / "python"))
-    pip(venv, "install", "--no-compile", f"{wheel}[torch,pyg,xgboost,spark]")
+    pip(venv, "install", "--no-compile", f"{wheel}[torch,xgboost,spark]")
     installed = Installation(venv)
     installed.check_standing_alone(memory_path)
 
@@ -97,12 +97,14 @@ def test_every_extra_works_with_pypis_packages(wheel, version, tmp_path, memory_
     for order in [["covey", "xgboost", "torch"], ["torch", "xgboost", "covey"]]:
         assert on_two(order[0], SCRIPTS / "side_by_side.py", *order).split() == ["400", "400"]
     assert figure(on_two("elastic", EXAMPLES / "elastic_training.py")) > 0.95
-    assert figure(on_two("pyg", EXAMPLES / "pyg_sage.py", memory_path / "graph", 10)) > 0.6
     spark = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
     spark["PYSPARK_SUBMIT_ARGS"] = "--master local[2] --conf spark.ui.enabled=false pyspark-shell"
     spark |= {"PYSPARK_PYTHON": str(installed.python), "PATH": os.environ["PATH"]}
     words = [installed.python, EXAMPLES / "spark_pipeline.py", tmp_path / "spark"]
     assert figure(call(*words, env=installed.env | spark, cwd=tmp_path)) > 0.95
+    # This comes last, because it may take PyTorch back from its newest version.
+    pip(venv, "install", "--no-compile", f"{wheel}[pyg]")
+    assert figure(on_two("pyg", EXAMPLES / "pyg_sage.py", memory_path / "graph", 10)) > 0.6
 
 
 def test_pip_builds_from_a_git_url(checkout, memory_path):
