@@ -50,7 +50,8 @@ test-c: configure
 test-sanitized:
 	$(MAKE) test-c BUILD=$(BUILD)-sanitized CMAKE_FLAGS="$(CMAKE_FLAGS) -DCOVEY_SANITIZE=ON"
 
-test-cluster: all
+test-cluster: configure
+	@cmake --build $(BUILD) --parallel $(JOBS)
 	@scripts/setup.sh test $(DEPS)
 	@scripts/setup.sh cluster $(DEPS)
 	COVEY_BUILD=$(BUILD) COVEY_TEST_CLUSTER=1 .venv/bin/python -m pytest tests/cluster

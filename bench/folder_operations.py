@@ -17,7 +17,9 @@ def role_of(pid: int, launcher: int) -> str:
     command = "".join(words_of(pid)[1:2])
     if pid == launcher:
         return "launcher"
-    return "worker" if command.endswith("-worker") else "keeper" if command == "keeper" else "mpirun"
+    return (
+        "worker" if command.endswith("-worker") else "keeper" if command == "keeper" else "mpirun"
+    )
 
 
 def count_operations(launcher: int, run: Path, seconds: float, traces: Path) -> dict[str, int]:
@@ -25,7 +27,9 @@ def count_operations(launcher: int, run: Path, seconds: float, traces: Path) -> 
     The launcher's names go through its own descriptor of the folder."""
     roles = {pid: role_of(pid, launcher) for pid in [launcher, *descendants(launcher)]}
     follow = ["strace", "-q", "-f", "-y", "-s", "0", "-e", "trace=%file,%desc"]
-    tracers = [subprocess.Popen([*follow, "-o", traces / str(pid), "-p", str(pid)]) for pid in roles]
+    tracers = [
+        subprocess.Popen([*follow, "-o", traces / str(pid), "-p", str(pid)]) for pid in roles
+    ]
     time.sleep(seconds)
     for tracer in tracers:
         assert tracer.poll() is None, "strace could not follow a process"

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # Stands in for ssh. It passes over ssh's options, and finds the namespace from the address. Like a
-# login, the command gets none of the caller's variables but its home.
+# login, the command starts in the home folder, with no other variable of the caller's.
 AGENT = """#!/bin/sh
 while [ "${1#-}" != "$1" ]; do shift; done
 name=PREFIX${1##*.}
 shift
+cd "$HOME"
 exec ip netns exec "$name" unshare -um env -i HOME="$HOME" PATH=/usr/sbin:/usr/bin:/sbin:/bin \\
     sh -c "hostname $name; test ! -e $0.$name || . $0.$name; $*"
 """

@@ -167,6 +167,9 @@ for_test() {
     if [ "$(id -u)" = 0 ] && have apt-get && ! have ip; then
         apt_install iproute2
     fi
+    if [ "$(id -u)" = 0 ] && have apt-get && ! have strace; then
+        apt_install strace
+    fi
     if ! have java && [ "$deps" = conda ]; then
         conda_install openjdk=17
     elif ! have java; then
@@ -194,7 +197,7 @@ for_bench() {
 }
 
 for_cluster() {
-    apt_install slurm-wlm munge openssh-server openssh-client iproute2
+    apt_install slurm-wlm munge openssh-server openssh-client iproute2 libpmix-dev bindfs
 }
 
 for_choose() {

@@ -57,6 +57,9 @@ static covey_status list_own_variables(const attempt *self, cv_arena *arena, wor
     CV_TRY(add_variable(list, arena, CV_ENV_RUN, plan->folder->path));
     CV_TRY(add_variable(list, arena, CV_ENV_RESTARTED, plan->is_restart ? "1" : "0"));
     CV_TRY(add_variable(list, arena, CV_ENV_MODEL, options->model_file));
+    /* mpirun puts its own folder first, where another Python may lie. */
+    if (getenv("PATH"))
+        CV_TRY(add_variable(list, arena, "PATH", getenv("PATH")));
     for (const char *const *name = mpirun_altered_variables(); *name; name++)
         CV_TRY(add_variable(list, arena, *name, getenv(*name)));
     if (plan->variable)

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "elastic/events.h"
+#include "group/srun.h"
 #include "train/settings.h"
 
 #include <fcntl.h>
@@ -307,6 +308,10 @@ int launch_run(const launch_options *options)
 {
     launcher self = {.folder = RUN_FOLDER_INIT, .events.checkpoint = -1};
     watch_signals();
+    if (cv_srun_tasks())
+        say("warning: srun has started this command %ld times, and each is a run of its own; for "
+            "one run on all the tasks' hosts, leave srun out",
+            cv_srun_tasks());
     covey_status status = prepare(&self, options);
     int code = status == COVEY_OK ? report(&self, run_attempts(&self)) : conclude(status);
     event_log_close(&self.events.log);

@@ -1,5 +1,5 @@
-"""Files are renamed, replaced or overwritten under a live run. Exit 0 must still mean that the run's
-own model is at --out, trained on the data that it began with."""
+"""Files are renamed, replaced or overwritten under a live run. Exit 0 must still mean that the
+run's own model is at --out, trained on the data that it began with."""
 
 import contextlib
 import os
@@ -131,7 +131,7 @@ def test_a_model_that_is_spoilt_before_the_exit_is_written_again(
         wait_until((memory_path / "metrics.json").exists)
         change(memory_path / "model.safetensors")
         running.process.send_signal(signal.SIGCONT)
-        assert "changed or deleted just after it was written" in running.finish()
+        assert "changed or deleted just after they were written" in running.finish()
     assert_own(memory_path, reference)
 
 

@@ -45,12 +45,11 @@ def write_inputs(folder):
 
 
 def test_the_readmes_commands_run(tmp_path):
-    """Those of `make` have their own places: .ci/run, and the test of the wheel."""
+    """Those of `make` and pip have their own places: .ci/run, and the tests of installing."""
     write_inputs(tmp_path)
-    (tmp_path / "build").symlink_to(BUILD)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     env = os.environ | {"PATH": f"{BUILD}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    for line in commands():
+    for line in filter(lambda line: not line.startswith("pip install "), commands()):
         is_make = line.startswith("make ")
         words = (
             ["make", "--dry-run", "-C", ROOT, line.split()[1]] if is_make else ["sh", "-c", line]
@@ -58,6 +57,7 @@ def test_the_readmes_commands_run(tmp_path):
         done = subprocess.run(words, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == 0, f"{line}\n{done.stderr}"
     assert len((tmp_path / "labels.csv").read_text().splitlines()) == 61
+    assert metrics(tmp_path / "first-run")["test_accuracy"] > 0.6
     assert metrics(tmp_path / "run")["test_accuracy"] > 0.8
     assert metrics(tmp_path / "linear")["samples"] > 0
     assert metrics(tmp_path / "trees")["steps"] == 500

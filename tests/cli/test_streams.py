@@ -110,7 +110,9 @@ def test_output_that_cannot_be_written_is_no_success():
 def test_joined_streams_keep_their_order():
     script = "for n in 1 3 5; do echo $n; echo $((n + 1)) >/dev/stderr; done"
     words = [COVEY, "run", "sh", "-c", script]
-    assert subprocess.check_output(words, stderr=subprocess.STDOUT).split() == b"1 2 3 4 5 6".split()
+    assert (
+        subprocess.check_output(words, stderr=subprocess.STDOUT).split() == b"1 2 3 4 5 6".split()
+    )
 
 
 @pytest.mark.parametrize(("closing", "code"), [("<&- 2>&-", 0), (">&-", 1), ("<&- >&- 2>&-", 1)])

@@ -10,7 +10,7 @@ WRAPPERS = {
     "passes the code on": '"$@"; exit $?',
     "hides it": '"$@" | cat',
     "goes on": '"$@" || sleep 100',
-    "is nested": "sh -c 'setsid -w \"$@\"; true' sh \"$@\"; true",
+    "is nested": 'sh -c \'setsid -w "$@"; true\' sh "$@"; true',
 }
 
 
@@ -30,7 +30,7 @@ def test_a_killed_worker_recovers_whatever_its_wrapper_does(tmp_path, wrapper, w
 
 
 def test_a_worker_that_is_killed_before_it_uses_covey_is_started_again(tmp_path):
-    once = f'test -e {tmp_path}/mark || {{ touch {tmp_path}/mark; kill -9 $$; }}'
+    once = f"test -e {tmp_path}/mark || {{ touch {tmp_path}/mark; kill -9 $$; }}"
     done = covey("run", *wrapped('sh -c "$1"; exit $?', once))
     assert "a worker died (Killed); restarting" in done.stderr
 
@@ -52,7 +52,9 @@ def test_a_wrapper_cannot_hide_its_workers_failure():
 
 
 def test_a_worker_that_is_through_may_leave_abruptly(tmp_path):
-    done = covey("run", *wrapped('"$@"; exit $?', sys.executable, "-c", ENDS + "os._exit(0)"), cwd=tmp_path)
+    done = covey(
+        "run", *wrapped('"$@"; exit $?', sys.executable, "-c", ENDS + "os._exit(0)"), cwd=tmp_path
+    )
     assert done.stderr == ""
 
 

@@ -10,7 +10,15 @@ from pyspark.ml.param import Param
 MODULES = ["", ".dgl", ".horovod", ".horovod.elastic", ".pyg", ".spark", ".torch", ".xgboost"]
 HANDED_OUT = ["covey_graph_info", "covey_node_type", "covey_edge_type", "covey_booster_info"]
 HANDED_OUT += ["covey_sampled_nodes", "covey_sampled_edges", "covey_sampled_pairs"]
-COMMANDS = ["check", "import", "generate graph", "generate table", "partition", "train sage", "train linear"]
+COMMANDS = [
+    "check",
+    "import",
+    "generate graph",
+    "generate table",
+    "partition",
+    "train sage",
+    "train linear",
+]
 COMMANDS += ["train boost", "predict", "status", "resize", "report", "run"]
 
 

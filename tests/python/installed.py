@@ -98,6 +98,7 @@ class Installation:
 
     def check_recovery(self, folder, how):
         """Kills one of 3 workers, and returns its libraries. The model must be one worker's."""
+        assert self.covey("check").endswith("All is well.\n")
         graph = self.graph(folder)
         alone = self.train(graph, folder / "alone")
         # ULFM itself sometimes fails, and the run then restarts.

@@ -4,17 +4,14 @@ The wheel is built in a copy of the checkout, which is removed before the wheel 
 """
 
 import json
-import os
 import re
 import shutil
-import subprocess
 import sys
 import zipfile
 from types import SimpleNamespace
 
 import pytest
 from driver import BUILD, ROOT, events
-from hosts import hosts
 from installed import Installation, call, copy_checkout, new_venv, pip
 from launch import SCRIPTS
 
@@ -77,22 +74,6 @@ def with_a_space(built):
 @pytest.fixture
 def package(installed):
     return next(installed.prefix.glob("lib/*/site-packages/covey"))
-
-
-@pytest.fixture
-def cluster():
-    """Its stand-in for ssh gives the other host an empty environment."""
-    if (
-        os.geteuid()
-        or not shutil.which("ip")
-        or subprocess.run(["unshare", "-n", "true"]).returncode
-    ):
-        pytest.skip("network namespaces need root and iproute2")
-    with hosts(2) as made:
-        script = re.sub(r"\bsh -c", "env -i /bin/sh -c", made.agent.read_text())
-        assert "env -i /bin/sh" in script
-        made.agent.write_text(script)
-        yield made
 
 
 def on_first_host(cluster):
