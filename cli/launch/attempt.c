@@ -32,64 +32,44 @@ covey_status own_program(char *path)
                : cv_fail_errno(COVEY_ERR_IO, "cannot find this program's file");
 }
 
-static covey_status add_variable(word_list *list, cv_arena *arena, const char *name,
-                                 const char *value)
-{
-    char *variable;
-    if (!value)
-        return CV_PUSH(*list, (char *)name);
-    CV_TRY(CV_ARENA_NEW(arena, variable, strlen(name) + strlen(value) + 2));
-    sprintf(variable, "%s=%s", name, value);
-    return CV_PUSH(*list, variable);
-}
-
-static covey_status list_own_variables(const attempt *self, cv_arena *arena, word_list *list)
+static covey_status make_environment(const attempt *self, environment *made)
 {
     const attempt_plan *plan = &self->plan;
     const launch_options *options = plan->options;
     const char *backend = uses_mpi(options) ? "mpi-restart" : "single";
     char seconds[32];
-    /* The watchdog sees the whole run and should act first; a worker's own deadline backs it up. */
-    snprintf(seconds, sizeof seconds, "%.0f", fmax(10 * options->timeout, 600));
-    CV_TRY(add_variable(list, arena, CV_ENV_BACKEND, recovers_in_place(options) ? "mpi" : backend));
-    CV_TRY(add_variable(list, arena, CV_ENV_TIMEOUT, seconds));
-    CV_TRY(add_variable(list, arena, CV_ENV_CONTROL, self->workers_control));
-    CV_TRY(add_variable(list, arena, CV_ENV_RUN, plan->folder->path));
-    CV_TRY(add_variable(list, arena, CV_ENV_RESTARTED, plan->is_restart ? "1" : "0"));
-    CV_TRY(add_variable(list, arena, CV_ENV_MODEL, options->model_file));
+    if (spans_hosts(options))
+        CV_TRY(environment_add_users(made));
     /* mpirun puts its own folder first, where another Python may lie. */
     if (getenv("PATH"))
-        CV_TRY(add_variable(list, arena, "PATH", getenv("PATH")));
+        CV_TRY(environment_add(made, "PATH", getenv("PATH")));
     for (const char *const *name = mpirun_altered_variables(); *name; name++)
-        CV_TRY(add_variable(list, arena, *name, getenv(*name)));
-    if (plan->variable)
-        CV_TRY(CV_PUSH(*list, (char *)plan->variable));
-    return CV_PUSH(*list, NULL);
+        CV_TRY(environment_add(made, *name, getenv(*name)));
+    /* The watchdog sees the whole run and should act first; a worker's own deadline backs it up. */
+    snprintf(seconds, sizeof seconds, "%.0f", fmax(10 * options->timeout, 600));
+    CV_TRY(environment_add(made, CV_ENV_TIMEOUT, seconds));
+    CV_TRY(environment_add(made, CV_ENV_BACKEND, recovers_in_place(options) ? "mpi" : backend));
+    CV_TRY(environment_add(made, CV_ENV_CONTROL, self->workers_control));
+    CV_TRY(environment_add(made, CV_ENV_RUN, plan->folder->path));
+    CV_TRY(environment_add(made, CV_ENV_RESTARTED, plan->is_restart ? "1" : "0"));
+    CV_TRY(environment_add(made, CV_ENV_MODEL, options->model_file));
+    return plan->shows_transport ? environment_add(made, "OMPI_MCA_pml_base_verbose", "10")
+                                 : COVEY_OK;
 }
 
-static covey_status write_orders(attempt *self)
+static covey_status write_orders(const attempt *self)
 {
     const launch_options *options = self->plan.options;
     char here[CV_PATH_MAX];
-    cv_arena arena = {0};
-    word_list variables = {0};
-    bool is_remote = spans_hosts(options);
     mode_t file_mask = umask(0);
     umask(file_mask);
-    covey_status status = list_own_variables(self, &arena, &variables);
     orders given = {.launcher = self->keepers.contact,
                     .patience = (int)fmax(options->timeout, LEAST_PATIENCE),
                     .relays_output = uses_mpi(options),
                     .file_mask = file_mask,
-                    .working_folder = is_remote && getcwd(here, sizeof here) ? here : "",
-                    .users_variables = is_remote ? environ : (char *[]){NULL},
-                    .own_variables = variables.data,
+                    .working_folder = spans_hosts(options) && getcwd(here, sizeof here) ? here : "",
                     .program = self->plan.program};
-    CV_THEN(status, orders_write(&given, self->control, self->plan.folder->path));
-    self->has_orders = true;
-    free(variables.data);
-    cv_arena_free(&arena);
-    return status;
+    return orders_write(&given, self->control, self->plan.folder->path);
 }
 
 static covey_status make_control_folder(attempt *self)
@@ -154,6 +134,7 @@ covey_status attempt_start(const attempt_plan *plan, attempt *self)
     CV_TRY(
         keepers_listen((int)plan->processes, spans_hosts(options), &self->output, &self->keepers));
     CV_TRY(make_control_folder(self));
+    CV_TRY(make_environment(self, &self->keepers.environment));
     CV_TRY(write_orders(self));
     if (spans_hosts(options))
         CV_TRY(write_hostfile(self));
@@ -186,15 +167,6 @@ static bool is_running(attempt *self)
     return self->child != 0;
 }
 
-/* They hold the user's environment, which should lie on a disk no longer than it must. */
-static void withdraw_orders(attempt *self)
-{
-    char path[CV_PATH_MAX];
-    if (cv_path(path, "%s/" ORDERS_FILE, self->control) == COVEY_OK)
-        unlink(path);
-    self->has_orders = false;
-}
-
 bool attempt_follow(attempt *self, double seconds)
 {
     bool was_running = is_running(self);
@@ -209,8 +181,6 @@ bool attempt_follow(attempt *self, double seconds)
         poll(self->wanted.data, self->wanted.count, 0);
     keepers_serve(&self->keepers, self->wanted.data);
     output_serve(&self->output);
-    if (self->has_orders && self->keepers.reports.connected >= self->plan.processes)
-        withdraw_orders(self);
     return was_running;
 }
 

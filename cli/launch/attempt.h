@@ -15,7 +15,7 @@ typedef struct attempt_plan {
     char **program;
     int64_t processes; /* the options' workers, or 1 for a probe */
     bool is_restart;
-    const char *variable; /* optional: one more NAME=VALUE for the workers */
+    bool shows_transport; /* MPI is to print how it chooses that */
     output_target targets[STREAMS];
 } attempt_plan;
 
@@ -26,7 +26,6 @@ typedef struct attempt {
     int outcome;
     char control[64];                  /* through the run folder's handle */
     char workers_control[CV_PATH_MAX]; /* the same folder, as the workers find it */
-    bool has_orders;
     int hostfile;
     scratch session_files;
     keepers keepers;

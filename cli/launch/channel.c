@@ -1,8 +1,11 @@
 #include "launch/channel.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <unistd.h>
 
+#define AWAIT_SECONDS 60.0
 #define READ_BYTES 65536
 /* More than a socket holds, but a sender that never pauses must not keep the caller here. */
 #define READS_AT_ONCE 256
@@ -75,6 +78,17 @@ bool channel_take(channel *self, cv_message_kind *kind, const char **text)
     *kind = (cv_message_kind)start[0];
     *text = start + 1;
     self->taken += (size_t)(end + 1 - start);
+    return true;
+}
+
+bool channel_await(channel *self, cv_message_kind *kind, const char **text)
+{
+    for (double began = cv_now(); !channel_take(self, kind, text); channel_transfer(self)) {
+        struct pollfd wanted = channel_wants(self);
+        if (self->has_ended || cv_now() - began > AWAIT_SECONDS)
+            return false;
+        poll(&wanted, 1, 1000);
+    }
     return true;
 }
 

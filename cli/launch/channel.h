@@ -1,4 +1,4 @@
-/* A connection that carries the messages of base/control.h, and on which no call ever waits. */
+/* A connection that carries the messages of base/control.h. Only channel_await waits. */
 #ifndef CV_CLI_LAUNCH_CHANNEL_H
 #define CV_CLI_LAUNCH_CHANNEL_H
 
@@ -25,6 +25,8 @@ void channel_transfer(channel *self);
 void channel_send(channel *self, cv_message_kind kind, const char *text);
 /* Gives the next whole message that has been received, if there is one. */
 bool channel_take(channel *self, cv_message_kind *kind, const char **text);
+/* The same, but it waits for one, for up to a minute. */
+bool channel_await(channel *self, cv_message_kind *kind, const char **text);
 void channel_close(channel *self);
 
 #endif

@@ -5,16 +5,19 @@
 #include "console.h"
 #include "launch/attempt.h"
 #include "launch/callers.h"
+#include "launch/environment.h"
 #include "launch/orders.h"
 #include "launch/relay.h"
 #include "launch/scratch.h"
 
 #include "elastic/events.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -211,10 +214,10 @@ static int keep(keeper *self)
 }
 
 /* A run whose paths are all absolute works from any folder. */
-static void warn_of_working_folder(keeper *self)
+static void warn_of_working_folder(keeper *self, const char *folder)
 {
-    cv_set_error("%s %s; paths that are not absolute will not work there", host_name(),
-                 covey_last_error());
+    cv_set_error("%s cannot enter the working folder %s (%s), so only absolute paths work there",
+                 host_name(), folder, strerror(errno));
     char *line =
         cv_event_line("warning", json_pack("{so}", "message", cv_json_text(covey_last_error())));
     if (line)
@@ -229,8 +232,10 @@ static covey_status set_up(keeper *self, const char *control_folder, cv_arena *a
     rank = rank ? rank : getenv("PMI_RANK");
     CV_TRY(orders_read(control_folder, arena, &given));
     CV_TRY(call_launcher(&given.launcher, rank ? rank : "0", given.patience, &self->launcher));
-    if (orders_adopt(&given) != COVEY_OK)
-        warn_of_working_folder(self);
+    CV_TRY(environment_receive(&self->launcher));
+    umask(given.file_mask);
+    if (given.working_folder[0] && chdir(given.working_folder) != 0)
+        warn_of_working_folder(self, given.working_folder);
     if (given.relays_output)
         CV_TRY(relay_open(&self->output, &self->launcher));
     return start_worker(self, given.program);

@@ -62,6 +62,7 @@ static bool take_hello(keepers *self, keeper_link *link, cv_message_kind kind, c
     link->rank = (int)CV_MAX(strtol(text + length, NULL, 10), 0);
     self->reports.connected++;
     channel_send(&link->channel, CV_MESSAGE_WELCOME, "");
+    environment_send(&self->environment, &link->channel);
     send_request(self, link);
     if (self->is_paused)
         channel_send(&link->channel, CV_MESSAGE_PAUSE, "");
@@ -214,6 +215,7 @@ void keepers_close(keepers *self)
     stop_listening(self);
     for (size_t i = 0; i < self->links.count; i++)
         channel_close(&self->links.data[i].channel);
+    environment_free(&self->environment);
     free(self->links.data);
     self->links.data = NULL;
     self->links.count = self->links.capacity = 0;

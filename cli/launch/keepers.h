@@ -3,6 +3,7 @@
 #ifndef CV_CLI_LAUNCH_KEEPERS_H
 #define CV_CLI_LAUNCH_KEEPERS_H
 
+#include "launch/environment.h"
 #include "launch/network.h"
 #include "launch/output.h"
 
@@ -41,8 +42,9 @@ typedef struct keepers {
     bool is_paused;
     bool is_dismissing;
     reports reports;
-    cv_failure trouble; /* that kept a keeper out */
-    job_output *output; /* gets what the workers print */
+    cv_failure trouble;      /* that kept a keeper out */
+    environment environment; /* for each worker */
+    job_output *output;      /* gets what the workers print */
     /* Optional: gets each event's line. */
     void (*on_event)(void *context, const char *line);
     void *context;

@@ -17,7 +17,6 @@
 #define MOST_ADDRESSES 64
 /* Less than the launcher waits for a start, so that the keeper's message gets there in time. */
 #define CALL_SECONDS 8.0
-#define WELCOME_SECONDS 60.0
 
 covey_status random_name(char *name)
 {
@@ -109,13 +108,8 @@ static bool is_welcomed(int fd, const char *hello, channel *opened)
     const char *text;
     *opened = (channel){.fd = fd};
     channel_send(opened, CV_MESSAGE_HELLO, hello);
-    for (double began = cv_now(); !opened->has_ended && cv_now() - began < WELCOME_SECONDS;) {
-        struct pollfd wanted = channel_wants(opened);
-        poll(&wanted, 1, 1000);
-        channel_transfer(opened);
-        if (channel_take(opened, &kind, &text) && kind == CV_MESSAGE_WELCOME)
-            return true;
-    }
+    if (channel_await(opened, &kind, &text) && kind == CV_MESSAGE_WELCOME)
+        return true;
     channel_close(opened);
     return false;
 }

@@ -1,15 +1,13 @@
-/* The file is words that each end with a zero byte: a head, the two lists of variables with an
- * empty word after each, and the program. */
+/* The file is words that each end with a zero byte: a head, and then the program. */
 #include "launch/orders.h"
 
 #include "base/file.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#define ORDERS_FILE "orders"
 /* It changes whenever these words or the messages do. */
 #define PROTOCOL "covey orders 2"
 
@@ -25,26 +23,6 @@ enum {
     HEAD_WORKING_FOLDER,
     HEAD_WORDS
 };
-
-/* These describe the launcher's own login or task, and would be wrong for a worker. */
-static const char *const not_passed[] = {
-    "HOSTNAME=*", "HOST=*",   "SSH_*", "DISPLAY=*", "XDG_SESSION_*", "XDG_RUNTIME_DIR=*",
-    "DBUS_*",     "KRB5CC*",  "PMI_*", "PMIX_*",    "PRTE_*",        "OMPI_COMM_WORLD_*",
-    "HYDRA_*",    "SLURMD_*", "_=*"};
-/* A scheduler or MPI may set these for each host, and then the host's value stays. */
-static const char *const hosts_own[] = {
-    "OMPI_*",  "SLURM_*", "PBS_*", "LSB_*", "LSF_*", "*_VISIBLE_DEVICES=*", "GPU_DEVICE_ORDINAL=*",
-    "TMPDIR=*"};
-
-static bool is_among(const char *variable, const char *const *patterns, size_t count)
-{
-    char name[256];
-    snprintf(name, sizeof name, "%.*s=", (int)strcspn(variable, "="), variable);
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], name, 0) == 0)
-            return true;
-    return false;
-}
 
 static covey_status add(cv_bytes *text, const char *word)
 {
@@ -68,13 +46,6 @@ static covey_status compose(const orders *given, cv_bytes *text)
                                     [HEAD_WORKING_FOLDER] = given->working_folder};
     for (size_t i = 0; i < HEAD_WORDS; i++)
         CV_TRY(add(text, head[i]));
-    for (char **variable = given->users_variables; *variable; variable++)
-        if (strchr(*variable, '=') && !is_among(*variable, not_passed, CV_COUNT(not_passed)))
-            CV_TRY(add(text, *variable));
-    CV_TRY(add(text, ""));
-    for (char **variable = given->own_variables; *variable; variable++)
-        CV_TRY(add(text, *variable));
-    CV_TRY(add(text, ""));
     for (char **word = given->program; *word; word++)
         CV_TRY(add(text, *word));
     return COVEY_OK;
@@ -109,17 +80,6 @@ static covey_status split(const cv_mapping *file, cv_arena *arena, char ***words
     return COVEY_OK;
 }
 
-/* Ends the list at its first empty word, and returns what follows that. */
-static char **end_list(char **list)
-{
-    while (*list && (*list)[0])
-        list++;
-    if (!*list)
-        return list;
-    *list = NULL;
-    return list + 1;
-}
-
 covey_status orders_read(const char *control_folder, cv_arena *arena, orders *found)
 {
     char path[CV_PATH_MAX];
@@ -142,37 +102,11 @@ covey_status orders_read(const char *control_folder, cv_arena *arena, orders *fo
                       .relays_output = words[HEAD_RELAYS_OUTPUT][0] != '\0',
                       .file_mask = (mode_t)strtol(words[HEAD_FILE_MASK], NULL, 10),
                       .working_folder = words[HEAD_WORKING_FOLDER],
-                      .users_variables = words + HEAD_WORDS};
+                      .program = words + HEAD_WORDS};
     contact *launcher = &found->launcher;
     snprintf(launcher->local_name, sizeof launcher->local_name, "%s", words[HEAD_LOCAL_NAME]);
     snprintf(launcher->secret, sizeof launcher->secret, "%s", words[HEAD_SECRET]);
     snprintf(launcher->port, sizeof launcher->port, "%s", words[HEAD_PORT]);
     snprintf(launcher->addresses, sizeof launcher->addresses, "%s", words[HEAD_ADDRESSES]);
-    found->own_variables = end_list(found->users_variables);
-    found->program = end_list(found->own_variables);
     return found->program[0] ? COVEY_OK : cv_fail(COVEY_ERR_INPUT, "%s: truncated", path);
-}
-
-static void set_variable(const char *variable, bool replaces)
-{
-    size_t length = strcspn(variable, "=");
-    char *name = strndup(variable, length);
-    if (name && variable[length])
-        setenv(name, variable + length + 1, replaces);
-    else if (name)
-        unsetenv(name);
-    free(name);
-}
-
-covey_status orders_adopt(const orders *given)
-{
-    for (char **variable = given->users_variables; *variable; variable++)
-        set_variable(*variable, !is_among(*variable, hosts_own, CV_COUNT(hosts_own)));
-    for (char **variable = given->own_variables; *variable; variable++)
-        set_variable(*variable, true);
-    umask(given->file_mask);
-    if (given->working_folder[0] && chdir(given->working_folder) != 0)
-        return cv_fail_errno(COVEY_ERR_IO, "cannot enter the working folder %s",
-                             given->working_folder);
-    return COVEY_OK;
 }

@@ -158,7 +158,7 @@ covey_status probe_transport(const launch_options *options, const run_folder *fo
         .folder = folder,
         .program = (char *[]){program, "idle-worker", "join", NULL},
         .processes = 1,
-        .variable = "OMPI_MCA_pml_base_verbose=10",
+        .shows_transport = true,
         .targets = {options->model_file ? OUTPUT_KEPT : OUTPUT_SHOWN, OUTPUT_KEPT}};
     covey_status status = run_probe(&plan, fmax(options->timeout, START_SECONDS), &job);
     if (status == COVEY_OK)

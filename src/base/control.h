@@ -40,7 +40,10 @@ typedef enum cv_message_kind {
 
     /* From the launcher to a keeper. */
     CV_MESSAGE_WELCOME = 'W',
-    CV_MESSAGE_PAUSE = 'P', /* send no output until further notice */
+    CV_MESSAGE_VARIABLE = 'V', /* of the worker's environment */
+    CV_MESSAGE_DEFAULT = 'D',  /* one that the host's own value replaces */
+    CV_MESSAGE_START = 'S',    /* that was the last of them */
+    CV_MESSAGE_PAUSE = 'P',    /* send no output until further notice */
     CV_MESSAGE_RESUME = 'G',
     CV_MESSAGE_KILL = 'k',    /* the worker, to try the recovery out */
     CV_MESSAGE_REQUEST = 'R', /* for the worker: a cv_run_request, which replaces the one before */

@@ -101,7 +101,6 @@ def test_other_hosts_get_the_users_environment_and_nobody_else_does(cluster, tmp
         try:
             wait_until(lambda: len(list(here.glob("seen-*"))) == 2)
             lines = [words_of(pid) for pid in [*descendants(process.pid), *cluster.processes(1)]]
-            wait_until(lambda: not list(here.glob("run/*/orders")))
             files = [path.read_bytes() for path in here.glob("run/**/*") if path.is_file()]
         finally:
             (here / "go").touch()
