@@ -55,6 +55,11 @@ class Group:
         self._has_torch = False
         # Collective work that makes the workers' values equal again, as a commit needs them.
         self._before_commit: dict[Callable[[], None], None] = {}
+        # Collective work for when this worker is through its slices, and for when the gradients of
+        # a step have been averaged.
+        self._after_slices: dict[Callable[[], None], None] = {}
+        self._after_average: dict[Callable[[], None], None] = {}
+        self._step: Any = None  # the latest with slices
 
     @property
     def rank(self) -> int:

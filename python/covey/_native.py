@@ -104,6 +104,7 @@ PROTOTYPES = {
     "booster_model": "Sppp",
     "py_single_backend": "p",
     "py_srun_tasks": "l",
+    "py_group_sum_nodes": "Spiiupp",
     "py_group_threads": "ip",
     "py_group_host": "ipi",
     "py_group_generation": "lp",

@@ -19,6 +19,12 @@ int64_t covey_py_srun_tasks(void)
     return cv_srun_tasks();
 }
 
+covey_status covey_py_group_sum_nodes(covey_group *group, int slices, covey_dtype dtype,
+                                      size_t count, void *const *mine, void *sum)
+{
+    return cv_group_sum_nodes(group, slices, dtype, count, mine, sum);
+}
+
 int covey_py_group_threads(const covey_group *group)
 {
     return group->threads;

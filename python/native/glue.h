@@ -7,6 +7,8 @@
 
 COVEY_API const covey_backend *covey_py_single_backend(void);
 COVEY_API int64_t covey_py_srun_tasks(void);
+COVEY_API covey_status covey_py_group_sum_nodes(covey_group *group, int slices, covey_dtype dtype,
+                                                size_t count, void *const *mine, void *sum);
 COVEY_API int covey_py_group_threads(const covey_group *group);
 COVEY_API int covey_py_group_host(const covey_group *group, int rank);
 /* Counts recoveries, and is -1 while the group has failed. */

@@ -86,6 +86,12 @@ covey_status cv_group_swap_counts(covey_group *group, covey_status status, uint6
 covey_status cv_group_exchange(covey_group *group, covey_status status, const cv_bytes *outgoing,
                                cv_bytes *incoming);
 
+/* Collective: covey_group_sum_slices for a caller that has no room for a vector per slice. It may
+ * add up a whole node of the tree itself, and then gives that as the node's first slice, and NULL
+ * for the others. `sum` may be the first vector, and need not be finite. */
+covey_status cv_group_sum_nodes(covey_group *group, int slices, covey_dtype dtype, size_t count,
+                                void *const *mine, void *sum);
+
 /* 0 for an unknown type. */
 size_t cv_dtype_bytes(covey_dtype dtype);
 /* left = left op right, where the two do not overlap. Integer sums wrap around. */

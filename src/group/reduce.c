@@ -46,7 +46,7 @@ static int merge_nodes(const reduction *job, size_t at, size_t count, node *stac
                 if (depth == 0 || stack[depth - 1].first != top.first - top.width)
                     break;
                 node left = stack[--depth];
-                if (count)
+                if (count && top.values)
                     cv_combine(job->op, job->dtype, left.values + at * job->item_bytes,
                                top.values + at * job->item_bytes, count);
                 top = left;
@@ -194,13 +194,19 @@ covey_status covey_group_allreduce(covey_group *group, covey_op op, covey_dtype 
     return reduce(group, op, dtype, group->workers, count, &values, values);
 }
 
-covey_status covey_group_sum_slices(covey_group *group, int slices, covey_dtype dtype, size_t count,
-                                    void *const *mine, void *sum)
+covey_status cv_group_sum_nodes(covey_group *group, int slices, covey_dtype dtype, size_t count,
+                                void *const *mine, void *sum)
 {
     if (slices < 1 || slices > COVEY_MAX_SLICES)
         return cv_fail(COVEY_ERR_ARGUMENT, "a sum takes 1 to %d slices, not %d", COVEY_MAX_SLICES,
                        slices);
-    CV_TRY(reduce(group, COVEY_SUM, dtype, slices, count, mine, sum));
+    return reduce(group, COVEY_SUM, dtype, slices, count, mine, sum);
+}
+
+covey_status covey_group_sum_slices(covey_group *group, int slices, covey_dtype dtype, size_t count,
+                                    void *const *mine, void *sum)
+{
+    CV_TRY(cv_group_sum_nodes(group, slices, dtype, count, mine, sum));
     if (!cv_all_finite(dtype, sum, count))
         return cv_fail(COVEY_ERR_NUMERIC, "a sum over slices is not finite");
     return COVEY_OK;

@@ -50,6 +50,8 @@ class Averager:
             raise ArgumentError(f"count is {count}, and must be 0 or more")
         parameters = _gradients.shared(self._model.parameters())
         weigh_gradients((self._add_up if self._mix is None else self._mix_once)(parameters, count))
+        for work in list(self._group._after_average):
+            work()
 
     def _gather(self, tensor: Tensor) -> Tensor:
         counts = self._group._match("gather", count=len(tensor))
