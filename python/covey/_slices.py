@@ -37,6 +37,8 @@ class Step:
     ) -> None:
         self._slicing, self._position, self._counts = slicing, position, counts
         self._batches = batches
+        # In this unit most slices weigh 1, and their gradients need no multiplying.
+        self._unit = max([1, *counts])
         self._mine = slicing.mine(len(counts))
         self._left = iter(self._mine)
         self._slice: int | None = None  # the one that the loop is in
@@ -61,7 +63,7 @@ class Step:
         batch = next(self._batches)
         self._seed("slice", number)
         self._slice = number
-        self._weights[number] = self._counts[number] / max(self._counts)
+        self._weights[number] = self._counts[number] / self._unit
         for listener in self._slicing.listeners():
             listener.begin_slice(self)
         return batch
@@ -73,7 +75,7 @@ class Step:
             raise ArgumentError("weigh belongs inside the loop over the step's slices")
         if not 0 <= float(count) < float("inf"):
             raise ArgumentError(f"count is {float(count)}, and must be 0 or more")
-        self._weights[self._slice] = float(count)
+        self._weights[self._slice] = float(count) / self._unit
 
     def _seed(self, *purpose: int | str) -> None:
         seed_generators(self._slicing.seed, *self._position, *purpose)

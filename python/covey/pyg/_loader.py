@@ -1,5 +1,6 @@
 """What the node loader and the link loader share."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from covey._graph import EdgeType
 from covey._native import c
 from covey._neighbors import Neighbors, Sample
 from covey._sampler import Epochs, Order, Share
+from covey._slices import Step
 from covey.pyg._bidirectional import make_bidirectional
 from covey.pyg._sources import Stored
 
@@ -70,13 +72,17 @@ class Loader(Epochs):
         drop_last: bool = False,
         seed: int = 0,
         shard: bool = True,
+        slices: int | None = None,
+        threads: int | None = None,
         directed: bool = True,
         **ignored: Any,
     ) -> None:
         for name, value in ignored.items():
             if name not in _IGNORED and value is not None:
                 raise TypeError(f"Covey's {type(self).__name__} has no argument {name}")
-        super().__init__(Order.of(samples, shuffle, seed), batch_size, drop_last, shard)
+        super().__init__(
+            Order.of(samples, shuffle, seed), batch_size, drop_last, shard, slices, threads
+        )
         kind = getattr(subgraph_type, "value", subgraph_type) if directed else "induced"
         choice("subgraph_type", kind, _SUBGRAPH_TYPES)
         self._source, self._kind, self._transform = source, kind, transform
@@ -101,11 +107,18 @@ class Loader(Epochs):
             **link_options,
         )
         if source.fetches:
-            settings = (fanouts.tolist(), bytes(mode), kind, link_options, shard, drop_last)
+            settings = (fanouts.tolist(), bytes(mode), kind, link_options, shard, drop_last, slices)
             self._group._match("a loader", self._order, batch_size, settings)
         self._neighbors = Neighbors(source.graph, options)
 
     def __iter__(self) -> Iterator[Any]:
+        self._check_slicing(is_wanted=False)
+        return self._walk(self._load)
+
+    def steps(self) -> Iterator[Step]:
+        """With `slices`: the rest of the epoch's steps. A loop over one gives this worker's slices
+        of it, each a batch of its own."""
+        self._check_slicing(is_wanted=True)
         return self._walk(self._load)
 
     def _seeds(self, inputs: Array) -> dict[str, Any]:
@@ -129,15 +142,27 @@ class Loader(Epochs):
         c.py_report_progress()
         return inputs, sample
 
+    def _sample_slices(self, share: Share) -> list[tuple[Array, Sample]]:
+        """A stored graph is sampled by all workers together, so each takes as many turns."""
+        own = self._own_parts(share)
+        turns = -(-len(self._slices(share)) // self._group.workers) if self._source.fetches else 0
+        idle = [share._replace(places=range(0))] * (turns - len(own))
+        return list(map(self._sample, own + idle))[: len(own)]
+
     def _load(self) -> Iterator[tuple[Share, Any]]:
         """The graph's thread samples one batch ahead of the loop."""
         caller = self._source.graph._group._caller
         caller.check_process()
-        ahead = ((share, caller.submit(self._sample, share)) for share in self._shares())
+        sample = self._sample_slices if self._slicing else self._sample
+        ahead = ((share, caller.submit(sample, share)) for share in self._shares())
         following = next(ahead, None)
         while following is not None:
             (share, future), following = following, next(ahead, None)
-            yield share, self._assemble(*future.result())
+            found: Any = future.result()
+            if self._slicing:
+                yield self._step(share, itertools.starmap(self._assemble, found))
+            else:
+                yield share, self._assemble(*found)
 
     def _assemble(self, inputs: Array, sample: Sample) -> Any:
         batch = self._source.new_batch()

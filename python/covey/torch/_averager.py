@@ -1,5 +1,7 @@
 """Gradient averaging that is weighted by each worker's true count of samples."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -7,85 +9,118 @@ from covey._arrays import INT32_MAX, integer
 from covey._errors import ArgumentError
 from covey._group import init
 from covey._sampler import Epochs
+from covey._slices import Slicing
 from covey.torch import _collectives, _gradients
-from covey.torch._embedding import weigh_gradients
+from covey.torch._accumulation import Accumulation
+from covey.torch._buffers import WorkerBuffers
+from covey.torch._embedding import set_gradients_aside, weigh_gradients
 from covey.torch._mixing import Mixing
+from covey.torch._sliced import SlicedGradients
 
 
 class Averager:
     """Call `average` between `loss.backward()` and `optimizer.step()`, with the loss a mean over
-    this worker's samples. The step is then that of the mean over all workers' samples.
+    this worker's samples. The step is then that of the mean over all workers' samples. The model's
+    buffers are averaged too.
 
-    `sampler` is the `BatchSampler` or the graph loader that knows the counts. With `mix=K` there is
-    no allreduce: each step weighs the worker's own gradient, and averages the parameters within a
-    group of K workers. A commit first levels them over all workers, so commit seldom.
+    `sampler` is the `BatchSampler`, the stream or the graph loader that knows the counts. If it has
+    slices, each loss is a mean over one slice, and `average` follows the loop over those. With
+    `overlap=True` the gradients then travel during the last slice's backward pass.
+
+    With `mix=K` there is no allreduce: each step weighs the worker's own gradient, and averages the
+    parameters within a group of K workers. A commit first levels them over all workers, so commit
+    seldom.
     """
 
     def __init__(
-        self, model: torch.nn.Module, sampler: Epochs | None = None, *, mix: int | None = None
+        self,
+        model: torch.nn.Module,
+        sampler: Any = None,
+        *,
+        mix: int | None = None,
+        overlap: bool = False,
     ) -> None:
+        slicing = getattr(sampler, "_slicing", None)
         if not isinstance(model, torch.nn.Module):
             raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}")
-        if not isinstance(sampler, Epochs | None):
+        if not (isinstance(sampler, Epochs | None) or isinstance(slicing, Slicing)):
             raise TypeError(f"sampler must be one of Covey's, not a {type(sampler).__name__}")
         if mix is not None and sampler is None:
             raise ArgumentError("mixing needs the sampler, which knows all workers' counts")
+        if mix is not None and slicing:
+            raise ArgumentError("mixing depends on the worker count, so it cannot have slices")
+        if overlap and not slicing:
+            raise ArgumentError("overlap needs a sampler with slices, which knows the last of them")
         self._group = init()
         self._model, self._sampler = model, sampler
         self._mix = None if mix is None else integer("mix", mix, 2, INT32_MAX)
         self._mixing: Mixing | None = None
+        self._sliced = SlicedGradients(model, slicing, bool(overlap)) if slicing else None
+        self._accumulation = None if sampler is None or slicing else Accumulation(model, sampler)
+        self._buffers = WorkerBuffers(model)
 
     @torch.no_grad()
     def average(self, count: float | None = None) -> None:
         """Collective. `count` is what this worker's loss is a mean over, such as tokens or the
-        samples of several batches, if that is not the sampler's latest batch."""
-        if self._mix is not None and count is not None:
-            raise ArgumentError("mixing takes its counts from the sampler")
-        if count is None:
-            if self._sampler is None:
-                raise ArgumentError("without a sampler, average needs this worker's count")
-            count = self._sampler.count
-        count = float(count)
-        if not 0 <= count < float("inf"):
-            raise ArgumentError(f"count is {count}, and must be 0 or more")
-        parameters = _gradients.shared(self._model.parameters())
-        weigh_gradients((self._add_up if self._mix is None else self._mix_once)(parameters, count))
+        samples of several batches, if that is not the sampler's latest batch. With slices, give
+        each slice's count to `step.weigh` instead."""
+        if self._sliced and count is not None:
+            raise ArgumentError("with slices, call step.weigh(count) in each slice")
+        if self._sliced:
+            self._sliced.average()
+        else:
+            self._average_shares(count)
         for work in list(self._group._after_average):
             work()
 
-    def _gather(self, tensor: Tensor) -> Tensor:
-        counts = self._group._match("gather", count=len(tensor))
-        return _collectives.allgather(self._group, tensor, counts)
+    def _average_shares(self, given: float | None) -> None:
+        if self._mix is not None and given is not None:
+            raise ArgumentError("mixing takes its counts from the sampler")
+        if given is None and self._sampler is None:
+            raise ArgumentError("without a sampler, average needs this worker's count")
+        count = float(self._sampler.count if given is None else given)
+        if not 0 <= count < float("inf"):
+            raise ArgumentError(f"count is {count}, and must be 0 or more")
+        parameters = _gradients.shared(self._model.parameters())
+        is_weighed = bool(self._accumulation and self._accumulation.end(parameters, given is None))
+        combine = self._add_up if self._mix is None else self._mix_once
+        weight = combine(parameters, count, is_weighed)
+        set_gradients_aside(weight)
+        weigh_gradients(self._group, lambda noted: noted if given is None else weight)
 
-    def _add_up(self, parameters: list[Tensor], count: float) -> float:
+    def _add_up(self, parameters: list[Tensor], count: float, is_weighed: bool) -> float:
         group = self._group
         if group.workers == 1 and count > 0:
             return 1
-        group._match("average", [(tuple(p.shape), p.dtype, p.device.type) for p in parameters])
-        present = _gradients.presence(parameters) * (count > 0)
-        totals = torch.cat([present.view(-1), present.new_tensor([count])])
+        places, changed = self._buffers.candidates()
+        tensors = parameters + [place.get() for place in places]
+        group._match("average", [(tuple(t.shape), t.dtype, t.device.type) for t in tensors])
+        present = _gradients.presence(parameters) * (count > 0 or is_weighed)
+        totals = torch.cat([present.view(-1), present.new_tensor([*changed, count])])
         totals = _collectives.allreduce(group, totals)
         weight = count / float(totals[-1]) if count else 0
-        _gradients.add_up(
-            parameters,
-            totals[:-1].view(present.shape),
-            weight,
-            lambda flat: _collectives.allreduce(group, flat),
-            self._gather,
-        )
+        present = totals[: present.numel()].view(present.shape)
+        _gradients.add_up(group, parameters, present, 1 if is_weighed else weight)
+        marks = zip(places, totals[present.numel() : -1].tolist(), strict=True)
+        self._buffers.combine(group, [place for place, mark in marks if mark], weight)
         return weight
 
-    def _mix_once(self, parameters: list[Tensor], count: float) -> float:
-        assert self._sampler is not None and self._mix is not None
+    def _mix_once(self, parameters: list[Tensor], count: float, is_weighed: bool) -> float:
+        assert self._mix is not None
         weight = count / len(self._sampler._latest.batch) if count else 0
+        factor = (1 if is_weighed else weight) * self._group.workers
         for parameter in parameters:
             if parameter.grad is not None:
-                parameter.grad = (
-                    parameter.grad.mul_(weight * self._group.workers) if count else None
-                )
+                parameter.grad = parameter.grad.mul_(factor) if factor else None
         if self._group.workers > 1 and parameters:
             known = self._mixing._parameters if self._mixing else []
             if self._mixing is None or list(map(id, known)) != list(map(id, parameters)):
                 self._mixing = Mixing(self._group, parameters, self._mix)
             self._mixing.take_round()
+            self._group._before_commit[self._level_buffers] = None
         return weight
+
+    @torch.no_grad()
+    def _level_buffers(self) -> None:
+        places, _ = self._buffers.candidates()
+        self._buffers.combine(self._group, places, 1 / self._group.workers)

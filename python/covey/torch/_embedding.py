@@ -1,6 +1,10 @@
 """An embedding over the C library's sharded table."""
 
+import functools
+import itertools
+import math
 import weakref
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -10,21 +14,70 @@ from torch import Tensor
 from covey import _structs
 from covey._arrays import INT32_MAX, UINT64_MAX, c_text, checked, choice, integer
 from covey._caller import Handle
-from covey._group import init
+from covey._group import Group, init
 from covey._native import DTYPES, c
 from covey.torch._collectives import check_dense, packed
 
 _OPTIMIZERS = ["adam", "adagrad", "sgd"]  # by covey_optimizer
 
 
-_embeddings: weakref.WeakSet["Embedding"] = weakref.WeakSet()
+# By their order of making, which is the same on all workers.
+_embeddings: weakref.WeakValueDictionary[int, "Embedding"] = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+_THROUGH = -1
 
 
-def weigh_gradients(weight: float) -> None:
-    """Those of every embedding, in a model or not, that have not been weighed."""
-    for embedding in _embeddings:
+def set_gradients_aside(weight: float) -> bool:
+    """Notes the weight of every embedding's gradients since the last call, whether it is in a model
+    or not. Returns whether there were any."""
+    found = False
+    for embedding in _embeddings.values():
         fresh, embedding._gradients = embedding._gradients, []
-        embedding._weighed += [(ids, rows * weight) for ids, rows in fresh if weight]
+        embedding._set_aside += [(ids, rows, weight) for ids, rows in fresh]
+        found |= bool(fresh)
+    return found
+
+
+def weigh_gradients(group: Group, factor: Callable[[float], float]) -> None:
+    """Collective. `factor` turns each weight that was noted into the final one."""
+    for _, embedding in sorted(_embeddings.items()):
+        taken, embedding._set_aside = embedding._set_aside, []
+        embedding._weighed += [(ids, rows * factor(w)) for ids, rows, w in taken if factor(w)]
+    if group._after_slices:
+        _share_overflows(group)
+
+
+def _share_overflows(group: Group) -> None:
+    """A GradScaler must skip an embedding's step on all workers or on none."""
+    own = [
+        number
+        for number, embedding in _embeddings.items()
+        if not all(rows.isfinite().all() for _, rows in embedding._weighed)
+    ]
+    numbers = group.allgather(np.array(own, np.int64)).tolist()
+    for number, embedding in _embeddings.items():
+        embedding._probe[0].grad = _one().fill_(math.inf if number in numbers else 1)
+
+
+def _one() -> Tensor:
+    return torch.ones(1, dtype=torch.float32, device="cpu")
+
+
+def _pull_together(group: Group, wanted: int, pull: Callable[[], None]) -> bool:
+    """Within a step, workers have unequal numbers of slices and so of lookups. Each says which
+    embedding it wants, and all serve those in turn. Returns whether any was wanted."""
+    numbers = sorted(set(group._match("a lookup in a slice", count=wanted).tolist()) - {_THROUGH})
+    for number in numbers:
+        if number == wanted:
+            pull()
+        else:
+            group._do(c.table_pull, _embeddings[number]._table, _ids(np.empty(0, np.int64)), None)
+    return bool(numbers)
+
+
+def _serve_other_slices() -> None:
+    while _pull_together(init(), _THROUGH, lambda: None):
+        pass
 
 
 def _ids(values: Any) -> Any:
@@ -39,6 +92,9 @@ class Embedding(torch.nn.Module):
     to export them. They start with the deviation `std`, from `seed` and the row's number alone.
     The optimisers are PyTorch's `SparseAdam`, `Adagrad`, and `SGD` without momentum.
     """
+
+    # A GradScaler then sets `grad_scale` and `found_inf` around its call of `step`.
+    _step_supports_amp_scaling = True
 
     def __init__(
         self,
@@ -66,8 +122,19 @@ class Embedding(torch.nn.Module):
             group._caller, "table_create", c.table_destroy, group._handle, self._options
         )
         self._gradients: list[tuple[Any, Tensor]] = []
+        self._set_aside: list[tuple[Any, Tensor, float]] = []
         self._weighed: list[tuple[Any, Tensor]] = []
-        _embeddings.add(self)
+        # A GradScaler looks at its gradient, which is 1 unless a row has overflowed on any worker.
+        self._probe = [_one()]
+        self._roll_back()
+        self._number = next(_numbers)
+        _embeddings[self._number] = self
+        group._after_slices[_serve_other_slices] = None
+
+    @property
+    def param_groups(self) -> list[dict[str, Any]]:
+        """Only for `GradScaler.step(embedding)`, which takes the embedding for an optimiser."""
+        return [{"params": self._probe}]
 
     @property
     def num_embeddings(self) -> int:
@@ -84,7 +151,11 @@ class Embedding(torch.nn.Module):
         """Collective, even with no ids. The rows go to the device of `ids`."""
         flat = checked("ids", check_dense("ids", ids).reshape(-1), np.int64, None).copy()
         rows = torch.empty(len(flat), self.embedding_dim, dtype=torch.float32, device="cpu")
-        self._group._do(c.table_pull, self._table, _ids(flat), rows)
+        pull = functools.partial(self._group._do, c.table_pull, self._table, _ids(flat), rows)
+        if self._group._step is not None and not self._group._step._is_over:
+            _pull_together(self._group, self._number, pull)
+        else:
+            pull()
         rows = rows.to(ids.device)
         if torch.is_grad_enabled():
 
@@ -100,12 +171,21 @@ class Embedding(torch.nn.Module):
 
     def step(self) -> None:
         """Collective: one step at the rate `lr`, with all workers' gradients since the last. It
-        raises `NumericError` on all workers, changing nothing, if any is not finite."""
-        taken = self._weighed + self._gradients
+        raises `NumericError` on all workers, changing nothing, if any is not finite. With a
+        `GradScaler`, call `scaler.step(embedding)` instead, which skips such a step."""
+        taken = self._weighed + [entry[:2] for entry in self._set_aside] + self._gradients
+        scale, factor = getattr(self, "grad_scale", None), self._probe[0].grad
+        assert factor is not None
         self._roll_back()
+        if getattr(self, "found_inf", False):
+            return
+        if scale is not None:
+            factor = scale.double().reciprocal().float().cpu()
         ids = np.concatenate([np.empty(0, np.int64), *(ids for ids, _ in taken)])
         rows = [packed(rows.cpu()) for _, rows in taken]
         joined = torch.cat(rows) if rows else None
+        if joined is not None and factor.isfinite() and factor != 1:
+            joined *= factor
         self._group._do(c.table_update, self._table, _ids(ids), joined, float(self.lr))
 
     def _join_state(self, state: Handle, name: str) -> None:
@@ -113,4 +193,5 @@ class Embedding(torch.nn.Module):
         state.needs.append(self._table)
 
     def _roll_back(self) -> None:
-        self._gradients, self._weighed = [], []
+        self._gradients, self._set_aside, self._weighed = [], [], []
+        self._probe[0].grad = _one()

@@ -1,9 +1,12 @@
 """Adds up the workers' gradients, a bucket of parameters at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
+
+from covey._group import Group
+from covey.torch import _collectives
 
 _BUCKET_BYTES = 32 << 20
 
@@ -21,7 +24,7 @@ def presence(parameters: list[Tensor]) -> Tensor:
     """A row that marks the dense gradients, and one for the sparse."""
     kinds = [None if one.grad is None else one.grad.is_sparse for one in parameters]
     marks = [[kind is False for kind in kinds], [kind is True for kind in kinds]]
-    return torch.tensor(marks, dtype=torch.float64)
+    return torch.tensor(marks, dtype=torch.float64, device="cpu")
 
 
 def _buckets(parameters: list[Tensor]) -> Iterator[list[Tensor]]:
@@ -38,7 +41,7 @@ def _buckets(parameters: list[Tensor]) -> Iterator[list[Tensor]]:
         yield bucket
 
 
-def _add_dense(bucket: list[Tensor], weight: float, add: Callable[[Tensor], Tensor]) -> None:
+def _add_dense(group: Group, bucket: list[Tensor], weight: float) -> None:
     sizes = [parameter.numel() for parameter in bucket]
     flat = bucket[0].new_empty(sum(sizes))
     for parameter, part in zip(bucket, flat.split(sizes), strict=True):
@@ -47,41 +50,42 @@ def _add_dense(bucket: list[Tensor], weight: float, add: Callable[[Tensor], Tens
             part.zero_()
         else:
             torch.mul(parameter.grad.to_dense(), weight, out=part.view(parameter.shape))
-    for parameter, part in zip(bucket, add(flat).split(sizes), strict=True):
+    flat = _collectives.allreduce(group, flat)
+    for parameter, part in zip(bucket, flat.split(sizes), strict=True):
         if parameter.grad is None or parameter.grad.is_sparse:
             parameter.grad = torch.empty_like(parameter)
         parameter.grad.copy_(part.view(parameter.shape))
 
 
-def _add_sparse(parameter: Tensor, weight: float, gather: Callable[[Tensor], Tensor]) -> None:
-    """Such gradients are an embedding's, with whole rows."""
-    ids = parameter.new_empty(0, dtype=torch.int64)
-    rows = parameter.new_empty(0, *parameter.shape[1:])
-    if parameter.grad is not None and weight != 0:
-        gradient = parameter.grad.coalesce()
-        if gradient.sparse_dim() != 1:
-            gradient = gradient.to_dense().to_sparse(1)
-        ids, rows = gradient.indices()[0], gradient.values() * weight
-    parameter.grad = torch.sparse_coo_tensor(
-        gather(ids)[None], gather(rows), parameter.shape, check_invariants=False
-    )
+def rows_of(gradient: Tensor, weight: float) -> tuple[Tensor, Tensor]:
+    """The ids and the weighed rows of a sparse gradient, which is an embedding's as a rule."""
+    gradient = gradient.coalesce()
+    if gradient.sparse_dim() != 1:
+        gradient = gradient.to_dense().to_sparse(1)
+    return gradient.indices()[0], gradient.values() * weight
+
+
+def gather_rows(
+    group: Group, parameter: Tensor, own: list[tuple[Tensor, Tensor]], scale: float = 1
+) -> Tensor:
+    """Collective: the sparse gradient that has all workers' rows, in the order of their ranks."""
+    ids = torch.cat([parameter.new_empty(0, dtype=torch.int64), *(ids for ids, _ in own)])
+    rows = torch.cat([parameter.new_empty(0, *parameter.shape[1:]), *(rows for _, rows in own)])
+    counts = group._match("gather", count=len(ids))
+    ids, rows = (_collectives.allgather(group, part, counts) for part in (ids, rows.mul_(scale)))
+    return torch.sparse_coo_tensor(ids[None], rows, parameter.shape, check_invariants=False)
 
 
 @torch.no_grad()
-def add_up(
-    parameters: list[Tensor],
-    present: Tensor,
-    weight: float,
-    add: Callable[[Tensor], Tensor],
-    gather: Callable[[Tensor], Tensor],
-) -> None:
+def add_up(group: Group, parameters: list[Tensor], present: Tensor, weight: float) -> None:
     """Sets each gradient to the sum over the workers of theirs times their `weight`. `present` is
     the sum of their `presence`; a parameter that no worker used keeps no gradient."""
     marked = list(zip(parameters, *present.tolist(), strict=True))
     for bucket in _buckets([parameter for parameter, dense, _ in marked if dense]):
-        _add_dense(bucket, weight, add)
+        _add_dense(group, bucket, weight)
     for parameter, dense, sparse in marked:
         if sparse and not dense:
-            _add_sparse(parameter, weight, gather)
+            own = [] if parameter.grad is None or not weight else [rows_of(parameter.grad, weight)]
+            parameter.grad = gather_rows(group, parameter, own)
         elif not dense:
             parameter.grad = None

@@ -1,0 +1,38 @@
+"""A user's own model ends with the same bytes on any workers, and after any fault."""
+
+import pytest
+from driver import covey, events, wait_until
+from launch import SCRIPTS, launch, started
+
+SCRIPT = SCRIPTS / "same_bits.py"
+
+
+@pytest.fixture(scope="module")
+def calm(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("calm")
+    (checksum,) = launch("alone", 1, folder, SCRIPT, folder).split()
+    return checksum
+
+
+@pytest.mark.parametrize(
+    ("launcher", "workers", "plans"),
+    [
+        ("covey", 5, "kill:3:0 kill:9:3"),
+        ("torchrun", 3, ""),
+        ("torchrun with a restart", 2, "kill:7:0"),
+    ],
+)
+def test_on_any_workers_and_after_kills(tmp_path, calm, launcher, workers, plans):
+    output = launch(launcher, workers, tmp_path, SCRIPT, tmp_path, *plans.split())
+    assert set(output.split()) == {calm}
+    assert all((tmp_path / plan).exists() for plan in plans.split())
+
+
+def test_after_a_resize_and_a_stop(tmp_path, calm):
+    with started("covey", 2, tmp_path, SCRIPT, tmp_path, "wait:7") as process:
+        wait_until((tmp_path / "waiting").exists)
+        covey("resize", tmp_path / "run", 3)
+        process.terminate()
+        assert process.wait(60) == 75
+    assert len(events(tmp_path / "run", "stop")) == 2
+    assert set(launch("torchrun", 2, tmp_path, SCRIPT, tmp_path).split()) == {calm}
