@@ -1,10 +1,16 @@
 """A user's own model ends with the same bytes on any workers, and after any fault."""
 
+import re
+
 import pytest
 from driver import covey, events, wait_until
 from launch import SCRIPTS, launch, started
 
 SCRIPT = SCRIPTS / "same_bits.py"
+
+
+def checksums(output):
+    return set(re.findall("[0-9a-f]{64}", output))
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +30,7 @@ def calm(tmp_path_factory):
 )
 def test_on_any_workers_and_after_kills(tmp_path, calm, launcher, workers, plans):
     output = launch(launcher, workers, tmp_path, SCRIPT, tmp_path, *plans.split())
-    assert set(output.split()) == {calm}
+    assert checksums(output) == {calm}
     assert all((tmp_path / plan).exists() for plan in plans.split())
 
 
@@ -35,4 +41,4 @@ def test_after_a_resize_and_a_stop(tmp_path, calm):
         process.terminate()
         assert process.wait(60) == 75
     assert len(events(tmp_path / "run", "stop")) == 2
-    assert set(launch("torchrun", 2, tmp_path, SCRIPT, tmp_path).split()) == {calm}
+    assert checksums(launch("torchrun", 2, tmp_path, SCRIPT, tmp_path)) == {calm}
