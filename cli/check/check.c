@@ -213,9 +213,11 @@ int check_worker_command(char **words)
     const struct {
         const char *name;
         finder *find;
-    } things[] = {
-        {"build", find_build},     {"processor", find_processor},  {"GPUs", find_gpus},
-        {"kernels", find_kernels}, {"memory", find_shared_memory}, {"XGBoost", find_xgboost}};
+    } things[] = {{"build", find_build},
+                  {"processor", find_processor},
+                  {"GPUs", find_gpus},
+                  {"kernels", find_kernels},
+                  {"XGBoost", find_xgboost}};
     covey_status status = check_limits(words[0] ? strtoll(words[0], NULL, 10) : 1);
     for (size_t i = 0; status == COVEY_OK && i < CV_COUNT(things); i++) {
         char text[FINDING_BYTES];

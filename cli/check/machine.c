@@ -1,6 +1,7 @@
 #include "check/machine.h"
 
 #include "launch/mpi_home.h"
+#include "launch/resource_limits.h"
 
 #include "base/cpu.h"
 #include "base/file.h"
@@ -11,13 +12,8 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/shm.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
-
-#define MEBIBYTE ((size_t)1 << 20)
-/* What Open MPI takes for each worker. */
-#define SEGMENT_BYTES (16 * MEBIBYTE)
 
 covey_status find_build(char *text)
 {
@@ -136,15 +132,10 @@ covey_status find_open_files(char *text)
 covey_status find_shared_memory(char *text)
 {
     struct statvfs files;
-    int segment = shmget(IPC_PRIVATE, SEGMENT_BYTES, IPC_CREAT | 0600);
-    if (segment < 0)
-        return cv_fail_errno(COVEY_ERR_UNSUPPORTED,
-                             "raise kernel.shmmax, kernel.shmall and kernel.shmmni with sysctl, "
-                             "since MPI cannot get a segment of %zu MiB",
-                             SEGMENT_BYTES / MEBIBYTE);
-    shmctl(segment, IPC_RMID, NULL);
     size_t free_bytes = statvfs("/dev/shm", &files) == 0 ? files.f_bavail * files.f_frsize : 0;
-    snprintf(text, FINDING_BYTES, "MPI can get its segments; /dev/shm has %zu MiB free",
-             free_bytes / MEBIBYTE);
+    snprintf(text, FINDING_BYTES, "/dev/shm has %zu MiB free; MPI uses %s", free_bytes >> 20,
+             has_room_for_segments(2)
+                 ? "System V segments"
+                 : "it, and a kill may leave files there; raise kernel.shmmax and kernel.shmall");
     return COVEY_OK;
 }

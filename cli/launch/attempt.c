@@ -29,7 +29,8 @@ covey_status own_program(char *path)
 {
     return realpath("/proc/self/exe", path)
                ? COVEY_OK
-               : cv_fail_errno(COVEY_ERR_IO, "cannot find this program's file");
+               : cv_fail(COVEY_ERR_IO, "Covey was removed or installed anew while it ran; the same "
+                                       "command resumes the run");
 }
 
 static covey_status make_environment(const attempt *self, environment *made)
@@ -38,11 +39,9 @@ static covey_status make_environment(const attempt *self, environment *made)
     const launch_options *options = plan->options;
     const char *backend = uses_mpi(options) ? "mpi-restart" : "single";
     char seconds[32];
-    if (spans_hosts(options))
+    /* Also on this host, mpirun changes some variables and may drop others. */
+    if (uses_mpi(options))
         CV_TRY(environment_add_users(made));
-    /* mpirun puts its own folder first, where another Python may lie. */
-    if (getenv("PATH"))
-        CV_TRY(environment_add(made, "PATH", getenv("PATH")));
     for (const char *const *name = mpirun_altered_variables(); *name; name++)
         CV_TRY(environment_add(made, *name, getenv(*name)));
     /* The watchdog sees the whole run and should act first; a worker's own deadline backs it up. */
@@ -66,6 +65,7 @@ static covey_status write_orders(const attempt *self)
     orders given = {.launcher = self->keepers.contact,
                     .patience = (int)fmax(options->timeout, LEAST_PATIENCE),
                     .relays_output = uses_mpi(options),
+                    .outlives_worker = options->workers > 1 && !recovers_in_place(options),
                     .file_mask = file_mask,
                     .working_folder = spans_hosts(options) && getcwd(here, sizeof here) ? here : "",
                     .program = self->plan.program};

@@ -52,15 +52,15 @@ static void accept_callers(callers *self)
 
 static void take_message(callers *self, caller *from, cv_message_kind kind, const char *text)
 {
-    if (kind == CV_MESSAGE_BUSY) {
-        from->is_busy = from->has_been_busy = true;
+    if (kind == CV_MESSAGE_JOINING || kind == CV_MESSAGE_BUSY) {
+        from->is_member = true;
         self->is_wrapped &= from->pid != self->started;
-    } else if (kind == CV_MESSAGE_IDLE || kind == CV_MESSAGE_EXITING) {
-        from->is_busy = false;
-    } else {
-        channel_send(self->launcher, kind, text);
     }
-    if (kind == CV_MESSAGE_EXITING && from->has_been_busy)
+    if (kind == CV_MESSAGE_BUSY || kind == CV_MESSAGE_IDLE || kind == CV_MESSAGE_EXITING)
+        from->is_busy = kind == CV_MESSAGE_BUSY;
+    else
+        channel_send(self->launcher, kind, text);
+    if (kind == CV_MESSAGE_EXITING && from->is_member)
         self->exit_code = (int)strtol(text, NULL, 10);
 }
 
@@ -94,10 +94,10 @@ void callers_serve(callers *self)
     self->list.count = kept;
 }
 
-bool callers_are_busy(const callers *self)
+bool callers_have_member(const callers *self)
 {
     for (size_t i = 0; i < self->list.count; i++)
-        if (self->list.data[i].is_busy)
+        if (self->list.data[i].is_member)
             return true;
     return false;
 }

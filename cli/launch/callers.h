@@ -8,8 +8,8 @@
 typedef struct caller {
     channel channel;
     pid_t pid;
-    bool is_busy;
-    bool has_been_busy;
+    bool is_member; /* of a group */
+    bool is_busy;   /* with a training function */
 } caller;
 
 /* It starts zeroed but for the first two. */
@@ -21,7 +21,7 @@ typedef struct callers {
     pid_t started;   /* the process that the keeper started */
     bool is_wrapped; /* so far, that process has left the work to others */
     bool was_killed; /* one of those others */
-    int exit_code;   /* of the latest of those others that did any work */
+    int exit_code;   /* of the latest of those others that was a member */
 } callers;
 
 /* Also names the socket in the environment. */
@@ -30,7 +30,7 @@ covey_status callers_want(const callers *self, poll_list *wanted);
 /* Passes on all that they have sent so far. */
 void callers_serve(callers *self);
 void callers_request(callers *self, cv_run_request request);
-bool callers_are_busy(const callers *self);
+bool callers_have_member(const callers *self);
 /* Lets go of them, and removes what killed ones leave in shared memory. */
 void callers_close(callers *self);
 

@@ -122,12 +122,18 @@ covey_status run_folder_check(const run_folder *self)
     int fd = open(self->given, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool is_found = fd >= 0 && fstatat(fd, LOCK_FILE, &found, 0) == 0;
     bool is_gone = !is_found && (errno == ENOENT || errno == ENOTDIR || errno == ESTALE);
+    bool lacks_only_lock = is_gone && fd >= 0 && faccessat(self->fd, LOCK_FILE, F_OK, 0) != 0;
     if (fd >= 0)
         close(fd);
     /* Another error, such as too many open files, says nothing about the folder. */
     if (is_found ? found.st_ino == self->lock_file.st_ino && found.st_dev == self->lock_file.st_dev
                  : !is_gone)
         return COVEY_OK;
+    if (lacks_only_lock)
+        return cv_fail(COVEY_ERR_IO,
+                       "%s/" LOCK_FILE " was deleted during the run, so another command could be "
+                       "at work there; the same command resumes",
+                       self->given);
     return cv_fail(COVEY_ERR_IO,
                    "%s was moved, emptied or replaced during the run; to resume, give --out the "
                    "folder that has the run's checkpoints now",

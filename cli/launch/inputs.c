@@ -5,15 +5,21 @@
 #include "base/hash.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+/* One in so many of those that the launcher may have. */
+#define SHARE_OF_OPEN_FILES 8
 #define REST_PER_SECOND_OF_CHECKING 20
 
-/* NFS would otherwise answer from a cache that may be a minute old. */
-static struct statx stamp_of(const char *path)
+/* NFS would otherwise answer from a cache that may be a minute old. A file that is gone gives
+ * zeros.
+ */
+static struct statx stamp_of(int fd, const char *path)
 {
     struct statx stamp;
-    if (statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &stamp) != 0)
+    int flags = AT_STATX_FORCE_SYNC | AT_EMPTY_PATH;
+    if (statx(fd < 0 ? AT_FDCWD : fd, fd < 0 ? path : "", flags, STATX_BASIC_STATS, &stamp) != 0)
         return (struct statx){0};
     return stamp;
 }
@@ -21,17 +27,23 @@ static struct statx stamp_of(const char *path)
 covey_status inputs_note(const char *folder, const char *pattern, inputs *self)
 {
     char path[CV_PATH_MAX];
+    struct rlimit open_files = {0};
     *self = (inputs){.folder = folder, .fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     /* The workers will say what is wrong with a folder that is not there. */
     if (self->fd < 0)
         return COVEY_OK;
     CV_TRY(cv_path(path, "/proc/self/fd/%d/%s", self->fd, pattern));
-    glob(path, GLOB_BRACE | GLOB_NOSORT, NULL, &self->files);
-    CV_TRY(CV_NEW(self->stamps, self->files.gl_pathc + 1));
-    for (size_t i = 0; i < self->files.gl_pathc; i++) {
-        struct statx stamp = self->stamps[i] = stamp_of(self->files.gl_pathv[i]);
+    glob(path, GLOB_BRACE | GLOB_NOSORT, NULL, &self->names);
+    CV_TRY(CV_NEW(self->files, self->names.gl_pathc + 1));
+    getrlimit(RLIMIT_NOFILE, &open_files);
+    for (size_t i = 0; i < self->names.gl_pathc; i++) {
+        const char *name = self->names.gl_pathv[i];
+        int fd =
+            i < open_files.rlim_cur / SHARE_OF_OPEN_FILES ? open(name, O_PATH | O_CLOEXEC) : -1;
+        struct statx stamp = stamp_of(fd, name);
         uint64_t facts[] = {stamp.stx_ino, stamp.stx_size, (uint64_t)stamp.stx_ctime.tv_sec,
                             stamp.stx_ctime.tv_nsec};
+        self->files[i] = (input_file){.stamp = stamp, .fd = fd};
         self->summary += cv_hash(facts, sizeof facts);
     }
     return COVEY_OK;
@@ -43,12 +55,11 @@ static bool is_same_time(struct statx_timestamp a, struct statx_timestamp b)
 }
 
 /* A writer can set the time of modification back, but not that of the change of status. The second
- * also moves when a link is added or removed. */
+ * also moves when a link is added or removed. A file that is out of sight may have been written. */
 static bool was_written(const struct statx *before, const struct statx *now)
 {
-    if (!now->stx_nlink || now->stx_ino != before->stx_ino)
-        return false;
-    return now->stx_size != before->stx_size || !is_same_time(now->stx_mtime, before->stx_mtime) ||
+    return now->stx_ino != before->stx_ino || now->stx_size != before->stx_size ||
+           !is_same_time(now->stx_mtime, before->stx_mtime) ||
            (now->stx_nlink == before->stx_nlink &&
             !is_same_time(now->stx_ctime, before->stx_ctime));
 }
@@ -56,10 +67,10 @@ static bool was_written(const struct statx *before, const struct statx *now)
 covey_status inputs_check(inputs *self)
 {
     double began = cv_now();
-    for (size_t i = 0; self->stamps && i < self->files.gl_pathc; i++) {
-        const char *path = self->files.gl_pathv[i];
-        struct statx now = stamp_of(path);
-        if (was_written(&self->stamps[i], &now))
+    for (size_t i = 0; self->files && i < self->names.gl_pathc; i++) {
+        const char *path = self->names.gl_pathv[i];
+        struct statx now = stamp_of(self->files[i].fd, path);
+        if (was_written(&self->files[i].stamp, &now))
             return cv_fail(COVEY_ERR_RESTART, "%s%s was changed while the workers were using it",
                            self->folder, strchr(path + strlen("/proc/self/fd/"), '/'));
     }
@@ -74,9 +85,10 @@ bool inputs_may_be_checked(const inputs *self)
 
 void inputs_free(inputs *self)
 {
-    if (self->fd >= 0)
-        close(self->fd);
-    globfree(&self->files);
-    free(self->stamps);
+    for (size_t i = 0; self->files && i < self->names.gl_pathc; i++)
+        cv_close(&self->files[i].fd);
+    cv_close(&self->fd);
+    globfree(&self->names);
+    free(self->files);
     *self = (inputs)INPUTS_INIT;
 }

@@ -13,11 +13,16 @@
         .fd = -1                                                                                   \
     }
 
+typedef struct input_file {
+    struct statx stamp;
+    int fd; /* keeps the file in sight if it is deleted or replaced; -1 if too many are open */
+} input_file;
+
 typedef struct inputs {
     const char *folder;
     int fd; /* of the folder, which may be renamed */
-    glob_t files;
-    struct statx *stamps;
+    glob_t names;
+    input_file *files;
     uint64_t summary; /* of all the stamps; other files would give another */
     double next_check_at;
 } inputs;

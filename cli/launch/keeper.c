@@ -10,6 +10,7 @@
 #include "launch/relay.h"
 #include "launch/scratch.h"
 
+#include "base/clock.h"
 #include "elastic/events.h"
 
 #include <errno.h>
@@ -21,7 +22,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define POLL_MILLISECONDS 1000
+#define POLL_MILLISECONDS 250
+/* What a worker leaves running, such as the filter of its log, gets this long to end. After a
+ * success that counts from its latest output. */
+#define LINGER_SECONDS 5.0
+#define LINGER_AFTER_FAILURE_SECONDS 0.5
 /* How a shell passes on that a signal has killed its command. */
 #define SHELL_CODE(signal) (128 + (signal))
 
@@ -33,6 +38,9 @@ typedef struct keeper {
     int cues;     /* a signalfd */
     pid_t worker; /* 0 once it has ended */
     int outcome;
+    double ended_at;
+    bool has_children; /* the worker, or what it has left running */
+    orders given;
 } keeper;
 
 static const char *host_name(void)
@@ -104,25 +112,36 @@ static void reap(keeper *self)
     int outcome;
     while (read(self->cues, &cue, sizeof cue) > 0)
         continue;
-    for (pid_t ended; (ended = waitpid(-1, &outcome, WNOHANG)) > 0;) {
+    pid_t ended;
+    while ((ended = waitpid(-1, &outcome, WNOHANG)) > 0) {
         if (ended == self->worker) {
             self->worker = 0;
             self->outcome = outcome;
+            self->ended_at = cv_now();
         }
     }
+    self->has_children = ended == 0;
 }
 
 static bool is_abandoned(const keeper *self)
 {
-    return self->launcher.has_ended || getppid() != self->parent;
+    return self->launcher.has_ended || getppid() != self->parent ||
+           is_cut_off(&self->launcher, self->given.patience);
 }
 
-/* A wrapper that exits with 0 may have left the work going on in the background. */
 static bool has_ended(const keeper *self)
 {
+    if (self->callers.was_killed)
+        return true;
     if (self->worker)
-        return self->callers.was_killed;
-    return self->outcome != 0 || self->callers.was_killed || !callers_are_busy(&self->callers);
+        return false;
+    if (!self->has_children || WIFSIGNALED(self->outcome))
+        return true;
+    if (self->outcome != 0)
+        return cv_now() - self->ended_at > LINGER_AFTER_FAILURE_SECONDS;
+    /* A wrapper may have left the work itself going on in the background. */
+    return !callers_have_member(&self->callers) && !self->output.is_paused &&
+           cv_now() - CV_MAX(self->ended_at, self->output.heard_at) > LINGER_SECONDS;
 }
 
 /* The callers are served after the reaping, so that a worker's last words come before its end. */
@@ -156,7 +175,7 @@ static void end_descendants(keeper *self)
     /* One that has left the session is still the worker, for as long as it is at work. */
     callers_serve(&self->callers);
     for (size_t i = 0; i < self->callers.list.count; i++)
-        if (self->callers.list.data[i].is_busy && self->callers.list.data[i].pid > 0)
+        if (self->callers.list.data[i].is_member && self->callers.list.data[i].pid > 0)
             kill(self->callers.list.data[i].pid, SIGKILL);
     while (kill_children(getsid(0)))
         wait(NULL);
@@ -180,12 +199,24 @@ static void send_last(keeper *self, cv_message_kind kind, int number)
     snprintf(text, sizeof text, "%d", number);
     relay_close(&self->output);
     channel_send(&self->launcher, kind, text);
-    channel_transfer(&self->launcher);
-    while (self->launcher.unsent.count && !is_abandoned(self)) {
+    hear_launcher(self);
+    bool is_fault = kind == CV_MESSAGE_KILLED || self->callers.request == CV_REQUEST_GIVE_UP;
+    bool stays = is_fault && self->given.outlives_worker;
+    while ((stays || self->launcher.unsent.count) && !is_abandoned(self)) {
         struct pollfd wanted = channel_wants(&self->launcher);
         poll(&wanted, 1, POLL_MILLISECONDS);
-        channel_transfer(&self->launcher);
+        hear_launcher(self);
     }
+}
+
+/* The thread's error text is the message. */
+static void warn(keeper *self)
+{
+    char *line =
+        cv_event_line("warning", json_pack("{so}", "message", cv_json_text(covey_last_error())));
+    if (line)
+        channel_send(&self->launcher, CV_MESSAGE_EVENT, line);
+    free(line);
 }
 
 static int keep(keeper *self)
@@ -208,37 +239,40 @@ static int keep(keeper *self)
     int code = WEXITSTATUS(self->outcome);
     if (code == 0 && self->callers.is_wrapped)
         code = self->callers.exit_code;
+    if (code == 0 && self->has_children && kill_children(getsid(0))) {
+        cv_set_error("%s has exited on %s, and what it left running was killed; a script should "
+                     "`wait` for its background jobs",
+                     self->given.program[0], host_name());
+        warn(self);
+    }
     send_last(self, CV_MESSAGE_EXITED, code);
     callers_close(&self->callers);
     return code;
 }
 
 /* A run whose paths are all absolute works from any folder. */
-static void warn_of_working_folder(keeper *self, const char *folder)
+static void enter_working_folder(keeper *self, const char *folder)
 {
+    if (!folder[0] || chdir(folder) == 0)
+        return;
     cv_set_error("%s cannot enter the working folder %s (%s), so only absolute paths work there",
                  host_name(), folder, strerror(errno));
-    char *line =
-        cv_event_line("warning", json_pack("{so}", "message", cv_json_text(covey_last_error())));
-    if (line)
-        channel_send(&self->launcher, CV_MESSAGE_EVENT, line);
-    free(line);
+    warn(self);
 }
 
 static covey_status set_up(keeper *self, const char *control_folder, cv_arena *arena)
 {
-    orders given;
+    const orders *given = &self->given;
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
     rank = rank ? rank : getenv("PMI_RANK");
-    CV_TRY(orders_read(control_folder, arena, &given));
-    CV_TRY(call_launcher(&given.launcher, rank ? rank : "0", given.patience, &self->launcher));
+    CV_TRY(orders_read(control_folder, arena, &self->given));
+    CV_TRY(call_launcher(&given->launcher, rank ? rank : "0", given->patience, &self->launcher));
     CV_TRY(environment_receive(&self->launcher));
-    umask(given.file_mask);
-    if (given.working_folder[0] && chdir(given.working_folder) != 0)
-        warn_of_working_folder(self, given.working_folder);
-    if (given.relays_output)
+    umask(given->file_mask);
+    enter_working_folder(self, given->working_folder);
+    if (given->relays_output)
         CV_TRY(relay_open(&self->output, &self->launcher));
-    return start_worker(self, given.program);
+    return start_worker(self, given->program);
 }
 
 int keeper_command(char **words)

@@ -65,7 +65,12 @@ static covey_status prepare(launcher *self, const launch_options *options)
 {
     char name[HOST_NAME_MAX + 1] = "";
     CV_TRY(outlets_open());
-    CV_TRY(launch_find_hosts(options, &self->hosts));
+    covey_status found = launch_find_hosts(options, &self->hosts);
+    /* One worker stays on this host, so it can do without an allocation that cannot be read. */
+    if (found != COVEY_OK && uses_mpi(options))
+        return found;
+    if (found != COVEY_OK)
+        self->hosts.count = 0;
     self->options = *options;
     self->options.hosts = &self->hosts;
     CV_TRY(check_mpi(&self->options));
@@ -106,9 +111,11 @@ static covey_status note_data(launcher *self, inputs *data)
 {
     const launch_options *options = &self->options;
     CV_TRY(inputs_note(options->data_folder, options->data_files, data));
+    if (!options->owns_data)
+        return results_heed_note(&self->folder, data->summary);
     if (!self->own_data)
         self->own_data = data->summary;
-    if (!options->owns_data || data->summary == self->own_data)
+    if (data->summary == self->own_data)
         return COVEY_OK;
     return cv_fail(COVEY_ERR_IO,
                    "%s has been changed; the same command makes it anew, and resumes the run",
@@ -134,6 +141,7 @@ static verdict check_results(launcher *self, const attempt *job, inputs *data, v
         else
             result = VERDICT_RESTART;
     }
+    results_forget_note(&self->folder);
     if (run_folder_check(&self->folder) != COVEY_OK)
         return VERDICT_FAILED;
     /* The workers could not write once a folder above theirs was renamed, and now they can. */
@@ -157,6 +165,7 @@ static verdict run_attempt(launcher *self, int64_t *resize_to)
     hosts_place(&self->hosts, options->workers);
     monitor_begin_attempt(&self->events);
     covey_status status = run_folder_locate(&self->folder);
+    CV_THEN(status, own_program((char[CV_PATH_MAX]){0}));
     CV_THEN(status, find_transport(self));
     if (options->data_folder)
         CV_THEN(status, note_data(self, &data));

@@ -1,6 +1,7 @@
 #include "launch/mpirun.h"
 
 #include "launch/mpi_home.h"
+#include "launch/resource_limits.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -85,7 +86,8 @@ static void configure_open_mpi(const launch_options *options, const mpirun_plan 
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
     /* Such shared memory has no file in /dev/shm, and goes away with the last process that has it,
      * however that one ends. */
-    setenv("OMPI_MCA_shmem_sysv_priority", "100", 0);
+    if (has_room_for_segments(plan->processes))
+        setenv("OMPI_MCA_shmem_sysv_priority", "100", 0);
     /* A restart or a probe may begin before Slurm has cleared the step before it. */
     setenv("SLURM_OVERLAP", "1", 0);
     /* It is what MPI would take, and naming it spares the search for others. */

@@ -144,7 +144,7 @@ static int start_call(const char *address, const char *port, int patience)
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, CV_MIN(CV_MAX(patience / 4, 1), 30));
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, CV_MIN(CV_MAX(patience / 4, 1), 30));
-    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 1000 * CV_MIN(patience, 1000000));
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, CV_MIN(CV_MAX(patience / 30, 3), 127));
     return fd;
 }
 
@@ -204,4 +204,15 @@ covey_status call_launcher(const contact *launcher, const char *rank, int patien
                    "cannot reach the launcher at %.300son TCP port %s; let the hosts reach each "
                    "other on any port, as MPI also needs",
                    launcher->addresses, launcher->port);
+}
+
+/* Keep-alive covers a connection with nothing to send. TCP_USER_TIMEOUT would cover the rest, but
+ * also ends one whose launcher is merely suspended, and so reads nothing. */
+bool is_cut_off(const channel *launcher, int patience)
+{
+    struct tcp_info state;
+    return getsockopt(launcher->fd, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state}) ==
+               0 &&
+           (state.tcpi_retransmits > 1 || state.tcpi_probes > 1) &&
+           state.tcpi_last_ack_recv / 1000 >= (uint32_t)patience;
 }

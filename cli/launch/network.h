@@ -23,9 +23,11 @@ covey_status listen_on_network(contact *own, int *fd);
 /* Returns -1 if nobody is waiting, or with `errno` set to another cause. */
 int accept_caller(int listener);
 
-/* Opens a channel to the launcher, and waits to be welcomed. The channel ends when the launcher's
- * host has not answered for `patience` seconds. */
+/* Opens a channel to the launcher, and waits to be welcomed. An idle channel ends when the
+ * launcher's host has not answered for `patience` seconds. */
 covey_status call_launcher(const contact *launcher, const char *rank, int patience,
                            channel *opened);
+/* Whether a busy channel has had no answer for that long. */
+bool is_cut_off(const channel *launcher, int patience);
 
 #endif

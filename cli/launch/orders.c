@@ -19,6 +19,7 @@ enum {
     HEAD_ADDRESSES,
     HEAD_PATIENCE,
     HEAD_RELAYS_OUTPUT,
+    HEAD_OUTLIVES_WORKER,
     HEAD_FILE_MASK,
     HEAD_WORKING_FOLDER,
     HEAD_WORDS
@@ -42,6 +43,7 @@ static covey_status compose(const orders *given, cv_bytes *text)
                                     [HEAD_ADDRESSES] = given->launcher.addresses,
                                     [HEAD_PATIENCE] = patience,
                                     [HEAD_RELAYS_OUTPUT] = given->relays_output ? "1" : "",
+                                    [HEAD_OUTLIVES_WORKER] = given->outlives_worker ? "1" : "",
                                     [HEAD_FILE_MASK] = file_mask,
                                     [HEAD_WORKING_FOLDER] = given->working_folder};
     for (size_t i = 0; i < HEAD_WORDS; i++)
@@ -100,6 +102,7 @@ covey_status orders_read(const char *control_folder, cv_arena *arena, orders *fo
                                            "install the same one on every host");
     *found = (orders){.patience = (int)strtol(words[HEAD_PATIENCE], NULL, 10),
                       .relays_output = words[HEAD_RELAYS_OUTPUT][0] != '\0',
+                      .outlives_worker = words[HEAD_OUTLIVES_WORKER][0] != '\0',
                       .file_mask = (mode_t)strtol(words[HEAD_FILE_MASK], NULL, 10),
                       .working_folder = words[HEAD_WORKING_FOLDER],
                       .program = words + HEAD_WORDS};

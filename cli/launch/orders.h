@@ -10,6 +10,9 @@ typedef struct orders {
     contact launcher;
     int patience; /* seconds, for call_launcher */
     bool relays_output;
+    /* mpirun would end all workers as soon as one keeper fails, before they have saved their work.
+     */
+    bool outlives_worker;
     mode_t file_mask;
     const char *working_folder; /* empty if the workers inherit it */
     char **program;             /* ends with NULL */

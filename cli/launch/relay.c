@@ -128,6 +128,7 @@ static bool read_block(relay *self, int stream)
         cv_close(&self->read_ends[stream]);
     if (got <= 0)
         return false;
+    self->heard_at = cv_now();
     if (text->count == 0)
         self->unsent_since[stream] = cv_now();
     encode(block, (size_t)got, text);

@@ -24,6 +24,7 @@ typedef struct relay {
     int write_ends[STREAMS];
     cv_bytes unsent[STREAMS]; /* an unfinished line, already encoded */
     double unsent_since[STREAMS];
+    double heard_at;
     bool is_paused; /* the launcher's reader has fallen behind */
 } relay;
 

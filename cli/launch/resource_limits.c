@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 #define MEBIBYTE ((rlim_t)1 << 20)
@@ -21,6 +22,14 @@ void allow_open_files(int64_t workers)
         return;
     files.rlim_cur = CV_MIN(files_needed(workers), files.rlim_max);
     setrlimit(RLIMIT_NOFILE, &files);
+}
+
+/* Open MPI takes 16 MiB for each worker. */
+bool has_room_for_segments(int64_t workers)
+{
+    int segment =
+        shmget(IPC_PRIVATE, 16 * MEBIBYTE * (size_t)workers, IPC_CREAT | SHM_NORESERVE | 0600);
+    return segment >= 0 && shmctl(segment, IPC_RMID, NULL) == 0;
 }
 
 covey_status check_limits(int64_t workers)

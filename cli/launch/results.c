@@ -14,6 +14,7 @@
 /* Some mounts show what another host has written only when their cache expires, after a minute. */
 #define CACHE_SECONDS 65.0
 #define RETRY_SECONDS 0.5
+#define NOTE_FILE ".unchecked"
 
 static bool has_own_results(const attempt *job)
 {
@@ -25,7 +26,13 @@ static bool has_own_results(const attempt *job)
                   strcmp(cv_hex_of(checksum).text, job->keepers.reports.model.text) == 0;
     if (fd >= 0)
         close(fd);
-    return is_own && faccessat(folder->fd, CV_METRICS_FILE, F_OK, 0) == 0;
+    char path[CV_PATH_MAX];
+    json_t *metrics = NULL;
+    if (is_own && cv_path(path, "%s/" CV_METRICS_FILE, folder->handle) == COVEY_OK)
+        cv_json_read(path, &metrics);
+    bool has_metrics = json_object_get(metrics, "steps") != NULL;
+    json_decref(metrics);
+    return has_metrics;
 }
 
 covey_status results_check(const attempt *job)
@@ -45,14 +52,46 @@ covey_status results_check(const attempt *job)
                    folder->path, name);
 }
 
+static covey_status discard_checkpoints(const run_folder *folder, int64_t step)
+{
+    char checkpoints[CV_PATH_MAX];
+    CV_TRY(cv_path(checkpoints, "%s/" CV_CHECKPOINTS_FOLDER, folder->handle));
+    return cv_checkpoint_discard_after(checkpoints, step);
+}
+
 covey_status results_discard(const attempt *job, int64_t step)
 {
     const run_folder *folder = job->plan.folder;
-    char checkpoints[CV_PATH_MAX];
     if (job->keepers.reports.model.text[0]) {
         unlinkat(folder->fd, job->plan.options->model_file, 0);
         unlinkat(folder->fd, CV_METRICS_FILE, 0);
     }
-    CV_TRY(cv_path(checkpoints, "%s/" CV_CHECKPOINTS_FOLDER, folder->handle));
-    return cv_checkpoint_discard_after(checkpoints, step);
+    return discard_checkpoints(folder, step);
+}
+
+typedef struct note {
+    uint64_t data;
+    int64_t step;
+} note;
+
+void results_note_sound(const run_folder *folder, uint64_t data, int64_t step)
+{
+    int fd = openat(folder->fd, NOTE_FILE, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (fd >= 0)
+        cv_write_at(fd, NOTE_FILE, &(note){.data = data, .step = step}, sizeof(note), 0);
+    cv_close(&fd);
+}
+
+void results_forget_note(const run_folder *folder)
+{
+    unlinkat(folder->fd, NOTE_FILE, 0);
+}
+
+covey_status results_heed_note(const run_folder *folder, uint64_t data)
+{
+    note found;
+    int fd = openat(folder->fd, NOTE_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool has_note = fd >= 0 && cv_read_at(fd, NOTE_FILE, &found, sizeof found, 0) == COVEY_OK;
+    cv_close(&fd);
+    return has_note && found.data != data ? discard_checkpoints(folder, found.step) : COVEY_OK;
 }

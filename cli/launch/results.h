@@ -9,4 +9,12 @@ covey_status results_check(const attempt *job);
 /* Deletes the attempt's model, and the checkpoints after `step`. */
 covey_status results_discard(const attempt *job, int64_t step);
 
+/* A launcher may be killed before it has checked the data behind the latest checkpoints. So it
+ * notes up to which step they are sound, and the summary of the data, until the attempt is checked.
+ */
+void results_note_sound(const run_folder *folder, uint64_t data, int64_t step);
+void results_forget_note(const run_folder *folder);
+/* Acts on an earlier launcher's note: if the data has changed since, the later checkpoints go. */
+covey_status results_heed_note(const run_folder *folder, uint64_t data);
+
 #endif

@@ -4,6 +4,7 @@
 #include "launch/cause.h"
 #include "launch/mpirun.h"
 #include "launch/resizing.h"
+#include "launch/results.h"
 #include "signals.h"
 
 #include "base/clock.h"
@@ -18,6 +19,7 @@
 #define MOST_VISIT_SECONDS 2.0
 /* Recovering in place takes milliseconds unless it has hung; it gets this, or a few steps' time. */
 #define RECOVERY_SECONDS 3.0
+#define SAVING_SECONDS 1.0
 /* Once the outcome is clear, the job gets this long to save, flush and end by itself. */
 #define EXIT_SECONDS 2.0
 /* Of the time for a stop, this much is left for ending the job and for the last messages. */
@@ -36,6 +38,7 @@ typedef struct watcher {
     double up_at; /* when the workers had formed their group, or else when they were started */
     bool was_up;
     double visited_at;
+    int64_t noted_step;
     resizing resize;
 } watcher;
 
@@ -88,6 +91,11 @@ static verdict judge_silence(const watcher *self)
         return cv_fail(VERDICT_RESTART,
                        "a worker died (%s), and the others did not recover in place",
                        manner_of_death(found));
+    if (found->succeeded && found->joining)
+        return cv_fail(VERDICT_RESTART,
+                       "a worker has exited without joining the group, and the "
+                       "others have waited %g seconds for it",
+                       allowed);
     cv_set_error("%s in %g seconds (see --timeout)",
                  failed_to_start(self->job) ? "MPI failed to start" : "no progress", allowed);
     return restart_after_bad_start(self);
@@ -176,12 +184,32 @@ static verdict visit_folder(watcher *self)
 static verdict vouch_for_checkpoint(watcher *self)
 {
     monitor *events = self->events;
-    if (events->checkpoint <= events->sound_step || !inputs_may_be_checked(self->data))
-        return VERDICT_NONE;
-    if (inputs_check(self->data) != COVEY_OK)
-        return VERDICT_RESTART;
-    events->sound_step = events->checkpoint;
+    if (events->checkpoint > events->sound_step && inputs_may_be_checked(self->data)) {
+        if (inputs_check(self->data) != COVEY_OK)
+            return VERDICT_RESTART;
+        events->sound_step = events->checkpoint;
+    }
+    const launch_options *options = self->options;
+    if (options->data_folder && !options->owns_data && events->sound_step != self->noted_step)
+        results_note_sound(self->job->plan.folder, self->data->summary, events->sound_step);
+    self->noted_step = events->sound_step;
     return VERDICT_NONE;
+}
+
+/* The survivors hold commits that no checkpoint has yet. They get the time to save those, for as
+ * long as they move. */
+static void await_saving(watcher *self)
+{
+    const reports *found = self->found;
+    double patience = fmin(fmax(SAVING_SECONDS, 2 * self->longest_pause), self->options->timeout);
+    keepers_request(&self->job->keepers, CV_REQUEST_GIVE_UP);
+    self->moved_at = cv_now();
+    for (double began = cv_now(); attempt_follow(self->job, POLL_SECONDS); note_progress(self)) {
+        int ended = found->succeeded + found->failed + found->killed + found->vanished;
+        if (ended >= found->connected || cv_now() - self->moved_at > patience ||
+            cv_now() - began > self->options->timeout || stop_was_asked())
+            break;
+    }
 }
 
 static void await_exit(const watcher *self)
@@ -206,6 +234,7 @@ verdict watch(attempt *job, monitor *events, inputs *data, int64_t *resize_to)
                     .data = data,
                     .moved_at = cv_now(),
                     .up_at = cv_now(),
+                    .noted_step = INT64_MAX,
                     .resize = {.job = job, .events = events}};
     verdict result = VERDICT_NONE;
     job->keepers.on_event = monitor_take;
@@ -231,7 +260,9 @@ verdict watch(attempt *job, monitor *events, inputs *data, int64_t *resize_to)
     cv_failure reason = {0};
     cv_failure_keep(&reason, COVEY_ERR_RESTART);
     bool has_bad_start = self.found->failed && failed_to_start(job);
-    if (result == VERDICT_DONE || events->stopped || self.found->failed)
+    if (result == VERDICT_RESTART && events->is_up && self.options->workers > 1)
+        await_saving(&self);
+    else if (result == VERDICT_DONE || events->stopped || self.found->failed)
         await_exit(&self);
     cv_failure_raise(&reason);
     /* MPI's explanation comes after the worker's exit. */

@@ -53,6 +53,8 @@ typedef enum cv_run_request {
     CV_REQUEST_NONE = '0',
     CV_REQUEST_STOP = 's',   /* save a checkpoint and exit */
     CV_REQUEST_RESIZE = 'z', /* the same, but only if the checkpoint can be saved */
+    CV_REQUEST_GIVE_UP =
+        'g', /* all will restart: wait for nobody, save the latest commit, and exit */
 } cv_run_request;
 
 /* The address of a socket that only this host can reach, and that leaves no file behind. */

@@ -1,4 +1,5 @@
 /* The single-process backend, and the choice between it and the MPI plug-in. */
+#include "base/control.h"
 #include "base/plugin.h"
 #include "group/group.h"
 #include "group/mpi_backend.h"
@@ -54,13 +55,18 @@ void cv_backend_single(covey_backend *backend)
                                .agree = single_agree};
 }
 
+static bool should_give_up(void)
+{
+    return cv_control_request() == CV_REQUEST_GIVE_UP;
+}
+
 static covey_status load_mpi(bool may_shrink, covey_backend *backend)
 {
     cv_mpi_create_fn *create;
     CV_TRY(cv_plugin_load(CV_MPI_PLUGIN, "covey_mpi_backend_create",
                           "several workers need MPI, so install Open MPI and build Covey again",
                           &create));
-    covey_status status = create(may_shrink, backend);
+    covey_status status = create(may_shrink, should_give_up, backend);
     return status == COVEY_OK ? COVEY_OK : cv_fail(status, "MPI failed to start");
 }
 

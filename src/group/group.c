@@ -155,8 +155,6 @@ static covey_status choose_backend(covey_backend *backend)
     covey_status status = cv_backend_choose(backend);
     if (status != COVEY_ERR_RESTART)
         cv_control_send(CV_MESSAGE_JOINED, "");
-    if (status == COVEY_OK && backend->workers > 1)
-        cv_control_set_busy(true);
     return status;
 }
 

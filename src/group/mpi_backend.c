@@ -35,6 +35,7 @@ typedef struct context {
     MPI_Comm comm;
     bool started_mpi;
     bool may_shrink;
+    bool (*should_give_up)(void);
     bool agreement_failed;
     int flags; /* an abandoned agreement may still write here, so it is not on the stack */
     int merged_flags;
@@ -42,15 +43,15 @@ typedef struct context {
     char error[MPI_MAX_ERROR_STRING + 64];
 } context;
 
-/* Returns false once `seconds` have passed since `began`. */
-static bool idle(double began, double seconds)
+/* Returns false once `seconds` have passed since `began`, or there is no use in waiting. */
+static bool idle(const context *self, double began, double seconds)
 {
     double waited = cv_now() - began;
     if (waited > POLL_SECONDS)
         cv_sleep(NAP_SECONDS);
     else
         sched_yield();
-    return waited < seconds;
+    return waited < seconds && !(waited > POLL_SECONDS && self->should_give_up());
 }
 
 static covey_status describe(context *self, int code)
@@ -62,7 +63,10 @@ static covey_status describe(context *self, int code)
 
 static covey_status time_out(context *self, double seconds)
 {
-    snprintf(self->error, sizeof self->error, "no answer in %g seconds", seconds);
+    if (self->should_give_up())
+        snprintf(self->error, sizeof self->error, "a worker is lost, and the run restarts");
+    else
+        snprintf(self->error, sizeof self->error, "no answer in %g seconds", seconds);
     return COVEY_ERR_RESTART;
 }
 
@@ -88,7 +92,7 @@ static covey_status abandon(context *self, batch *work, int code)
             bool failed = MPI_Test(&work->requests[i], &done, MPI_STATUS_IGNORE) != MPI_SUCCESS;
             if (done || failed)
                 break;
-            if (!idle(began, DRAIN_SECONDS))
+            if (!idle(self, began, DRAIN_SECONDS))
                 status = time_out(self, DRAIN_SECONDS);
         }
     }
@@ -186,7 +190,7 @@ static covey_status wait_for(void *opaque, void *handle, double seconds)
         covey_status status = test(opaque, handle, &done);
         if (status != COVEY_OK || done)
             return status;
-        if (!idle(began, seconds)) {
+        if (!idle(opaque, began, seconds)) {
             recycle(opaque, handle);
             return time_out(opaque, seconds);
         }
@@ -211,7 +215,7 @@ static covey_status agree(void *opaque, double seconds, uint32_t *flags)
     double began = cv_now();
     for (int done = 0; code == MPI_SUCCESS && !done;) {
         code = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-        if (code == MPI_SUCCESS && !done && !idle(began, seconds))
+        if (code == MPI_SUCCESS && !done && !idle(self, began, seconds))
             return time_out(self, seconds);
     }
     self->agreement_failed = code != MPI_SUCCESS;
@@ -348,7 +352,8 @@ static bool join(context *self)
     return start_mpi();
 }
 
-covey_status covey_mpi_backend_create(bool may_shrink, covey_backend *backend)
+covey_status covey_mpi_backend_create(bool may_shrink, bool (*should_give_up)(void),
+                                      covey_backend *backend)
 {
     context *self = calloc(1, sizeof *self);
     if (!self)
@@ -357,6 +362,7 @@ covey_status covey_mpi_backend_create(bool may_shrink, covey_backend *backend)
         free(self);
         return COVEY_ERR_RESTART;
     }
+    self->should_give_up = should_give_up;
     self->may_shrink = COVEY_HAVE_ULFM && may_shrink;
     MPI_Comm_set_errhandler(self->comm, MPI_ERRORS_RETURN);
     if (self->may_shrink) {

@@ -7,8 +7,9 @@
 #define CV_MPI_PLUGIN "libcovey_mpi.so"
 
 /* Collective: starts MPI unless the program has, and fills the table. `may_shrink` says that the
- * job was launched with fault tolerance. */
-typedef covey_status cv_mpi_create_fn(bool may_shrink, covey_backend *backend);
+ * job was launched with fault tolerance. A long wait ends once `should_give_up` says so. */
+typedef covey_status cv_mpi_create_fn(bool may_shrink, bool (*should_give_up)(void),
+                                      covey_backend *backend);
 COVEY_API cv_mpi_create_fn covey_mpi_backend_create;
 
 #endif

@@ -121,15 +121,16 @@ def test_the_log_does_not_decide_the_outcome(graph, memory_path, reference, how)
     assert how == "a folder" or events(memory_path)[-1]["event"] == "done"
 
 
+@pytest.mark.parametrize("name", ["model.safetensors", "metrics.json"])
 @pytest.mark.parametrize("change", [os.unlink, lambda path: overwrite(path, b"junk")])
 def test_a_model_that_is_spoilt_before_the_exit_is_written_again(
-    graph, memory_path, reference, change
+    graph, memory_path, reference, change, name
 ):
     with Running(memory_path, "train", "sage", graph, *FLAGS) as running:
         with paused(running):
             running.process.send_signal(signal.SIGSTOP)
         wait_until((memory_path / "metrics.json").exists)
-        change(memory_path / "model.safetensors")
+        change(memory_path / name)
         running.process.send_signal(signal.SIGCONT)
         assert "changed or deleted just after they were written" in running.finish()
     assert_own(memory_path, reference)
@@ -164,10 +165,10 @@ def test_nothing_that_was_trained_on_an_overwritten_graph_is_kept(
     own_graph, memory_path, reference, every
 ):
     run, features = memory_path / "run", own_graph / "part-0001" / "nodes0.features.npy"
-    sound, times = features.read_bytes(), features.stat()
+    times = features.stat()
     with Running(run, "train", "sage", own_graph, *FLAGS, "--checkpoint-every", every) as running:
         with paused(running):
-            overwrite(features, sound[:128].ljust(len(sound), b"\0"))
+            sound = spoil(features)
             os.utime(features, ns=(times.st_atime_ns, times.st_mtime_ns))
         messages = running.finish(code=2)
     assert "nodes0.features.npy was changed while" in messages and "damaged" in messages
@@ -179,10 +180,9 @@ def test_nothing_that_was_trained_on_an_overwritten_graph_is_kept(
 
 def test_a_graph_that_is_overwritten_for_a_while_costs_only_time(own_graph, memory_path, reference):
     run, features = memory_path / "run", own_graph / "part-0001" / "nodes0.features.npy"
-    sound = features.read_bytes()
     with Running(run, "train", "sage", own_graph, *FLAGS, "--checkpoint-every", 10**6) as running:
         with paused(running):
-            overwrite(features, sound[:128].ljust(len(sound), b"\0"))
+            sound = spoil(features)
         running.wait_for("step", running.events("step")[-1]["step"] + 100)
         with paused(running):
             overwrite(features, sound)
@@ -216,3 +216,42 @@ def test_a_longer_runs_checkpoints_are_not_taken_for_the_runs_own(graph, memory_
             )
             os.kill(worker, signal.SIGKILL)
         assert "another run's checkpoints" in running.finish(code=2)
+
+
+def spoil(features):
+    sound = features.read_bytes()
+    overwrite(features, sound[:128].ljust(len(sound), b"\0"))
+    return sound
+
+
+def test_a_spoilt_file_is_noticed_after_a_sound_one_has_replaced_it(
+    own_graph, memory_path, reference
+):
+    run, features = memory_path / "run", own_graph / "part-0001" / "nodes0.features.npy"
+    with Running(run, "train", "sage", own_graph, *FLAGS, "--checkpoint-every", 10**6) as running:
+        with paused(running):
+            sound = spoil(features)
+            features.unlink()
+            features.write_bytes(sound)
+        running.finish()
+    assert_own(run, reference)
+
+
+def test_a_killed_launchers_unchecked_checkpoints_are_not_resumed(
+    own_graph, memory_path, reference
+):
+    run, features = memory_path / "run", own_graph / "part-0001" / "nodes0.features.npy"
+    with Running(run, "train", "sage", own_graph, *FLAGS, "--checkpoint-every", 10) as running:
+        with paused(running):
+            wait_until((run / ".unchecked").exists)
+            running.process.send_signal(signal.SIGSTOP)
+            sound = spoil(features)
+        wait_until((run / "metrics.json").exists)
+    overwrite(features, sound)
+    train(own_graph, run, *FLAGS)
+    assert_own(run, reference)
+
+
+def test_a_deleted_lock_ends_the_run(tmp_path):
+    script = 'rm "$COVEY_RUN_FOLDER/.lock"'
+    assert ".lock was deleted" in covey("run", "--out", tmp_path, "sh", "-c", script, code=1).stderr

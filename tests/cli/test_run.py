@@ -28,6 +28,13 @@ def test_each_sample_is_counted_exactly_once(tmp_path, recovery, plans):
         assert {event["how"] for event in events(tmp_path, "recover")} == {"restart"}
 
 
+@pytest.mark.parametrize("rank", [0, 1, 2])
+def test_a_restart_loses_no_commit(tmp_path, rank):
+    flags = ["-n", 3, "--recovery", "restart", "--out", tmp_path]
+    covey("run", *flags, "--", BUILD / "count_samples", f"after:27:{rank}:3")
+    assert [event["step"] for event in events(tmp_path, "recover")] == [27]
+
+
 def test_a_stopped_program_that_exits_with_0_is_not_done(tmp_path):
     with Running(tmp_path, "run", "-n", 2, program=[BUILD / "count_samples", "wait"]) as running:
         running.wait_for("step")

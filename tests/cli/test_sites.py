@@ -154,3 +154,16 @@ def test_workers_leave_the_run_folder_alone_between_checkpoints(graph, memory_pa
         assert running.events("step")[-1]["step"] > step
     assert counts.pop("launcher") > 0
     assert counts == {"mpirun": 0, "keeper": 0, "worker": 0}
+
+
+@needs_root
+def test_a_host_with_little_system_v_memory_still_trains(graph, tmp_path):
+    before = ["unshare", "-i", "sh", "-c", 'echo 99999 >/proc/sys/kernel/shmmax; exec "$@"', "sh"]
+    with Running(tmp_path, "train", "sage", graph, "--steps", 1, "-n", 2, before=before) as running:
+        assert "restarting" not in running.finish()
+
+
+def test_one_worker_needs_no_allocation():
+    env = os.environ | {"PBS_NODEFILE": "/absent"}
+    covey("run", "true", env=env)
+    assert "PBS_NODEFILE: /absent" in covey("run", "-n", 2, "true", env=env, code=2).stderr

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from driver import BUILD, HAS_ULFM, covey, events
+from driver import BUILD, HAS_ULFM, covey, events, is_alive
 
 COUNT = BUILD / "count_samples"
 WRAPPERS = {
@@ -62,3 +62,22 @@ def test_a_worker_in_the_background_is_waited_for(tmp_path):
     script = '"$@" & until test -e begun; do sleep 0.01; done'
     covey("run", "--out", "run", *wrapped(script, sys.executable, "-c", ENDS), cwd=tmp_path)
     assert events(tmp_path / "run", "done")
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_filter_of_the_output_may_finish(workers):
+    script = "exec > >(sleep 0.3; sort -rn); seq 20"
+    done = covey("run", "-n", workers, "bash", "-c", script)
+    assert sorted(map(int, done.stdout.split())) == sorted([*range(1, 21)] * workers)
+    assert done.stderr == ""
+
+
+def test_what_a_script_leaves_running_is_killed_with_a_warning():
+    done = covey("run", "sh", "-c", "sleep 999 & echo $!")
+    assert "what it left running was killed" in done.stderr and not is_alive(int(done.stdout))
+
+
+def test_a_forked_child_may_be_the_worker():
+    script = "import multiprocessing as m\ndef work(): import covey; print(covey.init().workers)\n"
+    script += "child = m.get_context('fork').Process(target=work); child.start(); child.join()"
+    assert covey("run", "-n", 2, sys.executable, "-c", script).stdout.split() == ["2", "2"]

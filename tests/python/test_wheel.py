@@ -116,6 +116,12 @@ def test_a_killed_worker_is_recovered_in_place_with_nothing_of_the_systems(insta
     installed.check_standing_alone(memory_path)
 
 
+def test_workers_keep_a_shells_functions(installed):
+    variables = {"BASH_FUNC_module%%": "() { echo loaded; }", "my.name": "x"}
+    words = ["run", "-n", 2, "bash", "-c", "module; printenv my.name"]
+    assert sorted(installed.covey(*words, **variables).split()) == ["loaded", "loaded", "x", "x"]
+
+
 def test_it_boosts_trees(installed, tmp_path):
     installed.check_boosting(tmp_path)
 
