@@ -106,6 +106,6 @@ rounds = [{name: seconds_of(way) for name, way in ways.items()} for _ in range(R
 seconds = {name: statistics.median(one[name] for one in rounds[1:]) for name in ways}
 if not group._has_torch:
     seconds["commit"] = commit_seconds(ways["shares"])
-    seconds["no copy"] = commit_seconds(ways["shares"])
+    seconds["no copy"] = commit_seconds(ways["shares"], keep_copy=False)
 if group.rank == 0:
     (FOLDER / "seconds.json").write_text(json.dumps(seconds))
