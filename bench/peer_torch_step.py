@@ -28,7 +28,7 @@ def make_problem() -> tuple[Any, dict[str, torch.Tensor]]:
     """The shapes are the real models', and the weights are random."""
     torch.manual_seed(0)
     if NAME == "ResNet-18":
-        sizes = {"depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512], "num_labels": 1000}
+        sizes: Any = {"depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512], "num_labels": 1000}
         config = transformers.ResNetConfig(layer_type="basic", **sizes)
         data = {"pixel_values": torch.randn(BATCH, 3, 112, 112), "labels": torch.arange(BATCH)}
         return transformers.ResNetForImageClassification(config), data

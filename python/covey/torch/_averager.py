@@ -1,5 +1,6 @@
 """Gradient averaging that is weighted by each worker's true count of samples."""
 
+import functools
 from typing import Any
 
 import torch
@@ -100,7 +101,13 @@ class Averager:
         totals = _collectives.allreduce(group, totals)
         weight = count / float(totals[-1]) if count else 0
         present = totals[: present.numel()].view(present.shape)
-        _gradients.add_up(group, parameters, present, 1 if is_weighed else weight)
+        _gradients.add_up(
+            parameters,
+            present,
+            1 if is_weighed else weight,
+            functools.partial(_collectives.allreduce, group),
+            functools.partial(_gradients.gather_unequal, group),
+        )
         marks = zip(places, totals[present.numel() : -1].tolist(), strict=True)
         self._buffers.combine(group, [place for place, mark in marks if mark], weight)
         return weight

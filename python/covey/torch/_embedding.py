@@ -148,7 +148,8 @@ class Embedding(torch.nn.Module):
         return f"{self.num_embeddings}, {self.embedding_dim}"
 
     def forward(self, ids: Tensor) -> Tensor:
-        """Outside a slice it is collective, even with no ids. The rows go to the device of `ids`."""
+        """Outside a slice it is collective, even with no ids.
+        The rows go to the device of `ids`."""
         flat = checked("ids", check_dense("ids", ids).reshape(-1), np.int64, None).copy()
         rows = torch.empty(len(flat), self.embedding_dim, dtype=torch.float32, device="cpu")
         pull = functools.partial(self._group._do, c.table_pull, self._table, _ids(flat), rows)

@@ -1,6 +1,6 @@
 """Adds up the workers' gradients, a bucket of parameters at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -41,7 +41,7 @@ def _buckets(parameters: list[Tensor]) -> Iterator[list[Tensor]]:
         yield bucket
 
 
-def _add_dense(group: Group, bucket: list[Tensor], weight: float) -> None:
+def _add_dense(bucket: list[Tensor], weight: float, add: Callable[[Tensor], Tensor]) -> None:
     sizes = [parameter.numel() for parameter in bucket]
     flat = bucket[0].new_empty(sum(sizes))
     for parameter, part in zip(bucket, flat.split(sizes), strict=True):
@@ -50,8 +50,7 @@ def _add_dense(group: Group, bucket: list[Tensor], weight: float) -> None:
             part.zero_()
         else:
             torch.mul(parameter.grad.to_dense(), weight, out=part.view(parameter.shape))
-    flat = _collectives.allreduce(group, flat)
-    for parameter, part in zip(bucket, flat.split(sizes), strict=True):
+    for parameter, part in zip(bucket, add(flat).split(sizes), strict=True):
         if parameter.grad is None or parameter.grad.is_sparse:
             parameter.grad = torch.empty_like(parameter)
         parameter.grad.copy_(part.view(parameter.shape))
@@ -66,26 +65,39 @@ def rows_of(gradient: Tensor, weight: float) -> tuple[Tensor, Tensor]:
 
 
 def gather_rows(
-    group: Group, parameter: Tensor, own: list[tuple[Tensor, Tensor]], scale: float = 1
+    parameter: Tensor,
+    own: list[tuple[Tensor, Tensor]],
+    gather: Callable[[Tensor], Tensor],
+    scale: float = 1,
 ) -> Tensor:
     """Collective: the sparse gradient that has all workers' rows, in the order of their ranks."""
     ids = torch.cat([parameter.new_empty(0, dtype=torch.int64), *(ids for ids, _ in own)])
     rows = torch.cat([parameter.new_empty(0, *parameter.shape[1:]), *(rows for _, rows in own)])
-    counts = group._match("gather", count=len(ids))
-    ids, rows = (_collectives.allgather(group, part, counts) for part in (ids, rows.mul_(scale)))
-    return torch.sparse_coo_tensor(ids[None], rows, parameter.shape, check_invariants=False)
+    return torch.sparse_coo_tensor(
+        gather(ids)[None], gather(rows.mul_(scale)), parameter.shape, check_invariants=False
+    )
+
+
+def gather_unequal(group: Group, tensor: Tensor) -> Tensor:
+    return _collectives.allgather(group, tensor, group._match("gather", count=len(tensor)))
 
 
 @torch.no_grad()
-def add_up(group: Group, parameters: list[Tensor], present: Tensor, weight: float) -> None:
+def add_up(
+    parameters: list[Tensor],
+    present: Tensor,
+    weight: float,
+    add: Callable[[Tensor], Tensor],
+    gather: Callable[[Tensor], Tensor],
+) -> None:
     """Sets each gradient to the sum over the workers of theirs times their `weight`. `present` is
     the sum of their `presence`; a parameter that no worker used keeps no gradient."""
     marked = list(zip(parameters, *present.tolist(), strict=True))
     for bucket in _buckets([parameter for parameter, dense, _ in marked if dense]):
-        _add_dense(group, bucket, weight)
+        _add_dense(bucket, weight, add)
     for parameter, dense, sparse in marked:
         if sparse and not dense:
             own = [] if parameter.grad is None or not weight else [rows_of(parameter.grad, weight)]
-            parameter.grad = gather_rows(group, parameter, own)
+            parameter.grad = gather_rows(parameter, own, gather)
         elif not dense:
             parameter.grad = None

@@ -1,5 +1,6 @@
 """The gradients of a step with slices, added up so that their bits depend on no worker count."""
 
+import functools
 import math
 import weakref
 from collections.abc import Callable
@@ -112,11 +113,12 @@ class SlicedGradients:
         self._start_buckets(lambda one: True)
         dense, sparse, changed, weights = self._share_marks(step)
         scale = 1 / math.fsum(weights) if any(weights) else 0
+        gather = functools.partial(_gradients.gather_unequal, group)
         totals = self._add_up_dense(len(weights), dense)
         for index, one in enumerate(self._gradients):
             mean = one.dense.narrowed(totals[one].mul_(scale)) if dense[index] else None
             if sparse[index]:
-                mean = _plus(mean, _gradients.gather_rows(group, one.parameter, one.sparse, scale))
+                mean = _plus(mean, _gradients.gather_rows(one.parameter, one.sparse, gather, scale))
             # What the program has added outside the slices is the same on every worker.
             one.parameter.grad = _plus(_plus(mean, self._own.get(index)), one.parameter.grad)
             if one.parameter.grad is not None:
