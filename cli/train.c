@@ -9,6 +9,7 @@
 #include "train/data/rows.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 
 /* The launcher tells its workers an epoch's samples and the settings' checksum, in one word. */
@@ -128,6 +129,8 @@ int training_work(training *self, char **words, covey_status (*parse)(void *cont
     self->samples = strtoll(words[0] ? words[0] : "", &rest, 10);
     self->loop.settings_checksum = strtoull(rest, NULL, 10);
     options.threads = (int)self->threads;
+    /* Over TCP, Open MPI's write to a worker that has just died would kill this one too. */
+    signal(SIGPIPE, SIG_IGN);
     if (getenv(CV_ENV_RUN))
         self->loop.run_folder = getenv(CV_ENV_RUN);
     CV_THEN(status, covey_group_create(&options, &group));

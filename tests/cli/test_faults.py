@@ -102,6 +102,15 @@ def test_one_loss_after_another(start, reference, tmp_path):
     assert len(events(tmp_path, "recover")) >= 3
 
 
+def test_a_broken_pipe_kills_no_worker(start, tmp_path):
+    """Over TCP, a survivor that writes to a lost worker gets this signal."""
+    with start(tmp_path, "-n", 2) as running:
+        running.wait_for("step")
+        os.kill(running.pids()[0], signal.SIGPIPE)
+        running.wait_for("step", running.events("step")[-1]["step"] + 50)
+        assert not running.events("recover", "fault")
+
+
 def test_too_few_survivors_restart(start, reference, tmp_path):
     recoveries = kill_and_finish(start, tmp_path, reference, [1], ["--min-workers", 4])
     assert [(event["how"], len(event["workers"])) for event in recoveries] == [("restart", 4)]

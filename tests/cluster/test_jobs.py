@@ -69,9 +69,9 @@ def test_a_worker_on_another_host_is_killed(cluster, submit, command, graph, mem
     workers = events(run, "start")[0]["workers"]
     assert [worker["host"] for worker in workers] == [host.name for host in cluster.hosts]
     cluster.hosts[-1].run("sh", "-c", f"kill -9 {workers[-1]['pid']}")
-    job.finish()
+    said = job.finish() + "".join(log.read_text() for log in run.glob("workers.log"))
     (recovery,) = events(run, "recover")
-    assert recovery["how"] == ("in_place" if HAS_ULFM else "restart")
+    assert recovery["how"] == ("in_place" if HAS_ULFM else "restart"), said
     assert model(run) == model_of_one_worker(command, graph, memory_path / "alone", steps)
 
 
