@@ -22,7 +22,9 @@ from covey._graph import Edges, Graph, Nodes, write_graph
 from covey._group import Group, init
 from covey._native import version as _version
 from covey._sampler import BatchSampler
+from covey._slices import Step
 from covey._state import State, run
+from covey._stream import Stream
 
 __version__ = _version()
 __all__ = [
@@ -40,8 +42,10 @@ __all__ = [
     "RangeError",
     "RestartError",
     "State",
+    "Step",
     "Stopped",
     "StorageError",
+    "Stream",
     "UnsupportedError",
     "WorkerLostError",
     "init",
