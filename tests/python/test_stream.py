@@ -5,7 +5,6 @@ import itertools
 import json
 import random
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,6 +44,15 @@ def records_in(steps):
 
 def read_numbers(path, start):
     return np.load(path, mmap_mode="r")[start:].tolist()
+
+
+@pytest.fixture(autouse=True)
+def process_as_it_was(monkeypatch):
+    """A stream sets PyTorch's threads, and some tests leave a step unfinished."""
+    monkeypatch.setattr(covey.init(), "_step", None)
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture
@@ -262,7 +270,7 @@ def test_a_resume_refuses_other_shards_or_settings_and_accepts_a_moved_folder(tm
     for change in [{"lanes": 4}, {"buffer": 9}, {"seed": 1}, {"shuffle": False}, {"reader": max}]:
         with pytest.raises(covey.MismatchError, match=f"{next(iter(change))} was "):
             sync(paths, **change)
-    moved = sorted(Path.rename(tmp_path / "old", tmp_path / "new").iterdir())
+    moved = sorted((tmp_path / "old").rename(tmp_path / "new").iterdir())
     stream = covey.Stream(moved, 8)
     covey.run(lambda _: None)(covey.State(folder=tmp_path / "run", stream=stream))
     assert stream.state_dict()["step"] == 1
@@ -322,14 +330,20 @@ shards = sorted(folder.glob("*.bin"))
 for step in covey.Stream(shards, 4, lanes=4, shuffle=False, reader=reader).steps():
     list(step)
 (folder / f"opened-{covey.init().rank}").write_text("".join(opened))
+try:
+    next(covey.Stream(shards[covey.init().rank :], 8, reader=reader).steps())
+except covey.ArgumentError as error:
+    (folder / f"error-{covey.init().rank}").write_text(str(error))
 """
 
 
-def test_a_worker_opens_only_the_shards_of_its_lanes_and_each_once(tmp_path):
+def test_workers_open_only_the_shards_of_their_lanes_and_must_list_the_same(tmp_path):
     for name in "abcd":
         write(tmp_path / f"{name}.bin", b"any")
     launch("covey", 2, tmp_path, "-c", OPENS, tmp_path)
     assert [(tmp_path / f"opened-{rank}").read_text() for rank in (0, 1)] == ["ab", "cd"]
+    for rank in (0, 1):
+        assert "workers 0 and 1 differ" in (tmp_path / f"error-{rank}").read_text()
 
 
 def write_tiny_gpt2(folder, words):
