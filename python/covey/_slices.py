@@ -47,26 +47,27 @@ class Step:
 
     def __len__(self) -> int:
         """This worker's slices."""
-        return len(self._mine)
+        return sum(self._counts[number] > 0 for number in self._mine)
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
         self._end_slice()
-        number = next(self._left, None)
-        if number is None:
-            self._finish()
-            raise StopIteration
-        # What the loading draws, if it happens in this process, must not shift the model's draws.
-        self._seed("loading", number)
-        batch = next(self._batches)
-        self._seed("slice", number)
-        self._slice = number
-        self._weights[number] = self._counts[number] / self._unit
-        for listener in self._slicing.listeners():
-            listener.begin_slice(self)
-        return batch
+        for number in self._left:
+            if self._counts[number] == 0:
+                # The tree has a leaf for it, but few models accept a batch of nothing.
+                self._begin_slice(number)
+                self._end_slice()
+                continue
+            # What the loading draws, if it is in this process, must not shift the model's draws.
+            self._seed("loading", number)
+            batch = next(self._batches)
+            self._seed("slice", number)
+            self._begin_slice(number)
+            return batch
+        self._finish()
+        raise StopIteration
 
     def weigh(self, count: float) -> None:
         """Says what the present slice's loss is a mean over, such as its tokens, if that is not its
@@ -79,6 +80,12 @@ class Step:
 
     def _seed(self, *purpose: int | str) -> None:
         seed_generators(self._slicing.seed, *self._position, *purpose)
+
+    def _begin_slice(self, number: int) -> None:
+        self._slice = number
+        self._weights[number] = self._counts[number] / self._unit
+        for listener in self._slicing.listeners():
+            listener.begin_slice(self)
 
     def _end_slice(self) -> None:
         if self._slice is None:
@@ -132,7 +139,7 @@ class Slicing:
     ) -> Step:
         """`position` names the step within the run, in Python's own integers. `counts` has the
         samples of each of its slices, of all workers; there may be fewer than `self.slices`, and
-        a count may be 0. `batches` gives one batch for each of `mine(len(counts))`."""
+        a count may be 0. `batches` gives a batch for each of `mine` that has samples."""
         before = self.latest
         if before and before._has_gradients and not before._is_averaged:
             self.latest = None

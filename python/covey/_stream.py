@@ -14,31 +14,10 @@ from covey._lanes import START, Plan, Position
 from covey._shards import PathLike, Reader, Record, Shards
 from covey._slices import MAX_SLICES, Slicing, Step
 
-_NO_BATCH = object()
-
 
 class _OpenLane(NamedTuple):
     position: Position
     rest: Iterator[tuple[Record, Position]]
-
-
-class _StepOfLanes(Step):
-    """Passes over the lanes that have run dry, since few models accept a batch of nothing."""
-
-    def __init__(self, step: Step, batches: int) -> None:
-        self._step, self._length = step, batches
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __next__(self) -> Any:
-        batch = next(self._step)
-        while batch is _NO_BATCH:
-            batch = next(self._step)
-        return batch
-
-    def weigh(self, count: float) -> None:
-        self._step.weigh(count)
 
 
 class Stream:
@@ -156,7 +135,8 @@ class Stream:
             for row, lane in zip(rows, mine, strict=True):
                 records = self._take(self._plan, lane)
                 row[:] = len(records), *self._open[lane].position
-                batches.append(self._batch(lane, records) if records else _NO_BATCH)
+                if records:
+                    batches.append(self._batch(lane, records))
         except Exception as error:
             failure = error
         self._raise_everywhere(failure)
@@ -166,7 +146,7 @@ class Stream:
             return None
         step = self._slicing.step((self._epoch, self._step), counts, iter(batches))
         self._step, self._positions = self._step + 1, everyones[:, 1:]
-        return _StepOfLanes(step, int(np.count_nonzero(rows[:, 0])))
+        return step
 
     def _take(self, plan: Plan, lane: int) -> list[Record]:
         position = Position(*self._positions[lane].tolist())
