@@ -53,13 +53,19 @@ class Caller:
         return future
 
     def do(self, work: Callable[..., T], *arguments: Any) -> T:
-        if threading.current_thread() is self._thread:
+        if self.is_own_thread():
             return work(*arguments)
         self.check_process()
         return self.submit(work, *arguments).result()
 
+    def is_own_thread(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    def is_in_own_process(self) -> bool:
+        return os.getpid() == self._process
+
     def check_process(self) -> None:
-        if os.getpid() != self._process:
+        if not self.is_in_own_process():
             raise UnsupportedError(
                 "a forked process, such as a DataLoader's worker, cannot use its parent's group"
             )
@@ -73,7 +79,7 @@ class Caller:
     def comes_free(self) -> bool:
         """For a process that is ending: waits for the calls so far, but only briefly for one that
         was left behind, which may be waiting for workers that will never join it."""
-        if os.getpid() != self._process:
+        if not self.is_in_own_process():
             return False
         marker = self.submit(int)
         while not wait([marker], _PATIENCE_SECONDS).done:

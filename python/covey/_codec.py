@@ -3,18 +3,21 @@
 docs/formats.md has the layout.
 """
 
+import dataclasses
 import json
 import math
 import sys
 from collections import Counter, OrderedDict, deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from covey._arrays import Array
-from covey._errors import InputError, MismatchError
+from covey._errors import InputError, MismatchError, OutOfMemoryError, UnsupportedError
+from covey._native import c
 
-VERSION = 1
+VERSION = 2
 MAX_DEPTH = 100
 _ALIGNMENT = 64
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
@@ -29,36 +32,101 @@ def is_tensor(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+def is_a(value: object, *classes: str) -> bool:
+    """By name, since importing those parts of PyTorch takes seconds."""
+    return any(
+        kind.__name__ in classes and kind.__module__.startswith("torch.")
+        for kind in type(value).__mro__
+    )
+
+
+def name_of(path: tuple[Any, ...]) -> str:
+    return f"state.{path[0]}{''.join(f'[{key!r}]' for key in path[1:])}"
+
+
+def sharding_refusal(name: str, kind: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{name} is sharded over the workers ({kind}), so part of it would be lost with a worker; "
+        "a state holds no DTensor or FSDP model: give every worker the whole model, or save it "
+        "with torch.distributed.checkpoint"
+    )
+
+
 def _tensor_over(data: Array, dtype: Any, shape: list[int]) -> Any:
     import torch
 
     if len(data) == 0:
-        return torch.empty(shape, dtype=dtype)
+        return torch.empty(shape, dtype=dtype, device="cpu")
     return torch.from_numpy(data).view(dtype).view(shape)
+
+
+def _address_if_packed(value: Any) -> int | None:
+    """Of an array or a tensor whose bytes in main memory are just those that are stored."""
+    if isinstance(value, np.ndarray):
+        return value.ctypes.data if value.flags.c_contiguous else None
+    is_packed = value.is_cpu and value.is_contiguous() and not (value.is_conj() or value.is_neg())
+    return int(value.data_ptr()) if is_packed else None
+
+
+def check_memory(error: Exception, place: str) -> None:
+    """PyTorch reports a failed allocation as a RuntimeError, and may wrap that in another."""
+    if any(words in str(error) for words in ["out of memory", "can't allocate memory"]):
+        raise OutOfMemoryError(
+            f"{place}: there is not enough memory to load the state, though nothing is wrong with "
+            f"what is stored; free some and start again ({str(error).strip()})"
+        ) from error
 
 
 class Encoding:
     """Refers to the arrays and tensors among the values, which `write` then copies once."""
 
-    def __init__(self, values: dict[str, Any], **header: Any) -> None:
+    def __init__(
+        self, values: dict[str, Any], generators: dict[str, Array] | None = None, **header: Any
+    ) -> None:
         self._arrays: list[tuple[int, Any]] = []
         self._end = 0
-        tree = {name: self._encode(value, (name,)) for name, value in values.items()}
-        self._header = json.dumps({"version": VERSION, **header, "values": tree}).encode()
+        header["values"] = {name: self._encode(value, (name,)) for name, value in values.items()}
+        header["generators"] = self._encode(generators or {}, ("generators",))
+        self._header = json.dumps({"version": VERSION, **header}).encode()
         self._start = _aligned(8 + len(self._header))
         self.size = self._start + self._end
+        self.gpus = {one.device for _, one in self._arrays if getattr(one, "is_cuda", False)}
 
-    def write(self, room: Array) -> None:
+    def copy_all_but(self, is_kept: Callable[[Any], bool]) -> list[Any]:
+        """From now on it refers only to the tensors that `is_kept`, which it returns."""
+        kept = []
+        for i, (offset, value) in enumerate(self._arrays):
+            if isinstance(value, np.ndarray):
+                self._arrays[i] = (offset, value.copy())
+            elif is_kept(value):
+                kept.append(value)
+            else:
+                self._arrays[i] = (offset, value.clone())
+        return kept
+
+    def write(self, room: Array, group: Any = None) -> None:
+        """`group` is the handle of one whose threads are free to help."""
         head = len(self._header).to_bytes(8, "little") + self._header
         room[: self._start] = np.frombuffer(head.ljust(self._start, b"\0"), np.uint8)
+        blocks = []
         for offset, value in self._arrays:
-            start = self._start + offset
-            data = room[start : start + value.nbytes]
-            room[start + value.nbytes : _aligned(start + value.nbytes)] = 0
-            if isinstance(value, np.ndarray):
-                np.ndarray(value.shape, value.dtype, data.data)[...] = value
+            start, size = self._start + offset, value.nbytes
+            if size % _ALIGNMENT:
+                room[start + size : _aligned(start + size)] = 0
+            if (address := _address_if_packed(value)) is not None:
+                blocks.append((address, start, size))
+            elif isinstance(value, np.ndarray):
+                np.ndarray(value.shape, value.dtype, room[start : start + size].data)[...] = value
             else:
-                _tensor_over(data, value.dtype, value.shape).copy_(value)
+                target = _tensor_over(room[start : start + size], value.dtype, value.shape)
+                target.copy_(value, non_blocking=value.is_cuda)
+        columns = np.array(blocks, np.uint64).reshape(-1, 3).T.copy()
+        c.py_copy_blocks(group, room, len(blocks), *columns)
+        self.wait_for_gpus()
+
+    def wait_for_gpus(self) -> None:
+        for device in self.gpus:
+            sys.modules["torch"].cuda.synchronize(device)
 
     def _place(self, value: Any) -> int:
         self._arrays.append((self._end, value))
@@ -69,6 +137,9 @@ class Encoding:
         torch = sys.modules["torch"]
         if torch.nn.parameter.is_lazy(value):
             raise _refusal(path, "is not initialised; pass a batch through the model first")
+        is_plain = type(value) in (torch.Tensor, torch.nn.Parameter)
+        if not is_plain and is_a(value, "DTensor", "ShardedTensor"):
+            raise sharding_refusal(name_of(path), type(value).__name__)
         if value.is_sparse:
             value = value.detach().coalesce()
             parts = [self._encode_tensor(part, path) for part in (value.indices(), value.values())]
@@ -76,7 +147,12 @@ class Encoding:
         if value.layout != torch.strided or value.is_quantized or value.is_meta:
             raise _refusal(path, "is neither a dense tensor nor a sparse one of coordinates")
         dtype = str(value.dtype).removeprefix("torch.")
-        return ["tensor", dtype, list(value.shape), self._place(value.detach()), value.device.type]
+        data = value.detach()
+        # A subclass runs code of its own for a copy, which must not fail once a commit is agreed.
+        if type(data) is not torch.Tensor:
+            data = torch.empty(data.shape, dtype=data.dtype, device="cpu")
+            data.copy_(value.detach())
+        return ["tensor", dtype, list(value.shape), self._place(data), value.device.type]
 
     def _encode(self, value: Any, path: tuple[Any, ...]) -> Any:
         if value is None or type(value) in (bool, int, float, str):
@@ -114,26 +190,58 @@ class Encoding:
 
 
 def _refusal(path: tuple[Any, ...], cause: str) -> TypeError:
-    return TypeError(f"state.{path[0]}{''.join(f'[{key!r}]' for key in path[1:])} {cause}")
+    return TypeError(f"{name_of(path)} {cause}")
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Lent:
+    """An array or a tensor that is still in the commit's own memory, to be copied from there."""
+
+    view: Any
+    device: str  # the kind that it was saved from
+
+    def copy(self, beside: Any = None) -> Any:
+        """What was on an accelerator goes to that of the tensor `beside`, or the current GPU."""
+        if isinstance(self.view, np.ndarray):
+            return self.view.copy()
+        if self.device != "cpu" and is_tensor(beside) and not beside.is_cpu:
+            return self.view.to(beside.device)
+        has_gpu = self.device == "cuda" and sys.modules["torch"].cuda.is_available()
+        return self.view.to("cuda") if has_gpu else self.view.clone()
+
+
+def owned(value: Any, beside: Any = None) -> Any:
+    """A decoded value with a copy for all that is lent. It changes dicts in place."""
+    if isinstance(value, Lent):
+        return value.copy(beside)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            value[key] = owned(item, beside)
+    elif isinstance(value, deque):
+        return deque((owned(item, beside) for item in value), value.maxlen)
+    elif type(value) in _SEQUENCES.values():
+        return type(value)(owned(item, beside) for item in value)
+    return value
 
 
 def _cut(data: Array, offset: int, shape: list[int], item_bytes: int) -> Array:
     end = offset + math.prod(shape) * item_bytes
     if not 0 <= offset <= end <= len(data):
         raise ValueError("an array lies outside the data")
-    return data[offset:end].copy()
+    return data[offset:end]
 
 
 def _decode_tensor(data: Array, tag: str, *parts: Any) -> Any:
     import torch
 
     if tag == "sparse":
-        indices, values = (_decode(data, part) for part in parts[:2])
-        return torch.sparse_coo_tensor(indices, values, parts[2], check_invariants=True)
+        indices, values = (owned(_decode(data, part)) for part in parts[:2])
+        return torch.sparse_coo_tensor(
+            indices, values, parts[2], device=values.device, check_invariants=True
+        )
     name, shape, offset, device = parts
     dtype = vars(torch)[name]
-    tensor = _tensor_over(_cut(data, offset, shape, dtype.itemsize), dtype, shape)
-    return tensor.to(device) if device == "cuda" and torch.cuda.is_available() else tensor
+    return Lent(_tensor_over(_cut(data, offset, shape, dtype.itemsize), dtype, shape), device)
 
 
 def _decode(data: Array, node: Any) -> Any:
@@ -145,23 +253,35 @@ def _decode(data: Array, node: Any) -> Any:
     if tag in ("array", "scalar", "bytes"):
         dtype, shape = np.dtype(parts[0]), parts[1]
         array = _cut(data, parts[2], shape, dtype.itemsize).view(dtype).reshape(shape)
-        return array if tag == "array" else array[()] if tag == "scalar" else array.tobytes()
+        if tag == "array":
+            return Lent(array, "cpu")
+        return array.copy()[()] if tag == "scalar" else array.tobytes()
     if tag in _SEQUENCES:
-        return _SEQUENCES[tag]([_decode(data, item) for item in parts[0]], *parts[1:])
-    mapping = _MAPPINGS[tag]({_decode(data, key): _decode(data, item) for key, item in parts[0]})
+        items = [_decode(data, item) for item in parts[0]]
+        return _SEQUENCES[tag](owned(items) if tag.endswith("set") else items, *parts[1:])
+    pairs = {owned(_decode(data, key)): _decode(data, item) for key, item in parts[0]}
+    mapping = _MAPPINGS[tag](pairs)
     if parts[1] is not None and tag != "dict":
-        mapping._metadata = _decode(data, parts[1])
+        mapping._metadata = owned(_decode(data, parts[1]))
     return mapping
 
 
-def decode(blob: Array, place: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Copies of the values, and the rest of the header."""
+def lend(blob: Array, place: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values, with a `Lent` for each array and dense tensor, and the rest of the header."""
     try:
         length = int.from_bytes(blob[:8].tobytes(), "little")
         header = json.loads(blob[8 : 8 + length].tobytes())
         if header["version"] > VERSION:
             raise MismatchError(f"{place}: a later Covey wrote this state; upgrade to open it")
         data = blob[_aligned(8 + length) :]
+        header["generators"] = dict(owned(_decode(data, header.get("generators"))) or {})
         return {name: _decode(data, node) for name, node in header.pop("values").items()}, header
     except (ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+        check_memory(error, place)
         raise InputError(f"{place}: damaged: the state cannot be read ({error!r})") from error
+
+
+def decode(blob: Array, place: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Copies of the values, and the rest of the header."""
+    values, header = lend(blob, place)
+    return owned(values), header

@@ -53,6 +53,7 @@ class Group:
         self._caller = Caller()
         self._handle = Handle(self._caller, "group_create", c.group_destroy, _options)
         self._has_torch = False
+        self._local_rank = self._neighbors().index(self.rank)
         # Collective work that makes the workers' values equal again, as a commit needs them.
         self._before_commit: dict[Callable[[], None], None] = {}
         # Collective work for when this worker is through its slices, and for when the gradients of
@@ -63,7 +64,7 @@ class Group:
 
     @property
     def rank(self) -> int:
-        """From 0. Like the other three, it changes when the group recovers."""
+        """From 0. Like the worker counts, it changes when the group recovers."""
         return int(c.group_rank(self._handle))
 
     @property
@@ -72,8 +73,9 @@ class Group:
 
     @property
     def local_rank(self) -> int:
-        """Among the workers of this host."""
-        return self._neighbors().index(self.rank)
+        """Among the workers that started on this host. It stays through a recovery, since it names
+        the worker's GPU, so afterwards it may be `local_workers` or more."""
+        return self._local_rank
 
     @property
     def local_workers(self) -> int:
@@ -107,6 +109,11 @@ class Group:
             raise TypeError("an allgather takes no Python objects")
         counts = self._match("allgather", array.shape[1:], array.dtype, count=len(array))
         return self._allgather_rows(array, counts)
+
+    def _settle(self) -> None:
+        due, self._before_commit = self._before_commit, {}
+        for settle in due:
+            settle()
 
     def _neighbors(self) -> list[int]:
         hosts = [c.py_group_host(self._handle, rank) for rank in range(self.workers)]

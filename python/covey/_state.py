@@ -13,9 +13,9 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, SupportsFloat, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, SupportsFloat, TypeVar
 
-from covey import _codec, _structs, _values
+from covey import _codec, _differences, _models, _structs, _values
 from covey._arrays import INT32_MAX, c_text, integer, view
 from covey._caller import Handle
 from covey._errors import (
@@ -23,12 +23,16 @@ from covey._errors import (
     MismatchError,
     RestartError,
     Stopped,
+    UnsupportedError,
     WorkerLostError,
     status_of,
 )
+from covey._generators import Generators
 from covey._group import init
+from covey._in_place import InPlace, Mark
 from covey._native import c
 from covey._sampler import Epochs
+from covey._source import Source
 
 T = TypeVar("T")
 S = TypeVar("S", bound="State")
@@ -38,21 +42,26 @@ _numbers = itertools.count(1)
 _states: weakref.WeakSet["State"] = weakref.WeakSet()
 
 
-def _launchers_folder() -> Path | None:
-    if "COVEY_RUN_FOLDER" in os.environ:
-        return Path(os.environ["COVEY_RUN_FOLDER"])
-    # torchrun keeps one folder through its restarts, with the file in attempt_N/LOCAL_RANK.
+def _torchruns_folder() -> Path | None:
+    """Each node keeps one through its restarts, with the file in attempt_N/LOCAL_RANK."""
     error_file = Path(os.environ.get("TORCHELASTIC_ERROR_FILE", ""))
-    restarts = os.environ.get("TORCHELASTIC_MAX_RESTARTS", "0") != "0"
-    if restarts and error_file.parent.parent.name.startswith("attempt_"):
-        return error_file.parents[2] / "covey"
-    return None
+    is_there = error_file.parent.parent.name.startswith("attempt_")
+    return error_file.parents[2] / "covey" if is_there else None
+
+
+def _may_restart() -> bool:
+    return os.environ.get("TORCHELASTIC_MAX_RESTARTS", "0") != "0"
+
+
+def _numbered(folder: str | Path | None) -> Path | None:
+    """A program's later states must not resume from its first."""
+    number = next(_numbers)
+    return None if folder is None else Path(folder, f"state-{number}" if number > 1 else "")
 
 
 def default_folder() -> Path | None:
-    """A program's later states must not resume from its first."""
-    folder, number = _launchers_folder(), next(_numbers)
-    return folder / f"state-{number}" if folder and number > 1 else folder
+    torchruns = _torchruns_folder() if _may_restart() else None
+    return _numbered(os.environ.get("COVEY_RUN_FOLDER", torchruns))
 
 
 def _warn(_: int, message: bytes) -> None:
@@ -75,16 +84,29 @@ def _salvage_all() -> None:
         state._salvage()
 
 
+class _Staged(NamedTuple):
+    """A commit that the workers have yet to agree on."""
+
+    number: int
+    held: dict[str, _values.Held]
+    mark: Mark | None
+
+
 class State:
     """A run's progress: the keyword arguments, as attributes, and plain values set later.
 
     A value is anything with `state_dict` and `load_state_dict`, such as a model, an optimiser, a
     scheduler or a sampler; or numbers, text, arrays and tensors, alone or in built-in containers,
-    a dataclass or a namespace. All workers hold the same values, and worker 0's win if they differ.
+    a dataclass or a namespace. Every worker should hold the same values. If they differ, worker 0's
+    win, with a warning. Each worker's global random generators are saved too.
 
     Checkpoints go to `folder` in the background, every `checkpoint_seconds`, or else every
     `checkpoint_every` commits. The folder is the launcher's by default, and without a launcher
     there is none. With fewer survivors than `min_workers`, the launcher restarts the run.
+
+    With `keep_copy=False`, a commit does not copy the parameters and the optimisers' state. Each
+    step must then be `Averager.average()`, the optimiser's step and a commit, with no collective
+    call between them.
     """
 
     def __init__(
@@ -94,10 +116,18 @@ class State:
         checkpoint_every: int = 0,
         checkpoint_seconds: float = 30,
         min_workers: int = 1,
+        keep_copy: bool = True,
         **values: Any,
     ) -> None:
         self._group = init()
-        self._folder = default_folder() if folder is None else folder
+        torchruns = _torchruns_folder() if "COVEY_RUN_FOLDER" not in os.environ else None
+        has_own_folder = folder is None and torchruns is not None
+        if folder is None:
+            folder = _numbered(torchruns) if has_own_folder else default_folder()
+        # Without restarts, torchrun starts the workers again only when a node joins, after SIGTERM.
+        if has_own_folder and not _may_restart() and checkpoint_seconds >= 0:
+            checkpoint_seconds = math.inf
+        self._folder = folder
         options = _structs.StateOptions(
             run_folder=None if self._folder is None else c_text("folder", self._folder),
             checkpoint_every=integer("checkpoint_every", checkpoint_every, 0),
@@ -108,11 +138,21 @@ class State:
         group = self._group
         self._handle = Handle(group._caller, "state_create", _close, group._handle, options)
         group._do(c.py_state_add_blob, self._handle, b"python")
+        self._source = Source(group)
+        self._handle.needs.append(self._source)
+        group._do(c.py_state_set_source, self._handle, self._source.fill, self._source.let_go)
+        if has_own_folder:
+            group._do(c.py_state_set_own_folder, self._handle)
+        self._generators = Generators(group)
+        self._differences = _differences.Watch(group)
+        self._in_place = None if keep_copy else InPlace(group, self._generators)
         self._is_synced = False
         self._given: list[str] = []
         self._held: dict[str, _values.Held] = {}  # at the latest commit
         self._joined: list[Any] = []
         self._hold(values)
+        if self._in_place:
+            weakref.finalize(self, self._in_place.stop)
         _states.add(self)
 
     if TYPE_CHECKING:
@@ -122,27 +162,40 @@ class State:
 
     def commit(self, loss: SupportsFloat | None = None) -> None:
         """Collective: makes the present values the point to go back to, on all surviving workers or
-        on none. It copies them, and sends nothing but an embedding's changed rows. `loss` is for
-        the log. Raises `Stopped`, with the commit made, if the run was asked to stop."""
+        on none. It copies them, and sends only the random generators and an embedding's changed
+        rows. `loss` is for the log. Raises `Stopped`, with the commit made, if the run was asked to
+        stop."""
         if not self._is_synced:
             raise ArgumentError(
                 "a state must be synced, or be given to @covey.run, before a commit"
             )
         logged = math.nan if loss is None else float(getattr(loss, "detach", lambda: loss)())
-        self._settle()
-        held = self._stage()
-        try:
-            self._group._do(c.state_commit, self._handle, logged)
-        except Stopped:
-            self._held = held
-            raise
-        self._held = held
+        is_decided = self._in_place is not None and self._in_place.has_moved_on()
+        # With no way back, the commit is made in a failed group too, and then raises the failure.
+        lost = (WorkerLostError, RestartError) if is_decided else ()
+        with contextlib.suppress(*lost):
+            self._settle()
+            self._generators.gather()
+        contents = self._contents()
+        staged = self._stage(contents, is_decided)
+        with contextlib.suppress(*lost):
+            for message in self._differences.check(contents):
+                self._group._do(c.py_state_warn, self._handle, message.encode(errors="replace"))
+        self._group._do(self._commit_staged, staged, logged)
 
     def restore(self) -> None:
-        """Puts this worker's values back as they were at the latest commit or sync."""
-        if self._is_synced:
-            self._group._do(c.state_rollback, self._handle)
-            self._load()
+        """Puts this worker's values back as they were at the latest commit or sync. The random
+        generators go on, so that a step which is tried again draws other numbers."""
+        if not self._is_synced:
+            return
+        if self._in_place and self._in_place.has_moved_on():
+            raise UnsupportedError(
+                "the parameters have changed since the latest commit, and a state with "
+                "keep_copy=False has no copy to restore; leave that keyword out"
+            )
+        self._group._do(c.py_state_require_blob, self._handle)
+        self._group._do(c.state_rollback, self._handle)
+        self._load()
 
     def sync(self) -> None:
         """Collective: gives every worker the same values. The first time, those are the newest
@@ -150,11 +203,19 @@ class State:
         group of the survivors. Otherwise they are worker 0's present ones, which it commits."""
         was_synced, has_failed = self._is_synced, self._group._generation < 0
         if not was_synced:
-            self._held = self._stage()
+            self._adopt(self._stage(self._contents()))
         elif not has_failed:
             self.commit()
         self._group._do(c.py_state_enter, self._handle)
-        workers = self._load()
+        if not was_synced:
+            self._generators.gather()
+        header = self._load()
+        workers = int(header["workers"])
+        if was_synced:
+            self._generators.rewind()
+        else:
+            self._generators.resume(header["generators"], workers)
+        self._differences.start_over()
         self._is_synced = True
         if (was_synced and has_failed) or workers != self._group.workers:
             self._on_new_group()
@@ -171,6 +232,7 @@ class State:
         for name, value in values.items():
             if name.startswith("_") or hasattr(type(self), name):
                 raise ArgumentError(f'a state cannot hold a value named "{name}"')
+            _models.refuse_sharded(name, value)
             setattr(self, name, value)
             self._given.append(name)
 
@@ -180,6 +242,11 @@ class State:
             for path, part in _values.parts_of(getattr(self, name)):
                 if not hasattr(part, "_join_state") or part in self._joined:
                     continue
+                if self._in_place:
+                    raise UnsupportedError(
+                        f'"{name}" has an embedding whose step is collective, which a state with '
+                        "keep_copy=False cannot commit; leave that keyword out"
+                    )
                 part._join_state(self._handle, f"{name}.{path}".rstrip("."))
                 self._joined.append(part)
 
@@ -190,14 +257,12 @@ class State:
         return [name for name in vars(self) if not name.startswith("_")]
 
     def _settle(self) -> None:
-        due, self._group._before_commit = self._group._before_commit, {}
-        for settle in due:
-            settle()
+        self._group._settle()
 
     def _held_objects(self) -> list[str]:
         return [name for name, held in self._held.items() if _values.is_object(held.value)]
 
-    def _stage(self) -> dict[str, _values.Held]:
+    def _contents(self) -> dict[str, Any]:
         held = {name: getattr(self, name) for name in self._names()}
         objects = [name for name, value in held.items() if _values.is_object(value)]
         for name in sorted(set(objects) ^ set(self._held_objects())) if self._is_synced else []:
@@ -206,25 +271,52 @@ class State:
                 "could not load it; give it to the state at the start, or hold its state_dict()"
             )
         self._join_tables()
+        return {name: _values.contents_of(value) for name, value in held.items()}
+
+    def _stage(self, contents: dict[str, Any], is_decided: bool = False) -> _Staged:
+        """Does all that can fail before the workers agree. The values are copied after that."""
+        held = {name: getattr(self, name) for name in contents}
         encoding = _codec.Encoding(
-            {name: _values.contents_of(value) for name, value in held.items()},
-            objects=objects,
+            contents,
+            self._generators.of_all if self._is_synced else None,
+            objects=[name for name, value in held.items() if _values.is_object(value)],
             workers=self._group.workers,
         )
+        mark = self._in_place.mark(held.values(), encoding) if self._in_place else None
+        encoding.wait_for_gpus()
         epoch = next(
             (value._epoch_in_use for value in held.values() if isinstance(value, Epochs)), 0
         )
-        room = ctypes.c_void_p()
-        self._group._do(c.py_state_stage, self._handle, epoch, encoding.size, room)
-        encoding.write(view(room.value, encoding.size, "u1"))
-        return {name: _values.hold(value) for name, value in held.items()}
+        number = self._source.offer(encoding, mark)
+        plan = (epoch, number, encoding.size, mark is not None, is_decided)
+        self._group._do(c.py_state_plan, self._handle, *plan)
+        return _Staged(number, {name: _values.hold(value) for name, value in held.items()}, mark)
 
-    def _load(self) -> int:
-        """Sets the values to the latest commit's, and returns the worker count of its time."""
+    def _commit_staged(self, staged: _Staged, loss: float) -> None:
+        """On the group's thread, where no signal can come between the commit and its record."""
+        step = c.state_step(self._handle)
+        try:
+            c.state_commit(self._handle, loss)
+        finally:
+            if c.state_step(self._handle) != step:
+                self._adopt(staged)
+                self._generators.keep()
+            if staged.mark is None:
+                self._source.forget()
+
+    def _adopt(self, staged: _Staged) -> None:
+        self._held = staged.held
+        self._source.keep_only(staged.number)
+        if self._in_place and staged.mark:
+            self._in_place.start_step(staged.mark)
+
+    def _load(self) -> dict[str, Any]:
+        """Sets the values to the latest commit's, and returns the rest of its header."""
         size = ctypes.c_size_t()
         blob = view(self._group._do(c.py_state_blob, self._handle, size), size.value, "u1")
         place = os.fspath(self._folder or "the state")
-        saved, header = _codec.decode(blob, place)
+        self._source.forget()
+        saved, header = _codec.lend(blob, place)
 
         def mismatch(cause: str) -> MismatchError:
             return MismatchError(
@@ -242,19 +334,29 @@ class State:
         self._group._before_commit = {}
         held: dict[str, _values.Held] = {}
         written: set[int] = set()
-        for name in sorted(saved, key=lambda name: name not in objects):
+        modules = [name for name in objects if _models.is_module(self._held[name].value)]
+        for name in sorted(saved, key=lambda name: (name not in modules, name not in objects)):
             try:
                 value = _values.put_back(self._held.get(name), saved[name], written)
             except (RuntimeError, ValueError, KeyError) as error:
+                _codec.check_memory(error, place)
                 raise mismatch(f'"{name}" does not fit ({str(error).strip()})') from error
             setattr(self, name, value)
             held[name] = _values.hold(value)
         self._held = held
-        return int(header["workers"])
+        if self._in_place:
+            self._in_place.start_over(one.value for one in held.values())
+        return header
 
     def _salvage(self) -> None:
-        if self._group._caller.comes_free():
-            self._group._do(c.py_state_salvage, self._handle)
+        """Not on the group's thread, which may be waiting for a worker that will never come."""
+        if not self._group._caller.is_in_own_process():
+            return
+        try:
+            # A commit that a signal has left behind may still be made.
+            self._group._caller.comes_free()
+        finally:
+            c.py_state_salvage(self._handle)
 
 
 def _ask_to_stop(state: State, *_: object) -> None:
@@ -278,9 +380,12 @@ def _stopping_on_sigterm(state: State) -> Iterator[None]:
     handles = is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
     if handles:
         signal.signal(signal.SIGTERM, functools.partial(_ask_to_stop, state))
+    is_watched = state._group._has_torch and c.py_rescue_begin(state._handle)
     try:
         yield
     finally:
+        if is_watched:
+            c.py_rescue_end()
         if handles:
             _default_sigterm()
 
@@ -323,5 +428,8 @@ def run(body: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
                 except WorkerLostError:
                     if state._group._generation >= 0:
                         raise
+                finally:
+                    if state._in_place:
+                        state._in_place.stop()
 
     return elastic

@@ -18,7 +18,11 @@ def address(value: Any) -> Any:
         return value.ctypes.data
     if isinstance(value, ctypes.Structure | ctypes.Array | ctypes._SimpleCData):
         return ctypes.addressof(value)
-    return value.data_ptr() if hasattr(value, "data_ptr") else value
+    if not hasattr(value, "data_ptr"):
+        return value
+    if value.device.type != "cpu":
+        raise TypeError(f"a tensor on {value.device} cannot be used here; move it to the CPU")
+    return value.data_ptr()
 
 
 class Struct(ctypes.Structure):
@@ -46,6 +50,8 @@ def _struct(c_name: str, *runs: tuple[Any, str]) -> Any:
 
 
 Warn = CFUNCTYPE(None, c_void_p, c_char_p)
+Fill = CFUNCTYPE(None, i64, c_void_p, size, POINTER(c_bool))
+LetGo = CFUNCTYPE(None)
 Message = _struct("message", (c_int, "peer"), (c_void_p, "data"), (size, "bytes"))
 _Messages = POINTER(Message)
 Start = CFUNCTYPE(c_int, c_void_p, c_int, _Messages, size, _Messages, size, POINTER(c_void_p))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey._codec import is_tensor
+from covey import _models
+from covey._codec import Lent, is_tensor, owned
+from covey._models import place_of
 
 
 def _is_stateful(value: Any) -> bool:
@@ -32,6 +34,8 @@ def parts_of(value: Any) -> list[tuple[str, Any]]:
 
 
 def contents_of(value: Any) -> Any:
+    if _models.is_module(value):
+        return _models.plain_state_dict(value)
     if _is_stateful(value):
         return value.state_dict()
     return vars(value) if _is_record(value) else value
@@ -60,15 +64,15 @@ def hold(value: Any) -> Held:
     return Held(value, {key: hold(part) for key, part in items if not np.isscalar(part)})
 
 
-def _place_of(value: Any) -> int:
-    is_dense = is_tensor(value) and not value.is_sparse
-    return int(value.data_ptr()) if is_dense and value.numel() else id(value)
-
-
 def _load_object(held: Any, saved: Any, written: set[int]) -> None:
-    held.load_state_dict(saved)
+    if _models.is_module(held):
+        _models.load_module(held, saved)
+    elif _models.is_optimizer(held):
+        _models.load_optimizer(held, saved, written)
+    else:
+        held.load_state_dict(owned(saved))
     if hasattr(held, "named_modules"):
-        written.update(map(_place_of, [*held.parameters(), *held.buffers()]))
+        written.update(map(place_of, [*held.parameters(), *held.buffers()]))
     # Gradients of a step that was cut short must not add to the next.
     if hasattr(held, "zero_grad"):
         held.zero_grad()
@@ -76,17 +80,25 @@ def _load_object(held: Any, saved: Any, written: set[int]) -> None:
         getattr(part, "_roll_back", int)()
 
 
-def _refill(held: Any, saved: Any) -> Any:
-    if is_tensor(held) and is_tensor(saved):
-        if held.is_sparse or saved.is_sparse or not (_fits(held, saved) and held.is_contiguous()):
-            return saved
-        held.detach().copy_(saved)
+def _refill_array(held: Any, saved: Lent) -> Any:
+    view = saved.view
+    if is_tensor(held) and is_tensor(view):
+        if held.is_sparse or not (_fits(held, view) and held.is_contiguous()):
+            return saved.copy(held)
+        held.detach().copy_(view)
         held.grad = None
-    elif not isinstance(held, type(saved)):
+        return held
+    are_arrays = isinstance(held, np.ndarray) and isinstance(view, np.ndarray)
+    if not (are_arrays and held.flags.writeable and _fits(held, view)):
+        return saved.copy()
+    held[...] = view
+    return held
+
+
+def _refill(held: Any, saved: Any) -> Any:
+    if not isinstance(held, type(saved)):
         return saved
-    elif isinstance(held, np.ndarray) and held.flags.writeable and _fits(held, saved):
-        held[...] = saved
-    elif isinstance(held, list | deque):
+    if isinstance(held, list | deque):
         held.clear()
         held.extend(saved)
     elif isinstance(held, dict | set):
@@ -99,23 +111,29 @@ def _refill(held: Any, saved: Any) -> Any:
 
 def put_back(held: Held | None, saved: Any, written: set[int]) -> Any:
     """Writes into what was held where that can be done, since the program may know it by other
-    names. `written` has the places that are taken, so modules must come first."""
+    names. `written` has the places that are taken, so modules must come first. Nothing that `saved`
+    has been lent is in the result."""
     value, parts = held or _NOTHING
     if _is_stateful(value):
         _load_object(value, saved, written)
         return value
-    if _place_of(value) in written and not _is_record(value):
+    if place_of(value) in written and not _is_record(value):
+        saved = owned(saved, value)
         are_alike = is_tensor(value) and is_tensor(saved) and _fits(value, saved)
         # A parameter stays itself, and a mere view of one would change with it.
         is_itself = are_alike and value.requires_grad and value.equal(saved.to(value.device))
         return value if is_itself else saved
-    written.add(_place_of(value))
+    written.add(place_of(value))
+    if isinstance(saved, Lent):
+        return _refill_array(value, saved)
     if parts and isinstance(saved, dict):
-        for key in parts.keys() & saved.keys():
-            saved[key] = put_back(parts[key], saved[key], written)
+        for key, item in saved.items():
+            saved[key] = put_back(parts[key], item, written) if key in parts else owned(item)
     elif parts and isinstance(saved, list | tuple | deque):
         items = [put_back(parts.get(i), item, written) for i, item in enumerate(saved)]
         saved = tuple(items) if isinstance(saved, tuple) else _refill(saved, type(saved)(items))
+    else:
+        saved = owned(saved)
     if _is_record(value):
         _refill(vars(value), dict(saved))
         return value

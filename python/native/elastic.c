@@ -86,16 +86,45 @@ void covey_py_state_salvage(covey_state *state)
 covey_status covey_py_state_stage(covey_state *state, int64_t epoch, size_t bytes, void **room)
 {
     state->step_epoch = epoch;
-    state->next_blob.count = 0;
-    CV_TRY(CV_RESIZE(state->next_blob, bytes));
-    *room = state->next_blob.data;
+    state->blob.spare.count = 0;
+    CV_TRY(CV_RESIZE(state->blob.spare, bytes));
+    *room = state->blob.spare.data;
     return COVEY_OK;
+}
+
+void covey_py_state_set_source(covey_state *state, covey_py_fill_fn *fill,
+                               covey_py_let_go_fn *let_go)
+{
+    state->blob.source = (cv_blob_source){.fill = fill, .let_go = let_go};
+}
+
+void covey_py_state_plan(covey_state *state, int64_t epoch, int64_t number, size_t bytes,
+                         bool is_deferred, bool is_decided)
+{
+    state->step_epoch = epoch;
+    state->blob.next = (cv_blob_plan){
+        .number = number, .bytes = bytes, .is_deferred = is_deferred, .is_decided = is_decided};
+}
+
+covey_status covey_py_state_require_blob(covey_state *state)
+{
+    return cv_blob_require(state);
 }
 
 const void *covey_py_state_blob(const covey_state *state, size_t *bytes)
 {
-    *bytes = state->blob.count;
-    return state->blob.data;
+    *bytes = state->blob.bytes.count;
+    return state->blob.bytes.data;
+}
+
+void covey_py_state_set_own_folder(covey_state *state)
+{
+    state->has_own_folder = true;
+}
+
+void covey_py_state_warn(covey_state *state, const char *message)
+{
+    cv_state_warn(state, message);
 }
 
 void covey_py_state_ask_stop(covey_state *state)

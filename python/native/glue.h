@@ -30,9 +30,30 @@ COVEY_API void covey_py_state_salvage(covey_state *state);
 /* Room for the next commit's blob. `epoch` is for the log. */
 COVEY_API covey_status covey_py_state_stage(covey_state *state, int64_t epoch, size_t bytes,
                                             void **room);
+/* In its place, for a blob that is too large to have twice. See elastic/blob.h. */
+typedef void covey_py_fill_fn(int64_t number, void *room, size_t capacity, bool *is_filled);
+typedef void covey_py_let_go_fn(void);
+COVEY_API void covey_py_state_set_source(covey_state *state, covey_py_fill_fn *fill,
+                                         covey_py_let_go_fn *let_go);
+COVEY_API void covey_py_state_plan(covey_state *state, int64_t epoch, int64_t number, size_t bytes,
+                                   bool is_deferred, bool is_decided);
+COVEY_API covey_status covey_py_state_require_blob(covey_state *state);
+COVEY_API void covey_py_state_set_own_folder(covey_state *state);
+COVEY_API void covey_py_state_warn(covey_state *state, const char *message);
 COVEY_API const void *covey_py_state_blob(const covey_state *state, size_t *bytes);
 /* From any thread: the next commit returns COVEY_STOPPED on all workers. */
 COVEY_API void covey_py_state_ask_stop(covey_state *state);
+
+/* Copies sizes[i] bytes from the address sources[i] to room + offsets[i], on the group's threads if
+ * `group` is given. The offsets rise. */
+COVEY_API void covey_py_copy_blocks(covey_group *group, void *room, size_t count,
+                                    const uint64_t *sources, const uint64_t *offsets,
+                                    const uint64_t *sizes);
+
+/* Until the end of the watch, a thread salvages the state when the process aborts, or does not get
+ * to its next commit soon after SIGTERM. Returns false if another state is being watched. */
+COVEY_API bool covey_py_rescue_begin(covey_state *state);
+COVEY_API void covey_py_rescue_end(void);
 
 /* See cv_xgboost_prefer. */
 COVEY_API void covey_py_xgboost_prefer(const char *path);

@@ -1,5 +1,6 @@
 #include "checkpoint/folder.h"
 
+#include "base/control.h"
 #include "base/fence.h"
 #include "base/file.h"
 #include "base/hash.h"
@@ -14,6 +15,7 @@
 #define FORMAT "covey-checkpoint"
 #define VERSION 1
 #define PREFIX "step-"
+#define BLOCK_BYTES ((size_t)4 << 20)
 
 static covey_status manifest_path(char *path, const char *folder, int64_t step)
 {
@@ -179,30 +181,66 @@ void cv_checkpoint_sweep(const char *folder)
     prune(&(sweep){folder, INT64_MAX, "", json_object()}, INT32_MAX);
 }
 
-static covey_status write_files(const char *folder, json_t *settings, const cv_snapshot *snapshot,
-                                int keep)
+static covey_status write_data(const char *folder, cv_snapshot *snapshot,
+                               void (*give_back)(void *context), void *context)
+{
+    char path[CV_PATH_MAX];
+    cv_mapping borrowed = snapshot->borrowed;
+    cv_hasher hash;
+    cv_hasher_begin(&hash);
+    cv_hasher_add(&hash, snapshot->data.data, snapshot->data.count);
+    cv_hasher_add(&hash, borrowed.data, borrowed.bytes);
+    cv_hex checksum = cv_hex_of(cv_hasher_value(&hash));
+    cv_new_file file;
+    CV_TRY(data_path(path, folder, snapshot->step, checksum.text));
+    CV_TRY(cv_new_file_open(&file, path));
+    covey_status status = cv_new_file_write(&file, snapshot->data.data, snapshot->data.count);
+    for (size_t at = 0; status == COVEY_OK && at < borrowed.bytes; at += BLOCK_BYTES) {
+        size_t bytes = CV_MIN(borrowed.bytes - at, BLOCK_BYTES);
+        status = cv_new_file_write(&file, borrowed.data + at, bytes);
+        /* The next commit may be waiting for this. */
+        cv_control_report_progress();
+    }
+    give_back(context);
+    CV_TRY(cv_new_file_close(&file, status));
+    snapshot->checksum = checksum;
+    return COVEY_OK;
+}
+
+static covey_status write_manifest(const char *folder, json_t *settings,
+                                   const cv_snapshot *snapshot, int keep)
 {
     char data[CV_PATH_MAX];
     char manifest[CV_PATH_MAX];
-    cv_hex checksum = cv_hex_of(cv_hash(snapshot->data.data, snapshot->data.count));
+    cv_hex checksum = snapshot->checksum;
+    if (!checksum.text[0])
+        return cv_fail(COVEY_ERR_IO, "%s: its data could not be written", folder);
     CV_TRY(data_path(data, folder, snapshot->step, checksum.text));
     CV_TRY(manifest_path(manifest, folder, snapshot->step));
-    CV_TRY(cv_file_replace(data, snapshot->data.data, snapshot->data.count));
     json_t *body =
         json_pack("{sI sO sO ss sO*}", "step", (json_int_t)snapshot->step, "settings", settings,
                   "items", snapshot->items, "data", checksum.text, "pieces", snapshot->pieces);
     covey_status status = cv_manifest_write(manifest, FORMAT, VERSION, body);
     json_decref(body);
-    CV_TRY(status);
+    if (status != COVEY_OK || snapshot->job == CV_WRITE_IF_MISSING)
+        return status;
     return prune(&(sweep){folder, snapshot->step, data, snapshot->pieces ? json_object() : NULL},
                  keep);
+}
+
+static bool is_sound(const char *folder, json_t *settings, int64_t step)
+{
+    json_t *pieces = NULL;
+    covey_status status = cv_checkpoint_read(folder, step, settings, NULL, 0, &pieces);
+    json_decref(pieces);
+    return status == COVEY_OK;
 }
 
 /* On a file system without locks, a writer can at worst prune away what another is writing. The
  * lock is undone by hand, since a process that was forked meanwhile shares it. Under a launcher it
  * is on the control folder, where no worker that was shut out can hold it. */
-covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
-                                 int keep)
+covey_status cv_checkpoint_write(const char *folder, json_t *settings, cv_snapshot *snapshot,
+                                 int keep, void (*give_back)(void *context), void *context)
 {
     CV_TRY(cv_folder_create(folder));
     const char *control = getenv(CV_ENV_CONTROL);
@@ -210,7 +248,13 @@ covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_
     if (lock < 0)
         return cv_fail_errno(COVEY_ERR_IO, "%s: cannot open the folder", folder);
     flock(lock, LOCK_EX);
-    covey_status status = write_files(folder, settings, snapshot, keep);
+    covey_status status = COVEY_OK;
+    bool is_due =
+        snapshot->job != CV_WRITE_IF_MISSING || !is_sound(folder, settings, snapshot->step);
+    if (is_due && snapshot->job != CV_WRITE_MANIFEST)
+        status = write_data(folder, snapshot, give_back, context);
+    if (is_due && snapshot->job != CV_WRITE_DATA)
+        CV_THEN(status, write_manifest(folder, settings, snapshot, keep));
     flock(lock, LOCK_UN);
     close(lock);
     return status;
@@ -282,15 +326,18 @@ static covey_status copy_items(const char *manifest, json_t *list, cv_mapping da
             CV_TRY(CV_RESERVE(*(cv_bytes *)items[i].data, length));
     }
     for (size_t i = 0; i < count; i++) {
-        void *to = items[i].data;
+        char *to = items[i].data;
         CV_TRY(find_item(manifest, list, data.bytes, &items[i], &start, &length));
         if (items[i].bytes == CV_ITEM_GROWS) {
-            cv_bytes *growing = to;
+            cv_bytes *growing = items[i].data;
             growing->count = length;
             to = growing->data;
         }
-        if (length)
-            memcpy(to, data.data + start, length);
+        /* The file's pages would count as a second copy if they stayed mapped in. */
+        for (size_t at = 0; at < length; at += BLOCK_BYTES) {
+            memcpy(to + at, data.data + start + at, CV_MIN(length - at, BLOCK_BYTES));
+            cv_mapping_release(&data);
+        }
     }
     return COVEY_OK;
 }

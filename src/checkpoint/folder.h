@@ -2,7 +2,8 @@
 #ifndef CV_CHECKPOINT_FOLDER_H
 #define CV_CHECKPOINT_FOLDER_H
 
-#include "base/memory.h"
+#include "base/file.h"
+#include "base/hash.h"
 
 #include <covey/checkpoint.h>
 #include <jansson.h>
@@ -10,18 +11,30 @@
 /* As an item's size: its data is a cv_bytes, which a load gives the stored size. */
 #define CV_ITEM_GROWS SIZE_MAX
 
+typedef enum cv_snapshot_job {
+    CV_WRITE_ALL,
+    CV_WRITE_DATA,      /* its manifest has to wait for pieces */
+    CV_WRITE_MANIFEST,  /* for the data that has `checksum` */
+    CV_WRITE_IF_MISSING /* as one of several who hold this step, and so without pruning */
+} cv_snapshot_job;
+
 /* A checkpoint in memory: the items' bytes end to end, and a list of {name, bytes}. */
 typedef struct cv_snapshot {
+    cv_snapshot_job job;
     int64_t step;
     json_t *items;
     json_t *pieces; /* may be NULL; see store.h */
     cv_bytes data;
+    cv_mapping borrowed; /* the last item's bytes, where those were not copied to `data` */
+    bool owns_borrowed;  /* their lender has given them up */
+    cv_hex checksum;     /* set once the data is on disk */
 } cv_snapshot;
 
 /* Writes the data, then the manifest that makes it visible, then removes what `keep` outdates.
- * Processes that do so in one folder take turns. */
-covey_status cv_checkpoint_write(const char *folder, json_t *settings, const cv_snapshot *snapshot,
-                                 int keep);
+ * Processes that do so in one folder take turns. It calls `give_back` if it is through with the
+ * borrowed bytes and has yet to wait for the disk. */
+covey_status cv_checkpoint_write(const char *folder, json_t *settings, cv_snapshot *snapshot,
+                                 int keep, void (*give_back)(void *context), void *context);
 
 /* Removes every piece that no manifest lists, as far as it can. Nobody may be writing one that
  * counts. */

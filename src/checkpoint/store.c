@@ -32,16 +32,34 @@ static void warn(const covey_store *store)
         store->options.warn(store->options.context, covey_last_error());
 }
 
+static void end_loan(cv_snapshot *snapshot)
+{
+    if (snapshot->owns_borrowed)
+        free((void *)snapshot->borrowed.data);
+    snapshot->borrowed = (cv_mapping){0};
+    snapshot->owns_borrowed = false;
+}
+
+static void give_back(void *context)
+{
+    covey_store *store = context;
+    pthread_mutex_lock(&store->lock);
+    end_loan(&store->writing);
+    pthread_cond_broadcast(&store->changed);
+    pthread_mutex_unlock(&store->lock);
+}
+
 static covey_status write_snapshot(covey_store *store)
 {
     int64_t step = store->writing.step;
-    covey_status status =
-        cv_checkpoint_write(store->folder, store->settings, &store->writing, store->options.keep);
+    covey_status status = cv_checkpoint_write(store->folder, store->settings, &store->writing,
+                                              store->options.keep, give_back, store);
+    give_back(store);
     if (status != COVEY_OK) {
         cv_set_error("the checkpoint of step %" PRId64 " was not saved: %s", step,
                      covey_last_error());
         warn(store);
-    } else if (store->options.saved) {
+    } else if (store->options.saved && store->writing.job != CV_WRITE_DATA) {
         store->options.saved(store->options.context, step);
     }
     return status;
@@ -59,6 +77,9 @@ static void *write_snapshots(void *context)
         cv_snapshot spare = store->writing;
         store->writing = store->waiting;
         store->waiting = spare;
+        /* A manifest's job comes right after that of its data. */
+        store->writing.checksum =
+            store->writing.job == CV_WRITE_MANIFEST ? spare.checksum : (cv_hex){0};
         store->has_waiting = false;
         store->is_writing = true;
         pthread_mutex_unlock(&store->lock);
@@ -110,6 +131,7 @@ covey_status covey_store_open(const char *folder, const covey_store_options *opt
 
 static void free_snapshot(cv_snapshot *snapshot)
 {
+    end_loan(snapshot);
     json_decref(snapshot->items);
     json_decref(snapshot->pieces);
     free(snapshot->data.data);
@@ -139,27 +161,64 @@ const char *cv_store_folder(const covey_store *store)
     return store->folder;
 }
 
-covey_status cv_store_hold(covey_store *store, int64_t step, const covey_item *items, size_t count)
+static covey_status add_item(cv_snapshot *snapshot, const covey_item *items, size_t index,
+                             bool borrows)
+{
+    covey_item item = items[index];
+    if (item.bytes == CV_ITEM_GROWS) {
+        const cv_bytes *growing = item.data;
+        item = (covey_item){item.name, growing->data, growing->count};
+    }
+    json_t *entry = json_pack("{ss sI}", "name", item.name, "bytes", (json_int_t)item.bytes);
+    if (json_array_append_new(snapshot->items, entry) != 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "checkpoint item %zu needs a name in UTF-8", index);
+    if (!borrows)
+        return cv_bytes_append(&snapshot->data, item.data, item.bytes);
+    snapshot->borrowed = (cv_mapping){item.data, item.bytes};
+    return COVEY_OK;
+}
+
+static covey_status hold(covey_store *store, int64_t step, const covey_item *items, size_t count,
+                         bool borrows)
 {
     cv_snapshot *snapshot = &store->held;
     if (step < 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "a checkpoint's step cannot be negative");
+    end_loan(snapshot);
+    snapshot->job = CV_WRITE_ALL;
     snapshot->step = step;
     snapshot->data.count = 0;
     json_decref(snapshot->items);
     snapshot->items = json_array();
+    size_t borrowed = count;
     for (size_t i = 0; i < count; i++) {
-        covey_item item = items[i];
-        if (item.bytes == CV_ITEM_GROWS) {
-            const cv_bytes *growing = item.data;
-            item = (covey_item){item.name, growing->data, growing->count};
-        }
-        json_t *entry = json_pack("{ss sI}", "name", item.name, "bytes", (json_int_t)item.bytes);
-        if (json_array_append_new(snapshot->items, entry) != 0)
-            return cv_fail(COVEY_ERR_ARGUMENT, "checkpoint item %zu needs a name in UTF-8", i);
-        CV_TRY(cv_bytes_append(&snapshot->data, item.data, item.bytes));
+        if (borrows && items[i].bytes == CV_ITEM_GROWS)
+            borrowed = i;
+        else
+            CV_TRY(add_item(snapshot, items, i, false));
     }
-    return COVEY_OK;
+    return borrowed < count ? add_item(snapshot, items, borrowed, true) : COVEY_OK;
+}
+
+covey_status cv_store_hold(covey_store *store, int64_t step, const covey_item *items, size_t count)
+{
+    return hold(store, step, items, count, false);
+}
+
+covey_status cv_store_borrow(covey_store *store, int64_t step, const covey_item *items,
+                             size_t count, bool has_pieces)
+{
+    CV_TRY(hold(store, step, items, count, true));
+    if (!has_pieces)
+        return COVEY_OK;
+    json_t *list = json_deep_copy(store->held.items);
+    store->held.job = CV_WRITE_DATA;
+    covey_status status = cv_store_release(store, NULL);
+    json_decref(store->held.items);
+    store->held.items = list;
+    store->held.job = CV_WRITE_MANIFEST;
+    store->held.step = step;
+    return status;
 }
 
 covey_status cv_store_release(covey_store *store, json_t *pieces)
@@ -170,13 +229,73 @@ covey_status cv_store_release(covey_store *store, json_t *pieces)
         CV_TRY(cv_thread_start(write_snapshots, store, &store->writer));
     store->has_writer = true;
     pthread_mutex_lock(&store->lock);
-    cv_snapshot spare = store->waiting;
-    store->waiting = store->held;
-    store->held = spare;
+    if (store->held.job == CV_WRITE_MANIFEST && store->has_waiting) {
+        /* Its data has not been begun, so one job does both. */
+        store->waiting.job = CV_WRITE_ALL;
+        store->waiting.pieces = pieces;
+        store->held.pieces = NULL;
+    } else {
+        cv_snapshot spare = store->waiting;
+        store->waiting = store->held;
+        store->held = spare;
+        end_loan(&store->held);
+    }
     store->has_waiting = true;
     pthread_cond_broadcast(&store->changed);
     pthread_mutex_unlock(&store->lock);
     return COVEY_OK;
+}
+
+covey_status cv_store_release_if_missing(covey_store *store)
+{
+    store->held.job = CV_WRITE_IF_MISSING;
+    return cv_store_release(store, NULL);
+}
+
+static struct timespec deadline_after(double seconds)
+{
+    double end = cv_now() + (seconds > 0 ? CV_MIN(seconds, 1e9) : 0);
+    struct timespec deadline = {.tv_sec = (time_t)end};
+    deadline.tv_nsec = (long)((end - (double)deadline.tv_sec) * 1e9);
+    return deadline;
+}
+
+static cv_snapshot *borrower_of(covey_store *store, const void *bytes)
+{
+    if (bytes && store->waiting.borrowed.data == bytes)
+        return &store->waiting;
+    return bytes && store->writing.borrowed.data == bytes ? &store->writing : NULL;
+}
+
+bool cv_store_gives_back(covey_store *store, const void *bytes, double seconds)
+{
+    struct timespec deadline = deadline_after(seconds);
+    pthread_mutex_lock(&store->lock);
+    int expired = 0;
+    while (borrower_of(store, bytes) && !expired)
+        expired = pthread_cond_timedwait(&store->changed, &store->lock, &deadline);
+    bool is_back = !borrower_of(store, bytes);
+    pthread_mutex_unlock(&store->lock);
+    return is_back;
+}
+
+void cv_store_free_borrowed(covey_store *store, void *bytes)
+{
+    pthread_mutex_lock(&store->lock);
+    cv_snapshot *borrower = borrower_of(store, bytes);
+    if (borrower)
+        borrower->owns_borrowed = true;
+    else
+        free(bytes);
+    pthread_mutex_unlock(&store->lock);
+}
+
+bool cv_store_is_busy(covey_store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    bool is_busy = store->has_waiting || store->is_writing;
+    pthread_mutex_unlock(&store->lock);
+    return is_busy;
 }
 
 covey_status covey_store_save(covey_store *store, int64_t step, const covey_item *items,
@@ -188,9 +307,7 @@ covey_status covey_store_save(covey_store *store, int64_t step, const covey_item
 
 covey_status covey_store_wait(covey_store *store, double seconds)
 {
-    double end = cv_now() + (seconds > 0 ? CV_MIN(seconds, 1e9) : 0);
-    struct timespec deadline = {.tv_sec = (time_t)end};
-    deadline.tv_nsec = (long)((end - (double)deadline.tv_sec) * 1e9);
+    struct timespec deadline = deadline_after(seconds);
     pthread_mutex_lock(&store->lock);
     int expired = 0;
     while ((store->has_waiting || store->is_writing) && !expired)

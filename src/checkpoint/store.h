@@ -16,6 +16,21 @@ const char *cv_store_folder(const covey_store *store);
 covey_status cv_store_hold(covey_store *store, int64_t step, const covey_item *items, size_t count);
 covey_status cv_store_release(covey_store *store, json_t *pieces);
 
+/* cv_store_hold without a copy of the item that grows, of which there is one at most. Its bytes
+ * must stay as they are until they are given back, which is before the wait for the disk. With
+ * `has_pieces`, the data is written at once, so that the loan need not last until the release. */
+covey_status cv_store_borrow(covey_store *store, int64_t step, const covey_item *items,
+                             size_t count, bool has_pieces);
+/* Whether the store is through with borrowed bytes, or gets so within `seconds`. */
+bool cv_store_gives_back(covey_store *store, const void *bytes, double seconds);
+/* Frees memory that may be borrowed, now or when the store is through with it. */
+void cv_store_free_borrowed(covey_store *store, void *bytes);
+bool cv_store_is_busy(covey_store *store);
+
+/* cv_store_release for a step that other processes may save too: it is written only if the folder
+ * has no sound checkpoint of it, and outdates none. */
+covey_status cv_store_release_if_missing(covey_store *store);
+
 /* covey_store_load among the checkpoints of steps below `before`. It gives a new reference to the
  * checkpoint's pieces, or NULL, without reading them. */
 covey_status cv_store_load(covey_store *store, const covey_item *items, size_t count,

@@ -42,8 +42,14 @@ static covey_status conclude(covey_state *state, covey_status outcome)
     bool saved = state->store && covey_store_wait(state->store, state->group->timeout) == COVEY_OK;
     if (saved && state->components.count && state->group->rank == 0)
         cv_checkpoint_sweep(cv_store_folder(state->store));
-    uint32_t flags = 0;
-    CV_TRY(covey_group_agree(state->group, &flags));
+    uint32_t is_durable = state->durable_step == state->step;
+    CV_TRY(covey_group_agree(state->group, &is_durable));
+    /* The others have nothing to salvage then, unless the run may go on without worker 0's folder.
+     */
+    pthread_mutex_lock(&state->lock);
+    if (is_durable && (outcome == COVEY_OK || !state->has_own_folder))
+        state->saved_step = state->step;
+    pthread_mutex_unlock(&state->lock);
     cv_state_event(state, outcome == COVEY_OK ? "done" : "stop",
                    json_pack("{sI}", "step", (json_int_t)state->step));
     cv_control_set_busy(false);
@@ -60,22 +66,17 @@ static covey_status check_enough_workers(covey_state *state)
                    state->options.min_workers, state->group->workers);
 }
 
-/* Components would need the group. Once the group has failed, worker 0 may be the one that is
- * lost, so the last worker, which is likeliest to be on another host, saves too. */
+/* No worker knows which others live, so each saves, and all but worker 0 look first whether that
+ * has been done. The lock keeps the next commit off the bytes that are being written. */
 void cv_state_salvage(covey_state *state)
 {
-    const covey_group *group = state->group;
-    if (!state->store || !state->synced)
-        return;
-    bool stands_in = group->failure != COVEY_OK && group->rank > 0 &&
-                     group->rank == group->workers - 1 && state->saved_step < state->step;
-    if (state->components.count == 0 && stands_in) {
-        state->saved_step = state->step;
-        covey_store_save(state->store, state->step, state->committed.data, state->committed.count);
-    } else if (state->components.count == 0) {
-        covey_state_checkpoint(state);
+    pthread_mutex_lock(&state->lock);
+    if (state->store && state->synced) {
+        if (state->components.count == 0)
+            cv_saving_start_alone(state);
+        covey_store_wait(state->store, state->group->timeout);
     }
-    covey_store_wait(state->store, group->timeout);
+    pthread_mutex_unlock(&state->lock);
 }
 
 covey_status cv_state_enter(covey_state *state)

@@ -29,19 +29,55 @@ static bool is_writing(const covey_state *state)
     return writing;
 }
 
+static covey_status hold_commit(covey_state *state)
+{
+    const covey_item *items = state->committed.data;
+    size_t count = state->committed.count;
+    if (cv_blob_is_large(&state->blob) &&
+        cv_store_gives_back(state->store, state->blob.bytes.data, 0))
+        return cv_store_borrow(state->store, state->step, items, count, state->components.count);
+    return cv_store_hold(state->store, state->step, items, count);
+}
+
+covey_status cv_saving_start_alone(covey_state *state)
+{
+    if (state->saved_step == state->step)
+        return COVEY_OK;
+    CV_TRY(cv_blob_require(state));
+    state->saved_step = state->step;
+    CV_TRY(hold_commit(state));
+    return state->group->rank == 0 ? cv_store_release(state->store, NULL)
+                                   : cv_store_release_if_missing(state->store);
+}
+
+/* A commit that is no longer in memory costs this checkpoint, as a failed write would. */
+static covey_status begin_alone(covey_state *state)
+{
+    pthread_mutex_lock(&state->lock);
+    covey_status status = cv_saving_start_alone(state);
+    pthread_mutex_unlock(&state->lock);
+    if (status != COVEY_ERR_RESTART && status != COVEY_ERR_MEMORY)
+        return status;
+    cv_set_error("the checkpoint of step %" PRId64 " was not saved: %s", state->step,
+                 covey_last_error());
+    cv_state_warn(state, covey_last_error());
+    return COVEY_OK;
+}
+
 static covey_status begin(covey_state *state)
 {
     bool leads = state->group->rank == 0;
     state->save_is_due = false;
     state->saved_at = cv_now();
-    if (state->saved_step == state->step || !(leads || state->components.count))
+    if (state->components.count == 0)
+        return leads ? begin_alone(state) : COVEY_OK;
+    if (state->saved_step == state->step)
         return COVEY_OK;
     state->saved_step = state->step;
-    if (leads)
-        CV_TRY(cv_store_hold(state->store, state->step, state->committed.data,
-                             state->committed.count));
-    if (state->components.count == 0)
-        return cv_store_release(state->store, NULL);
+    if (leads) {
+        CV_TRY(cv_blob_require(state));
+        CV_TRY(hold_commit(state));
+    }
     state->awaits_pieces = true;
     for (size_t i = 0; i < state->components.count; i++)
         CV_TRY(state->components.data[i]->kind->begin(state->components.data[i],
@@ -91,7 +127,10 @@ uint32_t cv_saving_flags(covey_state *state, int64_t step, double now)
     if (state->store && state->group->rank == 0)
         state->save_is_due |= every ? step / every > state->step / every
                                     : now - state->saved_at >= state->options.checkpoint_seconds;
-    return (state->save_is_due ? CV_FLAG_SAVE : 0) | (is_writing(state) ? CV_FLAG_WRITING : 0);
+    /* A large blob that queued for a busy disk would hold up the commit after it. */
+    bool must_wait = is_writing(state) || (state->store && cv_blob_is_large(&state->blob) &&
+                                           cv_store_is_busy(state->store));
+    return (state->save_is_due ? CV_FLAG_SAVE : 0) | (must_wait ? CV_FLAG_WRITING : 0);
 }
 
 covey_status cv_saving_advance(covey_state *state, uint32_t flags)

@@ -76,6 +76,11 @@ covey_status covey_state_create(covey_group *group, const covey_state_options *o
 {
     covey_state *state;
     CV_TRY(CV_NEW(state, 1));
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&state->lock, &attributes);
+    pthread_mutexattr_destroy(&attributes);
     state->group = group;
     state->saved_step = -1;
     state->durable_step = -1;
@@ -104,8 +109,8 @@ void covey_state_destroy(covey_state *state)
     free(state->components.data);
     free(state->entries.data);
     free(state->committed.data);
-    free(state->blob.data);
-    free(state->next_blob.data);
+    cv_blob_free(&state->blob);
+    pthread_mutex_destroy(&state->lock);
     cv_arena_free(&state->arena);
     free(state);
 }
@@ -121,7 +126,7 @@ static covey_status add_entry(covey_state *state, const char *name, cv_entry ent
         if (strcmp(state->committed.data[i].name, name) == 0)
             return cv_fail(COVEY_ERR_ARGUMENT, "\"%s\" is registered twice", name);
     covey_item copy = {cv_arena_copy(&state->arena, name),
-                       entry.live ? cv_arena_allocate(&state->arena, bytes, 1) : &state->blob,
+                       entry.live ? cv_arena_allocate(&state->arena, bytes, 1) : &state->blob.bytes,
                        bytes};
     if (!copy.name || !copy.data)
         return COVEY_ERR_MEMORY;
@@ -143,13 +148,6 @@ covey_status covey_state_add_sampler(covey_state *state, const char *name, covey
 covey_status cv_state_add_blob(covey_state *state, const char *name)
 {
     return add_entry(state, name, (cv_entry){0}, CV_ITEM_GROWS);
-}
-
-void cv_state_swap_blobs(covey_state *state)
-{
-    cv_bytes spare = state->blob;
-    state->blob = state->next_blob;
-    state->next_blob = spare;
 }
 
 covey_status cv_state_add_component(covey_state *state, const covey_group *group,
@@ -177,7 +175,7 @@ void cv_state_copy_live(covey_state *state)
         if (state->entries.data[i].live)
             memcpy(state->committed.data[i].data, state->entries.data[i].live,
                    state->committed.data[i].bytes);
-    cv_state_swap_blobs(state);
+    cv_blob_commit(state);
 }
 
 void cv_state_restore_live(covey_state *state)
@@ -241,6 +239,19 @@ static int64_t epoch_ending(const covey_state *state)
     return state->step_epoch;
 }
 
+static void make_commit(covey_state *state, int64_t steps, double loss)
+{
+    pthread_mutex_lock(&state->lock);
+    state->step_unlogged = true;
+    state->step_epoch = epoch_ending(state);
+    state->step_loss = loss;
+    state->step += steps;
+    cv_state_copy_live(state);
+    for (size_t i = 0; i < state->components.count; i++)
+        state->components.data[i]->kind->commit(state->components.data[i]);
+    pthread_mutex_unlock(&state->lock);
+}
+
 covey_status covey_state_commit(covey_state *state, double loss)
 {
     return covey_state_commit_steps(state, 1, loss);
@@ -255,6 +266,7 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     for (size_t i = 0; i < state->components.count; i++)
         if (state->components.data[i]->kind->stage)
             CV_TRY(state->components.data[i]->kind->stage(state->components.data[i]));
+    CV_TRY(cv_blob_prepare(state));
     bool leads = state->group->rank == 0;
     double now = cv_now();
     uint32_t flags = cv_saving_flags(state, state->step + steps, now);
@@ -265,15 +277,12 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
         flags |= request == CV_REQUEST_STOP ? CV_FLAG_STOP : 0;
         flags |= request == CV_REQUEST_RESIZE ? CV_FLAG_RESIZE : 0;
     }
-    CV_TRY(covey_group_agree(state->group, &flags));
-
-    state->step_unlogged = true;
-    state->step_epoch = epoch_ending(state);
-    state->step_loss = loss;
-    state->step += steps;
-    cv_state_copy_live(state);
-    for (size_t i = 0; i < state->components.count; i++)
-        state->components.data[i]->kind->commit(state->components.data[i]);
+    covey_status agreed = covey_group_agree(state->group, &flags);
+    if (agreed == COVEY_OK || state->blob.next.is_decided)
+        make_commit(state, steps, loss);
+    CV_TRY(agreed);
+    if (!state->blob.latest.is_deferred)
+        CV_TRY(cv_blob_require(state));
     if (leads) {
         cv_control_report_progress();
         if (now - state->step_logged_at >= STEP_LOG_INTERVAL)

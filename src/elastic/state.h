@@ -2,11 +2,13 @@
 #define CV_ELASTIC_STATE_H
 
 #include "checkpoint/store.h"
+#include "elastic/blob.h"
 #include "elastic/component.h"
 #include "elastic/events.h"
 #include "elastic/sampler.h"
 #include "group/group.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 typedef struct cv_entry {
@@ -23,8 +25,12 @@ struct covey_state {
     CV_VECTOR(cv_entry) entries;
     CV_VECTOR(covey_item) committed; /* a copy of each entry */
     CV_VECTOR(cv_component *) components;
-    cv_bytes blob;      /* as committed */
-    cv_bytes next_blob; /* the caller fills it before each commit, and before the first sync */
+    cv_blob blob;
+    /* Held while the latest commit changes or is handed to the store, since any thread may salvage
+     * it, and never during a collective call. It is recursive. */
+    pthread_mutex_t lock;
+    bool has_own_folder; /* workers may see different folders, so any may have the newest checkpoint
+                          */
     bool synced;
     int64_t step;
     uint64_t generation; /* the group's, at the latest sync */
@@ -58,13 +64,13 @@ void cv_state_warn(void *state, const char *message);
 /* Local, before the first sync: registers the blob, a value whose size may change with each commit.
  * A sync gives every worker worker 0's. */
 covey_status cv_state_add_blob(covey_state *state, const char *name);
-void cv_state_swap_blobs(covey_state *state);
 
 /* The halves of a turn of covey_state_run, around its body. The first recovers and syncs. The
  * second takes the outcome of both, and returns COVEY_ERR_WORKER_LOST if another turn is due. */
 covey_status cv_state_enter(covey_state *state);
 covey_status cv_state_leave(covey_state *state, covey_status outcome);
-/* Local: saves the latest commit, as far as that needs no other worker, and waits for the disk. */
+/* Local: saves the latest commit unless another worker has, and waits for the disk. With components
+ * it can only wait. Any thread may call it, even while another is stuck in a collective call. */
 void cv_state_salvage(covey_state *state);
 
 void cv_state_copy_live(covey_state *state);
@@ -82,6 +88,8 @@ uint32_t cv_saving_flags(covey_state *state, int64_t step, double now);
 covey_status cv_saving_advance(covey_state *state, uint32_t flags);
 /* Collective: saves the latest commit, and says whether it is on disk. */
 covey_status cv_saving_secure(covey_state *state, bool *is_durable);
+/* Local, under the lock and without components: has the latest commit written in the background. */
+covey_status cv_saving_start_alone(covey_state *state);
 /* Local: drops a checkpoint whose pieces are being written, without waiting for the disk. */
 void cv_saving_abandon(covey_state *state);
 

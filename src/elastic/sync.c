@@ -3,6 +3,7 @@
 #include "base/control.h"
 #include "base/hash.h"
 #include "base/random.h"
+#include "checkpoint/folder.h"
 #include "elastic/state.h"
 
 static bool is_sound(const covey_sampler *saved)
@@ -46,24 +47,24 @@ static covey_status broadcast_json(covey_group *group, json_t **value)
     return status;
 }
 
-/* Loads the newest checkpoint below `*step`: worker 0 into its copies of the buffers, and all
+/* Loads the newest checkpoint below `*step`: `root` into its copies of the buffers, and all
  * workers into their components. COVEY_ERR_INPUT means that checkpoint `*step` is damaged.
  */
-static covey_status load_one(covey_state *state, int64_t *step)
+static covey_status load_one(covey_state *state, int root, int64_t *step)
 {
     covey_group *group = state->group;
     json_t *pieces = NULL;
     covey_status status = COVEY_OK;
     int64_t before = *step;
     *step = -1;
-    if (group->rank == 0 && state->store)
+    if (group->rank == root && state->store)
         status = cv_store_load(state->store, state->committed.data, state->committed.count, before,
                                step, &pieces);
     if (*step >= 0)
         CV_THEN(status, check_samplers(state));
     status = cv_group_share_failure(group, status);
     if (status == COVEY_OK || status == COVEY_ERR_INPUT)
-        CV_TRY(covey_group_broadcast(group, 0, sizeof *step, step));
+        CV_TRY(covey_group_broadcast(group, root, sizeof *step, step));
     if (state->components.count)
         CV_THEN(status, broadcast_json(group, &pieces));
     for (size_t i = 0; i < state->components.count; i++)
@@ -74,15 +75,37 @@ static covey_status load_one(covey_state *state, int64_t *step)
     return status;
 }
 
-static covey_status load_checkpoint(covey_state *state, int64_t *step)
+static covey_status load_checkpoint(covey_state *state, int root, int64_t *step)
 {
     covey_status status;
     *step = INT64_MAX;
-    while ((status = load_one(state, step)) == COVEY_ERR_INPUT && *step >= 0)
-        if (state->group->rank == 0)
+    while ((status = load_one(state, root, step)) == COVEY_ERR_INPUT && *step >= 0)
+        if (state->group->rank == root)
             cv_store_pass_over(state->store, *step);
 
     return status;
+}
+
+/* The lowest rank that sees the newest checkpoint. Pieces need a folder that all workers share. */
+static covey_status choose_root(covey_state *state, int *root)
+{
+    covey_group *group = state->group;
+    if (!state->has_own_folder || state->components.count) {
+        *root = 0;
+        return COVEY_OK;
+    }
+    cv_int64s steps = {0};
+    covey_status listed =
+        state->store ? cv_checkpoint_list(cv_store_folder(state->store), &steps) : COVEY_OK;
+    int64_t mine = steps.count ? steps.data[0] : -1;
+    int64_t newest = mine;
+    free(steps.data);
+    CV_TRY(cv_group_share_failure(group, listed));
+    CV_TRY(covey_group_allreduce(group, COVEY_MAX, COVEY_INT64, 1, &newest));
+    int64_t lowest = mine == newest ? group->rank : group->workers;
+    CV_TRY(covey_group_allreduce(group, COVEY_MIN, COVEY_INT64, 1, &lowest));
+    *root = (int)lowest;
+    return COVEY_OK;
 }
 
 static uint64_t layout_of(const covey_state *state)
@@ -131,43 +154,33 @@ static covey_status regroup(covey_state *state)
     return COVEY_OK;
 }
 
-/* The agreement leaves all workers with worker 0's blob, or each with its own. */
-static covey_status share_blob(covey_state *state)
-{
-    covey_group *group = state->group;
-    cv_bytes *blob = group->rank == 0 ? &state->blob : &state->next_blob;
-    size_t bytes = blob->count;
-    uint32_t flags = 0;
-    CV_TRY(covey_group_broadcast(group, 0, sizeof bytes, &bytes));
-    CV_TRY(CV_RESIZE(*blob, bytes));
-    CV_TRY(covey_group_broadcast(group, 0, bytes, blob->data));
-    CV_TRY(covey_group_agree(group, &flags));
-    if (group->rank != 0)
-        cv_state_swap_blobs(state);
-    return COVEY_OK;
-}
-
 /* All of it goes into the copies, so that a loss on the way leaves each worker its own values to
  * start again from. */
 static covey_status first_sync(covey_state *state)
 {
     covey_group *group = state->group;
     int64_t step;
-    CV_TRY(load_checkpoint(state, &step));
-    if (step < 0 && group->rank == 0)
+    int root;
+    CV_TRY(choose_root(state, &root));
+    CV_TRY(load_checkpoint(state, root, &step));
+    if (step < 0 && group->rank == root)
         cv_state_copy_live(state);
+    else
+        state->blob.is_missing = false;
     for (size_t i = 0; i < state->committed.count; i++)
         if (state->entries.data[i].live)
-            CV_TRY(covey_group_broadcast(group, 0, state->committed.data[i].bytes,
+            CV_TRY(covey_group_broadcast(group, root, state->committed.data[i].bytes,
                                          state->committed.data[i].data));
-    CV_TRY(share_blob(state));
+    CV_TRY(cv_blob_share_first(state, root));
     cv_state_restore_live(state);
     state->step = CV_MAX(step, 0);
     state->saved_step = step;
     state->listed_step = step;
     state->saved_at = cv_now();
     state->generation = group->generation;
+    pthread_mutex_lock(&state->lock);
     state->synced = true;
+    pthread_mutex_unlock(&state->lock);
     return COVEY_OK;
 }
 
@@ -178,5 +191,5 @@ covey_status covey_state_sync(covey_state *state)
     if (!state->synced)
         return first_sync(state);
     CV_TRY(regroup(state));
-    return share_blob(state);
+    return cv_blob_share(state);
 }

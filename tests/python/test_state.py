@@ -61,7 +61,7 @@ def test_bytes_that_are_no_state_are_refused_and_build_no_object():
         damaged = np.frombuffer(room[:-40].tobytes().replace(old, new), np.uint8)
         with pytest.raises(covey.InputError, match="here: damaged"):
             _codec.decode(damaged, "here")
-    later = np.frombuffer(room.tobytes().replace(b'"version": 1', b'"version": 2'), np.uint8)
+    later = np.frombuffer(room.tobytes().replace(b'"version": 2', b'"version": 3'), np.uint8)
     with pytest.raises(covey.MismatchError, match="later Covey"):
         _codec.decode(later, "here")
 

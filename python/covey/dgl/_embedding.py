@@ -25,7 +25,11 @@ class _Lookup(torch.autograd.Function):
         ids, rows = sparse_all_to_all_push(ctx.saved_tensors[0], gradients[0], ctx.partition)
         local_ids = ctx.partition.map_to_local(ids).to(rows.device, torch.int64)
         gradient = torch.sparse_coo_tensor(
-            local_ids[None], rows / ctx.partition.num_parts(), ctx.shape, check_invariants=False
+            local_ids[None],
+            rows / ctx.partition.num_parts(),
+            ctx.shape,
+            device=rows.device,
+            check_invariants=False,
         )
         return gradient, None, None
 
@@ -59,7 +63,7 @@ class ShardedEmbedding(torch.nn.Module):
                 f"{num_embeddings} in {group.workers}"
             )
         # Workers tend to have one seed, which must not give them all the same rows.
-        seed = int(torch.randint(2**62, ())) + group.rank
+        seed = int(torch.randint(2**62, (), device="cpu")) + group.rank
         rows = torch.empty(
             self.partition.local_size(group.rank), embedding_dim, device=device, dtype=dtype
         )

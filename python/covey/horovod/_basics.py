@@ -44,8 +44,9 @@ def local_size() -> int:
 
 
 def _cross() -> list[int]:
-    """The workers that have this one's local rank."""
-    group, own = _group.init(), local_rank()
+    """The workers that have this one's place among those that are now on their hosts."""
+    group = _group.init()
+    own = group._neighbors().index(group.rank)
     by_host: dict[int, list[int]] = {}
     for worker in range(group.workers):
         by_host.setdefault(c.py_group_host(group._handle, worker), []).append(worker)

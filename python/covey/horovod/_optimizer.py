@@ -42,7 +42,8 @@ class _Distributed:
     def synchronize(self) -> None:
         """Combines the gradients now, as before they are clipped."""
         parameters = _gradients.shared(p for group in self.param_groups for p in group["params"])
-        present = _ops.fold(_gradients.presence(parameters), "sum")
+        with torch.device("cpu"):
+            present = _ops.fold(_gradients.presence(parameters), "sum")
         sparse = [p for p, marked in zip(parameters, present[1], strict=True) if marked]
         if self._sparse_as_dense:
             present[0] += present[1]
@@ -75,7 +76,10 @@ class _Distributed:
             assert closure is not None
             loss = closure()
             self.synchronize()
-            return None if loss is None else _ops.allreduce(torch.as_tensor(loss).detach())
+            if loss is None:
+                return None
+            device = loss.device if isinstance(loss, Tensor) else "cpu"
+            return _ops.allreduce(torch.as_tensor(loss, device=device).detach())
 
         if closure is None and not self._skips:
             self.synchronize()

@@ -131,7 +131,7 @@ class _Gloo(Transport):
             work.wait(timedelta(seconds=max(deadline - time.monotonic(), 0.001)))
 
     def agree(self, flags: int, seconds: float) -> int:
-        word = torch.tensor([flags])
+        word = torch.tensor([flags], device="cpu")
         work: Any = dist.all_reduce(word, dist.ReduceOp.BOR, self._group, async_op=True)
         work.wait(timedelta(seconds=seconds))
         return int(word)

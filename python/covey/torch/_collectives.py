@@ -51,7 +51,7 @@ def _allreduce_in_python(group: Group, flat: Tensor, op: str) -> Tensor:
     the values travel in their own."""
     share = -(-len(flat) // group.workers)
     mine = torch.cat([flat, flat.new_zeros(share * group.workers - len(flat))])
-    theirs = torch.empty(group.workers, share, dtype=flat.dtype)
+    theirs = torch.empty(group.workers, share, dtype=flat.dtype, device="cpu")
     sizes = np.full(group.workers, share * flat.itemsize, np.uint64)
     group._do(c.group_alltoall, group._handle, mine, sizes, sizes, theirs)
     is_narrow = flat.is_floating_point() and flat.itemsize < 4

@@ -19,7 +19,7 @@ class Mixing:
         self._sizes = [parameter.numel() for parameter in parameters]
         group._match("mixing", self._sizes, dtype, group_size)
         self._group, self._parameters = group, parameters
-        self._flat = torch.empty(sum(self._sizes), dtype=getattr(torch, dtype))
+        self._flat = torch.empty(sum(self._sizes), dtype=getattr(torch, dtype), device="cpu")
         options = _structs.MixerOptions(
             dtype=DTYPES.index(dtype), count=len(self._flat), group_size=group_size, vectors=1
         )

@@ -1,0 +1,221 @@
+#include "elastic/blob.h"
+
+#include "base/control.h"
+#include "base/hash.h"
+#include "elastic/state.h"
+
+#include <inttypes.h>
+
+#define LARGE_BYTES ((size_t)1 << 20)
+#define BLOCK_BYTES ((size_t)16 << 10)
+
+bool cv_blob_is_large(const cv_blob *blob)
+{
+    size_t bytes = blob->is_missing ? blob->latest.bytes : blob->bytes.count;
+    return blob->source.fill && bytes >= LARGE_BYTES;
+}
+
+static void let_go(const cv_blob *blob)
+{
+    if (blob->source.let_go && blob->bytes.data)
+        blob->source.let_go();
+}
+
+void cv_blob_free(cv_blob *blob)
+{
+    let_go(blob);
+    free(blob->bytes.data);
+    free(blob->spare.data);
+}
+
+static bool is_writable(covey_state *state, double seconds)
+{
+    return !state->store || cv_store_gives_back(state->store, state->blob.bytes.data, seconds);
+}
+
+/* The spare, which may be empty, takes the place of the bytes. */
+static void replace(covey_state *state)
+{
+    cv_blob *blob = &state->blob;
+    let_go(blob);
+    if (state->store)
+        cv_store_free_borrowed(state->store, blob->bytes.data);
+    else
+        free(blob->bytes.data);
+    blob->bytes = blob->spare;
+    blob->spare = (cv_bytes){0};
+}
+
+static void drop_spare(cv_blob *blob)
+{
+    free(blob->spare.data);
+    blob->spare = (cv_bytes){0};
+}
+
+/* New room takes no memory until it is written, and by then the old is freed. A disk that stalls is
+ * left with the old, well before the other workers would give up on this one. */
+covey_status cv_blob_prepare(covey_state *state)
+{
+    cv_blob *blob = &state->blob;
+    if (!blob->source.fill)
+        return COVEY_OK;
+    drop_spare(blob);
+    if (blob->next.is_deferred)
+        return COVEY_OK;
+    if (is_writable(state, state->group->timeout / 4) && blob->next.bytes < blob->bytes.capacity)
+        return COVEY_OK;
+    return CV_RESERVE(blob->spare, blob->next.bytes);
+}
+
+void cv_blob_commit(covey_state *state)
+{
+    cv_blob *blob = &state->blob;
+    if (!blob->source.fill) {
+        cv_bytes committed = blob->spare;
+        blob->spare = blob->bytes;
+        blob->bytes = committed;
+        return;
+    }
+    if (blob->spare.data || blob->next.is_deferred || !is_writable(state, 0))
+        replace(state);
+    blob->latest = blob->next;
+    blob->bytes.count = 0;
+    blob->is_missing = true;
+}
+
+static covey_status fill(covey_state *state)
+{
+    cv_blob *blob = &state->blob;
+    bool is_filled = false;
+    CV_TRY(CV_RESERVE(blob->bytes, blob->latest.bytes));
+    blob->source.fill(blob->latest.number, blob->bytes.data, blob->bytes.capacity, &is_filled);
+    if (!is_filled && blob->latest.is_deferred)
+        return cv_fail(COVEY_ERR_RESTART,
+                       "the parameters have changed since commit %" PRId64
+                       ", and the state keeps no copy of them; commit right after the optimiser's "
+                       "step, with no collective call between average() and the commit",
+                       state->step);
+    if (!is_filled)
+        return cv_fail(COVEY_ERR_RESTART, "the values of commit %" PRId64 " could not be copied",
+                       state->step);
+    blob->bytes.count = blob->latest.bytes;
+    blob->is_missing = false;
+    return COVEY_OK;
+}
+
+covey_status cv_blob_require(covey_state *state)
+{
+    pthread_mutex_lock(&state->lock);
+    covey_status status = state->blob.is_missing ? fill(state) : COVEY_OK;
+    pthread_mutex_unlock(&state->lock);
+    return status;
+}
+
+/* Fails on all workers if any has lost the latest commit. */
+static covey_status require_everywhere(covey_state *state)
+{
+    if (!state->blob.source.fill)
+        return COVEY_OK;
+    covey_status status = cv_group_share_failure(state->group, cv_blob_require(state));
+    if (status == COVEY_ERR_RESTART)
+        cv_control_ask_restart();
+    return status;
+}
+
+/* Nobody holds a commit yet, so a loss on the way can spoil none. */
+covey_status cv_blob_share_first(covey_state *state, int root)
+{
+    covey_group *group = state->group;
+    cv_bytes *bytes = &state->blob.bytes;
+    CV_TRY(require_everywhere(state));
+    size_t count = bytes->count;
+    uint32_t flags = 0;
+    CV_TRY(covey_group_broadcast(group, root, sizeof count, &count));
+    CV_TRY(CV_RESIZE(*bytes, count));
+    CV_TRY(covey_group_broadcast(group, root, count, bytes->data));
+    return covey_group_agree(group, &flags);
+}
+
+static size_t block_bytes(size_t total, size_t block)
+{
+    return CV_MIN(total - block * BLOCK_BYTES, BLOCK_BYTES);
+}
+
+/* Sets marks[b] to 1 if any worker's block b differs from that of worker 0, who has `total` bytes,
+ * and else to 0. */
+static covey_status mark_differences(covey_state *state, size_t total, cv_int64s marks)
+{
+    covey_group *group = state->group;
+    const cv_bytes *mine = &state->blob.bytes;
+    for (size_t b = 0; group->rank == 0 && b < marks.count; b++)
+        marks.data[b] = (int64_t)cv_hash(mine->data + b * BLOCK_BYTES, block_bytes(total, b));
+    CV_TRY(covey_group_broadcast(group, 0, marks.count * sizeof *marks.data, marks.data));
+    for (size_t b = 0; b < marks.count; b++) {
+        size_t at = b * BLOCK_BYTES;
+        size_t bytes = block_bytes(total, b);
+        marks.data[b] =
+            group->rank != 0 &&
+            (at + bytes > mine->count || marks.data[b] != (int64_t)cv_hash(mine->data + at, bytes));
+    }
+    return covey_group_allreduce(group, COVEY_MAX, COVEY_INT64, marks.count, marks.data);
+}
+
+/* Gives every worker worker 0's marked blocks, end to end. */
+static covey_status fetch_marked(covey_state *state, size_t total, cv_int64s marks, cv_bytes *patch)
+{
+    size_t size = 0;
+    for (size_t b = 0; b < marks.count; b++)
+        size += marks.data[b] ? block_bytes(total, b) : 0;
+    CV_TRY(CV_RESERVE(*patch, size));
+    for (size_t b = 0; state->group->rank == 0 && b < marks.count; b++)
+        if (marks.data[b])
+            CV_TRY(cv_bytes_append(patch, state->blob.bytes.data + b * BLOCK_BYTES,
+                                   block_bytes(total, b)));
+    return covey_group_broadcast(state->group, 0, size, patch->data);
+}
+
+static covey_status apply_marked(covey_state *state, size_t total, cv_int64s marks,
+                                 const char *patch)
+{
+    cv_blob *blob = &state->blob;
+    if (total >= blob->bytes.capacity || !is_writable(state, 0)) {
+        drop_spare(blob);
+        CV_TRY(CV_RESERVE(blob->spare, total));
+        CV_TRY(cv_bytes_append(&blob->spare, blob->bytes.data, CV_MIN(blob->bytes.count, total)));
+        replace(state);
+    }
+    blob->bytes.count = total;
+    for (size_t b = 0; b < marks.count; b++) {
+        size_t bytes = marks.data[b] ? block_bytes(total, b) : 0;
+        memcpy(blob->bytes.data + b * BLOCK_BYTES, patch, bytes);
+        patch += bytes;
+    }
+    return COVEY_OK;
+}
+
+/* Workers mostly hold the same bytes, so only the blocks that differ travel, and need room of their
+ * own until the agreement. */
+covey_status cv_blob_share(covey_state *state)
+{
+    covey_group *group = state->group;
+    CV_TRY(require_everywhere(state));
+    size_t total = state->blob.bytes.count;
+    CV_TRY(covey_group_broadcast(group, 0, sizeof total, &total));
+    cv_int64s marks = {0};
+    cv_bytes patch = {0};
+    uint32_t flags = 0;
+    covey_status status = CV_RESIZE(marks, (total + BLOCK_BYTES - 1) / BLOCK_BYTES);
+    if (total && group->workers > 1) {
+        CV_THEN(status, mark_differences(state, total, marks));
+        CV_THEN(status, fetch_marked(state, total, marks, &patch));
+    }
+    CV_THEN(status, covey_group_agree(group, &flags));
+    if (status == COVEY_OK && group->rank != 0) {
+        pthread_mutex_lock(&state->lock);
+        status = apply_marked(state, total, marks, patch.data);
+        pthread_mutex_unlock(&state->lock);
+    }
+    free(marks.data);
+    free(patch.data);
+    return status;
+}

@@ -1,0 +1,54 @@
+/* The blob: a state's one value whose size may change with each commit.
+ *
+ * A small one is staged in `spare` before each commit, which swaps the two. A large one has a
+ * source instead, which overwrites the only copy once the commit is agreed. So a commit that fails
+ * leaves the one before it whole, and needs no second copy for that. */
+#ifndef CV_ELASTIC_BLOB_H
+#define CV_ELASTIC_BLOB_H
+
+#include "base/memory.h"
+
+#include <covey/elastic.h>
+
+/* Its calls come from whichever thread needs the bytes. */
+typedef struct cv_blob_source {
+    /* Writes the bytes of the plan that has `number`, and then sets `is_filled`. */
+    void (*fill)(int64_t number, void *room, size_t capacity, bool *is_filled);
+    /* The memory that was filled last is about to be freed. */
+    void (*let_go)(void);
+} cv_blob_source;
+
+typedef struct cv_blob_plan {
+    int64_t number;
+    size_t bytes;
+    bool is_deferred; /* filled only if a checkpoint or a sync needs it */
+    bool is_decided;  /* there is no way back, so the commit is made even if its agreement fails */
+} cv_blob_plan;
+
+typedef struct cv_blob {
+    cv_bytes bytes; /* as committed */
+    cv_bytes spare;
+    cv_blob_source source; /* optional */
+    cv_blob_plan next;     /* with a source: set before each commit, and before the first sync */
+    cv_blob_plan latest;
+    bool is_missing; /* the source has yet to fill in the latest commit */
+} cv_blob;
+
+/* Whether a checkpoint is to borrow the bytes, and not copy them. */
+bool cv_blob_is_large(const cv_blob *blob);
+void cv_blob_free(cv_blob *blob);
+
+/* Local, before a commit's agreement: does all that can fail or has to wait. */
+covey_status cv_blob_prepare(covey_state *state);
+/* Local, after it. */
+void cv_blob_commit(covey_state *state);
+/* Local: makes `bytes` hold the latest commit. Fails with COVEY_ERR_RESTART if the source no longer
+ * has it. */
+covey_status cv_blob_require(covey_state *state);
+
+/* Collective, in the first sync: gives every worker `root`'s bytes. */
+covey_status cv_blob_share_first(covey_state *state, int root);
+/* Collective, in a later one: leaves all workers with worker 0's bytes, or each with its own. */
+covey_status cv_blob_share(covey_state *state);
+
+#endif
