@@ -13,6 +13,7 @@ int train_sage_command(char **words);
 int train_linear_command(char **words);
 int train_boost_command(char **words);
 int predict_command(char **words);
+int export_command(char **words);
 int run_command(char **words);
 int status_command(char **words);
 int resize_command(char **words);

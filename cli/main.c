@@ -22,6 +22,7 @@ static const struct {
     {"train", "linear", train_linear_command, "train logistic regression, an SVM or least squares"},
     {"train", "boost", train_boost_command, "train boosted trees with XGBoost"},
     {"predict", NULL, predict_command, "print a trained model's answers as CSV"},
+    {"export", NULL, export_command, "write a Python state's model as safetensors"},
     {"run", NULL, run_command, "launch your own program with the same recovery"},
     {"status", NULL, status_command, "say how far a run is, live or finished"},
     {"resize", NULL, resize_command, "give a live run more or fewer workers"},
