@@ -17,6 +17,9 @@ _SAMPLE = 1024  # values of a larger array
 
 def _sample(value: Any) -> bytes:
     """Values from all over an array or a tensor."""
+    # A subclass of tensors may lack the operations below.
+    if is_tensor(value) and type(value.detach()) is not sys.modules["torch"].Tensor:
+        return b""
     if is_tensor(value) and value.is_sparse:
         value = value.detach().coalesce().values()
     count = int(np.prod(value.shape))

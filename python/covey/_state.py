@@ -20,6 +20,7 @@ from covey._arrays import INT32_MAX, c_text, integer, view
 from covey._caller import Handle
 from covey._errors import (
     ArgumentError,
+    CoveyError,
     MismatchError,
     RestartError,
     Stopped,
@@ -354,7 +355,11 @@ class State:
             return
         try:
             # A commit that a signal has left behind may still be made.
-            self._group._caller.comes_free()
+            is_free = self._group._caller.comes_free()
+            # An embedding's rows are saved by all workers together.
+            if is_free and self._joined and self._group.workers == 1:
+                with contextlib.suppress(CoveyError):
+                    self.checkpoint()
         finally:
             c.py_state_salvage(self._handle)
 

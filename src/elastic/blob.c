@@ -171,11 +171,11 @@ static covey_status fetch_marked(covey_state *state, size_t total, cv_int64s mar
         if (marks.data[b])
             CV_TRY(cv_bytes_append(patch, state->blob.bytes.data + b * BLOCK_BYTES,
                                    block_bytes(total, b)));
+    patch->count = size;
     return covey_group_broadcast(state->group, 0, size, patch->data);
 }
 
-static covey_status apply_marked(covey_state *state, size_t total, cv_int64s marks,
-                                 const char *patch)
+static covey_status apply_marked(covey_state *state, size_t total, cv_int64s marks, cv_bytes patch)
 {
     cv_blob *blob = &state->blob;
     if (total >= blob->bytes.capacity || !is_writable(state, 0)) {
@@ -185,10 +185,10 @@ static covey_status apply_marked(covey_state *state, size_t total, cv_int64s mar
         replace(state);
     }
     blob->bytes.count = total;
-    for (size_t b = 0; b < marks.count; b++) {
+    for (size_t b = 0, at = 0; at < patch.count; b++) {
         size_t bytes = marks.data[b] ? block_bytes(total, b) : 0;
-        memcpy(blob->bytes.data + b * BLOCK_BYTES, patch, bytes);
-        patch += bytes;
+        memcpy(blob->bytes.data + b * BLOCK_BYTES, patch.data + at, bytes);
+        at += bytes;
     }
     return COVEY_OK;
 }
@@ -212,7 +212,7 @@ covey_status cv_blob_share(covey_state *state)
     CV_THEN(status, covey_group_agree(group, &flags));
     if (status == COVEY_OK && group->rank != 0) {
         pthread_mutex_lock(&state->lock);
-        status = apply_marked(state, total, marks, patch.data);
+        status = apply_marked(state, total, marks, patch);
         pthread_mutex_unlock(&state->lock);
     }
     free(marks.data);

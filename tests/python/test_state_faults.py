@@ -23,6 +23,31 @@ def test_commits_checkpoints_and_restores_need_one_copy_or_none(memory_path):
     assert first == 4 and peak < 1.3 and end < 0.2
 
 
+STALLS = """
+import fcntl, os, sys, numpy, covey
+covey.init(timeout=0.4)
+os.makedirs(f"{sys.argv[1]}/checkpoints")
+lock = os.open(f"{sys.argv[1]}/checkpoints", os.O_RDONLY)
+fcntl.flock(lock, fcntl.LOCK_EX)
+state = covey.State(folder=sys.argv[1], checkpoint_every=1, table=numpy.zeros(1 << 19))
+state.sync()
+for _ in range(3):
+    state.table += 1
+    state.commit()
+os.close(lock)
+while not any(name.endswith(".json") for name in os.listdir(f"{sys.argv[1]}/checkpoints")):
+    pass
+again = covey.State(folder=sys.argv[1], table=None)
+again.sync()
+state.restore()
+print(*numpy.unique(again.table), *numpy.unique(state.table))
+"""
+
+
+def test_a_writer_that_stalls_keeps_its_bytes_and_commits_go_on(memory_path):
+    assert launch("alone", 1, memory_path, "-c", STALLS, memory_path) == "1.0 3.0\n"
+
+
 def draws(folder, workers, steps, *failing):
     folder.mkdir(exist_ok=True)
     words = [SCRIPTS / "state_draws.py", folder, steps, *failing]

@@ -63,6 +63,25 @@ def test_a_checkpoint_has_one_commits_bytes_though_the_next_overwrite_them(memor
         manifest.unlink()
 
 
+def test_an_error_in_a_lone_worker_saves_its_embedding_as_committed(memory_path):
+    def start():
+        rows = covey.torch.Embedding(2, 1, optimizer="sgd", lr=1, std=0)
+        return covey.State(folder=memory_path, rows=rows)
+
+    @covey.run
+    def fails(state):
+        for ending in [state.commit, {}.popitem]:
+            state.rows(torch.tensor([1])).sum().backward()
+            state.rows.step()
+            ending()
+
+    with pytest.raises(KeyError):
+        fails(start())
+    state = start()
+    state.sync()
+    assert state.rows(torch.arange(2)).tolist() == [[0], [-1]]
+
+
 class Keeps(nn.Module):
     """Takes the saved buffer for its own, whatever its size."""
 
