@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import weakref
 from collections import deque
@@ -286,7 +287,7 @@ class BatchSampler(Epochs):
             )
         parts = itertools.chain.from_iterable(map(self._own_parts, self._shares()))
         if isinstance(self._starting.dataset, Seeded):
-            return ([Key(part.epoch, one) for one in self._ids(part).tolist()] for part in parts)
+            return map(self._keys, parts)
         return (self._ids(part).tolist() for part in parts)
 
     def seeded(self, dataset: Any) -> Any:
@@ -354,6 +355,10 @@ class BatchSampler(Epochs):
             return super()._ids(share)
         places = np.arange(share.places.start, share.places.stop)
         return self._weights.ids(self._order.seed, share.epoch, places)
+
+    def _keys(self, part: Share) -> list[Key]:
+        draws = part.places if self._weights else itertools.repeat(0)
+        return list(map(functools.partial(Key, part.epoch), self._ids(part).tolist(), draws))
 
     def _check_loader(self, call: str, loader: Any) -> None:
         if getattr(loader, "batch_sampler", None) is not self:

@@ -11,6 +11,7 @@ class Key(NamedTuple):
 
     epoch: int
     sample: int
+    draw: int = 0  # tells apart the draws of one sample, with weights
 
 
 class Seeded:

@@ -23,6 +23,7 @@ class Listener(Protocol):
     def begin_step(self, step: "Step") -> None: ...
     def begin_slice(self, step: "Step") -> None: ...
     def end_slice(self, step: "Step") -> None: ...
+    def end_step(self, step: "Step") -> None: ...
 
 
 class Step:
@@ -106,6 +107,8 @@ class Step:
             )
         self._is_over = True
         self._seed("after")
+        for listener in self._slicing.listeners():
+            listener.end_step(self)
         for serve in list(self._slicing.group._after_slices):
             serve()
 

@@ -1,6 +1,7 @@
 """What a state saves of each kind of value, and how it puts that back."""
 
 import dataclasses
+import sys
 import types
 from argparse import Namespace
 from collections import deque
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey import _models
-from covey._codec import Lent, is_tensor, owned
+from covey._codec import Lent, is_a, is_tensor, owned
 from covey._models import place_of
 
 
@@ -50,6 +51,7 @@ class Held(NamedTuple):
 
     value: Any
     parts: dict[Any, "Held"]
+    modes: tuple[tuple[Any, bool], ...] = ()  # whether each of a model's modules was training
 
 
 _NOTHING = Held(None, {})
@@ -57,6 +59,8 @@ _NOTHING = Held(None, {})
 
 def hold(value: Any) -> Held:
     """For a value that has been encoded, and so does not hold itself."""
+    if _models.is_module(value):
+        return Held(value, {}, tuple((part, part.training) for part in value.modules()))
     inner = vars(value) if _is_record(value) else value
     if _is_stateful(value) or not isinstance(inner, dict | list | tuple | deque):
         return Held(value, {})
@@ -71,6 +75,9 @@ def _load_object(held: Any, saved: Any, written: set[int]) -> None:
         _models.load_optimizer(held, saved, written)
     else:
         held.load_state_dict(owned(saved))
+    # A scaler sets itself up when it first scales a loss, which a worker without slices does not.
+    if is_a(held, "GradScaler") and held.is_enabled():
+        held.scale(sys.modules["torch"].ones((), device=held._device))
     if hasattr(held, "named_modules"):
         written.update(map(place_of, [*held.parameters(), *held.buffers()]))
     # Gradients of a step that was cut short must not add to the next.
@@ -113,9 +120,12 @@ def put_back(held: Held | None, saved: Any, written: set[int]) -> Any:
     """Writes into what was held where that can be done, since the program may know it by other
     names. `written` has the places that are taken, so modules must come first. Nothing that `saved`
     has been lent is in the result."""
-    value, parts = held or _NOTHING
+    value, parts, modes = held or _NOTHING
     if _is_stateful(value):
         _load_object(value, saved, written)
+        # A worker may have been lost in the middle of a validation.
+        for part, was_training in modes:
+            part.training = was_training
         return value
     if place_of(value) in written and not _is_record(value):
         saved = owned(saved, value)

@@ -179,13 +179,15 @@ def test_a_launcher_inside_a_step_forms_its_own_group(start, tmp_path, launcher)
 )
 def test_tasks_meet_on_the_steps_first_host(monkeypatch, hosts, first):
     variables = task(1, SLURM_STEP_NUM_NODES=2, SLURM_STEP_NODELIST=hosts, SLURM_LOCALID=0)
-    monkeypatch.setattr(os, "environ", variables)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
     step = _slurm.step_without_pmix()
     assert (step.address, step.serves) == (first, True)
 
 
 @pytest.mark.parametrize("port", ["x", "0", "65536"])
 def test_a_bad_port_is_refused(monkeypatch, port):
-    monkeypatch.setattr(os, "environ", task(0, MASTER_PORT=port))
+    for name, value in task(0, MASTER_PORT=port).items():
+        monkeypatch.setenv(name, value)
     with pytest.raises(ValueError, match="MASTER_PORT is"):
         _slurm.step_without_pmix()

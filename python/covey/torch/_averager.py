@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -93,11 +94,11 @@ class Averager:
         group = self._group
         if group.workers == 1 and count > 0:
             return 1
-        places, changed = self._buffers.candidates()
-        tensors = parameters + [place.get() for place in places]
-        group._match("average", [(tuple(t.shape), t.dtype, t.device.type) for t in tensors])
+        marks = self._buffers.marks()
+        kinds = [(tuple(p.shape), p.dtype, p.device.type) for p in parameters]
+        group._match("average", kinds, len(marks))
         present = _gradients.presence(parameters) * (count > 0 or is_weighed)
-        totals = torch.cat([present.view(-1), present.new_tensor([*changed, count])])
+        totals = torch.cat([present.view(-1), present.new_tensor([*marks, count])])
         totals = _collectives.allreduce(group, totals)
         weight = count / float(totals[-1]) if count else 0
         present = totals[: present.numel()].view(present.shape)
@@ -108,8 +109,7 @@ class Averager:
             functools.partial(_collectives.allreduce, group),
             functools.partial(_gradients.gather_unequal, group),
         )
-        marks = zip(places, totals[present.numel() : -1].tolist(), strict=True)
-        self._buffers.combine(group, [place for place, mark in marks if mark], weight)
+        self._buffers.combine(group, totals[present.numel() : -1].tolist(), weight)
         return weight
 
     def _mix_once(self, parameters: list[Tensor], count: float, is_weighed: bool) -> float:
@@ -129,5 +129,5 @@ class Averager:
 
     @torch.no_grad()
     def _level_buffers(self) -> None:
-        places, _ = self._buffers.candidates()
-        self._buffers.combine(self._group, places, 1 / self._group.workers)
+        marks = self._group.allreduce(np.array(self._buffers.marks(), np.float64))
+        self._buffers.combine(self._group, marks.tolist(), 1 / self._group.workers)

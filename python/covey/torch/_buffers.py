@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from covey._errors import UnsupportedError
-from covey._group import Group
+from covey._group import Group, signature
 from covey.torch import _collectives, _tree
 
 # Without slices, a larger buffer is averaged only after PyTorch has seen a write to it.
@@ -31,14 +31,23 @@ class Place(NamedTuple):
         return found.detach()
 
 
-def places_of(model: torch.nn.Module) -> list[Place]:
+def _slots_of(model: torch.nn.Module) -> list[Place]:
     """Those in the state_dict. The others are caches, which each worker may fill as it likes."""
+    return [
+        Place(module, name)
+        for module in model.modules()
+        for name in module._buffers
+        if name not in module._non_persistent_buffers_set
+    ]
+
+
+def places_of(model: torch.nn.Module) -> list[Place]:
+    """The slots that hold a dense tensor, and each tensor once."""
     found: dict[int, Place] = {}
-    for module in model.modules():
-        for name, buffer in module._buffers.items():
-            is_dense = buffer is not None and buffer.layout == torch.strided
-            if is_dense and name not in module._non_persistent_buffers_set:
-                found.setdefault(id(buffer), Place(module, name))
+    for place in _slots_of(model):
+        buffer = place.module._buffers[place.name]
+        if buffer is not None and buffer.layout == torch.strided:
+            found.setdefault(id(buffer), place)
     return list(found.values())
 
 
@@ -46,10 +55,13 @@ def _is_float(value: Tensor) -> bool:
     return value.is_floating_point() or value.is_complex()
 
 
+def _base(start: Tensor) -> Tensor:
+    """What changes are measured from. No change from an infinity would be a number."""
+    return _tree.widened(start).nan_to_num(0, 0, 0)
+
+
 def _change(value: Tensor, start: Tensor) -> Tensor:
-    """An infinity minus itself would not be a number."""
-    value, start = _tree.widened(value), _tree.widened(start)
-    return (value - start).masked_fill_(value == start, 0)
+    return _tree.widened(value) - _base(start)
 
 
 def _set_largest(group: Group, buffers: list[Tensor], values: list[Tensor | None]) -> None:
@@ -67,7 +79,7 @@ def _set_largest(group: Group, buffers: list[Tensor], values: list[Tensor | None
 
 
 def _add_change(buffer: Tensor, one: _tree.Sum, change: Tensor) -> None:
-    buffer.copy_(one.narrowed(change.to(buffer.device).add_(_tree.widened(buffer))))
+    buffer.copy_(one.narrowed(change.to(buffer.device).add_(_base(buffer))))
 
 
 class SliceBuffers:
@@ -117,23 +129,36 @@ class WorkerBuffers:
         self._model = model
         self._seen: dict[Place, tuple[int, int]] = {}
 
-    def candidates(self) -> tuple[list[Place], list[bool]]:
-        """All of them, and whether each may have changed on this worker."""
-        places = places_of(self._model)
-        return places, [
-            place.get().nbytes <= _ALWAYS_AVERAGED_BYTES or self._seen.get(place) != _stamp(place)
-            for place in places
-        ]
+    def marks(self) -> list[float]:
+        """For the caller to add up over the workers, and give to `combine`. Three numbers for each
+        buffer: whether it may have changed here, and a small hash of its shape and that squared."""
+        marks: list[float] = []
+        for place in _slots_of(self._model):
+            found = place.module._buffers[place.name]
+            if found is None or found.layout != torch.strided:
+                marks += [0, 0, 0]
+                continue
+            is_small = found.nbytes <= _ALWAYS_AVERAGED_BYTES
+            kind = 1 + signature(found.shape, found.dtype) % 2**16
+            marks += [is_small or self._seen.get(place) != _stamp(place), kind, kind**2]
+        return marks
 
-    def combine(self, group: Group, places: list[Place], weight: float) -> None:
-        """Collective. The changes are those against worker 0's values."""
+    def combine(self, group: Group, marks: list[float], weight: float) -> None:
+        """Collective. The changes are those against worker 0's values. A buffer whose shape differs
+        between the workers stays each one's own."""
+        slots = zip(_slots_of(self._model), marks[::3], marks[1::3], marks[2::3], strict=True)
+        places = [
+            place
+            for place, has_changed, kinds, squares in slots
+            if has_changed and int(kinds) ** 2 == group.workers * int(squares)
+        ]
         buffers = [place.get() for place in places]
         sums = {_tree.Sum(buffer): buffer for buffer in buffers if _is_float(buffer)}
         for bucket in _tree.buckets(list(sums)):
             own = torch.cat([_tree.widened(sums[one]).reshape(-1).cpu() for one in bucket])
             first = _collectives.broadcast(group, own.clone(), 0)
             change = _change(own, first).mul_(weight) if weight else torch.zeros_like(own)
-            means = _collectives.allreduce(group, change).add_(first)
+            means = _collectives.allreduce(group, change).add_(_base(first))
             parts = means.split([one.shape.numel() for one in bucket])
             for one, part in zip(bucket, parts, strict=True):
                 sums[one].data.copy_(one.narrowed(part.view(one.shape)))

@@ -20,6 +20,10 @@ def shared(parameters: Iterable[Tensor]) -> list[Tensor]:
     return [one for one in parameters if one.requires_grad and not is_sharded(one)]
 
 
+def has_values(gradient: Tensor) -> bool:
+    return bool((gradient._values() if gradient.is_sparse else gradient).any())
+
+
 def presence(parameters: list[Tensor]) -> Tensor:
     """A row that marks the dense gradients, and one for the sparse."""
     kinds = [None if one.grad is None else one.grad.is_sparse for one in parameters]
@@ -74,7 +78,11 @@ def gather_rows(
     ids = torch.cat([parameter.new_empty(0, dtype=torch.int64), *(ids for ids, _ in own)])
     rows = torch.cat([parameter.new_empty(0, *parameter.shape[1:]), *(rows for _, rows in own)])
     return torch.sparse_coo_tensor(
-        gather(ids)[None], gather(rows.mul_(scale)), parameter.shape, check_invariants=False
+        gather(ids)[None],
+        gather(rows.mul_(scale)),
+        parameter.shape,
+        device=parameter.device,
+        check_invariants=False,
     )
 
 

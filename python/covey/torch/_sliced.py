@@ -15,6 +15,8 @@ from covey._slices import Slicing, Step
 from covey.torch import _buffers, _gradients, _tree
 from covey.torch._embedding import set_gradients_aside, weigh_gradients
 
+_UNWEIGHED = -1.0
+
 
 class _Gradient:
     """One parameter's, over this worker's slices so far."""
@@ -48,6 +50,8 @@ class SlicedGradients:
         self._gradients: list[_Gradient] = []
         self._buffers: _buffers.SliceBuffers | None = None
         self._own: dict[int, Tensor] = {}  # gradients that the program made before the slices
+        self._averaged_count = 0
+        self._averaged_versions: dict[int, int] = {}  # as the step began
         self._averaged: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
         # For overlapping: which gradients were dense in the step before, and their buckets now.
         self._expected: tuple[int, set[int]] = (-1, set())
@@ -55,6 +59,8 @@ class SlicedGradients:
         self._started: list[tuple[list[_Gradient], Callable[[], list[Tensor]]]] = []
         self._hooks: list[Any] = []
         self._weight_used = 0.0
+        if overlaps and any(getattr(one, "_overlaps", False) for one in slicing.listeners()):
+            raise ArgumentError("only one of a sampler's Averagers may have overlap=True")
         slicing.listen(self)
 
     def begin_step(self, step: Step) -> None:
@@ -62,16 +68,7 @@ class SlicedGradients:
         if any(map(_gradients.is_sharded, self._model.parameters())):
             raise UnsupportedError("with slices, use covey.torch.Embedding and not covey.dgl's")
         self._step, self._buffers, self._own, self._started = step, None, {}, []
-        self._gradients = list(map(_Gradient, _gradients.shared(self._model.parameters())))
-        restores, dense = self._expected
-        # Lookups in an embedding are collective too, and would come between the buckets.
-        may_overlap = restores == self._slicing.restores and not self._slicing.group._after_slices
-        early = {
-            one.dense: one
-            for index, one in reversed(list(enumerate(self._gradients)))
-            if may_overlap and index in dense
-        }
-        self._waiting = [[early[one] for one in bucket] for bucket in _tree.buckets(list(early))]
+        self._averaged_versions = {index: one._version for index, one in self._averaged.items()}
 
     def begin_slice(self, step: Step) -> None:
         if step is not self._step:
@@ -96,10 +93,18 @@ class SlicedGradients:
                 step._has_gradients |= one.take(number, weight)
             elif one.parameter.grad is not None or weight != self._weight_used:
                 raise ArgumentError(
-                    "with overlap=True, a slice has one call of backward, and weigh comes before it"
+                    "with overlap=True, a slice has one call of backward, weigh comes before it, "
+                    "and checkpointing needs use_reentrant=False"
                 )
         step._has_gradients |= set_gradients_aside(weight)
         self._buffers.end_slice(number, weight)
+
+    @torch.no_grad()
+    def end_step(self, step: Step) -> None:
+        """A worker without slices catches up here, before the program's next collective call."""
+        if step is self._step:
+            self._begin_slices()
+            self._start_buckets(lambda one: True)
 
     def average(self) -> None:
         """Collective."""
@@ -107,14 +112,13 @@ class SlicedGradients:
         if step is None or step is not self._slicing.latest:
             raise ArgumentError("with slices, call average once for each step of steps()")
         step._finish()
-        self._begin_slices()
         assert self._buffers
         self._step, step._is_averaged = None, True
-        self._start_buckets(lambda one: True)
         dense, sparse, changed, weights = self._share_marks(step)
         scale = 1 / math.fsum(weights) if any(weights) else 0
         gather = functools.partial(_gradients.gather_unequal, group)
         totals = self._add_up_dense(len(weights), dense)
+        self._averaged.clear()
         for index, one in enumerate(self._gradients):
             mean = one.dense.narrowed(totals[one].mul_(scale)) if dense[index] else None
             if sparse[index]:
@@ -123,28 +127,56 @@ class SlicedGradients:
             one.parameter.grad = _plus(_plus(mean, self._own.get(index)), one.parameter.grad)
             if one.parameter.grad is not None:
                 self._averaged[index] = one.parameter.grad
+        self._averaged_count = len(self._averaged)
         self._buffers.combine(group, len(weights), changed, scale)
-        weigh_gradients(group, lambda weight: weight * scale)
+        set_gradients_aside(_UNWEIGHED if group.rank == group.workers - 1 else 0)
+        weigh_gradients(group, lambda weight: 1 if weight == _UNWEIGHED else weight * scale)
         if self._overlaps:
             self._expected = (self._slicing.restores, set(np.flatnonzero(dense).tolist()))
         self._gradients, self._started, self._own, self._buffers = [], [], {}, None
 
     @torch.no_grad()
     def _begin_slices(self) -> None:
-        """The program has had its chance to clear the gradients, and to change the buffers."""
+        """The program has had its chance to clear the gradients, and to change the model. Frozen
+        parameters are listed too, since a slice may thaw them."""
         if self._buffers:
             return
+        parameters = self._model.parameters()
+        self._gradients = [
+            _Gradient(p) for p in parameters if p.is_floating_point() or p.is_complex()
+        ]
+        self._check_cleared()
         for index, one in enumerate(self._gradients):
             found, one.parameter.grad = one.parameter.grad, None
-            if found is None or not (found._values() if found.is_sparse else found).any():
-                continue
-            if found is self._averaged.get(index):
-                raise ArgumentError(
-                    "the gradients of the step before are still there; call zero_grad before the "
-                    "loop over the slices, and for a larger batch use more slices"
-                )
-            self._own[index] = found
+            if found is not None and _gradients.has_values(found):
+                self._own[index] = found
+        # Every worker has the same ones, so one adds them, and in one place among the slices.
+        set_gradients_aside(_UNWEIGHED if self._slicing.group.rank == 0 else 0)
         self._buffers = _buffers.SliceBuffers(self._model)
+        restores, dense = self._expected
+        # Lookups in an embedding are collective too, and would come between the buckets.
+        may_overlap = restores == self._slicing.restores and not self._slicing.group._after_slices
+        early = {
+            one.dense: one
+            for index, one in reversed(list(enumerate(self._gradients)))
+            if may_overlap and index in dense and one.parameter.requires_grad
+        }
+        self._waiting = [[early[one] for one in bucket] for bucket in _tree.buckets(list(early))]
+
+    def _check_cleared(self) -> None:
+        """Some may stay, if their parameters are in no optimiser."""
+        left = [
+            found
+            for index, one in enumerate(self._gradients)
+            if (found := one.parameter.grad) is not None
+            and found is self._averaged.get(index)
+            and found._version == self._averaged_versions[index]
+        ]
+        if len(left) == self._averaged_count and any(map(_gradients.has_values, left)):
+            raise ArgumentError(
+                "the gradients of the step before are still there; call zero_grad before the "
+                "loop over the slices, and for a larger batch use more slices"
+            )
 
     def _on_last_gradient(self, one: _Gradient) -> Callable[[Tensor], None]:
         @torch.no_grad()

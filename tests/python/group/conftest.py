@@ -28,6 +28,6 @@ def device(request, group, monkeypatch):
         torch.cuda.set_device(group.local_rank)
         return "cuda"
     if request.param != "cpu":
-        monkeypatch.setattr(_collectives, "is_on_device", lambda *_: group._has_torch)
+        monkeypatch.setattr(_collectives, "is_on_device", lambda own, _: own._has_torch)
         monkeypatch.setattr(_partition, "is_on_host", lambda _: False)
     return "cpu"

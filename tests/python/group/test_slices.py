@@ -60,6 +60,7 @@ class Odd(nn.Module):
         self.rare = nn.Parameter(torch.ones(()))
         self.unused = nn.Parameter(torch.ones(2))
         self.register_buffer("mask", torch.tensor([0.1, -torch.inf]))
+        self.register_buffer("least", torch.tensor(torch.inf))
         self.register_buffer("trace", torch.zeros(2))
         self.register_buffer("cache", torch.zeros(1), persistent=False)
 
@@ -67,6 +68,7 @@ class Odd(nn.Module):
         x = (self.words(ids) + self.tied(ids))[..., None, None] * torch.rand(len(ids), 4, 3, 3)
         x = nn.functional.dropout(self.norm(self.picture(x)), 0.3).mean((2, 3))
         self.trace = 0.9 * self.trace + x.detach().mean() + random.random() + np.random.rand()
+        self.least = self.least.minimum(x.detach().min())
         self.cache = torch.zeros(len(ids))
         y = self.wide(x.double()) + self.narrow(x.bfloat16())
         loss = (y * self.turn).abs().square().mean()
@@ -77,6 +79,7 @@ class Odd(nn.Module):
 @pytest.mark.parametrize(("batch_size", "slices"), [(11, 1), (11, 2), (10, 5), (16, 8), (23, 13)])
 def test_any_model_gets_the_same_bits(device, monkeypatch, batch_size, slices, overlap):
     monkeypatch.setattr(_tree, "_BUCKET_BYTES", 200)
+    monkeypatch.setattr(covey.init(), "_after_slices", {})  # of other tests' embeddings
 
     def train():
         torch.manual_seed(0)
@@ -88,8 +91,12 @@ def test_any_model_gets_the_same_bits(device, monkeypatch, batch_size, slices, o
             while sampler.epoch < 2:
                 for step in sampler.steps():
                     optimizer.zero_grad()
+                    model.wide.requires_grad_(sampler.epoch > 0)
+                    model.rare.square().backward()
                     for ids in step:
                         model(torch.tensor(ids)).backward()
+                    (model.rare / 3).backward()
+                    covey.init().barrier()
                     averager.average()
                     optimizer.step()
         assert model.unused.grad is None and model.words.weight.grad.is_sparse
@@ -102,6 +109,7 @@ def test_any_model_gets_the_same_bits(device, monkeypatch, batch_size, slices, o
 
 def test_gradients_start_to_travel_during_the_backward_pass(group, monkeypatch):
     monkeypatch.setattr(_tree, "_BUCKET_BYTES", 1)
+    monkeypatch.setattr(group, "_after_slices", {})
     model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
     sampler = covey.BatchSampler(12, 6, slices=6)
     averager, started = Averager(model, sampler, overlap=True), []
@@ -162,9 +170,9 @@ def test_an_embedding_with_autocast_clipping_and_a_scaler(unscales):
         sampler = covey.BatchSampler(20, 5, slices=4)
         averager, optimizer = Averager(layer, sampler), torch.optim.Adam(layer.parameters())
         scaler, seen = torch.amp.GradScaler("cpu", init_scale=scale), []
-        scaler.scale(torch.ones(1))  # it sets itself up at its first use
         for step in sampler.steps():
             optimizer.zero_grad()
+            scaler.scale(table(torch.arange(3)).square().sum()).backward()
             for ids in step:
                 rows = table(torch.tensor(ids) % 7)
                 rows = rows + table(torch.tensor(ids[:1]) % 3) if ids[0] % 2 else rows
@@ -172,6 +180,7 @@ def test_an_embedding_with_autocast_clipping_and_a_scaler(unscales):
                     rows.register_hook(lambda gradient: gradient * torch.inf)
                 with torch.autocast("cpu", torch.bfloat16):
                     scaler.scale(layer(rows).float().square().mean()).backward()
+            scaler.scale(table(torch.arange(2)).sum() / 3).backward()
             averager.average()
             scaler.unscale_(optimizer)
             if unscales:
@@ -268,8 +277,9 @@ def test_a_loop_that_would_train_wrongly_is_refused(mistake, message):
                 averager.average(2 if mistake == "count" else None)
 
 
+@pytest.mark.parametrize("set_to_none", [True, False])
 @pytest.mark.parametrize(("samples", "size"), [(9, 4), (12, 6), (7, 2), (11, 5)])
-def test_batches_may_be_accumulated_without_slices(samples, size):
+def test_batches_may_be_accumulated_without_slices(samples, size, set_to_none):
     def gradients():
         torch.manual_seed(0)
         x, model, table = torch.randn(samples, 3), nn.Linear(3, 1), Embedding(5, 3, optimizer="sgd")
@@ -280,7 +290,7 @@ def test_batches_may_be_accumulated_without_slices(samples, size):
                 rows = x[ids] if skips_the_rest else x[ids] + table(torch.tensor(ids) % 5)
                 model(rows).square().mean().backward()
             if skips_the_rest:
-                model.zero_grad()
+                model.zero_grad(set_to_none)
         averager.average()
         table.lr = 1.0
         table.step()
@@ -309,3 +319,43 @@ def test_weighted_draws_follow_the_weights_on_any_workers(group):
         covey.BatchSampler(2, 1, weights=[2, 1]).load_state_dict(saved)
     with pytest.raises(covey.ArgumentError, match=r"weights\[1\] is nan"):
         covey.BatchSampler(2, 1, weights=[1, np.nan])
+
+
+def test_gradients_that_the_program_keeps_on_purpose_are_not_refused():
+    """The first layer is in no optimiser, and a penalty follows a zeroing in place."""
+    model, sampler = (
+        nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1)),
+        covey.BatchSampler(6, 2, slices=2),
+    )
+    averager = Averager(model, sampler)
+    for step in sampler.steps():
+        model[1].zero_grad(set_to_none=False)
+        model[1].bias.sum().backward()
+        for _ in step:
+            (model[0].bias + model[1].bias).sum().backward()
+        averager.average()
+    assert (model[0].bias.grad.item(), model[1].bias.grad.item()) == (3, 2)
+
+
+def test_a_buffer_whose_shape_follows_the_share_stays_each_workers_own(group):
+    model = nn.BatchNorm1d(1)
+    model.register_buffer("hidden", torch.full([group.rank + 1], float(group.rank)))
+    model(torch.arange(2.0)[:, None] + group.rank).sum().backward()
+    Averager(model).average(1)
+    assert model.hidden.tolist() == [group.rank] * (group.rank + 1)
+    assert model.running_mean.item() == pytest.approx(0.05 * group.workers)
+
+
+def test_a_state_puts_a_models_mode_back_and_sets_a_scaler_up(shared_path):
+    model, scaler = (
+        nn.Sequential(nn.Dropout(), nn.BatchNorm1d(1).eval()),
+        torch.amp.GradScaler("cpu"),
+    )
+    state = covey.State(folder=shared_path, model=model, scaler=scaler)
+    state.sync()
+    model.eval()
+    state.restore()
+    assert [part.training for part in model.modules()] == [True, True, False]
+    model[1].weight.grad = torch.ones(1)
+    scaler.step(torch.optim.SGD(model.parameters(), lr=scaler.get_scale()))
+    assert model[1].weight.item() == 0
