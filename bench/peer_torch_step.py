@@ -77,14 +77,24 @@ def seconds_of(way: Way) -> float:
 
 
 def commit_seconds(step: Way, **options: Any) -> float:
-    """Each commit follows a step, and no checkpoint falls due."""
+    """A long run's average. Each commit follows a step, and no checkpoint falls due."""
     state = covey.State(model=ours, optimizer=optimizer, checkpoint_every=10**9, **options)
     state.sync()
-    times = []
-    for _ in range(4):
+
+    def commit() -> None:
+        state.commit()
+        # Without a copy, average() ends with an agreement, which is part of the price.
+        for work in list(group._after_average):
+            work()
+
+    times = {}
+    for number in range(1, 9):
         step()
-        times.append(seconds_of(state.commit))
-    return statistics.median(times[1:])
+        times[number] = seconds_of(commit)
+    # Commits 2, 4 and 8 also compare the workers' values, as every 128th does later on.
+    usual = statistics.median(times[number] for number in [3, 5, 6, 7])
+    comparing = statistics.median(times[number] for number in [2, 4, 8])
+    return (127 * usual + comparing) / 128
 
 
 group = covey.init()
