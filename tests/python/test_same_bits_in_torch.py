@@ -41,4 +41,11 @@ def test_after_a_resize_and_a_stop(tmp_path, calm):
         process.terminate()
         assert process.wait(60) == 75
     assert len(events(tmp_path / "run", "stop")) == 2
+    (tmp_path / "waiting").unlink()
+    with started("torchrun", 3, tmp_path, SCRIPT, tmp_path, "wait:11"):
+        wait_until((tmp_path / "waiting").exists)
     assert checksums(launch("torchrun", 2, tmp_path, SCRIPT, tmp_path)) == {calm}
+    # The log counts commits, and torchrun had made steps 8 to 11 when it was stopped.
+    first, second = events(tmp_path / "state", "start", "recover")
+    assert first["step"] == events(tmp_path / "run", "stop")[-1]["step"]
+    assert second["step"] >= first["step"] + 4
