@@ -48,6 +48,10 @@ def stop(launcher: subprocess.Popen[str], _: Path) -> None:
     launcher.terminate()
 
 
+def resize(_: subprocess.Popen[str], run: Path) -> None:
+    subprocess.run([COVEY, "resize", run, "3"], check=True, stdout=sys.stderr)
+
+
 class Case(NamedTuple):
     launcher: str
     workers: list[int]  # of each start
@@ -59,6 +63,8 @@ CASES = [
     Case("covey run", [1]),
     Case("covey run", [2]),
     Case("covey run", [3]),
+    Case("covey run", [5]),
+    Case("covey run", [2], "resized to 3", resize),
     Case("covey run", [3], "`kill -9` of a worker", kill_worker),
     Case("covey run", [2, 1], "stopped and resumed", stop),
     Case("torchrun", [2], "`kill -9` of a worker", kill_worker),
@@ -102,6 +108,8 @@ def measure(case: Case, arguments: list[str]) -> list[str]:
     events = read_events(log_folder(run))
     if case.fault is kill_worker and not any(event["event"] == "recover" for event in events):
         sys.exit(f"the run in {run} ended before the kill reached it")
+    if case.fault is resize and not any(len(event.get("workers", [])) == 3 for event in events):
+        sys.exit(f"the run in {run} ended before the resize reached it")
     fresh("gpt2-run")  # its checkpoints take gigabytes
     steps = [line.split()[-3] for line in lines if " loss " in line][-1]
     workers_text = ", then ".join(map(str, case.workers))
