@@ -29,6 +29,14 @@ CV_PRINTF(1, 2) static void print_error(const char *format, ...)
     outlet_write(STDERR_FILENO, text, strlen(text));
 }
 
+/* A line of progress is written over. A worker's unfinished line stays. */
+static const char *fresh_line(void)
+{
+    if (progress_showing)
+        return "\r\033[K";
+    return outlet_is_mid_line(STDERR_FILENO) ? "\n" : "";
+}
+
 void say(const char *format, ...)
 {
     char text[2 * CV_ERROR_MAX];
@@ -40,7 +48,7 @@ void say(const char *format, ...)
     size_t used = 0;
     for (const unsigned char *at = (unsigned char *)text; *at; at++)
         used += (size_t)snprintf(shown + used, 5, escape_of(*at), *at);
-    print_error("%scovey: %.*s\n", progress_showing ? "\r\033[K" : "", (int)used, shown);
+    print_error("%scovey: %.*s\n", fresh_line(), (int)used, shown);
     progress_showing = false;
 }
 
@@ -73,11 +81,11 @@ void show_progress(const char *line)
     /* A later line will say more, so these do not pile up for a reader that has fallen behind. */
     if (outlet_backlog(STDERR_FILENO) > MOST_PROGRESS_BACKLOG)
         return;
-    progress_showing = console_is_live();
-    if (!progress_showing) {
-        print_error("%s\n", line);
+    if (!console_is_live()) {
+        print_error("%s%s\n", fresh_line(), line);
         return;
     }
+    progress_showing = true;
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     print_error("\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 200, line);
 }

@@ -23,6 +23,7 @@ typedef struct outlet {
     cv_bytes queued;
     atomic_size_t backlog; /* queued, or taken by the thread and not written yet */
     atomic_int error;      /* the errno of the first write that failed */
+    atomic_bool is_mid_line;
 } outlet;
 
 static outlet outlets[2];
@@ -123,6 +124,8 @@ void outlet_write(int fd, const void *data, size_t bytes)
         self->backlog += bytes;
     else
         self->error = ENOMEM;
+    if (bytes)
+        self->is_mid_line = ((const char *)data)[bytes - 1] != '\n';
     pthread_cond_signal(&self->has_text);
     pthread_mutex_unlock(&self->lock);
 }
@@ -130,6 +133,11 @@ void outlet_write(int fd, const void *data, size_t bytes)
 size_t outlet_backlog(int fd)
 {
     return owner == getpid() ? by_fd[fd]->backlog : 0;
+}
+
+bool outlet_is_mid_line(int fd)
+{
+    return owner == getpid() && by_fd[fd]->is_mid_line;
 }
 
 covey_status outlets_drain(double (*stop_deadline)(void))

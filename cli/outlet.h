@@ -15,6 +15,8 @@ covey_status outlets_open(void);
 void outlet_write(int fd, const void *data, size_t bytes);
 /* The bytes that wait in the queue. */
 size_t outlet_backlog(int fd);
+/* Whether the last text that went into the queue left its line unfinished. */
+bool outlet_is_mid_line(int fd);
 
 /* Waits until the readers have taken everything, however long that takes. Once `stop_deadline`
  * gives a time other than 0, it waits only until then, and only for a reader that is reading; it

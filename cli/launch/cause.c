@@ -41,11 +41,13 @@ static bool has_text(const char *line, size_t length, const char *text)
     return memmem(line, length, text, strlen(text)) != NULL;
 }
 
-/* What a probe has MPI print about its choice of transport. */
+/* What a probe has MPI print about its choice of transport, and what each process prints when it
+ * aborts, whatever the cause. */
 static bool is_chatter(const char *line, size_t length)
 {
     return has_text(line, length, "] mca: base: ") || has_text(line, length, "] select") ||
-           has_text(line, length, "] check:select") || strspn(line, " \r") >= length;
+           has_text(line, length, "] check:select") || strncmp(line, "*** ", 4) == 0 ||
+           has_text(line, length, "] Local abort before MPI_INIT") || strspn(line, " \r") >= length;
 }
 
 /* The first explanation names the cause, and the later ones its effects. The lines just before it
@@ -72,7 +74,8 @@ static void quote_output(const char *output, quote *found)
     for (line += strcspn(line, "\n"); *line && strncmp(++line, RULE, strlen(RULE)) != 0;
          line += length) {
         length = strcspn(line, "\n");
-        add_line(found, line, length);
+        if (!is_chatter(line, length))
+            add_line(found, line, length);
     }
 }
 

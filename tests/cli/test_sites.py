@@ -74,6 +74,27 @@ def test_the_commands_own_message_says_why_mpi_did_not_start(graph, tmp_path, co
     assert b"MPI failed to start" in own and b"Component: misspelt" in own
 
 
+@pytest.mark.parametrize("place", range(3))
+def test_what_mpi_prints_at_every_abort_does_not_crowd_out_the_cause(tmp_path, place):
+    """This mpirun only prints, as processes that fail side by side do."""
+    lines = ["-" * 74, "Component: misspelt", "-" * 74]
+    lines[place:place] = [
+        line
+        for pid in range(9)
+        for line in [
+            "*** An error occurred in MPI_Init_thread",
+            f"[host:{pid}] Local abort before MPI_INIT completed{', and so on' * 15}",
+        ]
+    ]
+    (tmp_path / "said").write_text("\n".join(lines))
+    mpirun = tmp_path / "mpirun"
+    mpirun.write_text("#!/bin/sh\ncat said >&2\nexit 1\n")
+    mpirun.chmod(0o755)
+    env = os.environ | {"COVEY_MPIRUN": str(mpirun)}
+    done = covey("run", "-n", 2, "--recovery", "restart", "true", env=env, cwd=tmp_path, code=1)
+    assert 'it said "Component: misspelt"' in done.stderr.splitlines()[-1]
+
+
 @pytest.mark.parametrize(("limits", "code"), [((16, 16), 1), ((16, 4096), 0)])
 def test_a_low_limit_on_open_files_is_raised_or_named(graph, tmp_path, limits, code):
     def lower():

@@ -123,3 +123,16 @@ def test_no_file_takes_the_place_of_a_closed_stream(graph, memory_path, closing,
     assert subprocess.run(shell, capture_output=True).returncode == code
     assert model(run) == train(graph, memory_path / "open", "--steps", 5)
     assert (run / ".lock").read_bytes() == b"" and "done" in covey("status", run).stdout
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("printed", ["50%%", r"done\n\0", r"done\n"])
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_the_commands_own_message_starts_a_line(workers, printed, is_joined):
+    script = f"printf '{printed}' {'' if is_joined else '>&2'}; exit 1"
+    words = [COVEY, "run", "-n", str(workers), "sh", "-c", script]
+    errors = subprocess.STDOUT if is_joined else subprocess.PIPE
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=errors)
+    text = done.stdout if is_joined else done.stderr
+    assert text.count(b"\ncovey: ") == text.count(b"covey: ") > 0
+    assert b"\n\ncovey: " not in text
