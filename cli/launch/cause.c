@@ -1,5 +1,6 @@
 #include "launch/cause.h"
 
+#include "base/memory.h"
 #include "launch/resource_limits.h"
 
 #include <ctype.h>
@@ -36,18 +37,16 @@ static void add_line(quote *self, const char *line, size_t length)
         self->used = start;
 }
 
-static bool has_text(const char *line, size_t length, const char *text)
-{
-    return memmem(line, length, text, strlen(text)) != NULL;
-}
-
 /* What a probe has MPI print about its choice of transport, and what each process prints when it
  * aborts, whatever the cause. */
 static bool is_chatter(const char *line, size_t length)
 {
-    return has_text(line, length, "] mca: base: ") || has_text(line, length, "] select") ||
-           has_text(line, length, "] check:select") || strncmp(line, "*** ", 4) == 0 ||
-           has_text(line, length, "] Local abort before MPI_INIT") || strspn(line, " \r") >= length;
+    static const char *const marks[] = {"] mca: base: ", "] select", "] check:select",
+                                        "] Local abort before MPI_INIT", "] Delaying for "};
+    for (size_t i = 0; i < CV_COUNT(marks); i++)
+        if (memmem(line, length, marks[i], strlen(marks[i])))
+            return true;
+    return strncmp(line, "*** ", 4) == 0 || strspn(line, " \r") >= length;
 }
 
 /* The first explanation names the cause, and the later ones its effects. The lines just before it

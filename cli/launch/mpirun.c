@@ -84,6 +84,8 @@ static void configure_open_mpi(const launch_options *options, const mpirun_plan 
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 0);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 0);
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
+    /* A thread sends MPI's explanation to mpirun, so a process that aborts at once may lose it. */
+    setenv("OMPI_MCA_opal_abort_delay", "1", 0);
     /* Such shared memory has no file in /dev/shm, and goes away with the last process that has it,
      * however that one ends. */
     if (has_room_for_segments(plan->processes))

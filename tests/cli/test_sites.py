@@ -83,6 +83,7 @@ def test_what_mpi_prints_at_every_abort_does_not_crowd_out_the_cause(tmp_path, p
         for pid in range(9)
         for line in [
             "*** An error occurred in MPI_Init_thread",
+            f"[host:{pid}] Delaying for 1 seconds before aborting",
             f"[host:{pid}] Local abort before MPI_INIT completed{', and so on' * 15}",
         ]
     ]
