@@ -77,6 +77,17 @@ bool mpi_chooses_transport(const launch_options *options)
             file_chooses_transport(programs, "../etc/openmpi-mca-params.conf"));
 }
 
+/* The folder is on this host alone. Open MPI refuses a local setting beside the one for all hosts,
+ * and version 4 gives its workers that one by itself. */
+static void name_session_folder(const launch_options *options, const char *folder)
+{
+    if (COVEY_OPEN_MPI >= 5 && !getenv("PRTE_MCA_prte_tmpdir_base") &&
+        !getenv("OMPI_MCA_orte_tmpdir_base"))
+        setenv("PRTE_MCA_prte_local_tmpdir_base", folder, 0);
+    if (COVEY_OPEN_MPI < 5 && !spans_hosts(options))
+        setenv("OMPI_MCA_orte_tmpdir_base", folder, 0);
+}
+
 /* These are defaults: the user's own settings of the same variables win. */
 static void configure_open_mpi(const launch_options *options, const mpirun_plan *plan)
 {
@@ -97,11 +108,8 @@ static void configure_open_mpi(const launch_options *options, const mpirun_plan 
         setenv("OMPI_MCA_pml", RECOVERING_TRANSPORT, 1);
     if (recovers_in_place(options))
         setenv("OMPI_MCA_async_mpi_finalize", "1", 0);
-    if (plan->session_folder[0] && !getenv("PRTE_MCA_prte_tmpdir_base") &&
-        !getenv("OMPI_MCA_orte_tmpdir_base"))
-        setenv(COVEY_OPEN_MPI >= 5 ? "PRTE_MCA_prte_local_tmpdir_base"
-                                   : "OMPI_MCA_orte_local_tmpdir_base",
-               plan->session_folder, 0);
+    if (plan->session_folder[0])
+        name_session_folder(options, plan->session_folder);
     if (spans_hosts(options))
         return;
     if (is_transport_free)
