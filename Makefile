@@ -8,6 +8,8 @@ CMAKE_FLAGS ?=
 FUZZ_RUNS ?= 1000
 FUZZ_SEED ?= 1
 BENCH ?=
+TESTS ?=
+PYTHON ?= python3
 # Only the command line sets this: a cluster's modules leave it in the environment unasked.
 export MPI_HOME =
 
@@ -72,6 +74,26 @@ bench: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
 	@scripts/setup.sh bench $(DEPS)
 	COVEY_BUILD=$(BUILD) .venv/bin/python bench/page.py $(BENCH)
+
+.PHONY: gpu-programs gpu-kit gpu-ready test-gpu bench-gpu
+gpu-programs: all
+	@cmake --build $(BUILD) --parallel $(JOBS) --target cuda_programs
+
+gpu-kit: gpu-programs
+	@python3 -B scripts/bundle/gpu_kit.py --environment .env $(BUILD)
+
+# A kit that has been brought from another machine takes the place of a build.
+gpu-ready:
+	@[ -d $(BUILD)/gpu-kit ] && [ ! -f $(BUILD)/CMakeCache.txt ] || $(MAKE) cuda gpu-programs
+
+WITHIN = COVEY_BUILD=$(BUILD) $(PYTHON) scripts/gpu/within.py $(PYTHON)
+
+test-gpu: gpu-ready
+	COVEY_TEST_GPU=1 $(WITHIN) -m pytest tests/gpu -n $(JOBS) --maxprocesses 12 --dist worksteal \
+		--durations 5 -k "$(TESTS)"
+
+bench-gpu: gpu-ready
+	$(WITHIN) scripts/gpu/bench.py $(BENCH)
 
 compare: all
 	@scripts/setup.sh test $(DEPS)

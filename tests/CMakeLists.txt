@@ -8,6 +8,16 @@ add_library(test_support STATIC support.c)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC covey_static Covey::cmocka)
 
+# The programs named test_cuda_* run here on the plug-in's stand-in. `make test-gpu` finds them in
+# the list, and runs them on the real one.
+set(cuda_list ${PROJECT_BINARY_DIR}/cuda_tests.txt)
+set(stand_in COVEY_CUDA_PLUGIN=${PROJECT_BINARY_DIR}/libcovey_cuda_host.so)
+file(WRITE ${cuda_list} "")
+add_custom_target(cuda_programs)
+if(TARGET covey_cuda_host)
+  add_dependencies(cuda_programs covey_cuda_host)
+endif()
+
 # A test with WORKERS also runs under real MPI, once for each count.
 function(covey_test path)
   cmake_parse_arguments(test "" "" "WORKERS;SOURCES" ${ARGN})
@@ -15,7 +25,12 @@ function(covey_test path)
   add_executable(${name} ${path}.c ${test_SOURCES})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${path} COMMAND ${name})
-  set_tests_properties(${path} PROPERTIES TIMEOUT 240)
+  set_tests_properties(${path} PROPERTIES TIMEOUT 240 ENVIRONMENT ${stand_in})
+  if(name MATCHES "^test_cuda_")
+    string(JOIN " " line ${name} ${test_WORKERS})
+    file(APPEND ${cuda_list} "${line}\n")
+    add_dependencies(cuda_programs ${name})
+  endif()
   if(NOT COVEY_MPIRUN)
     return()
   endif()
@@ -28,7 +43,7 @@ function(covey_test path)
       COMMAND covey_command run -n ${workers} --timeout 240 -- $<TARGET_FILE:${name}>)
     # MPI does not free all that it allocates.
     set_tests_properties(${path}.mpi${workers} PROPERTIES TIMEOUT 240
-      ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+      ENVIRONMENT "ASAN_OPTIONS=detect_leaks=0;${stand_in}")
   endforeach()
 endfunction()
 
