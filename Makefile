@@ -19,9 +19,9 @@ FIND = -DCOVEY_CONDA="$(CURDIR)/.env"
 endif
 
 MAKEFLAGS += --no-print-directory
-C_FILES = $(shell find bench cli examples include python src tests -name '*.[ch]')
+C_FILES = $(shell find bench cli examples include python src tests -regex '.*\.\(c\|h\|cu\|cuh\)')
 
-.PHONY: all configure wheel demo test test-c test-sanitized test-cluster test-install \
+.PHONY: all configure cuda wheel demo test test-c test-sanitized test-cluster test-install \
 	fuzz bench compare tools lint format install clean
 
 all: configure
@@ -34,6 +34,11 @@ configure:
 	@cmake -S . -B $(BUILD) -DCOVEY_TESTS=ON -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
 		$(FIND) $(if $(MPI_HOME),-DMPI_HOME="$(MPI_HOME)") $(CMAKE_FLAGS)
 	@echo "$(DEPS)$(MPI_HOME)" >$(BUILD)/deps
+
+cuda:
+	@cmake -S cmake/cuda -B $(BUILD)/cuda -DCMAKE_LIBRARY_OUTPUT_DIRECTORY=$(abspath $(BUILD)) \
+		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_FLAGS)
+	@cmake --build $(BUILD)/cuda --parallel $(JOBS)
 
 wheel:
 	@scripts/wheel.sh $(DEPS) $(BUILD)
@@ -109,7 +114,7 @@ lint: configure tools
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy
-	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	@echo clang-tidy; printf '%s\n' $(filter %.c %kernels.cu,$(C_FILES)) | \
 		xargs -P $(JOBS) -n 1 clang-tidy-14 --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics \
 		--extra-arg=-Wno-unknown-warning-option
 

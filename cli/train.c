@@ -48,6 +48,12 @@ covey_status training_parse(training *self, syntax form, char **words)
     return cv_path(self->rows_folder, "%s/" CV_ROWS_FOLDER, loop->run_folder);
 }
 
+flag training_device_flag(training *self)
+{
+    return (flag){"--device", "cpu|cuda", FLAG_CHOICE, &self->device,
+                  "train on processors or on NVIDIA GPUs (cpu)"};
+}
+
 void training_warn_of_idle_threads(const training *self)
 {
     int64_t workers = self->launch.workers;
@@ -119,6 +125,15 @@ int training_launch(training *self, const char *worker, char **words)
     return code;
 }
 
+/* The workers look for the GPUs, since the launcher's own host may have none. */
+static covey_status choose_gpu(training *self, covey_group *group)
+{
+    covey_status status = cv_group_choose_gpu(group, &self->gpu);
+    if (status == COVEY_ERR_UNSUPPORTED)
+        return cv_fail(COVEY_ERR_ARGUMENT, "--device cuda: %s", covey_last_error());
+    return status;
+}
+
 int training_work(training *self, char **words, covey_status (*parse)(void *context, char **words),
                   covey_status (*work)(void *context, covey_group *group))
 {
@@ -134,6 +149,8 @@ int training_work(training *self, char **words, covey_status (*parse)(void *cont
     if (getenv(CV_ENV_RUN))
         self->loop.run_folder = getenv(CV_ENV_RUN);
     CV_THEN(status, covey_group_create(&options, &group));
+    if (self->device == DEVICE_CUDA)
+        CV_THEN(status, choose_gpu(self, group));
     CV_THEN(status, work(self->context, group));
     if (status == COVEY_OK || status == COVEY_STOPPED)
         covey_group_finish(group);

@@ -5,10 +5,18 @@
 
 #include "launch/launcher.h"
 
+#include "group/group.h"
 #include "train/loop.h"
+
+typedef enum device_kind {
+    DEVICE_CPU,
+    DEVICE_CUDA
+} device_kind;
 
 typedef struct training {
     int64_t threads;
+    int device;        /* a device_kind */
+    cv_gpu_choice gpu; /* a worker's, with DEVICE_CUDA */
     launch_options launch;
     cv_loop_options loop;
     const char *model_file;
@@ -26,6 +34,9 @@ typedef struct training {
 /* Reads the flags that all trainers have, beside those of `form`. `self->loop` holds the defaults.
  */
 covey_status training_parse(training *self, syntax form, char **words);
+
+/* For the trainers that can use a GPU. */
+flag training_device_flag(training *self);
 
 void training_warn_of_idle_threads(const training *self);
 

@@ -14,9 +14,16 @@ set(cuda_list ${PROJECT_BINARY_DIR}/cuda_tests.txt)
 set(stand_in COVEY_CUDA_PLUGIN=${PROJECT_BINARY_DIR}/libcovey_cuda_host.so)
 file(WRITE ${cuda_list} "")
 add_custom_target(cuda_programs)
-if(TARGET covey_cuda_host)
-  add_dependencies(cuda_programs covey_cuda_host)
-endif()
+
+# A GPU plug-in for machines without one. Files of kernels are valid C too.
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS ../src/*kernels.cu)
+file(GLOB host_sources CONFIGURE_DEPENDS gpu/host_*.c)
+set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE C)
+add_library(covey_cuda_host MODULE ${host_sources} ${kernel_sources})
+target_include_directories(covey_cuda_host PRIVATE ../include ../src)
+target_link_libraries(covey_cuda_host PRIVATE Threads::Threads m)
+set_target_properties(covey_cuda_host PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(cuda_programs covey_cuda_host)
 
 # A test with WORKERS also runs under real MPI, once for each count.
 function(covey_test path)
@@ -48,6 +55,7 @@ function(covey_test path)
 endfunction()
 
 covey_test(base/test_base)
+covey_test(gpu/test_cuda_queue)
 covey_test(io/test_table)
 covey_test(io/test_formats)
 covey_test(group/test_collectives WORKERS 2 3 5)

@@ -32,7 +32,7 @@ bool cv_bundle_find(const char *file, char *path)
 covey_status cv_plugin_load(const char *file, const char *name, const char *advice, void *function)
 {
     char path[CV_PATH_MAX];
-    CV_TRY(find(file, path));
+    CV_TRY(strchr(file, '/') ? cv_path(path, "%s", file) : find(file, path));
     if (!cv_path_exists(path))
         return cv_fail(COVEY_ERR_UNSUPPORTED, "this Covey has no %s; %s", file, advice);
     void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);

@@ -2,6 +2,8 @@
 #ifndef CV_BASE_RANDOM_H
 #define CV_BASE_RANDOM_H
 
+#include "base/portable.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -24,7 +26,7 @@ typedef enum cv_stream {
 } cv_stream;
 
 /* SplitMix64's finaliser: a bijection in which every input bit reaches every output bit. */
-static inline uint64_t cv_mix(uint64_t x)
+CV_PORTABLE uint64_t cv_mix(uint64_t x)
 {
     x = (x ^ (x >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
     x = (x ^ (x >> 27)) * UINT64_C(0x94d049bb133111eb);
@@ -32,24 +34,24 @@ static inline uint64_t cv_mix(uint64_t x)
 }
 
 /* Draw number `counter` of `key`, which also serves as the key of a narrower stream. */
-static inline uint64_t cv_draw(uint64_t key, uint64_t counter)
+CV_PORTABLE uint64_t cv_draw(uint64_t key, uint64_t counter)
 {
     return cv_mix(key + (counter + 1) * CV_GOLDEN);
 }
 
-static inline uint64_t cv_key(uint64_t seed, cv_stream stream)
+CV_PORTABLE uint64_t cv_key(uint64_t seed, cv_stream stream)
 {
     return cv_draw(cv_mix(seed), (uint64_t)stream);
 }
 
 /* A draw as an integer below `bound`; the bias is under bound / 2^64. */
-static inline uint64_t cv_below(uint64_t draw, uint64_t bound)
+CV_PORTABLE uint64_t cv_below(uint64_t draw, uint64_t bound)
 {
     return (uint64_t)(((__uint128_t)draw * bound) >> 64);
 }
 
 /* A draw as a number in [0, 1). */
-static inline double cv_unit(uint64_t draw)
+CV_PORTABLE double cv_unit(uint64_t draw)
 {
     return (double)(int64_t)(draw >> 11) * 0x1p-53;
 }

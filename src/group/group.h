@@ -92,6 +92,15 @@ covey_status cv_group_exchange(covey_group *group, covey_status status, const cv
 covey_status cv_group_sum_nodes(covey_group *group, int slices, covey_dtype dtype, size_t count,
                                 void *const *mine, void *sum);
 
+typedef struct cv_gpu_choice {
+    int gpu;
+    int sharers; /* the workers that got it, this one included */
+} cv_gpu_choice;
+
+/* Collective: deals each host's GPUs to its workers in turn. Fails on all workers as cv_gpu_count
+ * does on any. */
+covey_status cv_group_choose_gpu(covey_group *group, cv_gpu_choice *choice);
+
 /* 0 for an unknown type. */
 size_t cv_dtype_bytes(covey_dtype dtype);
 /* left = left op right, where the two do not overlap. Integer sums wrap around. */
