@@ -3,6 +3,7 @@
 #define CV_GRAPH_FORMAT_H
 
 #include "base/file.h"
+#include "graph/handle.h"
 
 #include <covey/graph.h>
 
@@ -13,31 +14,9 @@
 #define CV_NO_PART (-1)
 #define CV_MAX_EDGES (INT64_C(1) << 40) /* of one type */
 
-/* A node's place is row << part_bits | part. A handle is id << 32 | place: it names a node the same
- * way under any partitioning, and tells where the node lives without a table of the whole graph. */
-static inline uint64_t cv_handle(uint32_t id, uint32_t place)
-{
-    return (uint64_t)id << 32 | place;
-}
-
-static inline uint32_t cv_handle_id(uint64_t handle)
-{
-    return (uint32_t)(handle >> 32);
-}
-
 static inline int cv_part_bits(int parts)
 {
     return parts > 1 ? 32 - __builtin_clz((unsigned)parts - 1) : 0;
-}
-
-static inline uint32_t cv_place_part(uint64_t place, int part_bits)
-{
-    return (uint32_t)place & ((1u << part_bits) - 1);
-}
-
-static inline uint32_t cv_place_row(uint64_t place, int part_bits)
-{
-    return (uint32_t)place >> part_bits;
 }
 
 /* The arrays of a node type. Those from CV_PLACES on belong to no part. */

@@ -194,6 +194,14 @@ static covey_status number_edges(cv_holdout *self)
     return COVEY_OK;
 }
 
+covey_status cv_holdout_hide(cv_holdout *self)
+{
+    walk mapped;
+    self->whole = self->graph->edges[0].lists[0];
+    CV_TRY(start_walk(self->graph, self->whole, &mapped));
+    return filter_lists(self);
+}
+
 covey_status cv_holdout_attach(cv_holdout *self)
 {
     covey_graph *graph = self->graph;

@@ -43,6 +43,8 @@ typedef struct cv_holdout {
 
 /* Collective, whenever the group is new and before it samples. */
 covey_status cv_holdout_attach(cv_holdout *holdout);
+/* In place of that, in a group of one: only keeps the held-out edges from samples and sweeps. */
+covey_status cv_holdout_hide(cv_holdout *holdout);
 /* Gives the graph all its edges back. Samplers that ran meanwhile must not run again. */
 void cv_holdout_free(cv_holdout *holdout);
 

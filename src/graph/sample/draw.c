@@ -100,7 +100,7 @@ covey_status cv_draw_weighted(cv_draw_space *space, uint64_t key, const float *w
         CV_TRY(forget_picks(space, wanted));
     /* Draws with replacement and passes over repeats, for as long as that pays. */
     size_t made = 0;
-    for (uint64_t tries = 0; made < wanted && tries < 8 * wanted + 8;) {
+    for (uint64_t tries = 0; made < wanted && tries < cv_weighted_tries(wanted);) {
         uint64_t found[CV_FEW_PICKS];
         size_t batch = CV_MIN(wanted - made, CV_FEW_PICKS);
         find_by_sum(key, tries, sums, degree, batch, found);

@@ -11,14 +11,12 @@ static covey_status map_lists(covey_neighbor_sampler *sampler)
 {
     covey_graph *graph = sampler->graph;
     const covey_draw_mode *mode = &sampler->options.draw;
-    bool needed[CV_LIST_ARRAYS] = {true,       true,           mode->edge_ids,
-                                   mode->time, mode->weighted, mode->weighted};
     if (sampler->views_generation == graph->group->generation + 1)
         return COVEY_OK;
     for (int type = 0; type < graph->info.edge_type_count; type++) {
         cv_lists *lists = cv_sampler_lists(sampler, type);
         for (cv_list_array a = 0; a < CV_LIST_ARRAYS; a++)
-            if (needed[a])
+            if (cv_draw_mode_reads(mode, a))
                 CV_TRY(cv_graph_use(graph, &lists->arrays[a]));
         for (int part = 0; part < graph->info.parts; part++)
             sampler->views[type * graph->info.parts + part] =
@@ -83,13 +81,12 @@ static covey_status make_request(const covey_neighbor_sampler *sampler, covey_sa
     int fanout = is_inducing(sampler) ? COVEY_ALL_NEIGHBORS
                                       : options->fanouts[type * options->hops + sampler->hop];
     cv_hop_request *request = &edges->request;
-    *request = (cv_hop_request){
-        .key = cv_draw(cv_draw(sample->key, (uint64_t)sampler->hop), (uint64_t)type),
-        .edge_type = type,
-        .fanout = fanout,
-        .count = fanout ? nodes->frontier_end - nodes->frontier_begin : 0,
-        .hidden_count = edges->hidden.count,
-        .hidden = edges->hidden.data};
+    *request = (cv_hop_request){.key = cv_hop_key(sample, sampler->hop, type),
+                                .edge_type = type,
+                                .fanout = fanout,
+                                .count = fanout ? nodes->frontier_end - nodes->frontier_begin : 0,
+                                .hidden_count = edges->hidden.count,
+                                .hidden = edges->hidden.data};
     if (request->count == 0)
         return COVEY_OK;
     request->nodes = nodes->list.values.data + nodes->frontier_begin;
@@ -227,18 +224,24 @@ static covey_status publish(void *context, size_t task, int thread)
     return COVEY_OK;
 }
 
+covey_status cv_samples_seed(covey_neighbor_sampler *sampler, covey_status status,
+                             const covey_seeds *seeds, size_t count)
+{
+    while (status == COVEY_OK && sampler->samples.count < count)
+        status = add_sample(sampler);
+    sampler->sample_count = status == COVEY_OK ? count : 0;
+    for (size_t s = 0; s < sampler->sample_count; s++)
+        CV_THEN(status, cv_sample_seed(sampler, &seeds[s], sampler->samples.data[s]));
+    return status;
+}
+
 /* A worker's own failure rides along in `status` to the next exchange, which shares it. */
 covey_status covey_neighbor_sample(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
                                    size_t count, const covey_sample **samples)
 {
     const covey_sampling_options *options = &sampler->options;
     covey_group *group = sampler->graph->group;
-    covey_status status = map_lists(sampler);
-    while (status == COVEY_OK && sampler->samples.count < count)
-        status = add_sample(sampler);
-    sampler->sample_count = status == COVEY_OK ? count : 0;
-    for (size_t s = 0; s < sampler->sample_count; s++)
-        CV_THEN(status, cv_sample_seed(sampler, &seeds[s], sampler->samples.data[s]));
+    covey_status status = cv_samples_seed(sampler, map_lists(sampler), seeds, count);
     if (options->draw.time)
         CV_TRY(cv_samples_fetch_times(sampler, status));
 

@@ -94,6 +94,25 @@ static inline cv_lists *cv_sampler_lists(const covey_neighbor_sampler *sampler, 
     return sampler->graph->edges[edge_type].lists[sampler->options.out_edges];
 }
 
+static inline bool cv_draw_mode_reads(const covey_draw_mode *mode, cv_list_array array)
+{
+    const bool reads[CV_LIST_ARRAYS] = {[CV_OFFSETS] = true,
+                                        [CV_NEIGHBORS] = true,
+                                        [CV_EDGE_IDS] = mode->edge_ids,
+                                        [CV_EDGE_TIMES] = mode->time,
+                                        [CV_WEIGHTS] = mode->weighted,
+                                        [CV_WEIGHT_SUMS] = mode->weighted};
+    return reads[array];
+}
+
+static inline uint64_t cv_hop_key(const covey_sample *sample, int hop, int edge_type)
+{
+    return cv_draw(cv_draw(sample->key, (uint64_t)hop), (uint64_t)edge_type);
+}
+
+/* Local: unless `status` is a failure, starts the call's `count` samples. */
+covey_status cv_samples_seed(covey_neighbor_sampler *sampler, covey_status status,
+                             const covey_seeds *seeds, size_t count);
 /* Local: starts a sample with its seeds, on the calling thread. */
 covey_status cv_sample_seed(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
                             covey_sample *sample);

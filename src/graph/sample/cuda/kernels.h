@@ -1,0 +1,133 @@
+/* The arguments of the sampler's kernels. Each set is for one slice.
+ *
+ * A "tally" has a number for each item and then a 0. The tallies of all slices lie end to end and
+ * are scanned as one, so afterwards entry i less entry 0 is the sum of the slice's numbers before
+ * i. */
+#ifndef CV_GRAPH_SAMPLE_CUDA_KERNELS_H
+#define CV_GRAPH_SAMPLE_CUDA_KERNELS_H
+
+#include <covey/sampling.h>
+
+/* The pieces of the arrays of one direction of an edge type, each by part. NULL if not needed. */
+typedef struct cv_gpu_lists {
+    const int64_t *const *offsets;
+    const uint64_t *const *neighbors;
+    const int64_t *const *ids;
+    const int64_t *const *times;
+    const float *const *weights;
+    const double *const *sums;
+} cv_gpu_lists;
+
+/* One hop along one edge type. */
+typedef struct cv_gpu_request {
+    cv_gpu_lists lists;
+    covey_draw_mode mode;
+    int part_bits;
+    int64_t fanout;
+    uint64_t key;
+    size_t count;
+    const uint64_t *nodes;
+    const int32_t *subgraphs; /* by node, when disjoint */
+    const int64_t *times;     /* by subgraph, when temporal */
+    const uint64_t *hidden;   /* as in cv_hop_request */
+    size_t hidden_count;
+
+    /* The lists that have hidden edges are looked through, edge by edge. */
+    int64_t *suspects; /* a tally by node of the edges to look at */
+    int64_t *visible;  /* a tally of those: 1 unless it is hidden */
+    double *sums;      /* by the same, of the visible weights */
+
+    int64_t *counts; /* a tally by node of the drawn edges */
+    uint64_t *drawn; /* by drawn edge: its index in its list, and later the neighbour's handle */
+} cv_gpu_request;
+
+typedef struct cv_count_suspects_args {
+    cv_gpu_request request;
+} cv_count_suspects_args;
+
+typedef struct cv_mark_visible_args {
+    cv_gpu_request request;
+    size_t suspect_count;
+} cv_mark_visible_args;
+
+typedef struct cv_count_draws_args {
+    cv_gpu_request request;
+} cv_count_draws_args;
+
+/* A thread for each node, and one more. */
+typedef struct cv_pick_edges_args {
+    cv_gpu_request request;
+    int64_t first_edge;
+    int64_t *offsets; /* from the frontier's first node on */
+} cv_pick_edges_args;
+
+typedef struct cv_fetch_edges_args {
+    cv_gpu_request request;
+    int32_t first_node; /* the frontier's */
+    int32_t *centers;
+    int64_t *ids;
+} cv_fetch_edges_args;
+
+/* A thread copies a slice's total from a scanned tally to pinned memory. */
+typedef struct cv_report_total_args {
+    const int64_t *tally;
+    size_t count;
+    int64_t *total;
+} cv_report_total_args;
+
+typedef struct cv_copy_words_args {
+    const uint32_t *from;
+    uint32_t *to;
+} cv_copy_words_args;
+
+#define CV_GPU_NO_NODE UINT32_MAX
+
+/* Relabelling looks at one row of appearances: the nodes that have local ids, and then the drawn
+ * neighbours. A hash table holds the first appearance of each node, whichever thread comes first.
+ */
+typedef struct cv_gpu_numbering {
+    uint64_t *nodes;
+    int32_t *subgraphs; /* NULL unless disjoint */
+    uint32_t known;
+
+    const uint64_t *drawn;
+    const int32_t *centers;
+    const int32_t *center_subgraphs; /* by local id of the type that was expanded */
+    uint32_t drawn_count;
+
+    uint32_t *table;
+    uint64_t table_mask;
+    uint32_t *firsts; /* by drawn edge: its neighbour's first appearance, or CV_GPU_NO_NODE */
+    int64_t *marks;   /* a tally by drawn edge */
+} cv_gpu_numbering;
+
+typedef struct cv_enter_nodes_args {
+    cv_gpu_numbering numbering;
+} cv_enter_nodes_args;
+
+/* Marks the first appearances, or for an induced sample the edges that end at a known node. */
+typedef struct cv_mark_edges_args {
+    cv_gpu_numbering numbering;
+    bool is_inducing;
+} cv_mark_edges_args;
+
+typedef struct cv_number_nodes_args {
+    cv_gpu_numbering numbering;
+    int32_t *neighbors;
+} cv_number_nodes_args;
+
+typedef struct cv_keep_marked_args {
+    cv_gpu_numbering numbering;
+    const int64_t *drawn_ids;
+    int32_t *neighbors;
+    int32_t *centers;
+    int64_t *ids;
+} cv_keep_marked_args;
+
+/* Turns offsets among all drawn edges into offsets among the marked ones. */
+typedef struct cv_shrink_offsets_args {
+    const int64_t *marks;
+    int64_t *offsets;
+} cv_shrink_offsets_args;
+
+#endif

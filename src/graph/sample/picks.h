@@ -1,0 +1,42 @@
+/* The parts of a draw that the CPU and the GPU share. */
+#ifndef CV_GRAPH_SAMPLE_PICKS_H
+#define CV_GRAPH_SAMPLE_PICKS_H
+
+#include "base/random.h"
+
+#include <stdbool.h>
+
+/* Up to this many picks, looking through them beats a hash map. */
+#define CV_FEW_PICKS 48
+
+/* How many draws a weighted choice makes before it ranks all that is left. */
+CV_PORTABLE uint64_t cv_weighted_tries(uint64_t wanted)
+{
+    return 8 * wanted + 8;
+}
+
+/* Floyd's algorithm: `count` < `degree` different indices, every set equally likely. */
+CV_PORTABLE void cv_draw_few(uint64_t key, uint64_t degree, size_t count, uint64_t *picks)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint64_t top = degree - count + i;
+        uint64_t pick = cv_below(cv_draw(key, i), top + 1);
+        bool taken = false;
+        for (size_t j = 0; j < i; j++)
+            taken |= picks[j] == pick;
+        picks[i] = taken ? top : pick;
+    }
+}
+
+/* How many of the rising `times` are at most `limit`. */
+CV_PORTABLE size_t cv_count_until(const int64_t *times, size_t count, int64_t limit)
+{
+    if (count == 0)
+        return 0;
+    const int64_t *at = times;
+    for (; count > 1; count -= count / 2)
+        at += at[count / 2] <= limit ? count / 2 : 0;
+    return (size_t)(at - times) + (*at <= limit);
+}
+
+#endif
