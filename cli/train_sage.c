@@ -15,6 +15,7 @@ typedef struct job {
     training run;
     const char *graph;
     int64_t cache_megabytes;
+    int64_t gpu_cache_megabytes;
     cv_sage_options sage;
     cv_sage_plan plan;
 } job;
@@ -70,6 +71,7 @@ static covey_status parse(void *context, char **words)
     cv_loop_options *loop = &self->run.loop;
     cv_sage_options *sage = &self->sage;
     self->cache_megabytes = 256;
+    self->gpu_cache_megabytes = UNSET;
     *loop = (cv_loop_options){.epochs = 20, .batch = 1024};
     *sage = (cv_sage_options){.depth = 3,
                               .fanouts = {15, 10, 5},
@@ -113,6 +115,9 @@ static covey_status parse(void *context, char **words)
          0, 0.49},
         {"--cache", "MB", FLAG_INTEGER, &self->cache_megabytes,
          "other workers' features that each keeps (256)", 0, 1e9},
+        training_device_flag(&self->run),
+        {"--gpu-cache", "MB", FLAG_INTEGER, &self->gpu_cache_megabytes,
+         "of the graph that each keeps on its GPU (half of what is free)", 0, 1e9},
         {0}};
     syntax form = {
         "train sage",
@@ -121,6 +126,10 @@ static covey_status parse(void *context, char **words)
         {flags}};
     CV_TRY(training_parse(&self->run, form, words));
     loop->data_folder = self->graph;
+    if (self->run.device != DEVICE_CUDA && self->gpu_cache_megabytes != UNSET)
+        return cv_fail(COVEY_ERR_ARGUMENT, "--gpu-cache needs --device cuda");
+    sage->gpu = self->run.device == DEVICE_CUDA ? &self->run.gpu : NULL;
+    sage->gpu_cache_bytes = self->gpu_cache_megabytes * (1 << 20);
     return settle(sage);
 }
 
@@ -134,6 +143,9 @@ static covey_status make_plan(job *self)
     int parts = status == COVEY_OK ? covey_graph_describe(opened.graph)->parts : 0;
     local_graph_close(&opened);
     CV_TRY(status);
+    self->run.samples = self->plan.samples;
+    if (self->run.device == DEVICE_CUDA)
+        return COVEY_OK;
     training_warn_of_idle_threads(&self->run);
     if (self->sage.precision == CV_BF16 && !cv_matmul_has_bf16())
         say("warning: bf16 needs a CPU with AVX512-BF16 and oneDNN 3; here it is emulated, and "
@@ -141,7 +153,6 @@ static covey_status make_plan(job *self)
     if (workers > parts)
         say("warning: %" PRId64 " workers share %d part%s, so some will hold none of the graph",
             workers, parts, parts == 1 ? "" : "s");
-    self->run.samples = self->plan.samples;
     return COVEY_OK;
 }
 

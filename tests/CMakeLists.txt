@@ -77,6 +77,7 @@ covey_test(graph/test_cuda_sampling SOURCES graph/world.c)
 covey_test(boost/test_booster WORKERS 3)
 covey_test(train/test_kernels)
 covey_test(train/test_gradient)
+covey_test(train/test_cuda_gradient)
 covey_test(train/test_auc WORKERS 3 4)
 
 add_library(stalled_disk MODULE cli/stalled_disk.c)

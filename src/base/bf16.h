@@ -12,7 +12,8 @@ typedef uint16_t cv_bf16;
  * takes under half the work of going to even. The NaNs that arithmetic makes stay NaNs. */
 #define CV_BF16_ROUND(bits) (((bits) + 0x8000u) & 0xffff0000u)
 
-static inline void cv_bf16_narrow(const float *restrict values, size_t count, cv_bf16 *restrict out)
+static inline void cv_bf16_narrow(const float *__restrict values, size_t count,
+                                  cv_bf16 *__restrict out)
 {
     for (size_t i = 0; i < count; i++) {
         uint32_t bits;
@@ -21,10 +22,13 @@ static inline void cv_bf16_narrow(const float *restrict values, size_t count, cv
     }
 }
 
-static inline void cv_bf16_widen(const cv_bf16 *restrict values, size_t count, float *restrict out)
+static inline void cv_bf16_widen(const cv_bf16 *__restrict values, size_t count,
+                                 float *__restrict out)
 {
-    for (size_t i = 0; i < count; i++)
-        memcpy(&out[i], &(uint32_t){(uint32_t)values[i] << 16}, sizeof *out);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = (uint32_t)values[i] << 16;
+        memcpy(&out[i], &bits, sizeof *out);
+    }
 }
 
 #endif

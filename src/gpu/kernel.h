@@ -23,7 +23,6 @@
 
 #define CV_DEVICE static inline
 #define CV_ALIGNED(bytes) __attribute__((aligned(bytes), may_alias))
-#define CV_UNROLL(count)
 
 /* These return the value from before. */
 CV_DEVICE uint32_t cv_atomic_swap_if(uint32_t *at, uint32_t expected, uint32_t value)

@@ -10,11 +10,6 @@
 
 #define KERNEL_INLINE KERNEL_TARGET static inline __attribute__((always_inline))
 
-static inline float cv_flush_tiny(float value)
-{
-    return fabsf(value) < CV_ADAM_TINY ? 0 : value;
-}
-
 #endif
 
 typedef float KERNEL(vector) __attribute__((vector_size(4 * KERNEL_LANES), aligned(4), may_alias));
@@ -43,17 +38,8 @@ KERNEL_TARGET static void KERNEL(adam)(cv_adam adam, const float *restrict gradi
                                        float *restrict first, float *restrict second,
                                        float *restrict weights)
 {
-    for (size_t i = 0; i < count; i++) {
-        float g = gradient[i] + adam.weight_decay * weights[i];
-        float m = cv_flush_tiny((float)CV_ADAM_BETA1 * first[i] + (float)(1 - CV_ADAM_BETA1) * g);
-        float v =
-            cv_flush_tiny((float)CV_ADAM_BETA2 * second[i] + (float)(1 - CV_ADAM_BETA2) * g * g);
-        first[i] = m;
-        second[i] = v;
-        weights[i] =
-            cv_flush_tiny(weights[i] - adam.step_size * m /
-                                           (sqrtf(v) * adam.inverse_root_bias + CV_ADAM_EPSILON));
-    }
+    for (size_t i = 0; i < count; i++)
+        weights[i] = cv_adam_apply(adam, gradient[i], weights[i], &first[i], &second[i]);
 }
 
 static const cv_kernels KERNEL(kernels) = {KERNEL_NAME,

@@ -6,37 +6,11 @@
 #include "base/bf16.h"
 #include "base/cpu.h"
 #include "graph/entry.h"
+#include "train/formulas.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-typedef struct cv_dropout {
-    uint32_t threshold; /* a value is dropped when its 24-bit hash is below this */
-    float scale;        /* of the values that are kept */
-} cv_dropout;
-
-/* The 24 bits that decide whether a column is dropped. */
-static inline uint32_t cv_dropout_hash(uint64_t key, uint32_t column)
-{
-    uint32_t x = (uint32_t)key + column * 0x9e3779b9u;
-    x = (x ^ x >> 16) * 0x85ebca6bu;
-    x ^= (uint32_t)(key >> 32);
-    x = (x ^ x >> 13) * 0xc2b2ae35u;
-    return x >> 8;
-}
-
-typedef struct cv_adam {
-    float step_size;         /* the learning rate over the first moment's bias correction */
-    float inverse_root_bias; /* of the second moment */
-    float weight_decay;
-} cv_adam;
-
-#define CV_ADAM_BETA1 0.9
-#define CV_ADAM_BETA2 0.999
-#define CV_ADAM_EPSILON 1e-8f
-/* Adam flushes smaller values to zero, before they become slow subnormals. */
-#define CV_ADAM_TINY 1e-30f
 
 #define CV_ROWS_AHEAD 16
 

@@ -6,8 +6,6 @@
 
 #define CV_DEVICE static __device__ __forceinline__
 #define CV_ALIGNED(bytes) __align__(bytes)
-#define CV_PRAGMA(text) _Pragma(#text)
-#define CV_UNROLL(count) CV_PRAGMA(unroll count)
 #define CV_BLOCK_THREADS 256
 
 CV_DEVICE uint32_t cv_atomic_swap_if(uint32_t *at, uint32_t expected, uint32_t value)

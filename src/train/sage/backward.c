@@ -29,7 +29,7 @@ static covey_status gather_gradient(const cv_sage_pass *pass, cv_sage_space *spa
     for (size_t r = 0; r < total; r++)
         rows[r] = space->sums[l % 2].data + reader_offset(readers[r], width);
     const uint32_t *masks = l ? space->layers[l - 1].masks.data : NULL;
-    float scale = dropout_of(pass).scale;
+    float scale = cv_dropout_of(pass->dropout).scale;
     for (size_t i = 0; i < count; i++, out += stride) {
 
         pass->kernels->gather_floats(rows + starts[i] - starts[0], starts[i + 1] - starts[i], width,

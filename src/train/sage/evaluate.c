@@ -2,7 +2,6 @@
 
 #include "base/control.h"
 #include "train/auc.h"
-#include "train/sage/infer.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -132,17 +131,11 @@ static covey_status score_edges(const cv_sage_evaluation *evaluation,
     return status;
 }
 
-static covey_status pull_embeddings(void *table, covey_ids ids, float *rows)
-{
-    return covey_table_pull(table, ids, rows);
-}
-
 covey_status cv_sage_evaluate(const cv_sage_evaluation *self, double scores[2])
 {
     bool links = self->shape->task == CV_SAGE_LINK;
-    cv_sage_weights weights = {self->shape, self->parameters, pull_embeddings, self->table};
     cv_sage_outputs outputs;
-    CV_TRY(cv_sage_infer(self->graph->group, self->graph, &weights, !links, &outputs));
+    CV_TRY(self->infer(self->context, !links, &outputs));
     covey_status status = (links ? score_edges : score_nodes)(self, &outputs, scores);
     free(outputs.values);
     return status;

@@ -3,16 +3,15 @@
 #define CV_TRAIN_SAGE_EVALUATE_H
 
 #include "graph/holdout.h"
-#include "train/sage/model.h"
-
-#include <covey/table.h>
+#include "train/sage/infer.h"
 
 typedef struct cv_sage_evaluation {
     covey_graph *graph;
     const cv_holdout *holdout; /* for links */
     const cv_sage_shape *shape;
-    const float *parameters;
-    covey_table *table; /* with embeddings */
+    /* Collective: as cv_sage_infer, with the model's present weights. */
+    covey_status (*infer)(void *context, bool held_out_only, cv_sage_outputs *outputs);
+    void *context;
 } cv_sage_evaluation;
 
 /* The validation or test nodes or edges, over all workers. */

@@ -103,7 +103,7 @@ static void pass_up(const cv_sage_pass *pass, cv_sage_space *space, int l, size_
     float *sums = sums_of(pass, space, l + 1);
     float *row = space->tile.data;
     size_t width = layer->out;
-    cv_dropout dropout = dropout_of(pass);
+    cv_dropout dropout = cv_dropout_of(pass->dropout);
     uint64_t key = cv_draw(pass->dropout_key, (uint64_t)l);
     for (size_t i = first; i < first + count; i++, row += width) {
         pass->kernels->activate(pass->parameters + layer->bias, width, dropout, cv_draw(key, i),

@@ -68,12 +68,6 @@ static inline size_t reader_offset(uint32_t reader, size_t width)
     return reader / 2 * float_stride(2 * width) + reader % 2 * width;
 }
 
-static inline cv_dropout dropout_of(const cv_sage_pass *pass)
-{
-    uint32_t threshold = (uint32_t)(pass->dropout * 0x1p24);
-    return (cv_dropout){threshold, (float)(0x1p24 / (0x1p24 - threshold))};
-}
-
 /* Lists who in layer `l` reads each row of the layer before. */
 covey_status cv_sage_list_readers(const cv_sage_pass *pass, cv_sage_space *space, int l);
 

@@ -27,6 +27,10 @@ typedef struct cv_sage_options {
 
     int64_t negatives;
     cv_edge_shares held_out;
+
+    /* These change no setting, so a run may resume with others. */
+    const cv_gpu_choice *gpu; /* NULL trains on the CPU */
+    int64_t gpu_cache_bytes;  /* for the graph; negative leaves it to the free memory */
 } cv_sage_options;
 
 /* It starts zeroed. */

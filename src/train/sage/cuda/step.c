@@ -1,0 +1,245 @@
+/* The GPU's backend. While it computes one batch, the next is sampled on a queue of its own. */
+#include "base/control.h"
+#include "sparse/cuda/table.h"
+#include "train/sage/cuda/infer.h"
+#include "train/sage/cuda/optimizer.h"
+
+/* A commit copies the model to main memory, which takes about as long as a step. */
+#define COMMIT_EVERY 16
+#define MOST_LANES 8
+#define LANES (getenv("X_LANES") ? (size_t)atoi(getenv("X_LANES")) : 2)
+
+#define STEP_ADVICE "lower --batch, --fanout or --hidden, or make room by lowering --gpu-cache"
+#define MODEL_ADVICE "lower --gpu-cache, --hidden or --embedding"
+
+/* A batch's samples. There are two, so that one is drawn while the other is trained on. */
+typedef struct loaded {
+    cv_gpu_sampler *sampler;
+    int64_t step; /* -1 for none */
+    const cv_gpu_sample *samples;
+} loaded;
+
+typedef struct stepper {
+    cv_sage_run *run;
+    cv_gpu_queue *queue; /* of the graph, the table and the optimiser */
+    cv_gpu_queue *sampling;
+    /* A slice's products are too small to fill a GPU, so several queues share the slices. */
+    cv_gpu_space lanes[MOST_LANES];
+
+    cv_gpu_graph graph;
+    cv_holdout hidden; /* for links */
+    cv_gpu_model model;
+    cv_gpu_optimizer optimizer;
+    cv_sage_seeds seeds;
+    loaded loads[2]; /* by the step's parity */
+    CV_VECTOR(cv_gpu_pass) passes;
+
+    /* With embeddings: the nodes of this worker's slices end to end, and a row for each. */
+    size_t node_count;
+    cv_int64s nodes;
+    cv_floats embeddings;
+    cv_floats embedding_gradients;
+} stepper;
+
+static covey_status create_queues(stepper *self)
+{
+    cv_gpu_queue_options options = {.gpu = self->run->options->gpu->gpu, .advice = MODEL_ADVICE};
+    CV_TRY(cv_gpu_queue_create(options, &self->queue));
+    options.advice = STEP_ADVICE;
+    for (size_t lane = 0; lane < LANES; lane++)
+        CV_TRY(cv_gpu_queue_create(options, &self->lanes[lane].queue));
+    options.is_urgent = true;
+    return cv_gpu_queue_create(options, &self->sampling);
+}
+
+/* The lists come first, since sampling reads them a few bytes at a time. */
+static covey_status place_graph(stepper *self)
+{
+    const cv_sage_run *run = self->run;
+    cv_gpu_graph *graph = &self->graph;
+    size_t budget = (size_t)run->options->gpu_cache_bytes;
+    if (run->options->gpu_cache_bytes < 0)
+        CV_TRY(cv_gpu_graph_default_budget(self->queue, run->options->gpu->sharers, &budget));
+    CV_TRY(cv_gpu_graph_open(run->graph, self->queue, budget, graph));
+    cv_array *arrays = graph->host->nodes[0].arrays;
+    self->hidden = (cv_holdout){.graph = graph->host, .shares = run->options->held_out};
+    if (run->shape->task == CV_SAGE_LINK)
+        CV_TRY(cv_holdout_hide(&self->hidden));
+    covey_sampling_options sampling = cv_sage_sampling(run);
+    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
+        CV_TRY(cv_gpu_sampler_create(graph, self->sampling, &sampling, &self->loads[i].sampler));
+    cv_gpu_column places;
+    CV_TRY(cv_gpu_graph_use(graph, &arrays[CV_PLACES], &places));
+    if (run->shape->task == CV_SAGE_NODE)
+        CV_TRY(cv_gpu_graph_use(graph, &arrays[CV_NODE_LABELS], &self->model.labels));
+    return cv_gpu_graph_features(graph, 0, SIZE_MAX, &self->model.features);
+}
+
+static covey_status create(cv_sage_run *run, void **result)
+{
+    stepper *self;
+    CV_TRY(CV_NEW(self, 1));
+    *result = self;
+    self->run = run;
+    self->model = (cv_gpu_model){.layout = cv_gpu_layout_of(run->shape),
+                                 .is_bf16 = run->options->precision == CV_BF16,
+                                 .dropout = run->options->dropout};
+    CV_TRY(create_queues(self));
+    self->optimizer =
+        (cv_gpu_optimizer){.run = run, .layout = &self->model.layout, .queue = self->queue};
+    CV_TRY(cv_gpu_optimizer_create(&self->optimizer));
+    self->model.weights =
+        self->model.is_bf16 ? (void *)self->optimizer.narrow : self->optimizer.parameters;
+    if (run->table)
+        CV_TRY(cv_table_move_to_gpu(run->table, self->queue));
+    return place_graph(self);
+}
+
+static void destroy(void *context)
+{
+    stepper *self = context;
+    for (size_t lane = 0; lane < CV_COUNT(self->lanes); lane++)
+        cv_gpu_queue_destroy(self->lanes[lane].queue);
+    cv_gpu_queue_destroy(self->sampling);
+    cv_gpu_queue_destroy(self->queue);
+    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
+        cv_gpu_sampler_destroy(self->loads[i].sampler);
+    cv_holdout_free(&self->hidden);
+    cv_gpu_graph_close(&self->graph);
+    cv_sage_seeds_free(&self->seeds);
+    free(self->optimizer.nodes.data);
+    free(self->passes.data);
+    free(self);
+}
+
+/* A step that a lost worker cut short may have left work behind. */
+static covey_status attach(void *context)
+{
+    stepper *self = context;
+    for (size_t lane = 0; lane < LANES; lane++)
+        CV_TRY(cv_gpu_wait(self->lanes[lane].queue));
+    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
+        self->loads[i].step = -1;
+    return cv_gpu_optimizer_upload(&self->optimizer);
+}
+
+static covey_status load(stepper *self, cv_batch *batch)
+{
+    loaded *into = &self->loads[batch->step % 2];
+    CV_TRY(cv_sage_list_seeds(self->run, batch, &self->seeds));
+    CV_TRY(cv_gpu_neighbor_sample(into->sampler, self->seeds.slices.data, self->seeds.slices.count,
+                                  &into->samples));
+    into->step = batch->step;
+    return COVEY_OK;
+}
+
+static covey_status pull_embeddings(stepper *self, const cv_batch *batch)
+{
+    const cv_gpu_sample *samples = self->loads[batch->step % 2].samples;
+    size_t count = 0;
+    for (int s = 0; s < batch->slice_count; s++)
+        count += samples[s].nodes->handles.count;
+    size_t values = count * self->run->shape->embedding;
+    CV_TRY(CV_GPU_RESERVE(self->sampling, CV_GPU_DEVICE, self->nodes, count));
+    CV_TRY(CV_GPU_RESERVE(self->sampling, CV_GPU_DEVICE, self->embeddings, values));
+    CV_TRY(CV_GPU_RESERVE(self->sampling, CV_GPU_DEVICE, self->embedding_gradients, values));
+    self->node_count = 0;
+    for (int s = 0; s < batch->slice_count; s++) {
+        const cv_uint64s *handles = &samples[s].nodes->handles;
+        CV_GPU_LAUNCH_BESIDE(self->queue, list_ids, handles->count, .handles = handles->data,
+                             .ids = self->nodes.data + self->node_count);
+        self->node_count += handles->count;
+    }
+    return cv_table_pull_on_gpu(self->run->table, self->nodes.data, count, self->embeddings.data);
+}
+
+/* A slice without seeds has no pass, and a gradient of zeros. */
+static covey_status list_passes(stepper *self, const cv_batch *batch)
+{
+    const cv_gpu_optimizer *optimizer = &self->optimizer;
+    size_t start = 0;
+    self->passes.count = 0;
+    for (size_t s = 0; s < (size_t)batch->slice_count; s++) {
+        cv_gpu_pass pass = {.sample = &self->loads[batch->step % 2].samples[s],
+                            .dropout_key = cv_sage_dropout_key(self->run, batch, s),
+                            .loss_scale = 1 / (double)batch->size,
+                            .edge_count = batch->starts[s + 1] - batch->starts[s],
+                            .gradient = optimizer->gradients.data + s * optimizer->gradient_stride};
+        if (self->run->table) {
+            pass.embeddings = self->embeddings.data + start;
+            pass.embedding_gradients = self->embedding_gradients.data + start;
+            start += pass.sample->nodes->handles.count * self->run->shape->embedding;
+        }
+        if (pass.edge_count)
+            CV_TRY(CV_PUSH(self->passes, pass));
+        else
+            cv_gpu_fill(self->queue, pass.gradient, 0, optimizer->gradient_stride * sizeof(float));
+    }
+    return COVEY_OK;
+}
+
+static covey_status compute(stepper *self)
+{
+    size_t count = self->passes.count;
+    size_t most = CV_MIN((count + LANES - 1) / LANES, CV_GPU_MOST_JOBS);
+    size_t lanes = count ? CV_MIN((count + most - 1) / most, LANES) : 0;
+    for (size_t first = 0, turn = 0; first < count; first += most, turn++) {
+        cv_gpu_space *lane = &self->lanes[turn % LANES];
+        cv_gpu_follow(lane->queue, self->queue);
+        CV_TRY(cv_gpu_gradients(&self->model, self->passes.data + first,
+                                CV_MIN(count - first, most), lane));
+        cv_control_report_progress();
+    }
+    for (size_t lane = 0; lane < lanes; lane++)
+        cv_gpu_follow(self->queue, self->lanes[lane].queue);
+    return COVEY_OK;
+}
+
+static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, double *loss)
+{
+    stepper *self = context;
+    const cv_sage_run *run = self->run;
+    if (self->loads[batch->step % 2].step != batch->step)
+        CV_TRY(load(self, batch));
+    cv_gpu_follow(self->queue, self->sampling);
+    if (run->table)
+        CV_TRY(pull_embeddings(self, batch));
+    CV_TRY(list_passes(self, batch));
+    CV_TRY(compute(self));
+    if (next)
+        CV_TRY(load(self, next));
+    CV_TRY(cv_gpu_optimizer_step(&self->optimizer, batch, loss));
+    if (!run->table)
+        return COVEY_OK;
+    CV_TRY(cv_table_update_on_gpu(run->table, self->nodes.data, self->node_count,
+                                  self->embedding_gradients.data,
+                                  run->options->embedding_learning_rate));
+    /* The next step may replace those arrays, which belong to another queue. */
+    cv_gpu_follow(self->sampling, self->queue);
+    return COVEY_OK;
+}
+
+static covey_status settle(void *context)
+{
+    return cv_gpu_optimizer_download(&((stepper *)context)->optimizer);
+}
+
+static covey_status infer(void *context, bool held_out_only, cv_sage_outputs *outputs)
+{
+    (void)held_out_only;
+    stepper *self = context;
+    cv_gpu_inference inference = {.graph = self->run->graph,
+                                  .whole = &self->graph,
+                                  .model = &self->model,
+                                  .parameters = self->optimizer.parameters,
+                                  .table = self->run->table};
+    return cv_gpu_infer(&inference, outputs);
+}
+
+const cv_sage_backend cv_sage_on_gpu = {.create = create,
+                                        .attach = attach,
+                                        .step = take_step,
+                                        .infer = infer,
+                                        .settle = settle,
+                                        .commit_every = COMMIT_EVERY,
+                                        .destroy = destroy};
