@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* The size of the GPU's memory, and how many GPUs there are. */
+/* The size of the GPU's memory, and how many GPUs there are, where -1 means no driver. */
 #define ENV_BYTES "COVEY_HOST_GPU_BYTES"
 #define ENV_GPUS "COVEY_HOST_GPUS"
 #define ALIGNMENT 256
@@ -59,8 +59,8 @@ static size_t free_bytes(void)
 
 static cv_gpu_error count(bool *has_driver, int *gpus)
 {
-    *has_driver = true;
     *gpus = (int)setting(ENV_GPUS, 1);
+    *has_driver = *gpus >= 0;
     return NULL;
 }
 

@@ -10,7 +10,7 @@
 #define LANES (getenv("X_LANES") ? (size_t)atoi(getenv("X_LANES")) : 2)
 
 #define STEP_ADVICE "lower --batch, --fanout or --hidden, or make room by lowering --gpu-cache"
-#define MODEL_ADVICE "lower --gpu-cache, --hidden or --embedding"
+#define MODEL_ADVICE "lower --gpu-cache, --hidden, --slices or --embedding"
 
 /* A batch's samples. There are two, so that one is drawn while the other is trained on. */
 typedef struct loaded {
