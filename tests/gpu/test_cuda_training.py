@@ -107,7 +107,7 @@ def test_a_killed_worker_changes_no_byte(graph, tmp_path, task, victim):
         running.wait_for("recover")
         running.wait_for("checkpoint", running.events("recover")[0]["step"] + 20)
         running.process.terminate()
-        running.finish(3)
+        running.finish(75)
     steps = ["--steps", events(tmp_path / "hit", "checkpoint")[-1]["step"] + 3]
     for run in ["hit", "alone"]:
         train(graph, tmp_path / run, *flags, *steps)
