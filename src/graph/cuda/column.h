@@ -30,7 +30,7 @@ typedef struct cv_gather_column_args {
     cv_gpu_column column;
     const uint64_t *keys;
     uint64_t parts;    /* if not 0, the keys are edge ids and not handles */
-    size_t word_bytes; /* 4 or 16 */
+    size_t word_bytes; /* 1, 4 or 16 */
     char *rows;
 } cv_gather_column_args;
 

@@ -108,7 +108,8 @@ covey_status cv_gpu_graph_use(cv_gpu_graph *self, cv_array *array, cv_gpu_column
 static void gather(cv_gpu_queue *queue, cv_gpu_column column, const uint64_t *keys, uint64_t parts,
                    size_t count, void *rows)
 {
-    size_t word_bytes = (column.row_bytes | (uintptr_t)rows) % 16 ? 4 : 16;
+    size_t alignment = column.row_bytes | (uintptr_t)rows;
+    size_t word_bytes = alignment % 16 == 0 ? 16 : alignment % 4 == 0 ? 4 : 1;
     CV_GPU_LAUNCH_BESIDE(queue, gather_column, count * column.row_bytes / word_bytes,
                          .column = column, .keys = keys, .parts = parts, .word_bytes = word_bytes,
                          .rows = rows);
@@ -152,11 +153,9 @@ static covey_status fill_cache(cv_gpu_graph *self, const cv_uint32s *places, cv_
     return COVEY_OK;
 }
 
-covey_status cv_gpu_graph_features(cv_gpu_graph *self, int type, size_t most_cached_bytes,
-                                   cv_gpu_column *column)
+covey_status cv_gpu_graph_cache(cv_gpu_graph *self, int type, size_t most_cached_bytes,
+                                cv_gpu_column *column)
 {
-    cv_array *array = &self->host->nodes[type].arrays[CV_NODE_FEATURES];
-    CV_TRY(cv_gpu_graph_use(self, array, column));
     size_t slot_bytes = column->row_bytes + sizeof *column->cached_places;
     size_t room = CV_MIN(self->budget, most_cached_bytes) / slot_bytes;
     if (!column->is_pinned || column->cached_count || room == 0)
@@ -166,6 +165,26 @@ covey_status cv_gpu_graph_features(cv_gpu_graph *self, int type, size_t most_cac
     CV_THEN(status, fill_cache(self, &places, column));
     free(places.data);
     self->budget -= column->cached_count * slot_bytes;
-    *copy_of(self, array) = *column;
     return status;
+}
+
+void cv_gpu_graph_uncache(cv_gpu_graph *self, cv_gpu_column *column)
+{
+    cv_gpu_release(self->queue, (void *)column->cached_places);
+    cv_gpu_release(self->queue, (void *)column->cached_rows);
+    self->budget += column->cached_count * (column->row_bytes + sizeof *column->cached_places);
+    column->cached_places = NULL;
+    column->cached_rows = NULL;
+    column->cached_count = 0;
+}
+
+covey_status cv_gpu_graph_features(cv_gpu_graph *self, int type, size_t most_cached_bytes,
+                                   cv_gpu_column *column)
+{
+    cv_array *array = &self->host->nodes[type].arrays[CV_NODE_FEATURES];
+    CV_TRY(cv_gpu_graph_use(self, array, column));
+    CV_TRY(cv_gpu_graph_cache(self, type, most_cached_bytes, column));
+    if (column->cached_count)
+        *copy_of(self, array) = *column;
+    return COVEY_OK;
 }

@@ -39,6 +39,12 @@ covey_status cv_gpu_graph_use(cv_gpu_graph *self, cv_array *array, cv_gpu_column
 covey_status cv_gpu_graph_features(cv_gpu_graph *self, int type, size_t most_cached_bytes,
                                    cv_gpu_column *column);
 
+/* Gives such a cache to the caller's own column of a type's nodes, if it is pinned and has none. */
+covey_status cv_gpu_graph_cache(cv_gpu_graph *self, int type, size_t most_cached_bytes,
+                                cv_gpu_column *column);
+/* Returns that cache to the budget. No queue may still be reading it. */
+void cv_gpu_graph_uncache(cv_gpu_graph *self, cv_gpu_column *column);
+
 /* Packs the rows of `count` nodes into `rows`. Calls that follow each other may run side by side.
  */
 void cv_gpu_gather_nodes(cv_gpu_queue *queue, cv_gpu_column column, const uint64_t *handles,

@@ -24,6 +24,8 @@ CV_KERNEL(gather_column)
                                : nearest_copy(&a->column, key);
     if (a->word_bytes == sizeof(wide_word))
         *(wide_word *)(a->rows + at) = *(const wide_word *)(row + at % row_bytes);
-    else
+    else if (a->word_bytes == sizeof(uint32_t))
         *(uint32_t *)(a->rows + at) = *(const uint32_t *)(row + at % row_bytes);
+    else
+        a->rows[at] = row[at % row_bytes];
 }
