@@ -30,6 +30,8 @@ def _serve_one(job: _Job | None) -> bool:
         future.set_result(work(*arguments))
     except BaseException as failure:
         future.set_exception(failure)
+        # The failure refers to this frame, and a cycle would keep the callers' memory taken.
+        del future, job
     return True
 
 
