@@ -1,4 +1,7 @@
-"""pyg-lib's distributed operations, which `torch.ops.pyg` has under the same names."""
+"""pyg-lib's distributed operations, which `torch.ops.pyg` has under the same names.
+
+They compute on the CPU. Tensors on another device are copied from there, and the results to there.
+"""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -29,12 +32,15 @@ def _ids(name: str, values: Any, count: int | None = None) -> Array:
     return checked(name, values, np.int64, count)
 
 
-def _dtype_of(given: Any) -> torch.dtype:
-    return torch.int32 if getattr(given, "dtype", None) == torch.int32 else torch.int64
+def _tensor(ids: Array, like: Any, copy: bool = False) -> Tensor:
+    """With the type of the tensor `like`, and on its device."""
+    dtype = torch.int32 if getattr(like, "dtype", None) == torch.int32 else torch.int64
+    device = like.device if isinstance(like, Tensor) else "cpu"
+    return torch.from_numpy(ids).to(device, dtype, copy=copy)
 
 
 def _copied(address: int | None, count: int, like: Any) -> Tensor:
-    return torch.from_numpy(view(address, count)).to(_dtype_of(like), copy=True)
+    return _tensor(view(address, count), like, copy=True)
 
 
 def dist_neighbor_sample(
@@ -93,7 +99,7 @@ def dist_neighbor_sample(
     if disjoint:
         numbers = np.arange(len(seeds))
         owners = np.concatenate([numbers, numbers.repeat(np.diff(starts))])
-        nodes = torch.stack([torch.from_numpy(owners).to(nodes.dtype), nodes], 1)
+        nodes = torch.stack([_tensor(owners, seed), nodes], 1)
     return nodes, _copied(hop.edge_ids, hop.node_count - len(seeds), seed), starts.tolist()
 
 
@@ -170,7 +176,7 @@ def relabel_neighborhood(
     counts = _ids("num_sampled_neighbors_per_node", num_sampled_neighbors_per_node)
     rows, columns = np.empty((2, nodes.count), np.int64)
     c.relabel(_workspace(), nodes, counts, len(counts), bool(disjoint), bool(csc), rows, columns)
-    return torch.from_numpy(rows).to(_dtype_of(seed)), torch.from_numpy(columns).to(_dtype_of(seed))
+    return _tensor(rows, seed), _tensor(columns, seed)
 
 
 def hetero_relabel_neighborhood(
@@ -230,9 +236,8 @@ def hetero_relabel_neighborhood(
         bool(disjoint),
         bool(csc),
     )
-    dtype = _dtype_of(next(iter(seed_dict.values()), None))
+    like = next(iter(seed_dict.values()), None)
     rows, columns = (
-        {key: torch.from_numpy(ends[end]).to(dtype) for key, ends in results.items()}
-        for end in range(2)
+        {key: _tensor(ends[end], like) for key, ends in results.items()} for end in range(2)
     )
     return rows, columns
