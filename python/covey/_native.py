@@ -141,6 +141,20 @@ PROTOTYPES = {
     "py_gather": "Spppuup",
     "py_edge_ends": "-ppp",
     "py_node_values": "Spibp",
+    "py_gpu_count": "Sp",
+    "py_gpu_graph_open": "Spilp",
+    "py_gpu_graph_close": "-p",
+    "py_column_stored": "Spisp",
+    "py_column_copied": "Spipuup",
+    "py_column_destroy": "-p",
+    "py_columns_cache": "Spu",
+    "py_gpu_sampler_create": "Spppp",
+    "py_gpu_sampler_destroy": "-p",
+    "py_gpu_sample": "Sppup",
+    "py_gpu_write_set": "Spuipp",
+    "py_gpu_write_pairs": "Spup",
+    "py_gpu_write_rows": "Spupp",
+    "py_gpu_sampler_wait": "Sp",
 }
 
 

@@ -15,12 +15,12 @@ from covey._native import c
 
 @dataclass
 class Sampled:
-    """The nodes or the edges of one type."""
+    """The nodes or the edges of one type. A loader turns the arrays into tensors."""
 
-    ids: Array
+    ids: Any
     hop_counts: list[int] | None
-    subgraphs: Array | None = None  # of nodes
-    ends: Array | None = None  # of edges: a row of sources and one of targets, as local ids
+    subgraphs: Any = None  # of nodes
+    ends: Any = None  # of edges: a row of sources and one of targets, as local ids
     values: dict[str, Any] = field(default_factory=dict)  # under PyG's names
 
 
@@ -28,7 +28,7 @@ class Sampled:
 class Sample:
     nodes: list[Sampled]
     edges: list[Sampled]
-    pairs: Array  # the seed edges and their negatives, like `ends`
+    pairs: Any  # the seed edges and their negatives, like `ends`
 
 
 class Neighbors:

@@ -107,4 +107,48 @@ COVEY_API void covey_py_edge_ends(const covey_sampled_edges *edges, int64_t *nei
 COVEY_API covey_status covey_py_node_values(covey_neighbor_sampler *sampler, int type, bool times,
                                             int64_t *values);
 
+/* See cv_gpu_count. */
+COVEY_API covey_status covey_py_gpu_count(int *gpus);
+
+/* A graph within a GPU's reach; see graph/cuda/graph.h. One thread at a time uses it, its columns
+ * and its samplers. A negative `budget` is the default one. */
+typedef struct covey_py_gpu_graph covey_py_gpu_graph;
+COVEY_API covey_status covey_py_gpu_graph_open(const covey_graph *graph, int gpu, int64_t budget,
+                                               covey_py_gpu_graph **result);
+COVEY_API void covey_py_gpu_graph_close(covey_py_gpu_graph *graph);
+
+/* A row for each node of a type, or for each edge. Types are numbered as a sample's sets are: the
+ * nodes' and then the edges'. */
+typedef struct covey_py_column covey_py_column;
+/* `name` is PyG's: "x", "y", "time" or "edge_attr". The graph must have that array. */
+COVEY_API covey_status covey_py_column_stored(covey_py_gpu_graph *graph, int set, const char *name,
+                                              covey_py_column **result);
+/* A copy of `rows`, which are in main memory and in order of id. The graph must have one part. */
+COVEY_API covey_status covey_py_column_copied(covey_py_gpu_graph *graph, int set, const void *rows,
+                                              size_t count, size_t row_bytes,
+                                              covey_py_column **result);
+COVEY_API void covey_py_column_destroy(covey_py_column *column);
+/* Spends the rest of their graph's budget on caches for those that are pinned. */
+COVEY_API covey_status covey_py_columns_cache(covey_py_column *const *columns, size_t count);
+
+/* All of its work goes to `stream`, which must outlive it. */
+typedef struct covey_py_gpu_sampler covey_py_gpu_sampler;
+COVEY_API covey_status covey_py_gpu_sampler_create(covey_py_gpu_graph *graph,
+                                                   const covey_sampling_options *options,
+                                                   void *stream, covey_py_gpu_sampler **result);
+COVEY_API void covey_py_gpu_sampler_destroy(covey_py_gpu_sampler *sampler);
+/* For each slice, `counts` gets a row of 2 + hops values for each set: its size, and its counts by
+ * hop. A last row starts with the number of pairs. */
+COVEY_API covey_status covey_py_gpu_sample(covey_py_gpu_sampler *sampler, const covey_seeds *seeds,
+                                           size_t slices, int64_t *counts);
+/* These write a slice of the latest sample to the GPU's memory. `places` gets the nodes' subgraphs
+ * if there are any, or the edges' sources and then their targets. */
+COVEY_API covey_status covey_py_gpu_write_set(covey_py_gpu_sampler *sampler, size_t slice, int set,
+                                              int64_t *ids, int64_t *places);
+COVEY_API covey_status covey_py_gpu_write_pairs(covey_py_gpu_sampler *sampler, size_t slice,
+                                                int64_t *ends);
+COVEY_API covey_status covey_py_gpu_write_rows(covey_py_gpu_sampler *sampler, size_t slice,
+                                               const covey_py_column *column, void *rows);
+COVEY_API covey_status covey_py_gpu_sampler_wait(covey_py_gpu_sampler *sampler);
+
 #endif

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from covey._graph import EdgeType
 from covey._neighbors import Sampled
@@ -18,26 +19,29 @@ def _reverse_of(edge_type: EdgeType, edge_types: list[EdgeType]) -> EdgeType | N
     return (named or back)[0] if len(named or back) == 1 else None
 
 
-def _joined(ours: Any, theirs: Any, kept: Any) -> Any:
+def _joined(ours: Any, theirs: Any, kept: Tensor) -> Any:
     if isinstance(ours, list):
-        return [(ours + theirs)[index] for index in kept]
+        return [(ours + theirs)[index] for index in kept.tolist()]
     if isinstance(ours, np.ndarray):
-        return np.concatenate([ours, theirs])[kept]
-    return torch.cat([ours, theirs])[torch.from_numpy(kept)]
+        return np.concatenate([ours, theirs])[kept.cpu().numpy()]
+    return torch.cat([ours, theirs])[kept.to(ours.device)]
+
+
+def _firsts(keys: Tensor) -> Tensor:
+    """Where each key first appears, in the keys' order."""
+    ordered, places = keys.sort(stable=True)
+    return places[ordered.diff(prepend=ordered[:1] - 1) != 0]
 
 
 def _with_reverse(ours: Sampled, theirs: Sampled) -> Sampled:
     """An added edge has the id and the values of the one that it reverses."""
-    assert ours.ends is not None and theirs.ends is not None
-    ends = np.concatenate([ours.ends, theirs.ends[::-1]], axis=1)
-    kept = np.unique(ends[1] << 32 | ends[0], return_index=True)[1]
+    ends = torch.cat([ours.ends, theirs.ends.flip(0)], 1)
+    kept = _firsts(ends[1] << 32 | ends[0])
     values = {
         name: _joined(own, theirs.values[name], kept) if name in theirs.values else None
         for name, own in ours.values.items()
     }
-    return Sampled(
-        _joined(ours.ids, theirs.ids, kept), None, ends=ends.take(kept, 1), values=values
-    )
+    return Sampled(_joined(ours.ids, theirs.ids, kept), None, ends=ends[:, kept], values=values)
 
 
 def make_bidirectional(edges: list[Sampled], edge_types: list[EdgeType]) -> list[Sampled]:

@@ -133,8 +133,8 @@ class LinkNeighborLoader(Loader):
         store = self._store(batch, edge_type)
         store.input_id = torch.from_numpy(inputs)
         count, drawn = len(inputs), math.ceil(self._amount)
-        positives = torch.from_numpy(sample.pairs[:, :count])
-        negatives = torch.from_numpy(sample.pairs[:, count:]).reshape(2, count, drawn)
+        positives = sample.pairs[:, :count]
+        negatives = sample.pairs[:, count:].reshape(2, count, drawn)
         times = None if self._times is None else torch.from_numpy(self._times[inputs])
         if self._is_triplet:
             sources, targets = (self._store(batch, name) for name in edge_type[::2])
@@ -155,6 +155,5 @@ class LinkNeighborLoader(Loader):
         store.edge_label = labels
         for nodes in sample.nodes if drawn else []:
             # A negative pair is a subgraph of its own, and `batch` names its seed edge.
-            if nodes.subgraphs is not None:
-                late = nodes.subgraphs >= count
-                nodes.subgraphs[late] = (nodes.subgraphs[late] - count) // drawn
+            if (subgraphs := nodes.subgraphs) is not None:
+                subgraphs.copy_(subgraphs.where(subgraphs < count, (subgraphs - count) // drawn))

@@ -1,7 +1,9 @@
 """What the node loader and the link loader share."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import torch
 from torch_geometric.sampler import NumNeighbors
 
 from covey import _structs
-from covey._arrays import INT32_MAX, Array, checked, choice
+from covey._arrays import INT32_MAX, Array, checked, choice, integer
 from covey._errors import ArgumentError
 from covey._graph import EdgeType
 from covey._native import c
@@ -17,9 +19,14 @@ from covey._neighbors import Neighbors, Sample
 from covey._sampler import Epochs, Order, Share
 from covey._slices import Step
 from covey.pyg._bidirectional import make_bidirectional
+from covey.pyg._gpu import gpu_of
+from covey.pyg._gpu_graph import Column, Layout
+from covey.pyg._gpu_neighbors import GpuNeighbors
 from covey.pyg._sources import Stored
 
 Fanouts = Sequence[int] | Mapping[EdgeType, Sequence[int]]
+# This worker's slices of a batch, or its share: the places in the loader's input, and the sample.
+Found = list[tuple[Array, Sample]]
 
 # These tune PyG's own pipeline, and change no batch.
 _IGNORED = {
@@ -75,6 +82,8 @@ class Loader(Epochs):
         slices: int | None = None,
         threads: int | None = None,
         directed: bool = True,
+        device: torch.device | str | int | None = None,
+        device_bytes: int | None = None,
         **ignored: Any,
     ) -> None:
         for name, value in ignored.items():
@@ -106,10 +115,18 @@ class Loader(Epochs):
             edge_features=source.fetches,
             **link_options,
         )
+        self._device = None if device is None else torch.device(device)
+        is_on_gpu = self._device is not None and self._device.type == "cuda"
         if source.fetches:
             settings = (fanouts.tolist(), bytes(mode), kind, link_options, shard, drop_last, slices)
-            self._group._match("a loader", self._order, batch_size, settings)
-        self._neighbors = Neighbors(source.graph, options)
+            self._group._match("a loader", self._order, batch_size, is_on_gpu, settings)
+        self._neighbors: Neighbors | GpuNeighbors
+        if self._device and is_on_gpu:
+            budget = None if device_bytes is None else integer("device_bytes", device_bytes, 0)
+            gpu = gpu_of(self._device)
+            self._neighbors, self._device = GpuNeighbors(source, options, gpu, budget), gpu.device
+        else:
+            self._neighbors = Neighbors(source.graph, options)
 
     def __iter__(self) -> Iterator[Any]:
         self._check_slicing(is_wanted=False)
@@ -131,65 +148,92 @@ class Loader(Epochs):
     def _store(self, batch: Any, key: str | EdgeType) -> Any:
         return batch[key] if self._source.is_typed else batch
 
-    def _sample(self, share: Share) -> tuple[Array, Sample]:
+    def _seeds_of(self, share: Share) -> tuple[Array, Any]:
         """Each share of an epoch starts at a place of its own, which selects its random draws."""
         inputs = self._ids(share)
-        seeds = _structs.Seeds(
+        return inputs, _structs.Seeds(
             step=share.epoch, slice=share.places.start, count=len(inputs), **self._seeds(inputs)
         )
-        sample = self._neighbors.sample(seeds)
-        self._source.fill(sample, self._neighbors)
-        c.py_report_progress()
-        return inputs, sample
 
-    def _sample_slices(self, share: Share) -> list[tuple[Array, Sample]]:
+    def _sample(self, neighbors: Neighbors, share: Share) -> tuple[Array, Sample]:
+        inputs, seeds = self._seeds_of(share)
+        sample = neighbors.sample(seeds)
+        self._source.fill(sample, neighbors)
+        c.py_report_progress()
+        return inputs, _as_tensors(sample)
+
+    def _sample_on_cpu(self, neighbors: Neighbors, share: Share) -> Found:
         """A stored graph is sampled by all workers together, so each takes as many turns."""
+        if not self._slicing:
+            return [self._sample(neighbors, share)]
         own = self._own_parts(share)
         turns = -(-len(self._slices(share)) // self._group.workers) if self._source.fetches else 0
         idle = [share._replace(places=range(0))] * (turns - len(own))
-        return list(map(self._sample, own + idle))[: len(own)]
+        return [self._sample(neighbors, part) for part in own + idle][: len(own)]
+
+    def _sample_on_gpu(
+        self, neighbors: GpuNeighbors, parts: list[Share], columns: dict[Layout, Column]
+    ) -> Found:
+        seeded = list(map(self._seeds_of, parts))
+        samples = neighbors.sample([seeds for _, seeds in seeded], columns)
+        c.py_report_progress()
+        return [(inputs, sample) for (inputs, _), sample in zip(seeded, samples, strict=True)]
+
+    def _start(self, share: Share) -> Future[Found]:
+        neighbors = self._neighbors
+        if isinstance(neighbors, Neighbors):
+            return self._source.graph._group._caller.submit(self._sample_on_cpu, neighbors, share)
+        parts = self._own_parts(share) if self._slicing else [share]
+        columns = neighbors.current_columns()
+        return neighbors.gpu.caller.submit(self._sample_on_gpu, neighbors, parts, columns)
 
     def _load(self) -> Iterator[tuple[Share, Any]]:
-        """The graph's thread samples one batch ahead of the loop."""
-        caller = self._source.graph._group._caller
-        caller.check_process()
-        sample = self._sample_slices if self._slicing else self._sample
-        ahead = ((share, caller.submit(sample, share)) for share in self._shares())
-        following = next(ahead, None)
-        while following is not None:
-            (share, future), following = following, next(ahead, None)
-            found: Any = future.result()
-            if self._slicing:
-                yield self._step(share, itertools.starmap(self._assemble, found))
-            else:
-                yield share, self._assemble(*found)
+        """The graph's thread, or the GPU's, samples one batch ahead of the loop."""
+        self._source.graph._group._caller.check_process()
+        shares, ahead = itertools.tee(self._shares())
+        started = deque(map(self._start, itertools.islice(ahead, 1)))
+        for share in shares:
+            started.extend(map(self._start, itertools.islice(ahead, 1)))
+            batches = itertools.starmap(self._assemble, started.popleft().result())
+            yield self._step(share, batches) if self._slicing else (share, next(batches))
 
     def _assemble(self, inputs: Array, sample: Sample) -> Any:
         batch = self._source.new_batch()
+        is_on_gpu = isinstance(self._neighbors, GpuNeighbors)
+        if isinstance(self._neighbors, GpuNeighbors):
+            self._neighbors.hand_over(sample)
         if self._kind == "bidirectional":
             sample.edges = make_bidirectional(sample.edges, self._edge_types)
         for name, nodes in zip(self._node_types, sample.nodes, strict=True):
             store = self._store(batch, name)
             counts = nodes.hop_counts if self._kind != "bidirectional" else None
-            found = {
-                "n_id": torch.from_numpy(nodes.ids),
-                **nodes.values,
-                "num_sampled_nodes": counts,
-            }
+            found = {"n_id": nodes.ids, **nodes.values, "num_sampled_nodes": counts}
             if nodes.subgraphs is not None:
-                found["batch"] = torch.from_numpy(nodes.subgraphs)
+                found["batch"] = nodes.subgraphs
             if "x" not in found or "num_nodes" in store:
                 found["num_nodes"] = len(nodes.ids)
             _update(store, found)
         for edge_type, edges in zip(self._edge_types, sample.edges, strict=True):
             store = self._store(batch, edge_type)
-            index = torch.from_numpy(edges.ends)
-            if "edge_index" in store:
+            index = edges.ends
+            if "edge_index" in store and self._device is None:
                 index = index.to(store.edge_index.device)
-            found = {"edge_index": index, "e_id": torch.from_numpy(edges.ids), **edges.values}
+            found = {"edge_index": index, "e_id": edges.ids, **edges.values}
             _update(store, found | {"num_sampled_edges": edges.hop_counts})
         self._describe_seeds(batch, inputs, sample)
+        if self._device:
+            batch = batch.to(self._device, non_blocking=is_on_gpu)
         return batch if self._transform is None else self._transform(batch)
+
+
+def _as_tensors(sample: Sample) -> Sample:
+    for part in sample.nodes + sample.edges:
+        part.ids, part.subgraphs, part.ends = (
+            None if array is None else torch.from_numpy(array)
+            for array in (part.ids, part.subgraphs, part.ends)
+        )
+    sample.pairs = torch.from_numpy(sample.pairs)
+    return sample
 
 
 def _update(store: Any, values: dict[str, Any]) -> None:

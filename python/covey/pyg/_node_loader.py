@@ -19,8 +19,10 @@ class NeighborLoader(Loader):
     Among the keyword arguments, `batch_size` counts the seeds of all workers together, and each
     gets its share; with `shard=False` each gets them all. `seed` selects the order and the draws.
     `slices` and `threads` are as for `covey.BatchSampler`; with them, loop over `steps()`.
-    A loader that trains belongs in the `State`. With a stored graph, making the loader and each of
-    its batches are collective. docs/pyg.md has the rest.
+    `device` is where the batches go. A CUDA device also draws them, from a copy of the graph that
+    takes at most `device_bytes` of its memory.
+    A loader that trains belongs in the `State`. With a stored graph, making the loader is
+    collective, and so is each batch that is drawn on the CPU. docs/pyg.md has the rest.
     """
 
     def __init__(

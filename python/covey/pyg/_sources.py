@@ -5,8 +5,9 @@ import math
 import shutil
 import tempfile
 import weakref
+from collections.abc import Iterator
 from os import getpid
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +18,18 @@ from covey._arrays import Array
 from covey._errors import ArgumentError
 from covey._graph import Edges, EdgeType, Graph, write_graph
 from covey._group import alone, init
-from covey._neighbors import Neighbors, Sample, Sampled
+from covey._neighbors import Neighbors, Sample
 from covey.pyg._convert import stores_of, topology_of
+
+
+class Attribute(NamedTuple):
+    """A Data's values for the nodes or the edges of one type."""
+
+    number: int  # of the set: the node types come first, and then the edge types
+    name: str
+    values: Any
+    dim: int
+    size: int  # of the set
 
 
 class Stored:
@@ -38,6 +49,9 @@ class Stored:
         for part in sample.nodes + sample.edges:
             part.values = {name: torch.from_numpy(rows) for name, rows in part.values.items()}
 
+    def fill_rest(self, sample: Sample) -> None:
+        """Adds the values that a GPU's sample lacks."""
+
     def new_batch(self) -> Any:
         return HeteroData() if self.is_typed else Data()
 
@@ -47,19 +61,26 @@ def _remove(folder: str, process: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _select(values: Any, dim: int, ids: Array, count: int, neighbors: Neighbors) -> Any:
+def _select(attribute: Attribute, ids: Tensor) -> Any:
+    """The rows are taken where the values are."""
+    values = attribute.values
     if isinstance(values, list | tuple):
         return [values[index] for index in ids.tolist()]
     if isinstance(values, np.ndarray):
-        return values.take(ids, dim)
+        return values.take(ids.cpu().numpy(), attribute.dim)
     if not isinstance(values, Tensor):
-        return values[torch.from_numpy(ids)]
+        return values[ids.cpu()]
+    return values.index_select(attribute.dim, ids.to(values.device))
+
+
+def _gather(attribute: Attribute, ids: Array, neighbors: Neighbors) -> Any:
+    """The same, but on Covey's threads where the values are plain rows in main memory."""
+    values = attribute.values
     is_plain = type(values) is Tensor and values.layout == torch.strided and values.is_cpu
     is_plain = is_plain and values.is_contiguous() and not (values.is_conj() or values.is_neg())
-    if not (is_plain and dim == 0 and len(values) == count and len(ids) and values.numel()):
-        return values.index_select(dim, torch.from_numpy(ids).to(values.device))
-    if values.requires_grad:
-        return values.index_select(0, torch.from_numpy(ids))
+    is_plain = is_plain and attribute.dim == 0 and not values.requires_grad
+    if not (is_plain and len(values) == attribute.size and len(ids) and values.numel()):
+        return _select(attribute, torch.from_numpy(ids))
     row_bytes = math.prod(values.shape[1:]) * values.itemsize
     rows = torch.from_numpy(neighbors.gather(values, ids, len(ids), row_bytes))
     return rows.view(values.dtype).view(len(ids), *values.shape[1:])
@@ -79,9 +100,9 @@ class InMemory(Stored):
         if seed_type is not None and seed_type not in edges:
             edges[seed_type] = Edges([], [], weights=None if weight_attr is None else [])
         folder = tempfile.mkdtemp(prefix="covey-graph-")
-        weakref.finalize(self, _remove, folder, getpid())
-        write_graph(f"{folder}/graph", nodes, edges, parts=1)
         self.graph = Graph.__new__(Graph)
+        weakref.finalize(self.graph, _remove, folder, getpid())
+        write_graph(f"{folder}/graph", nodes, edges, parts=1)
         self.graph._open(alone(init()._threads), f"{folder}/graph")
         self.is_typed = isinstance(data, HeteroData)
         self._data = data
@@ -89,25 +110,35 @@ class InMemory(Stored):
     def default_edges(self, edge_type: EdgeType) -> Any:
         return stores_of(self._data)[1].get(edge_type, {}).get("edge_index")
 
-    def fill(self, sample: Sample, neighbors: Neighbors) -> None:
-        def take(part: Sampled, store: Any, names: list[str], count: int) -> None:
+    def attributes(self) -> Iterator[Attribute]:
+        node_stores, edge_stores = stores_of(self._data)
+        stores = [node_stores[name] for name in self.graph.node_types]
+        stores += [edge_stores.get(edge_type, {}) for edge_type in self.graph.edge_types]
+        for number, info in enumerate(self.graph._nodes + self.graph._edges):
+            store = stores[number]
+            if number < len(self.graph._nodes):
+                names = [name for name in store if store.is_node_attr(name)]
+            else:
+                names = [key for key in store if key != "edge_index" and store.is_edge_attr(key)]
             for name in names:
                 dim = self._data.__cat_dim__(name, store[name], store)
                 dim = dim if isinstance(dim, int) else 0
-                part.values[name] = _select(store[name], dim, part.ids, count, neighbors)
+                yield Attribute(number, name, store[name], dim, info.count)
 
-        node_stores, edge_stores = stores_of(self._data)
-        for part, name, info in zip(
-            sample.nodes, self.graph.node_types, self.graph._nodes, strict=True
-        ):
-            store = node_stores[name]
-            take(part, store, [key for key in store if store.is_node_attr(key)], info.count)
-        for part, key, info in zip(
-            sample.edges, self.graph.edge_types, self.graph._edges, strict=True
-        ):
-            store = edge_stores.get(key, {})
-            names = [name for name in store if name != "edge_index" and store.is_edge_attr(name)]
-            take(part, store, names, info.count)
+    def fill(self, sample: Sample, neighbors: Neighbors) -> None:
+        parts = sample.nodes + sample.edges
+        for attribute in self.attributes():
+            part = parts[attribute.number]
+            part.values[attribute.name] = _gather(attribute, part.ids, neighbors)
+
+    def fill_rest(self, sample: Sample) -> None:
+        parts = sample.nodes + sample.edges
+        for attribute in self.attributes():
+            part = parts[attribute.number]
+            if attribute.name not in part.values:
+                rows = _select(attribute, part.ids)
+                is_tensor = isinstance(rows, Tensor)
+                part.values[attribute.name] = rows.to(part.ids.device) if is_tensor else rows
 
     def new_batch(self) -> Any:
         return copy.copy(self._data)

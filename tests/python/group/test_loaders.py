@@ -3,37 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from loader_batches import RATED, RATES, assert_same_epoch, plain, typed, use_stand_in
 from torch.testing import assert_close
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.sampler import NumNeighbors
 
 import covey
 from covey.pyg import LinkNeighborLoader, NeighborLoader, write_graph
-
-RATES, RATED = ("user", "rates", "film"), ("film", "rev_rates", "user")
-
-
-def plain():
-    torch.manual_seed(0)
-    return Data(
-        x=torch.rand(61, 5),
-        edge_index=torch.randint(60, (2, 400)),
-        edge_attr=torch.rand(400, 2),
-        y=torch.randint(3, [61]),
-        time=torch.randint(20, [61]),
-        weight=torch.randint(3, [400]).float(),
-    )
-
-
-def typed():
-    torch.manual_seed(1)
-    data = HeteroData()
-    data["user"].num_nodes, data["film"].x = 20, torch.rand(30, 4)
-    index = torch.stack([torch.randint(20, [200]), torch.randint(30, [200])])
-    data[RATES].edge_index, data[RATED].edge_index = index, index.flip(0)
-    data[RATES].time = data[RATED].time = torch.randint(50, [200])
-    data["film", "like", "film"].edge_index = torch.empty(2, 0, dtype=torch.int64)
-    return data
 
 
 @pytest.fixture(params=["in memory", "stored"])
@@ -202,6 +178,18 @@ def test_a_restored_loader_draws_the_same_batches_and_a_new_epoch_others(source)
     state.restore()
     assert [batch.e_id.tolist() for batch in loader] == rest
     assert [batch.e_id.tolist() for batch in loader][1:] != rest
+
+
+@pytest.mark.parametrize("slices", [None, 2, 5])
+def test_each_workers_gpu_draws_its_batches_of_the_cpu(source, slices, monkeypatch):
+    """The last batch has one seed, so some workers have an empty share or no slice."""
+    use_stand_in(monkeypatch)
+    graph = source(plain())
+    on_cpu, on_gpu = (
+        NeighborLoader(graph, [3, 2], batch_size=20, shuffle=True, slices=slices, device=device)
+        for device in [None, "cuda"]
+    )
+    assert_same_epoch(on_gpu, on_cpu)
 
 
 @pytest.mark.parametrize(

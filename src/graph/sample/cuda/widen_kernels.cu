@@ -1,0 +1,8 @@
+#include "gpu/kernel.h"
+#include "graph/handle.h"
+#include "graph/sample/cuda/widen.h"
+
+CV_KERNEL(widen_indices)
+{
+    a->to[thread] = a->locals ? a->locals[thread] : (int64_t)cv_handle_id(a->handles[thread]);
+}
