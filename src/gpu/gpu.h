@@ -28,6 +28,7 @@ typedef struct cv_gpu_queue_options {
 covey_status cv_gpu_queue_create(cv_gpu_queue_options options, cv_gpu_queue **queue);
 /* Waits for the queue's work, and frees its memory. */
 void cv_gpu_queue_destroy(cv_gpu_queue *queue);
+int cv_gpu_of(const cv_gpu_queue *queue);
 covey_status cv_gpu_describe(cv_gpu_queue *queue, cv_gpu_info *info);
 
 /* Between these two, work goes to a caller's CUDA stream, where NULL is the default stream. It

@@ -39,6 +39,12 @@ CV_DEVICE uint32_t cv_atomic_min(uint32_t *at, uint32_t value)
     return found;
 }
 
+CV_DEVICE uint32_t cv_atomic_add(uint32_t *at, uint32_t value)
+{
+    *at += value;
+    return *at - value;
+}
+
 /* Runs `body` over the grid, in a scrambled order. */
 cv_gpu_error cv_host_launch(void *stream, const cv_gpu_grid *grid, size_t argument_bytes,
                             void (*body)(const void *arguments, size_t thread));

@@ -79,6 +79,11 @@ void cv_gpu_queue_destroy(cv_gpu_queue *queue)
     free(queue);
 }
 
+int cv_gpu_of(const cv_gpu_queue *queue)
+{
+    return queue->options.gpu;
+}
+
 covey_status cv_gpu_describe(cv_gpu_queue *queue, cv_gpu_info *info)
 {
     if (prepare(queue))

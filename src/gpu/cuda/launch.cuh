@@ -18,6 +18,11 @@ CV_DEVICE uint32_t cv_atomic_min(uint32_t *at, uint32_t value)
     return atomicMin(at, value);
 }
 
+CV_DEVICE uint32_t cv_atomic_add(uint32_t *at, uint32_t value)
+{
+    return atomicAdd(at, value);
+}
+
 template <typename Arguments> struct cv_jobs {
     size_t threads[CV_GPU_MOST_JOBS];
     Arguments arguments[CV_GPU_MOST_JOBS];
