@@ -4,6 +4,7 @@
 #include "base/control.h"
 #include "base/cpu.h"
 #include "base/file.h"
+#include "group/cuda/link.h"
 #include "io/names.h"
 
 #include <unistd.h>
@@ -225,6 +226,7 @@ void covey_group_destroy(covey_group *group)
 {
     if (!group)
         return;
+    cv_gpu_link_destroy(group->gpu_link);
     cv_pool_destroy(group->pool);
     if (group->backend.destroy)
         group->backend.destroy(group->backend.context);

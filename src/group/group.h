@@ -45,7 +45,8 @@ struct covey_group {
     cv_transfer *open; /* the batches under way */
     unsigned tags_taken;
     cv_bytes scratch;
-    cv_bytes tree; /* the node lists of a reduction */
+    cv_bytes tree;                /* the node lists of a reduction */
+    struct cv_gpu_link *gpu_link; /* once GPUs have been connected */
 };
 
 static inline bool cv_group_shares_host(const covey_group *group, int peer)

@@ -61,13 +61,19 @@ int64_t covey_row_partition_size(const covey_row_partition *partition, int owner
     return partition->rows / partition->owners + (owner < partition->rows % partition->owners);
 }
 
-covey_status cv_ids_check(covey_ids ids, int64_t rows)
+covey_status cv_ids_check_form(covey_ids ids)
 {
     if (ids.dtype != COVEY_INT64 && ids.dtype != COVEY_INT32)
         return cv_fail(COVEY_ERR_ARGUMENT, "ids must be 32- or 64-bit integers");
     if (ids.count > COVEY_MAX_IDS || (ids.count && !ids.values))
         return cv_fail(COVEY_ERR_ARGUMENT, "a list of ids needs its values, at most %u",
                        COVEY_MAX_IDS);
+    return COVEY_OK;
+}
+
+covey_status cv_ids_check(covey_ids ids, int64_t rows)
+{
+    CV_TRY(cv_ids_check_form(ids));
     for (size_t i = 0; i < ids.count; i++)
         if ((uint64_t)cv_id_at(ids, i) >= (uint64_t)rows)
             return cv_fail(COVEY_ERR_RANGE,

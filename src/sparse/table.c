@@ -2,6 +2,7 @@
 #include "sparse/table.h"
 
 #include "base/control.h"
+#include "sparse/cuda/shard.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -122,6 +123,7 @@ void covey_table_destroy(covey_table *table)
 {
     if (!table)
         return;
+    cv_gpu_shard_destroy(table->gpu);
     covey_exchanger_destroy(table->exchanger);
     cv_embedding_shard_free(&table->shard);
     cv_embedding_shard_free(&table->copy);
@@ -170,6 +172,8 @@ static covey_status pull(covey_table *table, bool snapshot, covey_ids ids, float
                       (size_t)table->options.width * sizeof *rows, snapshot ? snapshot_of : NULL,
                       table};
     covey_status status = snapshot ? check_snapshots(table) : COVEY_OK;
+    if (table->gpu)
+        return cv_gpu_table_pull_to_host(table, status, snapshot, ids, rows);
     CV_THEN(status, cv_embedding_check_ready(table));
     return cv_pull_from(table->exchanger, status, &partition, &shard, ids, rows);
 }

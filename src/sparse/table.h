@@ -7,6 +7,7 @@
 #define CV_SPARSE_TABLE_H
 
 #include "sparse/exchanger.h"
+#include "sparse/optimizers.h"
 
 #include <covey/table.h>
 
@@ -38,7 +39,8 @@ struct covey_table {
     uint64_t generation; /* the group's, when the shard was made */
     cv_embedding_shard shard;
     bool is_pristine;
-    cv_floats sums; /* a row per thread */
+    cv_floats sums;           /* a row per thread */
+    struct cv_gpu_shard *gpu; /* if the table has moved to one */
 
     /* The rest is for a table in a state. */
     bool is_tracked;
@@ -106,6 +108,11 @@ static inline covey_row_partition cv_embedding_partition(const covey_table *tabl
 
 /* Fails if the shard belongs to an earlier group, or awaits the first sync. */
 covey_status cv_embedding_check_ready(const covey_table *table);
+
+/* What an update shares with one on a GPU: its checks, and the step that it makes. */
+covey_status cv_embedding_check_update(const covey_table *table, double learning_rate);
+covey_status cv_embedding_refuse_gradients(const covey_table *table);
+cv_row_step cv_embedding_count_update(covey_table *table, double learning_rate);
 
 /* Local: room for an owner's rows in the present group, with the initial values if `initial`. */
 covey_status cv_embedding_shard_make(const covey_table *table, int owner, bool initial,

@@ -1,5 +1,6 @@
 /* Commits and rollbacks of a table, and the copy of each shard on a second worker. */
 #include "base/control.h"
+#include "sparse/cuda/shard.h"
 #include "sparse/rows.h"
 #include "sparse/table.h"
 
@@ -23,6 +24,8 @@ covey_status cv_embedding_stage(covey_table *table)
     covey_group *group = table->group;
     covey_exchanger *exchanger = table->exchanger;
     CV_TRY(cv_embedding_check_ready(table));
+    if (table->gpu)
+        CV_TRY(cv_gpu_shard_collect(table));
     if (group->workers == 1)
         return COVEY_OK;
     size_t *sent = memset(exchanger->send_counts, 0, (size_t)group->workers * sizeof *sent);
@@ -81,6 +84,8 @@ void cv_embedding_swap_undo(covey_table *table)
 void cv_embedding_rollback(covey_table *table)
 {
     cv_embedding_swap_undo(table);
+    if (table->gpu)
+        cv_gpu_shard_roll_back(table);
     for (size_t i = 0; i < table->changed.count; i++)
         table->marks[table->changed.data[i]] &= (uint8_t)~CV_MARK_CHANGED;
     forget_changes(table);

@@ -1,6 +1,7 @@
 /* Fills a table's shards from entries that other workers hold: after a loss, or from a checkpoint.
  * Rows that were never updated do not travel, since their new owner makes them anew. */
 #include "base/control.h"
+#include "sparse/cuda/shard.h"
 #include "sparse/table.h"
 
 #define ROUND_BYTES ((size_t)4 << 20)
@@ -11,8 +12,10 @@ static covey_status start_shard(covey_table *table, bool reuse)
 {
     free(table->marks);
     table->marks = NULL;
-    if (!reuse)
+    if (!reuse) {
+        cv_gpu_shard_outdate(table->gpu);
         CV_TRY(cv_embedding_shard_make(table, table->group->rank, true, &table->shard));
+    }
     memset(table->marked, 0, sizeof table->marked);
     table->marked[0] = (int64_t)table->shard.rows;
     table->next_mark = 1;
@@ -60,6 +63,7 @@ covey_status cv_embedding_absorb(covey_table *table, uint8_t mark, cv_entries_fn
     cv_int64s ids = {0};
     covey_status status = COVEY_OK;
     table->is_pristine = false;
+    cv_gpu_shard_outdate(table->gpu);
     for (uint32_t flags = FLAG_MORE; status == COVEY_OK && (flags & FLAG_MORE);) {
         const char *entries = NULL;
         size_t count = 0;

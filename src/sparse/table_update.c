@@ -1,5 +1,6 @@
 /* The sparse optimisers. Gradients travel unsummed, so that each owner adds them up in one order.
  */
+#include "sparse/cuda/shard.h"
 #include "sparse/rows.h"
 #include "sparse/table.h"
 
@@ -7,47 +8,32 @@
 
 #define TASK_ROWS 512
 #define NO_SLOT (-1)
-/* Adam's moments are flushed to zero below this, before they become slow subnormals. */
-#define TINY 1e-30f
 
 typedef struct update {
     covey_table *table;
     const float *gradients;
-    float step_size;
-    float epsilon;
-    float rates[2]; /* 1 - beta */
+    cv_row_step step;
 } update;
 
-static void sgd(const update *self, size_t width, const float *restrict gradient,
+static void sgd(cv_row_step step, size_t width, const float *restrict gradient,
                 float *restrict values)
 {
-    float step_size = self->step_size;
     for (size_t i = 0; i < width; i++)
-        values[i] -= step_size * gradient[i];
+        cv_step_sgd(step, gradient[i], &values[i]);
 }
 
-static void adagrad(const update *self, size_t width, const float *restrict gradient,
+static void adagrad(cv_row_step step, size_t width, const float *restrict gradient,
                     float *restrict values, float *restrict squares)
 {
-    float step_size = self->step_size;
-    float epsilon = self->epsilon;
-    for (size_t i = 0; i < width; i++) {
-        squares[i] += gradient[i] * gradient[i];
-        values[i] -= step_size * (gradient[i] / (sqrtf(squares[i]) + epsilon));
-    }
+    for (size_t i = 0; i < width; i++)
+        cv_step_adagrad(step, gradient[i], &values[i], &squares[i]);
 }
 
-static void adam(const update *self, size_t width, const float *restrict gradient,
+static void adam(cv_row_step step, size_t width, const float *restrict gradient,
                  float *restrict values, float *restrict first, float *restrict second)
 {
-    update step = *self;
-    for (size_t i = 0; i < width; i++) {
-        float m = first[i] + step.rates[0] * (gradient[i] - first[i]);
-        float v = second[i] + step.rates[1] * (gradient[i] * gradient[i] - second[i]);
-        first[i] = fabsf(m) < TINY ? 0 : m;
-        second[i] = v < TINY ? 0 : v;
-        values[i] -= step.step_size * (m / (sqrtf(v) + step.epsilon));
-    }
+    for (size_t i = 0; i < width; i++)
+        cv_step_adam(step, gradient[i], &values[i], &first[i], &second[i]);
 }
 
 static void update_record(const update *self, const float *gradient, float *record)
@@ -60,11 +46,11 @@ static void update_record(const update *self, const float *gradient, float *reco
         memcpy(end - width, record, width * sizeof *record);
     memcpy(end, &stamp, sizeof stamp);
     if (table->options.optimizer == COVEY_SGD)
-        sgd(self, width, gradient, record);
+        sgd(self->step, width, gradient, record);
     else if (table->options.optimizer == COVEY_ADAGRAD)
-        adagrad(self, width, gradient, record, record + width);
+        adagrad(self->step, width, gradient, record, record + width);
     else
-        adam(self, width, gradient, record, record + width, record + 2 * width);
+        adam(self->step, width, gradient, record, record + width, record + 2 * width);
 }
 
 /* Rows of the threads' sums lie on cache lines of their own. */
@@ -115,22 +101,48 @@ static covey_status note_changes(covey_table *table, const cv_int64s *locals)
     return COVEY_OK;
 }
 
-static covey_status check_update(const covey_table *table, covey_ids ids, const float *gradients,
-                                 double learning_rate)
+covey_status cv_embedding_check_update(const covey_table *table, double learning_rate)
 {
     CV_TRY(cv_embedding_check_ready(table));
     if (!(learning_rate >= 0 && learning_rate <= 1e37))
         return cv_fail(COVEY_ERR_ARGUMENT, "%g is no learning rate", learning_rate);
+    return COVEY_OK;
+}
+
+covey_status cv_embedding_refuse_gradients(const covey_table *table)
+{
+    return cv_fail(COVEY_ERR_NUMERIC, "worker %d: an embedding's gradient is not finite",
+                   table->group->rank);
+}
+
+cv_row_step cv_embedding_count_update(covey_table *table, double learning_rate)
+{
+    const covey_table_options *options = &table->options;
+    table->is_pristine = false;
+    double steps = (double)++table->counts.updates;
+    if (options->optimizer == COVEY_ADAM)
+        learning_rate *= sqrt(1 - pow(options->beta2, steps)) / (1 - pow(options->beta1, steps));
+    return (cv_row_step){.size = (float)learning_rate,
+                         .epsilon = (float)options->epsilon,
+                         .first_rate = (float)(1 - options->beta1),
+                         .second_rate = (float)(1 - options->beta2)};
+}
+
+static covey_status check_update(const covey_table *table, covey_ids ids, const float *gradients,
+                                 double learning_rate)
+{
+    CV_TRY(cv_embedding_check_update(table, learning_rate));
     if (gradients && ids.count <= COVEY_MAX_IDS &&
         !cv_all_finite(COVEY_FLOAT32, gradients, ids.count * (size_t)table->options.width))
-        return cv_fail(COVEY_ERR_NUMERIC, "worker %d: an embedding's gradient is not finite",
-                       table->group->rank);
+        return cv_embedding_refuse_gradients(table);
     return COVEY_OK;
 }
 
 covey_status covey_table_update(covey_table *table, covey_ids ids, const float *gradients,
                                 double learning_rate)
 {
+    if (table->gpu)
+        return cv_gpu_table_update_from_host(table, ids, gradients, learning_rate);
     const covey_table_options *options = &table->options;
     covey_row_partition partition = cv_embedding_partition(table);
     covey_pushed pushed;
@@ -144,15 +156,9 @@ covey_status covey_table_update(covey_table *table, covey_ids ids, const float *
     if (table->is_tracked)
         CV_TRY(note_changes(table, locals));
 
-    table->is_pristine = false;
-    double steps = (double)++table->counts.updates;
-    if (options->optimizer == COVEY_ADAM)
-        learning_rate *= sqrt(1 - pow(options->beta2, steps)) / (1 - pow(options->beta1, steps));
-    update self = {table,
-                   pushed.rows,
-                   (float)learning_rate,
-                   (float)options->epsilon,
-                   {(float)(1 - options->beta1), (float)(1 - options->beta2)}};
+    update self = {.table = table,
+                   .gradients = pushed.rows,
+                   .step = cv_embedding_count_update(table, learning_rate)};
     return cv_pool_run(table->group->pool, (locals->count + TASK_ROWS - 1) / TASK_ROWS, update_rows,
                        &self);
 }
