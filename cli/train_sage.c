@@ -118,6 +118,8 @@ static covey_status parse(void *context, char **words)
         training_device_flag(&self->run),
         {"--gpu-cache", "MB", FLAG_INTEGER, &self->gpu_cache_megabytes,
          "of the graph that each keeps on its GPU (half of what is free)", 0, 1e9},
+        {"--shard-graph", NULL, FLAG_SWITCH, &sage->shards_graph,
+         "each GPU gets its worker's parts, and not the whole graph"},
         {0}};
     syntax form = {
         "train sage",
@@ -126,8 +128,9 @@ static covey_status parse(void *context, char **words)
         {flags}};
     CV_TRY(training_parse(&self->run, form, words));
     loop->data_folder = self->graph;
-    if (self->run.device != DEVICE_CUDA && self->gpu_cache_megabytes != UNSET)
-        return cv_fail(COVEY_ERR_ARGUMENT, "--gpu-cache needs --device cuda");
+    if (self->run.device != DEVICE_CUDA &&
+        (self->gpu_cache_megabytes != UNSET || sage->shards_graph))
+        return cv_fail(COVEY_ERR_ARGUMENT, "--gpu-cache and --shard-graph need --device cuda");
     sage->gpu = self->run.device == DEVICE_CUDA ? &self->run.gpu : NULL;
     sage->gpu_cache_bytes = self->gpu_cache_megabytes * (1 << 20);
     return settle(sage);

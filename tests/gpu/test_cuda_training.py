@@ -67,6 +67,16 @@ def test_the_model_is_the_cpus_to_rounding_and_the_same_on_any_workers(graph, tm
     assert outcome(tmp_path / "more") == outcome(tmp_path / "one")
 
 
+@pytest.mark.parametrize("task", ["node", "link-embedding"])
+def test_a_sharded_graph_trains_to_the_same_weights(graph, tmp_path, task):
+    flags = [*TASKS[task], *CUDA, *STEPS]
+    train(graph, tmp_path / "whole", *flags)
+    train(graph, tmp_path / "one", *flags, "--shard-graph")
+    train(graph, tmp_path / "three", *flags, "--shard-graph", "-n", 3, "--gpu-cache", 0)
+    assert last_weights(tmp_path / "one") == last_weights(tmp_path / "whole")
+    assert outcome(tmp_path / "three") == outcome(tmp_path / "one")
+
+
 def test_neither_the_parts_nor_pinned_memory_change_a_bit(tmp_path):
     sizes = ["--nodes", 9000, "--edges", 50000, "--features", 64, "--classes", 5]
     for parts in [1, 5]:
@@ -96,11 +106,13 @@ def test_a_checkpoint_moves_between_cpu_and_gpu(graph, tmp_path, task):
 
 
 @needs_ulfm
-@pytest.mark.parametrize(("task", "victim"), [("node", 0), ("link-embedding", 1)])
-def test_a_killed_worker_changes_no_byte(graph, tmp_path, task, victim):
+@pytest.mark.parametrize(
+    ("task", "victim", "workers"), [("node", 0, 2), ("link-embedding", 1, 2), ("sharded", 1, 3)]
+)
+def test_a_killed_worker_changes_no_byte(graph, tmp_path, task, victim, workers):
     """The run has no end of its own, so that the kill cannot come too late."""
-    flags = [*TASKS[task], *CUDA, "--checkpoint-every", 20, "--batch", 100]
-    endless = ["train", "sage", graph, *MODEL, *flags, "--steps", 10**9, "-n", 2]
+    flags = [*TASKS.get(task, ["--shard-graph"]), *CUDA, "--checkpoint-every", 20, "--batch", 100]
+    endless = ["train", "sage", graph, *MODEL, *flags, "--steps", 10**9, "-n", workers]
     with Running(tmp_path / "hit", *endless) as running:
         running.wait_for("checkpoint", 20)
         os.kill(running.pids()[victim], signal.SIGKILL)
@@ -162,7 +174,7 @@ def test_without_a_driver_it_says_so(graph, tmp_path, monkeypatch):
 
 def test_the_gpus_flags_need_the_gpu(graph, tmp_path):
     message = refused("train", "sage", graph, "--gpu-cache", 5, "--out", tmp_path)
-    assert "--gpu-cache needs --device cuda" in message
+    assert "--gpu-cache and --shard-graph need --device cuda" in message
 
 
 def test_lack_of_memory_names_the_size_and_the_flag(graph, tmp_path, monkeypatch):

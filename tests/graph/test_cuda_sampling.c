@@ -4,6 +4,7 @@
 #include "graph/world.h"
 
 #define CASES 120
+#define SHARED_CASES (getenv("COVEY_TEST_GPU") ? 16u : 60u)
 #define MOST_SLICES 11
 #define HUB_NODES 3000
 #define HUB_EDGES 20000
@@ -184,6 +185,38 @@ static void every_mode_gives_the_cpus_samples(void **state)
     assert_true(edges > 10000);
 }
 
+/* With four workers, one has no part. Some have no slices. */
+static void workers_that_hold_only_their_own_parts_give_the_same(void **state)
+{
+    sides self = open_sides(world, SIZE_MAX);
+    covey_group *group = launched_group();
+    covey_graph *graph;
+    cv_gpu_graph parts;
+    size_t edges = 0;
+    assert_ok(covey_graph_open(group, world, &graph));
+    cv_gpu_graph_open_parts(graph, self.queue, group->rank == 1 ? 0 : SIZE_MAX, &parts);
+    for (uint64_t number = 0; number < SHARED_CASES; number++) {
+        world_case drawn;
+        world_seeds own[3];
+        covey_seeds seeds[3];
+        samplers both;
+        world_draw_case(number, &drawn);
+        assert_ok(covey_neighbor_sampler_create(self.graph, &drawn.options, &both.cpu));
+        assert_ok(cv_gpu_sampler_create(&parts, self.queue, &drawn.options, &both.gpu));
+        size_t slices = (number / 2 + (size_t)group->rank) % 4;
+        for (size_t s = 0; s < slices; s++) {
+            world_draw_seeds(&drawn, (uint64_t)group->rank, s, &own[s]);
+            seeds[s] = own[s].seeds;
+        }
+        edges += sample_on_both(&self, &drawn.options, both, seeds, slices);
+        close_samplers(both);
+    }
+    assert_true(edges > 200);
+    cv_gpu_graph_close(&parts);
+    covey_graph_close(graph);
+    close_sides(&self);
+}
+
 /* Low ids have most of the edges, and a few edges have most of the weight. */
 static const char *write_hubs(void)
 {
@@ -287,6 +320,10 @@ int main(void)
         cmocka_unit_test(long_lists_give_the_cpus_draws),
         cmocka_unit_test(features_past_the_budget_keep_the_hottest_rows_on_the_gpu),
         cmocka_unit_test(a_node_that_the_graph_lacks_is_refused)};
+    const struct CMUnitTest in_a_group[] = {
+        cmocka_unit_test(workers_that_hold_only_their_own_parts_give_the_same)};
     world = world_write(3);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    if (launched_group()->workers > 1)
+        return finish_tests(cmocka_run_group_tests(in_a_group, NULL, NULL));
+    return finish_tests(cmocka_run_group_tests(tests, NULL, NULL));
 }

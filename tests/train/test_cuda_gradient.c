@@ -88,8 +88,6 @@ static void make_model(fixture *self)
         chosen->is_bf16 ? upload(self, narrow, count * sizeof *narrow) : self->padded;
     if (chosen->features)
         assert_ok(cv_gpu_graph_features(&self->whole, 0, SIZE_MAX, &self->model.features));
-    assert_ok(cv_gpu_graph_use(&self->whole, &self->whole.host->nodes[0].arrays[CV_NODE_LABELS],
-                               &self->model.labels));
 }
 
 static void draw_samples(fixture *self)
@@ -123,6 +121,15 @@ static void draw_samples(fixture *self)
                               .loss_scale = 0.25,
                               .edge_count = seed_counts[s],
                               .embeddings = self->embeddings};
+        const covey_sampled_nodes *nodes = covey_sample_nodes(self->expected[s], 0);
+        pass->labels = upload(self, nodes->labels, (size_t)nodes->hop_counts[0] * sizeof(int32_t));
+        if (self->model.features.is_pinned) {
+            float *rows;
+            assert_ok(CV_GPU_NEW(queue, CV_GPU_DEVICE, rows, nodes->count * self->shape.features));
+            cv_gpu_gather_nodes(queue, self->model.features, samples[s].nodes->handles.data,
+                                nodes->count, rows);
+            pass->features = rows;
+        }
         assert_ok(CV_GPU_NEW(queue, CV_GPU_DEVICE, pass->gradient, values));
         cv_gpu_fill(queue, pass->gradient, 0, values * sizeof(float));
         assert_ok(CV_GPU_NEW(queue, CV_GPU_DEVICE, pass->embedding_gradients,
@@ -276,6 +283,7 @@ static void inference_equals_the_cpus(void **state)
         cv_sage_weights weights = {.shape = &self.shape, .parameters = self.parameters};
         cv_gpu_inference inference = {.graph = self.graph,
                                       .whole = &self.whole,
+                                      .queue = self.space.queue,
                                       .model = &self.model,
                                       .parameters = self.padded};
         assert_ok(cv_sage_infer(self.group, self.graph, &weights, false, &expected));

@@ -9,6 +9,7 @@
 
 typedef struct cv_gpu_column {
     const char *const *bases; /* by part; NULL if the graph lacks the array */
+    const char *packed;       /* the parts that this worker has, end to end */
     size_t row_bytes;
     int part_bits;
     bool is_pinned; /* so each read crosses the bus */
@@ -33,5 +34,12 @@ typedef struct cv_gather_column_args {
     size_t word_bytes; /* 1, 4 or 16 */
     char *rows;
 } cv_gather_column_args;
+
+typedef struct cv_locate_nodes_args {
+    const uint64_t *handles;
+    const int64_t *starts; /* by part */
+    int part_bits;
+    int64_t *positions;
+} cv_locate_nodes_args;
 
 #endif

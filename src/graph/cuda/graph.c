@@ -4,7 +4,6 @@
 #include "graph/cuda/hottest.h"
 
 #define COPY_BYTES ((size_t)64 << 20)
-#define PIECE_ALIGNMENT 256
 
 covey_status cv_gpu_graph_default_budget(cv_gpu_queue *queue, int sharers, size_t *budget)
 {
@@ -33,21 +32,23 @@ covey_status cv_gpu_graph_open(const covey_graph *graph, cv_gpu_queue *queue, si
     return COVEY_OK;
 }
 
+void cv_gpu_graph_open_parts(covey_graph *graph, cv_gpu_queue *queue, size_t budget,
+                             cv_gpu_graph *self)
+{
+    *self = (cv_gpu_graph){.host = graph, .queue = queue, .budget = budget};
+}
+
 void cv_gpu_graph_close(cv_gpu_graph *self)
 {
-    covey_graph_close(self->host);
+    if (self->alone)
+        covey_graph_close(self->host);
     covey_group_destroy(self->alone);
     free(self->copies.data);
 }
 
 static size_t piece_bytes(const cv_array *array, int piece)
 {
-    return array->sizes[piece] * cv_row_bytes(&array->kind);
-}
-
-static size_t padded_bytes(const cv_array *array, int piece)
-{
-    return (piece_bytes(array, piece) + PIECE_ALIGNMENT - 1) / PIECE_ALIGNMENT * PIECE_ALIGNMENT;
+    return array->bases[piece] ? array->sizes[piece] * cv_row_bytes(&array->kind) : 0;
 }
 
 static covey_status copy_piece(cv_gpu_queue *queue, const cv_array *array, int piece, char *to)
@@ -63,22 +64,24 @@ static covey_status copy_piece(cv_gpu_queue *queue, const cv_array *array, int p
 
 static covey_status copy_array(cv_gpu_graph *self, cv_array *array, cv_gpu_column *column)
 {
+    CV_TRY(cv_graph_use(self->host, array));
     size_t bytes = 0;
     for (int piece = 0; piece < array->pieces; piece++)
-        bytes += padded_bytes(array, piece);
+        bytes += piece_bytes(array, piece);
     bool is_pinned = bytes > self->budget;
     char *memory;
     const char **bases;
-    CV_TRY(cv_graph_use(self->host, array));
     CV_TRY(CV_GPU_NEW(self->queue, is_pinned ? CV_GPU_PINNED : CV_GPU_DEVICE, memory, bytes));
     CV_TRY(CV_GPU_NEW(self->queue, CV_GPU_DEVICE, bases, (size_t)array->pieces));
     self->budget -= is_pinned ? 0 : bytes;
-    for (int piece = 0; piece < array->pieces; memory += padded_bytes(array, piece++)) {
+    const char *packed = memory;
+    for (int piece = 0; piece < array->pieces; memory += piece_bytes(array, piece++)) {
         cv_gpu_copy(self->queue, bases + piece, &memory, sizeof memory);
         CV_TRY(copy_piece(self->queue, array, piece, memory));
     }
     cv_graph_release(self->host);
     *column = (cv_gpu_column){.bases = bases,
+                              .packed = packed,
                               .row_bytes = cv_row_bytes(&array->kind),
                               .part_bits = self->host->part_bits,
                               .is_pinned = is_pinned};

@@ -1,4 +1,5 @@
-/* A whole graph within reach of one worker's GPU, so that sampling needs no other worker.
+/* A graph within reach of one worker's GPU: all of it, so that sampling needs no other worker, or
+ * only the worker's own parts.
  *
  * An array is copied when it is first used: to the GPU while the budget lasts, and to pinned memory
  * after that. Where an array lies changes no result. */
@@ -16,7 +17,7 @@ typedef struct cv_gpu_copy_of {
 
 typedef struct cv_gpu_graph {
     covey_group *alone;
-    covey_graph *host; /* in that group of one, so it has every part */
+    covey_graph *host; /* in that group of one if it is whole, and else the caller's */
     cv_gpu_queue *queue;
     size_t budget; /* the bytes of the GPU's memory that are left for arrays */
     CV_VECTOR(cv_gpu_copy_of) copies;
@@ -29,6 +30,10 @@ covey_status cv_gpu_graph_default_budget(cv_gpu_queue *queue, int sharers, size_
  * and must be closed even after a failure. */
 covey_status cv_gpu_graph_open(const covey_graph *graph, cv_gpu_queue *queue, size_t budget,
                                cv_gpu_graph *self);
+/* The same for this worker's parts of `graph` itself, until the group recovers. They get no cache.
+ */
+void cv_gpu_graph_open_parts(covey_graph *graph, cv_gpu_queue *queue, size_t budget,
+                             cv_gpu_graph *self);
 void cv_gpu_graph_close(cv_gpu_graph *self);
 
 /* `array` is one of `self->host`'s. The column is ready for any queue, and lasts as the graph's. */

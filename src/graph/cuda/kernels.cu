@@ -29,3 +29,10 @@ CV_KERNEL(gather_column)
     else
         a->rows[at] = row[at % row_bytes];
 }
+
+CV_KERNEL(locate_nodes)
+{
+    uint64_t handle = a->handles[thread];
+    a->positions[thread] =
+        a->starts[cv_place_part(handle, a->part_bits)] + cv_place_row(handle, a->part_bits);
+}

@@ -69,3 +69,18 @@ cv_adam cv_sage_adam(const cv_sage_run *run, const cv_batch *batch)
                      .inverse_root_bias = (float)(1 / sqrt(1 - pow(CV_ADAM_BETA2, steps))),
                      .weight_decay = (float)run->options->weight_decay};
 }
+
+static covey_status pull_from_table(void *table, covey_ids ids, float *rows)
+{
+    return covey_table_pull(table, ids, rows);
+}
+
+covey_status cv_sage_infer_on_cpu(const cv_sage_run *run, bool held_out_only,
+                                  cv_sage_outputs *outputs)
+{
+    cv_sage_weights weights = {.shape = run->shape,
+                               .parameters = run->parameters,
+                               .pull = pull_from_table,
+                               .context = run->table};
+    return cv_sage_infer(run->group, run->graph, &weights, held_out_only, outputs);
+}

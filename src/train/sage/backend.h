@@ -59,5 +59,8 @@ covey_sampling_options cv_sage_sampling(const cv_sage_run *run);
 /* `slice` counts this worker's. */
 uint64_t cv_sage_dropout_key(const cv_sage_run *run, const cv_batch *batch, size_t slice);
 cv_adam cv_sage_adam(const cv_sage_run *run, const cv_batch *batch);
+/* Collective: cv_sage_infer with the run's parameters and table. */
+covey_status cv_sage_infer_on_cpu(const cv_sage_run *run, bool held_out_only,
+                                  cv_sage_outputs *outputs);
 
 #endif

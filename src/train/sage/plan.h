@@ -31,6 +31,7 @@ typedef struct cv_sage_options {
     /* These change no setting, so a run may resume with others. */
     const cv_gpu_choice *gpu; /* NULL trains on the CPU */
     int64_t gpu_cache_bytes;  /* for the graph; negative leaves it to the free memory */
+    bool shards_graph;        /* each GPU has only its worker's parts */
 } cv_sage_options;
 
 /* It starts zeroed. */

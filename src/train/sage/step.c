@@ -191,19 +191,9 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     return cv_pool_run(pool, (count + ADAM_BLOCK - 1) / ADAM_BLOCK, update_block, self);
 }
 
-static covey_status pull_from_table(void *table, covey_ids ids, float *rows)
-{
-    return covey_table_pull(table, ids, rows);
-}
-
 static covey_status infer(void *context, bool held_out_only, cv_sage_outputs *outputs)
 {
-    const cv_sage_run *run = ((const stepper *)context)->run;
-    cv_sage_weights weights = {.shape = run->shape,
-                               .parameters = run->parameters,
-                               .pull = pull_from_table,
-                               .context = run->table};
-    return cv_sage_infer(run->group, run->graph, &weights, held_out_only, outputs);
+    return cv_sage_infer_on_cpu(((const stepper *)context)->run, held_out_only, outputs);
 }
 
 const cv_sage_backend cv_sage_on_cpu = {

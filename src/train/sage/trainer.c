@@ -46,14 +46,13 @@ static covey_status add_state(void *context, covey_state *state)
 static covey_status attach(void *context)
 {
     sage *self = context;
-    CV_TRY(self->backend->attach(self->context));
-    if (!learns_links(self))
-        return COVEY_OK;
-    CV_TRY(cv_holdout_attach(&self->run.holdout));
-    if (cv_holdout_size(&self->run.holdout, COVEY_SPLIT_TRAIN) != self->samples)
-        return cv_fail(COVEY_ERR_INPUT, "%s has changed since the command started",
-                       self->run.graph->folder);
-    return COVEY_OK;
+    if (learns_links(self)) {
+        CV_TRY(cv_holdout_attach(&self->run.holdout));
+        if (cv_holdout_size(&self->run.holdout, COVEY_SPLIT_TRAIN) != self->samples)
+            return cv_fail(COVEY_ERR_INPUT, "%s has changed since the command started",
+                           self->run.graph->folder);
+    }
+    return self->backend->attach(self->context);
 }
 
 static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, double *loss)

@@ -2,7 +2,6 @@
 #include "gpu/kernel.h"
 #include "graph/handle.h"
 #include "graph/sample/cuda/kernels.h"
-#include "graph/sample/picks.h"
 
 /* The edges that a node may draw from. */
 typedef struct choice {
@@ -16,26 +15,42 @@ typedef struct choice {
     bool takes_all;
 } choice;
 
-CV_DEVICE uint64_t subgraph_of(const cv_gpu_request *r, size_t node)
+CV_DEVICE cv_gpu_ask ask_of(const cv_gpu_request *r, size_t node)
 {
-    return r->mode.disjoint ? (uint64_t)r->subgraphs[node] : 0;
+    if (r->asks)
+        return r->asks[node];
+    uint64_t subgraph = r->mode.disjoint ? (uint64_t)r->subgraphs[node] : 0;
+    cv_gpu_ask ask;
+    ask.node = r->nodes[node];
+    ask.key = cv_draw(r->key, subgraph << 32 | cv_handle_id(ask.node));
+    ask.time = r->mode.time ? r->times[subgraph] : 0;
+    ask.first_hidden = 0;
+    ask.hidden_count = (uint32_t)r->hidden_count;
+    return ask;
+}
+
+CV_KERNEL(make_asks)
+{
+    cv_gpu_ask ask = ask_of(&a->request, thread);
+    ask.first_hidden = a->first_hidden;
+    a->asks[thread] = ask;
 }
 
 CV_DEVICE choice open_list(const cv_gpu_request *r, size_t node)
 {
+    cv_gpu_ask ask = ask_of(r, node);
     choice list;
     memset(&list, 0, sizeof list);
-    list.part = cv_place_part(r->nodes[node], r->part_bits);
-    const int64_t *offsets =
-        r->lists.offsets[list.part] + cv_place_row(r->nodes[node], r->part_bits);
+    list.part = cv_place_part(ask.node, r->part_bits);
+    list.key = ask.key;
+    const int64_t *offsets = r->lists.offsets[list.part] + cv_place_row(ask.node, r->part_bits);
     list.first = (uint64_t)offsets[0];
     list.length = (uint64_t)(offsets[1] - offsets[0]);
     if (r->mode.time && r->lists.times) {
-        int64_t time = r->times[subgraph_of(r, node)];
-        list.length = time == INT64_MIN && r->mode.strictly_before
+        list.length = ask.time == INT64_MIN && r->mode.strictly_before
                           ? 0
                           : cv_count_until(r->lists.times[list.part] + list.first, list.length,
-                                           time - r->mode.strictly_before);
+                                           ask.time - r->mode.strictly_before);
     }
     return list;
 }
@@ -50,23 +65,17 @@ CV_DEVICE choice open_choice(const cv_gpu_request *r, size_t node)
     }
     if (r->mode.weighted && r->lists.weights)
         list.weights = r->lists.weights[list.part] + list.first;
-    list.key = cv_draw(r->key, subgraph_of(r, node) << 32 | cv_handle_id(r->nodes[node]));
     list.takes_all = r->fanout < 0 || list.degree == 0 ||
                      (!r->mode.replace && (uint64_t)r->fanout >= list.degree);
     return list;
 }
 
-/* The item of a scanned tally that number `index` of all its numbers falls to. */
-CV_DEVICE size_t item_of(const int64_t *tally, size_t count, uint64_t index)
-{
-    return cv_count_until(tally, count, tally[0] + (int64_t)index) - 1;
-}
-
 /* Ids are below 2^31, so the values are in order as signed numbers too. */
 CV_DEVICE size_t hidden_until(const cv_gpu_request *r, size_t node, int64_t neighbor)
 {
-    return cv_count_until((const int64_t *)r->hidden, r->hidden_count,
-                          ((int64_t)cv_handle_id(r->nodes[node]) << 32) + neighbor);
+    cv_gpu_ask ask = ask_of(r, node);
+    return cv_count_until((const int64_t *)r->hidden + ask.first_hidden, ask.hidden_count,
+                          ((int64_t)cv_handle_id(ask.node) << 32) + neighbor);
 }
 
 CV_KERNEL(count_suspects)
@@ -83,7 +92,7 @@ CV_KERNEL(mark_visible)
     r->visible[thread] = 0;
     if (thread == a->suspect_count)
         return;
-    size_t node = item_of(r->suspects, r->count, thread);
+    size_t node = cv_tally_item(r->suspects, r->count, thread);
     choice list = open_list(r, node);
     uint64_t edge = list.first + thread - (uint64_t)(r->suspects[node] - r->suspects[0]);
     int64_t neighbor = cv_handle_id(r->lists.neighbors[list.part][edge]);
@@ -200,7 +209,8 @@ CV_KERNEL(pick_edges)
 {
     const cv_gpu_request *r = &a->request;
     int64_t start = r->counts[thread] - r->counts[0];
-    a->offsets[thread] = a->first_edge + start;
+    if (a->into.offsets)
+        a->into.offsets[thread] = a->into.first_edge + start;
     if (thread == r->count)
         return;
     choice list = open_choice(r, thread);
@@ -214,7 +224,7 @@ CV_KERNEL(pick_edges)
 CV_KERNEL(fetch_edges)
 {
     const cv_gpu_request *r = &a->request;
-    size_t node = item_of(r->counts, r->count, thread);
+    size_t node = cv_tally_item(r->counts, r->count, thread);
     choice list = open_choice(r, node);
     uint64_t count = (uint64_t)(r->counts[node + 1] - r->counts[node]);
     uint64_t number = thread - (uint64_t)(r->counts[node] - r->counts[0]);
@@ -224,11 +234,12 @@ CV_KERNEL(fetch_edges)
     else if (r->mode.replace && !list.takes_all)
         pick = cv_below(cv_draw(list.key, number), list.degree);
     if (list.visible && !list.weights)
-        pick = item_of(list.visible, list.length, pick);
+        pick = cv_tally_item(list.visible, list.length, pick);
     r->drawn[thread] = r->lists.neighbors[list.part][list.first + pick];
-    a->centers[thread] = a->first_node + (int32_t)node;
-    if (r->mode.edge_ids)
-        a->ids[thread] = r->lists.ids[list.part][list.first + pick];
+    if (a->into.centers)
+        a->into.centers[thread] = a->into.first_node + (int32_t)node;
+    if (a->into.ids)
+        a->into.ids[thread] = r->lists.ids[list.part][list.first + pick];
 }
 
 CV_KERNEL(report_total)

@@ -6,7 +6,15 @@
 #ifndef CV_GRAPH_SAMPLE_CUDA_KERNELS_H
 #define CV_GRAPH_SAMPLE_CUDA_KERNELS_H
 
+#include "graph/sample/picks.h"
+
 #include <covey/sampling.h>
+
+/* The item of a scanned tally that number `index` of all its numbers falls to. */
+CV_PORTABLE size_t cv_tally_item(const int64_t *tally, size_t count, uint64_t index)
+{
+    return cv_count_until(tally, count, tally[0] + (int64_t)index) - 1;
+}
 
 /* The pieces of the arrays of one direction of an edge type, each by part. NULL if not needed. */
 typedef struct cv_gpu_lists {
@@ -18,14 +26,24 @@ typedef struct cv_gpu_lists {
     const double *const *sums;
 } cv_gpu_lists;
 
+/* All that a node's owner needs to draw for it. */
+typedef struct cv_gpu_ask {
+    uint64_t node;
+    uint64_t key;
+    int64_t time;
+    uint32_t first_hidden; /* its slice's run of the request's hidden edges */
+    uint32_t hidden_count;
+} cv_gpu_ask;
+
 /* One hop along one edge type. */
 typedef struct cv_gpu_request {
     cv_gpu_lists lists;
     covey_draw_mode mode;
     int part_bits;
     int64_t fanout;
-    uint64_t key;
     size_t count;
+    const cv_gpu_ask *asks; /* from a peer, in place of the next four */
+    uint64_t key;
     const uint64_t *nodes;
     const int32_t *subgraphs; /* by node, when disjoint */
     const int64_t *times;     /* by subgraph, when temporal */
@@ -54,19 +72,62 @@ typedef struct cv_count_draws_args {
     cv_gpu_request request;
 } cv_count_draws_args;
 
+/* Where a hop's edges go. For a peer's request, only the ids are kept. */
+typedef struct cv_gpu_drawn_edges {
+    int64_t *offsets; /* from the frontier's first node on */
+    int64_t first_edge;
+    int32_t first_node;
+    int32_t *centers;
+    int64_t *ids; /* NULL unless asked for */
+} cv_gpu_drawn_edges;
+
 /* A thread for each node, and one more. */
 typedef struct cv_pick_edges_args {
     cv_gpu_request request;
-    int64_t first_edge;
-    int64_t *offsets; /* from the frontier's first node on */
+    cv_gpu_drawn_edges into;
 } cv_pick_edges_args;
 
 typedef struct cv_fetch_edges_args {
     cv_gpu_request request;
-    int32_t first_node; /* the frontier's */
-    int32_t *centers;
-    int64_t *ids;
+    cv_gpu_drawn_edges into;
 } cv_fetch_edges_args;
+
+typedef struct cv_make_asks_args {
+    cv_gpu_request request;
+    uint32_t first_hidden;
+    cv_gpu_ask *asks;
+} cv_make_asks_args;
+
+/* Undoes a scan. */
+typedef struct cv_list_counts_args {
+    const int64_t *tally;
+    int64_t *counts;
+} cv_list_counts_args;
+
+typedef struct cv_invert_order_args {
+    const uint32_t *order;
+    uint32_t *slots;
+} cv_invert_order_args;
+
+/* The replies are in the order of sending, in which a slice's node i has number slots[i]. */
+typedef struct cv_merge_counts_args {
+    const int64_t *counts;
+    const uint32_t *slots;
+    size_t count;
+    int64_t *tally;
+} cv_merge_counts_args;
+
+/* A thread for each drawn edge, and at least one for each offset. */
+typedef struct cv_merge_edges_args {
+    const int64_t *tally;
+    size_t count;
+    const uint32_t *slots;
+    const int64_t *starts;
+    const uint64_t *neighbors;
+    const int64_t *ids;
+    uint64_t *drawn;
+    cv_gpu_drawn_edges into;
+} cv_merge_edges_args;
 
 /* A thread copies a slice's total from a scanned tally to pinned memory. */
 typedef struct cv_report_total_args {

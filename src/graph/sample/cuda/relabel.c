@@ -6,7 +6,7 @@ static void point_at_nodes(cv_gpu_sampler *self, size_t slice, int type)
 {
     const cv_lists *lists = cv_sampler_lists(self->host, type);
     const cv_gpu_nodes *nodes = self->samples.data[slice].nodes;
-    cv_gpu_numbering *numbering = &self->shares.data[slice].numbering;
+    cv_gpu_numbering *numbering = &self->own.list.data[slice].numbering;
     numbering->nodes = nodes[lists->neighbor_type].handles.data;
     numbering->known = (uint32_t)nodes[lists->neighbor_type].handles.count;
     if (self->host->options.draw.disjoint) {
@@ -23,7 +23,7 @@ static size_t entered_count(const cv_gpu_sampler *self, const cv_gpu_numbering *
 /* Each slice gets an empty table that will be at most half full. */
 static covey_status lay_out(cv_gpu_sampler *self, int type)
 {
-    cv_gpu_share *shares = self->shares.data;
+    cv_gpu_share *shares = self->own.list.data;
     size_t slots = 0;
     size_t drawn = 0;
     for (size_t s = 0; s < self->count; s++) {
@@ -37,7 +37,7 @@ static covey_status lay_out(cv_gpu_sampler *self, int type)
     }
     CV_TRY(CV_SAMPLER_RESERVE(self, self->table, slots));
     CV_TRY(CV_SAMPLER_RESERVE(self, self->firsts, drawn));
-    CV_TRY(cv_gpu_tallies_lay_out(self, &self->marks));
+    CV_TRY(cv_gpu_tallies_lay_out(&self->own, &self->marks));
     cv_gpu_fill(self->queue, self->table.data, 0xff, slots * sizeof *self->table.data);
     slots = drawn = 0;
     for (size_t s = 0; s < self->count; s++) {
@@ -65,8 +65,8 @@ static covey_status add_nodes(cv_gpu_sampler *self, int type)
     for (size_t s = 0; s < self->count; s++) {
         cv_gpu_nodes *nodes = &self->samples.data[s].nodes[node_type];
         cv_gpu_edges *edges = &self->samples.data[s].edges[type];
-        const cv_gpu_numbering *numbering = &self->shares.data[s].numbering;
-        size_t count = nodes->handles.count + (size_t)self->totals.data[s];
+        const cv_gpu_numbering *numbering = &self->own.list.data[s].numbering;
+        size_t count = nodes->handles.count + (size_t)self->own.totals.data[s];
         if (count > CV_SAMPLE_MAX)
             return cv_fail(COVEY_ERR_RANGE, "a sample would pass %d nodes", CV_SAMPLE_MAX);
         CV_TRY(CV_SAMPLER_RESERVE(self, nodes->handles, count));
@@ -85,14 +85,14 @@ static covey_status add_nodes(cv_gpu_sampler *self, int type)
 
 static void keep_induced(cv_gpu_sampler *self, int type)
 {
-    const cv_gpu_share *shares = self->shares.data;
+    const cv_gpu_share *shares = self->own.list.data;
     for (size_t s = 0; s < self->count; s++) {
         cv_gpu_edges *edges = &self->samples.data[s].edges[type];
         CV_GPU_LAUNCH_BESIDE(self->queue, keep_marked, shares[s].numbering.drawn_count,
-                             .numbering = shares[s].numbering, .drawn_ids = shares[s].drawn_ids,
+                             .numbering = shares[s].numbering, .drawn_ids = shares[s].into.ids,
                              .neighbors = edges->neighbors.data, .centers = edges->centers.data,
                              .ids = self->host->options.draw.edge_ids ? edges->ids.data : NULL);
-        count_edges(self, edges, (size_t)self->totals.data[s]);
+        count_edges(self, edges, (size_t)self->own.totals.data[s]);
     }
     for (size_t s = 0; s < self->count; s++) {
         const cv_int64s *offsets = &self->samples.data[s].edges[type].offsets;
@@ -103,7 +103,7 @@ static void keep_induced(cv_gpu_sampler *self, int type)
 
 covey_status cv_gpu_relabel(cv_gpu_sampler *self, int type)
 {
-    const cv_gpu_share *shares = self->shares.data;
+    const cv_gpu_share *shares = self->own.list.data;
     CV_TRY(lay_out(self, type));
     for (size_t s = 0; s < self->count; s++)
         CV_GPU_LAUNCH_BESIDE(self->queue, enter_nodes, entered_count(self, &shares[s].numbering),
@@ -112,7 +112,7 @@ covey_status cv_gpu_relabel(cv_gpu_sampler *self, int type)
         CV_GPU_LAUNCH_BESIDE(self->queue, mark_edges, shares[s].items + 1,
                              .numbering = shares[s].numbering,
                              .is_inducing = cv_gpu_is_inducing(self));
-    CV_TRY(cv_gpu_tallies_add_up(self));
+    CV_TRY(cv_gpu_tallies_add_up(&self->own));
     if (!cv_gpu_is_inducing(self))
         return add_nodes(self, type);
     keep_induced(self, type);

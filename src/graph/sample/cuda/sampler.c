@@ -26,11 +26,13 @@ covey_status cv_gpu_sampler_create(cv_gpu_graph *graph, cv_gpu_queue *queue,
     int types = graph->host->info.edge_type_count;
     cv_gpu_sampler *self;
     CV_TRY(CV_NEW(self, 1));
-    self->queue = queue;
+    self->queue = self->own.queue = queue;
     covey_status status = covey_neighbor_sampler_create(graph->host, options, &self->host);
     CV_THEN(status, CV_ARENA_NEW(&self->arena, self->lists, (size_t)types));
     for (int type = 0; type < types; type++)
         CV_THEN(status, use_lists(self, graph, type));
+    if (graph->host->group->workers > 1)
+        CV_THEN(status, cv_gpu_hop_exchange_open(graph->host, queue, &self->exchange));
     if (status == COVEY_OK)
         *result = self;
     else
@@ -45,7 +47,8 @@ void cv_gpu_sampler_destroy(cv_gpu_sampler *self)
     covey_neighbor_sampler_destroy(self->host);
     cv_arena_free(&self->arena);
     free(self->samples.data);
-    free(self->shares.data);
+    free(self->own.list.data);
+    cv_gpu_hop_exchange_close(&self->exchange);
     free(self);
 }
 
@@ -140,7 +143,7 @@ covey_status cv_gpu_neighbor_sample(cv_gpu_sampler *self, const covey_seeds *see
         CV_TRY(cv_samples_fetch_times(self->host, COVEY_OK));
     while (self->samples.count < count)
         CV_TRY(add_sample(self));
-    CV_TRY(CV_RESERVE(self->shares, count));
+    CV_TRY(CV_RESIZE(self->own.list, count));
     self->count = count;
     /* A call that failed may have left work that still reads the staged seeds. */
     if (self->staging.count)
@@ -148,7 +151,7 @@ covey_status cv_gpu_neighbor_sample(cv_gpu_sampler *self, const covey_seeds *see
     self->staging.count = 0;
     for (size_t s = 0; s < count; s++)
         CV_TRY(send_seeds(self, self->host->samples.data[s], &self->samples.data[s]));
-    for (self->hop = 0; count && self->hop < options->hops + options->induced; self->hop++)
+    for (self->hop = 0; self->hop < options->hops + options->induced; self->hop++)
         CV_TRY(take_hop(self));
     self->staging.count = 0;
     *samples = self->samples.data;

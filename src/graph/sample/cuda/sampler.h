@@ -42,7 +42,10 @@ covey_status cv_gpu_sampler_create(cv_gpu_graph *graph, cv_gpu_queue *queue,
                                    const covey_sampling_options *options, cv_gpu_sampler **sampler);
 void cv_gpu_sampler_destroy(cv_gpu_sampler *sampler);
 
-/* Local: samples around `count` slices, whose seeds are in main memory, and points `*samples` at as
+/* Local if the graph is whole. If the workers have only their own parts, it is collective, and a
+ * worker that fails alone must exit.
+ *
+ * Samples around `count` slices, whose seeds are in main memory, and points `*samples` at as
  * many samples. They last until the next call. Their counts are known at once, and their arrays are
  * ready for the queue's later work. */
 covey_status cv_gpu_neighbor_sample(cv_gpu_sampler *sampler, const covey_seeds *seeds, size_t count,

@@ -2,28 +2,27 @@
 
 #include "base/random.h"
 
-cv_gpu_rows cv_gpu_trained_rows(const cv_gpu_passes *job, size_t slice, int l)
+cv_gpu_source cv_gpu_trained_rows(const cv_gpu_passes *job, size_t slice, int l)
 {
     if (l < 0)
-        return (cv_gpu_rows){.values = job->passes[slice].embeddings,
-                             .stride = job->shape->embedding,
-                             .width = job->shape->embedding};
-    return (cv_gpu_rows){.values = job->slices[slice].outputs[l].data,
-                         .stride = job->model->layout.layers[l].out,
-                         .width = job->shape->layers[l].out,
-                         .is_hidden = true,
-                         .dropout = cv_dropout_of(job->model->dropout),
-                         .dropout_key = cv_draw(job->passes[slice].dropout_key, (uint64_t)l)};
+        return (cv_gpu_source){.values = job->passes[slice].embeddings,
+                               .stride = job->shape->embedding,
+                               .width = job->shape->embedding};
+    return (cv_gpu_source){.values = job->slices[slice].outputs[l].data,
+                           .stride = job->model->layout.layers[l].out,
+                           .width = job->shape->layers[l].out,
+                           .is_hidden = true,
+                           .dropout = cv_dropout_of(job->model->dropout),
+                           .dropout_key = cv_draw(job->passes[slice].dropout_key, (uint64_t)l)};
 }
 
-static cv_gpu_rows feature_rows(const cv_gpu_passes *job, size_t slice)
+static cv_gpu_source feature_rows(const cv_gpu_passes *job, size_t slice)
 {
-    return (cv_gpu_rows){.values = job->model->features.is_pinned ? job->slices[slice].features.data
-                                                                  : NULL,
-                         .stride = job->shape->features,
-                         .width = job->shape->features,
-                         .features = job->model->features,
-                         .handles = job->passes[slice].sample->nodes->handles.data};
+    return (cv_gpu_source){.values = job->passes[slice].features,
+                           .stride = job->shape->features,
+                           .width = job->shape->features,
+                           .features = job->model->features,
+                           .handles = job->passes[slice].sample->nodes->handles.data};
 }
 
 static void aggregate(const cv_gpu_passes *job, int l, bool of_features)
@@ -42,10 +41,6 @@ static void aggregate(const cv_gpu_passes *job, int l, bool of_features)
 
 void cv_gpu_forward(const cv_gpu_passes *job)
 {
-    for (size_t s = 0; job->model->features.is_pinned && s < job->count; s++)
-        cv_gpu_gather_nodes(job->queue, job->model->features,
-                            job->passes[s].sample->nodes->handles.data, rows_of(job, s, -1),
-                            job->slices[s].features.data);
     for (int l = 0; l < job->shape->depth; l++) {
         const cv_gpu_layer *layer = &job->model->layout.layers[l];
         if (layer->feature_half)

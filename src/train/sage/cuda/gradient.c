@@ -5,7 +5,6 @@
 static covey_status make_room(const cv_gpu_passes *job, size_t s)
 {
     cv_gpu_slice_space *slice = &job->slices[s];
-    size_t fetched = job->model->features.is_pinned ? rows_of(job, s, -1) : 0;
     size_t most_outputs = 0;
     size_t most_trained = 0;
     for (int l = 0; l < job->shape->depth; l++) {
@@ -16,7 +15,6 @@ static covey_status make_room(const cv_gpu_passes *job, size_t s)
         most_outputs = CV_MAX(most_outputs, rows * layer->out);
         most_trained = CV_MAX(most_trained, rows * 2 * layer->trained_half);
     }
-    CV_TRY(PASS_RESERVE(job, slice->features, fetched * job->shape->features));
     CV_TRY(PASS_RESERVE(job, slice->output_gradient, most_outputs * operand_bytes(job)));
     return PASS_RESERVE(job, slice->input_gradient, most_trained);
 }

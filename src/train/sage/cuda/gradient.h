@@ -12,9 +12,8 @@
 typedef struct cv_gpu_model {
     cv_gpu_layout layout;
     bool is_bf16;
-    const void *weights; /* the parameters, as floats or bf16 */
-    cv_gpu_column features;
-    cv_gpu_column labels;
+    const void *weights;    /* the parameters, as floats or bf16 */
+    cv_gpu_column features; /* for the passes that bring none */
     double dropout;
 } cv_gpu_model;
 
@@ -24,13 +23,14 @@ typedef struct cv_gpu_pass {
     uint64_t dropout_key;
     double loss_scale;
     size_t edge_count;
+    const float *features; /* optional: a row for each node */
+    const int32_t *labels; /* of the seeds */
     const float *embeddings;
     float *embedding_gradients;
     float *gradient; /* in the layout, and then the loss; the gaps between layers are left alone */
 } cv_gpu_pass;
 
 typedef struct cv_gpu_slice_space {
-    cv_floats features; /* fetched once, if they are pinned */
     cv_bytes inputs[COVEY_MAX_HOPS];
     cv_floats outputs[COVEY_MAX_HOPS];
     cv_bytes output_gradient; /* of the present layer, as an operand */

@@ -88,11 +88,11 @@ static void aggregate(const job *self, int l, bool of_features, size_t first, si
 {
     const cv_sage_shape *shape = self->layout->shape;
     size_t width = of_features ? shape->features : l ? shape->layers[l].in : shape->embedding;
-    cv_gpu_rows from = {.values = of_features ? NULL : self->below,
-                        .stride = l ? self->layout->layers[l - 1].out : width,
-                        .width = width,
-                        .features = self->given->model->features,
-                        .is_hidden = l > 0};
+    cv_gpu_source from = {.values = of_features ? NULL : self->below,
+                          .stride = l ? self->layout->layers[l - 1].out : width,
+                          .width = width,
+                          .features = self->given->model->features,
+                          .is_hidden = l > 0};
     cv_gpu_halves to = cv_gpu_halves_of(self->layout, l, of_features, self->input, false, count);
     CV_GPU_LAUNCH_BESIDE(self->queue, aggregate_graph, count * to.half / CV_QUAD, .from = from,
                          .to = to, .first = first, .places = self->lists.places,
@@ -152,7 +152,7 @@ covey_status cv_gpu_infer(const cv_gpu_inference *given, cv_sage_outputs *result
     cv_sage_outputs outputs = {0};
     job self = {.given = given,
                 .layout = &given->model->layout,
-                .queue = given->whole->queue,
+                .queue = given->queue,
                 .nodes = (size_t)given->graph->nodes[0].info.count};
     CV_TRY(covey_graph_own_nodes(given->graph, 0, &outputs.parts, &outputs.part_count));
     covey_status status = set_up(&self, &outputs);

@@ -8,11 +8,12 @@
 #include <covey/table.h>
 
 typedef struct cv_gpu_inference {
-    covey_graph *graph;  /* the group's, whose own nodes get their outputs */
-    cv_gpu_graph *whole; /* whose queue does the work */
+    covey_graph *graph; /* the group's, whose own nodes get their outputs */
+    cv_gpu_graph *whole;
+    cv_gpu_queue *queue;
     const cv_gpu_model *model;
     const float *parameters; /* on the GPU, as floats */
-    covey_table *table;      /* with embeddings; on that queue too */
+    covey_table *table;      /* with embeddings; on that queue */
 } cv_gpu_inference;
 
 /* Collective: as cv_sage_infer. Each worker computes every node, in order of id, so the bits depend

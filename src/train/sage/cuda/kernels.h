@@ -20,7 +20,7 @@ typedef struct cv_gpu_operand {
 } cv_gpu_operand;
 
 /* The rows that a layer reads: `values`, or without those a graph's features. */
-typedef struct cv_gpu_rows {
+typedef struct cv_gpu_source {
     const float *values;
     size_t stride;
     size_t width;
@@ -31,7 +31,7 @@ typedef struct cv_gpu_rows {
     bool is_hidden;
     cv_dropout dropout;
     uint64_t dropout_key;
-} cv_gpu_rows;
+} cv_gpu_source;
 
 /* Where a node's own row goes in a layer's input. The mean of its neighbours' rows follows it. */
 typedef struct cv_gpu_halves {
@@ -43,7 +43,7 @@ typedef struct cv_gpu_halves {
 } cv_gpu_halves;
 
 typedef struct cv_aggregate_sample_args {
-    cv_gpu_rows from;
+    cv_gpu_source from;
     cv_gpu_halves to;
     const int64_t *offsets;
     const int32_t *neighbors;
@@ -51,7 +51,7 @@ typedef struct cv_aggregate_sample_args {
 
 /* The same over all neighbours, for the nodes from id `first` on. `from.values` is by id. */
 typedef struct cv_aggregate_graph_args {
-    cv_gpu_rows from;
+    cv_gpu_source from;
     cv_gpu_halves to;
     size_t first;
     const uint32_t *const *places;
@@ -87,7 +87,7 @@ typedef struct cv_gather_gradient_args {
     size_t reader_count;
     const int64_t *offsets;
     cv_gpu_readers readers;
-    cv_gpu_rows outputs; /* of the layer before, if it is hidden */
+    cv_gpu_source outputs; /* of the layer before, if it is hidden */
     cv_gpu_operand to;
     size_t count;
 } cv_gather_gradient_args;
@@ -97,8 +97,7 @@ typedef struct cv_cross_entropy_args {
     const float *logits; /* with the stride of `to` */
     size_t classes;
     size_t count;
-    cv_gpu_column labels;
-    const uint64_t *handles;
+    const int32_t *labels;
     float scale;
     cv_gpu_operand to;
     double *losses;

@@ -6,7 +6,7 @@
 #define READS_IN_FLIGHT 4
 
 /* A node is a local id in a sample, and a handle in the whole graph. */
-CV_DEVICE const float *row_of(const cv_gpu_rows *from, uint64_t node, bool is_handle)
+CV_DEVICE const float *row_of(const cv_gpu_source *from, uint64_t node, bool is_handle)
 {
     if (from->values)
         return from->values + (is_handle ? cv_handle_id(node) : node) * from->stride;
@@ -24,7 +24,7 @@ CV_DEVICE quad load_quad(const float *row, size_t column, size_t width, bool is_
     return values;
 }
 
-CV_DEVICE quad activated(const cv_gpu_rows *from, uint64_t node, size_t column, quad values)
+CV_DEVICE quad activated(const cv_gpu_source *from, uint64_t node, size_t column, quad values)
 {
     /* Not `value > 0`, which would hide a NaN. */
     for (int i = 0; from->is_hidden && i < CV_QUAD; i++)
@@ -47,7 +47,7 @@ typedef struct neighborhood {
     const uint64_t *handles;
 } neighborhood;
 
-CV_DEVICE quad sum_neighbors(const cv_gpu_rows *from, neighborhood around, size_t column,
+CV_DEVICE quad sum_neighbors(const cv_gpu_source *from, neighborhood around, size_t column,
                              bool is_handle, bool is_aligned)
 {
     quad sum = zero_quad();
@@ -70,7 +70,7 @@ CV_DEVICE quad sum_neighbors(const cv_gpu_rows *from, neighborhood around, size_
     return sum;
 }
 
-CV_DEVICE void aggregate(const cv_gpu_rows *from, const cv_gpu_halves *to, spot at,
+CV_DEVICE void aggregate(const cv_gpu_source *from, const cv_gpu_halves *to, spot at,
                          neighborhood around, bool is_handle)
 {
     quad own = zero_quad();
@@ -156,7 +156,7 @@ CV_DEVICE quad sum_readers(const cv_gather_gradient_args *a, spot at)
 
 CV_KERNEL(gather_gradient)
 {
-    const cv_gpu_rows *outputs = &a->outputs;
+    const cv_gpu_source *outputs = &a->outputs;
     spot at = spot_of(thread, a->to.stride);
     bool is_used = at.row < a->count && at.column < a->half;
     quad passed = zero_quad();

@@ -14,9 +14,8 @@ static void cross_entropy(const cv_gpu_passes *job, int l)
         CV_GPU_LAUNCH_BESIDE(
             job->queue, cross_entropy, loss_count(job, s), .logits = job->slices[s].outputs[l].data,
             .classes = cv_sage_width(job->shape), .count = rows_of(job, s, l),
-            .labels = job->model->labels, .handles = job->passes[s].sample->nodes->handles.data,
-            .scale = (float)job->passes[s].loss_scale, .to = output_gradient_of(job, s, l),
-            .losses = job->slices[s].losses.data);
+            .labels = job->passes[s].labels, .scale = (float)job->passes[s].loss_scale,
+            .to = output_gradient_of(job, s, l), .losses = job->slices[s].losses.data);
 }
 
 static cv_gpu_pairs pairs_of(const cv_gpu_passes *job, size_t s, int l)

@@ -4,9 +4,7 @@
 CV_KERNEL(cross_entropy)
 {
     const float *logits = a->logits + thread * a->to.stride;
-    int32_t label = -1;
-    if (thread < a->count)
-        label = *(const int32_t *)cv_gpu_column_row(&a->labels, a->handles[thread]);
+    int32_t label = thread < a->count ? a->labels[thread] : -1;
     size_t classes = label < 0 ? 0 : a->classes;
     float top = -INFINITY;
     for (size_t c = 0; c < classes; c++)

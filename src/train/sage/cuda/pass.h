@@ -56,7 +56,7 @@ static inline cv_gpu_operand output_gradient_of(const cv_gpu_passes *job, size_t
 }
 
 /* The outputs of hidden layer `l`, or with -1 the embeddings. */
-cv_gpu_rows cv_gpu_trained_rows(const cv_gpu_passes *job, size_t slice, int l);
+cv_gpu_source cv_gpu_trained_rows(const cv_gpu_passes *job, size_t slice, int l);
 
 /* One slice's reads: reader i reads node nodes[i], which is below `node_count`. */
 typedef struct cv_gpu_reads {

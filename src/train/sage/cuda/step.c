@@ -2,6 +2,7 @@
 #include "base/control.h"
 #include "sparse/cuda/table.h"
 #include "train/sage/cuda/infer.h"
+#include "train/sage/cuda/loader.h"
 #include "train/sage/cuda/optimizer.h"
 
 /* A commit copies the model to main memory, which takes about as long as a step. */
@@ -9,29 +10,18 @@
 #define MOST_LANES 8
 #define LANES (getenv("X_LANES") ? (size_t)atoi(getenv("X_LANES")) : 2)
 
-#define STEP_ADVICE "lower --batch, --fanout or --hidden, or make room by lowering --gpu-cache"
-#define MODEL_ADVICE "lower --gpu-cache, --hidden, --slices or --embedding"
-
-/* A batch's samples. There are two, so that one is drawn while the other is trained on. */
-typedef struct loaded {
-    cv_gpu_sampler *sampler;
-    int64_t step; /* -1 for none */
-    const cv_gpu_sample *samples;
-} loaded;
+#define MODEL_ADVICE "lower --hidden, --slices, --embedding, --batch or --gpu-cache"
 
 typedef struct stepper {
     cv_sage_run *run;
-    cv_gpu_queue *queue; /* of the graph, the table and the optimiser */
-    cv_gpu_queue *sampling;
+    cv_gpu_queue *queue; /* of the table and the optimiser */
     /* A slice's products are too small to fill a GPU, so several queues share the slices. */
     cv_gpu_space lanes[MOST_LANES];
 
-    cv_gpu_graph graph;
-    cv_holdout hidden; /* for links */
+    cv_gpu_loader *loader;
+    const cv_gpu_batch *present;
     cv_gpu_model model;
     cv_gpu_optimizer optimizer;
-    cv_sage_seeds seeds;
-    loaded loads[2]; /* by the step's parity */
     CV_VECTOR(cv_gpu_pass) passes;
 
     /* With embeddings: the nodes of this worker's slices end to end, and a row for each. */
@@ -45,34 +35,10 @@ static covey_status create_queues(stepper *self)
 {
     cv_gpu_queue_options options = {.gpu = self->run->options->gpu->gpu, .advice = MODEL_ADVICE};
     CV_TRY(cv_gpu_queue_create(options, &self->queue));
-    options.advice = STEP_ADVICE;
+    options.advice = CV_GPU_STEP_ADVICE;
     for (size_t lane = 0; lane < LANES; lane++)
         CV_TRY(cv_gpu_queue_create(options, &self->lanes[lane].queue));
-    options.is_urgent = true;
-    return cv_gpu_queue_create(options, &self->sampling);
-}
-
-/* The lists come first, since sampling reads them a few bytes at a time. */
-static covey_status place_graph(stepper *self)
-{
-    const cv_sage_run *run = self->run;
-    cv_gpu_graph *graph = &self->graph;
-    size_t budget = (size_t)run->options->gpu_cache_bytes;
-    if (run->options->gpu_cache_bytes < 0)
-        CV_TRY(cv_gpu_graph_default_budget(self->queue, run->options->gpu->sharers, &budget));
-    CV_TRY(cv_gpu_graph_open(run->graph, self->queue, budget, graph));
-    cv_array *arrays = graph->host->nodes[0].arrays;
-    self->hidden = (cv_holdout){.graph = graph->host, .shares = run->options->held_out};
-    if (run->shape->task == CV_SAGE_LINK)
-        CV_TRY(cv_holdout_hide(&self->hidden));
-    covey_sampling_options sampling = cv_sage_sampling(run);
-    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
-        CV_TRY(cv_gpu_sampler_create(graph, self->sampling, &sampling, &self->loads[i].sampler));
-    cv_gpu_column places;
-    CV_TRY(cv_gpu_graph_use(graph, &arrays[CV_PLACES], &places));
-    if (run->shape->task == CV_SAGE_NODE)
-        CV_TRY(cv_gpu_graph_use(graph, &arrays[CV_NODE_LABELS], &self->model.labels));
-    return cv_gpu_graph_features(graph, 0, SIZE_MAX, &self->model.features);
+    return COVEY_OK;
 }
 
 static covey_status create(cv_sage_run *run, void **result)
@@ -90,9 +56,7 @@ static covey_status create(cv_sage_run *run, void **result)
     CV_TRY(cv_gpu_optimizer_create(&self->optimizer));
     self->model.weights =
         self->model.is_bf16 ? (void *)self->optimizer.narrow : self->optimizer.parameters;
-    if (run->table)
-        CV_TRY(cv_table_move_to_gpu(run->table, self->queue));
-    return place_graph(self);
+    return run->table ? cv_table_move_to_gpu(run->table, self->queue) : COVEY_OK;
 }
 
 static void destroy(void *context)
@@ -100,49 +64,42 @@ static void destroy(void *context)
     stepper *self = context;
     for (size_t lane = 0; lane < CV_COUNT(self->lanes); lane++)
         cv_gpu_queue_destroy(self->lanes[lane].queue);
-    cv_gpu_queue_destroy(self->sampling);
     cv_gpu_queue_destroy(self->queue);
-    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
-        cv_gpu_sampler_destroy(self->loads[i].sampler);
-    cv_holdout_free(&self->hidden);
-    cv_gpu_graph_close(&self->graph);
-    cv_sage_seeds_free(&self->seeds);
+    cv_gpu_loader_destroy(self->loader);
     free(self->optimizer.nodes.data);
     free(self->passes.data);
     free(self);
 }
 
-/* A step that a lost worker cut short may have left work behind. */
+/* A step that a lost worker cut short may have left work behind. A whole graph stays where it is.
+ */
 static covey_status attach(void *context)
 {
     stepper *self = context;
     for (size_t lane = 0; lane < LANES; lane++)
         CV_TRY(cv_gpu_wait(self->lanes[lane].queue));
-    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
-        self->loads[i].step = -1;
-    return cv_gpu_optimizer_upload(&self->optimizer);
-}
-
-static covey_status load(stepper *self, cv_batch *batch)
-{
-    loaded *into = &self->loads[batch->step % 2];
-    CV_TRY(cv_sage_list_seeds(self->run, batch, &self->seeds));
-    CV_TRY(cv_gpu_neighbor_sample(into->sampler, self->seeds.slices.data, self->seeds.slices.count,
-                                  &into->samples));
-    into->step = batch->step;
+    CV_TRY(cv_gpu_optimizer_upload(&self->optimizer));
+    if (self->loader && !self->run->options->shards_graph) {
+        cv_gpu_loader_forget(self->loader);
+        return COVEY_OK;
+    }
+    cv_gpu_loader_destroy(self->loader);
+    self->loader = NULL;
+    CV_TRY(cv_gpu_loader_create(self->run, &self->loader));
+    self->model.features = cv_gpu_loader_features(self->loader);
     return COVEY_OK;
 }
 
 static covey_status pull_embeddings(stepper *self, const cv_batch *batch)
 {
-    const cv_gpu_sample *samples = self->loads[batch->step % 2].samples;
+    const cv_gpu_sample *samples = self->present->samples;
     size_t count = 0;
     for (int s = 0; s < batch->slice_count; s++)
         count += samples[s].nodes->handles.count;
     size_t values = count * self->run->shape->embedding;
-    CV_TRY(CV_GPU_RESERVE(self->sampling, CV_GPU_DEVICE, self->nodes, count));
-    CV_TRY(CV_GPU_RESERVE(self->sampling, CV_GPU_DEVICE, self->embeddings, values));
-    CV_TRY(CV_GPU_RESERVE(self->sampling, CV_GPU_DEVICE, self->embedding_gradients, values));
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->nodes, count));
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embeddings, values));
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embedding_gradients, values));
     self->node_count = 0;
     for (int s = 0; s < batch->slice_count; s++) {
         const cv_uint64s *handles = &samples[s].nodes->handles;
@@ -160,8 +117,10 @@ static covey_status list_passes(stepper *self, const cv_batch *batch)
     size_t start = 0;
     self->passes.count = 0;
     for (size_t s = 0; s < (size_t)batch->slice_count; s++) {
-        cv_gpu_pass pass = {.sample = &self->loads[batch->step % 2].samples[s],
+        cv_gpu_pass pass = {.sample = &self->present->samples[s],
                             .dropout_key = cv_sage_dropout_key(self->run, batch, s),
+                            .features = self->present->features.data[s],
+                            .labels = self->present->labels.data[s],
                             .loss_scale = 1 / (double)batch->size,
                             .edge_count = batch->starts[s + 1] - batch->starts[s],
                             .gradient = optimizer->gradients.data + s * optimizer->gradient_stride};
@@ -199,24 +158,21 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
 {
     stepper *self = context;
     const cv_sage_run *run = self->run;
-    if (self->loads[batch->step % 2].step != batch->step)
-        CV_TRY(load(self, batch));
-    cv_gpu_follow(self->queue, self->sampling);
+    CV_TRY(cv_gpu_load(self->loader, batch, &self->present));
+    cv_gpu_follow(self->queue, self->present->queue);
     if (run->table)
         CV_TRY(pull_embeddings(self, batch));
     CV_TRY(list_passes(self, batch));
     CV_TRY(compute(self));
+    const cv_gpu_batch *ahead;
     if (next)
-        CV_TRY(load(self, next));
+        CV_TRY(cv_gpu_load(self->loader, next, &ahead));
     CV_TRY(cv_gpu_optimizer_step(&self->optimizer, batch, loss));
     if (!run->table)
         return COVEY_OK;
-    CV_TRY(cv_table_update_on_gpu(run->table, self->nodes.data, self->node_count,
+    return cv_table_update_on_gpu(run->table, self->nodes.data, self->node_count,
                                   self->embedding_gradients.data,
-                                  run->options->embedding_learning_rate));
-    /* The next step may replace those arrays, which belong to another queue. */
-    cv_gpu_follow(self->sampling, self->queue);
-    return COVEY_OK;
+                                  run->options->embedding_learning_rate);
 }
 
 static covey_status settle(void *context)
@@ -226,10 +182,15 @@ static covey_status settle(void *context)
 
 static covey_status infer(void *context, bool held_out_only, cv_sage_outputs *outputs)
 {
-    (void)held_out_only;
     stepper *self = context;
+    /* All neighbours' rows would have to travel, and the CPU's way sends the fewest. */
+    if (self->run->options->shards_graph) {
+        CV_TRY(settle(self));
+        return cv_sage_infer_on_cpu(self->run, held_out_only, outputs);
+    }
     cv_gpu_inference inference = {.graph = self->run->graph,
-                                  .whole = &self->graph,
+                                  .whole = cv_gpu_loader_graph(self->loader),
+                                  .queue = self->queue,
                                   .model = &self->model,
                                   .parameters = self->optimizer.parameters,
                                   .table = self->run->table};
