@@ -96,6 +96,48 @@ COVEY_API covey_status covey_py_booster_grow(covey_booster *booster, const covey
                                              const float *gradients, const char **line);
 COVEY_API covey_status covey_py_booster_add_round(covey_booster *booster, const char *line);
 
+/* See sparse/cuda. A GPU here is a queue with its workspace, for one thread at a time. */
+typedef struct covey_py_gpu covey_py_gpu;
+
+/* Fails with COVEY_ERR_UNSUPPORTED if the plug-in is missing, or cannot run on that GPU. */
+COVEY_API covey_status covey_py_gpu_create(int number, covey_py_gpu **result);
+COVEY_API void covey_py_gpu_destroy(covey_py_gpu *gpu);
+/* The GPU must outlive the table. */
+COVEY_API covey_status covey_py_gpu_take_table(covey_py_gpu *gpu, covey_table *table);
+
+/* These work in the order of a CUDA stream, on addresses in the GPU's memory. Ids have 32 bits if
+ * `is_narrow`, which those of a table never are. A delivery without room fails on all workers. */
+COVEY_API covey_status covey_py_gpu_local_ids(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
+                                              size_t count, bool is_narrow,
+                                              const covey_row_partition *partition,
+                                              uint64_t locals);
+COVEY_API covey_status covey_py_gpu_global_ids(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
+                                               size_t count, bool is_narrow,
+                                               const covey_row_partition *partition, int owner,
+                                               uint64_t globals);
+COVEY_API covey_status covey_py_gpu_permute(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
+                                            size_t count, bool is_narrow,
+                                            const covey_row_partition *partition, uint64_t order,
+                                            uint64_t counts);
+COVEY_API covey_status covey_py_gpu_pull(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
+                                         size_t count, bool is_narrow, covey_group *group,
+                                         const covey_row_partition *partition, uint64_t shard,
+                                         size_t row_bytes, uint64_t rows);
+COVEY_API covey_status covey_py_gpu_push_count(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
+                                               size_t count, bool is_narrow, covey_group *group,
+                                               const covey_row_partition *partition,
+                                               size_t row_bytes, size_t *received);
+COVEY_API covey_status covey_py_gpu_push_deliver(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
+                                                 size_t count, bool is_narrow, covey_group *group,
+                                                 uint64_t rows, size_t row_bytes,
+                                                 uint64_t received_ids, uint64_t received_rows);
+COVEY_API covey_status covey_py_gpu_table_pull(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
+                                               size_t count, bool is_narrow, covey_table *table,
+                                               uint64_t rows);
+COVEY_API covey_status covey_py_gpu_table_update(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
+                                                 size_t count, bool is_narrow, covey_table *table,
+                                                 uint64_t gradients, double learning_rate);
+
 /* Copies rows end to end, on the group's threads: those at the addresses in `rows`, or with a
  * `base` its rows of the numbers in `rows`, which are int64. */
 COVEY_API covey_status covey_py_gather(covey_group *group, const void *base, const void *rows,

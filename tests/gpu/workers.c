@@ -1,5 +1,7 @@
 #include "gpu/workers.h"
 
+#include <unistd.h>
+
 static cv_pointers copies;
 
 int open_queue(void **state)
@@ -16,6 +18,9 @@ int open_queue(void **state)
         setenv("NCCL_HOSTID", host, 1);
     setenv("NCCL_SOCKET_IFNAME", "lo", 1);
     setenv("NCCL_IB_DISABLE", "1", 1);
+    /* Time on a GPU is dear, so a wait that goes wrong ends early, even inside NCCL. */
+    launched_group()->timeout = 40;
+    alarm(120);
     *state = queue;
     return 0;
 }

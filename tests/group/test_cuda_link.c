@@ -68,8 +68,6 @@ static void a_lone_communicator_sends_to_itself_and_forms_again_after_an_abort(v
     const cv_nccl *(*open)(void);
     assert_ok(cv_gpu_find("covey_gpu_nccl", &open));
     const cv_nccl *nccl = open();
-    if (launched_group()->workers > 1)
-        return;
     assert_null(nccl->load());
     for (int round = 0; round < 2; round++) {
         cv_nccl_id id;
@@ -106,7 +104,7 @@ static void nccl_is_chosen_if_no_gpu_is_shared(void **state)
 {
     covey_group *group = launched_group();
     use_transport(NULL);
-    for (int gpus = group->workers; gpus >= CV_MAX(group->workers - 1, 1); gpus--) {
+    for (int gpus = group->workers; gpus >= group->workers - 1; gpus--) {
         cv_gpu_choice choice;
         cv_gpu_queue *queue;
         char text[16];
@@ -162,8 +160,6 @@ static cv_gpu_error pretend_to_start(void *communicator, void *stream, const cv_
 
 static void one_workers_failure_ends_the_others_waiting_and_nccl_forms_again(void **state)
 {
-    if (launched_group()->workers == 1)
-        return;
     cv_nccl *spoiled = connect_over_nccl(*state);
     spoiled->start = refuse_to_start;
     assert_fails(swap(*state, 1000), COVEY_ERR_IO, "cannot use NCCL: the wire is cut");
@@ -178,8 +174,6 @@ static void one_workers_failure_ends_the_others_waiting_and_nccl_forms_again(voi
 
 static void a_batch_that_fails_on_nccl_goes_through_pinned_memory(void **state)
 {
-    if (launched_group()->workers == 1)
-        return;
     connect_over_nccl(*state)->start = refuse_to_start;
     launched_group()->gpu_link->needs_nccl = false;
     for (int round = 0; round < 2; round++) {
@@ -209,8 +203,6 @@ static void a_batch_that_never_ends_meets_its_deadline(void **state)
 {
     covey_group *group = launched_group();
     double timeout = group->timeout;
-    if (group->workers == 1)
-        return;
     connect_over_nccl(*state)->start = pretend_to_start;
     assert_ok(cv_group_connect_gpus(group, COVEY_OK, *state));
     barrier();
@@ -236,5 +228,8 @@ int main(void)
         cmocka_unit_test(a_batch_that_fails_on_nccl_goes_through_pinned_memory),
         cmocka_unit_test(workers_without_nccl_use_pinned_memory),
         cmocka_unit_test(a_batch_that_never_ends_meets_its_deadline)};
+    /* A group of one never connects. */
+    if (launched_group()->workers == 1)
+        cmocka_set_skip_filter("*");
     return finish_tests(cmocka_run_group_tests(tests, open_queue, close_queue));
 }

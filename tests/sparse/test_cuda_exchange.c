@@ -206,28 +206,36 @@ static void check_dgls_push(cv_gpu_exchanger *exchanger)
     tear_down(&self);
 }
 
-static void push_and_pull_equal_the_cpus_on_both_transports(void **state)
+static void compare_with_the_cpu(cv_gpu_queue *queue, const char *transport)
 {
     covey_group *group = launched_group();
     covey_exchanger *cpu;
     cv_gpu_exchanger exchanger;
     assert_ok(covey_exchanger_create(group, &cpu));
-    assert_ok(cv_gpu_exchanger_open(*state, &exchanger));
-    for (int nccl = 0; nccl < 1 + (group->workers > 1); nccl++) {
-        use_transport(nccl ? "nccl" : "pinned");
-        for (int number = 0; number < TRIALS; number++) {
-            trial self;
-            set_up(&self, &exchanger, number, group->workers, 1);
-            check_pull(&self, cpu);
-            check_push(&self, cpu);
-            tear_down(&self);
-        }
-        if (group->workers == 2)
-            check_dgls_push(&exchanger);
+    assert_ok(cv_gpu_exchanger_open(queue, &exchanger));
+    use_transport(transport);
+    for (int number = 0; number < TRIALS; number++) {
+        trial self;
+        set_up(&self, &exchanger, number, group->workers, 1);
+        check_pull(&self, cpu);
+        check_push(&self, cpu);
+        tear_down(&self);
     }
-    use_transport(NULL);
+    if (group->workers == 2)
+        check_dgls_push(&exchanger);
     cv_gpu_exchanger_close(&exchanger);
     covey_exchanger_destroy(cpu);
+}
+
+static void push_and_pull_through_pinned_memory_equal_the_cpus(void **state)
+{
+    compare_with_the_cpu(*state, "pinned");
+}
+
+static void push_and_pull_over_nccl_equal_the_cpus(void **state)
+{
+    if (launched_group()->workers > 1)
+        compare_with_the_cpu(*state, "nccl");
 }
 
 /* From a shard that holds its rows' ids. */
@@ -270,12 +278,15 @@ static void one_workers_mistake_fails_all_and_the_next_call_works(void **state)
     cv_gpu_exchanger_close(&exchanger);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ids_are_mapped_and_permuted_as_on_the_cpu),
         cmocka_unit_test(a_scatter_writes_its_rows_and_no_others),
-        cmocka_unit_test(push_and_pull_equal_the_cpus_on_both_transports),
-        cmocka_unit_test(one_workers_mistake_fails_all_and_the_next_call_works)};
+        cmocka_unit_test(push_and_pull_through_pinned_memory_equal_the_cpus),
+        cmocka_unit_test(one_workers_mistake_fails_all_and_the_next_call_works),
+        cmocka_unit_test(push_and_pull_over_nccl_equal_the_cpus)};
+    if (argc > 1 && strcmp(argv[1], "--without-nccl") == 0)
+        cmocka_set_skip_filter("*nccl*");
     return finish_tests(cmocka_run_group_tests(tests, open_queue, close_queue));
 }

@@ -1,6 +1,6 @@
 /* test_cuda_recovery [TRANSPORT MOMENT...] trains a table on the GPU, and exits with 0 if that ends
  * with the bits of one in a lone worker's main memory. At each moment in turn, one worker is
- * killed; tests/gpu/test_cuda_faults.py runs it so. */
+ * killed; tests/gpu/test_cuda_rows.py runs it so. */
 #include "gpu/workers.h"
 
 #include "elastic/events.h"

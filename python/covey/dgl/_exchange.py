@@ -1,5 +1,8 @@
-"""Push and pull. Tensors in main memory go through C, and those on a device stay there."""
+"""Push and pull. Tensors go through C, on their GPU if the CUDA plug-in serves all workers. Without
+that, those on a device go through torch.distributed if the group runs on it, and else through main
+memory."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -16,8 +19,11 @@ from covey._native import c
 from covey.dgl._partition import NDArrayPartition, c_ids, check_ids
 from covey.torch import _collectives
 from covey.torch._collectives import bytes_of, check_dense, packed
+from covey.torch._gpu_rows import Gpu, find_gpu
 
 _exchanger: Handle | None = None
+# What a worker tells the others about its arguments.
+_MISFIT, _NO_GPU = 1, 2
 
 
 def _workspace(group: Group) -> Handle:
@@ -28,20 +34,26 @@ def _workspace(group: Group) -> Handle:
     return _exchanger
 
 
-def _check(call: str, ids: Tensor, value: Tensor, partition: NDArrayPartition, rows: int) -> bool:
-    """Fails on all workers if on any. Returns whether the tensors travel from their device."""
-    group = init()
-    on_device = _collectives.is_on_device(group, value)
-    shape, layout = tuple(value.shape), partition.__reduce__()[1]
-    fits = len(shape) > 0 and shape[0] == rows and math.prod(shape[1:]) > 0
-    bounds = None if layout[3] is None else layout[3].tolist()
-    arguments = (shape[1:], value.dtype, ids.dtype, on_device, layout[:3], bounds)
-    misfits = group._match(call, *arguments, count=not fits).nonzero()[0]
+def _check(
+    call: str, ids: Tensor, value: Tensor, partition: NDArrayPartition, rows: int
+) -> Gpu | None:
+    """Fails on all workers if on any. Returns the GPU that `value` is on, if all have one."""
+    shape, gpu = value.shape, find_gpu(value.device)
+    fits = len(shape) > 0 and shape[0] == rows and 0 not in shape[1:]
+    notes = []
+    if partition.num_parts() > 1:
+        group, layout = init(), partition.__reduce__()[1]
+        bounds = None if layout[3] is None else layout[3].tolist()
+        on_device = _collectives.is_on_device(group, value)
+        arguments = (tuple(shape[1:]), value.dtype, ids.dtype, on_device, layout[:3], bounds)
+        note = (0 if fits else _MISFIT) | (0 if gpu else _NO_GPU)
+        notes = group._match(call, *arguments, count=note).tolist()
     if not fits:
         raise ArgumentError(f"value has the shape {list(shape)}, and must have {rows} rows of data")
-    if len(misfits):
-        raise ArgumentError(f"worker {misfits[0]}'s value has the wrong number of rows")
-    return on_device
+    for worker, note in enumerate(notes):
+        if note & _MISFIT:
+            raise ArgumentError(f"worker {worker}'s value has the wrong number of rows")
+    return None if any(notes) else gpu
 
 
 def _check_partition(partition: Any) -> None:
@@ -87,6 +99,33 @@ def _row_bytes(value: Tensor) -> int:
     return math.prod(value.shape[1:]) * value.itemsize
 
 
+def _push_on_gpu(
+    gpu: Gpu, ids: Tensor, rows: Tensor, partition: NDArrayPartition
+) -> tuple[Tensor, Tensor]:
+    group, size, count = init(), _row_bytes(rows), ctypes.c_size_t()
+    gpu.run_on(group, c.py_gpu_push_count, ids, group._handle, partition._handle, size, count)
+    try:
+        received_ids = ids.new_empty(count.value, dtype=torch.int64)
+        received = rows.new_empty(count.value, *rows.shape[1:])
+    except torch.cuda.OutOfMemoryError:
+        # The delivery then fails on all workers.
+        received_ids, received = ids.new_empty(0), rows.new_empty(0)
+    arguments = (group._handle, rows, size, received_ids, received)
+    gpu.run_on(group, c.py_gpu_push_deliver, ids, *arguments)
+    return received_ids, received
+
+
+def _pull_on_gpu(gpu: Gpu, ids: Tensor, shard: Tensor, partition: NDArrayPartition) -> Tensor:
+    group, rows = init(), shard.new_empty((ids.numel(), *shard.shape[1:]))
+    arguments = (group._handle, partition._handle, shard, _row_bytes(shard), rows)
+    if partition.num_parts() > 1:
+        gpu.run_on(group, c.py_gpu_pull, ids, *arguments)
+    else:
+        gpu.run_here(c.py_gpu_pull, ids, *arguments)
+        c.py_report_progress()
+    return rows
+
+
 def sparse_all_to_all_push(
     idx: Tensor, value: Tensor, partition: NDArrayPartition
 ) -> tuple[Tensor, Tensor]:
@@ -94,7 +133,10 @@ def sparse_all_to_all_push(
     by the sender's rank and then in its order. Repeated ids are kept."""
     group, ids, rows = init(), check_ids("idx", idx), packed(check_dense("value", value))
     _check_partition(partition)
-    if _check("push", ids, rows, partition, len(ids)):
+    if gpu := _check("push", ids, rows, partition, len(ids)):
+        received_ids, received = _push_on_gpu(gpu, ids.to(rows.device), rows, partition)
+        return received_ids.to(idx.device, idx.dtype), received
+    if _collectives.is_on_device(group, rows):
         route = _Route(ids.to(rows.device), partition)
         return route.to_owners(ids.to(rows.device)).to(idx.device), route.to_owners(rows)
     ids, rows = ids.cpu(), rows.cpu()
@@ -114,7 +156,12 @@ def sparse_all_to_all_pull(req_idx: Tensor, value: Tensor, partition: NDArrayPar
     """Collective: the rows with the ids `req_idx`, in that order. `value` is this worker's part."""
     group, ids, shard = init(), check_ids("req_idx", req_idx), packed(check_dense("value", value))
     _check_partition(partition)
-    if _check("pull", ids, shard, partition, partition.local_size(group.rank)):
+    size = (
+        partition.array_size() if partition.num_parts() == 1 else partition.local_size(group.rank)
+    )
+    if gpu := _check("pull", ids, shard, partition, size):
+        return _pull_on_gpu(gpu, ids.to(shard.device), shard, partition)
+    if _collectives.is_on_device(group, shard):
         distinct, places = ids.to(shard.device).unique(return_inverse=True)
         route = _Route(distinct, partition)
         wanted = partition.map_to_local(route.to_owners(distinct))

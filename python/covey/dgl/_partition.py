@@ -1,4 +1,5 @@
-"""Who owns each row of an array. Ids on the CPU go through C, and any others through PyTorch."""
+"""Who owns each row of an array. Ids on the CPU go through C, and so do those on a GPU that the
+CUDA plug-in serves. Any others go through PyTorch."""
 
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from covey._caller import Handle
 from covey._errors import ArgumentError, RangeError
 from covey._native import DTYPES, c
 from covey.torch._collectives import check_dense, packed
+from covey.torch._gpu_rows import find_gpu
 
 
 def check_ids(name: str, ids: Any) -> Tensor:
@@ -86,17 +88,22 @@ class NDArrayPartition:
 
     def map_to_local(self, idxs: Tensor) -> Tensor:
         ids = check_ids("idxs", idxs)
-        if not is_on_host(ids):
-            return self._locate(ids)[1].to(ids.dtype)
         local_ids = ids.new_empty(len(ids), dtype=torch.int64)
-        c.row_partition_locate(self._handle, c_ids(ids), None, local_ids)
+        if gpu := find_gpu(ids.device):
+            gpu.run_here(c.py_gpu_local_ids, ids, self._handle, local_ids)
+        elif is_on_host(ids):
+            c.row_partition_locate(self._handle, c_ids(ids), None, local_ids)
+        else:
+            local_ids = self._locate(ids)[1]
         return local_ids.to(ids.dtype)
 
     def map_to_global(self, idxs: Tensor, part_id: int) -> Tensor:
         """The ids are int64 if the array is too long for the type of `idxs`."""
         local_ids, size = check_ids("idxs", idxs), self.local_size(part_id)
-        if is_on_host(local_ids):
-            ids = local_ids.new_empty(len(local_ids), dtype=torch.int64)
+        ids = local_ids.new_empty(len(local_ids), dtype=torch.int64)
+        if gpu := find_gpu(local_ids.device):
+            gpu.run_here(c.py_gpu_global_ids, local_ids, self._handle, int(part_id), ids)
+        elif is_on_host(local_ids):
             c.row_partition_global_ids(self._handle, part_id, c_ids(local_ids), ids)
         else:
             _check_below(local_ids, size)
@@ -108,8 +115,10 @@ class NDArrayPartition:
     def generate_permutation(self, idxs: Tensor) -> tuple[Tensor, Tensor]:
         """The order that sorts `idxs` by part, stably, and how many each part has."""
         ids = check_ids("idxs", idxs)
-        if is_on_host(ids):
-            order, counts = (ids.new_empty(n, dtype=torch.int64) for n in (len(ids), self._parts))
+        order, counts = (ids.new_empty(n, dtype=torch.int64) for n in (len(ids), self._parts))
+        if gpu := find_gpu(ids.device):
+            gpu.run_here(c.py_gpu_permute, ids, self._handle, order, counts)
+        elif is_on_host(ids):
             c.row_partition_permute(self._handle, c_ids(ids), order, counts)
         else:
             owners = self._locate(ids)[0]

@@ -17,6 +17,7 @@ from covey._caller import Handle
 from covey._group import Group, init
 from covey._native import DTYPES, c
 from covey.torch._collectives import check_dense, packed
+from covey.torch._gpu_rows import require_gpu
 
 _OPTIMIZERS = ["adam", "adagrad", "sgd"]  # by covey_optimizer
 
@@ -56,11 +57,8 @@ def _share_overflows(group: Group) -> None:
     ]
     numbers = group.allgather(np.array(own, np.int64)).tolist()
     for number, embedding in _embeddings.items():
-        embedding._probe[0].grad = _one().fill_(math.inf if number in numbers else 1)
-
-
-def _one() -> Tensor:
-    return torch.ones(1, dtype=torch.float32, device="cpu")
+        probe = embedding._probe[0]
+        probe.grad = torch.full_like(probe, math.inf if number in numbers else 1)
 
 
 def _pull_together(group: Group, wanted: int, pull: Callable[[], None]) -> bool:
@@ -84,8 +82,24 @@ def _ids(values: Any) -> Any:
     return _structs.Ids(dtype=DTYPES.index("int64"), count=len(values), values=values)
 
 
+class _Attach(torch.autograd.Function):
+    """Makes rows depend on a leaf that has no memory, and that then gets their gradient. As a leaf
+    themselves they could not be changed in place, as by a ReLU that follows."""
+
+    @staticmethod
+    def forward(ctx: Any, leaf: Tensor, rows: Tensor) -> Tensor:
+        ctx.mark_dirty(rows)
+        return rows
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return gradients[0], None
+
+
 class Embedding(torch.nn.Module):
-    """A table of float32 rows in main memory, sharded over the workers, with its own optimiser.
+    """A table of float32 rows, sharded over the workers, with its own optimiser. They are in main
+    memory, or with a CUDA `device` on that GPU, which needs the CUDA plug-in; `to` does not move
+    them. Either way they have the same bits, and the same checkpoints.
 
     In a `State`, alone or as part of a model, it rolls back, is saved in checkpoints
     and survives a lost worker. Its rows are in neither `parameters` nor `state_dict`; look them up
@@ -105,8 +119,10 @@ class Embedding(torch.nn.Module):
         lr: float = 0.001,
         std: float = 1.0,
         seed: int = 0,
+        device: torch.device | str | int | None = None,
     ) -> None:
         super().__init__()
+        self._device, self._gpu = require_gpu("cpu" if device is None else device)
         self._options = _structs.TableOptions(
             rows=integer("num_embeddings", num_embeddings, 1),
             width=integer("embedding_dim", embedding_dim, 1, INT32_MAX),
@@ -121,11 +137,14 @@ class Embedding(torch.nn.Module):
         self._table = Handle(
             group._caller, "table_create", c.table_destroy, group._handle, self._options
         )
-        self._gradients: list[tuple[Any, Tensor]] = []
-        self._set_aside: list[tuple[Any, Tensor, float]] = []
-        self._weighed: list[tuple[Any, Tensor]] = []
+        if self._gpu:
+            group._do(c.py_gpu_take_table, self._gpu.shared, self._table)
+            self._table.needs.append(self._gpu.shared)
+        self._gradients: list[tuple[Tensor, Tensor]] = []
+        self._set_aside: list[tuple[Tensor, Tensor, float]] = []
+        self._weighed: list[tuple[Tensor, Tensor]] = []
         # A GradScaler looks at its gradient, which is 1 unless a row has overflowed on any worker.
-        self._probe = [_one()]
+        self._probe = [torch.ones(1, dtype=torch.float32, device="cpu")]
         self._roll_back()
         self._number = next(_numbers)
         _embeddings[self._number] = self
@@ -134,6 +153,11 @@ class Embedding(torch.nn.Module):
     @property
     def param_groups(self) -> list[dict[str, Any]]:
         """Only for `GradScaler.step(embedding)`, which takes the embedding for an optimiser."""
+        probe = self._probe[0]
+        # A scaler on a GPU would use its copies in main memory before they have arrived there.
+        if torch.cuda.is_initialized() and not probe.is_cuda and probe.grad is not None:
+            self._probe[0] = probe.cuda()
+            self._probe[0].grad = probe.grad.cuda()
         return [{"params": self._probe}]
 
     @property
@@ -150,9 +174,9 @@ class Embedding(torch.nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         """Outside a slice it is collective, even with no ids.
         The rows go to the device of `ids`."""
-        flat = checked("ids", check_dense("ids", ids).reshape(-1), np.int64, None).copy()
-        rows = torch.empty(len(flat), self.embedding_dim, dtype=torch.float32, device="cpu")
-        pull = functools.partial(self._group._do, c.table_pull, self._table, _ids(flat), rows)
+        flat = self._copy_ids(check_dense("ids", ids).reshape(-1))
+        rows = flat.new_empty(len(flat), self.embedding_dim, dtype=torch.float32)
+        pull = functools.partial(self._pull, flat, rows)
         if self._group._step is not None and not self._group._step._is_over:
             _pull_together(self._group, self._number, pull)
         else:
@@ -165,9 +189,9 @@ class Embedding(torch.nn.Module):
                 self._gradients.append((flat, leaf.grad))
                 leaf.grad = None
 
-            rows.requires_grad_().register_post_accumulate_grad_hook(keep)
-            # A leaf cannot be changed in place, as by a ReLU that follows.
-            rows = rows.clone()
+            leaf = rows.new_zeros(()).expand_as(rows).requires_grad_()
+            leaf.register_post_accumulate_grad_hook(keep)
+            rows = _Attach.apply(leaf, rows)  # type: ignore[no-untyped-call]
         return rows.view(*ids.shape, self.embedding_dim)
 
     def step(self) -> None:
@@ -182,12 +206,30 @@ class Embedding(torch.nn.Module):
             return
         if scale is not None:
             factor = scale.double().reciprocal().float().cpu()
-        ids = np.concatenate([np.empty(0, np.int64), *(ids for ids, _ in taken)])
-        rows = [packed(rows.cpu()) for _, rows in taken]
-        joined = torch.cat(rows) if rows else None
-        if joined is not None and factor.isfinite() and factor != 1:
-            joined *= factor
-        self._group._do(c.table_update, self._table, _ids(ids), joined, float(self.lr))
+        none = torch.empty(0, dtype=torch.int64, device=self._device)
+        ids = torch.cat([none, *(ids for ids, _ in taken)])
+        rows = [packed(rows.to(self._device)) for _, rows in taken]
+        joined = torch.cat(rows) if rows else none.float()
+        if factor.isfinite() and factor != 1:
+            joined *= factor.item()
+        if self._gpu:
+            self._gpu.run_on(
+                self._group, c.py_gpu_table_update, ids, self._table, joined, float(self.lr)
+            )
+        else:
+            self._group._do(c.table_update, self._table, _ids(ids), joined, float(self.lr))
+
+    def _copy_ids(self, ids: Tensor) -> Tensor:
+        """As int64, where the rows are. The caller may change its own before the step."""
+        if ids.dtype not in (torch.int32, torch.int64):
+            ids = torch.from_numpy(checked("ids", ids, np.int64, None))
+        return packed(ids).to(self._device, torch.int64, copy=True)
+
+    def _pull(self, ids: Tensor, rows: Tensor) -> None:
+        if self._gpu:
+            self._gpu.run_on(self._group, c.py_gpu_table_pull, ids, self._table, rows)
+        else:
+            self._group._do(c.table_pull, self._table, _ids(ids), rows)
 
     def _join_state(self, state: Handle, name: str) -> None:
         self._group._do(c.state_add_table, state, c_text("a name", name), self._table)
@@ -195,4 +237,4 @@ class Embedding(torch.nn.Module):
 
     def _roll_back(self) -> None:
         self._gradients, self._set_aside, self._weighed = [], [], []
-        self._probe[0].grad = _one()
+        self._probe[0].grad = torch.ones_like(self._probe[0])
