@@ -16,7 +16,9 @@ DTYPES = ["float32", "float64", "int64", "int32"]  # by covey_dtype
 class _Pointer:
     @staticmethod
     def from_param(value: Any) -> Any:
-        return ctypes.c_void_p.from_param(_structs.address(value))
+        # Handles are the most common, and need no search for their kind.
+        pointer = getattr(value, "_as_parameter_", None) or _structs.address(value)
+        return ctypes.c_void_p.from_param(pointer)
 
 
 # A status is "S", and is raised; "-" is void. An output is a ctypes value, whose address is passed.

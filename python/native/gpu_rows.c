@@ -1,6 +1,7 @@
 /* Partitions, push, pull and tables for tensors on a GPU, in the order of the caller's stream. */
 #include "glue.h"
 
+#include "base/control.h"
 #include "sparse/cuda/exchanger.h"
 #include "sparse/cuda/table.h"
 
@@ -104,9 +105,17 @@ covey_status covey_py_gpu_pull(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
                                size_t row_bytes, uint64_t rows)
 {
     size_t size = (size_t)covey_row_partition_size(partition, group->rank);
-    return leave(gpu, cv_gpu_pull(enter(gpu, stream), group, COVEY_OK, partition,
-                                  cv_gpu_packed_rows(pointer(shard), size, row_bytes),
-                                  ids_at(ids, count, is_narrow), pointer(rows)));
+    cv_gpu_rows own = cv_gpu_packed_rows(pointer(shard), size, row_bytes);
+    covey_ids wanted = ids_at(ids, count, is_narrow);
+    if (group->workers > 1)
+        return leave(gpu, cv_gpu_pull(enter(gpu, stream), group, COVEY_OK, partition, own, wanted,
+                                      pointer(rows)));
+    void *before = cv_gpu_swap_stream(gpu->queue, pointer(stream));
+    covey_status status =
+        cv_gpu_pull(&gpu->exchanger, group, COVEY_OK, partition, own, wanted, pointer(rows));
+    cv_gpu_swap_stream(gpu->queue, before);
+    cv_control_report_progress();
+    return status;
 }
 
 covey_status covey_py_gpu_push_count(covey_py_gpu *gpu, uint64_t stream, uint64_t ids, size_t count,

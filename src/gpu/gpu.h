@@ -35,6 +35,9 @@ covey_status cv_gpu_describe(cv_gpu_queue *queue, cv_gpu_info *info);
  * comes after the queue's earlier work and before its later work. Neither call waits. */
 void cv_gpu_borrow_stream(cv_gpu_queue *queue, void *stream);
 covey_status cv_gpu_return_stream(cv_gpu_queue *queue);
+/* Changes to `stream` without ordering the two, which costs the GPU time, and returns the one to
+ * change back to. It is for work that touches none of the queue's own memory. */
+void *cv_gpu_swap_stream(cv_gpu_queue *queue, void *stream);
 /* For a library that adds work itself: the CUDA stream, with all the work so far in it. */
 void *cv_gpu_stream(cv_gpu_queue *queue);
 

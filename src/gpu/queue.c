@@ -109,6 +109,15 @@ covey_status cv_gpu_return_stream(cv_gpu_queue *queue)
     return cv_failure_raise(&queue->failure);
 }
 
+void *cv_gpu_swap_stream(cv_gpu_queue *queue, void *stream)
+{
+    void *before = queue->stream;
+    if (queue->held)
+        prepare(queue);
+    queue->stream = stream;
+    return before;
+}
+
 void *cv_gpu_stream(cv_gpu_queue *queue)
 {
     prepare(queue);

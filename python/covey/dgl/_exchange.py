@@ -16,9 +16,9 @@ from covey._caller import Handle
 from covey._errors import ArgumentError, RangeError
 from covey._group import Group, init
 from covey._native import c
-from covey.dgl._partition import NDArrayPartition, c_ids, check_ids
+from covey.dgl._partition import NDArrayPartition, c_ids, check_ids, check_packed
 from covey.torch import _collectives
-from covey.torch._collectives import bytes_of, check_dense, packed
+from covey.torch._collectives import bytes_of
 from covey.torch._gpu_rows import Gpu, find_gpu
 
 _exchanger: Handle | None = None
@@ -38,14 +38,14 @@ def _check(
     call: str, ids: Tensor, value: Tensor, partition: NDArrayPartition, rows: int
 ) -> Gpu | None:
     """Fails on all workers if on any. Returns the GPU that `value` is on, if all have one."""
-    shape, gpu = value.shape, find_gpu(value.device)
+    shape, gpu = tuple(value.shape), find_gpu(value.device)
     fits = len(shape) > 0 and shape[0] == rows and 0 not in shape[1:]
     notes = []
     if partition.num_parts() > 1:
         group, layout = init(), partition.__reduce__()[1]
         bounds = None if layout[3] is None else layout[3].tolist()
         on_device = _collectives.is_on_device(group, value)
-        arguments = (tuple(shape[1:]), value.dtype, ids.dtype, on_device, layout[:3], bounds)
+        arguments = (shape[1:], value.dtype, ids.dtype, on_device, layout[:3], bounds)
         note = (0 if fits else _MISFIT) | (0 if gpu else _NO_GPU)
         notes = group._match(call, *arguments, count=note).tolist()
     if not fits:
@@ -116,13 +116,15 @@ def _push_on_gpu(
 
 
 def _pull_on_gpu(gpu: Gpu, ids: Tensor, shard: Tensor, partition: NDArrayPartition) -> Tensor:
-    group, rows = init(), shard.new_empty((ids.numel(), *shard.shape[1:]))
-    arguments = (group._handle, partition._handle, shard, _row_bytes(shard), rows)
+    if ids.device != shard.device:
+        ids = ids.to(shard.device)
+    group, shape = init(), tuple(shard.shape)[1:]
+    rows = shard.new_empty(ids.numel(), *shape)
+    arguments = (group._handle, partition._handle, shard, math.prod(shape) * shard.itemsize, rows)
     if partition.num_parts() > 1:
         gpu.run_on(group, c.py_gpu_pull, ids, *arguments)
     else:
         gpu.run_here(c.py_gpu_pull, ids, *arguments)
-        c.py_report_progress()
     return rows
 
 
@@ -131,7 +133,7 @@ def sparse_all_to_all_push(
 ) -> tuple[Tensor, Tensor]:
     """Collective: sends each id with its row of `value` to its owner, and returns what came here,
     by the sender's rank and then in its order. Repeated ids are kept."""
-    group, ids, rows = init(), check_ids("idx", idx), packed(check_dense("value", value))
+    group, ids, rows = init(), check_ids("idx", idx), check_packed("value", value)
     _check_partition(partition)
     if gpu := _check("push", ids, rows, partition, len(ids)):
         received_ids, received = _push_on_gpu(gpu, ids.to(rows.device), rows, partition)
@@ -154,13 +156,13 @@ def sparse_all_to_all_push(
 
 def sparse_all_to_all_pull(req_idx: Tensor, value: Tensor, partition: NDArrayPartition) -> Tensor:
     """Collective: the rows with the ids `req_idx`, in that order. `value` is this worker's part."""
-    group, ids, shard = init(), check_ids("req_idx", req_idx), packed(check_dense("value", value))
+    group, ids, shard = init(), check_ids("req_idx", req_idx), check_packed("value", value)
     _check_partition(partition)
     size = (
         partition.array_size() if partition.num_parts() == 1 else partition.local_size(group.rank)
     )
     if gpu := _check("pull", ids, shard, partition, size):
-        return _pull_on_gpu(gpu, ids.to(shard.device), shard, partition)
+        return _pull_on_gpu(gpu, ids, shard, partition)
     if _collectives.is_on_device(group, shard):
         distinct, places = ids.to(shard.device).unique(return_inverse=True)
         route = _Route(distinct, partition)

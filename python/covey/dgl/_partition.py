@@ -16,12 +16,20 @@ from covey.torch._collectives import check_dense, packed
 from covey.torch._gpu_rows import find_gpu
 
 
-def check_ids(name: str, ids: Any) -> Tensor:
-    if check_dense(name, ids).dtype not in (torch.int32, torch.int64):
+def check_packed(name: str, tensor: Any) -> Tensor:
+    """Most tensors are packed already, and asking costs less than packing."""
+    dense = check_dense(name, tensor)
+    is_lazy = dense.requires_grad or dense.is_conj() or dense.is_neg()
+    return packed(dense) if is_lazy or not dense.is_contiguous() else dense
+
+
+def check_ids(name: str, given: Any) -> Tensor:
+    ids = check_packed(name, given)
+    if ids.dtype not in (torch.int32, torch.int64):
         raise TypeError(f"{name} must hold int32 or int64, not {ids.dtype}")
     if ids.dim() != 1:
         raise ArgumentError(f"{name} has the shape {list(ids.shape)}, and must have one dimension")
-    return packed(ids)
+    return ids
 
 
 def c_ids(ids: Tensor) -> Any:

@@ -13,6 +13,9 @@ from covey._errors import ArgumentError, UnsupportedError
 from covey._group import Group, init
 from covey._native import c
 
+# The library leaves its GPU selected for the thread, which must not change PyTorch's current one.
+selected = torch.cuda.device
+
 
 def gpu_number(device: torch.device) -> int | None:
     """None for any device but NVIDIA's."""
@@ -20,7 +23,7 @@ def gpu_number(device: torch.device) -> int | None:
 
 
 def current_stream(number: int) -> int:
-    """The public call takes several microseconds, a tenth of a pull."""
+    """The public call takes several microseconds, which count beside a pull."""
     return int(torch._C._cuda_getCurrentRawStream(number))
 
 
@@ -39,8 +42,7 @@ class Gpu:
     def __init__(self, number: int) -> None:
         self._number = number
         self._lock = threading.Lock()
-        # The library leaves its GPU selected, which must not change PyTorch's current one.
-        with torch.cuda.device(number if torch.cuda.is_available() else -1):
+        with selected(number):
             self._local = Handle(None, "py_gpu_create", c.py_gpu_destroy, number)
 
     @functools.cached_property
@@ -51,7 +53,7 @@ class Gpu:
     def run_here(self, function: Callable[..., None], ids: Tensor, *rest: Any) -> None:
         """For calls that never wait for another worker, and so need no turn on the group's thread,
         which would take longer than they do."""
-        with self._lock, torch.cuda.device_of(ids):
+        with self._lock, selected(self._number):
             _call(function, self._local, current_stream(self._number), ids, *rest)
 
     def run_on(self, group: Group, function: Callable[..., None], ids: Tensor, *rest: Any) -> None:

@@ -32,7 +32,7 @@ typedef struct cv_gpu_exchanger {
 covey_status cv_gpu_exchanger_open(cv_gpu_queue *queue, cv_gpu_exchanger *exchanger);
 void cv_gpu_exchanger_close(cv_gpu_exchanger *exchanger);
 
-/* In a group of one, this only reads the group's size and rank. */
+/* In a group of one, this only reads the group's size, and uses none of the queue's memory. */
 covey_status cv_gpu_pull(cv_gpu_exchanger *exchanger, covey_group *group, covey_status status,
                          const covey_row_partition *partition, cv_gpu_rows shard, covey_ids ids,
                          void *rows);

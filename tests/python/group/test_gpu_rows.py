@@ -1,6 +1,7 @@
 """covey.dgl and the embedding through the CUDA plug-in. Unless `make test-gpu` has started them,
 these use the plug-in's stand-in, to which tensors in main memory pass for a GPU's."""
 
+import contextlib
 import os
 
 import pytest
@@ -31,6 +32,7 @@ def device(group, monkeypatch):
     else:
         monkeypatch.setenv("COVEY_CUDA_PLUGIN", str(BUILD / "libcovey_cuda_host.so"))
         monkeypatch.setattr(_gpu_rows, "gpu_number", lambda _: 0)
+        monkeypatch.setattr(_gpu_rows, "selected", contextlib.nullcontext)
         monkeypatch.setattr(_gpu_rows, "current_stream", lambda _: 0)
     calls, call = [], _gpu_rows._call
     monkeypatch.setattr(_gpu_rows, "_call", lambda *words: call(*words) or calls.append(words[0]))
