@@ -7,8 +7,7 @@
 
 /* A commit copies the model to main memory, which takes about as long as a step. */
 #define COMMIT_EVERY 16
-#define MOST_LANES 8
-#define LANES (getenv("X_LANES") ? (size_t)atoi(getenv("X_LANES")) : 2)
+#define LANES 2
 
 #define MODEL_ADVICE "lower --hidden, --slices, --embedding, --batch or --gpu-cache"
 
@@ -16,7 +15,7 @@ typedef struct stepper {
     cv_sage_run *run;
     cv_gpu_queue *queue; /* of the table and the optimiser */
     /* A slice's products are too small to fill a GPU, so several queues share the slices. */
-    cv_gpu_space lanes[MOST_LANES];
+    cv_gpu_space lanes[LANES];
 
     cv_gpu_loader *loader;
     const cv_gpu_batch *present;
@@ -62,7 +61,7 @@ static covey_status create(cv_sage_run *run, void **result)
 static void destroy(void *context)
 {
     stepper *self = context;
-    for (size_t lane = 0; lane < CV_COUNT(self->lanes); lane++)
+    for (size_t lane = 0; lane < LANES; lane++)
         cv_gpu_queue_destroy(self->lanes[lane].queue);
     cv_gpu_queue_destroy(self->queue);
     cv_gpu_loader_destroy(self->loader);
