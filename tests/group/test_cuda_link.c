@@ -199,11 +199,18 @@ static void workers_without_nccl_use_pinned_memory(void **state)
     cv_gpu_queue_destroy(queue);
 }
 
+/* A true abort can take longer than the short timeout, and the others wait for it. */
+static void abort_patiently(void *communicator)
+{
+    launched_group()->timeout = 40;
+    true_nccl.abort(communicator);
+}
+
 static void a_batch_that_never_ends_meets_its_deadline(void **state)
 {
     covey_group *group = launched_group();
-    double timeout = group->timeout;
     connect_over_nccl(*state)->start = pretend_to_start;
+    faulty_nccl.abort = abort_patiently;
     assert_ok(cv_group_connect_gpus(group, COVEY_OK, *state));
     barrier();
     int last = group->workers - 1;
@@ -211,9 +218,9 @@ static void a_batch_that_never_ends_meets_its_deadline(void **state)
         cv_group_receive(group, last, copy_to_gpu(*state, NULL, 8), 8);
     if (group->rank == last)
         cv_group_send(group, 0, copy_to_gpu(*state, "message", 8), 8);
-    group->timeout = group->rank == 0 ? 1 : timeout;
+    if (group->rank == 0)
+        group->timeout = 1;
     assert_fails(cv_group_transfer_on_gpu(group, *state), COVEY_ERR_IO, "for NCCL in vain");
-    group->timeout = timeout;
     mend_nccl();
     release_copies(*state);
 }

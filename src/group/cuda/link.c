@@ -41,14 +41,14 @@ static covey_status set_up(cv_gpu_link *link, size_t workers, int gpu)
 }
 
 /* A communicator belongs to one GPU, so a worker that turns to another needs a new link. */
-static covey_status provide_link(covey_group *group, int gpu)
+static covey_status provide_link(covey_group *group, int gpu, cv_gpu_link **unused)
 {
     cv_gpu_link *link;
     if (group->gpu_link && cv_gpu_of(group->gpu_link->queue) == gpu)
         return COVEY_OK;
     CV_TRY(CV_NEW(link, 1));
     covey_status status = set_up(link, (size_t)group->workers, gpu);
-    cv_gpu_link_destroy(status == COVEY_OK ? group->gpu_link : link);
+    *unused = status == COVEY_OK ? group->gpu_link : link;
     if (status == COVEY_OK)
         group->gpu_link = link;
     return status;
@@ -127,21 +127,31 @@ static covey_status choose_transport(covey_group *group)
     return COVEY_OK;
 }
 
-covey_status cv_group_connect_gpus(covey_group *group, covey_status status, cv_gpu_queue *queue)
+/* Collective: whether any worker's link is new, or from before a failure. */
+static covey_status find_out(covey_group *group, covey_status status, bool *must_choose)
 {
-    CV_TRY(cv_group_check(group));
-    CV_THEN(status, provide_link(group, cv_gpu_of(queue)));
     if (status != COVEY_OK)
         return cv_group_share_failure(group, status);
     cv_gpu_link *link = group->gpu_link;
-    size_t *must_choose = link->notices + group->workers;
+    size_t *theirs = link->notices + group->workers;
     for (int peer = 0; peer < group->workers; peer++)
         link->notices[peer] = !link->is_chosen || link->generation != group->generation;
-    CV_TRY(cv_group_swap_counts(group, COVEY_OK, 0, link->notices, must_choose));
+    CV_TRY(cv_group_swap_counts(group, COVEY_OK, 0, link->notices, theirs));
     for (int peer = 0; peer < group->workers; peer++)
-        if (must_choose[peer])
-            return choose_transport(group);
+        *must_choose |= theirs[peer] != 0;
     return COVEY_OK;
+}
+
+covey_status cv_group_connect_gpus(covey_group *group, covey_status status, cv_gpu_queue *queue)
+{
+    cv_gpu_link *unused = NULL;
+    bool must_choose = false;
+    CV_TRY(cv_group_check(group));
+    CV_THEN(status, provide_link(group, cv_gpu_of(queue), &unused));
+    status = find_out(group, status, &must_choose);
+    /* Only now do the others abort too. */
+    cv_gpu_link_destroy(unused);
+    return status == COVEY_OK && must_choose ? choose_transport(group) : status;
 }
 
 /* The group's own list is needed for what the transports tell each other. */

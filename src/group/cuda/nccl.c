@@ -105,7 +105,8 @@ static covey_status close_watches(covey_group *group, bool *has_failed)
     return COVEY_OK;
 }
 
-/* Sees through the work that was begun with this status. */
+/* Sees through the work that was begun with this status. An abort may wait for those of the host's
+ * other workers, so it comes only once they all know of the failure. */
 static covey_status finish(covey_group *group, covey_status status)
 {
     cv_failure own = {0};
@@ -115,8 +116,6 @@ static covey_status finish(covey_group *group, covey_status status)
     if (shared == COVEY_OK && status == COVEY_OK)
         cv_failure_keep(&own, await_nccl(group, &is_done));
     bool has_failed = own.status != COVEY_OK || !is_done;
-    if (has_failed)
-        cv_nccl_abort(group->gpu_link);
     if (shared == COVEY_OK)
         shared =
             group->failure == COVEY_OK ? close_watches(group, &has_failed) : cv_failure_raise(&own);
