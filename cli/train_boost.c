@@ -3,6 +3,7 @@
 #include "rows.h"
 #include "train.h"
 
+#include "boost/gpu.h"
 #include "boost/params.h"
 #include "io/number.h"
 #include "train/boost/trainer.h"
@@ -67,6 +68,7 @@ static covey_status parse(void *context, char **words)
          "each row's weight (none)"},
         {"--group-column", "NAME", FLAG_TEXT, &self->reading.role_columns[CV_ROLE_GROUP],
          "each row's query, for ranking"},
+        training_device_flag(&self->run),
         {0}};
     syntax form = {
         "train boost",
@@ -91,9 +93,21 @@ static covey_status open_problem(job *self, const char *folder)
     return cv_boost_list_settings(&self->problem, &self->settings);
 }
 
+static covey_status check_params(const job *self, const cv_boost_problem *problem, int64_t workers)
+{
+    cv_params params = {0};
+    covey_status status =
+        cv_params_read(problem->params, problem->param_count, (int)workers, &params);
+    if (self->run.device == DEVICE_CUDA)
+        CV_THEN(status, cv_boost_check_gpu_support(&params, (int)workers));
+    cv_params_free(&params);
+    return status;
+}
+
 static covey_status prepare(void *context, const char *folder)
 {
     job *self = context;
+    CV_TRY(check_params(self, &self->asked, self->run.launch.workers));
     covey_status status = cv_boost_problem_make(
         self->paths, self->reading, (int)self->run.launch.workers, folder, &self->asked);
     if (status == COVEY_OK)
@@ -109,12 +123,8 @@ static covey_status prepare(void *context, const char *folder)
 
 static covey_status check_workers(void *context, int64_t workers)
 {
-    const cv_boost_problem *problem = &((const job *)context)->problem;
-    cv_params params = {0};
-    covey_status status =
-        cv_params_read(problem->params, problem->param_count, (int)workers, &params);
-    cv_params_free(&params);
-    return status;
+    const job *self = context;
+    return check_params(self, &self->problem, workers);
 }
 
 static int end(job *self, int code)
@@ -142,7 +152,8 @@ static covey_status work(void *context, covey_group *group)
     char folder[CV_PATH_MAX];
     CV_TRY(cv_path(folder, "%s/" CV_ROWS_FOLDER, self->run.loop.run_folder));
     CV_TRY(open_problem(self, folder));
-    return cv_boost_train(group, &self->problem, &self->run.loop, &self->settings);
+    return cv_boost_train(group, &self->problem, &self->run.loop, &self->settings,
+                          self->run.device == DEVICE_CUDA ? &self->run.gpu : NULL);
 }
 
 int boost_worker_command(char **words)

@@ -29,6 +29,7 @@ struct covey_booster {
     covey_booster_options options;
     cv_params params;
     int threads;
+    char gpu[24]; /* the live booster's device, or empty for the CPU */
     cv_arena arena;
 
     covey_booster_info info;

@@ -37,6 +37,7 @@ static covey_status find_entries(void *library, const char *path)
         void *slot;
     } entries[] = {ENTRY(XGBoostVersion),
                    ENTRY(XGBGetLastError),
+                   ENTRY(XGBuildInfo),
                    ENTRY(XGBRegisterLogCallback),
                    ENTRY(XGProxyDMatrixCreate),
                    ENTRY(XGProxyDMatrixSetDataCSR),
@@ -48,6 +49,7 @@ static covey_status find_entries(void *library, const char *path)
                    ENTRY(XGBoosterCreate),
                    ENTRY(XGBoosterFree),
                    ENTRY(XGBoosterSetParam),
+                   ENTRY(XGBoosterSaveJsonConfig),
                    ENTRY(XGBoosterGetAttr),
                    ENTRY(XGBoosterUpdateOneIter),
                    ENTRY(XGBoosterTrainOneIter),

@@ -9,6 +9,7 @@
 typedef struct cv_xgboost {
     void (*XGBoostVersion)(int *major, int *minor, int *patch);
     const char *(*XGBGetLastError)(void);
+    int (*XGBuildInfo)(const char **text);
     int (*XGBRegisterLogCallback)(void (*log)(const char *));
 
     int (*XGProxyDMatrixCreate)(void **proxy);
@@ -27,6 +28,7 @@ typedef struct cv_xgboost {
     int (*XGBoosterCreate)(void *const *matrices, uint64_t count, void **booster);
     int (*XGBoosterFree)(void *booster);
     int (*XGBoosterSetParam)(void *booster, const char *name, const char *value);
+    int (*XGBoosterSaveJsonConfig)(void *booster, uint64_t *bytes, const char **text);
     int (*XGBoosterGetAttr)(void *booster, const char *name, const char **value, int *found);
     int (*XGBoosterUpdateOneIter)(void *booster, int round, void *matrix);
     int (*XGBoosterTrainOneIter)(void *booster, void *matrix, int round, const char *gradients,

@@ -183,6 +183,12 @@ static covey_status find_margins(covey_booster *self, const covey_matrix *matrix
     return status;
 }
 
+static covey_status configure_live(covey_booster *self)
+{
+    CV_TRY(cv_params_apply(&self->params, self->threads, self->live));
+    return self->gpu[0] ? CV_XGB(XGBoosterSetParam(self->live, "device", self->gpu)) : COVEY_OK;
+}
+
 static covey_status start_from_margins(covey_booster *self, const covey_matrix *const *matrices)
 {
     void *handles[CV_MAX_VIEWS];
@@ -198,7 +204,7 @@ static covey_status start_from_margins(covey_booster *self, const covey_matrix *
     CV_TRY(status);
 
     CV_TRY(CV_XGB(XGBoosterCreate(handles, self->view_count, &self->live)));
-    CV_TRY(cv_params_apply(&self->params, self->threads, self->live));
+    CV_TRY(configure_live(self));
     return CV_XGB(XGBoosterSetParam(self->live, "base_score", self->base_score));
 }
 
@@ -209,7 +215,7 @@ static covey_status start_from_model(covey_booster *self)
                 "%s, so the run resumes by reloading the model", self->params.reloads);
 
     CV_TRY(cv_booster_load(self, self->info.rounds, &self->live));
-    return cv_params_apply(&self->params, self->threads, self->live);
+    return configure_live(self);
 }
 
 covey_status cv_booster_show(covey_booster *self, const covey_matrix *const *matrices, size_t count)

@@ -105,7 +105,7 @@ static covey_status check_supported(const cv_params *params, int workers)
     if (strcmp(value_of(params, "booster", ""), "gblinear") == 0)
         problem = "booster=gblinear grows no trees; use `covey train linear`";
     else if (strcmp(value_of(params, "device", "cpu"), "cpu") != 0)
-        problem = "Covey boosts on CPUs, so device must be cpu";
+        problem = "device must be cpu; only `covey train boost --device cuda` boosts on GPUs";
     else if (value_of(params, "updater", NULL) ||
              strcmp(value_of(params, "process_type", "default"), "default") != 0)
         problem = "updater and process_type are not supported; choose a tree_method";

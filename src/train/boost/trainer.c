@@ -1,6 +1,7 @@
 #include "train/boost/trainer.h"
 
 #include "base/hash.h"
+#include "boost/gpu.h"
 #include "boost/library.h"
 #include "boost/link.h"
 #include "elastic/state.h"
@@ -201,7 +202,8 @@ static covey_status finish(void *context, json_t *metrics)
 }
 
 covey_status cv_boost_train(covey_group *group, cv_boost_problem *problem,
-                            const cv_loop_options *loop, const cv_settings *settings)
+                            const cv_loop_options *loop, const cv_settings *settings,
+                            const cv_gpu_choice *gpu)
 {
     boost self = {group, problem, loop};
     covey_booster_options options = {
@@ -219,7 +221,8 @@ covey_status cv_boost_train(covey_group *group, cv_boost_problem *problem,
                           .takes_all = true,
                           .has_stopped = has_stopped};
     CV_TRY(covey_booster_create(group, &options, &self.booster));
-    covey_status status = cv_train(group, loop, &trainer);
+    covey_status status = gpu ? cv_booster_use_gpu(self.booster, *gpu) : COVEY_OK;
+    CV_THEN(status, cv_train(group, loop, &trainer));
     if (status != COVEY_OK && status != COVEY_STOPPED)
         cv_link_break();
     covey_booster_destroy(self.booster);
