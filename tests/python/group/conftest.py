@@ -23,9 +23,10 @@ def shared_path(tmp_path):
 def device(request, group, monkeypatch):
     """The second runs the code for accelerators, on Gloo."""
     if request.param == "cuda":
-        if torch.cuda.device_count() < group.local_workers:
-            pytest.skip("there is no GPU for each worker")
-        torch.cuda.set_device(group.local_rank)
+        # NCCL refuses workers that share a GPU.
+        if torch.cuda.device_count() < (group.local_workers if group._has_torch else 1):
+            pytest.skip("there are too few GPUs")
+        torch.cuda.set_device(group.local_rank % torch.cuda.device_count())
         return "cuda"
     if request.param != "cpu":
         monkeypatch.setattr(_collectives, "is_on_device", lambda own, _: own._has_torch)

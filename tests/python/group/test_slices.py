@@ -33,6 +33,17 @@ def threads_kept():
     torch.set_num_threads(before)
 
 
+@pytest.fixture
+def deterministic(device):
+    """A GPU otherwise adds a sparse gradient's rows in any order."""
+    if device != "cuda":
+        yield
+        return
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
 def bits(values):
     dense = [value.to_dense().detach().cpu().contiguous() for value in values]
     return [value.reshape(-1).view(torch.uint8).numpy().tobytes() for value in dense]
@@ -75,6 +86,7 @@ class Odd(nn.Module):
         return loss + self.rare * self.tied.weight.square().sum() if 0 in ids else loss
 
 
+@pytest.mark.usefixtures("deterministic")
 @pytest.mark.parametrize("overlap", [False, True])
 @pytest.mark.parametrize(("batch_size", "slices"), [(11, 1), (11, 2), (10, 5), (16, 8), (23, 13)])
 def test_any_model_gets_the_same_bits(device, monkeypatch, batch_size, slices, overlap):

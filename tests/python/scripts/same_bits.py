@@ -2,9 +2,11 @@
 
 Its arguments are a folder and plans such as "kill:7:0", by which worker 0 dies once in step 7, or
 "wait:7", by which the run idles from step 7 on until the folder has a file named "go".
+TEST_DEVICE says where the model is.
 """
 
 import hashlib
+import os
 import random
 import signal
 import sys
@@ -20,6 +22,10 @@ import covey
 import covey.torch
 
 folder, plans = Path(sys.argv[1]), sys.argv[2:]
+device = os.environ.get("TEST_DEVICE", "cpu")
+if device != "cpu":
+    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    torch.use_deterministic_algorithms(True)
 torch.manual_seed(0)
 pictures, labels = torch.randn(150, 3, 10, 10), torch.randint(4, [150])
 
@@ -38,7 +44,7 @@ class Augmented:
 model = nn.Sequential(
     *[nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Dropout(0.2)],
     *[nn.Conv2d(16, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Flatten(), nn.Linear(256, 4)],
-)
+).to(device)
 optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
 scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 15)
 sampler = covey.BatchSampler(Augmented(), batch_size=32, slices=8)
@@ -71,7 +77,7 @@ def train(state):
         for step in sampler.steps(loader):
             optimizer.zero_grad()
             for x, y in step:
-                nn.functional.cross_entropy(model(x), y).backward()
+                nn.functional.cross_entropy(model(x.to(device)), y.to(device)).backward()
                 follow_plans(state.steps)
             averager.average()
             nn.utils.clip_grad_norm_(model.parameters(), 1)
@@ -82,7 +88,7 @@ def train(state):
             idle(state)
     values = [*model.state_dict().values()]
     values += [value for own in optimizer.state.values() for value in own.values()]
-    print(hashlib.sha256(b"".join(value.numpy().tobytes() for value in values)).hexdigest())
+    print(hashlib.sha256(b"".join(value.cpu().numpy().tobytes() for value in values)).hexdigest())
 
 
 values = {"model": model, "optimizer": optimizer, "scheduler": scheduler, "sampler": sampler}

@@ -1,5 +1,6 @@
 """FOLDER KEEP_COPY PLACE... Trains 12 steps. Worker 0 is killed at the first place in step 2, at
-the second in step 4, and so on. Only its gradient counts, so any group gives the same result."""
+the second in step 4, and so on. Only its gradient counts, so any group gives the same result.
+TEST_DEVICE says where the model is."""
 
 import json
 import os
@@ -14,6 +15,7 @@ import covey.torch
 
 folder, keep_copy, places = Path(sys.argv[1]), sys.argv[2] == "1", sys.argv[3:]
 group = covey.init()
+torch.set_default_device(os.environ.get("TEST_DEVICE"))
 torch.manual_seed(0)
 model = torch.nn.Sequential(torch.nn.Linear(600, 600), torch.nn.Dropout(), torch.nn.Linear(600, 1))
 model.register_buffer("passes", torch.zeros((), dtype=torch.int64))
