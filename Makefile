@@ -7,6 +7,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 FUZZ_RUNS ?= 1000
 FUZZ_SEED ?= 1
+CUDA = auto
 BENCH ?=
 TESTS ?=
 PYTHON ?= python3
@@ -36,12 +37,10 @@ configure:
 	@echo "$(DEPS)$(MPI_HOME)" >$(BUILD)/deps
 
 cuda:
-	@cmake -S cmake/cuda -B $(BUILD)/cuda -DCMAKE_LIBRARY_OUTPUT_DIRECTORY=$(abspath $(BUILD)) \
-		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_FLAGS)
-	@cmake --build $(BUILD)/cuda --parallel $(JOBS)
+	@JOBS=$(JOBS) scripts/cuda.sh $(DEPS) $(BUILD) .cuda $(CMAKE_FLAGS)
 
 wheel:
-	@scripts/wheel.sh $(DEPS) $(BUILD)
+	@scripts/wheel.sh $(DEPS) $(BUILD) $(CUDA)
 
 demo: all
 	@scripts/demo.sh $(BUILD)/covey $(BUILD)/demo
@@ -64,6 +63,9 @@ test-cluster: configure
 	COVEY_BUILD=$(BUILD) COVEY_TEST_CLUSTER=1 .venv/bin/python -m pytest tests/cluster
 
 test-install: all
+ifneq ($(CUDA),off)
+	@if [ $(CUDA) = on ] || [ -d .cuda ] || scripts/setup.sh nvcc >/dev/null; then $(MAKE) cuda; fi
+endif
 	@scripts/setup.sh test $(DEPS)
 	@scripts/setup.sh build system
 	COVEY_BUILD=$(BUILD) COVEY_TEST_INSTALL=1 .venv/bin/python -m pytest tests/python/test_install.py
@@ -81,7 +83,7 @@ bench: configure
 	COVEY_BUILD=$(BUILD) .venv/bin/python bench/page.py $(BENCH)
 
 .PHONY: gpu-programs gpu-kit gpu-ready test-gpu bench-gpu
-gpu-programs: all
+gpu-programs: all cuda
 	@cmake --build $(BUILD) --parallel $(JOBS) --target cuda_programs
 
 gpu-kit: gpu-programs
@@ -89,7 +91,7 @@ gpu-kit: gpu-programs
 
 # A kit that has been brought from another machine takes the place of a build.
 gpu-ready:
-	@[ -d $(BUILD)/gpu-kit ] && [ ! -f $(BUILD)/CMakeCache.txt ] || $(MAKE) cuda gpu-programs
+	@[ -d $(BUILD)/gpu-kit ] && [ ! -f $(BUILD)/CMakeCache.txt ] || $(MAKE) gpu-programs
 
 WITHIN = COVEY_BUILD=$(BUILD) $(PYTHON) scripts/gpu/within.py $(PYTHON)
 

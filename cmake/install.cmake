@@ -6,6 +6,8 @@ install(TARGETS covey_dnnl LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 if(TARGET covey_mpi)
   install(TARGETS covey_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
+# It is a project of its own, which `make cuda` may have built.
+install(PROGRAMS ${PROJECT_BINARY_DIR}/libcovey_cuda.so DESTINATION ${CMAKE_INSTALL_LIBDIR} OPTIONAL)
 set(COVEY_INSTALLED ${CMAKE_INSTALL_BINDIR}/covey ${CMAKE_INSTALL_LIBDIR}/libcovey.so.${PROJECT_VERSION}
   ${CMAKE_INSTALL_LIBDIR}/libcovey_dnnl.so)
 install(DIRECTORY include/covey TYPE INCLUDE)

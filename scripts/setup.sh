@@ -11,6 +11,9 @@
 #                         pip and auditwheel in BUILD/wheel-tools
 #   setup.sh pip DEPS FOLDER PYTHON [mpi] [manylinux]
 #                         the libraries for pip's build, in FOLDER; it leaves the system as it is
+#   setup.sh cuda DEPS FOLDER
+#                         conda-forge's CUDA toolkit and a compiler that suits it, in FOLDER
+#   setup.sh nvcc         prints the system's nvcc, and fails unless it can build the CUDA plug-in
 #   setup.sh choose       prints the DEPS that suits this machine
 #
 # DEPS is "conda" for a conda-forge environment in .env, or "system" for Debian's packages.
@@ -198,6 +201,28 @@ for_bench() {
 
 for_cluster() {
     apt_install slurm-wlm munge openssh-server openssh-client iproute2 libpmix-dev bindfs
+}
+
+# NVIDIA's toolkit comes without NCCL, and one before CUDA 12 knows no C++20.
+for_nvcc() {
+    local nvcc
+    nvcc=$(command -v "${CUDACXX:-nvcc}" || command -v "${CUDACXX:-/usr/local/cuda/bin/nvcc}")
+    "$nvcc" -std=c++20 -E -x cu -include cublas_v2.h,nccl.h /dev/null >/dev/null 2>&1
+    echo "$nvcc"
+}
+
+for_cuda() {
+    local platform
+    platform=linux-$(uname -m | sed s/x86_64/64/)
+    [ ! -x "$1/bin/nvcc" ] || return 0
+    if [ "$deps" = system ]; then
+        echo "The CUDA plug-in needs nvcc 12 or later with the headers of cuBLAS and NCCL, or else" \
+            "micromamba, mamba or conda on PATH; see docs/install.md." >&2
+        exit 1
+    fi
+    echo "Installing from conda-forge into $1: nvcc, cuBLAS and NCCL"
+    conda_tool create "$1" cuda-version=13.0 cuda-nvcc-impl libcublas-dev nccl patchelf \
+        "gxx_impl_$platform=12" "sysroot_$platform=2.28"
 }
 
 for_choose() {

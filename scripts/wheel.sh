@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# wheel.sh DEPS BUILD leaves one wheel in BUILD/dist.
+# wheel.sh DEPS BUILD CUDA leaves one wheel in BUILD/dist. CUDA is auto, on or off.
 #
 # With conda's libraries and MPI it is a manylinux wheel, or this fails. With the system's
 # libraries, or a site's MPI in MPI_HOME, it is for machines that have those.
@@ -10,7 +10,8 @@ tools=$build/wheel-tools/bin
 
 scripts/setup.sh wheel "$deps" "$build"
 rm -rf "$build"/dist/covey-*.whl "$build/unchecked"
-pip_wheel=("$tools/python" -m pip wheel --no-deps -C "cmake.define.COVEY_DEPS=$deps")
+pip_wheel=("$tools/python" -m pip wheel --no-deps -C "cmake.define.COVEY_DEPS=$deps"
+    -C "cmake.define.COVEY_CUDA=$3")
 if [ "$deps" = system ] || [ -n "${MPI_HOME:-}" ]; then
     "${pip_wheel[@]}" -C "cmake.define.MPI_HOME=${MPI_HOME:-}" --wheel-dir "$build/dist" .
     echo "This wheel uses libraries of this machine; see docs/install.md for one that stands alone."

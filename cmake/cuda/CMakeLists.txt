@@ -18,4 +18,5 @@ target_compile_options(covey_cuda PRIVATE -O3 --fmad=false -Xcompiler=-Wall,-Wex
   $<$<BOOL:${COVEY_WERROR}>:--Werror=all-warnings -Xcompiler=-Werror>)
 # cuBLAS and NCCL are loaded when first needed, and looked for in the toolkit too.
 set_target_properties(covey_cuda PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static
-  CUDA_VISIBILITY_PRESET hidden BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
+  CUDA_VISIBILITY_PRESET hidden)
+set_property(TARGET covey_cuda APPEND PROPERTY BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})

@@ -1,5 +1,6 @@
 """Writes a commit's bytes when the C state asks for them; src/elastic/blob.h says when that is."""
 
+import contextlib
 import itertools
 import sys
 from typing import Any
@@ -26,11 +27,15 @@ class Pin:
         self.undo()
         # Locking is slow, so there is some room to grow.
         self._address, self._size = address, min(size + size // 64, capacity)
-        cuda = sys.modules["torch"].cuda
-        with cuda.device(device):
-            # Where the system refuses, the copies are only slower.
-            if int(cuda.cudart().cudaHostRegister(address, self._size, _PORTABLE)) == 0:
+        torch = sys.modules["torch"]
+        with torch.cuda.device(device):
+            if int(torch.cuda.cudart().cudaHostRegister(address, self._size, _PORTABLE)) == 0:
                 self._device = device
+                return
+            # Where the system refuses, the copies are only slower. But CUDA keeps the error, and
+            # PyTorch raises it after this thread's next kernel, so one is run just for that.
+            with contextlib.suppress(RuntimeError):
+                torch.ones(1, device=device)
 
     def undo(self) -> None:
         if self._device is not None:

@@ -72,8 +72,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=options.build) as stage:
         pack(options.build, options.environment.resolve(), kit, Path(stage))
     size = sum(path.stat().st_size for path in kit.iterdir()) / 2**20
-    lacks = "" if (options.build / STANDS_ALONE).exists() else f", without {STANDS_ALONE}"
-    print(f"Packed {kit}: {size:.0f} MiB{lacks}")
+    print(f"Packed {kit}: {size:.0f} MiB")
 
 
 if __name__ == "__main__":

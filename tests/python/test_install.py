@@ -4,7 +4,9 @@ Each build starts from a copy of the checkout, which is removed before its resul
 """
 
 import os
+import re
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -107,8 +109,22 @@ def test_every_extra_works_with_pypis_packages(wheel, version, tmp_path, memory_
     assert figure(on_two("pyg", EXAMPLES / "pyg_sage.py", memory_path / "graph", 10)) > 0.6
 
 
+def test_the_wheels_cuda_plug_in_finds_the_extras_libraries(wheel, tmp_path):
+    venv = new_venv(tmp_path / "venv")
+    pip(venv, "install", "--no-compile", f"{wheel}[cuda]")
+    (plug_in,) = venv.glob("lib/*/site-packages/covey/lib/libcovey_cuda.so")
+    call(venv / "bin/python", "-c", f"import ctypes; ctypes.CDLL('{plug_in}').covey_gpu_runtime")
+    assert b"/.cuda/" not in plug_in.read_bytes()
+    search = re.search(r"runpath: \[(.*)\]", call("readelf", "--dynamic", plug_in))[1]
+    folders = [Path(one.replace("$ORIGIN", str(plug_in.parent))) for one in search.split(":")]
+    for name in ["libcublas.so.13", "libnccl.so.2"]:
+        assert any((folder / name).exists() for folder in folders), name
+
+
 def test_pip_builds_from_a_git_url(checkout, memory_path):
     installed = from_git(checkout)
+    has_toolkit = subprocess.call([ROOT / "scripts/setup.sh", "nvcc"]) == 0
+    assert any(installed.prefix.rglob("libcovey_cuda.so")) == has_toolkit
     installed.check_standing_alone(memory_path)
     installed.check_boosting(memory_path)
 

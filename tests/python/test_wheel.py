@@ -1,6 +1,7 @@
 """What `make wheel` and `make install` give. test_install.py has the other ways to install.
 
-The wheel is built in a copy of the checkout, which is removed before the wheel is installed.
+The wheel is built in a copy of the checkout, which is removed before the wheel is installed. It
+has no CUDA plug-in, whose toolkit is a large download.
 """
 
 import json
@@ -46,7 +47,8 @@ print(json.dumps({
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     checkout = copy_checkout(folder / "checkout")
-    call("make", "-C", checkout, "wheel", f"DEPS={'conda' if 'conda' in DEPS else 'system'}")
+    deps = "conda" if "conda" in DEPS else "system"
+    call("make", "-C", checkout, "wheel", f"DEPS={deps}", "CUDA=off")
     (wheel,) = (checkout / "build/dist").iterdir()
     verdict = call(checkout / "build/wheel-tools/bin/auditwheel", "show", wheel)
     wheel = wheel.rename(folder / wheel.name)
