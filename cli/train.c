@@ -119,6 +119,8 @@ static covey_status plan_launch(training *self, const char *worker, char **words
 int training_launch(training *self, const char *worker, char **words)
 {
     cv_arena arena = {0};
+    if (self->device == DEVICE_CUDA)
+        say("warning: --device cuda is experimental, and has never been run on a GPU");
     covey_status status = plan_launch(self, worker, words, &arena);
     int code = status == COVEY_OK ? launch_run(&self->launch) : conclude(status);
     cv_arena_free(&arena);

@@ -177,12 +177,19 @@ def test_the_gpus_flags_need_the_gpu(graph, tmp_path):
     assert "--gpu-cache and --shard-graph need --device cuda" in message
 
 
-def test_lack_of_memory_names_the_size_and_the_flag(graph, tmp_path, monkeypatch):
+def test_only_a_run_on_a_gpu_is_called_experimental(graph, tmp_path):
+    flags = [*MODEL, "--steps", 1, "-n", 2, "--out", tmp_path]
+    assert covey("train", "sage", graph, *flags, *CUDA).stderr.count("is experimental") == 1
+    assert "experimental" not in covey("train", "sage", graph, *flags).stderr
+
+
+@pytest.mark.parametrize("workers", [1] if IS_REAL else [1, 2])
+def test_lack_of_memory_names_the_size_and_the_flag(graph, tmp_path, monkeypatch, workers):
     monkeypatch.setenv("COVEY_HOST_GPU_BYTES", str(6 * 10**6))
     flags = ["--fanout", "-1,-1", "--hidden", 400]
     if IS_REAL:
         flags = ["--fanout", "2,2,2", "--hidden", 2048, "--slices", 65536]
-    done = covey("train", "sage", graph, *CUDA, *flags, "--out", tmp_path, code=1)
+    done = covey("train", "sage", graph, *CUDA, *flags, "-n", workers, "--out", tmp_path, code=1)
     assert "is out of memory" in done.stderr
     assert "MB more are needed" in done.stderr
     assert "--hidden" in done.stderr
