@@ -53,7 +53,7 @@ add_compile_definitions(_GNU_SOURCE COVEY_VERSION="${PROJECT_VERSION}" COVEY_BIN
 
 # The command and the tests link the library's objects, and so can reach its private functions.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(train/.*|group/mpi_backend)\\.c$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(nn/.*|train/.*|group/mpi_backend)\\.c$")
 add_library(covey_objects OBJECT ${core_sources})
 target_include_directories(covey_objects PUBLIC include src)
 target_link_libraries(covey_objects PUBLIC ${COVEY_LIBRARIES})
@@ -67,12 +67,12 @@ set_target_properties(covey PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 # The library registers an exit handler, so it must stay loaded.
 target_link_options(covey PRIVATE LINKER:-z,nodelete)
 
-file(GLOB_RECURSE train_sources CONFIGURE_DEPENDS src/train/*.c)
+file(GLOB_RECURSE train_sources CONFIGURE_DEPENDS src/nn/*.c src/train/*.c)
 list(FILTER train_sources EXCLUDE REGEX "/dnnl_plugin\\.c$")
 add_library(covey_static STATIC ${train_sources})
 target_link_libraries(covey_static PUBLIC covey_objects)
 
-add_library(covey_dnnl MODULE src/train/dnnl_plugin.c)
+add_library(covey_dnnl MODULE src/nn/cpu/dnnl_plugin.c)
 target_include_directories(covey_dnnl PRIVATE include src)
 target_link_libraries(covey_dnnl PRIVATE Covey::dnnl Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(covey_static covey_dnnl)

@@ -1,8 +1,6 @@
 /* Prints, as JSON, how fast one core can do the bare work that the benchmarks come down to. */
-#include "base/clock.h"
-#include "base/memory.h"
-#include "base/random.h"
-#include "train/matmul.h"
+#include "base/base.h"
+#include "nn/nn.h"
 
 #include <math.h>
 #include <netinet/in.h>

@@ -3,9 +3,9 @@
  * usage: mixing TRAIN TEST FOLDER BATCH STEPS WAY...
  * A way is mixK, for groups of K; everyN, for MPI's own allreduce of the weights every N steps; or
  * all, for the exchange of sparse gradients. The clock stands still while the loss is measured. */
-#include "base/clock.h"
-#include "base/control.h"
-#include "train/linear/descent.h"
+#include "base/base.h"
+#include "control/control.h"
+#include "train/train.h"
 
 #include <covey/covey.h>
 #include <math.h>

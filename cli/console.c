@@ -2,7 +2,7 @@
 
 #include "outlet.h"
 
-#include "base/control.h"
+#include "control/control.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef CV_CLI_CONSOLE_H
 #define CV_CLI_CONSOLE_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 enum {
     EXIT_DONE = 0,

@@ -2,7 +2,7 @@
 
 #include "console.h"
 
-#include "io/number.h"
+#include "io/io.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,10 +3,9 @@
 #include "console.h"
 #include "flags.h"
 
-#include "checkpoint/folder.h"
-#include "checkpoint/store.h"
-#include "elastic/events.h"
-#include "io/python_state.h"
+#include "checkpoint/checkpoint.h"
+#include "elastic/elastic.h"
+#include "io/io.h"
 
 #include <inttypes.h>
 

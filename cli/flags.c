@@ -1,7 +1,7 @@
 #include "flags.h"
 
 #include "console.h"
-#include "io/number.h"
+#include "io/io.h"
 
 #include <errno.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef CV_CLI_FLAGS_H
 #define CV_CLI_FLAGS_H
 
-#include "base/memory.h"
+#include "base/base.h"
 
 typedef enum flag_kind {
     FLAG_SWITCH,  /* bool */

@@ -3,8 +3,8 @@
 #include "flags.h"
 #include "signals.h"
 
-#include "graph/generate.h"
-#include "train/data/generate.h"
+#include "graph/graph.h"
+#include "train/train.h"
 
 static covey_status generate(const void *options, const char *folder)
 {

@@ -2,7 +2,7 @@
 #include "commands.h"
 #include "console.h"
 
-#include "graph/staging.h"
+#include "graph/graph.h"
 #include "group/group.h"
 
 #include <signal.h>

@@ -2,7 +2,7 @@
 #include "console.h"
 #include "flags.h"
 
-#include "graph/import/import.h"
+#include "graph/graph.h"
 
 /* Files, each with the flags that follow it. Flags before the first file are its too. */
 typedef struct file_list {

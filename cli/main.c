@@ -2,7 +2,7 @@
 #include "console.h"
 #include "outlet.h"
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,8 +1,6 @@
 #include "outlet.h"
 
-#include "base/clock.h"
-#include "base/memory.h"
-#include "base/pool.h"
+#include "base/base.h"
 
 #include <errno.h>
 #include <fcntl.h>

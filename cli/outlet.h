@@ -3,7 +3,7 @@
 #ifndef CV_CLI_OUTLET_H
 #define CV_CLI_OUTLET_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 /* Makes sure that no file of ours takes the number of a standard stream that is closed. */
 void reserve_standard_streams(void);

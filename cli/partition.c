@@ -2,7 +2,7 @@
 #include "console.h"
 #include "flags.h"
 
-#include "graph/partition/partition.h"
+#include "graph/graph.h"
 
 #include <inttypes.h>
 #include <stdio.h>

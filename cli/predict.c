@@ -4,8 +4,7 @@
 #include "console.h"
 #include "flags.h"
 
-#include "train/linear/model.h"
-#include "train/settings.h"
+#include "train/train.h"
 
 covey_status prediction_read_rows(const prediction *request, const cv_schema *schema, cv_rows *rows)
 {

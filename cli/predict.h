@@ -4,8 +4,8 @@
 
 #include "csv.h"
 
-#include "io/safetensors.h"
-#include "train/data/read.h"
+#include "io/io.h"
+#include "train/train.h"
 
 typedef struct prediction {
     const char *data;

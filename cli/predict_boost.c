@@ -1,8 +1,7 @@
 #include "predict.h"
 
-#include "base/cpu.h"
-#include "train/boost/model.h"
-#include "train/boost/problem.h"
+#include "base/base.h"
+#include "train/train.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "predict.h"
 
-#include "train/linear/model.h"
+#include "train/train.h"
 
 #include <math.h>
 

@@ -2,11 +2,9 @@
 #include "console.h"
 #include "predict.h"
 
-#include "graph/import/import.h"
-#include "train/kernels.h"
-#include "train/sage/file.h"
-#include "train/sage/infer.h"
-#include "train/sage/plan.h"
+#include "graph/graph.h"
+#include "nn/nn.h"
+#include "train/train.h"
 
 #include <math.h>
 

@@ -6,8 +6,8 @@
 #include "launch/hosts.h"
 #include "signals.h"
 
-#include "base/clock.h"
-#include "elastic/events.h"
+#include "base/base.h"
+#include "elastic/elastic.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 
 #include "flags.h"
 
-#include "train/data/read.h"
+#include "train/train.h"
 
 #define ROW_FLAGS 6
 

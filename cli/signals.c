@@ -1,7 +1,6 @@
 #include "signals.h"
 
-#include "base/clock.h"
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <signal.h>
 

@@ -3,10 +3,10 @@
 #include "commands.h"
 #include "console.h"
 
-#include "base/cpu.h"
-#include "elastic/events.h"
-#include "graph/format.h"
-#include "train/data/rows.h"
+#include "base/base.h"
+#include "elastic/elastic.h"
+#include "graph/graph.h"
+#include "train/train.h"
 
 #include <inttypes.h>
 #include <signal.h>

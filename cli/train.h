@@ -6,7 +6,7 @@
 #include "launch/launcher.h"
 
 #include "group/group.h"
-#include "train/loop.h"
+#include "train/train.h"
 
 typedef enum device_kind {
     DEVICE_CPU,

@@ -3,10 +3,9 @@
 #include "rows.h"
 #include "train.h"
 
-#include "boost/gpu.h"
-#include "boost/params.h"
-#include "io/number.h"
-#include "train/boost/trainer.h"
+#include "boost/boost.h"
+#include "io/io.h"
+#include "train/train.h"
 
 #include <inttypes.h>
 #include <stdio.h>

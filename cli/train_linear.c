@@ -3,8 +3,8 @@
 #include "rows.h"
 #include "train.h"
 
-#include "io/number.h"
-#include "train/linear/trainer.h"
+#include "io/io.h"
+#include "train/train.h"
 
 typedef struct job {
     training run;

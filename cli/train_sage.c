@@ -2,9 +2,9 @@
 #include "console.h"
 #include "train.h"
 
-#include "io/number.h"
-#include "train/matmul.h"
-#include "train/sage/trainer.h"
+#include "io/io.h"
+#include "nn/nn.h"
+#include "train/train.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,11 +3,9 @@
 #include "launch/mpi_home.h"
 #include "launch/resource_limits.h"
 
-#include "base/cpu.h"
-#include "base/file.h"
-#include "base/hash.h"
-#include "boost/library.h"
-#include "train/matmul.h"
+#include "base/base.h"
+#include "boost/boost.h"
+#include "nn/nn.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

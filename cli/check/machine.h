@@ -2,7 +2,7 @@
 #ifndef CV_CLI_CHECK_MACHINE_H
 #define CV_CLI_CHECK_MACHINE_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 #define FINDING_BYTES 1024
 

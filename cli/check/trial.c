@@ -6,9 +6,9 @@
 #include "inspect/history.h"
 #include "signals.h"
 
-#include "base/clock.h"
-#include "graph/generate.h"
-#include "train/settings.h"
+#include "base/base.h"
+#include "graph/graph.h"
+#include "train/train.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

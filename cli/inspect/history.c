@@ -2,10 +2,10 @@
 
 #include "launch/folder.h"
 
-#include "base/clock.h"
-#include "checkpoint/folder.h"
-#include "elastic/events.h"
-#include "train/settings.h"
+#include "base/base.h"
+#include "checkpoint/checkpoint.h"
+#include "elastic/elastic.h"
+#include "train/train.h"
 
 #include <math.h>
 #include <stdarg.h>

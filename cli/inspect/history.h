@@ -2,7 +2,7 @@
 #ifndef CV_CLI_INSPECT_HISTORY_H
 #define CV_CLI_INSPECT_HISTORY_H
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <jansson.h>
 

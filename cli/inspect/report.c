@@ -5,7 +5,7 @@
 #include "inspect/chart.h"
 #include "inspect/facts.h"
 
-#include "base/file.h"
+#include "base/base.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -6,9 +6,8 @@
 #include "launch/orders.h"
 #include "launch/resource_limits.h"
 
-#include "base/clock.h"
-#include "base/fence.h"
-#include "elastic/events.h"
+#include "base/base.h"
+#include "elastic/elastic.h"
 #include "group/group.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "launch/cause.h"
 
-#include "base/memory.h"
+#include "base/base.h"
 #include "launch/resource_limits.h"
 
 #include <ctype.h>

@@ -1,6 +1,6 @@
 #include "launch/channel.h"
 
-#include "base/clock.h"
+#include "base/base.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -2,8 +2,8 @@
 #ifndef CV_CLI_LAUNCH_CHANNEL_H
 #define CV_CLI_LAUNCH_CHANNEL_H
 
-#include "base/control.h"
-#include "base/memory.h"
+#include "base/base.h"
+#include "control/control.h"
 
 #include <poll.h>
 

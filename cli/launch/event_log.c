@@ -2,7 +2,7 @@
 
 #include "console.h"
 
-#include "elastic/events.h"
+#include "elastic/elastic.h"
 
 #include <errno.h>
 #include <unistd.h>

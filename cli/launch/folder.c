@@ -1,8 +1,8 @@
 #include "launch/folder.h"
 
-#include "base/clock.h"
-#include "elastic/events.h"
-#include "train/data/rows.h"
+#include "base/base.h"
+#include "elastic/elastic.h"
+#include "train/train.h"
 
 #include <errno.h>
 #include <fcntl.h>

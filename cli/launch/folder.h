@@ -2,7 +2,7 @@
 #ifndef CV_CLI_LAUNCH_FOLDER_H
 #define CV_CLI_LAUNCH_FOLDER_H
 
-#include "base/file.h"
+#include "base/base.h"
 
 #include <sys/stat.h>
 

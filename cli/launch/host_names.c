@@ -1,9 +1,8 @@
 /* Reads the hosts from a file in Open MPI's or MPICH's form, or from a scheduler's variables. */
 #include "launch/hosts.h"
 
-#include "io/lines.h"
-#include "io/names.h"
-#include "io/number.h"
+#include "ingest/ingest.h"
+#include "io/io.h"
 
 #include <inttypes.h>
 #include <stdio.h>

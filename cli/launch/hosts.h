@@ -2,7 +2,7 @@
 #ifndef CV_CLI_LAUNCH_HOSTS_H
 #define CV_CLI_LAUNCH_HOSTS_H
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #define MAX_WORKERS 65536
 #define MAX_HOSTS 65536

@@ -1,8 +1,6 @@
 #include "launch/inputs.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/hash.h"
+#include "base/base.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>

@@ -3,7 +3,7 @@
 #ifndef CV_CLI_LAUNCH_INPUTS_H
 #define CV_CLI_LAUNCH_INPUTS_H
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <glob.h>
 #include <sys/stat.h>

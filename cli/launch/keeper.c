@@ -10,8 +10,8 @@
 #include "launch/relay.h"
 #include "launch/scratch.h"
 
-#include "base/clock.h"
-#include "elastic/events.h"
+#include "base/base.h"
+#include "elastic/elastic.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -2,7 +2,7 @@
 
 #include "console.h"
 
-#include "base/clock.h"
+#include "base/base.h"
 
 #include <errno.h>
 #include <unistd.h>

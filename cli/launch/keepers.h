@@ -7,7 +7,7 @@
 #include "launch/network.h"
 #include "launch/output.h"
 
-#include "base/hash.h"
+#include "base/base.h"
 
 typedef struct reports {
     int connected;

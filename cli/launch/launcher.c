@@ -9,10 +9,10 @@
 #include "outlet.h"
 #include "signals.h"
 
-#include "base/clock.h"
-#include "elastic/events.h"
-#include "group/srun.h"
-#include "train/settings.h"
+#include "base/base.h"
+#include "elastic/elastic.h"
+#include "group/group.h"
+#include "train/train.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -2,8 +2,8 @@
 
 #include "console.h"
 
-#include "base/clock.h"
-#include "elastic/events.h"
+#include "base/base.h"
+#include "elastic/elastic.h"
 
 #include <inttypes.h>
 #include <math.h>

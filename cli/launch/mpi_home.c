@@ -1,7 +1,6 @@
 #include "launch/mpi_home.h"
 
-#include "base/file.h"
-#include "base/plugin.h"
+#include "base/base.h"
 
 #include <stdlib.h>
 #include <string.h>

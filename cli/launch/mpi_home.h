@@ -2,7 +2,7 @@
 #ifndef CV_CLI_LAUNCH_MPIRUN_HOME_H
 #define CV_CLI_LAUNCH_MPIRUN_HOME_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 /* The path of mpirun, or an empty text if Covey was built without MPI. */
 const char *mpirun_path(void);

@@ -1,7 +1,6 @@
 #include "launch/network.h"
 
-#include "base/clock.h"
-#include "base/hash.h"
+#include "base/base.h"
 
 #include <errno.h>
 #include <ifaddrs.h>

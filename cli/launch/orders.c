@@ -1,7 +1,7 @@
 /* The file is words that each end with a zero byte: a head, and then the program. */
 #include "launch/orders.h"
 
-#include "base/file.h"
+#include "base/base.h"
 
 #include <fcntl.h>
 #include <stdio.h>

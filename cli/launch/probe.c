@@ -5,7 +5,7 @@
 #include "launch/cause.h"
 #include "signals.h"
 
-#include "base/clock.h"
+#include "base/base.h"
 
 #include <math.h>
 #include <signal.h>

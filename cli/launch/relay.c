@@ -1,7 +1,6 @@
 #include "launch/relay.h"
 
-#include "base/clock.h"
-#include "base/file.h"
+#include "base/base.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include "console.h"
 #include "launch/mpirun.h"
 
-#include "io/manifest.h"
+#include "io/io.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "launch/resource_limits.h"
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <inttypes.h>
 #include <sys/resource.h>

@@ -2,7 +2,7 @@
 #ifndef CV_CLI_LAUNCH_RESOURCE_LIMITS_H
 #define CV_CLI_LAUNCH_RESOURCE_LIMITS_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 /* Raises the limit on open files to what so many workers need, as far as that is allowed. */
 void allow_open_files(int64_t workers);

@@ -3,10 +3,10 @@
 #include "launch/mpirun.h"
 #include "signals.h"
 
-#include "base/clock.h"
-#include "checkpoint/folder.h"
-#include "elastic/events.h"
-#include "train/settings.h"
+#include "base/base.h"
+#include "checkpoint/checkpoint.h"
+#include "elastic/elastic.h"
+#include "train/train.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "launch/scratch.h"
 
-#include "base/file.h"
+#include "base/base.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -7,7 +7,7 @@
 #include "launch/results.h"
 #include "signals.h"
 
-#include "base/clock.h"
+#include "base/base.h"
 
 #include <math.h>
 #include <sys/wait.h>

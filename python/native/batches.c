@@ -1,8 +1,8 @@
 /* Lays a sample out as the dense arrays of a batch. */
 #include "glue.h"
 
-#include "graph/sample/sampler.h"
-#include "sparse/rows.h"
+#include "graph/graph.h"
+#include "rows/rows.h"
 
 #define BLOCK_ROWS 8192
 

@@ -1,9 +1,7 @@
 /* A booster as a value that Python can keep and send, and its rounds in parts. */
 #include "glue.h"
 
-#include "boost/library.h"
-#include "boost/link.h"
-#include "boost/packed.h"
+#include "boost/boost.h"
 
 #define PLACE "the boosting state"
 

@@ -1,9 +1,9 @@
 /* The insides of groups and states that the package reaches. */
 #include "glue.h"
 
-#include "base/control.h"
-#include "elastic/state.h"
-#include "group/srun.h"
+#include "control/control.h"
+#include "elastic/elastic.h"
+#include "group/group.h"
 
 #include <unistd.h>
 

@@ -4,8 +4,7 @@
  * after PyTorch's own work on the stream, or after the tensor has been freed. */
 #include "gpu_graph.h"
 
-#include "graph/sample/cuda/sampler.h"
-#include "graph/sample/cuda/widen.h"
+#include "graph/graph.h"
 
 #define ADVICE "lower batch_size, num_neighbors or device_bytes"
 

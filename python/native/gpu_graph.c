@@ -1,7 +1,7 @@
 /* The loaders' copy of a graph on a GPU, and the columns that their batches take rows from. */
 #include "gpu_graph.h"
 
-#include "base/control.h"
+#include "control/control.h"
 
 #include <assert.h>
 

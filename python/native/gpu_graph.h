@@ -4,7 +4,7 @@
 
 #include "glue.h"
 
-#include "graph/cuda/graph.h"
+#include "graph/graph.h"
 
 struct covey_py_gpu_graph {
     int gpu;

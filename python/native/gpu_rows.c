@@ -1,9 +1,9 @@
 /* Partitions, push, pull and tables for tensors on a GPU, in the order of the caller's stream. */
 #include "glue.h"
 
-#include "base/control.h"
-#include "sparse/cuda/exchanger.h"
-#include "sparse/cuda/table.h"
+#include "control/control.h"
+#include "embedding/embedding.h"
+#include "rows/rows.h"
 
 #include <assert.h>
 

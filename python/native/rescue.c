@@ -5,8 +5,8 @@
  * handlers here wake a thread that needs neither the main thread nor the group. */
 #include "glue.h"
 
-#include "base/pool.h"
-#include "elastic/state.h"
+#include "base/base.h"
+#include "elastic/elastic.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,9 +1,9 @@
 #include "base/file.h"
 
 #include "base/clock.h"
-#include "base/control.h"
 #include "base/fence.h"
 #include "base/hash.h"
+#include "control/control.h"
 
 #include <dirent.h>
 #include <errno.h>

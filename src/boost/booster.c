@@ -1,9 +1,9 @@
 /* A booster's life, its rounds and its model. */
 #include "boost/booster.h"
 
-#include "base/control.h"
 #include "boost/library.h"
 #include "boost/link.h"
+#include "control/control.h"
 
 #include <inttypes.h>
 #include <math.h>

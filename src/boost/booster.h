@@ -9,7 +9,7 @@
 #include "boost/forest.h"
 #include "boost/matrix.h"
 #include "boost/params.h"
-#include "elastic/component.h"
+#include "elastic/elastic.h"
 
 #define CV_MAX_VIEWS (COVEY_MAX_EVALUATIONS + 1)
 

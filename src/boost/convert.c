@@ -1,7 +1,7 @@
 /* Hands rows to XGBoost, a bounded batch at a time where it allows. */
-#include "base/control.h"
 #include "boost/library.h"
 #include "boost/matrix.h"
+#include "control/control.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #ifndef CV_BOOST_FOREST_H
 #define CV_BOOST_FOREST_H
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <jansson.h>
 

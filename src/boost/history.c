@@ -1,7 +1,7 @@
 /* The metrics of each round, and early stopping, which follows from them alone. */
 #include "boost/booster.h"
 
-#include "io/number.h"
+#include "io/io.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,9 +1,7 @@
 #include "boost/library.h"
 
-#include "base/control.h"
-#include "base/file.h"
-#include "base/memory.h"
-#include "base/plugin.h"
+#include "base/base.h"
+#include "control/control.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>

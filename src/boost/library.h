@@ -2,7 +2,7 @@
 #ifndef CV_BOOST_LIBRARY_H
 #define CV_BOOST_LIBRARY_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 #define CV_ENV_XGBOOST "COVEY_XGBOOST"
 

@@ -1,9 +1,8 @@
 /* Checks a matrix's rows, and works out their id. */
 #include "boost/matrix.h"
 
-#include "base/control.h"
-#include "base/hash.h"
-#include "base/random.h"
+#include "base/base.h"
+#include "control/control.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 #include "boost/params.h"
 
-#include "base/random.h"
+#include "base/base.h"
 #include "boost/library.h"
-#include "io/number.h"
+#include "io/io.h"
 
 #include <covey/group.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef CV_BOOST_PARAMS_H
 #define CV_BOOST_PARAMS_H
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <covey/checkpoint.h>
 

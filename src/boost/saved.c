@@ -1,6 +1,6 @@
 /* A booster in a state. A checkpoint adds a piece with the new rounds from worker 0, and replaces a
  * piece with each worker's margins. docs/formats.md has the layout. */
-#include "base/hash.h"
+#include "base/base.h"
 #include "boost/link.h"
 #include "boost/packed.h"
 

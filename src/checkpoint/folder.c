@@ -1,11 +1,9 @@
 #include "checkpoint/folder.h"
 
-#include "base/control.h"
-#include "base/fence.h"
-#include "base/file.h"
-#include "base/hash.h"
+#include "base/base.h"
 #include "checkpoint/piece.h"
-#include "io/manifest.h"
+#include "control/control.h"
+#include "io/io.h"
 
 #include <ctype.h>
 #include <fcntl.h>

@@ -2,8 +2,7 @@
 #ifndef CV_CHECKPOINT_FOLDER_H
 #define CV_CHECKPOINT_FOLDER_H
 
-#include "base/file.h"
-#include "base/hash.h"
+#include "base/base.h"
 
 #include <covey/checkpoint.h>
 #include <jansson.h>

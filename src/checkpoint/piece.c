@@ -1,9 +1,7 @@
 #include "checkpoint/piece.h"
 
-#include "base/control.h"
-#include "base/fence.h"
-#include "base/hash.h"
-#include "base/pool.h"
+#include "base/base.h"
+#include "control/control.h"
 
 #include <stdatomic.h>
 #include <unistd.h>

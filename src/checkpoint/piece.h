@@ -3,7 +3,7 @@
 #ifndef CV_CHECKPOINT_PIECE_H
 #define CV_CHECKPOINT_PIECE_H
 
-#include "base/file.h"
+#include "base/base.h"
 
 #include <pthread.h>
 

@@ -1,9 +1,7 @@
 /* The store and its background writer. */
 #include "checkpoint/store.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/pool.h"
+#include "base/base.h"
 #include "checkpoint/folder.h"
 
 #include <inttypes.h>

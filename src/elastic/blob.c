@@ -1,7 +1,7 @@
 #include "elastic/blob.h"
 
-#include "base/control.h"
-#include "base/hash.h"
+#include "base/base.h"
+#include "control/control.h"
 #include "elastic/state.h"
 
 #include <inttypes.h>

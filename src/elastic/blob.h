@@ -6,7 +6,7 @@
 #ifndef CV_ELASTIC_BLOB_H
 #define CV_ELASTIC_BLOB_H
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <covey/elastic.h>
 

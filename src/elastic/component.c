@@ -1,7 +1,7 @@
 /* The layers in which components list their pieces. */
 #include "elastic/component.h"
 
-#include "base/hash.h"
+#include "base/base.h"
 
 covey_status cv_layer_gather(covey_group *group, const cv_piece_writer *writer, json_t **layer)
 {

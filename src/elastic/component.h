@@ -3,9 +3,9 @@
 #ifndef CV_ELASTIC_COMPONENT_H
 #define CV_ELASTIC_COMPONENT_H
 
-#include "checkpoint/piece.h"
+#include "checkpoint/checkpoint.h"
 #include "group/group.h"
-#include "io/manifest.h"
+#include "io/io.h"
 
 #include <covey/elastic.h>
 

@@ -1,8 +1,7 @@
 #include "elastic/events.h"
 
-#include "base/clock.h"
-#include "base/control.h"
-#include "base/file.h"
+#include "base/base.h"
+#include "control/control.h"
 
 #include <errno.h>
 #include <stdio.h>

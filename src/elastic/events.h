@@ -2,7 +2,7 @@
 #ifndef CV_ELASTIC_EVENTS_H
 #define CV_ELASTIC_EVENTS_H
 
-#include "io/manifest.h"
+#include "io/io.h"
 
 #define CV_EVENTS_FILE "events.jsonl"
 #define CV_CHECKPOINTS_FOLDER "checkpoints"

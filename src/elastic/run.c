@@ -1,6 +1,6 @@
 /* The recovery loop. */
-#include "base/control.h"
-#include "checkpoint/folder.h"
+#include "checkpoint/checkpoint.h"
+#include "control/control.h"
 #include "elastic/state.h"
 
 #include <math.h>

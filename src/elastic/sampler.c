@@ -1,6 +1,6 @@
 #include "elastic/sampler.h"
 
-#include "base/random.h"
+#include "base/base.h"
 #include "group/group.h"
 
 #include <inttypes.h>

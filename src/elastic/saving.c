@@ -3,7 +3,7 @@
  * Worker 0 writes the buffers and the manifest. With components, every worker first writes its
  * pieces in the background. The commits' agreements tell when all are through, and only then is the
  * manifest written; a checkpoint that falls due meanwhile waits. */
-#include "base/clock.h"
+#include "base/base.h"
 #include "elastic/state.h"
 
 #include <inttypes.h>

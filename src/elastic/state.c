@@ -1,10 +1,9 @@
 /* The state: registration, commit and rollback. */
 #include "elastic/state.h"
 
-#include "base/clock.h"
-#include "base/control.h"
-#include "base/file.h"
-#include "checkpoint/folder.h"
+#include "base/base.h"
+#include "checkpoint/checkpoint.h"
+#include "control/control.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #ifndef CV_ELASTIC_STATE_H
 #define CV_ELASTIC_STATE_H
 
-#include "checkpoint/store.h"
+#include "checkpoint/checkpoint.h"
 #include "elastic/blob.h"
 #include "elastic/component.h"
 #include "elastic/events.h"

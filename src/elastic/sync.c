@@ -1,9 +1,7 @@
 /* Brings every worker's state to the newest commit: from memory, or else from a checkpoint. */
-#include "base/clock.h"
-#include "base/control.h"
-#include "base/hash.h"
-#include "base/random.h"
-#include "checkpoint/folder.h"
+#include "base/base.h"
+#include "checkpoint/checkpoint.h"
+#include "control/control.h"
 #include "elastic/state.h"
 
 static bool is_sound(const covey_sampler *saved)

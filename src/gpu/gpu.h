@@ -7,7 +7,7 @@
 #ifndef CV_GPU_GPU_H
 #define CV_GPU_GPU_H
 
-#include "base/memory.h"
+#include "base/base.h"
 #include "gpu/runtime.h"
 
 /* Loads the plug-in and counts the GPUs. Fails with COVEY_ERR_UNSUPPORTED if the plug-in, the

@@ -1,7 +1,7 @@
 /* Finds the plug-in, the driver and the GPUs. */
 #include "gpu/loading.h"
 
-#include "base/plugin.h"
+#include "base/base.h"
 
 #include <pthread.h>
 

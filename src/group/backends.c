@@ -1,7 +1,7 @@
 /* The single-process backend, and the choice between it and the MPI plug-in. */
-#include "base/control.h"
-#include "base/plugin.h"
-#include "group/group.h"
+#include "base/base.h"
+#include "control/control.h"
+#include "group/internal.h"
 #include "group/mpi_backend.h"
 #include "group/srun.h"
 

@@ -1,5 +1,5 @@
 /* Collectives that move bytes without looking at them. */
-#include "group/group.h"
+#include "group/internal.h"
 
 /* Above this, a broadcast is cut into pieces so that the root sends the data only once. */
 #define TREE_BROADCAST_BYTES ((size_t)256 << 10)

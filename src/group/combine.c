@@ -1,5 +1,5 @@
 /* Element-wise arithmetic on the types that travel in a group. */
-#include "group/group.h"
+#include "group/internal.h"
 
 #include <math.h>
 

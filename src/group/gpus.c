@@ -1,6 +1,6 @@
 /* Deals a host's GPUs to its workers. */
 #include "gpu/gpu.h"
-#include "group/group.h"
+#include "group/internal.h"
 
 covey_status cv_group_choose_gpu(covey_group *group, cv_gpu_choice *choice)
 {

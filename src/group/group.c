@@ -1,11 +1,10 @@
 /* A group's life, and the one path by which its messages reach the backend. */
-#include "group/group.h"
+#include "group/internal.h"
 
-#include "base/control.h"
-#include "base/cpu.h"
-#include "base/file.h"
+#include "base/base.h"
+#include "control/control.h"
 #include "group/cuda/link.h"
-#include "io/names.h"
+#include "io/io.h"
 
 #include <unistd.h>
 

@@ -1,8 +1,6 @@
 #include "group/mpi_backend.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/plugin.h"
+#include "base/base.h"
 
 #include <dlfcn.h>
 #include <mpi.h>

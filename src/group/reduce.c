@@ -4,7 +4,7 @@
  * combined with its right half; a half that starts past the last slice is left out. Each worker
  * reduces its run of slices to the few whole nodes that cover it, and those are combined in the
  * same order whoever holds them. An allreduce is the case of one slice per worker. */
-#include "group/group.h"
+#include "group/internal.h"
 
 /* Up to this size every worker combines everything, which saves a round. */
 #define ONE_ROUND_BYTES 4096

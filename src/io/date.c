@@ -1,6 +1,6 @@
 #include "io/date.h"
 
-#include "base/memory.h"
+#include "base/base.h"
 #include "io/number.h"
 
 #include <time.h>

@@ -1,7 +1,6 @@
 #include "io/manifest.h"
 
-#include "base/file.h"
-#include "base/hash.h"
+#include "base/base.h"
 
 covey_status cv_json_write(const char *path, const json_t *value)
 {

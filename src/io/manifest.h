@@ -2,7 +2,7 @@
 #ifndef CV_IO_MANIFEST_H
 #define CV_IO_MANIFEST_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 #include <jansson.h>
 

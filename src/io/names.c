@@ -1,6 +1,6 @@
 #include "io/names.h"
 
-#include "base/hash.h"
+#include "base/base.h"
 #include "io/number.h"
 
 #define HASHED (UINT64_C(1) << 63)

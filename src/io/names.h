@@ -2,7 +2,7 @@
 #ifndef CV_IO_NAMES_H
 #define CV_IO_NAMES_H
 
-#include "base/idmap.h"
+#include "base/base.h"
 
 /* Starts zeroed. */
 typedef struct cv_names {

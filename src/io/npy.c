@@ -1,6 +1,6 @@
 #include "io/npy.h"
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <inttypes.h>
 #include <math.h>

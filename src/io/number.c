@@ -1,6 +1,6 @@
 #include "io/number.h"
 
-#include "base/memory.h"
+#include "base/base.h"
 #include "io/date.h"
 
 #include <math.h>

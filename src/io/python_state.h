@@ -2,7 +2,7 @@
 #ifndef CV_IO_PYTHON_STATE_H
 #define CV_IO_PYTHON_STATE_H
 
-#include "base/file.h"
+#include "base/base.h"
 
 #include <jansson.h>
 

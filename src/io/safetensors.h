@@ -2,8 +2,7 @@
 #ifndef CV_IO_SAFETENSORS_H
 #define CV_IO_SAFETENSORS_H
 
-#include "base/file.h"
-#include "base/hash.h"
+#include "base/base.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 #include "io/source.h"
 
-#include "base/file.h"
+#include "base/base.h"
 
 #include <errno.h>
 #include <zlib.h>

@@ -2,7 +2,7 @@
 #ifndef CV_IO_SOURCE_H
 #define CV_IO_SOURCE_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 typedef struct cv_source cv_source;
 

@@ -1,6 +1,6 @@
 #include "mix/blend.h"
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #define BLOCK 1024
 

@@ -8,7 +8,7 @@
 #ifndef CV_MIX_SCHEDULE_H
 #define CV_MIX_SCHEDULE_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 /* Each radix at least doubles a block, and each block at least halves what is left. */
 #define CV_MAX_RADICES 31

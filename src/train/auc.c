@@ -2,7 +2,7 @@
 #include "train/auc.h"
 
 #include "group/group.h"
-#include "sparse/partition.h"
+#include "rows/rows.h"
 
 #include <math.h>
 

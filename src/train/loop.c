@@ -1,10 +1,9 @@
 #include "train/loop.h"
 
-#include "base/clock.h"
-#include "base/control.h"
-#include "base/file.h"
+#include "base/base.h"
+#include "control/control.h"
 #include "group/group.h"
-#include "io/manifest.h"
+#include "io/io.h"
 
 #include <inttypes.h>
 #include <math.h>

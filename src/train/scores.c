@@ -1,6 +1,6 @@
 #include "train/scores.h"
 
-#include "base/control.h"
+#include "control/control.h"
 #include "train/auc.h"
 
 #include <float.h>

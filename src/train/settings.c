@@ -1,10 +1,8 @@
 #include "train/settings.h"
 
-#include "base/file.h"
-#include "base/hash.h"
-#include "base/random.h"
-#include "checkpoint/folder.h"
-#include "elastic/events.h"
+#include "base/base.h"
+#include "checkpoint/checkpoint.h"
+#include "elastic/elastic.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

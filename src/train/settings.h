@@ -2,7 +2,7 @@
 #ifndef CV_TRAIN_SETTINGS_H
 #define CV_TRAIN_SETTINGS_H
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <covey/checkpoint.h>
 

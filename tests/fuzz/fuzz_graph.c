@@ -1,7 +1,7 @@
 /* A graph's manifest, and sampling from whatever is accepted. */
 #include "support.h"
 
-#include "graph/format.h"
+#include "graph/store/format.h"
 #include "io/manifest.h"
 
 #define MANIFEST "graph/" CV_GRAPH_MANIFEST

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "graph/build.h"
+#include "graph/write/build.h"
 #include "io/manifest.h"
 
 #include <math.h>

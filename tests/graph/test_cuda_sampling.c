@@ -1,6 +1,6 @@
 /* The GPU's sampler gives the CPU's samples, wherever the graph's arrays lie. */
-#include "graph/cuda/hottest.h"
 #include "graph/sample/cuda/sampler.h"
+#include "graph/store/cuda/hottest.h"
 #include "graph/world.h"
 
 #define CASES 120

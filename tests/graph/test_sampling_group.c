@@ -2,8 +2,8 @@
  * copy. */
 #include "graph/world.h"
 
-#include "graph/graph.h"
 #include "graph/partition/partition.h"
+#include "graph/store/open.h"
 
 #define SLICES 4
 

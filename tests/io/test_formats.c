@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "io/libsvm.h"
+#include "ingest/libsvm.h"
 #include "io/manifest.h"
 #include "io/names.h"
 #include "io/npy.h"

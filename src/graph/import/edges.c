@@ -1,7 +1,7 @@
 /* Reads edge files into scratch files. */
 #include "graph/import/importer.h"
 
-#include "io/number.h"
+#include "io/io.h"
 
 static const char *const source_names[] = {
     "src", "source", "from", "src_id", "source_id", "from_id", "source_node", "from_node_id", NULL};

@@ -1,8 +1,7 @@
 /* Reads a file of node features: .npy, LIBSVM or delimited text. */
 #include "graph/import/importer.h"
 
-#include "io/npy.h"
-#include "io/number.h"
+#include "io/io.h"
 
 #include <float.h>
 #include <math.h>

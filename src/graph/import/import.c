@@ -1,7 +1,7 @@
 /* The order of an import's stages, and the helpers that they share. */
 #include "graph/import/importer.h"
 
-#include "io/number.h"
+#include "io/io.h"
 
 #include <strings.h>
 

@@ -2,7 +2,7 @@
 #ifndef CV_GRAPH_IMPORT_IMPORT_H
 #define CV_GRAPH_IMPORT_IMPORT_H
 
-#include "io/layout.h"
+#include "ingest/ingest.h"
 
 #include <covey/graph.h>
 

@@ -2,12 +2,11 @@
 #ifndef CV_GRAPH_IMPORT_IMPORTER_H
 #define CV_GRAPH_IMPORT_IMPORTER_H
 
-#include "base/scratch.h"
-#include "graph/build.h"
+#include "base/base.h"
 #include "graph/import/import.h"
-#include "io/libsvm.h"
-#include "io/names.h"
-#include "io/table.h"
+#include "graph/write/build.h"
+#include "ingest/ingest.h"
+#include "io/io.h"
 
 #define CV_NO_ROW UINT32_MAX
 

@@ -1,7 +1,7 @@
 /* Reads a node table. */
 #include "graph/import/importer.h"
 
-#include "io/number.h"
+#include "io/io.h"
 
 #include <strings.h>
 

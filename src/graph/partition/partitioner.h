@@ -2,9 +2,9 @@
 #ifndef CV_GRAPH_PARTITION_PARTITIONER_H
 #define CV_GRAPH_PARTITION_PARTITIONER_H
 
-#include "graph/graph.h"
 #include "graph/partition/partition.h"
-#include "graph/staging.h"
+#include "graph/store/open.h"
+#include "graph/write/staging.h"
 
 /* How far over the mean a part's loads may go. */
 #define CV_PARTITION_SLACK 1.05

@@ -1,6 +1,6 @@
 /* Copies a stored graph into new parts. */
-#include "graph/list_writer.h"
 #include "graph/partition/partitioner.h"
+#include "graph/write/list_writer.h"
 
 #define BLOCK 1024
 

@@ -1,6 +1,6 @@
 /* One hop over a caller's arrays, of which only what the hop touches is checked. */
-#include "graph/format.h"
 #include "graph/sample/workspace.h"
+#include "graph/store/format.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef CV_GRAPH_SAMPLE_DRAW_H
 #define CV_GRAPH_SAMPLE_DRAW_H
 
-#include "base/idmap.h"
+#include "base/base.h"
 #include "graph/sample/picks.h"
 
 typedef struct cv_keyed_index {

@@ -2,7 +2,7 @@
  * pass, tight enough to keep many misses in flight, turns the addresses into values. */
 #include "graph/sample/hop.h"
 
-#include "graph/format.h"
+#include "graph/store/format.h"
 
 #define BLOCK_NODES 32
 #define EDGES_AHEAD 400

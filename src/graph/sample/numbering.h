@@ -2,7 +2,7 @@
 #ifndef CV_GRAPH_SAMPLE_NUMBERING_H
 #define CV_GRAPH_SAMPLE_NUMBERING_H
 
-#include "base/idmap.h"
+#include "base/base.h"
 
 /* A type of up to this many nodes is numbered through a table of 4 bytes per node. Past it, and for
  * disjoint samples, a hash map keeps memory in proportion to the sample. */

@@ -2,7 +2,7 @@
 #ifndef CV_GRAPH_SAMPLE_PICKS_H
 #define CV_GRAPH_SAMPLE_PICKS_H
 
-#include "base/random.h"
+#include "base/device.h"
 
 #include <stdbool.h>
 

@@ -2,9 +2,9 @@
 #ifndef CV_GRAPH_SAMPLE_SAMPLER_H
 #define CV_GRAPH_SAMPLE_SAMPLER_H
 
-#include "graph/graph.h"
 #include "graph/sample/hop.h"
 #include "graph/sample/numbering.h"
+#include "graph/store/open.h"
 
 typedef struct cv_node_set {
     cv_node_list list; /* of handles */

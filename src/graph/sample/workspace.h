@@ -2,7 +2,7 @@
 #ifndef CV_GRAPH_SAMPLE_WORKSPACE_H
 #define CV_GRAPH_SAMPLE_WORKSPACE_H
 
-#include "base/pool.h"
+#include "base/base.h"
 #include "graph/sample/hop.h"
 #include "graph/sample/numbering.h"
 

@@ -1,7 +1,7 @@
 /* A link's life, and the choice of its transport. */
 #include "group/cuda/link.h"
 
-#include "base/control.h"
+#include "control/control.h"
 
 /* The highest that any worker has counts for all. */
 typedef enum wish {

@@ -8,7 +8,7 @@
 
 #include "gpu/gpu.h"
 #include "group/cuda/nccl_calls.h"
-#include "group/group.h"
+#include "group/internal.h"
 
 /* "pinned" never uses NCCL. "nccl" always does, and makes its failures errors. */
 #define CV_ENV_GPU_TRANSPORT "COVEY_GPU_TRANSPORT"

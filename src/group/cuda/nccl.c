@@ -5,8 +5,8 @@
  * verdict on its own work. The second releases the worker, and is sent only once all verdicts are
  * in. A worker that is stuck has given no verdict, so it still awaits something from every peer,
  * and learns of any loss or failure. It then aborts the communicator. */
-#include "base/clock.h"
-#include "base/control.h"
+#include "base/base.h"
+#include "control/control.h"
 #include "group/cuda/link.h"
 
 #include <sched.h>

@@ -2,7 +2,7 @@
 #ifndef CV_GROUP_CUDA_NCCL_CALLS_H
 #define CV_GROUP_CUDA_NCCL_CALLS_H
 
-#include "gpu/runtime.h"
+#include "gpu/device.h"
 
 #include <covey/backend.h>
 

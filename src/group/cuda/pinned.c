@@ -1,6 +1,6 @@
 /* Moves a batch through pinned memory and the group's own backend, a piece of each message at a
  * time. */
-#include "base/control.h"
+#include "control/control.h"
 #include "group/cuda/link.h"
 
 #include <assert.h>

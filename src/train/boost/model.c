@@ -1,7 +1,7 @@
 #include "train/boost/model.h"
 
-#include "base/hash.h"
-#include "boost/library.h"
+#include "base/base.h"
+#include "boost/boost.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef CV_TRAIN_BOOST_MODEL_H
 #define CV_TRAIN_BOOST_MODEL_H
 
-#include "boost/booster.h"
+#include "boost/boost.h"
 #include "train/data/rows.h"
 #include "train/data/schema.h"
 

@@ -1,11 +1,9 @@
 #include "train/boost/problem.h"
 
-#include "base/hash.h"
-#include "boost/library.h"
-#include "boost/params.h"
+#include "base/base.h"
+#include "boost/boost.h"
 #include "group/group.h"
-#include "io/manifest.h"
-#include "io/number.h"
+#include "io/io.h"
 
 #include <math.h>
 

@@ -1,11 +1,9 @@
 #include "train/boost/trainer.h"
 
-#include "base/hash.h"
-#include "boost/gpu.h"
-#include "boost/library.h"
-#include "boost/link.h"
-#include "elastic/state.h"
-#include "io/number.h"
+#include "base/base.h"
+#include "boost/boost.h"
+#include "elastic/elastic.h"
+#include "io/io.h"
 #include "train/boost/model.h"
 #include "train/scores.h"
 

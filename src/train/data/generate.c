@@ -2,9 +2,8 @@
  * term, plus products of neighbouring features, plus noise. */
 #include "train/data/generate.h"
 
-#include "base/file.h"
-#include "base/random.h"
-#include "io/npy.h"
+#include "base/base.h"
+#include "io/io.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef CV_TRAIN_DATA_GENERATE_H
 #define CV_TRAIN_DATA_GENERATE_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 typedef struct cv_generate_rows_options {
     int64_t rows;

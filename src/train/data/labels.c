@@ -2,7 +2,7 @@
  * then each row keeps both its spelling's number and its value. */
 #include "train/data/reader.h"
 
-#include "io/number.h"
+#include "io/io.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "train/data/reader.h"
 
-#include "io/npy.h"
+#include "io/io.h"
 
 #define STOP_CHECK_ROWS 4096
 

@@ -1,6 +1,6 @@
 #include "train/data/reader.h"
 
-#include "io/number.h"
+#include "io/io.h"
 
 #include <ctype.h>
 #include <math.h>

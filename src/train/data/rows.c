@@ -1,7 +1,6 @@
 #include "train/data/rows.h"
 
-#include "base/hash.h"
-#include "base/random.h"
+#include "base/base.h"
 
 static covey_status path_of(char *path, const char *folder, const char *name, int array)
 {

@@ -3,8 +3,8 @@
 #ifndef CV_TRAIN_DATA_ROWS_H
 #define CV_TRAIN_DATA_ROWS_H
 
-#include "base/scratch.h"
-#include "io/libsvm.h"
+#include "base/base.h"
+#include "ingest/ingest.h"
 
 /* In a run folder, while its command runs. */
 #define CV_ROWS_FOLDER ".covey-rows"

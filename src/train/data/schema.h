@@ -3,8 +3,8 @@
 #ifndef CV_TRAIN_DATA_SCHEMA_H
 #define CV_TRAIN_DATA_SCHEMA_H
 
-#include "io/names.h"
-#include "io/table.h"
+#include "ingest/ingest.h"
+#include "io/io.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 #include "train/linear/descent.h"
 
-#include "train/kernels.h"
+#include "nn/nn.h"
 
 #include <math.h>
 

@@ -6,7 +6,7 @@
 #ifndef CV_TRAIN_LINEAR_MODEL_H
 #define CV_TRAIN_LINEAR_MODEL_H
 
-#include "io/safetensors.h"
+#include "io/io.h"
 #include "train/data/rows.h"
 #include "train/data/schema.h"
 

@@ -1,6 +1,6 @@
 #include "train/linear/problem.h"
 
-#include "base/hash.h"
+#include "base/base.h"
 #include "train/linear/whiten.h"
 
 #define MOST_NUMERIC_CLASSES 32

@@ -3,7 +3,7 @@
  * length. */
 #include "train/linear/trainer.h"
 
-#include "base/hash.h"
+#include "base/base.h"
 #include "train/linear/descent.h"
 #include "train/scores.h"
 

@@ -1,7 +1,7 @@
 /* Jacobi's method: rotations of two axes at a time, until the covariance is diagonal. */
 #include "train/linear/whiten.h"
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <math.h>
 

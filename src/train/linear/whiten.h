@@ -3,7 +3,7 @@
 #ifndef CV_TRAIN_LINEAR_WHITEN_H
 #define CV_TRAIN_LINEAR_WHITEN_H
 
-#include "base/error.h"
+#include "base/base.h"
 
 #define CV_MOST_WHITENED 128
 /* Added to each axis's variance, so that one without any is not blown up. */

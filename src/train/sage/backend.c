@@ -1,6 +1,6 @@
 #include "train/sage/backend.h"
 
-#include "base/random.h"
+#include "base/base.h"
 
 /* Turns the numbers of training edges into their sources, and lists their targets. */
 static covey_status list_edges(cv_sage_run *run, int64_t *samples, size_t count,

@@ -3,7 +3,7 @@
 #ifndef CV_TRAIN_SAGE_BACKEND_H
 #define CV_TRAIN_SAGE_BACKEND_H
 
-#include "train/formulas.h"
+#include "nn/nn.h"
 #include "train/sage/infer.h"
 #include "train/sage/plan.h"
 

@@ -23,9 +23,9 @@ static covey_status gather_gradient(const cv_sage_pass *pass, cv_sage_space *spa
     const uint32_t *starts = space->layers[l].reader_starts.data + first;
     const uint32_t *readers = space->layers[l].readers.data + starts[0];
     size_t total = starts[count] - starts[0];
-    CV_TRY(CV_RESERVE(space->rows, total + CV_ROWS_AHEAD));
+    CV_TRY(CV_RESERVE(space->rows, total + CV_GATHER_AHEAD));
     const float **rows = space->rows.data;
-    memset(rows + total, 0, CV_ROWS_AHEAD * sizeof *rows);
+    memset(rows + total, 0, CV_GATHER_AHEAD * sizeof *rows);
     for (size_t r = 0; r < total; r++)
         rows[r] = space->sums[l % 2].data + reader_offset(readers[r], width);
     const uint32_t *masks = l ? space->layers[l - 1].masks.data : NULL;

@@ -1,6 +1,6 @@
 #include "train/sage/evaluate.h"
 
-#include "base/control.h"
+#include "control/control.h"
 #include "train/auc.h"
 
 #include <inttypes.h>

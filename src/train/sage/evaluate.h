@@ -2,7 +2,7 @@
 #ifndef CV_TRAIN_SAGE_EVALUATE_H
 #define CV_TRAIN_SAGE_EVALUATE_H
 
-#include "graph/holdout.h"
+#include "graph/graph.h"
 #include "train/sage/infer.h"
 
 typedef struct cv_sage_evaluation {

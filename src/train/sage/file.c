@@ -1,7 +1,7 @@
 #include "train/sage/file.h"
 
 #include "graph/graph.h"
-#include "sparse/partition.h"
+#include "rows/rows.h"
 
 #define VERSION "1"
 #define EMBEDDINGS "embedding.weight"

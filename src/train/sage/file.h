@@ -2,7 +2,7 @@
 #ifndef CV_TRAIN_SAGE_FILE_H
 #define CV_TRAIN_SAGE_FILE_H
 
-#include "io/safetensors.h"
+#include "io/io.h"
 #include "train/sage/model.h"
 
 /* Collective: worker 0 writes, and embeddings pass through it a piece at a time. */

@@ -1,6 +1,6 @@
 #include "train/sage/pass.h"
 
-#include "base/random.h"
+#include "base/base.h"
 
 #define PREFETCH_READERS 4
 #define PREFETCH_BYTES 1024
@@ -18,7 +18,7 @@ static covey_status gather_columns(const cv_sage_pass *pass, cv_sage_space *spac
     const int64_t *offsets = pass->edges->offsets;
     const float *const *features = pass->nodes->features;
     CV_TRY(CV_RESERVE(space->rows,
-                      count + (size_t)(offsets[first + count] - offsets[first]) + CV_ROWS_AHEAD));
+                      count + (size_t)(offsets[first + count] - offsets[first]) + CV_GATHER_AHEAD));
     const float **rows = space->rows.data;
     size_t total = 0;
     for (size_t i = first; i < first + count; i++) {
@@ -28,7 +28,7 @@ static covey_status gather_columns(const cv_sage_pass *pass, cv_sage_space *spac
             rows[total++] = from.values ? from.values + neighbor * from.width : features[neighbor];
         }
     }
-    memset(rows + total, 0, CV_ROWS_AHEAD * sizeof *rows);
+    memset(rows + total, 0, CV_GATHER_AHEAD * sizeof *rows);
     cv_gather_fn *gather =
         pass->is_bf16 ? pass->kernels->gather_bf16 : pass->kernels->gather_floats;
     for (size_t i = first; i < first + count; i++) {

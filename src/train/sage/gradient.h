@@ -2,8 +2,8 @@
 #ifndef CV_TRAIN_SAGE_GRADIENT_H
 #define CV_TRAIN_SAGE_GRADIENT_H
 
+#include "nn/nn.h"
 #include "train/sage/model.h"
-#include "train/skipping.h"
 
 typedef struct cv_sage_layer_space {
     cv_bytes inputs;          /* each node's row beside its neighbours' mean, as floats or bf16 */
@@ -45,7 +45,7 @@ typedef struct cv_sage_pass {
     float *embedding_gradients;       /* gets the same */
     uint64_t version;                 /* of the parameters, as for cv_matmul; bf16 needs one */
     bool is_bf16;             /* the products' operands are, and dense features are rounded to it */
-    bool has_sparse_features; /* the rows are of cv_entry; the shape has no embedding */
+    bool has_sparse_features; /* the rows are of cv_nonzero; the shape has no embedding */
 } cv_sage_pass;
 
 /* Sets `loss` to the sum of the seeds' cross-entropies, and fills `gradient`. A seed edge's is the

@@ -2,10 +2,9 @@
  * travel. */
 #include "train/sage/infer.h"
 
-#include "base/control.h"
+#include "control/control.h"
 #include "graph/graph.h"
-#include "train/kernels.h"
-#include "train/matmul.h"
+#include "nn/nn.h"
 
 /* Every product has exactly this many rows, so that oneDNN takes the same path for a node wherever
  * it lies in its part. It is a multiple of all of oneDNN's register blocks. */
@@ -18,7 +17,7 @@ typedef struct tile {
     const float *features;
     size_t first;
     size_t count;
-    const cv_entry *entries; /* of the first row, if the features are sparse */
+    const cv_nonzero *entries; /* of the first row, if the features are sparse */
 } tile;
 
 typedef struct inference {
@@ -62,7 +61,7 @@ static covey_status multiply_sparse_tile(void *context, size_t task, int thread)
     const inference *self = context;
     const tile *rows = &self->tiles.data[task];
     const float *weights = self->parameters + self->layer->weights;
-    const cv_entry *entries = rows->entries;
+    const cv_nonzero *entries = rows->entries;
     size_t out = self->layer->out;
     for (size_t node = rows->first; node < rows->first + rows->count; node++) {
         float *terms[] = {self->values + node * self->stride, self->messages + node * out};
@@ -138,7 +137,7 @@ static covey_status set_up(inference *self, const covey_graph *graph, const cv_s
                          part->features ? part->features + row * shape->features : NULL,
                          nodes + row, CV_MIN(part->count - row, TILE_ROWS)};
             if (sparse->bases)
-                next.entries = (const cv_entry *)(sparse->bases[p] + sparse->starts[p][row]);
+                next.entries = (const cv_nonzero *)(sparse->bases[p] + sparse->starts[p][row]);
             CV_TRY(CV_PUSH(self->tiles, next));
         }
         nodes += part->count;

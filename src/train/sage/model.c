@@ -1,6 +1,6 @@
 #include "train/sage/model.h"
 
-#include "base/random.h"
+#include "base/base.h"
 #include "graph/graph.h"
 
 #include <math.h>

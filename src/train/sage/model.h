@@ -5,7 +5,7 @@
 #ifndef CV_TRAIN_SAGE_MODEL_H
 #define CV_TRAIN_SAGE_MODEL_H
 
-#include "base/memory.h"
+#include "base/base.h"
 
 #include <covey/sampling.h>
 #include <covey/sparse.h>

@@ -2,7 +2,7 @@
 #ifndef CV_TRAIN_SAGE_PLAN_H
 #define CV_TRAIN_SAGE_PLAN_H
 
-#include "graph/holdout.h"
+#include "graph/graph.h"
 #include "train/loop.h"
 #include "train/sage/model.h"
 

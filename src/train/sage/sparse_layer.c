@@ -5,11 +5,11 @@
 
 #define PREFETCH_NODES 8
 
-static const cv_entry *entries_of(const cv_sage_pass *pass, size_t node)
+static const cv_nonzero *entries_of(const cv_sage_pass *pass, size_t node)
 {
     __builtin_prefetch(
         pass->nodes->features[CV_MIN(node + PREFETCH_NODES, pass->nodes->count - 1)]);
-    return (const cv_entry *)pass->nodes->features[node];
+    return (const cv_nonzero *)pass->nodes->features[node];
 }
 
 /* Where the weights for the neighbours' columns begin. */

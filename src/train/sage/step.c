@@ -1,5 +1,5 @@
 /* The CPU's backend: each thread takes a slice, while the next batch is sampled. */
-#include "base/control.h"
+#include "control/control.h"
 #include "train/sage/backend.h"
 #include "train/sage/gradient.h"
 

@@ -1,6 +1,6 @@
 #include "train/sage/trainer.h"
 
-#include "base/file.h"
+#include "base/base.h"
 #include "train/sage/backend.h"
 #include "train/sage/evaluate.h"
 #include "train/sage/file.h"

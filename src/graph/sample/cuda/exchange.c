@@ -1,6 +1,6 @@
 #include "graph/sample/cuda/exchange.h"
 
-#include "group/cuda/link.h"
+#include "group/group.h"
 
 covey_status cv_gpu_hop_exchange_open(const covey_graph *graph, cv_gpu_queue *queue,
                                       cv_gpu_hop_exchange *self)

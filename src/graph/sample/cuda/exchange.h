@@ -3,9 +3,9 @@
 #ifndef CV_GRAPH_SAMPLE_CUDA_EXCHANGE_H
 #define CV_GRAPH_SAMPLE_CUDA_EXCHANGE_H
 
-#include "graph/cuda/owners.h"
 #include "graph/sample/cuda/shares.h"
 #include "graph/sample/sampler.h"
+#include "graph/store/cuda/owners.h"
 
 /* It starts zeroed. The vectors are on the GPU unless they say otherwise. */
 typedef struct cv_gpu_hop_exchange {

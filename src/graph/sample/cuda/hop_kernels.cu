@@ -1,7 +1,7 @@
 /* One hop, with the draws of graph/sample/hop.c and draw.c. */
-#include "gpu/kernel.h"
-#include "graph/handle.h"
+#include "gpu/device.h"
 #include "graph/sample/cuda/kernels.h"
+#include "graph/store/handle.h"
 
 /* The edges that a node may draw from. */
 typedef struct choice {

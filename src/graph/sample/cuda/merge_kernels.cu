@@ -1,5 +1,5 @@
 /* Puts the owners' replies in the order of a slice's request, as graph/sample/merge.c does. */
-#include "gpu/kernel.h"
+#include "gpu/device.h"
 #include "graph/sample/cuda/kernels.h"
 
 CV_KERNEL(list_counts)

@@ -1,8 +1,8 @@
 /* Gives nodes local ids in order of first appearance, as graph/sample/numbering.c does. */
-#include "base/random.h"
-#include "gpu/kernel.h"
-#include "graph/handle.h"
+#include "base/device.h"
+#include "gpu/device.h"
 #include "graph/sample/cuda/kernels.h"
+#include "graph/store/handle.h"
 
 CV_DEVICE int32_t subgraph_of(const cv_gpu_numbering *n, uint32_t appearance)
 {

@@ -2,7 +2,7 @@
 #ifndef CV_GRAPH_SAMPLE_CUDA_SAMPLER_H
 #define CV_GRAPH_SAMPLE_CUDA_SAMPLER_H
 
-#include "graph/cuda/graph.h"
+#include "graph/store/cuda/graph.h"
 
 #include <covey/sampling.h>
 

@@ -1,6 +1,6 @@
-#include "gpu/kernel.h"
-#include "graph/handle.h"
+#include "gpu/device.h"
 #include "graph/sample/cuda/widen.h"
+#include "graph/store/handle.h"
 
 CV_KERNEL(widen_indices)
 {

@@ -1,6 +1,6 @@
 #include "train/sage/cuda/pass.h"
 
-#include "base/random.h"
+#include "base/base.h"
 
 cv_gpu_source cv_gpu_trained_rows(const cv_gpu_passes *job, size_t slice, int l)
 {

@@ -5,7 +5,7 @@
 #ifndef CV_TRAIN_SAGE_CUDA_GRADIENT_H
 #define CV_TRAIN_SAGE_CUDA_GRADIENT_H
 
-#include "graph/sample/cuda/sampler.h"
+#include "graph/graph.h"
 #include "train/sage/cuda/layout.h"
 
 /* What all slices have in common. */

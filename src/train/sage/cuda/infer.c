@@ -1,7 +1,7 @@
 #include "train/sage/cuda/infer.h"
 
-#include "base/control.h"
-#include "sparse/cuda/table.h"
+#include "control/control.h"
+#include "embedding/embedding.h"
 
 /* The most that a tile's input and output take together. */
 #define TILE_BYTES ((size_t)256 << 20)

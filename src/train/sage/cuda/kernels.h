@@ -6,8 +6,8 @@
 #ifndef CV_TRAIN_SAGE_CUDA_KERNELS_H
 #define CV_TRAIN_SAGE_CUDA_KERNELS_H
 
-#include "graph/cuda/column.h"
-#include "train/formulas.h"
+#include "graph/device.h"
+#include "nn/device.h"
 
 #define CV_QUAD 4
 /* A layer's input ends in a 1 and then zeros, which makes its bias one more row of its weights. */

@@ -1,5 +1,5 @@
 /* A layer's aggregation, forward and backward, with the activation of the layer before fused in. */
-#include "base/random.h"
+#include "base/device.h"
 #include "train/sage/cuda/quads.cuh"
 
 /* A thread asks for this many neighbours' quads before it adds any. */

@@ -1,6 +1,6 @@
 #include "train/sage/cuda/loader.h"
 
-#include "graph/cuda/owners.h"
+#include "graph/graph.h"
 
 #define GRAPH_ADVICE "lower --gpu-cache, or have the workers share the graph with --shard-graph"
 

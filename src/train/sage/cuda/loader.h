@@ -4,7 +4,7 @@
 #ifndef CV_TRAIN_SAGE_CUDA_LOADER_H
 #define CV_TRAIN_SAGE_CUDA_LOADER_H
 
-#include "graph/sample/cuda/sampler.h"
+#include "graph/graph.h"
 #include "train/sage/backend.h"
 
 #define CV_GPU_STEP_ADVICE                                                                         \

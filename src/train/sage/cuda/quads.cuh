@@ -2,8 +2,8 @@
 #ifndef CV_TRAIN_SAGE_CUDA_QUADS_CUH
 #define CV_TRAIN_SAGE_CUDA_QUADS_CUH
 
-#include "base/bf16.h"
-#include "gpu/kernel.h"
+#include "base/device.h"
+#include "gpu/device.h"
 #include "train/sage/cuda/kernels.h"
 
 typedef struct CV_ALIGNED(16) quad {

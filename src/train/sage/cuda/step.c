@@ -1,6 +1,6 @@
 /* The GPU's backend. While it computes one batch, the next is sampled on a queue of its own. */
-#include "base/control.h"
-#include "sparse/cuda/table.h"
+#include "control/control.h"
+#include "embedding/embedding.h"
 #include "train/sage/cuda/infer.h"
 #include "train/sage/cuda/loader.h"
 #include "train/sage/cuda/optimizer.h"

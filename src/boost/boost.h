@@ -1,0 +1,12 @@
+/* What the trainer and the Python package need from a booster beyond its public calls. */
+#ifndef CV_BOOST_BOOST_H
+#define CV_BOOST_BOOST_H
+
+#include "boost/booster.h"
+#include "boost/gpu.h"
+#include "boost/library.h"
+#include "boost/link.h"
+#include "boost/packed.h"
+#include "boost/params.h"
+
+#endif

@@ -1,0 +1,149 @@
+#include "control/control.h"
+
+#include "base/base.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define PROGRESS_INTERVAL 0.05
+/* A keeper reads at once, unless it has been stopped. */
+#define SEND_SECONDS 10
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    int fd;
+    bool has_tried;
+    cv_run_request request;
+} keeper = {.fd = -1, .request = CV_REQUEST_NONE};
+
+socklen_t cv_local_address(const char *name, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "%s", name);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
+}
+
+bool cv_control_has_launcher(void)
+{
+    return getenv(CV_ENV_KEEPER) != NULL;
+}
+
+static void hang_up(void)
+{
+    if (keeper.fd >= 0)
+        close(keeper.fd);
+    keeper.fd = -1;
+}
+
+/* A forked child would keep the connection open, and so hide its parent's death. */
+static void forget_parents_connection(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    hang_up();
+    keeper.has_tried = false;
+}
+
+static void report_exit(int code, void *unused)
+{
+    char text[8];
+    (void)unused;
+    snprintf(text, sizeof text, "%d", code & 0xff);
+    if (keeper.has_tried)
+        cv_control_send(CV_MESSAGE_EXITING, text);
+}
+
+static void register_handlers(void)
+{
+    pthread_atfork(NULL, NULL, forget_parents_connection);
+    on_exit(report_exit, NULL);
+}
+
+static bool connect_once(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const char *name = keeper.has_tried ? NULL : getenv(CV_ENV_KEEPER);
+    if (!name)
+        return keeper.fd >= 0;
+    keeper.has_tried = true;
+    pthread_once(&once, register_handlers);
+    struct sockaddr_un address;
+    struct timeval deadline = {.tv_sec = SEND_SECONDS};
+    socklen_t length = cv_local_address(name, &address);
+    keeper.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (setsockopt(keeper.fd, SOL_SOCKET, SO_SNDTIMEO, &deadline, sizeof deadline) != 0 ||
+        connect(keeper.fd, (struct sockaddr *)&address, length) != 0)
+        hang_up();
+    return keeper.fd >= 0;
+}
+
+/* Nothing can follow half a message, so a failure ends the connection. */
+static void send_all(const char *data, size_t bytes)
+{
+    for (size_t done = 0; keeper.fd >= 0 && done < bytes;) {
+        ssize_t sent = send(keeper.fd, data + done, bytes - done, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EINTR)
+            hang_up();
+        done += sent > 0 ? (size_t)sent : 0;
+    }
+}
+
+bool cv_control_send(cv_message_kind kind, const char *text)
+{
+    int callers_error = errno;
+    const char head[] = {(char)kind, '\0'};
+    pthread_mutex_lock(&lock);
+    connect_once();
+    send_all(head, text[0] ? 1 : 2);
+    if (text[0])
+        send_all(text, strlen(text) + 1);
+    bool is_sent = keeper.fd >= 0;
+    pthread_mutex_unlock(&lock);
+    errno = callers_error;
+    return is_sent;
+}
+
+void cv_control_report_progress(void)
+{
+    static _Atomic double reported;
+    double now = cv_now();
+    if (now - reported < PROGRESS_INTERVAL)
+        return;
+    reported = now;
+    cv_control_send(CV_MESSAGE_PROGRESS, "");
+}
+
+void cv_control_ask_restart(void)
+{
+    cv_control_send(CV_MESSAGE_RESTART, "");
+}
+
+void cv_control_set_busy(bool is_busy)
+{
+    cv_control_send(is_busy ? CV_MESSAGE_BUSY : CV_MESSAGE_IDLE, "");
+}
+
+/* A keeper sends its worker nothing but requests, as one byte each. */
+cv_run_request cv_control_request(void)
+{
+    char byte;
+    pthread_mutex_lock(&lock);
+    while (connect_once() && recv(keeper.fd, &byte, 1, MSG_DONTWAIT) == 1)
+        keeper.request = (cv_run_request)byte;
+    cv_run_request request = keeper.request;
+    pthread_mutex_unlock(&lock);
+    return request;
+}
+
+void cv_control_decline_resize(void)
+{
+    pthread_mutex_lock(&lock);
+    if (keeper.request == CV_REQUEST_RESIZE)
+        keeper.request = CV_REQUEST_NONE;
+    pthread_mutex_unlock(&lock);
+    cv_control_send(CV_MESSAGE_DECLINED, "");
+}

@@ -1,0 +1,75 @@
+/* What a worker and its launcher tell each other. A worker talks to its keeper, on the same host,
+ * which passes the messages on. Without a launcher there is no keeper, and these calls do nothing.
+ * Any thread may make them. */
+#ifndef CV_CONTROL_CONTROL_H
+#define CV_CONTROL_CONTROL_H
+
+#include "base/base.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+/* The name of the keeper's socket. */
+#define CV_ENV_KEEPER "COVEY_KEEPER"
+/* For a trainer: the name of the file that is its result. */
+#define CV_ENV_MODEL "COVEY_MODEL_FILE"
+
+/* A message is one of these bytes, a text that may be empty, and a zero byte. */
+typedef enum cv_message_kind {
+    /* From a worker to the launcher. */
+    CV_MESSAGE_PROGRESS = 'p',
+    CV_MESSAGE_EVENT = 'e',    /* a line for the run's log */
+    CV_MESSAGE_ERROR = 'x',    /* why the worker is about to fail */
+    CV_MESSAGE_RESTART = 'r',  /* it has given up on its group */
+    CV_MESSAGE_DECLINED = 'd', /* the step could not be saved, so there is no resize */
+    CV_MESSAGE_MODEL = 'm',    /* the checksum of the model that it has written */
+    CV_MESSAGE_JOINING = 'j',  /* it is starting its transport */
+    CV_MESSAGE_JOINED = 'J',
+
+    /* From a worker to its keeper, which cannot see how the child of a wrapper script ends. */
+    CV_MESSAGE_BUSY = 'b', /* from now on, to vanish without a word is to be killed */
+    CV_MESSAGE_IDLE = 'i',
+    CV_MESSAGE_EXITING = 'q', /* with this code */
+
+    /* From a keeper to the launcher. */
+    CV_MESSAGE_HELLO = 'H',  /* the secret from the orders, a blank, and the worker's rank */
+    CV_MESSAGE_EXITED = 'E', /* the worker's exit code */
+    CV_MESSAGE_KILLED = 'K', /* the signal that killed it, or 0 if that is not known */
+    CV_MESSAGE_OUT = '1',    /* what the worker has printed on each stream */
+    CV_MESSAGE_ERR = '2',
+
+    /* From the launcher to a keeper. */
+    CV_MESSAGE_WELCOME = 'W',
+    CV_MESSAGE_VARIABLE = 'V', /* of the worker's environment */
+    CV_MESSAGE_DEFAULT = 'D',  /* one that the host's own value replaces */
+    CV_MESSAGE_START = 'S',    /* that was the last of them */
+    CV_MESSAGE_PAUSE = 'P',    /* send no output until further notice */
+    CV_MESSAGE_RESUME = 'G',
+    CV_MESSAGE_KILL = 'k',    /* the worker, to try the recovery out */
+    CV_MESSAGE_REQUEST = 'R', /* for the worker: a cv_run_request, which replaces the one before */
+} cv_message_kind;
+
+typedef enum cv_run_request {
+    CV_REQUEST_NONE = '0',
+    CV_REQUEST_STOP = 's',   /* save a checkpoint and exit */
+    CV_REQUEST_RESIZE = 'z', /* the same, but only if the checkpoint can be saved */
+    CV_REQUEST_GIVE_UP =
+        'g', /* all will restart: wait for nobody, save the latest commit, and exit */
+} cv_run_request;
+
+/* The address of a socket that only this host can reach, and that leaves no file behind. */
+socklen_t cv_local_address(const char *name, struct sockaddr_un *address);
+
+bool cv_control_has_launcher(void);
+/* Returns whether the keeper has it. If not, the launcher's watchdog covers for it. */
+bool cv_control_send(cv_message_kind kind, const char *text);
+
+/* Cheap enough to call in any loop, since most calls send nothing. */
+void cv_control_report_progress(void);
+void cv_control_ask_restart(void);
+void cv_control_set_busy(bool is_busy);
+
+cv_run_request cv_control_request(void);
+void cv_control_decline_resize(void);
+
+#endif

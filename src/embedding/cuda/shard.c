@@ -1,0 +1,237 @@
+/* Moves a table's records between main memory and a GPU. */
+#include "embedding/cuda/shard.h"
+
+#include "control/control.h"
+#include "embedding/cuda/table.h"
+#include "rows/rows.h"
+
+#define PIECE_BYTES ((size_t)4 << 20)
+
+static void release_records(cv_gpu_shard *gpu)
+{
+    cv_gpu_release(gpu->queue, gpu->records.values);
+    cv_gpu_release(gpu->queue, gpu->changes.is_listed);
+    cv_gpu_release(gpu->queue, gpu->changes.locals);
+    cv_gpu_release(gpu->queue, gpu->changes.count);
+    gpu->records.values = NULL;
+    gpu->changes = (cv_gpu_changes){0};
+}
+
+void cv_gpu_shard_destroy(cv_gpu_shard *gpu)
+{
+    if (!gpu)
+        return;
+    void *blocks[] = {gpu->piece_locals,    gpu->piece,         gpu->word,
+                      gpu->pushed_ids.data, gpu->host_ids.data, gpu->host_rows.data,
+                      gpu->pushed_rows.data};
+    for (size_t i = 0; i < CV_COUNT(blocks); i++)
+        cv_gpu_release(gpu->queue, blocks[i]);
+    release_records(gpu);
+    cv_gpu_exchanger_close(&gpu->exchanger);
+    cv_gpu_router_close(&gpu->sorter);
+    free(gpu);
+}
+
+void cv_gpu_shard_outdate(cv_gpu_shard *gpu)
+{
+    if (gpu)
+        gpu->is_current = false;
+}
+
+/* The records with their padding, which lets them be copied in wide units. */
+static cv_gpu_rows padded_records(const covey_table *table)
+{
+    const cv_gpu_records *records = &table->gpu->records;
+    return cv_gpu_packed_rows(records->values, table->shard.rows, records->stride * sizeof(float));
+}
+
+/* Writes the host's records of the first `count` local ids of the piece over the GPU's. */
+static covey_status upload_piece(covey_table *table, size_t count)
+{
+    cv_gpu_shard *gpu = table->gpu;
+    for (size_t i = 0; i < count; i++)
+        memcpy(gpu->piece + i * gpu->records.stride,
+               cv_record(table, &table->shard, gpu->piece_locals[i]), cv_record_bytes(table));
+    cv_gpu_scatter(gpu->queue, gpu->piece, cv_ids_of(gpu->piece_locals, count),
+                   padded_records(table));
+    return cv_gpu_wait(gpu->queue);
+}
+
+/* Without `locals`, the first `total` rows. */
+static covey_status upload(covey_table *table, const int64_t *locals, size_t total)
+{
+    cv_gpu_shard *gpu = table->gpu;
+    for (size_t first = 0; first < total; first += gpu->piece_rows) {
+        size_t count = CV_MIN(total - first, gpu->piece_rows);
+        for (size_t i = 0; i < count; i++)
+            gpu->piece_locals[i] = locals ? locals[first + i] : (int64_t)(first + i);
+        CV_TRY(upload_piece(table, count));
+        cv_control_report_progress();
+    }
+    return COVEY_OK;
+}
+
+static covey_status make_list(cv_gpu_shard *gpu, size_t rows)
+{
+    cv_gpu_changes *changes = &gpu->changes;
+    if (rows > UINT32_MAX)
+        return cv_fail(COVEY_ERR_RANGE,
+                       "a GPU takes at most %u embedding rows, and got %zu; use more workers",
+                       UINT32_MAX, rows);
+    if (!changes->locals)
+        CV_TRY(CV_GPU_NEW(gpu->queue, CV_GPU_DEVICE, changes->locals, rows));
+    if (!changes->count)
+        CV_TRY(CV_GPU_NEW(gpu->queue, CV_GPU_DEVICE, changes->count, 1));
+    CV_TRY(CV_GPU_NEW(gpu->queue, CV_GPU_DEVICE, changes->is_listed, rows));
+    cv_gpu_fill(gpu->queue, changes->is_listed, 0, rows);
+    cv_gpu_fill(gpu->queue, changes->count, 0, sizeof *changes->count);
+    return COVEY_OK;
+}
+
+static covey_status replace_records(covey_table *table)
+{
+    cv_gpu_shard *gpu = table->gpu;
+    size_t rows = table->shard.rows;
+    release_records(gpu);
+    covey_status status =
+        CV_GPU_NEW(gpu->queue, CV_GPU_DEVICE, gpu->records.values, rows * gpu->records.stride);
+    if (status != COVEY_OK)
+        return cv_fail(status, "no room for a worker's %zu embedding rows and their optimiser: %s",
+                       rows, covey_last_error());
+    CV_TRY(upload(table, NULL, rows));
+    gpu->is_current = true;
+    return COVEY_OK;
+}
+
+covey_status cv_gpu_shard_refresh(covey_table *table)
+{
+    cv_gpu_shard *gpu = table->gpu;
+    if (!gpu->is_current)
+        CV_TRY(replace_records(table));
+    if (table->is_tracked && !gpu->changes.is_listed)
+        CV_TRY(make_list(gpu, table->shard.rows));
+    return COVEY_OK;
+}
+
+/* Each record starts on the widest of these bounds that its rows can keep to: a sector of the GPU's
+ * memory, or its widest access. */
+static cv_gpu_records lay_out(const covey_table *table)
+{
+    size_t width = (size_t)table->options.width;
+    size_t floats = table->record_floats;
+    size_t bound = width % 8 == 0 ? 8 : width % 4 == 0 ? 4 : 1;
+    return (cv_gpu_records){.stride = (floats + bound - 1) / bound * bound,
+                            .width = width,
+                            .snapshot_at = table->options.snapshots ? floats - 1 - width : 0,
+                            .stamp_at = floats - 1};
+}
+
+static covey_status set_up(covey_table *table, cv_gpu_queue *queue)
+{
+    cv_gpu_shard *gpu = table->gpu;
+    gpu->queue = queue;
+    gpu->records = lay_out(table);
+    size_t record_bytes = gpu->records.stride * sizeof(float);
+    gpu->piece_rows = CV_MIN(PIECE_BYTES / record_bytes + 1, (size_t)table->options.rows);
+    CV_TRY(cv_gpu_exchanger_open(queue, &gpu->exchanger));
+    CV_TRY(cv_gpu_router_open(queue, &gpu->sorter));
+    CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->word, 1));
+    CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->piece_locals, gpu->piece_rows));
+    CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->piece, gpu->piece_rows * gpu->records.stride));
+    memset(gpu->piece, 0, gpu->piece_rows * record_bytes);
+    return cv_gpu_shard_refresh(table);
+}
+
+covey_status cv_table_move_to_gpu(covey_table *table, cv_gpu_queue *queue)
+{
+    if (table->gpu || !table->is_pristine)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a table moves to a GPU once, before its first update");
+    CV_TRY(CV_NEW(table->gpu, 1));
+    covey_status status = set_up(table, queue);
+    if (status != COVEY_OK) {
+        cv_gpu_shard_destroy(table->gpu);
+        table->gpu = NULL;
+    }
+    return status;
+}
+
+static covey_status count_listed(cv_gpu_shard *gpu, size_t *count)
+{
+    *count = 0;
+    if (!gpu->is_current || !gpu->changes.is_listed)
+        return COVEY_OK;
+    cv_gpu_copy(gpu->queue, gpu->word, gpu->changes.count, sizeof *gpu->word);
+    CV_TRY(cv_gpu_wait(gpu->queue));
+    *count = *gpu->word;
+    return COVEY_OK;
+}
+
+static void list_piece(cv_gpu_shard *gpu, size_t first, size_t count)
+{
+    cv_gpu_copy(gpu->queue, gpu->piece_locals, gpu->changes.locals + first,
+                count * sizeof *gpu->piece_locals);
+}
+
+/* The undo log has room. */
+static void store_piece(covey_table *table, size_t count)
+{
+    const cv_gpu_shard *gpu = table->gpu;
+    for (size_t i = 0; i < count; i++) {
+        int64_t soon = gpu->piece_locals[CV_MIN(i + CV_ROWS_AHEAD / 2, count - 1)];
+        cv_row_prefetch(cv_record(table, &table->shard, soon), cv_record_bytes(table));
+        int64_t local = gpu->piece_locals[i];
+        float *record = cv_record(table, &table->shard, local);
+        if (!(table->marks[local] & CV_MARK_CHANGED)) {
+            table->marks[local] |= CV_MARK_CHANGED;
+            table->changed.data[table->changed.count++] = local;
+            memcpy(table->undo.data + table->undo.count, record, cv_record_bytes(table));
+            table->undo.count += table->record_floats;
+        }
+        memcpy(record, gpu->piece + i * gpu->records.stride, cv_record_bytes(table));
+    }
+}
+
+covey_status cv_gpu_shard_collect(covey_table *table)
+{
+    cv_gpu_shard *gpu = table->gpu;
+    size_t total;
+    CV_TRY(count_listed(gpu, &total));
+    size_t most = CV_MIN(table->changed.count + total, table->shard.rows);
+    CV_TRY(CV_RESERVE(table->changed, most));
+    CV_TRY(CV_RESERVE(table->undo, most * table->record_floats));
+    for (size_t first = 0; first < total; first += gpu->piece_rows) {
+        size_t count = CV_MIN(total - first, gpu->piece_rows);
+        list_piece(gpu, first, count);
+        cv_gpu_gather(gpu->queue, padded_records(table),
+                      cv_ids_of(gpu->changes.locals + first, count), gpu->piece);
+        CV_TRY(cv_gpu_wait(gpu->queue));
+        store_piece(table, count);
+    }
+    CV_GPU_LAUNCH(gpu->queue, table_unlist, total, .changes = gpu->changes);
+    return cv_gpu_flush(gpu->queue);
+}
+
+/* The rows to restore are those on the GPU's list, and those that a commit collected and then
+ * failed to make. */
+static covey_status restore(covey_table *table)
+{
+    cv_gpu_shard *gpu = table->gpu;
+    size_t total;
+    CV_TRY(count_listed(gpu, &total));
+    for (size_t first = 0; first < total; first += gpu->piece_rows) {
+        size_t count = CV_MIN(total - first, gpu->piece_rows);
+        list_piece(gpu, first, count);
+        CV_TRY(cv_gpu_wait(gpu->queue));
+        CV_TRY(upload_piece(table, count));
+    }
+    CV_GPU_LAUNCH(gpu->queue, table_unlist, total, .changes = gpu->changes);
+    return upload(table, table->changed.data, table->changed.count);
+}
+
+/* After a recovery the rows are shared out anew. A failure shows when the records are replaced. */
+void cv_gpu_shard_roll_back(covey_table *table)
+{
+    cv_gpu_shard *gpu = table->gpu;
+    gpu->is_current = gpu->is_current && table->generation == table->group->generation &&
+                      restore(table) == COVEY_OK;
+}

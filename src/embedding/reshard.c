@@ -1,0 +1,170 @@
+/* Fills a table's shards from entries that other workers hold: after a loss, or from a checkpoint.
+ * Rows that were never updated do not travel, since their new owner makes them anew. */
+#include "control/control.h"
+#include "embedding/cuda/shard.h"
+#include "embedding/table.h"
+
+#define ROUND_BYTES ((size_t)4 << 20)
+#define FLAG_MORE 1u
+
+/* A new shard with the initial values and no marks. */
+static covey_status start_shard(covey_table *table, bool reuse)
+{
+    free(table->marks);
+    table->marks = NULL;
+    if (!reuse) {
+        cv_gpu_shard_outdate(table->gpu);
+        CV_TRY(cv_embedding_shard_make(table, table->group->rank, true, &table->shard));
+    }
+    memset(table->marked, 0, sizeof table->marked);
+    table->marked[0] = (int64_t)table->shard.rows;
+    table->next_mark = 1;
+    return CV_NEW(table->marks, table->shard.rows);
+}
+
+covey_status cv_embedding_reset(covey_table *table)
+{
+    bool reuse = table->is_pristine && table->generation == table->group->generation;
+    cv_embedding_shard_free(&table->copy);
+    if (!reuse)
+        cv_embedding_shard_free(&table->shard);
+    table->is_pristine = false;
+    CV_TRY(start_shard(table, reuse));
+    table->is_pristine = true;
+    table->generation = table->group->generation;
+    return COVEY_OK;
+}
+
+static covey_status absorb_round(covey_table *table, uint8_t mark, covey_status status,
+                                 const char *entries, size_t count, cv_int64s *ids)
+{
+    covey_row_partition partition = cv_embedding_partition(table);
+    size_t entry_bytes = cv_entry_bytes(table);
+    covey_pushed pushed;
+    CV_THEN(status, CV_RESERVE(*ids, count));
+    for (size_t i = 0; status == COVEY_OK && i < count; i++)
+        ids->data[i] = cv_entry_id(entries + i * entry_bytes);
+    CV_TRY(cv_push(table->exchanger, status, &partition, cv_ids_of(ids->data, count), entries,
+                   entry_bytes, &pushed));
+    for (size_t i = 0; i < pushed.count; i++) {
+        int64_t local;
+        cv_partition_owner(&partition, pushed.ids[i], &local);
+        memcpy(cv_record(table, &table->shard, local),
+               (const char *)pushed.rows + i * entry_bytes + sizeof local, cv_record_bytes(table));
+        cv_embedding_mark(table, local, mark);
+    }
+    cv_control_report_progress();
+    return COVEY_OK;
+}
+
+covey_status cv_embedding_absorb(covey_table *table, uint8_t mark, cv_entries_fn *next,
+                                 void *context)
+{
+    cv_int64s ids = {0};
+    covey_status status = COVEY_OK;
+    table->is_pristine = false;
+    cv_gpu_shard_outdate(table->gpu);
+    for (uint32_t flags = FLAG_MORE; status == COVEY_OK && (flags & FLAG_MORE);) {
+        const char *entries = NULL;
+        size_t count = 0;
+        status = next(context, ROUND_BYTES / cv_entry_bytes(table) + 1, &entries, &count);
+        status = absorb_round(table, mark, status, entries, count, &ids);
+        flags = count ? FLAG_MORE : 0;
+        CV_THEN(status, covey_group_agree(table->group, &flags));
+    }
+    free(ids.data);
+    return status;
+}
+
+/* The old shards that this worker hands out: its own, and perhaps a lost worker's. */
+typedef struct handout {
+    const covey_table *table;
+    cv_embedding_shard shards[2];
+    size_t shard;
+    int64_t local;
+    cv_bytes entries;
+} handout;
+
+static covey_status next_updated(void *context, size_t most, const char **entries, size_t *count)
+{
+    handout *self = context;
+    const covey_table *table = self->table;
+    CV_TRY(CV_RESERVE(self->entries, most * cv_entry_bytes(table)));
+    *entries = self->entries.data;
+    for (*count = 0; *count < most && self->shard < CV_COUNT(self->shards); self->local++) {
+        const cv_embedding_shard *shard = &self->shards[self->shard];
+        if (self->local == (int64_t)shard->rows) {
+            self->shard++;
+            self->local = -1;
+            continue;
+        }
+        const float *record = cv_record(table, shard, self->local);
+        if (cv_record_stamp(table, record))
+            cv_entry_write(table, self->local * shard->owners + shard->owner, record,
+                           self->entries.data + (*count)++ * cv_entry_bytes(table));
+    }
+    return COVEY_OK;
+}
+
+typedef struct holding {
+    int shard;
+    int copy; /* -1 for none */
+} holding;
+
+static covey_status find_orphan(const covey_table *table, holding *all, bool *alive,
+                                bool *copy_needed)
+{
+    covey_group *group = table->group;
+    holding mine = {table->shard.owner, table->copy.records ? table->copy.owner : -1};
+    CV_TRY(covey_group_allgather(group, &mine, sizeof mine, all));
+    for (int w = 0; w < group->workers; w++)
+        alive[all[w].shard] = true;
+    *copy_needed = mine.copy >= 0 && !alive[mine.copy];
+    for (int w = 0; w < group->workers; w++)
+        if (all[w].copy >= 0)
+            alive[all[w].copy] = true;
+    for (int owner = 0; owner < table->shard.owners; owner++)
+        if (!alive[owner])
+            return cv_fail(COVEY_ERR_RESTART,
+                           "worker %d's embedding rows were lost together with their copy", owner);
+    return COVEY_OK;
+}
+
+/* The old shards stay until all workers agree that they have their new ones, so that a second loss
+ * on the way finds every worker with the same layout. */
+static covey_status move_rows(covey_table *table, bool copy_needed)
+{
+    cv_embedding_shard old = table->shard;
+    handout job = {table, {old, copy_needed ? table->copy : (cv_embedding_shard){0}}};
+    uint32_t flags = 0;
+    table->shard = (cv_embedding_shard){0};
+    covey_status status = cv_group_share_failure(table->group, start_shard(table, false));
+    CV_THEN(status, cv_embedding_absorb(table, 1, next_updated, &job));
+    CV_THEN(status, covey_group_agree(table->group, &flags));
+    free(job.entries.data);
+    if (status != COVEY_OK) {
+        cv_embedding_shard_free(&table->shard);
+        table->shard = old;
+        return status;
+    }
+    cv_embedding_shard_free(&old);
+    cv_embedding_shard_free(&table->copy);
+    return COVEY_OK;
+}
+
+covey_status cv_embedding_reshard(covey_table *table)
+{
+    holding *all = NULL;
+    bool *alive = NULL;
+    bool copy_needed = false;
+    covey_status status = CV_NEW(all, (size_t)table->group->workers);
+    CV_THEN(status, CV_NEW(alive, (size_t)table->shard.owners));
+    CV_THEN(status, find_orphan(table, all, alive, &copy_needed));
+    free(all);
+    free(alive);
+    CV_TRY(status);
+    CV_TRY(move_rows(table, copy_needed));
+    CV_TRY(cv_embedding_replicate(table));
+    table->generation = table->group->generation;
+    return COVEY_OK;
+}

@@ -1,0 +1,198 @@
+/* A table's life, its initial values, and pulling from it. */
+#include "embedding/table.h"
+
+#include "control/control.h"
+#include "embedding/cuda/shard.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define FILL_BYTES ((size_t)1 << 20)
+
+/* The sum of a draw's four 16-bit quarters is bell-shaped, and needs no library whose rounding
+ * could differ between hosts. */
+static void draw_row(const covey_table_options *options, int64_t id, float *row)
+{
+    uint64_t key = cv_draw(cv_key(options->seed, CV_STREAM_EMBEDDINGS), (uint64_t)id);
+    float scale = (float)(options->deviation * sqrt(3) / 65536);
+    for (int i = 0; i < options->width; i++) {
+        uint64_t draw = cv_draw(key, (uint64_t)i);
+        uint64_t halves = (draw & 0x0000ffff0000ffff) + (draw >> 16 & 0x0000ffff0000ffff);
+        row[i] = scale * (float)((int32_t)(uint32_t)(halves + (halves >> 32)) - 2 * 65535);
+    }
+}
+
+typedef struct filling {
+    const covey_table *table;
+    const cv_embedding_shard *shard;
+    size_t task_rows;
+} filling;
+
+static covey_status fill_rows(void *context, size_t task, int thread)
+{
+    (void)thread;
+    const filling *job = context;
+    const covey_table_options *options = &job->table->options;
+    size_t end = CV_MIN((task + 1) * job->task_rows, job->shard->rows);
+    for (int64_t local = (int64_t)(task * job->task_rows); local < (int64_t)end; local++) {
+        int64_t id = local * job->shard->owners + job->shard->owner;
+        float *record =
+            memset(cv_record(job->table, job->shard, local), 0, cv_record_bytes(job->table));
+        if (options->initialize)
+            options->initialize(options->context, id, record);
+        else
+            draw_row(options, id, record);
+    }
+    cv_control_report_progress();
+    return COVEY_OK;
+}
+
+covey_status cv_embedding_shard_make(const covey_table *table, int owner, bool initial,
+                                     cv_embedding_shard *shard)
+{
+    covey_row_partition partition = cv_embedding_partition(table);
+    *shard = (cv_embedding_shard){owner, partition.owners,
+                                  (size_t)covey_row_partition_size(&partition, owner)};
+    shard->records = cv_allocate(shard->rows, cv_record_bytes(table));
+    if (!shard->records)
+        return cv_fail(COVEY_ERR_MEMORY,
+                       "out of memory for a worker's %zu embedding rows of %zu bytes, optimiser "
+                       "state included; use more workers, or narrower rows",
+                       shard->rows, cv_record_bytes(table));
+    filling job = {table, shard, FILL_BYTES / cv_record_bytes(table) + 1};
+    size_t tasks = initial ? (shard->rows + job.task_rows - 1) / job.task_rows : 0;
+    return cv_pool_run(table->group->pool, tasks, fill_rows, &job);
+}
+
+void cv_embedding_shard_free(cv_embedding_shard *shard)
+{
+    free(shard->records);
+    *shard = (cv_embedding_shard){0};
+}
+
+static covey_status settle_options(covey_table_options *options)
+{
+    if (options->rows < 1 || options->rows > COVEY_MAX_TABLE_ROWS || options->width < 1 ||
+        options->width > COVEY_MAX_TABLE_WIDTH)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "a table takes 1 to 2^40 rows of 1 to %d values, not %" PRId64 " of %d",
+                       COVEY_MAX_TABLE_WIDTH, options->rows, options->width);
+    if ((unsigned)options->optimizer > COVEY_SGD)
+        return cv_fail(COVEY_ERR_ARGUMENT, "unknown optimiser %d", (int)options->optimizer);
+    if (!(options->beta1 >= 0 && options->beta1 < 1 && options->beta2 >= 0 && options->beta2 < 1))
+        return cv_fail(COVEY_ERR_ARGUMENT, "Adam's betas must be at least 0 and below 1");
+    if (options->epsilon == 0)
+        options->epsilon = options->optimizer == COVEY_ADAM ? 1e-8 : 1e-10;
+    if (!(options->epsilon >= 1e-37 && options->epsilon <= 1e37) ||
+        !(options->deviation >= 0 && options->deviation <= 1e37))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "a table's epsilon and deviation must be float32 numbers, and not negative");
+    return COVEY_OK;
+}
+
+static covey_status set_up(covey_table *table, const covey_table_options *given)
+{
+    static const size_t planes[] = {[COVEY_ADAM] = 3, [COVEY_ADAGRAD] = 2, [COVEY_SGD] = 1};
+    covey_table_options *options = &table->options;
+    *options = (covey_table_options)COVEY_TABLE_OPTIONS_INIT;
+    CV_TRY(cv_options_read(given, sizeof *options, options));
+    CV_TRY(settle_options(options));
+    table->record_floats =
+        (planes[options->optimizer] + options->snapshots) * (size_t)options->width + 1;
+    table->generation = table->group->generation;
+    table->is_pristine = true;
+    CV_TRY(covey_exchanger_create(table->group, &table->exchanger));
+    return cv_embedding_shard_make(table, table->group->rank, true, &table->shard);
+}
+
+covey_status covey_table_create(covey_group *group, const covey_table_options *options,
+                                covey_table **result)
+{
+    covey_table *table;
+    CV_TRY(CV_NEW(table, 1));
+    table->group = group;
+    covey_status status = set_up(table, options);
+    if (status == COVEY_OK)
+        *result = table;
+    else
+        covey_table_destroy(table);
+    return status;
+}
+
+void covey_table_destroy(covey_table *table)
+{
+    if (!table)
+        return;
+    cv_gpu_shard_destroy(table->gpu);
+    covey_exchanger_destroy(table->exchanger);
+    cv_embedding_shard_free(&table->shard);
+    cv_embedding_shard_free(&table->copy);
+    free(table->sums.data);
+    free(table->marks);
+    free(table->changed.data);
+    free(table->undo.data);
+    free(table->undo_slots.data);
+    free(table->staged.data);
+    free(table);
+}
+
+covey_status cv_embedding_check_ready(const covey_table *table)
+{
+    if (table->generation != table->group->generation)
+        return cv_fail(COVEY_ERR_ARGUMENT, "the group has changed, and the table needs %s",
+                       table->is_tracked ? "its state to be synced"
+                                         : "to be in a state to survive that");
+    if (table->is_tracked && !table->marks)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a table in a state is used before the first sync");
+    return COVEY_OK;
+}
+
+/* A row is copied aside at its first update after a snapshot, and until then is its own snapshot.
+ */
+static const void *snapshot_of(const void *context, const void *row)
+{
+    const covey_table *table = context;
+    const float *record = row;
+    if (cv_record_stamp(table, record) <= table->counts.snapshots)
+        return record;
+    return record + table->record_floats - 1 - table->options.width;
+}
+
+static covey_status check_snapshots(const covey_table *table)
+{
+    return table->options.snapshots
+               ? COVEY_OK
+               : cv_fail(COVEY_ERR_ARGUMENT, "the table was created without snapshots");
+}
+
+static covey_status pull(covey_table *table, bool snapshot, covey_ids ids, float *rows)
+{
+    covey_row_partition partition = cv_embedding_partition(table);
+    cv_shard shard = {(const char *)table->shard.records, cv_record_bytes(table),
+                      (size_t)table->options.width * sizeof *rows, snapshot ? snapshot_of : NULL,
+                      table};
+    covey_status status = snapshot ? check_snapshots(table) : COVEY_OK;
+    if (table->gpu)
+        return cv_gpu_table_pull_to_host(table, status, snapshot, ids, rows);
+    CV_THEN(status, cv_embedding_check_ready(table));
+    return cv_pull_from(table->exchanger, status, &partition, &shard, ids, rows);
+}
+
+covey_status covey_table_pull(covey_table *table, covey_ids ids, float *rows)
+{
+    return pull(table, false, ids, rows);
+}
+
+covey_status covey_table_pull_snapshot(covey_table *table, covey_ids ids, float *rows)
+{
+    return pull(table, true, ids, rows);
+}
+
+covey_status covey_table_snapshot(covey_table *table)
+{
+    CV_TRY(check_snapshots(table));
+    if (table->counts.snapshots == UINT32_MAX - 1)
+        return cv_fail(COVEY_ERR_RANGE, "a table can take %u snapshots", UINT32_MAX - 1);
+    table->counts.snapshots++;
+    return COVEY_OK;
+}

@@ -1,0 +1,71 @@
+/* The graph format's constants, shared by its reader and its writer; see docs/formats.md. */
+#ifndef CV_GRAPH_STORE_FORMAT_H
+#define CV_GRAPH_STORE_FORMAT_H
+
+#include "base/base.h"
+#include "graph/store/handle.h"
+
+#include <covey/graph.h>
+
+#define CV_GRAPH_FORMAT "covey-graph"
+#define CV_GRAPH_VERSION 1
+#define CV_GRAPH_MANIFEST "graph.json"
+#define CV_GRAPH_COMMON "common" /* the folder of arrays that belong to no part */
+#define CV_NO_PART (-1)
+#define CV_MAX_EDGES (INT64_C(1) << 40) /* of one type */
+
+static inline int cv_part_bits(int parts)
+{
+    return parts > 1 ? 32 - __builtin_clz((unsigned)parts - 1) : 0;
+}
+
+/* The arrays of a node type. Those from CV_PLACES on belong to no part. */
+typedef enum cv_node_array {
+    CV_NODE_IDS,
+    CV_NODE_FEATURES,
+    CV_NODE_LABELS,
+    CV_NODE_SPLITS,
+    CV_NODE_TIMES,
+    CV_PLACES,
+    CV_TRAIN_NODES,
+    CV_VAL_NODES,
+    CV_TEST_NODES,
+    CV_NAME_TEXT,
+    CV_NAME_OFFSETS,
+    CV_HOT_NODES,     /* the ids with the most edges, most first */
+    CV_NODES_BY_TIME, /* all ids, earliest first */
+    CV_SORTED_TIMES,  /* their times */
+    CV_NODE_ARRAYS
+} cv_node_array;
+
+/* The arrays of one direction of an edge type. All but the offsets have an entry per edge. */
+typedef enum cv_list_array {
+    CV_OFFSETS,
+    CV_NEIGHBORS,
+    CV_EDGE_IDS,
+    CV_EDGE_TIMES,
+    CV_WEIGHTS,
+    CV_WEIGHT_SUMS,
+    CV_LIST_ARRAYS
+} cv_list_array;
+
+typedef struct cv_array_kind {
+    char name[48];
+    char kind; /* as in .npy */
+    int item_bytes;
+    int columns; /* 0 for one dimension */
+} cv_array_kind;
+
+cv_array_kind cv_node_array_kind(int type, cv_node_array array, int features);
+cv_array_kind cv_list_array_kind(int type, bool out, cv_list_array array);
+cv_array_kind cv_edge_features_kind(int type, int features);
+
+static inline size_t cv_row_bytes(const cv_array_kind *kind)
+{
+    return (size_t)kind->item_bytes * (size_t)CV_MAX(kind->columns, 1);
+}
+
+/* With `kind` NULL, the path of the part's folder. */
+covey_status cv_array_path(char *path, const char *folder, int part, const cv_array_kind *kind);
+
+#endif

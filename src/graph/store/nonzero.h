@@ -1,0 +1,12 @@
+/* A sparse row: its values that are not zero, by rising column, and then an entry of value 0. */
+#ifndef CV_GRAPH_STORE_NONZERO_H
+#define CV_GRAPH_STORE_NONZERO_H
+
+#include <stdint.h>
+
+typedef struct cv_nonzero {
+    uint32_t column;
+    float value;
+} cv_nonzero;
+
+#endif

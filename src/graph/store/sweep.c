@@ -1,0 +1,120 @@
+/* Message passing over all edges, a bounded round at a time. */
+#include "graph/store/open.h"
+
+#include "control/control.h"
+
+/* A round ends at the first node that takes it past either limit. */
+#define ROUND_EDGES ((size_t)1 << 18)
+#define ROUND_BYTES ((size_t)32 << 20)
+#define TASK_NODES 128
+#define FLAG_MORE 1u
+
+typedef struct visit {
+    size_t node;
+    size_t first_edge;
+    size_t degree;
+} visit;
+
+typedef struct sweep {
+    covey_graph *graph;
+    cv_lists *lists;
+    const bool *wanted;
+    covey_visit_fn *visit;
+    void *context;
+
+    int part; /* where the next round begins */
+    size_t row;
+    size_t node;
+
+    CV_VECTOR(visit) visits;
+    cv_uint64s neighbors;
+    cv_pointers rows;
+    cv_pull pull;
+} sweep;
+
+static covey_status plan_round(sweep *job, size_t edge_limit)
+{
+    const cv_array *arrays = job->lists->arrays;
+    job->visits.count = 0;
+    job->neighbors.count = 0;
+    while (job->part < job->graph->info.parts && job->visits.count < ROUND_EDGES &&
+           job->neighbors.count < edge_limit) {
+        if (job->row + 1 == arrays[CV_OFFSETS].sizes[job->part]) {
+            job->part += job->graph->group->workers;
+            job->row = 0;
+            continue;
+        }
+        const uint64_t *offsets =
+            (const uint64_t *)arrays[CV_OFFSETS].bases[job->part] + job->row++;
+        visit next = {job->node++, job->neighbors.count, offsets[1] - offsets[0]};
+        if (job->wanted && !job->wanted[next.node])
+            continue;
+        CV_TRY(CV_PUSH(job->visits, next));
+        CV_TRY(CV_RESIZE(job->neighbors, next.first_edge + next.degree));
+        memcpy(job->neighbors.data + next.first_edge,
+               (const uint64_t *)arrays[CV_NEIGHBORS].bases[job->part] + offsets[0],
+               next.degree * sizeof(uint64_t));
+    }
+    return CV_RESIZE(job->rows, job->neighbors.count);
+}
+
+static covey_status visit_nodes(void *context, size_t task, int thread)
+{
+    (void)thread;
+    const sweep *job = context;
+    for (size_t i = task * TASK_NODES; i < CV_MIN((task + 1) * TASK_NODES, job->visits.count);
+         i++) {
+        const visit *next = &job->visits.data[i];
+        job->visit(job->context, next->node, job->rows.data + next->first_edge, next->degree);
+    }
+    return COVEY_OK;
+}
+
+static covey_status run_rounds(sweep *job, const cv_column *column)
+{
+    covey_group *group = job->graph->group;
+    size_t edge_limit = CV_MIN(ROUND_EDGES, ROUND_BYTES / column->row_bytes + 1);
+    for (uint32_t flags = FLAG_MORE; flags & FLAG_MORE;) {
+        covey_status status = plan_round(job, edge_limit);
+        cv_want want = {job->neighbors.data, job->neighbors.count, job->rows.data};
+        CV_TRY(cv_pull_rows(&job->pull, group, status, column, &want, 1));
+        CV_TRY(cv_pool_run(group->pool, (job->visits.count + TASK_NODES - 1) / TASK_NODES,
+                           visit_nodes, job));
+        cv_control_report_progress();
+        flags = job->part < job->graph->info.parts ? FLAG_MORE : 0;
+        CV_TRY(covey_group_agree(group, &flags));
+    }
+    return COVEY_OK;
+}
+
+covey_status covey_graph_sweep(covey_graph *graph, int edge_type, const void *rows,
+                               size_t row_bytes, const bool *wanted, covey_visit_fn *visit_node,
+                               void *context)
+{
+    covey_group *group = graph->group;
+    CV_TRY(cv_graph_check_edge_type(graph, edge_type));
+    if (!rows || row_bytes == 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a sweep needs rows of at least one byte");
+    sweep job = {.graph = graph,
+                 .lists = graph->edges[edge_type].lists[0],
+                 .wanted = wanted,
+                 .visit = visit_node,
+                 .context = context,
+                 .part = group->rank};
+    const char **bases = NULL;
+    covey_status status = CV_NEW(bases, (size_t)graph->info.parts);
+    CV_THEN(status, cv_graph_use(graph, &job.lists->arrays[CV_OFFSETS]));
+    CV_THEN(status, cv_graph_use(graph, &job.lists->arrays[CV_NEIGHBORS]));
+    status = cv_group_share_failure(group, status);
+    if (status == COVEY_OK && bases) {
+        cv_column column =
+            cv_graph_own_column(graph, job.lists->neighbor_type, rows, row_bytes, bases);
+        status = run_rounds(&job, &column);
+    }
+    free(bases);
+    free(job.visits.data);
+    free(job.neighbors.data);
+    free(job.rows.data);
+    cv_pull_free(&job.pull);
+    return status;
+}

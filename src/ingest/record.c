@@ -1,0 +1,124 @@
+#include "ingest/record.h"
+
+#include "io/io.h"
+
+#include <inttypes.h>
+
+/* The length of the blank at `at`: a space, a tab that is not the separator, or a no-break space.
+ */
+static size_t blank_at(const char *at, char separator)
+{
+    if (*at == ' ' || (*at == '\t' && separator != '\t'))
+        return 1;
+    return at[0] == '\xc2' && at[1] == '\xa0' ? 2 : 0;
+}
+
+static const char *skip_blanks(const char *at, char separator)
+{
+    for (size_t blank; (blank = blank_at(at, separator));)
+        at += blank;
+    return at;
+}
+
+static bool ends_field(char c, char separator)
+{
+    return c == separator || c == '\0' || (separator == CV_SEPARATOR_BLANKS && c == '\t');
+}
+
+/* Leaves room for what the rest of the line can add. */
+static covey_status make_room(cv_record *record, size_t length)
+{
+    return CV_RESERVE(record->text, record->text.count + length + 2);
+}
+
+/* `*cursor` is at an opening quote, and ends after the closing one, perhaps on a later line. */
+static covey_status read_quoted(cv_lines *lines, char separator, cv_record *record,
+                                const char **cursor)
+{
+    cv_bytes *text = &record->text;
+    const char *at = *cursor + 1;
+    while (at[0] != '"' || at[1] == '"') {
+        if (*at) {
+            text->data[text->count++] = *at;
+            at += *at == '"' ? 2 : 1;
+            continue;
+        }
+        size_t length;
+        CV_TRY(cv_lines_next(lines, &at, &length));
+        if (!at || text->count > CV_LINE_MAX)
+            return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": a quote opens here and never closes",
+                           cv_lines_path(lines), record->line);
+        CV_TRY(make_room(record, length + 1));
+        text->data[text->count++] = '\n';
+    }
+    at++;
+    if (separator != CV_SEPARATOR_BLANKS)
+        at = skip_blanks(at, separator);
+    if (!ends_field(*at, separator))
+        return cv_fail(COVEY_ERR_INPUT,
+                       "%s:%" PRId64 ": field %zu goes on after its closing quote; write a quote "
+                       "inside a field as \"\"",
+                       cv_lines_path(lines), cv_lines_number(lines), record->starts.count);
+    *cursor = at;
+    return COVEY_OK;
+}
+
+static const char *read_plain(const char *at, char separator, cv_bytes *text)
+{
+    char *start = text->data + text->count;
+    char *to = start;
+    while (!ends_field(*at, separator))
+        *to++ = *at++;
+    while (to > start && (to[-1] == ' ' || to[-1] == '\t' ||
+                          (to - start > 1 && blank_at(to - 2, separator) == 2)))
+        to -= to[-1] == '\xa0' ? 2 : 1;
+    text->count = (size_t)(to - text->data);
+    return at;
+}
+
+static covey_status split(cv_lines *lines, const char *at, char separator, cv_record *record)
+{
+    for (;;) {
+        at = skip_blanks(at, separator);
+        if (separator == CV_SEPARATOR_BLANKS && !*at)
+            return COVEY_OK;
+        CV_TRY(CV_PUSH(record->starts, (uint32_t)record->text.count));
+        if (*at == '"' && !record->remark)
+            CV_TRY(read_quoted(lines, separator, record, &at));
+        else
+            at = read_plain(at, separator, &record->text);
+        record->text.data[record->text.count++] = '\0';
+        if (!*at++)
+            return COVEY_OK;
+    }
+}
+
+covey_status cv_record_read(cv_lines *lines, char separator, cv_record *record)
+{
+    do {
+        const char *line;
+        size_t length;
+        record->text.count = 0;
+        record->starts.count = 0;
+        CV_TRY(cv_lines_next(lines, &line, &length));
+        if (!line)
+            return COVEY_OK;
+        record->line = cv_lines_number(lines);
+        line = skip_blanks(line, separator);
+        record->marked = *line == '#' || *line == '%';
+        record->remark = record->marked && (line[1] == ' ' || line[1] == line[0] || !line[1]);
+        if (record->remark)
+            line += strspn(line, "#%");
+        CV_TRY(make_room(record, length));
+        CV_TRY(split(lines, line, separator, record));
+        record->marked = record->marked && !cv_is_spreadsheet_error(cv_record_field(record, 0));
+    } while (record->text.count == record->starts.count);
+    return COVEY_OK;
+}
+
+void cv_record_free(cv_record *record)
+{
+    free(record->text.data);
+    free(record->starts.data);
+    *record = (cv_record){0};
+}

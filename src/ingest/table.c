@@ -1,0 +1,333 @@
+#include "ingest/table.h"
+
+#include "io/io.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <strings.h>
+
+void cv_table_set_error(const cv_table *table, const char *format, ...)
+{
+    char text[CV_ERROR_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    cv_set_error("%s:%" PRId64 ": %s", cv_lines_path(table->lines), table->row.line, text);
+}
+
+void cv_table_note(const cv_table *table, covey_warn_fn *note, void *context)
+{
+    size_t titles = table->layout.titles;
+    if (titles)
+        cv_note(note, context, "%s: passing over %zu title row%s; the data starts on line %" PRId64,
+                cv_lines_path(table->lines), titles, titles == 1 ? "" : "s", table->first_line);
+    if (table->drops_fractions)
+        cv_note(
+            note, context,
+            "%s: dropping the fractions of seconds; give times as whole milliseconds to keep them",
+            cv_lines_path(table->lines));
+    cv_lines_note(table->lines, note, context);
+}
+
+/* Like 1,234: the comma may part thousands or decimals. */
+static bool is_ambiguous(const char *text)
+{
+    text += strspn(text, "+-");
+    size_t whole = strspn(text, "0123456789");
+    return whole >= 1 && whole <= 3 && text[0] != '0' && text[whole] == ',' &&
+           strspn(text + whole + 1, "0123456789") == 3 && !text[whole + 4];
+}
+
+static void look_for_decimal_commas(cv_table *table)
+{
+    const cv_layout *layout = &table->layout;
+    for (size_t i = 0; i < layout->row_count; i++) {
+        for (size_t c = 0; c < layout->rows[i].starts.count; c++) {
+            const char *text = cv_record_field(&layout->rows[i], c);
+            double value;
+            if (strchr(text, ',') && cv_parse_number(text, ',', &value) && !is_ambiguous(text))
+                table->point = ',';
+        }
+    }
+}
+
+covey_status cv_table_open(cv_lines *lines, const cv_header_hints *hints, cv_table **result)
+{
+    cv_table *table;
+    if (CV_NEW(table, 1) != COVEY_OK) {
+        cv_lines_close(lines);
+        return COVEY_ERR_MEMORY;
+    }
+    table->lines = lines;
+    covey_status status = cv_layout_detect(lines, hints, &table->layout);
+    if (status != COVEY_OK) {
+        cv_table_close(table);
+        return status;
+    }
+    table->first_line = table->layout.rows[0].line;
+    look_for_decimal_commas(table);
+    *result = table;
+    return COVEY_OK;
+}
+
+covey_status cv_table_open_path(const char *path, const cv_header_hints *hints, cv_table **table)
+{
+    cv_source *source;
+    cv_lines *lines;
+    CV_TRY(cv_source_open(path, &source));
+    CV_TRY(cv_lines_open(source, &lines));
+    return cv_table_open(lines, hints, table);
+}
+
+void cv_table_close(cv_table *table)
+{
+    if (!table)
+        return;
+    cv_lines_close(table->lines);
+    cv_layout_free(&table->layout);
+    cv_record_free(&table->row);
+    free(table->date_orders);
+    free(table);
+}
+
+const char *cv_table_name(const cv_table *table, size_t column)
+{
+    const cv_layout *layout = &table->layout;
+    if (!layout->header || layout->margin + column < layout->header_shift)
+        return "";
+    return cv_record_field(layout->header, layout->margin + column - layout->header_shift);
+}
+
+size_t cv_table_find(const cv_table *table, const char *const *names)
+{
+    for (; *names; names++) {
+        size_t loose = CV_NO_COLUMN;
+        for (size_t column = 0; column < table->layout.width; column++) {
+            const char *name = cv_table_name(table, column);
+            if (name[0] && strcmp(name, *names) == 0)
+                return column;
+            if (name[0] && loose == CV_NO_COLUMN && cv_names_match(name, *names))
+                loose = column;
+        }
+        if (loose != CV_NO_COLUMN)
+            return loose;
+    }
+    return CV_NO_COLUMN;
+}
+
+covey_status cv_table_pick(const cv_table *table, const char *flag, const char *name,
+                           size_t *column)
+{
+    size_t width = table->layout.width;
+    size_t found = cv_table_find(table, (const char *[]){name, NULL});
+    int64_t number;
+    if (found == CV_NO_COLUMN && cv_parse_integer(name, &number) && number >= 1 &&
+        (size_t)number <= width)
+        found = (size_t)number - 1;
+    if (found != CV_NO_COLUMN) {
+        *column = found;
+        return COVEY_OK;
+    }
+    char names[400] = "there is no header";
+    size_t used = 0;
+    for (size_t c = 0; table->layout.header && c < width && used < sizeof names; c++)
+        used += (size_t)snprintf(names + used, sizeof names - used, "%s\"%s\"",
+                                 c ? ", " : "the columns are ", cv_table_name(table, c));
+    return cv_fail(COVEY_ERR_INPUT,
+                   "%s: %s names \"%s\", but %s; give a column's name or its number from 1 to %zu",
+                   cv_lines_path(table->lines), flag, name, names, width);
+}
+
+covey_status cv_table_pick_list(const cv_table *table, const char *flag, const char *list,
+                                cv_uint32s *columns)
+{
+    while (*list) {
+        char name[256];
+        size_t length = strcspn(list, ",");
+        snprintf(name, sizeof name, "%.*s", (int)length, list);
+        list += length + (list[length] == ',');
+        char *dash = name + strspn(name, "0123456789");
+        bool is_range = dash > name && *dash == '-' &&
+                        cv_table_find(table, (const char *[]){name, NULL}) == CV_NO_COLUMN;
+        if (is_range)
+            *dash = '\0';
+        size_t first;
+        size_t last;
+        CV_TRY(cv_table_pick(table, flag, name, &first));
+        CV_TRY(cv_table_pick(table, flag, is_range ? dash + 1 : name, &last));
+        if (last < first)
+            return cv_fail(COVEY_ERR_ARGUMENT, "%s: the range %s-%s runs backwards", flag, name,
+                           dash + 1);
+        for (size_t column = first; column <= last; column++)
+            CV_TRY(CV_PUSH(*columns, (uint32_t)column));
+    }
+    return COVEY_OK;
+}
+
+bool cv_table_is_index(const cv_table *table, size_t column)
+{
+    const char *name = cv_table_name(table, column);
+    return column == 0 && table->layout.header && (!name[0] || strcmp(name, "Unnamed: 0") == 0);
+}
+
+static bool parse_truth(const char *text, double *value)
+{
+    *value = strcasecmp(text, "true") == 0;
+    return *value > 0 || strcasecmp(text, "false") == 0;
+}
+
+bool cv_table_is_numeric(const cv_table *table, size_t column)
+{
+    size_t numbers = 0;
+    size_t others = 0;
+    for (size_t i = 0; i < table->layout.row_count; i++) {
+        const char *text = cv_table_early_text(table, i, column);
+        double value;
+        if (cv_parse_number(text, '.', &value) || cv_parse_number(text, ',', &value) ||
+            parse_truth(text, &value))
+            numbers++;
+        else
+            others += !cv_is_missing(text);
+    }
+    return numbers > others;
+}
+
+bool cv_table_is_distinct(const cv_table *table, size_t column)
+{
+    bool numeric = cv_table_is_numeric(table, column);
+    for (size_t i = 0; i < table->layout.row_count; i++) {
+        const char *text = cv_table_early_text(table, i, column);
+        if (numeric && !cv_parse_integer(text, &(int64_t){0}))
+            return false;
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(text, cv_table_early_text(table, j, column)) == 0)
+                return false;
+    }
+    return true;
+}
+
+static bool is_skipped(const cv_table *table)
+{
+    const cv_layout *layout = &table->layout;
+    const cv_record *row = &table->row;
+    if (row->line < table->first_line || row->remark)
+        return true;
+    if (row->marked)
+        return layout->marks_are_comments || row->starts.count < layout->margin + layout->width;
+    /* Files that were joined end to end repeat their header. */
+    return layout->header && row->text.count == layout->header->text.count &&
+           memcmp(row->text.data, layout->header->text.data, row->text.count) == 0;
+}
+
+static covey_status check_width(const cv_table *table)
+{
+    const cv_layout *layout = &table->layout;
+    size_t end = layout->margin + layout->width;
+    size_t count = table->row.starts.count;
+    for (size_t c = 0; c < layout->margin; c++)
+        if (cv_record_field(&table->row, c)[0])
+            return cv_table_fail(table, "field %zu is filled here, but empty in the rows above",
+                                 c + 1);
+    size_t filled = count;
+    while (filled > end && !cv_record_field(&table->row, filled - 1)[0])
+        filled--;
+    bool ends_in_comment = filled > end && cv_record_field(&table->row, end)[0] == '#';
+    /* Editors trim the blanks that end a line, and with them empty last fields. */
+    bool trimmed = layout->header && count > 1 && strchr(" \t", layout->separator);
+    if ((filled > end && !ends_in_comment) || (count < end && !trimmed))
+        return cv_table_fail(table, "%zu field%s, where the %s %zu%s", count, count == 1 ? "" : "s",
+                             layout->header ? "header has" : "other rows have", end,
+                             count < end ? "; is the line cut short?"
+                                         : "; quote any field that holds the separator");
+    return COVEY_OK;
+}
+
+covey_status cv_table_next(cv_table *table, bool *found)
+{
+    do {
+        CV_TRY(cv_record_read(table->lines, table->layout.separator, &table->row));
+        *found = table->row.starts.count > 0;
+        if (!*found)
+            return COVEY_OK;
+    } while (is_skipped(table));
+    return check_width(table);
+}
+
+covey_status cv_table_float(cv_table *table, size_t column, float *result)
+{
+    const char *text = cv_table_text(table, column);
+    const char *mark = strpbrk(text, ".,");
+    const char *problem = NULL;
+    double value;
+    if (!cv_parse_number(text, (char)(mark ? *mark : '.'), &value) && !parse_truth(text, &value))
+        problem = cv_is_missing(text) ? "is a missing value; fill it in, or leave the column out"
+                                      : "is not a finite number";
+    else if (fabs(value) > FLT_MAX)
+        problem = "is too large for a 32-bit number";
+    else if (mark && table->point && *mark != table->point)
+        problem = "has another decimal mark than the file's other numbers; use one throughout";
+    else if (!table->point && table->layout.separator != ';' && is_ambiguous(text))
+        problem = "could hold thousands or decimals; save the numbers with a decimal point alone";
+    if (problem) {
+        const char *name = cv_table_name(table, column);
+        return cv_table_fail(table, "\"%.60s\" in column %zu%s%s%s %s", text, column + 1,
+                             name[0] ? " (" : "", name, name[0] ? ")" : "", problem);
+    }
+    if (mark)
+        table->point = *mark;
+    *result = (float)value;
+    return COVEY_OK;
+}
+
+static cv_date_order order_shown(const char *text)
+{
+    bool day_first = cv_parse_date(text, CV_DAY_FIRST, &(int64_t){0});
+    bool month_first = cv_parse_date(text, CV_MONTH_FIRST, &(int64_t){0});
+    return day_first == month_first ? CV_ORDER_UNKNOWN : day_first ? CV_DAY_FIRST : CV_MONTH_FIRST;
+}
+
+covey_status cv_table_date(cv_table *table, size_t column, int64_t *value)
+{
+    const char *text = cv_table_text(table, column);
+    if (!table->date_orders)
+        CV_TRY(CV_NEW(table->date_orders, table->layout.width));
+    uint8_t *order = &table->date_orders[column];
+    if (cv_parse_date(text, *order, value))
+        return COVEY_OK;
+    if (!cv_parse_date(text, CV_DAY_FIRST, value) && !cv_parse_date(text, CV_MONTH_FIRST, value))
+        return cv_table_fail(table,
+                             "\"%.60s\" in column %zu is not a time; give a date with the whole "
+                             "year, such as 2024-01-31 "
+                             "or 2024-01-31T12:00:00Z, or only whole numbers in the column",
+                             text, column + 1);
+    for (size_t row = 0; !*order && row < table->layout.row_count; row++)
+        *order = (uint8_t)order_shown(cv_table_early_text(table, row, column));
+    if (cv_parse_date(text, *order, value))
+        return COVEY_OK;
+    return cv_table_fail(
+        table, "\"%.60s\" in column %zu %s; write the dates as 2024-01-31", text, column + 1,
+        *order ? "has its day and month the other way round than the first rows"
+               : "may have the day or the month first, and the first rows do not tell");
+}
+
+covey_status cv_table_time(cv_table *table, size_t column, int64_t *value)
+{
+    const char *text = cv_table_text(table, column);
+    bool is_number = cv_parse_number(text, '.', &(double){0});
+    if (cv_is_rounded(text))
+        return cv_table_fail(table, "\"%.60s\" in column %zu " CV_ROUNDED_ADVICE, text, column + 1);
+    const char *fraction = is_number || !strchr(text, ':') ? NULL : strchr(strchr(text, ':'), '.');
+    table->drops_fractions |=
+        fraction && strspn(fraction + 1, "0123456789") > strspn(fraction + 1, "0");
+    if (!is_number || !cv_parse_time(text, value))
+        CV_TRY(cv_table_date(table, column, value));
+    table->has_time[is_number] = true;
+    if (table->has_time[0] && table->has_time[1])
+        return cv_table_fail(table, "column %zu mixes numbers and dates at \"%.60s\"; use one kind",
+                             column + 1, text);
+    return COVEY_OK;
+}

@@ -1,0 +1,29 @@
+/* The oneDNN plug-in's one entry. Loading oneDNN takes longer than many commands do. */
+#ifndef CV_NN_CPU_DNNL_PLUGIN_H
+#define CV_NN_CPU_DNNL_PLUGIN_H
+
+#include "nn/cpu/matmul.h"
+
+#define CV_DNNL_PLUGIN "libcovey_dnnl.so"
+
+/* The arguments of cv_matmul. */
+typedef struct cv_product {
+    size_t rows;
+    size_t inner;
+    size_t columns;
+    cv_matrix a;
+    cv_matrix b;
+    bool add;
+    float *c;
+    size_t c_stride;
+} cv_product;
+
+typedef struct cv_dnnl {
+    bool has_bf16;
+    /* Takes bf16 only if it has that, and sets no error text. */
+    covey_status (*multiply)(const cv_product *product);
+} cv_dnnl;
+
+COVEY_API cv_dnnl covey_dnnl_open(void);
+
+#endif

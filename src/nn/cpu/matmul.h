@@ -1,0 +1,28 @@
+/* Matrix products, by oneDNN, each on the calling thread alone. */
+#ifndef CV_NN_CPU_MATMUL_H
+#define CV_NN_CPU_MATMUL_H
+
+#include "base/base.h"
+
+/* A row-major matrix, or with `transposed` its transpose. */
+typedef struct cv_matrix {
+    const void *values;
+    size_t stride;
+    bool transposed;
+    bool is_bf16;
+    /* For a right operand that serves many products: not 0, and another number whenever the values
+     * have changed. Each thread then keeps a copy in the form that suits it. */
+    uint64_t version;
+} cv_matrix;
+
+/* c = a * b, or with `add` c += a * b, where a is rows by inner and b is inner by columns. If a is
+ * of bf16, b is too or has a version and is rounded to that; the sums are of floats.
+ *
+ * With bf16 or a version, each shape gets code of its own, so keep to a few shapes. */
+covey_status cv_matmul(size_t rows, size_t inner, size_t columns, cv_matrix a, cv_matrix b,
+                       bool add, float *c, size_t c_stride);
+
+/* Whether products of bf16 have instructions of their own here, and are not done in floats. */
+bool cv_matmul_has_bf16(void);
+
+#endif

@@ -1,0 +1,21 @@
+/* The command's trainers and their models. */
+#ifndef CV_TRAIN_TRAIN_H
+#define CV_TRAIN_TRAIN_H
+
+#include "train/boost/model.h"
+#include "train/boost/problem.h"
+#include "train/boost/trainer.h"
+#include "train/data/generate.h"
+#include "train/data/read.h"
+#include "train/data/rows.h"
+#include "train/linear/descent.h"
+#include "train/linear/model.h"
+#include "train/linear/trainer.h"
+#include "train/loop.h"
+#include "train/sage/file.h"
+#include "train/sage/infer.h"
+#include "train/sage/plan.h"
+#include "train/sage/trainer.h"
+#include "train/settings.h"
+
+#endif

@@ -1,0 +1,249 @@
+#include "support.h"
+
+#include "nn/cpu/skipping.h"
+
+/* The AVX-512 variant's loops, built for whatever processor runs the tests. */
+#define KERNEL(name) wide_##name
+#define KERNEL_NAME "16 lanes"
+#define KERNEL_TARGET
+#define KERNEL_LANES 16
+#include "nn/cpu/kernel_template.h"
+
+#define WIDEST 300
+
+static const cv_kernels *variants[4];
+static size_t variant_count;
+
+static void fill(uint64_t *random, size_t count, float *values)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = next_float(random);
+}
+
+static void assert_same(const float *values, const float *expected, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        assert_near(values[i], expected[i], 0);
+}
+
+static void row_sums_equal_their_plain_twin(void **unused)
+{
+    static float table[9][WIDEST + 1];
+    uint64_t random = 6;
+    const float *rows[8];
+    for (size_t r = 0; r < 9; r++)
+        fill(&random, WIDEST + 1, table[r]);
+    for (size_t r = 0; r < 8; r++)
+        rows[r] = table[r] + r % 2;
+    for (size_t trial = 0; trial < variant_count * WIDEST * 2; trial++) {
+        size_t width = 1 + trial / 2 % WIDEST;
+        size_t count = next_below(&random, 9);
+        float fast[WIDEST + 1];
+        float plain[WIDEST + 1];
+        memcpy(fast, table[8], sizeof fast);
+        memcpy(plain, table[8], sizeof plain);
+        variants[trial / 2 / WIDEST]->sum_rows(rows, count, width, 0.3f, trial % 2 ? fast : NULL,
+                                               fast);
+        cv_kernels_plain.sum_rows(rows, count, width, 0.3f, trial % 2 ? plain : NULL, plain);
+        assert_same(fast, plain, WIDEST + 1);
+    }
+}
+
+static void rounding_goes_to_the_nearest_and_on_a_tie_away_from_zero(void **unused)
+{
+    const float values[] = {1 + 0x1p-8f, 1 + 0x3p-8f, -1 - 0x1.01p-8f, 1 + 0x0.ffp-8f, 0, INFINITY};
+    const float rounded[] = {1 + 0x1p-7f, 1 + 0x1p-6f, -1 - 0x1p-7f, 1, 0, INFINITY};
+    cv_bf16 narrow[CV_COUNT(values)];
+    float wide[CV_COUNT(values)];
+    cv_bf16_narrow(values, CV_COUNT(values), narrow);
+    cv_bf16_widen(narrow, CV_COUNT(values), wide);
+    assert_memory_equal(wide, rounded, sizeof wide);
+    cv_bf16_narrow(&(float){-NAN}, 1, narrow);
+    cv_bf16_widen(narrow, 1, wide);
+    assert_true(isnan(wide[0]));
+}
+
+static void gathered_rows_equal_plain_sums_of_their_rounded_values(void **unused)
+{
+    uint64_t random = 5;
+    for (size_t trial = 0; trial < variant_count * WIDEST; trial++) {
+        const cv_kernels *kernels = variants[trial / WIDEST];
+        size_t width = 1 + trial % WIDEST;
+        size_t count = next_below(&random, 4);
+        float given[3][WIDEST];
+        float wide[3][WIDEST];
+        cv_bf16 narrow[2][WIDEST + 1] = {0};
+        float sums[2][WIDEST + 1] = {0};
+        for (size_t r = 0; r < 3; r++) {
+            fill(&random, width, given[r]);
+            kernels->narrow(given[r], width, narrow[0]);
+            cv_bf16_widen(narrow[0], width, wide[r]);
+        }
+        const float *rounded[3 + CV_GATHER_AHEAD] = {wide[0], wide[1], wide[2]};
+        const float *rows[3 + CV_GATHER_AHEAD] = {given[0], given[1], given[2]};
+        cv_kernels_plain.sum_rows(rounded, count, width, 0.3f, NULL, sums[0]);
+        kernels->gather_floats(rounded, count, width, 0.3f, sums[1]);
+        assert_same(sums[1], sums[0], WIDEST + 1);
+        cv_bf16_narrow(sums[0], width, narrow[0]);
+        kernels->gather_bf16(rows, count, width, 0.3f, narrow[1]);
+        assert_memory_equal(narrow[1], narrow[0], sizeof narrow[0]);
+    }
+}
+
+static void activations_equal_their_plain_twins(void **unused)
+{
+    uint64_t random = 7;
+    for (size_t trial = 0; trial < variant_count * WIDEST; trial++) {
+        const cv_kernels *kernels[] = {variants[trial / WIDEST], &cv_kernels_plain};
+        cv_dropout dropout = trial % 3 ? (cv_dropout){1u << 22, 4 / 3.0f} : (cv_dropout){0, 1};
+        float bias[WIDEST];
+        float rows[2][WIDEST];
+        float gradients[2][WIDEST];
+        uint32_t masks[2][WIDEST / CV_MASK_BITS + 1] = {0};
+        size_t marked[2];
+        fill(&random, WIDEST, bias);
+        for (size_t k = 0; k < 2; k++) {
+            uint64_t same = trial;
+            fill(&same, WIDEST, rows[k]);
+            fill(&same, WIDEST, gradients[k]);
+            kernels[k]->activate(bias, 1 + trial % WIDEST, dropout, random, rows[k]);
+            marked[k] = kernels[k]->mark_row(rows[k], 1 + trial % WIDEST, masks[k]);
+            kernels[k]->activate_back(masks[k], 1 + trial % WIDEST, dropout.scale, gradients[k]);
+        }
+        assert_int_equal(marked[0], marked[1]);
+        assert_memory_equal(masks[0], masks[1], sizeof masks[0]);
+        assert_same(rows[0], rows[1], WIDEST);
+        assert_same(gradients[0], gradients[1], WIDEST);
+    }
+}
+
+static void dropout_drops_its_share_of_each_pair_of_columns_independently(void **unused)
+{
+    double counts[4] = {0};
+    const float zeros[64] = {0};
+    for (uint64_t node = 0; node < 2000; node++) {
+        float row[64];
+        for (size_t i = 0; i < 64; i++)
+            row[i] = 1;
+        variants[0]->activate(zeros, 64, (cv_dropout){1u << 22, 1}, cv_draw(0, node), row);
+        for (size_t i = 0; i < 64; i += 2)
+            counts[(int)(2 * row[i] + row[i + 1])]++;
+    }
+    assert_counts_fit(counts, (double[]){4000, 12000, 12000, 36000}, 4);
+}
+
+static void adam_follows_its_plain_twin_with_the_same_bits_in_every_variant(void **unused)
+{
+    float states[5][3][WIDEST] = {0};
+    for (size_t v = 0; v <= variant_count; v++) {
+        const cv_kernels *kernels = v < variant_count ? variants[v] : &cv_kernels_plain;
+        uint64_t random = 8;
+        fill(&random, WIDEST, states[v][2]);
+        for (int step = 0; step < 20; step++) {
+            float gradient[WIDEST];
+            fill(&random, WIDEST, gradient);
+            kernels->adam((cv_adam){0.01f, 3, 0.001f}, gradient, WIDEST - 1, states[v][0],
+                          states[v][1], states[v][2]);
+        }
+        for (size_t i = 0; i < WIDEST; i++)
+            assert_near(states[v][2][i], states[0][2][i], v < variant_count ? 0 : 1e-5);
+    }
+}
+
+static void products_equal_plain_loops(void **unused)
+{
+    enum {
+        SIDE = 70
+    };
+    static float a[SIDE * SIDE];
+    static float b[SIDE * SIDE];
+    static float c[SIDE * SIDE];
+    static cv_bf16 narrow[2][SIDE * SIDE];
+    uint64_t random = 9;
+    for (uint64_t trial = 0; trial < 192; trial++) {
+        /* Each shape comes twice, with other values. */
+        uint64_t shapes = trial / 2;
+        size_t rows = 1 + next_below(&shapes, SIDE);
+        size_t inner = 1 + next_below(&shapes, SIDE);
+        size_t columns = 1 + next_below(&shapes, SIDE);
+        bool is_bf16 = trial & 16;
+        cv_matrix left = {is_bf16 ? (void *)narrow[0] : a, SIDE, trial & 2, is_bf16};
+        cv_matrix right = {is_bf16 ? (void *)narrow[1] : b, SIDE, trial & 4, is_bf16};
+        if (trial & 32)
+            right = (cv_matrix){b, SIDE, trial & 4, .version = trial};
+        bool add = trial & 8;
+        for (size_t side = 0; side < 2; side++) {
+            fill(&random, CV_COUNT(a), side ? b : a);
+            cv_bf16_narrow(side ? b : a, CV_COUNT(a), narrow[side]);
+            cv_bf16_widen(narrow[side], CV_COUNT(a), side ? b : a);
+        }
+        memcpy(c, a, sizeof c);
+        assert_ok(cv_matmul(rows, inner, columns, left, right, add, c, SIDE));
+        for (size_t at = 0; at < CV_COUNT(c); at++) {
+            size_t i = at / SIDE;
+            size_t j = at % SIDE;
+            bool inside = i < rows && j < columns;
+            double sum = add || !inside ? a[at] : 0;
+            for (size_t k = 0; inside && k < inner; k++)
+                sum += (double)a[left.transposed ? k * SIDE + i : i * SIDE + k] *
+                       b[right.transposed ? j * SIDE + k : k * SIDE + j];
+            assert_near(c[at], sum, 1e-4);
+        }
+    }
+}
+
+static void products_that_skip_zeros_equal_whole_ones(void **unused)
+{
+    enum {
+        SIDE = 70,
+        WIDE = 448
+    };
+    static float a[SIDE * SIDE];
+    static float b[SIDE * WIDE];
+    static float c[2][SIDE * WIDE];
+    uint64_t random = 10;
+    cv_kernels plain = *variants[0];
+    plain.multiply_block = cv_kernels_plain.multiply_block;
+    for (size_t trial = 0; trial < (variant_count + 1) * WIDE / 4; trial++) {
+        size_t variant = trial % (variant_count + 1);
+        cv_skipper skipper = {variant < variant_count ? variants[variant] : &plain};
+        size_t rows = 1 + next_below(&random, SIDE);
+        size_t inner = 1 + next_below(&random, SIDE);
+        size_t columns = 1 + 4 * (trial / (variant_count + 1)) + next_below(&random, 4);
+        cv_matrix left = {a, SIDE, next_below(&random, 2)};
+        bool add = next_below(&random, 2);
+        uint64_t tenths = next_below(&random, 9);
+        for (size_t i = 0; i < CV_COUNT(a); i++)
+            a[i] = next_below(&random, 10) < tenths ? next_float(&random) : 0;
+        fill(&random, CV_COUNT(b), b);
+        memcpy(c[0], b, sizeof b);
+        memcpy(c[1], b, sizeof b);
+        assert_ok(cv_matmul_skipping(&skipper, rows, inner, columns, left, (cv_matrix){b, WIDE},
+                                     add, c[0], WIDE));
+        assert_ok(cv_matmul(rows, inner, columns, left, (cv_matrix){b, WIDE}, add, c[1], WIDE));
+        for (size_t at = 0; at < CV_COUNT(b); at++)
+            if (at % WIDE < columns || at % WIDE >= columns + -columns % CV_LINE_FLOATS)
+                assert_near(c[0][at], c[1][at], 1e-4);
+        free(skipper.masks.data);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(row_sums_equal_their_plain_twin),
+        cmocka_unit_test(rounding_goes_to_the_nearest_and_on_a_tie_away_from_zero),
+        cmocka_unit_test(gathered_rows_equal_plain_sums_of_their_rounded_values),
+        cmocka_unit_test(activations_equal_their_plain_twins),
+        cmocka_unit_test(dropout_drops_its_share_of_each_pair_of_columns_independently),
+        cmocka_unit_test(adam_follows_its_plain_twin_with_the_same_bits_in_every_variant),
+        cmocka_unit_test(products_equal_plain_loops),
+        cmocka_unit_test(products_that_skip_zeros_equal_whole_ones),
+    };
+    for (cv_cpu_level level = CV_CPU_PORTABLE; level <= cv_cpu_detect(); level++)
+        variants[variant_count++] = cv_kernels_for(level);
+    variants[variant_count++] = &wide_kernels;
+    for (size_t v = 0; v < variant_count; v++)
+        printf("testing variant: %s\n", variants[v]->name);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
