@@ -28,7 +28,7 @@ static void average(const bench *self, float *values, size_t count)
 {
     MPI_Allreduce(MPI_IN_PLACE, values, (int)count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
     for (size_t i = 0; i < count; i++)
-        values[i] /= (float)self->group->workers;
+        values[i] /= (float)covey_group_workers(self->group);
 }
 
 /* Of the mean of the workers' weights. */
@@ -39,8 +39,8 @@ static covey_status test_loss(bench *self, const cv_descent *descent, double *lo
     average(self, self->mean, descent->count);
     CV_TRY(cv_linear_problem_solve(&self->problem, self->mean));
     *loss = 0;
-    for (size_t row = (size_t)self->group->rank; row < test->count;
-         row += (size_t)self->group->workers) {
+    for (size_t row = (size_t)covey_group_rank(self->group); row < test->count;
+         row += (size_t)covey_group_workers(self->group)) {
         double output;
         CV_TRY(cv_linear_score(&self->problem.model, test, row, &output));
         *loss += log1p(exp(test->labels[row] == 1 ? -output : output)) / (double)test->count;
@@ -56,14 +56,14 @@ static covey_status take_step(bench *self, cv_descent *descent, covey_sampler *s
     int64_t size = covey_sampler_next_size(sampler, self->batch);
     size_t count;
     double loss = 0;
-    CV_TRY(covey_sampler_share(sampler, self->batch, self->group->rank, self->group->workers,
-                               self->rows, &count));
+    CV_TRY(covey_sampler_share(sampler, self->batch, covey_group_rank(self->group),
+                               covey_group_workers(self->group), self->rows, &count));
     covey_sampler_advance(sampler, self->batch);
 
     CV_TRY(cv_descent_add(descent, self->rows, count, &loss));
     if (!is_local)
         CV_TRY(cv_descent_share(descent, COVEY_OK));
-    cv_descent_apply(descent, size, is_local ? self->group->workers : 1);
+    cv_descent_apply(descent, size, is_local ? covey_group_workers(self->group) : 1);
     if (mixer)
         CV_TRY(covey_mixer_round(mixer, (step - 1) % COMMIT_EVERY, &weights));
     if (is_local && step % COMMIT_EVERY == 0)
@@ -83,7 +83,7 @@ static covey_status train(bench *self, const char *way)
     covey_sampler *sampler;
     CV_TRY(cv_descent_set_up(&descent));
     cv_descent_plan(&descent, (double)self->batch,
-                    (double)self->batch / (number ? self->group->workers : 1));
+                    (double)self->batch / (number ? covey_group_workers(self->group) : 1));
     CV_TRY(covey_sampler_create((int64_t)rows, 0, true, &sampler));
     options.count = descent.count;
     options.group_size = (int)number;
@@ -98,7 +98,7 @@ static covey_status train(bench *self, const char *way)
         MPI_Barrier(MPI_COMM_WORLD);
         seconds += cv_now() - began;
         CV_TRY(test_loss(self, &descent, &loss));
-        if (self->group->rank == 0)
+        if (covey_group_rank(self->group) == 0)
             printf("%s %d %.6f %.6f\n", way, (int)step, seconds, loss);
         MPI_Barrier(MPI_COMM_WORLD);
         cv_control_report_progress();
@@ -117,7 +117,7 @@ static covey_status run(bench *self, char **words)
     self->steps = strtol(words[5], NULL, 10);
     CV_TRY(covey_group_create(&(covey_group_options){sizeof(covey_group_options), .threads = 1},
                               &self->group));
-    if (self->group->rank == 0)
+    if (covey_group_rank(self->group) == 0)
         status = cv_linear_problem_make(words[1], words[2], (cv_read_options){.index_base = -1},
                                         CV_LOSS_LOGISTIC, words[3], &made);
     cv_linear_problem_free(&made);

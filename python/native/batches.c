@@ -51,7 +51,7 @@ covey_status covey_py_gather(covey_group *group, const void *base, const void *r
                              size_t row_bytes, void *result)
 {
     size_t blocks = row_bytes ? (count + BLOCK_ROWS - 1) / BLOCK_ROWS : 0;
-    return cv_pool_run(group->pool, blocks, gather_block,
+    return cv_pool_run(cv_group_pool(group), blocks, gather_block,
                        &(gathering){base, rows, count, row_bytes, result});
 }
 

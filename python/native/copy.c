@@ -38,7 +38,7 @@ void covey_py_copy_blocks(covey_group *group, void *room, size_t count, const ui
         .room = room, .count = count, .sources = sources, .offsets = offsets, .sizes = sizes};
     size_t tasks = count ? (offsets[count - 1] + sizes[count - 1]) / TASK_BYTES + 1 : 0;
     if (group && tasks > 1) {
-        cv_pool_run(group->pool, tasks, copy_stretch, &job);
+        cv_pool_run(cv_group_pool(group), tasks, copy_stretch, &job);
         return;
     }
     for (size_t task = 0; task < tasks; task++)

@@ -27,23 +27,23 @@ covey_status covey_py_group_sum_nodes(covey_group *group, int slices, covey_dtyp
 
 int covey_py_group_threads(const covey_group *group)
 {
-    return group->threads;
+    return cv_group_threads(group);
 }
 
 int covey_py_group_host(const covey_group *group, int rank)
 {
-    return group->members[rank].host_number;
+    return cv_group_members(group)[rank].host_number;
 }
 
 int64_t covey_py_group_generation(const covey_group *group)
 {
-    return group->failure == COVEY_OK ? (int64_t)group->generation : -1;
+    return cv_group_failure(group) == COVEY_OK ? (int64_t)cv_group_generation(group) : -1;
 }
 
 static void finish(int code, void *context)
 {
     covey_group *group = context;
-    if (code == 0 && group->members[group->rank].pid == getpid())
+    if (code == 0 && cv_group_members(group)[covey_group_rank(group)].pid == getpid())
         covey_group_finish(group);
 }
 

@@ -104,10 +104,10 @@ covey_status covey_py_gpu_pull(covey_py_gpu *gpu, uint64_t stream, uint64_t ids,
                                const covey_row_partition *partition, uint64_t shard,
                                size_t row_bytes, uint64_t rows)
 {
-    size_t size = (size_t)covey_row_partition_size(partition, group->rank);
+    size_t size = (size_t)covey_row_partition_size(partition, covey_group_rank(group));
     cv_gpu_rows own = cv_gpu_packed_rows(pointer(shard), size, row_bytes);
     covey_ids wanted = ids_at(ids, count, is_narrow);
-    if (group->workers > 1)
+    if (covey_group_workers(group) > 1)
         return leave(gpu, cv_gpu_pull(enter(gpu, stream), group, COVEY_OK, partition, own, wanted,
                                       pointer(rows)));
     void *before = cv_gpu_swap_stream(gpu->queue, pointer(stream));
@@ -138,7 +138,7 @@ covey_status covey_py_gpu_push_deliver(covey_py_gpu *gpu, uint64_t stream, uint6
         status = cv_fail(COVEY_ERR_MEMORY,
                          "worker %d has no room on its GPU for the %.1f MB that a push brings; "
                          "push fewer rows at a time",
-                         group->rank, (double)received * (double)row_bytes / 1e6);
+                         covey_group_rank(group), (double)received * (double)row_bytes / 1e6);
     return leave(gpu, cv_gpu_push_deliver(enter(gpu, stream), group, status,
                                           ids_at(ids, count, is_narrow), pointer(rows), row_bytes,
                                           pointer(received_ids), pointer(received_rows)));

@@ -16,9 +16,9 @@ static covey_status set_up(covey_booster *self, const covey_booster_options *giv
     CV_TRY(cv_options_read(given, sizeof *options, options));
     if (options->patience < 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "a booster's patience cannot be negative");
-    CV_TRY(
-        cv_params_read(options->params, options->param_count, self->group->workers, &self->params));
-    self->threads = self->params.threads ? self->params.threads : self->group->threads;
+    CV_TRY(cv_params_read(options->params, options->param_count, covey_group_workers(self->group),
+                          &self->params));
+    self->threads = self->params.threads ? self->params.threads : cv_group_threads(self->group);
     self->forest.is_whole = self->params.reloads != NULL;
     self->info.best_round = -1;
     return cv_xgboost_load();

@@ -58,7 +58,8 @@ static covey_status check_device_is_kept(const char *device)
 covey_status cv_booster_use_gpu(covey_booster *self, cv_gpu_choice choice)
 {
     snprintf(self->gpu, sizeof self->gpu, "cuda:%d", choice.gpu);
-    covey_status status = cv_boost_check_gpu_support(&self->params, self->group->workers);
+    covey_status status =
+        cv_boost_check_gpu_support(&self->params, covey_group_workers(self->group));
     if (status == COVEY_OK && choice.sharers > 1)
         status = cv_fail(COVEY_ERR_ARGUMENT,
                          "%d workers would share GPU %d, and XGBoost needs one for each; lower -n",

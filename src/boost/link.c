@@ -69,19 +69,19 @@ static int create_tracker(const char *config)
 
 static int seconds_allowed(const covey_group *group)
 {
-    return (int)CV_MIN(group->timeout + 1, 1e6);
+    return (int)CV_MIN(cv_group_timeout(group) + 1, 1e6);
 }
 
 static covey_status start_tracker(const covey_group *group, char *arguments)
 {
     char address[INET_ADDRSTRLEN] = "127.0.0.1";
     const char *chosen = getenv(CV_ENV_TRACKER);
-    if (group->hosts > 1 && !chosen)
-        find_address(group->members[0].host, address);
+    if (cv_group_hosts(group) > 1 && !chosen)
+        find_address(cv_group_members(group)[0].host, address);
     /* Sorting by task keeps the workers in rank order. */
     CV_TRY(call_with(json_pack("{ss si ss si si si}", "dmlc_communicator", "rabit", "n_workers",
-                               group->workers, "host", chosen ? chosen : address, "port", 0,
-                               "sortby", 1, "timeout", seconds_allowed(group)),
+                               covey_group_workers(group), "host", chosen ? chosen : address,
+                               "port", 0, "sortby", 1, "timeout", seconds_allowed(group)),
                      create_tracker));
     const char *text;
     CV_TRY(CV_XGB(XGTrackerRun(present.tracker, "{}")));
@@ -95,14 +95,14 @@ covey_status cv_link_open(covey_group *group)
     if (present.group == group && !present.is_broken)
         return COVEY_OK;
     CV_TRY(cv_link_close(NULL));
-    if (group->workers == 1)
+    if (covey_group_workers(group) == 1)
         return COVEY_OK;
     char arguments[ARGUMENT_BYTES] = "";
     char task[16];
-    CV_TRY(cv_group_share_failure(group,
-                                  group->rank == 0 ? start_tracker(group, arguments) : COVEY_OK));
+    CV_TRY(cv_group_share_failure(
+        group, covey_group_rank(group) == 0 ? start_tracker(group, arguments) : COVEY_OK));
     CV_TRY(covey_group_broadcast(group, 0, sizeof arguments, arguments));
-    snprintf(task, sizeof task, "%08d", group->rank);
+    snprintf(task, sizeof task, "%08d", covey_group_rank(group));
     json_t *config = json_loads(arguments, 0, NULL);
     json_object_update_new(config,
                            json_pack("{ss ss si}", "dmlc_communicator", "rabit", "dmlc_task_id",
@@ -117,7 +117,7 @@ covey_status cv_link_close(const covey_group *group)
 {
     if (!present.group || (group && present.group != group))
         return COVEY_OK;
-    if (present.is_broken || present.group->failure != COVEY_OK) {
+    if (present.is_broken || cv_group_failure(present.group) != COVEY_OK) {
         present.is_broken = true;
         return cv_fail(COVEY_ERR_RESTART, "XGBoost's connection to the other workers has failed");
     }

@@ -173,7 +173,7 @@ static covey_status find_margins(covey_booster *self, const covey_matrix *matrix
             cv_note(self->options.warn, self->options.warn_context,
                     "worker %d has no saved predictions for some rows, and makes them anew from "
                     "%" PRId64 " rounds",
-                    self->group->rank, self->info.rounds);
+                    covey_group_rank(self->group), self->info.rounds);
             status = cv_booster_load(self, self->info.rounds, model);
         }
         CV_THEN(status, cv_predict_rows(*model, &matrix->rows, true, self->threads, &margins));
@@ -210,7 +210,7 @@ static covey_status start_from_margins(covey_booster *self, const covey_matrix *
 
 static covey_status start_from_model(covey_booster *self)
 {
-    if (self->group->rank == 0)
+    if (covey_group_rank(self->group) == 0)
         cv_note(self->options.warn, self->options.warn_context,
                 "%s, so the run resumes by reloading the model", self->params.reloads);
 

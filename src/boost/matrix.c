@@ -92,7 +92,7 @@ static uint64_t shape_of(const covey_rows *rows)
 static covey_status count_rows(covey_matrix *matrix, covey_status status)
 {
     covey_group *group = matrix->group;
-    size_t workers = (size_t)group->workers;
+    size_t workers = (size_t)covey_group_workers(group);
     size_t *counts;
     CV_TRY(CV_NEW(counts, 2 * workers));
     for (size_t w = 0; w < workers; w++)
@@ -100,7 +100,7 @@ static covey_status count_rows(covey_matrix *matrix, covey_status status)
     status = cv_group_swap_counts(group, status, status == COVEY_OK ? shape_of(&matrix->rows) : 0,
                                   counts, counts + workers);
     for (size_t w = 0; status == COVEY_OK && w < workers; w++) {
-        matrix->first += w < (size_t)group->rank ? counts[workers + w] : 0;
+        matrix->first += w < (size_t)covey_group_rank(group) ? counts[workers + w] : 0;
         matrix->total += counts[workers + w];
     }
     free(counts);

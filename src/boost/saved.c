@@ -75,7 +75,7 @@ static covey_status begin(cv_component *component, const char *folder, int64_t s
     if (self->forest.is_whole || json_array_size(self->saved_trees) >= MOST_LAYERS)
         json_array_clear(self->saved_trees);
     self->saving_rounds = self->committed_rounds;
-    covey_status status = self->group->rank == 0
+    covey_status status = covey_group_rank(self->group) == 0
                               ? cv_booster_pack_rounds(self, rounds_on_disk(self),
                                                        self->committed_rounds, &pieces[TREES])
                               : CV_RESERVE(pieces[TREES], 0);
@@ -121,7 +121,8 @@ static covey_status end(cv_component *component, json_t *pieces)
         }
         json_decref(layer);
     }
-    if (self->group->rank == 0 && json_object_set_new(pieces, component->name, describe(self)) != 0)
+    if (covey_group_rank(self->group) == 0 &&
+        json_object_set_new(pieces, component->name, describe(self)) != 0)
         return cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
     return COVEY_OK;
 }

@@ -62,7 +62,8 @@ covey_status cv_blob_prepare(covey_state *state)
     drop_spare(blob);
     if (blob->next.is_deferred)
         return COVEY_OK;
-    if (is_writable(state, state->group->timeout / 4) && blob->next.bytes < blob->bytes.capacity)
+    if (is_writable(state, cv_group_timeout(state->group) / 4) &&
+        blob->next.bytes < blob->bytes.capacity)
         return COVEY_OK;
     return CV_RESERVE(blob->spare, blob->next.bytes);
 }
@@ -147,14 +148,14 @@ static covey_status mark_differences(covey_state *state, size_t total, cv_int64s
 {
     covey_group *group = state->group;
     const cv_bytes *mine = &state->blob.bytes;
-    for (size_t b = 0; group->rank == 0 && b < marks.count; b++)
+    for (size_t b = 0; covey_group_rank(group) == 0 && b < marks.count; b++)
         marks.data[b] = (int64_t)cv_hash(mine->data + b * BLOCK_BYTES, block_bytes(total, b));
     CV_TRY(covey_group_broadcast(group, 0, marks.count * sizeof *marks.data, marks.data));
     for (size_t b = 0; b < marks.count; b++) {
         size_t at = b * BLOCK_BYTES;
         size_t bytes = block_bytes(total, b);
         marks.data[b] =
-            group->rank != 0 &&
+            covey_group_rank(group) != 0 &&
             (at + bytes > mine->count || marks.data[b] != (int64_t)cv_hash(mine->data + at, bytes));
     }
     return covey_group_allreduce(group, COVEY_MAX, COVEY_INT64, marks.count, marks.data);
@@ -167,7 +168,7 @@ static covey_status fetch_marked(covey_state *state, size_t total, cv_int64s mar
     for (size_t b = 0; b < marks.count; b++)
         size += marks.data[b] ? block_bytes(total, b) : 0;
     CV_TRY(CV_RESERVE(*patch, size));
-    for (size_t b = 0; state->group->rank == 0 && b < marks.count; b++)
+    for (size_t b = 0; covey_group_rank(state->group) == 0 && b < marks.count; b++)
         if (marks.data[b])
             CV_TRY(cv_bytes_append(patch, state->blob.bytes.data + b * BLOCK_BYTES,
                                    block_bytes(total, b)));
@@ -205,12 +206,12 @@ covey_status cv_blob_share(covey_state *state)
     cv_bytes patch = {0};
     uint32_t flags = 0;
     covey_status status = CV_RESIZE(marks, (total + BLOCK_BYTES - 1) / BLOCK_BYTES);
-    if (total && group->workers > 1) {
+    if (total && covey_group_workers(group) > 1) {
         CV_THEN(status, mark_differences(state, total, marks));
         CV_THEN(status, fetch_marked(state, total, marks, &patch));
     }
     CV_THEN(status, covey_group_agree(group, &flags));
-    if (status == COVEY_OK && group->rank != 0) {
+    if (status == COVEY_OK && covey_group_rank(group) != 0) {
         pthread_mutex_lock(&state->lock);
         status = apply_marked(state, total, marks, patch);
         pthread_mutex_unlock(&state->lock);

@@ -7,11 +7,11 @@ covey_status cv_layer_gather(covey_group *group, const cv_piece_writer *writer, 
 {
     uint64_t mine[] = {writer->has_file, writer->checksum};
     uint64_t(*all)[2];
-    CV_TRY(CV_NEW(all, (size_t)group->workers));
+    CV_TRY(CV_NEW(all, (size_t)covey_group_workers(group)));
     covey_status status = covey_group_allgather(group, mine, sizeof mine, all);
     json_t *files = json_array();
     int failed = 0;
-    for (int w = 0; status == COVEY_OK && w < group->workers; w++)
+    for (int w = 0; status == COVEY_OK && w < covey_group_workers(group); w++)
         if (all[w][0])
             failed |= json_array_append_new(files, json_string(cv_hex_of(all[w][1]).text));
     free(all);

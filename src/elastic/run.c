@@ -9,19 +9,20 @@
 static void announce(covey_state *state)
 {
     const covey_group *group = state->group;
-    if (state->is_announced && state->announced_generation == group->generation)
+    if (state->is_announced && state->announced_generation == cv_group_generation(group))
         return;
     const char *restarted = getenv(CV_ENV_RESTARTED);
     const char *how = restarted && restarted[0] == '1' ? "restart" : NULL;
     if (state->is_announced)
         how = "in_place";
     state->is_announced = true;
-    state->announced_generation = group->generation;
+    state->announced_generation = cv_group_generation(group);
     json_t *workers = json_array();
-    for (int rank = 0; group->rank == 0 && rank < group->workers; rank++)
-        json_array_append_new(workers, json_pack("{si sI so}", "rank", rank, "pid",
-                                                 (json_int_t)group->members[rank].pid, "host",
-                                                 cv_json_text(group->members[rank].host)));
+    for (int rank = 0; covey_group_rank(group) == 0 && rank < covey_group_workers(group); rank++)
+        json_array_append_new(workers,
+                              json_pack("{si sI so}", "rank", rank, "pid",
+                                        (json_int_t)cv_group_members(group)[rank].pid, "host",
+                                        cv_json_text(cv_group_members(group)[rank].host)));
     cv_state_event(
         state, how ? "recover" : "start",
         json_pack("{ss* sI so}", "how", how, "step", (json_int_t)state->step, "workers", workers));
@@ -39,8 +40,9 @@ static covey_status conclude(covey_state *state, covey_status outcome)
     cv_state_log_step(state);
     CV_TRY(covey_state_checkpoint(state));
     /* A failed write has been reported as a warning, and the results do not depend on it. */
-    bool saved = state->store && covey_store_wait(state->store, state->group->timeout) == COVEY_OK;
-    if (saved && state->components.count && state->group->rank == 0)
+    bool saved =
+        state->store && covey_store_wait(state->store, cv_group_timeout(state->group)) == COVEY_OK;
+    if (saved && state->components.count && covey_group_rank(state->group) == 0)
         cv_checkpoint_sweep(cv_store_folder(state->store));
     uint32_t is_durable = state->durable_step == state->step;
     CV_TRY(covey_group_agree(state->group, &is_durable));
@@ -58,12 +60,12 @@ static covey_status conclude(covey_state *state, covey_status outcome)
 
 static covey_status check_enough_workers(covey_state *state)
 {
-    if (state->group->workers >= state->options.min_workers)
+    if (covey_group_workers(state->group) >= state->options.min_workers)
         return COVEY_OK;
     CV_TRY(covey_state_checkpoint(state));
     cv_control_ask_restart();
     return cv_fail(COVEY_ERR_RESTART, "the run needs %d workers, and has %d left",
-                   state->options.min_workers, state->group->workers);
+                   state->options.min_workers, covey_group_workers(state->group));
 }
 
 /* No worker knows which others live, so each saves, and all but worker 0 look first whether that
@@ -74,7 +76,7 @@ void cv_state_salvage(covey_state *state)
     if (state->store && state->synced) {
         if (state->components.count == 0)
             cv_saving_start_alone(state);
-        covey_store_wait(state->store, state->group->timeout);
+        covey_store_wait(state->store, cv_group_timeout(state->group));
     }
     pthread_mutex_unlock(&state->lock);
 }
@@ -108,6 +110,7 @@ covey_status covey_state_run(covey_state *state, covey_body_fn *body, void *cont
         status = cv_state_enter(state);
         CV_THEN(status, body(state, context));
         status = cv_state_leave(state, status);
-    } while (status == COVEY_ERR_WORKER_LOST && state->group->failure == COVEY_ERR_WORKER_LOST);
+    } while (status == COVEY_ERR_WORKER_LOST &&
+             cv_group_failure(state->group) == COVEY_ERR_WORKER_LOST);
     return status;
 }

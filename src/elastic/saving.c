@@ -46,8 +46,8 @@ covey_status cv_saving_start_alone(covey_state *state)
     CV_TRY(cv_blob_require(state));
     state->saved_step = state->step;
     CV_TRY(hold_commit(state));
-    return state->group->rank == 0 ? cv_store_release(state->store, NULL)
-                                   : cv_store_release_if_missing(state->store);
+    return covey_group_rank(state->group) == 0 ? cv_store_release(state->store, NULL)
+                                               : cv_store_release_if_missing(state->store);
 }
 
 /* A commit that is no longer in memory costs this checkpoint, as a failed write would. */
@@ -66,7 +66,7 @@ static covey_status begin_alone(covey_state *state)
 
 static covey_status begin(covey_state *state)
 {
-    bool leads = state->group->rank == 0;
+    bool leads = covey_group_rank(state->group) == 0;
     state->save_is_due = false;
     state->saved_at = cv_now();
     if (state->components.count == 0)
@@ -88,7 +88,7 @@ static covey_status begin(covey_state *state)
 /* The pieces of a step that has been saved before may be that checkpoint's too. */
 static void give_up(covey_state *state)
 {
-    if (state->group->rank == 0) {
+    if (covey_group_rank(state->group) == 0) {
         cv_set_error("the checkpoint of step %" PRId64 " was not saved: %s", state->saved_step,
                      covey_last_error());
         cv_state_warn(state, covey_last_error());
@@ -104,7 +104,7 @@ static covey_status publish(covey_state *state)
     for (size_t i = 0; i < writer_count(state); i++)
         cv_failure_keep(&unwritten, cv_piece_writer_finish(writer_at(state, i)));
     covey_status status = cv_group_share_failure(state->group, cv_failure_raise(&unwritten));
-    if (state->group->failure != COVEY_OK)
+    if (cv_group_failure(state->group) != COVEY_OK)
         return status;
     state->awaits_pieces = false;
     if (status != COVEY_OK) {
@@ -115,7 +115,7 @@ static covey_status publish(covey_state *state)
     state->listed_step = state->saved_step;
     for (size_t i = 0; i < state->components.count; i++)
         CV_THEN(status, state->components.data[i]->kind->end(state->components.data[i], pieces));
-    if (status == COVEY_OK && state->group->rank == 0)
+    if (status == COVEY_OK && covey_group_rank(state->group) == 0)
         return cv_store_release(state->store, pieces);
     json_decref(pieces);
     return status;
@@ -124,7 +124,7 @@ static covey_status publish(covey_state *state)
 uint32_t cv_saving_flags(covey_state *state, int64_t step, double now)
 {
     int64_t every = state->options.checkpoint_every;
-    if (state->store && state->group->rank == 0)
+    if (state->store && covey_group_rank(state->group) == 0)
         state->save_is_due |= every ? step / every > state->step / every
                                     : now - state->saved_at >= state->options.checkpoint_seconds;
     /* A large blob that queued for a busy disk would hold up the commit after it. */
@@ -146,7 +146,7 @@ void cv_saving_abandon(covey_state *state)
 {
     for (size_t i = 0; i < writer_count(state); i++)
         cv_piece_writer_abandon(writer_at(state, i));
-    state->save_is_due |= state->awaits_pieces && state->group->rank == 0;
+    state->save_is_due |= state->awaits_pieces && covey_group_rank(state->group) == 0;
     state->awaits_pieces = false;
 }
 
@@ -156,8 +156,8 @@ static covey_status await_pieces(covey_state *state)
     if (!state->awaits_pieces)
         return COVEY_OK;
     for (double began = cv_now(); is_writing(state); cv_sleep(POLL_SECONDS))
-        for (size_t i = 0; cv_now() - began > state->group->timeout / 4 && i < writer_count(state);
-             i++)
+        for (size_t i = 0;
+             cv_now() - began > cv_group_timeout(state->group) / 4 && i < writer_count(state); i++)
             cv_piece_writer_abandon(writer_at(state, i));
     return publish(state);
 }
@@ -175,7 +175,7 @@ covey_status cv_saving_secure(covey_state *state, bool *is_durable)
 {
     CV_TRY(covey_state_checkpoint(state));
     if (state->store)
-        covey_store_wait(state->store, state->group->timeout / 4);
+        covey_store_wait(state->store, cv_group_timeout(state->group) / 4);
     uint32_t flags = state->durable_step == state->step;
     CV_TRY(covey_group_agree(state->group, &flags));
     *is_durable = flags;

@@ -25,7 +25,7 @@ static void write_event(covey_state *state, const char *event, json_t *fields)
 
 void cv_state_event(covey_state *state, const char *event, json_t *fields)
 {
-    if (state->group->rank == 0)
+    if (covey_group_rank(state->group) == 0)
         write_event(state, event, fields);
     else
         json_decref(fields);
@@ -266,7 +266,7 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
         if (state->components.data[i]->kind->stage)
             CV_TRY(state->components.data[i]->kind->stage(state->components.data[i]));
     CV_TRY(cv_blob_prepare(state));
-    bool leads = state->group->rank == 0;
+    bool leads = covey_group_rank(state->group) == 0;
     double now = cv_now();
     uint32_t flags = cv_saving_flags(state, state->step + steps, now);
     flags |= state->stop_wanted ? CV_FLAG_STOP : 0;

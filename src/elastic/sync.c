@@ -36,10 +36,10 @@ static covey_status broadcast_json(covey_group *group, json_t **value)
     char *text = *value ? json_dumps(*value, JSON_COMPACT) : NULL;
     size_t bytes = text ? strlen(text) : 0;
     covey_status status = covey_group_broadcast(group, 0, sizeof bytes, &bytes);
-    if (group->rank != 0)
+    if (covey_group_rank(group) != 0)
         CV_THEN(status, CV_NEW(text, bytes));
     CV_THEN(status, covey_group_broadcast(group, 0, bytes, text));
-    if (status == COVEY_OK && group->rank != 0)
+    if (status == COVEY_OK && covey_group_rank(group) != 0)
         *value = json_loadb(text, bytes, 0, NULL);
     free(text);
     return status;
@@ -55,7 +55,7 @@ static covey_status load_one(covey_state *state, int root, int64_t *step)
     covey_status status = COVEY_OK;
     int64_t before = *step;
     *step = -1;
-    if (group->rank == root && state->store)
+    if (covey_group_rank(group) == root && state->store)
         status = cv_store_load(state->store, state->committed.data, state->committed.count, before,
                                step, &pieces);
     if (*step >= 0)
@@ -78,7 +78,7 @@ static covey_status load_checkpoint(covey_state *state, int root, int64_t *step)
     covey_status status;
     *step = INT64_MAX;
     while ((status = load_one(state, root, step)) == COVEY_ERR_INPUT && *step >= 0)
-        if (state->group->rank == root)
+        if (covey_group_rank(state->group) == root)
             cv_store_pass_over(state->store, *step);
 
     return status;
@@ -100,7 +100,7 @@ static covey_status choose_root(covey_state *state, int *root)
     free(steps.data);
     CV_TRY(cv_group_share_failure(group, listed));
     CV_TRY(covey_group_allreduce(group, COVEY_MAX, COVEY_INT64, 1, &newest));
-    int64_t lowest = mine == newest ? group->rank : group->workers;
+    int64_t lowest = mine == newest ? covey_group_rank(group) : covey_group_workers(group);
     CV_TRY(covey_group_allreduce(group, COVEY_MIN, COVEY_INT64, 1, &lowest));
     *root = (int)lowest;
     return COVEY_OK;
@@ -137,7 +137,7 @@ static covey_status check_workers_match(covey_state *state)
 
 static covey_status regroup(covey_state *state)
 {
-    if (state->components.count == 0 || state->generation == state->group->generation)
+    if (state->components.count == 0 || state->generation == cv_group_generation(state->group))
         return COVEY_OK;
     cv_saving_abandon(state);
     /* The workers may differ in how far the latest checkpoint got. */
@@ -148,7 +148,7 @@ static covey_status regroup(covey_state *state)
             cv_control_ask_restart();
         CV_TRY(status);
     }
-    state->generation = state->group->generation;
+    state->generation = cv_group_generation(state->group);
     return COVEY_OK;
 }
 
@@ -161,7 +161,7 @@ static covey_status first_sync(covey_state *state)
     int root;
     CV_TRY(choose_root(state, &root));
     CV_TRY(load_checkpoint(state, root, &step));
-    if (step < 0 && group->rank == root)
+    if (step < 0 && covey_group_rank(group) == root)
         cv_state_copy_live(state);
     else
         state->blob.is_missing = false;
@@ -175,7 +175,7 @@ static covey_status first_sync(covey_state *state)
     state->saved_step = step;
     state->listed_step = step;
     state->saved_at = cv_now();
-    state->generation = group->generation;
+    state->generation = cv_group_generation(group);
     pthread_mutex_lock(&state->lock);
     state->synced = true;
     pthread_mutex_unlock(&state->lock);

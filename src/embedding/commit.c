@@ -26,10 +26,12 @@ covey_status cv_embedding_stage(covey_table *table)
     CV_TRY(cv_embedding_check_ready(table));
     if (table->gpu)
         CV_TRY(cv_gpu_shard_collect(table));
-    if (group->workers == 1)
+    if (covey_group_workers(group) == 1)
         return COVEY_OK;
-    size_t *sent = memset(exchanger->send_counts, 0, (size_t)group->workers * sizeof *sent);
-    size_t *received = memset(exchanger->receive_counts, 0, (size_t)group->workers * sizeof *sent);
+    size_t *sent =
+        memset(exchanger->send_counts, 0, (size_t)covey_group_workers(group) * sizeof *sent);
+    size_t *received =
+        memset(exchanger->receive_counts, 0, (size_t)covey_group_workers(group) * sizeof *sent);
     sent[table->holder] = table->changed.count;
     cv_group_send(group, table->holder, &sent[table->holder], sizeof *sent);
     cv_group_receive(group, table->ward, &received[table->ward], sizeof *received);
@@ -128,10 +130,10 @@ covey_status cv_embedding_replicate(covey_table *table)
 {
     covey_group *group = table->group;
     cv_embedding_shard_free(&table->copy);
-    if (group->workers == 1)
+    if (covey_group_workers(group) == 1)
         return COVEY_OK;
-    CV_TRY(cv_choose_holder(group->members, group->workers, group->rank, &table->holder,
-                            &table->ward));
+    CV_TRY(cv_choose_holder(cv_group_members(group), covey_group_workers(group),
+                            covey_group_rank(group), &table->holder, &table->ward));
     covey_status status = cv_embedding_shard_make(table, table->ward, false, &table->copy);
     size_t mine = table->shard.rows * cv_record_bytes(table);
     size_t theirs = table->copy.rows * cv_record_bytes(table);

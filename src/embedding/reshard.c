@@ -14,7 +14,7 @@ static covey_status start_shard(covey_table *table, bool reuse)
     table->marks = NULL;
     if (!reuse) {
         cv_gpu_shard_outdate(table->gpu);
-        CV_TRY(cv_embedding_shard_make(table, table->group->rank, true, &table->shard));
+        CV_TRY(cv_embedding_shard_make(table, covey_group_rank(table->group), true, &table->shard));
     }
     memset(table->marked, 0, sizeof table->marked);
     table->marked[0] = (int64_t)table->shard.rows;
@@ -24,14 +24,14 @@ static covey_status start_shard(covey_table *table, bool reuse)
 
 covey_status cv_embedding_reset(covey_table *table)
 {
-    bool reuse = table->is_pristine && table->generation == table->group->generation;
+    bool reuse = table->is_pristine && table->generation == cv_group_generation(table->group);
     cv_embedding_shard_free(&table->copy);
     if (!reuse)
         cv_embedding_shard_free(&table->shard);
     table->is_pristine = false;
     CV_TRY(start_shard(table, reuse));
     table->is_pristine = true;
-    table->generation = table->group->generation;
+    table->generation = cv_group_generation(table->group);
     return COVEY_OK;
 }
 
@@ -117,10 +117,10 @@ static covey_status find_orphan(const covey_table *table, holding *all, bool *al
     covey_group *group = table->group;
     holding mine = {table->shard.owner, table->copy.records ? table->copy.owner : -1};
     CV_TRY(covey_group_allgather(group, &mine, sizeof mine, all));
-    for (int w = 0; w < group->workers; w++)
+    for (int w = 0; w < covey_group_workers(group); w++)
         alive[all[w].shard] = true;
     *copy_needed = mine.copy >= 0 && !alive[mine.copy];
-    for (int w = 0; w < group->workers; w++)
+    for (int w = 0; w < covey_group_workers(group); w++)
         if (all[w].copy >= 0)
             alive[all[w].copy] = true;
     for (int owner = 0; owner < table->shard.owners; owner++)
@@ -157,7 +157,7 @@ covey_status cv_embedding_reshard(covey_table *table)
     holding *all = NULL;
     bool *alive = NULL;
     bool copy_needed = false;
-    covey_status status = CV_NEW(all, (size_t)table->group->workers);
+    covey_status status = CV_NEW(all, (size_t)covey_group_workers(table->group));
     CV_THEN(status, CV_NEW(alive, (size_t)table->shard.owners));
     CV_THEN(status, find_orphan(table, all, alive, &copy_needed));
     free(all);
@@ -165,6 +165,6 @@ covey_status cv_embedding_reshard(covey_table *table)
     CV_TRY(status);
     CV_TRY(move_rows(table, copy_needed));
     CV_TRY(cv_embedding_replicate(table));
-    table->generation = table->group->generation;
+    table->generation = cv_group_generation(table->group);
     return COVEY_OK;
 }

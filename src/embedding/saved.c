@@ -153,7 +153,7 @@ static covey_status next_stored(void *context, size_t most, const char **entries
         self->at = 0;
         cv_mapping_close(&self->piece);
         CV_TRY(cv_layer_open(self->folder, self->layer, self->file, &self->piece));
-        self->file += (size_t)self->table->group->workers;
+        self->file += (size_t)covey_group_workers(self->table->group);
         if (self->piece.bytes % entry_bytes)
             return cv_fail(COVEY_ERR_INPUT, "%s: damaged: a piece does not hold whole rows",
                            self->folder);
@@ -184,7 +184,8 @@ static covey_status load_rows(cv_layers *layers, const char *folder, const json_
         return cv_fail(COVEY_ERR_INPUT, "%s: damaged: \"%s\" has no list of up to %d layers",
                        folder, layers->component.name, CV_MAX_LAYERS);
     for (size_t i = 0; i < json_array_size(list); i++) {
-        reader job = {table, folder, json_array_get(list, i), (size_t)table->group->rank};
+        reader job = {table, folder, json_array_get(list, i),
+                      (size_t)covey_group_rank(table->group)};
         covey_status status = cv_embedding_absorb(table, table->next_mark++, next_stored, &job);
         cv_mapping_close(&job.piece);
         CV_TRY(status == COVEY_ERR_RANGE

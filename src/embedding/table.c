@@ -61,7 +61,7 @@ covey_status cv_embedding_shard_make(const covey_table *table, int owner, bool i
                        shard->rows, cv_record_bytes(table));
     filling job = {table, shard, FILL_BYTES / cv_record_bytes(table) + 1};
     size_t tasks = initial ? (shard->rows + job.task_rows - 1) / job.task_rows : 0;
-    return cv_pool_run(table->group->pool, tasks, fill_rows, &job);
+    return cv_pool_run(cv_group_pool(table->group), tasks, fill_rows, &job);
 }
 
 void cv_embedding_shard_free(cv_embedding_shard *shard)
@@ -99,10 +99,10 @@ static covey_status set_up(covey_table *table, const covey_table_options *given)
     CV_TRY(settle_options(options));
     table->record_floats =
         (planes[options->optimizer] + options->snapshots) * (size_t)options->width + 1;
-    table->generation = table->group->generation;
+    table->generation = cv_group_generation(table->group);
     table->is_pristine = true;
     CV_TRY(covey_exchanger_create(table->group, &table->exchanger));
-    return cv_embedding_shard_make(table, table->group->rank, true, &table->shard);
+    return cv_embedding_shard_make(table, covey_group_rank(table->group), true, &table->shard);
 }
 
 covey_status covey_table_create(covey_group *group, const covey_table_options *options,
@@ -138,7 +138,7 @@ void covey_table_destroy(covey_table *table)
 
 covey_status cv_embedding_check_ready(const covey_table *table)
 {
-    if (table->generation != table->group->generation)
+    if (table->generation != cv_group_generation(table->group))
         return cv_fail(COVEY_ERR_ARGUMENT, "the group has changed, and the table needs %s",
                        table->is_tracked ? "its state to be synced"
                                          : "to be in a state to survive that");

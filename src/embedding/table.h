@@ -103,7 +103,7 @@ static inline void cv_embedding_mark(covey_table *table, int64_t local, uint8_t 
 
 static inline covey_row_partition cv_embedding_partition(const covey_table *table)
 {
-    return cv_partition_by_remainder(table->options.rows, table->group->workers);
+    return cv_partition_by_remainder(table->options.rows, covey_group_workers(table->group));
 }
 
 /* Fails if the shard belongs to an earlier group, or awaits the first sync. */

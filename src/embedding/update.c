@@ -112,7 +112,7 @@ covey_status cv_embedding_check_update(const covey_table *table, double learning
 covey_status cv_embedding_refuse_gradients(const covey_table *table)
 {
     return cv_fail(COVEY_ERR_NUMERIC, "worker %d: an embedding's gradient is not finite",
-                   table->group->rank);
+                   covey_group_rank(table->group));
 }
 
 cv_row_step cv_embedding_count_update(covey_table *table, double learning_rate)
@@ -152,13 +152,13 @@ covey_status covey_table_update(covey_table *table, covey_ids ids, const float *
     cv_int64s *locals = &table->exchanger->arrivals.ids;
     for (size_t i = 0; i < locals->count; i++)
         cv_partition_owner(&partition, locals->data[i], &locals->data[i]);
-    CV_TRY(CV_RESERVE(table->sums, (size_t)table->group->threads * sum_stride(table)));
+    CV_TRY(CV_RESERVE(table->sums, (size_t)cv_group_threads(table->group) * sum_stride(table)));
     if (table->is_tracked)
         CV_TRY(note_changes(table, locals));
 
     update self = {.table = table,
                    .gradients = pushed.rows,
                    .step = cv_embedding_count_update(table, learning_rate)};
-    return cv_pool_run(table->group->pool, (locals->count + TASK_ROWS - 1) / TASK_ROWS, update_rows,
-                       &self);
+    return cv_pool_run(cv_group_pool(table->group), (locals->count + TASK_ROWS - 1) / TASK_ROWS,
+                       update_rows, &self);
 }

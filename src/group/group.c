@@ -246,3 +246,48 @@ int covey_group_workers(const covey_group *group)
 {
     return group->workers;
 }
+
+int cv_group_threads(const covey_group *group)
+{
+    return group->threads;
+}
+
+cv_pool *cv_group_pool(const covey_group *group)
+{
+    return group->pool;
+}
+
+double cv_group_timeout(const covey_group *group)
+{
+    return group->timeout;
+}
+
+covey_status cv_group_failure(const covey_group *group)
+{
+    return group->failure;
+}
+
+uint64_t cv_group_generation(const covey_group *group)
+{
+    return group->generation;
+}
+
+const cv_member *cv_group_members(const covey_group *group)
+{
+    return group->members;
+}
+
+int cv_group_hosts(const covey_group *group)
+{
+    return group->hosts;
+}
+
+cv_traffic cv_group_traffic(const covey_group *group)
+{
+    return (cv_traffic){.bytes = group->bytes_sent, .messages = group->messages_sent};
+}
+
+int cv_group_take_tag(covey_group *group)
+{
+    return 1 + (int)(group->tags_taken++ % COVEY_MAX_TAG);
+}

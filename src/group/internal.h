@@ -48,6 +48,22 @@ struct covey_group {
     struct cv_gpu_link *gpu_link; /* once GPUs have been connected */
 };
 
+/* What a worker has sent to others since the group was created. */
+typedef struct cv_traffic {
+    uint64_t bytes;
+    uint64_t messages;
+} cv_traffic;
+
+int cv_group_threads(const covey_group *group);
+cv_pool *cv_group_pool(const covey_group *group);
+double cv_group_timeout(const covey_group *group);
+covey_status cv_group_failure(const covey_group *group);
+uint64_t cv_group_generation(const covey_group *group);
+const cv_member *cv_group_members(const covey_group *group);
+int cv_group_hosts(const covey_group *group);
+cv_traffic cv_group_traffic(const covey_group *group);
+int cv_group_take_tag(covey_group *group);
+
 static inline bool cv_group_shares_host(const covey_group *group, int peer)
 {
     return group->members[peer].host_number == group->members[group->rank].host_number;

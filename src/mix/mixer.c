@@ -63,7 +63,7 @@ covey_status covey_mixer_create(covey_group *group, const covey_mixer_options *g
     mixer->group = group;
     mixer->options = options;
     mixer->bytes = options.count * cv_dtype_bytes(options.dtype);
-    mixer->tag = 1 + (int)(group->tags_taken++ % COVEY_MAX_TAG);
+    mixer->tag = cv_group_take_tag(group);
     *result = mixer;
     return COVEY_OK;
 }
@@ -83,11 +83,12 @@ void covey_mixer_destroy(covey_mixer *mixer)
 
 static covey_status follow_group(covey_mixer *mixer)
 {
-    if (mixer->plan.round_count && mixer->generation == mixer->group->generation)
+    if (mixer->plan.round_count && mixer->generation == cv_group_generation(mixer->group))
         return COVEY_OK;
     mixer->is_started = false;
-    mixer->generation = mixer->group->generation;
-    CV_TRY(CV_RESERVE(mixer->terms, (size_t)CV_MAX(mixer->group->workers, mixer->options.vectors)));
+    mixer->generation = cv_group_generation(mixer->group);
+    CV_TRY(CV_RESERVE(mixer->terms,
+                      (size_t)CV_MAX(covey_group_workers(mixer->group), mixer->options.vectors)));
     return cv_mix_plan_make(mixer->group, &mixer->options, &mixer->plan);
 }
 
@@ -311,8 +312,8 @@ static covey_status run_cycle(covey_mixer *mixer, operation how, bool divides, v
     CV_TRY(advance(mixer, true));
     if (divides)
         cv_blend(mixer->options.dtype, (const void *const *)vectors, NULL, 1,
-                 (double)mixer->group->workers * mixer->options.vectors, mixer->options.count,
-                 vectors[0]);
+                 (double)covey_group_workers(mixer->group) * mixer->options.vectors,
+                 mixer->options.count, vectors[0]);
     for (int i = 1; i < mixer->options.vectors; i++)
         memcpy(vectors[i], vectors[0], mixer->bytes);
     return COVEY_OK;

@@ -23,20 +23,20 @@ typedef struct planner {
 static covey_status find_hosts(planner *self, bool by_host)
 {
     const covey_group *group = self->group;
-    size_t workers = (size_t)group->workers;
+    size_t workers = (size_t)covey_group_workers(group);
     cv_arena *arena = &self->plan->arena;
     CV_TRY(CV_ARENA_NEW(arena, self->host_of, workers));
     CV_TRY(CV_ARENA_NEW(arena, self->leaders, workers));
     CV_TRY(CV_ARENA_NEW(arena, self->sizes, 3 * workers));
     self->masses[0] = self->sizes + workers;
     self->masses[1] = self->sizes + 2 * workers;
-    for (int rank = 0; rank < group->workers; rank++) {
-        int host = by_host ? group->members[rank].host_number : rank;
+    for (int rank = 0; rank < covey_group_workers(group); rank++) {
+        int host = by_host ? cv_group_members(group)[rank].host_number : rank;
         if (self->sizes[host]++ == 0)
             self->leaders[self->hosts++] = rank;
         self->host_of[rank] = host;
     }
-    self->own = self->host_of[group->rank];
+    self->own = self->host_of[covey_group_rank(group)];
     memcpy(self->masses[0], self->sizes, workers * sizeof *self->sizes);
     return COVEY_OK;
 }
@@ -56,7 +56,7 @@ static covey_status add_phase(planner *self, cv_phase_kind kind, int size, cv_ph
 
 static void add_member(const planner *self, int rank, double weight, cv_phase *phase)
 {
-    if (rank == self->group->rank)
+    if (rank == covey_group_rank(self->group))
         phase->own = phase->size;
     phase->ranks[phase->size] = rank;
     phase->weights[phase->size++] = weight;
@@ -71,7 +71,7 @@ static covey_status add_host_phase(planner *self, cv_phase_kind kind)
     if (size == 1 || (self->hosts == 1 && kind == CV_PHASE_SPREAD))
         return COVEY_OK;
     CV_TRY(add_phase(self, self->hosts == 1 ? CV_PHASE_MEET : kind, size, &phase));
-    for (int rank = 0; rank < self->group->workers; rank++)
+    for (int rank = 0; rank < covey_group_workers(self->group); rank++)
         if (self->host_of[rank] == self->own)
             add_member(self, rank, 1, phase);
     return COVEY_OK;
@@ -85,7 +85,7 @@ static double weight_in(cv_meeting meeting, int member, int other)
 static covey_status add_meeting(planner *self, cv_phase_kind kind, cv_meeting meeting)
 {
     cv_phase *phase;
-    if (meeting.size == 1 || self->leaders[self->own] != self->group->rank)
+    if (meeting.size == 1 || self->leaders[self->own] != covey_group_rank(self->group))
         return COVEY_OK;
     CV_TRY(add_phase(self, kind, meeting.size, &phase));
     for (int i = 0, host = meeting.first; i < meeting.size; i++, host += meeting.stride)
@@ -98,7 +98,8 @@ static covey_status add_meeting(planner *self, cv_phase_kind kind, cv_meeting me
 
 static void mix_masses(planner *self, int round)
 {
-    for (int host = 0; self->hosts < self->group->workers && host < self->hosts; host++) {
+    for (int host = 0; self->hosts < covey_group_workers(self->group) && host < self->hosts;
+         host++) {
         cv_meeting meeting = cv_schedule_meeting(&self->schedule, round, host);
         double sum = 0;
         for (int i = 0, other = meeting.first; i < meeting.size; i++, other += meeting.stride)
@@ -106,7 +107,7 @@ static void mix_masses(planner *self, int round)
         self->masses[1][host] =
             sum / (meeting.own_weight + (meeting.size - 1) * meeting.other_weight);
     }
-    if (self->hosts < self->group->workers)
+    if (self->hosts < covey_group_workers(self->group))
         memcpy(self->masses[0], self->masses[1], (size_t)self->hosts * sizeof(double));
 }
 
@@ -120,12 +121,13 @@ static covey_status plan_round(planner *self, int number, int vectors, cv_mix_ro
         add_meeting(self, CV_PHASE_MEET, cv_schedule_meeting(&self->schedule, number, self->own)));
     CV_TRY(add_host_phase(self, CV_PHASE_SPREAD));
     mix_masses(self, number);
-    bool adds_up = self->schedule.block_count == 1 && self->hosts == self->group->workers;
+    bool adds_up =
+        self->schedule.block_count == 1 && self->hosts == covey_group_workers(self->group);
     if (self->sum && adds_up && round->phases)
         round->phases->divisor = 1;
     round->scale = 1;
     if (self->sum && number + 1 == self->schedule.rounds)
-        round->scale = (double)vectors * (adds_up ? 1 : self->group->workers);
+        round->scale = (double)vectors * (adds_up ? 1 : covey_group_workers(self->group));
     return COVEY_OK;
 }
 

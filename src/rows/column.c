@@ -220,7 +220,7 @@ static void point_at_replies(const cv_pull *pull, int rank, const cv_column *col
 covey_status cv_pull_rows(cv_pull *pull, covey_group *group, covey_status status,
                           const cv_column *column, const cv_want *wants, size_t want_count)
 {
-    if (group->workers == 1) {
+    if (covey_group_workers(group) == 1) {
         for (size_t w = 0; status == COVEY_OK && w < want_count; w++)
             for (size_t i = 0; i < wants[w].count; i++)
                 wants[w].rows[i] = own_row(column, wants[w].keys[i] & column->key_mask);
@@ -228,22 +228,23 @@ covey_status cv_pull_rows(cv_pull *pull, covey_group *group, covey_status status
     }
     cv_mail *mail = &pull->mail;
     size_t asked = 0;
-    CV_THEN(status, cv_mail_reset(mail, group->workers));
+    CV_THEN(status, cv_mail_reset(mail, covey_group_workers(group)));
     cv_idmap_clear(&pull->tickets);
     for (size_t w = 0; w < want_count; w++)
-        CV_THEN(status, ask(pull, group->rank, column, &wants[w], &asked));
+        CV_THEN(status, ask(pull, covey_group_rank(group), column, &wants[w], &asked));
     CV_TRY(cv_group_exchange(group, status, mail->requests_out, mail->requests_in));
 
-    for (int peer = 0; peer < group->workers; peer++)
+    for (int peer = 0; peer < covey_group_workers(group); peer++)
         CV_THEN(status, lay_out_reply(column, &mail->requests_in[peer], &mail->replies_out[peer]));
-    answering job = {column, mail, (size_t)group->threads};
-    CV_THEN(status, cv_pool_run(group->pool, (size_t)group->workers * job.pieces, answer, &job));
+    answering job = {column, mail, (size_t)cv_group_threads(group)};
+    CV_THEN(status, cv_pool_run(cv_group_pool(group),
+                                (size_t)covey_group_workers(group) * job.pieces, answer, &job));
     CV_TRY(cv_group_exchange(group, status, mail->replies_out, mail->replies_in));
     if (column->sends_bf16)
         CV_TRY(widen_replies(mail));
     for (size_t w = 0; w < want_count; w++)
-        point_at_replies(pull, group->rank, column, &wants[w]);
-    for (int peer = 0; column->cache && peer < group->workers; peer++)
+        point_at_replies(pull, covey_group_rank(group), column, &wants[w]);
+    for (int peer = 0; column->cache && peer < covey_group_workers(group); peer++)
         fill_cache(column, &mail->requests_out[peer], &mail->replies_in[peer]);
     return COVEY_OK;
 }

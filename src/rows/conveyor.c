@@ -37,13 +37,13 @@ static size_t chunk_bytes(const run *self, size_t total)
 static covey_status lay_out(cv_conveyor *conveyor, run *self)
 {
     const cv_shipment *shipment = self->shipment;
-    size_t workers = (size_t)self->group->workers;
+    size_t workers = (size_t)covey_group_workers(self->group);
     size_t per_peer = CV_MAX(ROUND_BYTES / CV_MAX(workers - 1, 1), MIN_CHUNK_BYTES);
     self->chunk_rows = CV_MAX(per_peer / shipment->row_bytes, 1);
     self->rounds = 1;
     size_t bytes = 0;
     for (size_t peer = 0; peer < workers; peer++) {
-        if (peer == (size_t)self->group->rank)
+        if (peer == (size_t)covey_group_rank(self->group))
             continue;
         size_t most = CV_MAX(shipment->send_counts[peer], shipment->receive_counts[peer]);
         self->rounds = CV_MAX(self->rounds, (most + self->chunk_rows - 1) / self->chunk_rows);
@@ -56,7 +56,8 @@ static covey_status lay_out(cv_conveyor *conveyor, run *self)
     for (size_t peer = 0, row = 0; peer < workers; row += shipment->receive_counts[peer++]) {
         struct cv_belt *belt = &conveyor->belts.data[peer];
         belt->first_row = row;
-        for (int turn = 0; peer != (size_t)self->group->rank && turn < IN_FLIGHT; turn++) {
+        for (int turn = 0; peer != (size_t)covey_group_rank(self->group) && turn < IN_FLIGHT;
+             turn++) {
             belt->out[turn] = room;
             room += chunk_bytes(self, shipment->send_counts[peer]);
             belt->in[turn] = room;
@@ -71,15 +72,15 @@ static covey_status lay_out(cv_conveyor *conveyor, run *self)
 static void keep_share(const run *self, size_t piece)
 {
     const cv_shipment *shipment = self->shipment;
-    size_t total = shipment->send_counts[self->group->rank];
-    size_t threads = (size_t)self->group->threads;
+    size_t total = shipment->send_counts[covey_group_rank(self->group)];
+    size_t threads = (size_t)cv_group_threads(self->group);
     if (self->round == 0 || self->round > self->rounds)
         return;
     size_t share = (self->round - 1) * threads + piece;
     size_t first = cv_share_start(total, share, self->rounds * threads);
     size_t end = cv_share_start(total, share + 1, self->rounds * threads);
     if (end > first)
-        shipment->keep(shipment->context, self->group->rank, first, end - first, NULL);
+        shipment->keep(shipment->context, covey_group_rank(self->group), first, end - first, NULL);
 }
 
 /* A task per worker, and then one per thread for the rows that stay. */
@@ -88,9 +89,10 @@ static covey_status handle_chunks(void *context, size_t task, int thread)
     (void)thread;
     const run *self = context;
     const cv_shipment *shipment = self->shipment;
-    if (task >= (size_t)self->group->workers)
-        keep_share(self, task - (size_t)self->group->workers);
-    if (task >= (size_t)self->group->workers || task == (size_t)self->group->rank)
+    if (task >= (size_t)covey_group_workers(self->group))
+        keep_share(self, task - (size_t)covey_group_workers(self->group));
+    if (task >= (size_t)covey_group_workers(self->group) ||
+        task == (size_t)covey_group_rank(self->group))
         return COVEY_OK;
     const struct cv_belt *belt = &self->belts[task];
     size_t turn = self->round % IN_FLIGHT;
@@ -112,8 +114,8 @@ static covey_status start_round(const run *self, cv_transfer *transfer)
 {
     const cv_shipment *shipment = self->shipment;
     size_t turn = self->round % IN_FLIGHT;
-    for (int peer = 0; peer < self->group->workers; peer++) {
-        if (peer == self->group->rank)
+    for (int peer = 0; peer < covey_group_workers(self->group); peer++) {
+        if (peer == covey_group_rank(self->group))
             continue;
         const struct cv_belt *belt = &self->belts[peer];
         size_t sent = rows_in(self, shipment->send_counts[peer], self->round);
@@ -132,12 +134,12 @@ covey_status cv_conveyor_run(cv_conveyor *conveyor, covey_group *group, const cv
 {
     run self = {.group = group, .shipment = shipment};
     cv_transfer transfers[IN_FLIGHT] = {0};
-    size_t tasks = (size_t)group->workers + (size_t)group->threads;
+    size_t tasks = (size_t)covey_group_workers(group) + (size_t)cv_group_threads(group);
     covey_status status = lay_out(conveyor, &self);
     for (; status == COVEY_OK && self.round < self.rounds + IN_FLIGHT; self.round++) {
         cv_transfer *transfer = &transfers[self.round % IN_FLIGHT];
         status = cv_group_wait(group, transfer);
-        CV_THEN(status, cv_pool_run(group->pool, tasks, handle_chunks, &self));
+        CV_THEN(status, cv_pool_run(cv_group_pool(group), tasks, handle_chunks, &self));
         CV_THEN(status, start_round(&self, transfer));
         if (self.round % 1024 == 1023)
             cv_control_report_progress();

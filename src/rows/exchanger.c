@@ -5,7 +5,7 @@
 covey_status covey_exchanger_create(covey_group *group, covey_exchanger **result)
 {
     covey_exchanger *exchanger;
-    size_t workers = (size_t)group->workers;
+    size_t workers = (size_t)covey_group_workers(group);
     CV_TRY(CV_NEW(exchanger, 1));
     exchanger->group = group;
     covey_status status = CV_NEW(exchanger->lanes, workers);
@@ -14,7 +14,7 @@ covey_status covey_exchanger_create(covey_group *group, covey_exchanger **result
         covey_exchanger_destroy(exchanger);
         return status;
     }
-    exchanger->workers = group->workers;
+    exchanger->workers = covey_group_workers(group);
     exchanger->receive_counts = exchanger->send_counts + workers;
     exchanger->receive_starts = exchanger->receive_counts + workers;
     *result = exchanger;
@@ -81,7 +81,7 @@ covey_status cv_exchanger_merge_arrivals(covey_exchanger *exchanger, const int64
     cv_lane *lane = &exchanger->arrivals;
     if (count > COVEY_MAX_IDS)
         return cv_fail(COVEY_ERR_RANGE, "worker %d was sent %zu ids, and can take %u",
-                       exchanger->group->rank, count, COVEY_MAX_IDS);
+                       covey_group_rank(exchanger->group), count, COVEY_MAX_IDS);
     CV_TRY(CV_RESIZE(lane->ids, count));
     CV_TRY(CV_RESIZE(lane->places, count));
     CV_TRY(CV_RESERVE(exchanger->next, count));
@@ -105,11 +105,11 @@ static covey_status fill_lanes(covey_exchanger *exchanger, const covey_row_parti
                                covey_ids ids, cv_routing routing)
 {
     const covey_group *group = exchanger->group;
-    if (partition->owners != group->workers)
+    if (partition->owners != covey_group_workers(group))
         return cv_fail(COVEY_ERR_ARGUMENT, "the partition has %d owners, and the group %d workers",
-                       partition->owners, group->workers);
+                       partition->owners, covey_group_workers(group));
     CV_TRY(cv_ids_check(ids, partition->rows));
-    for (int peer = 0; peer < group->workers; peer++) {
+    for (int peer = 0; peer < covey_group_workers(group); peer++) {
         exchanger->lanes[peer].ids.count = 0;
         exchanger->lanes[peer].places.count = 0;
     }
@@ -121,8 +121,9 @@ static covey_status fill_lanes(covey_exchanger *exchanger, const covey_row_parti
         CV_TRY(CV_PUSH(lane->places, (uint32_t)i));
     }
     CV_TRY(CV_RESERVE(exchanger->next, ids.count));
-    for (int peer = 0; peer < group->workers; peer++) {
-        if (routing == CV_ROUTE_SUM || (routing == CV_ROUTE_PULL && peer != group->rank))
+    for (int peer = 0; peer < covey_group_workers(group); peer++) {
+        if (routing == CV_ROUTE_SUM ||
+            (routing == CV_ROUTE_PULL && peer != covey_group_rank(group)))
             CV_TRY(merge_repeats(exchanger, &exchanger->lanes[peer]));
         exchanger->send_counts[peer] = exchanger->lanes[peer].ids.count;
     }
@@ -136,20 +137,20 @@ covey_status cv_exchanger_route(covey_exchanger *exchanger, covey_status status,
     covey_group *group = exchanger->group;
     if (status == COVEY_OK) {
         status = fill_lanes(exchanger, partition, ids, routing);
-        if (status != COVEY_OK && group->workers > 1)
-            cv_set_error("worker %d: %s", group->rank, covey_last_error());
+        if (status != COVEY_OK && covey_group_workers(group) > 1)
+            cv_set_error("worker %d: %s", covey_group_rank(group), covey_last_error());
     }
     uint64_t signature = cv_draw(cv_draw(partition->signature, format), (uint64_t)routing);
     CV_TRY(cv_group_swap_counts(group, status, signature, exchanger->send_counts,
                                 exchanger->receive_counts));
     size_t *starts = exchanger->receive_starts;
-    for (int peer = 0; peer < group->workers; peer++)
+    for (int peer = 0; peer < covey_group_workers(group); peer++)
         starts[peer + 1] = starts[peer] + exchanger->receive_counts[peer];
-    CV_TRY(CV_RESERVE(exchanger->received_ids, starts[group->workers]));
-    for (int peer = 0; peer < group->workers; peer++) {
+    CV_TRY(CV_RESERVE(exchanger->received_ids, starts[covey_group_workers(group)]));
+    for (int peer = 0; peer < covey_group_workers(group); peer++) {
         const cv_int64s *sent = &exchanger->lanes[peer].ids;
         int64_t *received = exchanger->received_ids.data + starts[peer];
-        if (peer != group->rank) {
+        if (peer != covey_group_rank(group)) {
             cv_group_send(group, peer, sent->data, sent->count * sizeof *sent->data);
             cv_group_receive(group, peer, received,
                              exchanger->receive_counts[peer] * sizeof *received);

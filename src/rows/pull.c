@@ -61,7 +61,7 @@ covey_status cv_pull_from(covey_exchanger *exchanger, covey_status status,
                           const covey_row_partition *partition, const cv_shard *shard,
                           covey_ids ids, void *rows)
 {
-    bool owns_rows = covey_row_partition_size(partition, exchanger->group->rank) > 0;
+    bool owns_rows = covey_row_partition_size(partition, covey_group_rank(exchanger->group)) > 0;
     if (status == COVEY_OK &&
         (shard->row_bytes == 0 || (owns_rows && !shard->base) || (ids.count && !rows)))
         status =

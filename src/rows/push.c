@@ -51,9 +51,9 @@ static covey_status deliver(covey_exchanger *exchanger, covey_status status,
     CV_TRY(cv_exchanger_route(exchanger, status, partition, ids,
                               self->width ? CV_ROUTE_SUM : CV_ROUTE_PUSH,
                               cv_draw(self->row_bytes, (uint64_t)self->dtype)));
-    size_t count = exchanger->receive_starts[exchanger->group->workers];
+    size_t count = exchanger->receive_starts[covey_group_workers(exchanger->group)];
     *pushed = (covey_pushed){count, exchanger->received_ids.data, self->rows};
-    if (exchanger->group->workers == 1 && !self->width)
+    if (covey_group_workers(exchanger->group) == 1 && !self->width)
         return COVEY_OK;
     CV_TRY(CV_RESERVE(exchanger->received_rows, count * self->row_bytes));
     pushed->rows = exchanger->received_rows.data;
@@ -95,7 +95,7 @@ covey_status covey_push_sum(covey_exchanger *exchanger, const covey_row_partitio
                               : cv_fail(COVEY_ERR_ARGUMENT, "a push names an unknown type");
     covey_pushed sums;
     CV_TRY(deliver(exchanger, status, partition, ids, &self, &sums));
-    if (exchanger->group->workers > 1) {
+    if (covey_group_workers(exchanger->group) > 1) {
         CV_TRY(cv_exchanger_merge_arrivals(exchanger, sums.ids, sums.count));
         const cv_lane *arrivals = &exchanger->arrivals;
         /* Sum i replaces row i, which belongs to that sum or to an earlier one. */

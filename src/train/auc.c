@@ -37,7 +37,7 @@ static covey_status fill_bins(ranking *self, const float *scores, const bool *is
     CV_TRY(covey_exchanger_create(self->group, &self->exchanger));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->keys, count));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->bins, BINS));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->bounds, (size_t)self->group->workers + 1));
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->bounds, (size_t)covey_group_workers(self->group) + 1));
     for (size_t i = 0; i < count; i++) {
         self->keys[i] = key_of(scores[i]);
         self->bins[self->keys[i] >> (32 - BIN_BITS)][is_positive[i]]++;
@@ -52,13 +52,13 @@ static void cut_runs(ranking *self)
         self->totals[1] += self->bins[bin][1];
     }
     uint64_t total = (uint64_t)(self->totals[0] + self->totals[1]);
-    int workers = self->group->workers;
+    int workers = covey_group_workers(self->group);
     uint64_t passed = 0;
     size_t bin = 0;
     for (int w = 1; w < workers; w++) {
         for (; passed < cv_share_start(total, (uint64_t)w, (uint64_t)workers); bin++) {
             passed += (uint64_t)(self->bins[bin][0] + self->bins[bin][1]);
-            self->negatives_below += w <= self->group->rank ? self->bins[bin][0] : 0;
+            self->negatives_below += w <= covey_group_rank(self->group) ? self->bins[bin][0] : 0;
         }
         self->bounds[w] = (int64_t)bin << (32 - BIN_BITS);
     }
@@ -85,20 +85,20 @@ static covey_status rank_scores(ranking *self, const bool *is_positive, size_t c
     covey_group *group = self->group;
     CV_TRY(covey_group_allreduce(group, COVEY_SUM, COVEY_INT64, 2 * BINS, self->bins));
     cut_runs(self);
-    covey_row_partition partition = cv_partition_by_range(self->bounds, group->workers);
+    covey_row_partition partition = cv_partition_by_range(self->bounds, covey_group_workers(group));
     covey_pushed pushed;
     CV_TRY(covey_push(self->exchanger, &partition, cv_ids_of(self->keys, count), is_positive,
                       sizeof *is_positive, &pushed));
     uint64_t *sorted;
     __uint128_t *wins;
     CV_TRY(CV_ARENA_NEW(&self->arena, sorted, pushed.count));
-    CV_TRY(CV_ARENA_NEW(&self->arena, wins, (size_t)group->workers));
+    CV_TRY(CV_ARENA_NEW(&self->arena, wins, (size_t)covey_group_workers(group)));
     for (size_t i = 0; i < pushed.count; i++)
         sorted[i] = 2 * (uint64_t)pushed.ids[i] + ((const bool *)pushed.rows)[i];
     qsort(sorted, pushed.count, sizeof *sorted, cv_compare_uint64);
     __uint128_t mine = count_wins(sorted, pushed.count, (uint64_t)self->negatives_below);
     CV_TRY(covey_group_allgather(group, &mine, sizeof mine, wins));
-    for (int w = 1; w < group->workers; w++)
+    for (int w = 1; w < covey_group_workers(group); w++)
         wins[0] += wins[w];
     double pairs = (double)self->totals[0] * (double)self->totals[1];
     *auc = pairs > 0 ? (double)wins[0] / (2 * pairs) : NAN;

@@ -112,9 +112,9 @@ static covey_status check_commit(loop *self, bool is_last, bool *is_due)
               (checkpoint_every && self->step % checkpoint_every == 0);
     if (*is_due || self->step % POLL_STEPS)
         return COVEY_OK;
-    uint32_t flags =
-        self->group->rank == 0 && (cv_now() - self->committed_at > MOST_UNCOMMITTED_SECONDS ||
-                                   cv_control_request() != CV_REQUEST_NONE);
+    uint32_t flags = covey_group_rank(self->group) == 0 &&
+                     (cv_now() - self->committed_at > MOST_UNCOMMITTED_SECONDS ||
+                      cv_control_request() != CV_REQUEST_NONE);
     CV_TRY(covey_group_agree(self->group, &flags));
     *is_due = flags;
     return COVEY_OK;
@@ -195,7 +195,8 @@ static double median_seconds(const tally *counts, int64_t steps)
 
 static traffic sent_so_far(const covey_group *group)
 {
-    return (traffic){(int64_t)group->bytes_sent, (int64_t)group->messages_sent};
+    return (traffic){(int64_t)cv_group_traffic(group).bytes,
+                     (int64_t)cv_group_traffic(group).messages};
 }
 
 static void count_traffic(loop *self, int kind, traffic *before)

@@ -232,6 +232,6 @@ static covey_status restore(covey_table *table)
 void cv_gpu_shard_roll_back(covey_table *table)
 {
     cv_gpu_shard *gpu = table->gpu;
-    gpu->is_current = gpu->is_current && table->generation == table->group->generation &&
+    gpu->is_current = gpu->is_current && table->generation == cv_group_generation(table->group) &&
                       restore(table) == COVEY_OK;
 }

@@ -64,7 +64,7 @@ static covey_status push(covey_table *table, covey_status status, covey_ids *ids
     size_t count;
     CV_TRY(cv_gpu_push_count(&gpu->exchanger, table->group, status, &partition, *ids,
                              row_bytes_of(table), &count));
-    if (table->group->workers == 1)
+    if (covey_group_workers(table->group) == 1)
         return cv_gpu_reserve_sort(&gpu->sorter, count);
     status = cv_gpu_reserve_sort(&gpu->sorter, count);
     CV_THEN(status, reserve_for_push(gpu, count));

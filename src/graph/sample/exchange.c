@@ -61,7 +61,7 @@ static covey_status write_requests(covey_neighbor_sampler *sampler, cv_edge_set 
     const covey_graph *graph = sampler->graph;
     const covey_draw_mode *mode = &sampler->mode;
     const cv_hop_request *whole = &edges->request;
-    size_t workers = (size_t)graph->group->workers;
+    size_t workers = (size_t)covey_group_workers(graph->group);
     CV_TRY(CV_RESIZE(edges->replies, workers));
     CV_TRY(CV_RESERVE(sampler->shares, workers));
     cv_hop_reply *replies = edges->replies.data;
@@ -135,15 +135,16 @@ static covey_status serve_all(covey_neighbor_sampler *sampler)
     const covey_group *group = sampler->graph->group;
     cv_mail *mail = &sampler->mail;
     sampler->job_count = 0;
-    CV_TRY(list_jobs(sampler, group->rank, &mail->requests_out[group->rank]));
-    for (int peer = 0; peer < group->workers; peer++)
+    CV_TRY(
+        list_jobs(sampler, covey_group_rank(group), &mail->requests_out[covey_group_rank(group)]));
+    for (int peer = 0; peer < covey_group_workers(group); peer++)
         CV_TRY(list_jobs(sampler, peer, &mail->requests_in[peer]));
-    CV_TRY(cv_pool_run(group->pool, sampler->job_count, serve, sampler));
+    CV_TRY(cv_pool_run(cv_group_pool(group), sampler->job_count, serve, sampler));
     for (size_t i = 0; i < sampler->job_count; i++) {
         const cv_hop_job *job = &sampler->jobs.data[i];
         const cv_hop_result *result = &job->result;
         cv_bytes *message = &mail->replies_out[job->peer];
-        if (job->peer == group->rank)
+        if (job->peer == covey_group_rank(group))
             continue;
         CV_TRY(append_padded(message, &result->neighbors.count, 1, 8));
         CV_TRY(append_padded(message, result->counts.data, result->counts.count, 4));
@@ -163,7 +164,7 @@ static void read_replies(covey_neighbor_sampler *sampler, int peer)
         for (int type = 0; type < graph->info.edge_type_count; type++) {
             cv_hop_reply *reply = &sampler->samples.data[s]->edges[type].replies.data[peer];
             size_t asked = reply->total;
-            if (asked && peer == graph->group->rank) {
+            if (asked && peer == covey_group_rank(graph->group)) {
                 const cv_hop_result *result = &own++->result;
                 *reply = (cv_hop_reply){result->counts.data, result->neighbors.data,
                                         result->edge_ids.data, result->neighbors.count};
@@ -181,13 +182,13 @@ covey_status cv_hop_exchange(covey_neighbor_sampler *sampler, covey_status statu
 {
     covey_group *group = sampler->graph->group;
     cv_mail *mail = &sampler->mail;
-    CV_THEN(status, cv_mail_reset(mail, group->workers));
+    CV_THEN(status, cv_mail_reset(mail, covey_group_workers(group)));
     for (size_t s = 0; s < sampler->sample_count; s++)
         for (int type = 0; type < sampler->graph->info.edge_type_count; type++)
             CV_THEN(status, write_requests(sampler, &sampler->samples.data[s]->edges[type]));
     CV_TRY(cv_group_exchange(group, status, mail->requests_out, mail->requests_in));
     CV_TRY(cv_group_exchange(group, serve_all(sampler), mail->replies_out, mail->replies_in));
-    for (int peer = 0; peer < group->workers; peer++)
+    for (int peer = 0; peer < covey_group_workers(group); peer++)
         read_replies(sampler, peer);
     return COVEY_OK;
 }

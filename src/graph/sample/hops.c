@@ -11,7 +11,7 @@ static covey_status map_lists(covey_neighbor_sampler *sampler)
 {
     covey_graph *graph = sampler->graph;
     const covey_draw_mode *mode = &sampler->options.draw;
-    if (sampler->views_generation == graph->group->generation + 1)
+    if (sampler->views_generation == cv_group_generation(graph->group) + 1)
         return COVEY_OK;
     for (int type = 0; type < graph->info.edge_type_count; type++) {
         cv_lists *lists = cv_sampler_lists(sampler, type);
@@ -28,7 +28,7 @@ static covey_status map_lists(covey_neighbor_sampler *sampler)
                                .sums = piece(lists, CV_WEIGHT_SUMS, part),
                                .sorted = true};
     }
-    sampler->views_generation = graph->group->generation + 1;
+    sampler->views_generation = cv_group_generation(graph->group) + 1;
     return COVEY_OK;
 }
 
@@ -177,7 +177,7 @@ static covey_status take_hop(void *context, size_t task, int thread)
     for (int type = 0; type < graph->info.edge_type_count; type++) {
         cv_edge_set *edges = &sample->edges[type];
         CV_TRY(make_request(sampler, sample, type));
-        if (graph->group->workers > 1)
+        if (covey_group_workers(graph->group) > 1)
             CV_TRY(cv_hop_merge(sampler, edges, &space->drawn));
         else
             CV_TRY(cv_hop_sample(sampler->views + (size_t)type * (size_t)graph->info.parts,
@@ -250,14 +250,15 @@ covey_status covey_neighbor_sample(covey_neighbor_sampler *sampler, const covey_
         sampler->mode.weighted &= !is_inducing(sampler);
         for (size_t s = 0; s < sampler->sample_count; s++) {
             move_frontiers(sampler, sampler->samples.data[s]);
-            for (int type = 0; group->workers > 1 && type < sampler->graph->info.edge_type_count;
+            for (int type = 0;
+                 covey_group_workers(group) > 1 && type < sampler->graph->info.edge_type_count;
                  type++)
                 CV_THEN(status, make_request(sampler, sampler->samples.data[s], type));
         }
-        CV_TRY(group->workers > 1 ? cv_hop_exchange(sampler, status) : status);
-        status = cv_pool_run(group->pool, sampler->sample_count, take_hop, sampler);
+        CV_TRY(covey_group_workers(group) > 1 ? cv_hop_exchange(sampler, status) : status);
+        status = cv_pool_run(cv_group_pool(group), sampler->sample_count, take_hop, sampler);
     }
-    CV_THEN(status, cv_pool_run(group->pool, sampler->sample_count, publish, sampler));
+    CV_THEN(status, cv_pool_run(cv_group_pool(group), sampler->sample_count, publish, sampler));
     CV_TRY(cv_samples_fetch_rows(sampler, status));
     for (size_t s = 0; s < count; s++)
         samples[s] = sampler->samples.data[s];

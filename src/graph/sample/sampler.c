@@ -55,7 +55,7 @@ static size_t pull_count(const covey_graph_info *info)
 static covey_status set_up(covey_neighbor_sampler *sampler, const covey_sampling_options *options)
 {
     const covey_graph_info *info = &sampler->graph->info;
-    int threads = sampler->graph->group->threads;
+    int threads = cv_group_threads(sampler->graph->group);
     cv_arena *arena = &sampler->arena;
     CV_TRY(settle_options(sampler, options));
     CV_TRY(
@@ -126,7 +126,8 @@ void covey_neighbor_sampler_destroy(covey_neighbor_sampler *sampler)
     const covey_graph_info *info = &sampler->graph->info;
     for (size_t i = 0; i < sampler->samples.count; i++)
         free_sample(info, sampler->samples.data[i]);
-    for (int thread = 0; sampler->spaces && thread < sampler->graph->group->threads; thread++)
+    for (int thread = 0; sampler->spaces && thread < cv_group_threads(sampler->graph->group);
+         thread++)
         free_space(info, &sampler->spaces[thread]);
     for (size_t i = 0; i < sampler->jobs.count; i++)
         cv_hop_result_free(&sampler->jobs.data[i].result);

@@ -29,7 +29,7 @@ static covey_status lay_out_cache(covey_graph *graph, cv_nodes *nodes, size_t bu
     size_t row_bytes = cached_row_bytes(nodes);
     size_t room = hot->pieces ? CV_MIN(budget / (row_bytes + ROW_OVERHEAD), hot->sizes[0]) : 0;
     cv_row_cache_free(&nodes->cache);
-    if (room == 0 || graph->group->workers == 1)
+    if (room == 0 || covey_group_workers(graph->group) == 1)
         return COVEY_OK;
     CV_TRY(cv_graph_use(graph, hot));
     CV_TRY(cv_graph_use(graph, places));
@@ -41,7 +41,7 @@ static covey_status lay_out_cache(covey_graph *graph, cv_nodes *nodes, size_t bu
     covey_status status = cv_graph_look_up(graph, places, hot->sizes[0], found);
     for (size_t i = 0; status == COVEY_OK && i < hot->sizes[0] && nodes->cache.count < room; i++)
         if (graph->owners[cv_place_part((uint64_t)found[i], graph->part_bits)] !=
-            graph->group->rank)
+            covey_group_rank(graph->group))
             cv_row_cache_admit(&nodes->cache, (uint64_t)found[i]);
     free(found);
     return status;
@@ -57,7 +57,7 @@ static covey_status lay_out_caches(covey_graph *graph)
         double share = (double)graph->cache_bytes * feature_bytes(&graph->nodes[type]) / total;
         CV_TRY(lay_out_cache(graph, &graph->nodes[type], (size_t)CV_MIN(share, 0x1p62)));
     }
-    graph->cache_generation = graph->group->generation + 1;
+    graph->cache_generation = cv_group_generation(graph->group) + 1;
     return COVEY_OK;
 }
 
@@ -66,7 +66,7 @@ covey_status cv_graph_features(covey_graph *graph, int type, cv_column *column)
     cv_nodes *nodes = &graph->nodes[type];
     *column = cv_graph_column(graph, &nodes->arrays[CV_NODE_FEATURES]);
     CV_TRY(cv_graph_use(graph, &nodes->arrays[CV_NODE_FEATURES]));
-    if (graph->cache_generation != graph->group->generation + 1)
+    if (graph->cache_generation != cv_group_generation(graph->group) + 1)
         CV_TRY(lay_out_caches(graph));
     if (nodes->sparse.bases) {
         column->bases = nodes->sparse.bases;

@@ -28,7 +28,7 @@ typedef struct walk {
 
 static covey_status start_walk(covey_graph *graph, cv_lists *lists, walk *self)
 {
-    *self = (walk){graph, lists->arrays, graph->group->rank, 0, -1};
+    *self = (walk){graph, lists->arrays, covey_group_rank(graph->group), 0, -1};
     CV_TRY(cv_graph_use(graph, &graph->nodes[0].arrays[CV_NODE_IDS]));
     CV_TRY(cv_graph_use(graph, &lists->arrays[CV_OFFSETS]));
     return cv_graph_use(graph, &lists->arrays[CV_NEIGHBORS]);
@@ -40,7 +40,8 @@ static bool advance(walk *self)
     const covey_graph *graph = self->graph;
     while (self->part < graph->info.parts) {
         if (++self->at == (int64_t)self->arrays[CV_NEIGHBORS].sizes[self->part]) {
-            *self = (walk){graph, self->arrays, self->part + graph->group->workers, 0, -1};
+            *self =
+                (walk){graph, self->arrays, self->part + covey_group_workers(graph->group), 0, -1};
             continue;
         }
         const int64_t *offsets = (const int64_t *)self->arrays[CV_OFFSETS].bases[self->part];
@@ -110,7 +111,8 @@ static covey_status filter_lists(cv_holdout *self)
         array->mappings = NULL;
         CV_TRY(CV_ARENA_NEW(&self->arena, array->bases, (size_t)graph->info.parts));
     }
-    for (int part = graph->group->rank; part < graph->info.parts; part += graph->group->workers)
+    for (int part = covey_group_rank(graph->group); part < graph->info.parts;
+         part += covey_group_workers(graph->group))
         CV_TRY(filter_part(self, part));
     graph->edges[0].lists[0] = &self->seen;
     return COVEY_OK;
@@ -141,7 +143,7 @@ static covey_status gather_edges(cv_holdout *self, covey_status status,
         status = covey_push(self->exchanger, partition, cv_ids_of(ids, count), edges, sizeof *edges,
                             &pushed);
         for (size_t i = 0; i < pushed.count; i++)
-            slots[pushed.ids[i] - partition->bounds[graph->group->rank]] =
+            slots[pushed.ids[i] - partition->bounds[covey_group_rank(graph->group)]] =
                 ((const cv_link *)pushed.rows)[i];
         cv_control_report_progress();
         flags = count == ROUND_EDGES ? FLAG_MORE : 0;
@@ -167,7 +169,7 @@ static covey_status sort_into_runs(cv_holdout *self, size_t slots)
 static covey_status number_edges(cv_holdout *self)
 {
     covey_group *group = self->graph->group;
-    size_t workers = (size_t)group->workers;
+    size_t workers = (size_t)covey_group_workers(group);
     for (int split = COVEY_SPLIT_NONE; split <= COVEY_SPLIT_TEST; split++) {
         self->runs[split].edges.count = 0;
         CV_TRY(CV_RESIZE(self->runs[split].bounds, workers + 1));
@@ -175,8 +177,8 @@ static covey_status number_edges(cv_holdout *self)
     int64_t *by_id = self->runs[COVEY_SPLIT_NONE].bounds.data;
     for (size_t w = 0; w <= workers; w++)
         by_id[w] = (int64_t)cv_share_start((uint64_t)self->graph->edges[0].ids, w, workers);
-    covey_row_partition partition = cv_partition_by_range(by_id, group->workers);
-    size_t slots = (size_t)covey_row_partition_size(&partition, group->rank);
+    covey_row_partition partition = cv_partition_by_range(by_id, covey_group_workers(group));
+    size_t slots = (size_t)covey_row_partition_size(&partition, covey_group_rank(group));
     cv_edge_run *train = &self->runs[COVEY_SPLIT_TRAIN];
     covey_status status = CV_RESERVE(train->edges, slots);
     if (status == COVEY_OK)
@@ -229,7 +231,7 @@ covey_status cv_holdout_pull(cv_holdout *self, const int64_t *numbers, size_t co
 {
     const cv_edge_run *train = &self->runs[COVEY_SPLIT_TRAIN];
     covey_row_partition partition =
-        cv_partition_by_range(train->bounds.data, self->graph->group->workers);
+        cv_partition_by_range(train->bounds.data, covey_group_workers(self->graph->group));
     return covey_pull(self->exchanger, &partition, train->edges.data, sizeof *edges,
                       cv_ids_of(numbers, count), edges);
 }

@@ -50,7 +50,7 @@ void cv_holdout_free(cv_holdout *holdout);
 
 static inline int64_t cv_holdout_size(const cv_holdout *holdout, covey_split split)
 {
-    return holdout->runs[split].bounds.data[holdout->graph->group->workers];
+    return holdout->runs[split].bounds.data[covey_group_workers(holdout->graph->group)];
 }
 
 /* Collective: fetches training edges by their numbers. */

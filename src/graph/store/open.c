@@ -171,20 +171,20 @@ static covey_status explain_misfit(const covey_graph *graph, covey_status status
 covey_status cv_graph_use(covey_graph *graph, cv_array *array)
 {
     const covey_group *group = graph->group;
-    if (array->generation == group->generation + 1)
+    if (array->generation == cv_group_generation(group) + 1)
         return COVEY_OK;
     for (int part = 0; part < graph->info.parts; part++)
-        graph->owners[part] = part % group->workers;
+        graph->owners[part] = part % covey_group_workers(group);
     for (int piece = 0; piece < array->pieces; piece++) {
         covey_status status = COVEY_OK;
-        if (!array->common && graph->owners[piece] != group->rank)
+        if (!array->common && graph->owners[piece] != covey_group_rank(group))
             unmap_piece(array, piece);
         else if (!array->bases[piece])
             status = map_piece(graph, array, piece);
         if (status != COVEY_OK)
             return explain_misfit(graph, status);
     }
-    array->generation = group->generation + 1;
+    array->generation = cv_group_generation(group) + 1;
     return COVEY_OK;
 }
 
@@ -222,7 +222,8 @@ cv_column cv_graph_own_column(const covey_graph *graph, int type, const void *ro
 {
     cv_column column = cv_graph_column(graph, &graph->nodes[type].arrays[CV_NODE_IDS]);
     const char *base = rows;
-    for (int part = graph->group->rank; part < graph->info.parts; part += graph->group->workers) {
+    for (int part = covey_group_rank(graph->group); part < graph->info.parts;
+         part += covey_group_workers(graph->group)) {
         bases[part] = base;
         base += column.sizes[part] * row_bytes;
     }
@@ -306,7 +307,8 @@ covey_status covey_graph_own_nodes(covey_graph *graph, int type, const covey_par
     cv_nodes *nodes = &graph->nodes[type];
     *parts = nodes->own;
     *count = 0;
-    for (int part = graph->group->rank; part < graph->info.parts; part += graph->group->workers)
+    for (int part = covey_group_rank(graph->group); part < graph->info.parts;
+         part += covey_group_workers(graph->group))
         nodes->own[(*count)++] = (covey_part_nodes){
             nodes->arrays[CV_NODE_IDS].sizes[part], piece_of(&nodes->arrays[CV_NODE_IDS], part),
             piece_of(&nodes->arrays[CV_NODE_FEATURES], part),

@@ -58,8 +58,8 @@ static covey_status count_all(covey_graph *graph, const cv_array *dense, int64_t
     int64_t entries = sparse->entries;
     CV_TRY(covey_group_allreduce(group, COVEY_MAX, COVEY_INT64, 1, &entries));
     if (entries == 0) {
-        for (int part = group->rank; part < graph->info.parts && entries <= most;
-             part += group->workers)
+        for (int part = covey_group_rank(group); part < graph->info.parts && entries <= most;
+             part += covey_group_workers(group))
             entries += (int64_t)count_entries(dense, part);
         CV_TRY(covey_group_allreduce(group, COVEY_SUM, COVEY_INT64, 1, &entries));
         entries++;
@@ -84,7 +84,8 @@ static covey_status copy_if_sparse(covey_graph *graph, cv_nodes *nodes)
     graph->cache_generation = 0;
     CV_TRY(CV_ARENA_NEW(&sparse->arena, sparse->bases, (size_t)graph->info.parts));
     CV_TRY(CV_ARENA_NEW(&sparse->arena, sparse->starts, (size_t)graph->info.parts));
-    for (int part = group->rank; part < graph->info.parts; part += group->workers)
+    for (int part = covey_group_rank(group); part < graph->info.parts;
+         part += covey_group_workers(group))
         CV_TRY(copy_part(dense, part, sparse));
     return COVEY_OK;
 }
@@ -92,7 +93,7 @@ static covey_status copy_if_sparse(covey_graph *graph, cv_nodes *nodes)
 covey_status cv_graph_keep_sparse(covey_graph *graph, int type, bool *is_sparse)
 {
     cv_nodes *nodes = &graph->nodes[type];
-    uint64_t generation = graph->group->generation + 1;
+    uint64_t generation = cv_group_generation(graph->group) + 1;
     if (nodes->info.features >= FEWEST_FEATURES && nodes->sparse.generation != generation) {
         cv_arena_free(&nodes->sparse.arena);
         nodes->sparse = (cv_sparse_features){.entries = nodes->sparse.entries};

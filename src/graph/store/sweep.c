@@ -40,7 +40,7 @@ static covey_status plan_round(sweep *job, size_t edge_limit)
     while (job->part < job->graph->info.parts && job->visits.count < ROUND_EDGES &&
            job->neighbors.count < edge_limit) {
         if (job->row + 1 == arrays[CV_OFFSETS].sizes[job->part]) {
-            job->part += job->graph->group->workers;
+            job->part += covey_group_workers(job->graph->group);
             job->row = 0;
             continue;
         }
@@ -78,7 +78,7 @@ static covey_status run_rounds(sweep *job, const cv_column *column)
         covey_status status = plan_round(job, edge_limit);
         cv_want want = {job->neighbors.data, job->neighbors.count, job->rows.data};
         CV_TRY(cv_pull_rows(&job->pull, group, status, column, &want, 1));
-        CV_TRY(cv_pool_run(group->pool, (job->visits.count + TASK_NODES - 1) / TASK_NODES,
+        CV_TRY(cv_pool_run(cv_group_pool(group), (job->visits.count + TASK_NODES - 1) / TASK_NODES,
                            visit_nodes, job));
         cv_control_report_progress();
         flags = job->part < job->graph->info.parts ? FLAG_MORE : 0;
@@ -100,7 +100,7 @@ covey_status covey_graph_sweep(covey_graph *graph, int edge_type, const void *ro
                  .wanted = wanted,
                  .visit = visit_node,
                  .context = context,
-                 .part = group->rank};
+                 .part = covey_group_rank(group)};
     const char **bases = NULL;
     covey_status status = CV_NEW(bases, (size_t)graph->info.parts);
     CV_THEN(status, cv_graph_use(graph, &job.lists->arrays[CV_OFFSETS]));

@@ -30,10 +30,10 @@ void cv_gpu_exchanger_close(cv_gpu_exchanger *self)
 
 static covey_status check_owners(const covey_group *group, const covey_row_partition *partition)
 {
-    if (partition->owners == group->workers)
+    if (partition->owners == covey_group_workers(group))
         return COVEY_OK;
     return cv_fail(COVEY_ERR_ARGUMENT, "the partition has %d owners, and the group %d workers",
-                   partition->owners, group->workers);
+                   partition->owners, covey_group_workers(group));
 }
 
 /* Leaves each local id once in `sent_ids`, and in `slots` which of them each place wants. */
@@ -94,11 +94,11 @@ static covey_status route(cv_gpu_exchanger *self, covey_group *group, covey_stat
         status = check_owners(group, partition);
         CV_THEN(status, sort_by_owner(self, partition, ids, way));
         if (status != COVEY_OK)
-            cv_set_error("worker %d: %s", group->rank, covey_last_error());
+            cv_set_error("worker %d: %s", covey_group_rank(group), covey_last_error());
     }
     uint64_t signature = cv_draw(cv_draw(partition->signature, row_bytes), (uint64_t)way);
     CV_TRY(cv_group_swap_counts(group, status, signature, self->send_counts, self->receive_counts));
-    self->received = sum_before(self->receive_counts, group->workers);
+    self->received = sum_before(self->receive_counts, covey_group_workers(group));
     return COVEY_OK;
 }
 
@@ -119,12 +119,12 @@ static void post(covey_group *group, shares out, shares in)
 {
     size_t sent = 0;
     size_t received = 0;
-    for (int peer = 0; peer < group->workers; peer++) {
+    for (int peer = 0; peer < covey_group_workers(group); peer++) {
         size_t send_bytes = out.counts[peer] * out.item_bytes;
         size_t receive_bytes = in.counts[peer] * in.item_bytes;
-        if (peer != group->rank && send_bytes)
+        if (peer != covey_group_rank(group) && send_bytes)
             cv_group_send(group, peer, (const char *)out.items + sent, send_bytes);
-        if (peer != group->rank && receive_bytes)
+        if (peer != covey_group_rank(group) && receive_bytes)
             cv_group_receive(group, peer, (char *)in.items + received, receive_bytes);
         sent += send_bytes;
         received += receive_bytes;
@@ -137,10 +137,10 @@ static void post_ids(cv_gpu_exchanger *self, covey_group *group, int64_t *receiv
         .items = self->sent_ids.data, .counts = self->send_counts, .item_bytes = sizeof(int64_t)};
     shares in = {
         .items = received_ids, .counts = self->receive_counts, .item_bytes = sizeof(int64_t)};
-    size_t kept = out.counts[group->rank] * sizeof(int64_t);
+    size_t kept = out.counts[covey_group_rank(group)] * sizeof(int64_t);
     if (kept)
-        cv_gpu_copy(self->router.queue, share_of(in, group->rank), share_of(out, group->rank),
-                    kept);
+        cv_gpu_copy(self->router.queue, share_of(in, covey_group_rank(group)),
+                    share_of(out, covey_group_rank(group)), kept);
     post(group, out, in);
 }
 
@@ -149,8 +149,8 @@ static void post_ids(cv_gpu_exchanger *self, covey_group *group, int64_t *receiv
 static void post_rows(cv_gpu_exchanger *self, covey_group *group, cv_gpu_rows rows, covey_ids picks,
                       shares out, shares in)
 {
-    size_t own_start = sum_before(out.counts, group->rank);
-    size_t ends[] = {own_start, own_start + out.counts[group->rank], picks.count};
+    size_t own_start = sum_before(out.counts, covey_group_rank(group));
+    size_t ends[] = {own_start, own_start + out.counts[covey_group_rank(group)], picks.count};
     for (size_t run = 0, first = 0; run < CV_COUNT(ends); first = ends[run++]) {
         if (ends[run] == first)
             continue;
@@ -158,8 +158,8 @@ static void post_rows(cv_gpu_exchanger *self, covey_group *group, cv_gpu_rows ro
                           .count = ends[run] - first,
                           .values =
                               (const char *)picks.values + first * cv_dtype_bytes(picks.dtype)};
-        char *to =
-            run == 1 ? share_of(in, group->rank) : (char *)out.items + first * out.item_bytes;
+        char *to = run == 1 ? share_of(in, covey_group_rank(group))
+                            : (char *)out.items + first * out.item_bytes;
         cv_gpu_gather(self->router.queue, rows, some, to);
     }
     post(group, out, in);
@@ -193,12 +193,12 @@ covey_status cv_gpu_pull(cv_gpu_exchanger *self, covey_group *group, covey_statu
         status =
             cv_fail(COVEY_ERR_ARGUMENT,
                     "a pull needs the shard, room for the result, and rows of at least a byte");
-    if (group->workers == 1) {
+    if (covey_group_workers(group) == 1) {
         CV_THEN(status, check_owners(group, partition));
         return status == COVEY_OK ? pull_alone(self, partition, shard, ids, rows) : status;
     }
     CV_TRY(route(self, group, status, partition, ids, PULL, row_bytes));
-    size_t asked = sum_before(self->send_counts, group->workers);
+    size_t asked = sum_before(self->send_counts, covey_group_workers(group));
     CV_TRY(cv_group_connect_gpus(group, reserve_for_pull(self, asked, row_bytes), queue));
     post_ids(self, group, self->received_ids.data);
     CV_TRY(cv_group_transfer_on_gpu(group, queue));
@@ -218,7 +218,7 @@ covey_status cv_gpu_push_count(cv_gpu_exchanger *self, covey_group *group, covey
                                const covey_row_partition *partition, covey_ids ids,
                                size_t row_bytes, size_t *count)
 {
-    if (group->workers > 1) {
+    if (covey_group_workers(group) > 1) {
         CV_TRY(route(self, group, status, partition, ids, PUSH, row_bytes));
     } else {
         CV_TRY(status);
@@ -237,7 +237,7 @@ covey_status cv_gpu_push_deliver(cv_gpu_exchanger *self, covey_group *group, cov
     cv_gpu_queue *queue = self->router.queue;
     if (status == COVEY_OK && (row_bytes == 0 || (ids.count && !rows)))
         status = cv_fail(COVEY_ERR_ARGUMENT, "a push needs its rows, of at least a byte each");
-    if (group->workers == 1) {
+    if (covey_group_workers(group) == 1) {
         CV_TRY(status);
         CV_GPU_LAUNCH(queue, ids_pick, ids.count, .ids = ids, .picked = received_ids);
         cv_gpu_copy(queue, received_rows, rows, ids.count * row_bytes);

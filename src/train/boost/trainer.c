@@ -35,7 +35,8 @@ static void warn(void *context, const char *message)
     bool is_new = self->warning_count < MOST_WARNINGS;
     for (size_t i = 0; i < self->warning_count; i++)
         is_new &= self->warnings[i] != checksum;
-    if (!is_new || (is_xgboosts && (self->group->rank != 0 || strstr(message, "Empty dataset"))))
+    if (!is_new ||
+        (is_xgboosts && (covey_group_rank(self->group) != 0 || strstr(message, "Empty dataset"))))
         return;
     self->warnings[self->warning_count++] = checksum;
     cv_state_warn(self->state, message);
@@ -56,7 +57,8 @@ static covey_status attach(void *context)
          set++) {
         covey_rows rows;
         CV_TRY(cv_boost_share(&problem->schema, &problem->sets[set], cv_boost_ranks(problem),
-                              self->group->rank, self->group->workers, &rows));
+                              covey_group_rank(self->group), covey_group_workers(self->group),
+                              &rows));
         CV_TRY(covey_matrix_create(self->group, &rows, &self->matrices[set]));
         self->evaluations[self->evaluation_count++] =
             (covey_evaluation){set ? "val" : "train", self->matrices[set]};
@@ -113,8 +115,9 @@ static covey_status score(boost *self, void *model, cv_boost_set set, json_t *me
     cv_scores scores = {.classes = schema->classes.count};
     cv_floats values = {0};
     covey_rows rows = {0};
-    covey_status status = cv_boost_share(schema, &self->problem->sets[set], false,
-                                         self->group->rank, self->group->workers, &rows);
+    covey_status status =
+        cv_boost_share(schema, &self->problem->sets[set], false, covey_group_rank(self->group),
+                       covey_group_workers(self->group), &rows);
     CV_THEN(status,
             cv_predict_rows(model, &rows, scores.classes > 0, self->booster->threads, &values));
     size_t outputs = self->booster->outputs;
@@ -181,7 +184,7 @@ static covey_status add_scores(boost *self, json_t *metrics)
     for (cv_boost_set set = CV_BOOST_VALID; !ranks && set < CV_BOOST_SETS; set++)
         if (sets[set].count)
             CV_THEN(status, score(self, model, set, metrics));
-    if (ranks && sets[CV_BOOST_TEST].count && self->group->rank == 0)
+    if (ranks && sets[CV_BOOST_TEST].count && covey_group_rank(self->group) == 0)
         CV_THEN(status, score_ranking(self, model, metrics));
     if (model)
         cv_xgb.XGBoosterFree(model);
@@ -195,8 +198,9 @@ static covey_status finish(void *context, json_t *metrics)
     CV_TRY(cv_link_close(self->group));
     CV_TRY(add_scores(self, metrics));
     CV_TRY(cv_path(path, "%s/" CV_BOOST_MODEL_FILE, self->loop->run_folder));
-    return self->group->rank == 0 ? cv_boost_save(self->booster, &self->problem->schema, path)
-                                  : COVEY_OK;
+    return covey_group_rank(self->group) == 0
+               ? cv_boost_save(self->booster, &self->problem->schema, path)
+               : COVEY_OK;
 }
 
 covey_status cv_boost_train(covey_group *group, cv_boost_problem *problem,

@@ -31,9 +31,10 @@ covey_status cv_descent_set_up(cv_descent *self)
     self->count = (model->features + 1) * model->outputs;
     CV_TRY(CV_ARENA_NEW(&self->arena, self->weights, 2 * self->count));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->penalties, model->features + 1));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->trays, (size_t)self->group->threads));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->messages, 2 * (size_t)self->group->workers));
-    self->workers = self->group->workers;
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->trays, (size_t)cv_group_threads(self->group)));
+    CV_TRY(
+        CV_ARENA_NEW(&self->arena, self->messages, 2 * (size_t)covey_group_workers(self->group)));
+    self->workers = covey_group_workers(self->group);
     memcpy(self->weights + model->features * model->outputs, self->problem->first_biases,
            model->outputs * sizeof(float));
     return make_tray(self, &self->trays[0]);
@@ -41,7 +42,7 @@ covey_status cv_descent_set_up(cv_descent *self)
 
 void cv_descent_free(cv_descent *self)
 {
-    for (int thread = 0; self->trays && thread < self->group->threads; thread++) {
+    for (int thread = 0; self->trays && thread < cv_group_threads(self->group); thread++) {
         free(self->trays[thread].sums);
         free(self->trays[thread].is_touched);
         free(self->trays[thread].touched);
@@ -84,7 +85,7 @@ void cv_descent_plan(cv_descent *self, double batch, double rows_per_update)
         self->penalties[feature] =
             (float)(self->weight_decay * problem->features[feature].penalty / chance);
     }
-    for (int thread = 0; thread < self->group->threads; thread++)
+    for (int thread = 0; thread < cv_group_threads(self->group); thread++)
         clear(&self->trays[thread], problem->model.outputs);
 }
 
@@ -235,15 +236,15 @@ covey_status cv_descent_add(cv_descent *self, const int64_t *rows, size_t count,
         (double)(count * outputs) * (double)train->starts[train->count] / (double)train->count;
     self->rows = rows;
     self->row_count = count;
-    self->tasks = (size_t)fmin(fmax(products / TASK_PRODUCTS, 1), self->group->threads);
+    self->tasks = (size_t)fmin(fmax(products / TASK_PRODUCTS, 1), cv_group_threads(self->group));
     self->lists_later = products > (double)(4 * self->count * self->tasks);
-    int threads = self->tasks > 1 ? self->group->threads : 1;
+    int threads = self->tasks > 1 ? cv_group_threads(self->group) : 1;
     for (int thread = 0; thread < threads; thread++) {
         if (!self->trays[thread].sums)
             CV_TRY(make_tray(self, &self->trays[thread]));
         self->trays[thread].loss = 0;
     }
-    CV_TRY(threads > 1 ? cv_pool_run(self->group->pool, self->tasks, add_rows, self)
+    CV_TRY(threads > 1 ? cv_pool_run(cv_group_pool(self->group), self->tasks, add_rows, self)
                        : add_rows(self, 0, 0));
     *loss += self->trays[0].loss;
     for (cv_tray *tray = self->trays + 1; tray < self->trays + threads; tray++) {
@@ -265,7 +266,7 @@ covey_status cv_descent_share(cv_descent *self, covey_status status)
     cv_bytes *incoming = self->messages + self->workers;
     size_t outputs = self->problem->model.outputs;
     size_t sum_bytes = outputs * sizeof *tray->sums;
-    if (group->workers == 1)
+    if (covey_group_workers(group) == 1)
         return status;
     CV_THEN(status, CV_RESIZE(outgoing[0], tray->count * (sum_bytes + sizeof *tray->touched)));
     for (size_t i = 0; status == COVEY_OK && i < tray->count; i++)
@@ -275,12 +276,13 @@ covey_status cv_descent_share(cv_descent *self, covey_status status)
     if (status == COVEY_OK)
         memcpy(outgoing->data + tray->count * sum_bytes, tray->touched,
                tray->count * sizeof *tray->touched);
-    for (int peer = 1; peer < group->workers; peer++)
+    for (int peer = 1; peer < covey_group_workers(group); peer++)
         outgoing[peer] = outgoing[0];
     CV_TRY(cv_group_exchange(group, status, outgoing, incoming));
-    for (int peer = 0; peer < group->workers; peer++) {
-        size_t count =
-            peer == group->rank ? 0 : incoming[peer].count / (sum_bytes + sizeof *tray->touched);
+    for (int peer = 0; peer < covey_group_workers(group); peer++) {
+        size_t count = peer == covey_group_rank(group)
+                           ? 0
+                           : incoming[peer].count / (sum_bytes + sizeof *tray->touched);
         const int64_t *sums = (const int64_t *)incoming[peer].data;
         for (size_t i = 0; i < count; i++)
             add_sums(tray, ((const uint32_t *)(sums + count * outputs))[i], sums + i * outputs,

@@ -64,7 +64,7 @@ typedef struct linear {
 
 static bool mixes(const linear *self)
 {
-    return self->mixer && self->group->workers > 1;
+    return self->mixer && covey_group_workers(self->group) > 1;
 }
 
 static covey_status add_state(void *context, covey_state *state)
@@ -83,7 +83,8 @@ static covey_status attach(void *context)
 {
     linear *self = context;
     double batch = fmin((double)self->loop->batch, (double)self->problem->train.count);
-    cv_descent_plan(&self->descent, batch, mixes(self) ? batch / self->group->workers : batch);
+    cv_descent_plan(&self->descent, batch,
+                    mixes(self) ? batch / covey_group_workers(self->group) : batch);
     return COVEY_OK;
 }
 
@@ -93,14 +94,14 @@ static covey_status step_while_mixing(linear *self, const cv_batch *batch, int64
 {
     void *weights = self->descent.weights;
     size_t count = batch->starts[1];
-    size_t piece = PROGRESS_ROWS * (size_t)self->group->threads;
+    size_t piece = PROGRESS_ROWS * (size_t)cv_group_threads(self->group);
     CV_TRY(covey_mixer_start(self->mixer, round, &weights));
     for (size_t done = 0; done < count; done += piece) {
         CV_TRY(covey_mixer_progress(self->mixer));
         CV_TRY(cv_descent_add(&self->descent, batch->samples + done, CV_MIN(count - done, piece),
                               loss));
     }
-    cv_descent_apply(&self->descent, batch->size, self->group->workers);
+    cv_descent_apply(&self->descent, batch->size, covey_group_workers(self->group));
     return covey_mixer_finish(self->mixer, &weights);
 }
 
@@ -115,7 +116,8 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
         return step_while_mixing(self, batch, round, loss);
     covey_status status = cv_descent_add(&self->descent, batch->samples, batch->starts[1], loss);
     CV_TRY(mixes(self) ? status : cv_descent_share(&self->descent, status));
-    cv_descent_apply(&self->descent, batch->size, mixes(self) ? self->group->workers : 1);
+    cv_descent_apply(&self->descent, batch->size,
+                     mixes(self) ? covey_group_workers(self->group) : 1);
     return mixes(self) ? covey_mixer_round(self->mixer, round, &(void *){self->descent.weights})
                        : COVEY_OK;
 }
@@ -138,7 +140,7 @@ static covey_status settle(void *context, int64_t step)
     if (mixes(self)) {
         CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_FLOAT32, count, values));
         for (size_t i = 0; i < count; i++)
-            values[i] /= (float)self->group->workers;
+            values[i] /= (float)covey_group_workers(self->group);
     }
     if (step % self->options->commit_every == 0)
         update_average(self, step, self->average);
@@ -150,12 +152,12 @@ static covey_status test(linear *self, json_t *metrics)
     cv_linear_model *model = &self->problem->model;
     const cv_rows *rows = &self->problem->test;
     cv_scores scores = {.classes = model->schema.classes.count};
-    uint64_t rank = (uint64_t)self->group->rank;
-    size_t end = cv_share_start(rows->count, rank + 1, (uint64_t)self->group->workers);
+    uint64_t rank = (uint64_t)covey_group_rank(self->group);
+    size_t end = cv_share_start(rows->count, rank + 1, (uint64_t)covey_group_workers(self->group));
     double *outputs;
     CV_TRY(CV_NEW(outputs, model->outputs));
     covey_status status = COVEY_OK;
-    for (size_t row = cv_share_start(rows->count, rank, (uint64_t)self->group->workers);
+    for (size_t row = cv_share_start(rows->count, rank, (uint64_t)covey_group_workers(self->group));
          status == COVEY_OK && row < end; row++) {
         status = cv_linear_score(model, rows, row, outputs);
         CV_THEN(status, cv_scores_add(&scores, rows->labels[row], cv_linear_class(model, outputs),
@@ -177,7 +179,8 @@ static covey_status finish(void *context, json_t *metrics)
         CV_TRY(test(self, metrics));
     char path[CV_PATH_MAX];
     CV_TRY(cv_path(path, "%s/" CV_MODEL_FILE, self->loop->run_folder));
-    return self->group->rank == 0 ? cv_linear_save(&self->problem->model, path) : COVEY_OK;
+    return covey_group_rank(self->group) == 0 ? cv_linear_save(&self->problem->model, path)
+                                              : COVEY_OK;
 }
 
 static covey_status set_up(linear *self)

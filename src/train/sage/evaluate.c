@@ -66,7 +66,7 @@ static void list_ends(const pairs *self, size_t first, size_t count)
     uint64_t nodes = (uint64_t)covey_graph_node_type(graph, 0)->count;
     uint64_t key = cv_key((uint64_t)self->split, CV_STREAM_HOLDOUT);
     for (size_t i = 0; i < count; i++) {
-        uint64_t number = (uint64_t)run->bounds.data[graph->group->rank] + first + i;
+        uint64_t number = (uint64_t)run->bounds.data[covey_group_rank(graph->group)] + first + i;
         uint64_t source = cv_below(cv_draw(key, 2 * number), nodes);
         uint64_t target = (source + 1 + cv_below(cv_draw(key, 2 * number + 1), nodes - 1)) % nodes;
         self->ends[4 * i] = run->edges.data[first + i].source;
@@ -98,7 +98,7 @@ static covey_status score_split(pairs *self, double *auc)
     const cv_edge_run *run = &self->evaluation->holdout->runs[self->split];
     size_t count = run->edges.count;
     size_t most = 0;
-    for (int w = 0; w < group->workers; w++)
+    for (int w = 0; w < covey_group_workers(group); w++)
         most = CV_MAX(most, (size_t)(run->bounds.data[w + 1] - run->bounds.data[w]));
     size_t room = 4 * CV_MIN(count, self->round_edges);
     CV_TRY(CV_ARENA_NEW(&self->arena, self->ends, room));

@@ -105,7 +105,7 @@ static covey_status append_embeddings(covey_graph *graph, const cv_sage_weights 
 covey_status cv_sage_save(const char *path, covey_graph *graph, const cv_sage_weights *weights)
 {
     cv_safetensors_writer room;
-    cv_safetensors_writer *writer = graph->group->rank == 0 ? &room : NULL;
+    cv_safetensors_writer *writer = covey_group_rank(graph->group) == 0 ? &room : NULL;
     covey_status begun = writer ? begin_file(path, graph, weights, writer) : COVEY_OK;
     covey_status status = cv_group_share_failure(graph->group, begun);
     if (weights->shape->embedding)

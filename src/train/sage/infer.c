@@ -131,7 +131,7 @@ static covey_status set_up(inference *self, const covey_graph *graph, const cv_s
     size_t nodes = 0;
     for (size_t own = 0; own < outputs->part_count; own++) {
         const covey_part_nodes *part = &outputs->parts[own];
-        size_t p = (size_t)group->rank + own * (size_t)group->workers;
+        size_t p = (size_t)covey_group_rank(group) + own * (size_t)covey_group_workers(group);
         for (size_t row = 0; row < part->count; row += TILE_ROWS) {
             tile next = {part->ids + row,
                          part->features ? part->features + row * shape->features : NULL,
@@ -149,7 +149,8 @@ static covey_status set_up(inference *self, const covey_graph *graph, const cv_s
     }
     self->values = cv_allocate(nodes, self->stride * sizeof(float));
     self->messages = cv_allocate(nodes, self->stride * sizeof(float));
-    self->scratch = cv_allocate((size_t)group->threads, self->scratch_stride * sizeof(float));
+    self->scratch =
+        cv_allocate((size_t)cv_group_threads(group), self->scratch_stride * sizeof(float));
     if (!self->values || !self->messages || !self->scratch)
         return COVEY_ERR_MEMORY;
     if (!held_out_only)
@@ -183,7 +184,7 @@ static covey_status multiply_in_rounds(inference *self, covey_group *group,
         CV_TRY(weights->pull(weights->context, (covey_ids){COVEY_INT32, count, self->ids.data},
                              self->embeddings.data));
         self->first_tile = first;
-        CV_TRY(cv_pool_run(group->pool, tiles, multiply_tile, self));
+        CV_TRY(cv_pool_run(cv_group_pool(group), tiles, multiply_tile, self));
     }
     self->first_tile = 0;
     return COVEY_OK;
@@ -210,7 +211,7 @@ covey_status cv_sage_infer(covey_group *group, covey_graph *graph, const cv_sage
             CV_THEN(status, multiply_in_rounds(&self, group, weights));
         else
             CV_THEN(status,
-                    cv_pool_run(group->pool, self.tiles.count,
+                    cv_pool_run(cv_group_pool(group), self.tiles.count,
                                 l == 0 && is_sparse ? multiply_sparse_tile : multiply_tile, &self));
         CV_THEN(status, covey_graph_sweep(graph, 0, self.messages, self.layer->out * sizeof(float),
                                           self.is_last ? self.wanted : NULL, add_neighbors, &self));

@@ -42,7 +42,7 @@ static covey_status create(cv_sage_run *run, void **result)
     self->run = run;
     self->kernels = cv_kernels_for(cv_cpu_detect());
     CV_TRY(CV_ARENA_NEW(&self->arena, self->gradient, run->shape->parameters + 1));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->spaces, (size_t)run->group->threads));
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->spaces, (size_t)cv_group_threads(run->group)));
     covey_sampling_options sampling = cv_sage_sampling(run);
     run->graph->sends_bf16 = run->options->precision == CV_BF16;
     for (size_t i = 0; i < CV_COUNT(self->loads); i++)
@@ -53,7 +53,7 @@ static covey_status create(cv_sage_run *run, void **result)
 static void destroy(void *context)
 {
     stepper *self = context;
-    for (int thread = 0; self->spaces && thread < self->run->group->threads; thread++)
+    for (int thread = 0; self->spaces && thread < cv_group_threads(self->run->group); thread++)
         cv_sage_space_free(&self->spaces[thread]);
     for (size_t i = 0; i < CV_COUNT(self->loads); i++) {
         covey_neighbor_sampler_destroy(self->loads[i].sampler);
@@ -165,7 +165,7 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
 {
     stepper *self = context;
     const cv_sage_run *run = self->run;
-    cv_pool *pool = run->group->pool;
+    cv_pool *pool = cv_group_pool(run->group);
     size_t count = run->shape->parameters;
     if (self->loads[batch->step % 2].step != batch->step)
         CV_TRY(load(self, batch));

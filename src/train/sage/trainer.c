@@ -60,7 +60,7 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     const sage *self = context;
     CV_TRY(self->backend->step(self->context, batch, next, loss));
     /* Between distant commits, the loop adds up the losses that the workers give. */
-    if (self->backend->settle && self->run.group->rank != 0)
+    if (self->backend->settle && covey_group_rank(self->run.group) != 0)
         *loss = 0;
     return COVEY_OK;
 }

@@ -5,7 +5,7 @@
 covey_status cv_gpu_hop_exchange_open(const covey_graph *graph, cv_gpu_queue *queue,
                                       cv_gpu_hop_exchange *self)
 {
-    size_t workers = (size_t)graph->group->workers;
+    size_t workers = (size_t)covey_group_workers(graph->group);
     self->group = graph->group;
     self->queue = self->served.queue = queue;
     CV_TRY(cv_gpu_exchanger_open(queue, &self->exchanger));
@@ -38,14 +38,14 @@ void cv_gpu_hop_exchange_close(cv_gpu_hop_exchange *self)
 static covey_status share_hidden(cv_gpu_hop_exchange *self, const covey_neighbor_sampler *seeded,
                                  int type)
 {
-    cv_bytes *own = &self->received_hidden[self->group->rank];
+    cv_bytes *own = &self->received_hidden[covey_group_rank(self->group)];
     own->count = 0;
     for (size_t s = 0; s < seeded->sample_count; s++) {
         const cv_uint64s *hidden = &seeded->samples.data[s]->edges[type].hidden;
         if (hidden->count)
             CV_TRY(cv_bytes_append(own, hidden->data, hidden->count * sizeof *hidden->data));
     }
-    for (int peer = 0; peer < self->group->workers; peer++)
+    for (int peer = 0; peer < covey_group_workers(self->group); peer++)
         self->sent_hidden[peer] = *own;
     return cv_group_exchange(self->group, COVEY_OK, self->sent_hidden, self->received_hidden);
 }
@@ -86,12 +86,12 @@ static covey_status push_asks(cv_gpu_hop_exchange *self, const cv_gpu_owners *ow
 static covey_status list_requests(cv_gpu_hop_exchange *self, const cv_gpu_request *common)
 {
     size_t bytes = 0;
-    for (int peer = 0; peer < self->group->workers; peer++)
+    for (int peer = 0; peer < covey_group_workers(self->group); peer++)
         bytes += self->received_hidden[peer].count;
     CV_TRY(CV_SAMPLER_RESERVE(self, self->served_hidden, bytes / sizeof(uint64_t)));
     uint64_t *hidden = self->served_hidden.data;
     const cv_gpu_ask *asks = self->served_asks.data;
-    for (int peer = 0; peer < self->group->workers; peer++) {
+    for (int peer = 0; peer < covey_group_workers(self->group); peer++) {
         const cv_bytes *received = &self->received_hidden[peer];
         cv_gpu_request *request = &self->served.list.data[peer].request;
         *request = *common;
@@ -134,8 +134,8 @@ static void post(const cv_gpu_hop_exchange *self, const void *from, const size_t
 {
     const uint64_t *out = from;
     uint64_t *in = to;
-    for (int peer = 0; peer < self->group->workers; peer++) {
-        if (peer == self->group->rank) {
+    for (int peer = 0; peer < covey_group_workers(self->group); peer++) {
+        if (peer == covey_group_rank(self->group)) {
             cv_gpu_copy(self->queue, in, out, send_counts[peer] * sizeof *out);
         } else {
             cv_group_send(self->group, peer, out, send_counts[peer] * sizeof *out);
@@ -151,7 +151,7 @@ static covey_status reply(cv_gpu_hop_exchange *self, covey_status status, bool h
     covey_group *group = self->group;
     CV_TRY(cv_group_swap_counts(group, status, 0, self->served_totals, self->reply_totals));
     size_t total = 0;
-    for (int peer = 0; peer < group->workers; peer++)
+    for (int peer = 0; peer < covey_group_workers(group); peer++)
         total += self->reply_totals[peer];
     status = CV_SAMPLER_RESERVE(self, self->reply_neighbors, total);
     CV_THEN(status, CV_SAMPLER_RESERVE(self, self->reply_ids, has_ids ? total : 0));

@@ -92,7 +92,7 @@ static covey_status make_room(cv_gpu_sampler *self, int type)
 covey_status cv_gpu_hop(cv_gpu_sampler *self, int type)
 {
     cv_gpu_request common = common_request(self, type);
-    bool is_shared = self->host->graph->group->workers > 1;
+    bool is_shared = covey_group_workers(self->host->graph->group) > 1;
     for (size_t s = 0; s < self->count; s++)
         make_request(self, s, type, common);
     CV_TRY(is_shared ? cv_gpu_ask_owners(&self->exchange, self->host, type, &common, &self->own)

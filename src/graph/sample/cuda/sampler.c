@@ -31,7 +31,7 @@ covey_status cv_gpu_sampler_create(cv_gpu_graph *graph, cv_gpu_queue *queue,
     CV_THEN(status, CV_ARENA_NEW(&self->arena, self->lists, (size_t)types));
     for (int type = 0; type < types; type++)
         CV_THEN(status, use_lists(self, graph, type));
-    if (graph->host->group->workers > 1)
+    if (covey_group_workers(graph->host->group) > 1)
         CV_THEN(status, cv_gpu_hop_exchange_open(graph->host, queue, &self->exchange));
     if (status == COVEY_OK)
         *result = self;

@@ -6,7 +6,7 @@ covey_status cv_gpu_owners_open(const covey_graph *graph, int type, cv_gpu_queue
                                 cv_gpu_owners *self)
 {
     const uint64_t *sizes = graph->nodes[type].arrays[CV_NODE_IDS].sizes;
-    int workers = graph->group->workers;
+    int workers = covey_group_workers(graph->group);
     int64_t starts[COVEY_MAX_PARTS];
     self->queue = queue;
     self->part_bits = graph->part_bits;

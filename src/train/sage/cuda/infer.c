@@ -63,7 +63,8 @@ static covey_status set_up(job *self, cv_sage_outputs *outputs)
     CV_TRY(CV_NEW(self->starts, (size_t)graph->info.parts));
     size_t own = 0;
     for (size_t p = 0; p < outputs->part_count; own += outputs->parts[p++].count)
-        self->starts[(size_t)graph->group->rank + p * (size_t)graph->group->workers] = own;
+        self->starts[(size_t)covey_group_rank(graph->group) +
+                     p * (size_t)covey_group_workers(graph->group)] = own;
     outputs->stride = cv_sage_width(shape);
     outputs->values = cv_allocate(own, outputs->stride * sizeof(float));
     return outputs->values ? COVEY_OK : COVEY_ERR_MEMORY;
@@ -109,7 +110,7 @@ static void keep_own_rows(const job *self, size_t first, size_t count, size_t st
     for (size_t i = 0; i < count; i++) {
         uint32_t part = cv_place_part(places[i], whole->part_bits);
         size_t row = self->starts[part] + cv_place_row(places[i], whole->part_bits);
-        if ((int)part % group->workers == group->rank)
+        if ((int)part % covey_group_workers(group) == covey_group_rank(group))
             memcpy(outputs->values + row * outputs->stride, self->fetched + i * stride,
                    outputs->stride * sizeof(float));
     }

@@ -62,7 +62,7 @@ static covey_status place_graph(cv_gpu_loader *self)
         CV_TRY(cv_gpu_graph_use(graph, &arrays[CV_PLACES], &places));
     if (self->run->shape->task == CV_SAGE_NODE)
         CV_TRY(cv_gpu_graph_use(graph, &arrays[CV_NODE_LABELS], &self->labels));
-    self->is_shared = graph->host->group->workers > 1;
+    self->is_shared = covey_group_workers(graph->host->group) > 1;
     if (!self->is_shared)
         return cv_gpu_graph_features(graph, 0, SIZE_MAX, &self->features);
     CV_TRY(cv_gpu_exchanger_open(self->queue, &self->exchanger));
@@ -153,7 +153,7 @@ static covey_status fetch(cv_gpu_loader *self, const cv_gpu_sample *samples, cv_
     if (!self->is_shared)
         return cv_gpu_flush(self->queue);
     covey_group *group = self->run->group;
-    size_t own = (size_t)covey_row_partition_size(&self->owners.partition, group->rank);
+    size_t own = (size_t)covey_row_partition_size(&self->owners.partition, covey_group_rank(group));
     return cv_gpu_pull(&self->exchanger, group, COVEY_OK, &self->owners.partition,
                        cv_gpu_packed_rows(column.packed, own, column.row_bytes),
                        cv_ids_of(self->positions.data, total), rows->data);

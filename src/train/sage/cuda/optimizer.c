@@ -102,7 +102,7 @@ covey_status cv_gpu_optimizer_step(cv_gpu_optimizer *self, const cv_batch *batch
                              .vectors = self->gradients.data + own * self->gradient_stride,
                              .stride = self->gradient_stride, .count = size);
     }
-    if (self->run->group->workers > 1)
+    if (covey_group_workers(self->run->group) > 1)
         CV_TRY(add_across_workers(self, batch));
     self->outcome->is_not_finite = false;
     CV_GPU_LAUNCH(self->queue, adam_step, count + 1, .adam = cv_sage_adam(self->run, batch),
