@@ -108,7 +108,7 @@ static covey_status end(cv_component *component, json_t *pieces)
     covey_booster *self = booster_of(component);
     for (int i = TREES; i <= MARGINS; i++) {
         json_t *layer;
-        CV_TRY(cv_layer_gather(self->group, &component->writers[i], &layer));
+        CV_TRY(cv_segment_gather(self->group, &component->writers[i], &layer));
         json_object_set_new(layer, i == TREES ? "rounds" : "margins_after",
                             json_integer(self->saving_rounds));
         bool has_files = json_array_size(json_object_get(layer, "files")) > 0;
@@ -135,7 +135,7 @@ static covey_status load_layer(covey_booster *self, const json_t *layer)
         return COVEY_OK;
     }
     cv_mapping piece;
-    CV_TRY(cv_layer_open(self->folder, layer, 0, &piece));
+    CV_TRY(cv_segment_open(self->folder, layer, 0, &piece));
     covey_status status = cv_booster_unpack_rounds(self, piece, 0, self->folder);
     cv_mapping_close(&piece);
     json_array_append_new(self->saved_trees, json_deep_copy(layer));
@@ -184,11 +184,11 @@ bool cv_booster_read_margins(const covey_booster *self, const cv_view *view, flo
     for (size_t file = 0; file < json_array_size(json_object_get(layer, "files")); file++) {
         char path[CV_PATH_MAX];
         cv_mapping piece = {0};
-        bool is_wanted = cv_layer_path(path, self->folder, layer, file) == COVEY_OK &&
+        bool is_wanted = cv_segment_path(path, self->folder, layer, file) == COVEY_OK &&
                          cv_mapping_open(path, &piece) == COVEY_OK &&
                          cv_booster_take_margins(self, view, piece, NULL);
         cv_mapping_close(&piece);
-        if (is_wanted && cv_layer_open(self->folder, layer, file, &piece) == COVEY_OK)
+        if (is_wanted && cv_segment_open(self->folder, layer, file, &piece) == COVEY_OK)
             found += cv_booster_take_margins(self, view, piece, margins);
         cv_mapping_close(&piece);
     }
@@ -203,7 +203,7 @@ covey_status cv_booster_copy_saved_margins(const covey_booster *self, cv_bytes *
     covey_status status = COVEY_OK;
     for (size_t file = 0; file < json_array_size(json_object_get(layer, "files")); file++) {
         cv_mapping piece = {0};
-        if (self->folder && cv_layer_open(self->folder, layer, file, &piece) == COVEY_OK)
+        if (self->folder && cv_segment_open(self->folder, layer, file, &piece) == COVEY_OK)
             CV_THEN(status, cv_bytes_append(out, piece.data, piece.bytes));
         cv_mapping_close(&piece);
     }

@@ -120,15 +120,11 @@ static covey_status remove_if_orphan(void *context, const char *name)
     return COVEY_OK;
 }
 
-static covey_status list_layer(const sweep *latest, const json_t *layer)
+static covey_status list_segment(const sweep *latest, const json_t *segment)
 {
-    const json_t *files = json_object_get(layer, "files");
-    for (size_t i = 0; i < json_array_size(files); i++) {
+    for (size_t i = 0; i < json_array_size(json_object_get(segment, "files")); i++) {
         char path[CV_PATH_MAX];
-        const char *checksum = json_string_value(json_array_get(files, i));
-        CV_TRY(cv_piece_path(path, latest->folder,
-                             json_integer_value(json_object_get(layer, "step")),
-                             checksum ? checksum : ""));
+        CV_TRY(cv_segment_path(path, latest->folder, segment, i));
         if (json_object_set_new_nocheck(latest->pieces, path, json_true()) != 0)
             return COVEY_ERR_MEMORY;
     }
@@ -144,9 +140,9 @@ static void list_pieces(sweep *latest, const char *manifest)
     covey_status status = cv_manifest_read(manifest, FORMAT, VERSION, &body);
     json_object_foreach(json_object_get(body, "pieces"), name, owner)
     {
-        const json_t *layers = json_object_get(owner, "layers");
-        for (size_t i = 0; i < json_array_size(layers); i++)
-            CV_THEN(status, list_layer(latest, json_array_get(layers, i)));
+        const json_t *segments = json_object_get(owner, "layers");
+        for (size_t i = 0; i < json_array_size(segments); i++)
+            CV_THEN(status, list_segment(latest, json_array_get(segments, i)));
     }
     json_decref(body);
     if (status != COVEY_OK && status != COVEY_ERR_INPUT) {

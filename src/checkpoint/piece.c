@@ -1,14 +1,14 @@
 #include "checkpoint/piece.h"
 
-#include "base/base.h"
 #include "control/control.h"
+#include "group/group.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
 
 #define BLOCK_BYTES ((size_t)16 << 20)
 
-covey_status cv_piece_path(char *path, const char *folder, int64_t step, const char *checksum)
+static covey_status piece_path(char *path, const char *folder, int64_t step, const char *checksum)
 {
     if (step < 0 || strspn(checksum, "0123456789abcdef") != 16)
         return cv_fail(COVEY_ERR_INPUT, "%s: damaged: a manifest names a piece wrongly", folder);
@@ -61,8 +61,7 @@ static void *write_piece(void *context)
     char path[CV_PATH_MAX];
     cv_new_file file;
     job->checksum = cv_hash(job->data, job->bytes);
-    covey_status status =
-        cv_piece_path(path, job->folder, job->step, cv_hex_of(job->checksum).text);
+    covey_status status = piece_path(path, job->folder, job->step, cv_hex_of(job->checksum).text);
     CV_THEN(status, cv_folder_create(job->folder));
     CV_THEN(status, cv_new_file_open(&file, path));
     bool is_open = status == COVEY_OK;
@@ -133,6 +132,49 @@ void cv_piece_writer_remove(const cv_piece_writer *writer, const char *folder)
 {
     char path[CV_PATH_MAX];
     if (writer->has_file &&
-        cv_piece_path(path, folder, writer->step, cv_hex_of(writer->checksum).text) == COVEY_OK)
+        piece_path(path, folder, writer->step, cv_hex_of(writer->checksum).text) == COVEY_OK)
         cv_fence_unlink(path);
+}
+
+covey_status cv_segment_gather(covey_group *group, const cv_piece_writer *writer, json_t **segment)
+{
+    uint64_t mine[] = {writer->has_file, writer->checksum};
+    uint64_t(*all)[2];
+    CV_TRY(CV_NEW(all, (size_t)covey_group_workers(group)));
+    covey_status status = covey_group_allgather(group, mine, sizeof mine, all);
+    json_t *files = json_array();
+    int failed = 0;
+    for (int w = 0; status == COVEY_OK && w < covey_group_workers(group); w++)
+        if (all[w][0])
+            failed |= json_array_append_new(files, json_string(cv_hex_of(all[w][1]).text));
+    free(all);
+    json_t *made = json_pack("{sI so}", "step", (json_int_t)writer->step, "files", files);
+    if (status == COVEY_OK && (failed || !made))
+        status = cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
+    if (status == COVEY_OK)
+        *segment = made;
+    else
+        json_decref(made);
+    return status;
+}
+
+static const char *checksum_of(const json_t *segment, size_t file)
+{
+    const char *checksum =
+        json_string_value(json_array_get(json_object_get(segment, "files"), file));
+    return checksum ? checksum : "";
+}
+
+covey_status cv_segment_path(char *path, const char *folder, const json_t *segment, size_t file)
+{
+    return piece_path(path, folder, json_integer_value(json_object_get(segment, "step")),
+                      checksum_of(segment, file));
+}
+
+covey_status cv_segment_open(const char *folder, const json_t *segment, size_t file,
+                             cv_mapping *piece)
+{
+    char path[CV_PATH_MAX];
+    CV_TRY(cv_segment_path(path, folder, segment, file));
+    return cv_checked_open(path, checksum_of(segment, file), piece);
 }

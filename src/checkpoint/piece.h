@@ -5,11 +5,10 @@
 
 #include "base/base.h"
 
-#include <pthread.h>
+#include <covey/group.h>
+#include <jansson.h>
 
 #define CV_PIECE_PREFIX "piece-"
-
-covey_status cv_piece_path(char *path, const char *folder, int64_t step, const char *checksum);
 
 /* Maps a file. COVEY_ERR_INPUT means that it is missing, or that the checksum is not its own. */
 covey_status cv_checked_open(const char *path, const char *checksum, cv_mapping *mapping);
@@ -35,5 +34,15 @@ covey_status cv_piece_writer_finish(cv_piece_writer *writer);
 void cv_piece_writer_abandon(cv_piece_writer *writer);
 /* Deletes the finished piece. */
 void cv_piece_writer_remove(const cv_piece_writer *writer, const char *folder);
+
+/* A segment is the pieces that all workers wrote for one purpose at one step. In a manifest it is
+ * an object with that "step" and the pieces' checksums as "files". */
+
+/* Collective: describes the pieces of all workers' finished writers, as a new reference. */
+covey_status cv_segment_gather(covey_group *group, const cv_piece_writer *writer, json_t **segment);
+/* These fail with COVEY_ERR_INPUT if the segment or its piece is missing or damaged. */
+covey_status cv_segment_path(char *path, const char *folder, const json_t *segment, size_t file);
+covey_status cv_segment_open(const char *folder, const json_t *segment, size_t file,
+                             cv_mapping *piece);
 
 #endif

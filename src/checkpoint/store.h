@@ -1,7 +1,7 @@
-/* What the layers above need from a store beyond its public calls: checkpoints that list pieces.
+/* A store's private calls, for checkpoints that list pieces.
  *
- * `pieces` is a JSON object with a member per owner of pieces. Each has a list "layers" of objects
- * with a "step" and a list "files" of checksums; their other members are the owner's business. */
+ * `pieces` is a JSON object with a member for each component of the state. That member lists the
+ * component's segments (see piece.h) under the key "layers", and may hold anything else. */
 #ifndef CV_CHECKPOINT_STORE_H
 #define CV_CHECKPOINT_STORE_H
 

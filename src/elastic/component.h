@@ -46,10 +46,4 @@ covey_status cv_state_add_component(covey_state *state, const covey_group *group
                                     const cv_component_kind *kind, uint64_t signature,
                                     covey_item buffer, cv_component *component);
 
-/* Collective: a new layer, with the "step" and the "files" of all workers' finished writers. */
-covey_status cv_layer_gather(covey_group *group, const cv_piece_writer *writer, json_t **layer);
-covey_status cv_layer_path(char *path, const char *folder, const json_t *layer, size_t file);
-/* Maps one of a layer's files. COVEY_ERR_INPUT means that it is missing or damaged. */
-covey_status cv_layer_open(const char *folder, const json_t *layer, size_t file, cv_mapping *piece);
-
 #endif

@@ -112,7 +112,7 @@ static covey_status end(cv_component *component, json_t *pieces)
 {
     cv_layers *layers = (cv_layers *)component;
     json_t *layer;
-    CV_TRY(cv_layer_gather(layers->table->group, &component->writers[0], &layer));
+    CV_TRY(cv_segment_gather(layers->table->group, &component->writers[0], &layer));
     if (!layers->list)
         layers->list = json_array();
     int failed = json_object_set_new(layer, "rows", json_integer(layers->rows));
@@ -152,7 +152,7 @@ static covey_status next_stored(void *context, size_t most, const char **entries
 
         self->at = 0;
         cv_mapping_close(&self->piece);
-        CV_TRY(cv_layer_open(self->folder, self->layer, self->file, &self->piece));
+        CV_TRY(cv_segment_open(self->folder, self->layer, self->file, &self->piece));
         self->file += (size_t)covey_group_workers(self->table->group);
         if (self->piece.bytes % entry_bytes)
             return cv_fail(COVEY_ERR_INPUT, "%s: damaged: a piece does not hold whole rows",
