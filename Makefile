@@ -80,7 +80,7 @@ fuzz: all
 bench: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
 	@scripts/setup.sh bench $(DEPS)
-	COVEY_BUILD=$(BUILD) .venv/bin/python bench/page.py $(BENCH)
+	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.page $(BENCH)
 
 .PHONY: gpu-programs gpu-kit gpu-ready test-gpu bench-gpu
 gpu-programs: all cuda
@@ -100,12 +100,12 @@ test-gpu: gpu-ready
 		--durations 5 -k "$(TESTS)"
 
 bench-gpu: gpu-ready
-	$(WITHIN) scripts/gpu/bench.py $(BENCH)
+	$(WITHIN) -m bench.gpu $(BENCH)
 
 compare: all
 	@scripts/setup.sh test $(DEPS)
-	COVEY_BUILD=$(BUILD) .venv/bin/python bench/compare_pyg.py
-	COVEY_BUILD=$(BUILD) .venv/bin/python bench/compare_optimizers.py
+	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.graph.compare_pyg
+	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.embedding.compare_optimizers
 
 tools:
 	@scripts/setup.sh test $(DEPS)

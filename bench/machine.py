@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from common import limits, print_table
+from bench.support.common import limits, print_table
 
 
 def main() -> None:

@@ -4,15 +4,16 @@ A comment that names a script marks the place of each of its tables, in the orde
 A `<sub>` line under a table, where there is one, gets the processor's name.
 """
 
+import os
 import re
 import subprocess
 import sys
 import time
 
-from common import ROOT, processor
+from bench.support.common import PYTHONPATH, ROOT, processor
 
 PAGE = ROOT / "docs" / "performance.md"
-PLACE = re.compile(r"^<!-- bench/(\w+)\.py -->\n(?:\|.*\n)*(\n<sub>.*\n)?", re.MULTILINE)
+PLACE = re.compile(r"^<!-- bench/([\w/]+)\.py -->\n(?:\|.*\n)*(\n<sub>.*\n)?", re.MULTILINE)
 TABLE = re.compile(r"(?:^\|.*\n)+", re.MULTILINE)
 
 
@@ -37,8 +38,9 @@ def with_tables(page: str, name: str, output: str) -> str:
 def run(name: str) -> bool:
     print(f"== bench/{name}.py", flush=True)
     began = time.monotonic()
-    script = [sys.executable, str(ROOT / "bench" / f"{name}.py")]
-    done = subprocess.run(script, stdout=subprocess.PIPE, text=True, check=False)
+    script = [sys.executable, "-m", f"bench.{name.replace('/', '.')}"]
+    env = os.environ | {"PYTHONPATH": PYTHONPATH}
+    done = subprocess.run(script, env=env, stdout=subprocess.PIPE, text=True, check=False)
     print(f"{done.stdout}({time.monotonic() - began:.0f} s)", flush=True)
     try:
         done.check_returncode()
@@ -50,10 +52,11 @@ def run(name: str) -> bool:
 
 
 def main(names: list[str]) -> None:
-    known = list(dict.fromkeys(names_in(PAGE.read_text())))
+    # A benchmark is asked for by its file's name, without the folder.
+    known = {path.rpartition("/")[2]: path for path in names_in(PAGE.read_text())}
     if unknown := [name for name in names if name not in known]:
         sys.exit(f"there is no benchmark {unknown[0]}; there are {', '.join(known)}")
-    if failed := [name for name in names or known if not run(name)]:
+    if failed := [name for name in names or known if not run(known[name])]:
         sys.exit(f"these failed, and keep their old tables: {', '.join(failed)}")
 
 

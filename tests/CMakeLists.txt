@@ -98,7 +98,7 @@ endforeach()
 add_executable(bench_limits ../bench/limits.c)
 target_link_libraries(bench_limits PRIVATE covey_static)
 if(COVEY_MPIRUN)
-  add_executable(bench_mixing ../bench/mixing.c)
+  add_executable(bench_mixing ../bench/mix/mixing.c)
   target_link_libraries(bench_mixing PRIVATE covey_static MPI::MPI_C)
 endif()
 

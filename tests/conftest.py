@@ -9,7 +9,8 @@ import pytest
 pytest.register_assert_rewrite("driver")
 
 from driver import BUILD, covey, needs_root  # noqa: E402
-from hosts import hosts  # noqa: E402
+
+from bench.support.hosts import hosts  # noqa: E402
 
 # The package of this build, here and in the programs that the tests start.
 sys.path.insert(0, str(BUILD / "python"))

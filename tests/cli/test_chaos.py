@@ -1,7 +1,8 @@
-"""A few of bench/chaos.py's trials: each trainer once, over both transports."""
+"""A few of bench/elastic/chaos.py's trials: each trainer once, over both transports."""
 
 import pytest
-from chaos import Chaos
+
+from bench.elastic.chaos import Chaos
 
 
 @pytest.fixture(scope="module")

@@ -18,8 +18,9 @@ from driver import (
     train,
     wait_until,
 )
-from hosts import ip
-from processes import children, descendants, send, words_of
+
+from bench.support.hosts import ip
+from bench.support.processes import children, descendants, send, words_of
 
 FLAGS = ["--steps", 900, "--checkpoint-every", 20]
 

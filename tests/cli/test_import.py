@@ -6,7 +6,8 @@ import statistics
 import numpy as np
 import pytest
 from driver import covey, data, refused
-from stored_graph import StoredGraph
+
+from bench.support.stored_graph import StoredGraph
 
 EDGES = "src,dst\n0,1\n2,1\n1,0\n3,3\n"
 NODES = "id,label,split\n0,b,train\n1,a,val\n2,b,test\n3,a,\n4,,\n"

@@ -21,7 +21,8 @@ from driver import (
     train,
     wait_until,
 )
-from processes import descendants
+
+from bench.support.processes import descendants
 
 ENDLESS = [*MODEL, "--steps", 10**8, "--checkpoint-every", 10**7]
 

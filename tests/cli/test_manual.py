@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import page
 import pytest
 from driver import BUILD, ROOT, covey, metrics
+
+from bench import page
 
 README = (ROOT / "README.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

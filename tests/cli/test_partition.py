@@ -5,7 +5,8 @@ import shutil
 import numpy as np
 import pytest
 from driver import CACHE, COVEY, MODEL, covey, data, events, last_weights, model, refused, train
-from stored_graph import StoredGraph
+
+from bench.support.stored_graph import StoredGraph
 
 METHODS = ["hash", "stream"] + ([] if "metis_LIBRARY-NOTFOUND" in CACHE else ["metis"])
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from driver import covey, metrics, refused, rows_of, train
 from safetensors import safe_open
-from stored_graph import StoredGraph
+
+from bench.support.stored_graph import StoredGraph
 
 
 def predictions(run, graph):

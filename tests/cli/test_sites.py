@@ -24,8 +24,9 @@ from driver import (
     train,
     wait_until,
 )
-from folder_operations import count_operations
-from processes import descendants, send
+
+from bench.cli.folder_operations import count_operations
+from bench.support.processes import descendants, send
 
 STEPS = ["--steps", 400]
 ENDLESS = [*MODEL, "--steps", 10**8, "--checkpoint-every", 10**8]

@@ -1,4 +1,4 @@
-"""Hosts that share a file system and nothing else, on the network of bench/hosts.py.
+"""Hosts that share a file system and nothing else, on the network of bench/support/hosts.py.
 
 Each has its own name, process ids, /run and /dev/shm, and sees the test's files in place of some in
 /etc. Its first process waits on a pipe from the test. So however the test ends, the kernel ends
@@ -10,8 +10,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from hosts import hosts
-from processes import children, words_of
+from bench.support.hosts import hosts
+from bench.support.processes import children, words_of
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 # Open MPI names its temporary files by process id, which is unique on one host only.

@@ -3,8 +3,9 @@
 import itertools
 from collections import Counter
 
-import peer_pyg_gpu as peer
 import torch
+
+from bench.peers import pyg_gpu as peer
 
 
 def test_every_set_of_neighbours_is_as_likely():

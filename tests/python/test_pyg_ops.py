@@ -1,4 +1,4 @@
-"""pyg-lib's operations. bench/compare_pyg.py holds them against pyg-lib itself."""
+"""pyg-lib's operations. bench/graph/compare_pyg.py holds them against pyg-lib itself."""
 
 import random
 
