@@ -1,6 +1,6 @@
 #include "console.h"
 
-#include "outlet.h"
+#include "print_queue.h"
 
 #include "control/control.h"
 
@@ -26,7 +26,7 @@ CV_PRINTF(1, 2) static void print_error(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    outlet_write(STDERR_FILENO, text, strlen(text));
+    print_queue_write(STDERR_FILENO, text, strlen(text));
 }
 
 /* A line of progress is written over. A worker's unfinished line stays. */
@@ -34,7 +34,7 @@ static const char *fresh_line(void)
 {
     if (progress_showing)
         return "\r\033[K";
-    return outlet_is_mid_line(STDERR_FILENO) ? "\n" : "";
+    return print_queue_is_mid_line(STDERR_FILENO) ? "\n" : "";
 }
 
 void say(const char *format, ...)
@@ -79,7 +79,7 @@ void show_progress(const char *line)
 {
     struct winsize window = {0};
     /* A later line will say more, so these do not pile up for a reader that has fallen behind. */
-    if (outlet_backlog(STDERR_FILENO) > MOST_PROGRESS_BACKLOG)
+    if (print_queue_backlog(STDERR_FILENO) > MOST_PROGRESS_BACKLOG)
         return;
     if (!console_is_live()) {
         print_error("%s%s\n", fresh_line(), line);

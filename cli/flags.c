@@ -145,8 +145,8 @@ static covey_status read_operand(parser *self, const char *word)
 covey_status parse_flags(const syntax *form, char **words)
 {
     parser self = {.syntax = form};
-    for (size_t t = 0; t < CV_COUNT(form->tables) && form->tables[t]; t++)
-        for (const flag *option = form->tables[t]; option->name; option++)
+    for (size_t t = 0; t < CV_COUNT(form->lists) && form->lists[t]; t++)
+        for (const flag *option = form->lists[t]; option->name; option++)
             self.flags[self.count++] = option;
     for (bool flags_ended = false; *words; words++) {
         bool is_flag = !flags_ended && (*words)[0] == '-' && (*words)[1];

@@ -30,8 +30,8 @@ typedef struct flag {
 typedef struct syntax {
     const char *command;
     const char *summary;
-    const flag *tables[4]; /* each ends with a flag that has no name */
-    char ***rest;          /* if set, gets the words after the flags */
+    const flag *lists[4]; /* each ends with a flag that has no name */
+    char ***rest;         /* if set, gets the words after the flags */
 } syntax;
 
 /* `words` ends with NULL. On --help, prints the help and exits. */

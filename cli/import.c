@@ -6,8 +6,8 @@
 
 /* Files, each with the flags that follow it. Flags before the first file are its too. */
 typedef struct file_list {
-    void *entries; /* each begins with its file's path */
-    size_t entry_bytes;
+    void *files; /* each begins with its file's path */
+    size_t file_bytes;
     size_t count;
 } file_list;
 
@@ -15,15 +15,15 @@ static covey_status set_field(void *target, const flag *option, const char *text
 {
     file_list *list = target;
     list->count += list->count == 0;
-    char *entry = (char *)list->entries + (list->count - 1) * list->entry_bytes;
-    const char **field = (const char **)(entry + option->offset);
+    char *file = (char *)list->files + (list->count - 1) * list->file_bytes;
+    const char **field = (const char **)(file + option->offset);
     if (*field && option->offset > 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "%s is given twice for one file", option->name);
     if (*field && list->count++ == COVEY_MAX_TYPES)
         return cv_fail(COVEY_ERR_ARGUMENT, "%s is given more than %d times", option->name,
                        COVEY_MAX_TYPES);
     if (*field)
-        field = (const char **)(entry + list->entry_bytes);
+        field = (const char **)(file + list->file_bytes);
     *field = text;
     return COVEY_OK;
 }
@@ -68,7 +68,7 @@ int import_command(char **words)
         EDGE_FLAG("--weight-column", "NAME", weight_column,
                   "its column of weights (weight), or none"),
         EDGE_FLAG("--edge-feature-columns", "LIST", feature_columns, "its columns of features"),
-        NODE_FLAG("--nodes", "FILE", table, "a table of nodes; give one per node type"),
+        NODE_FLAG("--nodes", "FILE", path, "a table of nodes; give one per node type"),
         NODE_FLAG("--node-type", "NAME", type, "their type"),
         NODE_FLAG("--features", "FILE", features, "their features: LIBSVM, delimited text or .npy"),
         NODE_FLAG("--id-column", "NAME", id_column, "their column of ids (id, or the first)"),
@@ -101,7 +101,7 @@ int import_command(char **words)
         "or\nits number from 1. The flags after --edges or --nodes are about that file.",
         {flags}};
     covey_status status = parse_flags(&form, words);
-    if (status == COVEY_OK && nodes.count && !node_files[0].table && !node_files[0].features)
+    if (status == COVEY_OK && nodes.count && !node_files[0].path && !node_files[0].features)
         status = cv_fail(COVEY_ERR_ARGUMENT, "the flags about nodes need --nodes or --features");
     options.edge_count = edges.count;
     options.node_count = nodes.count;

@@ -1,6 +1,6 @@
 #include "commands.h"
 #include "console.h"
-#include "outlet.h"
+#include "print_queue.h"
 
 #include "base/base.h"
 

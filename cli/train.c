@@ -32,9 +32,9 @@ covey_status training_parse(training *self, syntax form, char **words)
                           {"--min-workers", "W", FLAG_INTEGER, &loop->min_workers,
                            "restart rather than go on with fewer (1)", 1, MAX_WORKERS},
                           {0}};
-    size_t own = form.tables[1] ? 2 : 1;
-    form.tables[own] = flags;
-    form.tables[own + 1] = launch;
+    size_t own = form.lists[1] ? 2 : 1;
+    form.lists[own] = flags;
+    form.lists[own + 1] = launch;
     CV_TRY(parse_flags(&form, words));
     if (loop->min_workers > self->launch.workers)
         return cv_fail(COVEY_ERR_ARGUMENT,

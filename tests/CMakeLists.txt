@@ -56,7 +56,7 @@ endfunction()
 
 covey_test(base/test_base)
 covey_test(gpu/test_cuda_queue)
-covey_test(ingest/test_table)
+covey_test(ingest/test_csv)
 covey_test(io/test_formats)
 covey_test(group/test_collectives WORKERS 2 3 5)
 covey_test(group/test_cuda_link SOURCES gpu/workers.c WORKERS 3)

@@ -6,7 +6,7 @@
 #include "launch/probe.h"
 #include "launch/results.h"
 #include "launch/watch.h"
-#include "outlet.h"
+#include "print_queue.h"
 #include "signals.h"
 
 #include "base/base.h"
@@ -64,7 +64,7 @@ static void write_record(launcher *self, json_t *fields)
 static covey_status prepare(launcher *self, const launch_options *options)
 {
     char name[HOST_NAME_MAX + 1] = "";
-    CV_TRY(outlets_open());
+    CV_TRY(print_queues_open());
     covey_status found = launch_find_hosts(options, &self->hosts);
     /* One worker stays on this host, so it can do without an allocation that cannot be read. */
     if (found != COVEY_OK && uses_mpi(options))
@@ -269,7 +269,7 @@ static covey_status print_metrics(const run_folder *folder)
     cv_mapping metrics;
     CV_TRY(cv_path(path, "%s/" CV_METRICS_FILE, folder->path));
     CV_TRY(cv_mapping_open(path, &metrics));
-    outlet_write(STDOUT_FILENO, metrics.data, metrics.bytes);
+    print_queue_write(STDOUT_FILENO, metrics.data, metrics.bytes);
     cv_mapping_close(&metrics);
     return COVEY_OK;
 }
@@ -304,12 +304,12 @@ static int report(launcher *self, verdict result)
 /* Output that is lost makes a failure of a success. */
 static int deliver_output(int code)
 {
-    covey_status status = outlets_drain(stop_deadline);
+    covey_status status = print_queues_drain(stop_deadline);
     if (status == COVEY_OK || code != EXIT_DONE)
         return code;
     code = conclude(status);
     if (status != COVEY_STOPPED)
-        outlets_drain(stop_deadline);
+        print_queues_drain(stop_deadline);
     return code;
 }
 

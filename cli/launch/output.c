@@ -1,6 +1,6 @@
 #include "launch/output.h"
 
-#include "outlet.h"
+#include "print_queue.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -59,7 +59,7 @@ void output_detach(job_output *self)
 static bool is_held(const job_output *self, int stream)
 {
     return self->targets[stream] == OUTPUT_SHOWN &&
-           outlet_backlog(STDOUT_FILENO + stream) >
+           print_queue_backlog(STDOUT_FILENO + stream) >
                (self->is_hurried ? MOST_HURRIED_BACKLOG : MOST_BACKLOG);
 }
 
@@ -95,7 +95,7 @@ static void deliver(job_output *self, int stream, const char *data, size_t bytes
     if (stream == STREAM_ERR || self->is_joined)
         keep(&self->kept, data, bytes);
     if (self->targets[stream] == OUTPUT_SHOWN)
-        outlet_write(STDOUT_FILENO + stream, data, bytes);
+        print_queue_write(STDOUT_FILENO + stream, data, bytes);
     else if (self->targets[stream] == OUTPUT_LOGGED)
         run_folder_append(self->folder, LOG_FILE, data, bytes);
 }

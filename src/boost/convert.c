@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#define BATCH_ENTRIES ((size_t)1 << 21)
+#define BATCH_NONZEROS ((size_t)1 << 21)
 /* Predicting with many trees is slow, and each batch counts as progress. */
 #define PREDICTED_ROWS ((size_t)1 << 15)
 
@@ -36,8 +36,8 @@ static covey_status fill_batch(batch *self, const covey_rows *rows, size_t first
     for (size_t row = first; row < first + count; row++) {
         for (size_t at = cv_row_start(rows, row), end = cv_row_start(rows, row + 1); at < end;
              at++) {
-            self->indices.data[kept] = cv_entry_column(rows, row, at);
-            self->values.data[kept] = cv_entry_value(rows, at);
+            self->indices.data[kept] = cv_nonzero_column(rows, row, at);
+            self->values.data[kept] = cv_nonzero_value(rows, at);
             kept += !isnan(self->values.data[kept]);
         }
         self->starts.data[row - first + 1] = kept;
@@ -53,7 +53,7 @@ static size_t batch_rows(const covey_rows *rows, size_t first, size_t most)
 {
     size_t count = 0;
     while (first + count < rows->count && count < most &&
-           cv_row_start(rows, first + count) - cv_row_start(rows, first) < BATCH_ENTRIES)
+           cv_row_start(rows, first + count) - cv_row_start(rows, first) < BATCH_NONZEROS)
         count++;
     return count;
 }
@@ -120,7 +120,7 @@ static int feed(void *context)
     if (self->has_begun && self->next_row == self->rows->count)
         return 0;
     const cv_interface *arrays = self->present.arrays;
-    size_t count = batch_rows(self->rows, self->next_row, BATCH_ENTRIES);
+    size_t count = batch_rows(self->rows, self->next_row, BATCH_NONZEROS);
     covey_status status = fill_batch(&self->present, self->rows, self->next_row, count);
     CV_THEN(status, CV_XGB(XGProxyDMatrixSetDataCSR(self->proxy, arrays[0].text, arrays[1].text,
                                                     arrays[2].text, self->rows->columns)));

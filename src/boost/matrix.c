@@ -21,8 +21,8 @@ static bool is_category(float value)
     return value >= 0 && value < 0x1p24f && value == floorf(value);
 }
 
-/* Adds a row to the id, and gives the checksum of its content. The entries' terms are added too, so
- * that they can be worked out side by side. */
+/* Adds a row to the id, and gives the checksum of its content. The nonzeros' terms are added too,
+ * so that they can be worked out side by side. */
 static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *id,
                              uint64_t *content)
 {
@@ -30,8 +30,8 @@ static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *i
     uint64_t sum = 0;
     int64_t previous = -1;
     for (size_t at = cv_row_start(rows, row); at < cv_row_start(rows, row + 1); at++) {
-        uint32_t column = cv_entry_column(rows, row, at);
-        float value = cv_entry_value(rows, at);
+        uint32_t column = cv_nonzero_column(rows, row, at);
+        float value = cv_nonzero_value(rows, at);
         if (column <= previous || column >= rows->columns)
             return cv_fail(COVEY_ERR_RANGE,
                            "row %" PRIu64 ": index %" PRIu32
@@ -74,9 +74,9 @@ static covey_status check_arrays(const covey_rows *rows)
             return cv_fail(COVEY_ERR_ARGUMENT, "this worker's row %zu ends before it starts", row);
     if (rows->base_margins && rows->outputs == 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "base margins need their number in a row, `outputs`");
-    bool has_entries = rows->count && cv_row_start(rows, rows->count) > cv_row_start(rows, 0);
+    bool has_nonzeros = rows->count && cv_row_start(rows, rows->count) > cv_row_start(rows, 0);
     if ((rows->count && !rows->labels) ||
-        (has_entries && (!rows->values || (rows->starts && !rows->indices))))
+        (has_nonzeros && (!rows->values || (rows->starts && !rows->indices))))
         return cv_fail(COVEY_ERR_ARGUMENT, "a matrix needs its rows' labels, values and indices");
     return COVEY_OK;
 }

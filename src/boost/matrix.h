@@ -23,17 +23,18 @@ static inline size_t cv_row_start(const covey_rows *rows, size_t row)
     return rows->starts ? rows->starts[row] : row * rows->columns;
 }
 
-static inline float cv_entry_value(const covey_rows *rows, size_t entry)
+static inline float cv_nonzero_value(const covey_rows *rows, size_t nonzero)
 {
-    return *(const float *)((const char *)rows->values + entry * (rows->stride ? rows->stride : 4));
+    return *(const float *)((const char *)rows->values +
+                            nonzero * (rows->stride ? rows->stride : 4));
 }
 
-static inline uint32_t cv_entry_column(const covey_rows *rows, size_t row, size_t entry)
+static inline uint32_t cv_nonzero_column(const covey_rows *rows, size_t row, size_t nonzero)
 {
     if (!rows->starts)
-        return (uint32_t)(entry - row * rows->columns);
+        return (uint32_t)(nonzero - row * rows->columns);
     return *(const uint32_t *)((const char *)rows->indices +
-                               entry * (rows->stride ? rows->stride : 4));
+                               nonzero * (rows->stride ? rows->stride : 4));
 }
 
 /* Local: the rows as they are, with any base margins and without labels. */

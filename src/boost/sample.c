@@ -74,8 +74,8 @@ static covey_status survey(sampler *self)
         self->extremes[column][0] = self->extremes[column][1] = -INFINITY;
     for (size_t row = 0; row < rows->count; row++) {
         for (size_t at = cv_row_start(rows, row); at < cv_row_start(rows, row + 1); at++) {
-            uint32_t column = cv_entry_column(rows, row, at);
-            float value = cv_entry_value(rows, at);
+            uint32_t column = cv_nonzero_column(rows, row, at);
+            float value = cv_nonzero_value(rows, at);
             self->counts[column][value == 0] += !isnan(value);
             if (value == 0)
                 continue;
@@ -115,8 +115,8 @@ static covey_status draw_values(const sampler *self, cv_bytes *drawn)
     for (size_t row = 0; row < rows->count; row++) {
         double chance = chance_of(self->matrix, row);
         for (size_t at = cv_row_start(rows, row); at < cv_row_start(rows, row + 1); at++) {
-            uint32_t column = cv_entry_column(rows, row, at);
-            float value = cv_entry_value(rows, at);
+            uint32_t column = cv_nonzero_column(rows, row, at);
+            float value = cv_nonzero_value(rows, at);
             if (chance * (double)self->counts[column][0] < self->quota && value != 0 &&
                 !isnan(value) && wanted(self, column) > 0)
                 CV_TRY(

@@ -2,9 +2,9 @@
 #ifndef CV_INGEST_INGEST_H
 #define CV_INGEST_INGEST_H
 
+#include "ingest/csv.h"
 #include "ingest/layout.h"
 #include "ingest/libsvm.h"
 #include "ingest/lines.h"
-#include "ingest/table.h"
 
 #endif

@@ -83,31 +83,31 @@ static covey_status parse_pair(cv_lines *lines, cv_libsvm_row *row, char *word)
     if (problem)
         return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ":%td: \"%.40s\" %s", cv_lines_path(lines),
                        cv_lines_number(lines), word - row->text.data + 1, word, problem);
-    cv_sparse_entry entry = {(uint32_t)index, (float)value};
-    return CV_PUSH(row->entries, entry);
+    cv_row_nonzero nonzero = {(uint32_t)index, (float)value};
+    return CV_PUSH(row->nonzeros, nonzero);
 }
 
 static int by_index(const void *a, const void *b)
 {
-    uint32_t left = ((const cv_sparse_entry *)a)->index;
-    uint32_t right = ((const cv_sparse_entry *)b)->index;
+    uint32_t left = ((const cv_row_nonzero *)a)->index;
+    uint32_t right = ((const cv_row_nonzero *)b)->index;
     return (left > right) - (left < right);
 }
 
 static covey_status put_in_order(cv_lines *lines, cv_libsvm_row *row)
 {
-    cv_sparse_entry *entries = row->entries.data;
-    size_t count = row->entries.count;
+    cv_row_nonzero *nonzeros = row->nonzeros.data;
+    size_t count = row->nonzeros.count;
     size_t rising = 1;
-    while (rising < count && entries[rising - 1].index < entries[rising].index)
+    while (rising < count && nonzeros[rising - 1].index < nonzeros[rising].index)
         rising++;
     if (rising >= count)
         return COVEY_OK;
-    qsort(entries, count, sizeof *entries, by_index);
+    qsort(nonzeros, count, sizeof *nonzeros, by_index);
     for (size_t i = 1; i < count; i++)
-        if (entries[i - 1].index == entries[i].index)
+        if (nonzeros[i - 1].index == nonzeros[i].index)
             return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": index %" PRIu32 " appears twice",
-                           cv_lines_path(lines), cv_lines_number(lines), entries[i].index);
+                           cv_lines_path(lines), cv_lines_number(lines), nonzeros[i].index);
     return COVEY_OK;
 }
 
@@ -144,7 +144,7 @@ static char *read_digits(char *at, uint64_t *value)
 
 /* Most pairs are short plain decimals, which this reads in one pass to the value that parse_pair
  * would give. It returns where the pair ends, or NULL for any other word. */
-static char *read_plain_pair(char *word, cv_sparse_entry *entry)
+static char *read_plain_pair(char *word, cv_row_nonzero *nonzero)
 {
     static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
@@ -161,20 +161,20 @@ static char *read_plain_pair(char *word, cv_sparse_entry *entry)
         return NULL;
     double value = end > point ? (double)(int64_t)mantissa / powers[end - point - 1]
                                : (double)(int64_t)mantissa;
-    *entry = (cv_sparse_entry){(uint32_t)index, (float)(negative ? -value : value)};
+    *nonzero = (cv_row_nonzero){(uint32_t)index, (float)(negative ? -value : value)};
     return end;
 }
 
 static covey_status read_pairs(cv_lines *lines, cv_libsvm_row *row, char *at)
 {
     row->query = "";
-    row->entries.count = 0;
+    row->nonzeros.count = 0;
     /* A pair and its blank take at least 4 bytes. */
-    CV_TRY(CV_RESERVE(row->entries, row->text.count / 4 + 1));
+    CV_TRY(CV_RESERVE(row->nonzeros, row->text.count / 4 + 1));
     while (*at) {
-        char *end = read_plain_pair(at, &row->entries.data[row->entries.count]);
+        char *end = read_plain_pair(at, &row->nonzeros.data[row->nonzeros.count]);
         if (end) {
-            row->entries.count++;
+            row->nonzeros.count++;
             at = skip_blanks(end);
         } else if (strncmp(at, "qid:", 4) == 0) {
             row->query = take_word(&at) + 4;
@@ -211,7 +211,7 @@ covey_status cv_libsvm_next(cv_lines *lines, cv_libsvm_row *row, bool *found)
 
 void cv_libsvm_row_free(cv_libsvm_row *row)
 {
-    free(row->entries.data);
+    free(row->nonzeros.data);
     free(row->text.data);
     *row = (cv_libsvm_row){0};
 }

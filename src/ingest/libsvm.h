@@ -7,16 +7,16 @@
 
 #define CV_LIBSVM_MAX_INDEX INT32_MAX
 
-typedef struct cv_sparse_entry {
+typedef struct cv_row_nonzero {
     uint32_t index; /* as written: the caller decides whether the file counts from 0 or 1 */
     float value;
-} cv_sparse_entry;
+} cv_row_nonzero;
 
 /* Starts zeroed, is reused from row to row, and ends with cv_libsvm_row_free. */
 typedef struct cv_libsvm_row {
     const char *label;                  /* empty if the line has none */
     const char *query;                  /* what follows "qid:", or empty */
-    CV_VECTOR(cv_sparse_entry) entries; /* in rising order of index */
+    CV_VECTOR(cv_row_nonzero) nonzeros; /* in rising order of index */
     cv_bytes text;
 } cv_libsvm_row;
 

@@ -3,6 +3,7 @@
 #include "base/base.h"
 #include "io/number.h"
 
+#include <math.h>
 #include <time.h>
 
 #define FIRST_YEAR 1000
@@ -60,4 +61,17 @@ bool cv_parse_date(const char *text, cv_date_order order, int64_t *value)
         if ((!forms[i].order || forms[i].order == order) && read_form(text, forms[i].form, value))
             return true;
     return false;
+}
+
+bool cv_parse_time(const char *text, int64_t *value)
+{
+    double number;
+    if (cv_parse_integer(text, value))
+        return true;
+    if (!cv_parse_number(text, '.', &number))
+        return cv_parse_date(text, CV_ORDER_UNKNOWN, value);
+    if (fabs(number) >= 0x1p53 || number != floor(number))
+        return false;
+    *value = (int64_t)number;
+    return true;
 }

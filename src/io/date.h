@@ -17,4 +17,7 @@ typedef enum cv_date_order {
  * second is dropped. */
 bool cv_parse_date(const char *text, cv_date_order order, int64_t *value);
 
+/* A whole number as it stands, or a date whose day and month cannot be mistaken. */
+bool cv_parse_time(const char *text, int64_t *value);
+
 #endif

@@ -1,6 +1,6 @@
 #include "io/names.h"
 
-#include "base/base.h"
+#include "io/date.h"
 #include "io/number.h"
 
 #define HASHED (UINT64_C(1) << 63)

@@ -1,7 +1,6 @@
 #include "io/number.h"
 
 #include "base/base.h"
-#include "io/date.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -89,19 +88,6 @@ bool cv_parse_number(const char *text, char point, double *value)
     else if (!parse_in_full(start, point, &magnitude))
         return false;
     *value = negative ? -magnitude : magnitude;
-    return true;
-}
-
-bool cv_parse_time(const char *text, int64_t *value)
-{
-    double number;
-    if (cv_parse_integer(text, value))
-        return true;
-    if (!cv_parse_number(text, '.', &number))
-        return cv_parse_date(text, CV_ORDER_UNKNOWN, value);
-    if (fabs(number) >= 0x1p53 || number != floor(number))
-        return false;
-    *value = (int64_t)number;
     return true;
 }
 

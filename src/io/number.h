@@ -14,9 +14,6 @@ bool cv_parse_integer(const char *text, int64_t *value);
 /* A finite decimal number whose fraction follows `point`, which is '.' or ','. */
 bool cv_parse_number(const char *text, char point, double *value);
 
-/* A whole number as it stands, or a date whose day and month cannot be mistaken. */
-bool cv_parse_time(const char *text, int64_t *value);
-
 /* Like "1.23457E+14", which is all that a spreadsheet saves of a number with 12 digits or more. */
 bool cv_is_rounded(const char *text);
 #define CV_ROUNDED_ADVICE                                                                          \

@@ -6,7 +6,7 @@
 static void check_rows(const cv_schema *schema, const cv_rows *rows)
 {
     for (size_t i = 0; i < rows->starts[rows->count]; i++)
-        if (rows->entries[i].index >= schema->width)
+        if (rows->nonzeros[i].index >= schema->width)
             abort();
 }
 

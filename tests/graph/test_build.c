@@ -19,11 +19,11 @@ static covey_status read_edges(void *context, uint64_t first, size_t count, cv_e
 }
 
 /* The manifest has every array's checksum. */
-static json_t *build(const cv_edge_source *edges, size_t sort_entries)
+static json_t *build(const cv_edge_source *edges, size_t sort_items)
 {
     cv_staging *staging;
     json_t *manifest;
-    cv_graph_source source = {&(cv_node_source){"node", 210}, 1, edges, 1, 3, 0, sort_entries};
+    cv_graph_source source = {&(cv_node_source){"node", 210}, 1, edges, 1, 3, 0, sort_items};
     assert_ok(cv_staging_begin(scratch_path("built"), &staging));
     assert_ok(cv_graph_build(&source, staging));
     cv_staging_end(staging);
@@ -42,8 +42,8 @@ static void sorting_through_small_buckets_gives_the_same_files(void **unused)
                                 .drop_repeats = form == 3,
                                 .read = read_edges};
         json_t *at_once = build(&edges, 0);
-        for (size_t entries = 1; entries < 3000; entries *= 37) {
-            json_t *in_buckets = build(&edges, entries);
+        for (size_t items = 1; items < 3000; items *= 37) {
+            json_t *in_buckets = build(&edges, items);
             assert_true(json_equal(in_buckets, at_once));
             json_decref(in_buckets);
         }

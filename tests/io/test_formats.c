@@ -94,9 +94,9 @@ static void libsvm_rows_are_sorted_and_checked(void **unused)
     assert_ok(read_libsvm("# made by hand\n\n+1 qid:3 9:0.5\t2:-1e1 # why\r\n", &row, &is_libsvm));
     assert_true(is_libsvm);
     assert_string_equal(row.label, "+1");
-    assert_int_equal(row.entries.count, 2);
-    assert_memory_equal(row.entries.data, ((cv_sparse_entry[]){{2, -10}, {9, 0.5f}}),
-                        2 * sizeof(cv_sparse_entry));
+    assert_int_equal(row.nonzeros.count, 2);
+    assert_memory_equal(row.nonzeros.data, ((cv_row_nonzero[]){{2, -10}, {9, 0.5f}}),
+                        2 * sizeof(cv_row_nonzero));
     assert_fails(read_libsvm("1 2:1 2:3\n", &row, &is_libsvm), COVEY_ERR_INPUT,
                  ":1: index 2 appears twice");
     assert_fails(read_libsvm("1 2:1 3:\n", &row, &is_libsvm), COVEY_ERR_INPUT,

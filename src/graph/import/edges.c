@@ -54,23 +54,23 @@ static bool has_other_use(const cv_edge_import *import, size_t column)
     const char *uses[] = {"timestamp",          "weight",          "edge_id",
                           column ? NULL : "id", file->time_column, file->weight_column};
     for (size_t i = 0; i < CV_COUNT(uses); i++)
-        if (cv_table_find(import->table, (const char *[]){uses[i], NULL}) == column)
+        if (cv_csv_find(import->csv, (const char *[]){uses[i], NULL}) == column)
             return true;
-    return cv_table_is_index(import->table, column);
+    return cv_csv_is_index(import->csv, column);
 }
 
 static covey_status choose_ends(cv_edge_import *import)
 {
-    const cv_table *table = import->table;
-    if (table->layout.width < 2)
+    const cv_csv *csv = import->csv;
+    if (csv->layout.width < 2)
         return cv_fail(COVEY_ERR_INPUT,
                        "%s:%" PRId64 ": an edge needs two node ids, parted by a comma, semicolon, "
                        "tab, bar or blank",
-                       import->file->path, table->first_line);
+                       import->file->path, csv->first_line);
     if (import->file->end_columns) {
         cv_uint32s picked = {0};
         covey_status status =
-            cv_table_pick_list(table, "--edge-columns", import->file->end_columns, &picked);
+            cv_csv_pick_list(csv, "--edge-columns", import->file->end_columns, &picked);
         if (status == COVEY_OK && picked.count != 2)
             status = cv_fail(COVEY_ERR_ARGUMENT, "--edge-columns takes two columns: SOURCE,TARGET");
         for (size_t i = 0; status == COVEY_OK && i < 2; i++)
@@ -78,13 +78,13 @@ static covey_status choose_ends(cv_edge_import *import)
         free(picked.data);
         return status;
     }
-    import->ends[0] = cv_table_find(table, source_names);
-    import->ends[1] = cv_table_find(table, target_names);
+    import->ends[0] = cv_csv_find(csv, source_names);
+    import->ends[1] = cv_csv_find(csv, target_names);
     if (import->ends[0] != CV_NO_COLUMN && import->ends[1] != CV_NO_COLUMN)
         return COVEY_OK;
     size_t found = 0;
-    for (size_t c = 0; c < table->layout.width && found < 2; c++)
-        if (table->layout.width - c == 2 - found || !has_other_use(import, c))
+    for (size_t c = 0; c < csv->layout.width && found < 2; c++)
+        if (csv->layout.width - c == 2 - found || !has_other_use(import, c))
             import->ends[found++] = c;
     return COVEY_OK;
 }
@@ -94,16 +94,15 @@ covey_status cv_import_open_ends(cv_edge_import *import, cv_header header)
     const char *names[CV_HEADER_NAMES];
     cv_import_join_names((const char *const *[]){source_names, target_names, other_names, NULL},
                          names);
-    CV_TRY(
-        cv_table_open_path(import->file->path, &(cv_header_hints){header, names}, &import->table));
+    CV_TRY(cv_csv_open_path(import->file->path, &(cv_header_hints){header, names}, &import->csv));
     return choose_ends(import);
 }
 
 /* Columns named for the two types, as userId and movie are, are the ends wherever they stand. */
 static void follow_type_names(cv_edge_import *import, const char *source, const char *target)
 {
-    size_t ends[] = {cv_import_type_column(import->table, source),
-                     cv_import_type_column(import->table, target)};
+    size_t ends[] = {cv_import_type_column(import->csv, source),
+                     cv_import_type_column(import->csv, target)};
     if (!import->file->end_columns && ends[0] != CV_NO_COLUMN && ends[1] != CV_NO_COLUMN &&
         ends[0] != ends[1])
         memcpy(import->ends, ends, sizeof ends);
@@ -140,8 +139,8 @@ static covey_status name_types(cv_importer *importer, const cv_edge_import *impo
         importer->typed |= strcmp(names[0], names[2]) != 0;
         return COVEY_OK;
     }
-    names[0] = entity_of(cv_table_name(import->table, import->ends[0]));
-    names[2] = entity_of(cv_table_name(import->table, import->ends[1]));
+    names[0] = entity_of(cv_csv_name(import->csv, import->ends[0]));
+    names[2] = entity_of(cv_csv_name(import->csv, import->ends[1]));
     bool two_types = names[0] && names[2] && names[0] != names[2];
     const cv_import_options *options = importer->options;
     const char *only = options->node_count == 1 ? options->nodes[0].type : NULL;
@@ -187,32 +186,31 @@ covey_status cv_import_open_edges(cv_importer *importer, int type)
     return COVEY_OK;
 }
 
-static covey_status choose_column(const cv_table *table, const char *flag, const char *given,
+static covey_status choose_column(const cv_csv *csv, const char *flag, const char *given,
                                   const char *usual_name, size_t *column)
 {
-    *column = given ? CV_NO_COLUMN : cv_table_find(table, (const char *[]){usual_name, NULL});
-    return given && strcmp(given, "none") != 0 ? cv_table_pick(table, flag, given, column)
-                                               : COVEY_OK;
+    *column = given ? CV_NO_COLUMN : cv_csv_find(csv, (const char *[]){usual_name, NULL});
+    return given && strcmp(given, "none") != 0 ? cv_csv_pick(csv, flag, given, column) : COVEY_OK;
 }
 
 static covey_status choose_columns(cv_importer *importer, const cv_edge_import *import,
                                    columns *chosen)
 {
-    const cv_table *table = import->table;
+    const cv_csv *csv = import->csv;
     const cv_edge_file *file = import->file;
-    CV_TRY(choose_column(table, "--time-column", file->time_column, "timestamp", &chosen->time));
-    CV_TRY(choose_column(table, "--weight-column", file->weight_column, "weight", &chosen->weight));
+    CV_TRY(choose_column(csv, "--time-column", file->time_column, "timestamp", &chosen->time));
+    CV_TRY(choose_column(csv, "--weight-column", file->weight_column, "weight", &chosen->weight));
     if (file->feature_columns)
-        CV_TRY(cv_table_pick_list(table, "--edge-feature-columns", file->feature_columns,
-                                  &chosen->features));
+        CV_TRY(cv_csv_pick_list(csv, "--edge-feature-columns", file->feature_columns,
+                                &chosen->features));
     bool *used;
-    CV_TRY(CV_ARENA_NEW(&importer->arena, used, table->layout.width));
-    for (size_t c = 0; c < table->layout.width; c++)
+    CV_TRY(CV_ARENA_NEW(&importer->arena, used, csv->layout.width));
+    for (size_t c = 0; c < csv->layout.width; c++)
         used[c] = c == import->ends[0] || c == import->ends[1] || c == chosen->time ||
                   c == chosen->weight;
     for (size_t i = 0; i < chosen->features.count; i++)
         used[chosen->features.data[i]] = true;
-    cv_import_note_unused(importer, table, used,
+    cv_import_note_unused(importer, csv, used,
                           "see --time-column, --weight-column and --edge-feature-columns");
     return COVEY_OK;
 }
@@ -220,44 +218,44 @@ static covey_status choose_columns(cv_importer *importer, const cv_edge_import *
 static covey_status read_row(const cv_importer *importer, cv_edge_import *import,
                              const columns *chosen)
 {
-    cv_table *table = import->table;
+    cv_csv *csv = import->csv;
     uint32_t numbers[2];
     for (int end = 0; end < 2; end++) {
         cv_node_import *nodes = import->nodes[end];
-        bool may_add = !nodes->table_path || importer->options->add_missing_nodes;
-        CV_TRY(cv_import_node(nodes, table, import->ends[end], may_add, &numbers[end]));
+        bool may_add = !nodes->list_path || importer->options->add_missing_nodes;
+        CV_TRY(cv_import_node(nodes, csv, import->ends[end], may_add, &numbers[end]));
     }
     CV_TRY(cv_scratch_append(import->rows, numbers, sizeof numbers));
     if (chosen->time != CV_NO_COLUMN) {
         int64_t time;
-        CV_TRY(cv_table_time(table, chosen->time, &time));
+        CV_TRY(cv_csv_time(csv, chosen->time, &time));
         CV_TRY(cv_scratch_append(import->rows, &time, sizeof time));
     }
     if (chosen->weight != CV_NO_COLUMN) {
         float weight;
-        CV_TRY(cv_table_float(table, chosen->weight, &weight));
+        CV_TRY(cv_csv_float(csv, chosen->weight, &weight));
         if (weight < 0)
-            return cv_table_fail(table,
-                                 "the weight %g is negative; to import without weights, pass "
-                                 "--weight-column none",
-                                 (double)weight);
+            return cv_csv_fail(csv,
+                               "the weight %g is negative; to import without weights, pass "
+                               "--weight-column none",
+                               (double)weight);
         CV_TRY(cv_scratch_append(import->rows, &weight, sizeof weight));
     }
-    return cv_import_floats(table, &chosen->features, import->features);
+    return cv_import_floats(csv, &chosen->features, import->features);
 }
 
-/* A first row of text that might be a header is one if the node tables know neither name. */
+/* A first row of text that might be a header is one if the node lists know neither name. */
 static bool is_unnamed_header(const cv_importer *importer, const cv_edge_import *import)
 {
-    const cv_table *table = import->table;
-    if (!table->layout.header_guessed || table->row.line != table->first_line)
+    const cv_csv *csv = import->csv;
+    if (!csv->layout.header_guessed || csv->row.line != csv->first_line)
         return false;
     bool unknown = true;
     for (int end = 0; end < 2; end++)
-        unknown &= import->nodes[end]->table_path &&
-                   cv_names_find(&import->nodes[end]->names,
-                                 cv_table_text(table, import->ends[end])) == CV_NO_NAME;
-    if (unknown || !import->nodes[0]->table_path)
+        unknown &= import->nodes[end]->list_path &&
+                   cv_names_find(&import->nodes[end]->names, cv_csv_text(csv, import->ends[end])) ==
+                       CV_NO_NAME;
+    if (unknown || !import->nodes[0]->list_path)
         cv_import_note(importer, "%s: taking the first row as %s; --header changes that",
                        import->file->path, unknown ? "a header" : "an edge");
     return unknown;
@@ -272,7 +270,7 @@ static covey_status read_edges(cv_importer *importer, cv_edge_import *import,
         CV_TRY(cv_scratch_create(importer->staging->folder, &import->features));
     for (;;) {
         bool found;
-        CV_TRY(cv_table_next(import->table, &found));
+        CV_TRY(cv_csv_next(import->csv, &found));
         if (!found)
             break;
         if (source->count == 0 && is_unnamed_header(importer, import))
@@ -280,7 +278,7 @@ static covey_status read_edges(cv_importer *importer, cv_edge_import *import,
         CV_TRY(read_row(importer, import, chosen));
         source->count++;
     }
-    cv_import_note_file(importer, import->table->lines, import->table);
+    cv_import_note_file(importer, import->csv->lines, import->csv);
     const void *features = NULL;
     if (import->features)
         CV_TRY(cv_scratch_map(import->features, &features));

@@ -33,7 +33,7 @@ static covey_status begin_by_position(cv_node_import *nodes)
     bool names_labels = files->label_column && strcmp(files->label_column, "none") != 0;
     nodes->features_by_position = true;
     if (files->feature_columns ||
-        (!files->table && (files->id_column || files->time_column || names_labels)))
+        (!files->path && (files->id_column || files->time_column || names_labels)))
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "%s: LIBSVM and .npy files have no columns for a flag to name",
                        files->features);
@@ -111,7 +111,7 @@ static covey_status read_npy(cv_importer *importer, cv_node_import *nodes, cv_so
     return status;
 }
 
-/* LIBSVM rows wait here, each as its length and then its entries, until the width is known. */
+/* LIBSVM rows wait here, each as its length and then its nonzeros, until the width is known. */
 typedef struct sparse_rows {
     cv_scratch *file;
     cv_libsvm_row row;
@@ -130,10 +130,10 @@ static covey_status collect_sparse(const cv_importer *importer, cv_node_import *
         CV_TRY(cv_libsvm_next(lines, &rows->row, &found));
         if (!found)
             return COVEY_OK;
-        uint32_t length = (uint32_t)row->entries.count;
+        uint32_t length = (uint32_t)row->nonzeros.count;
         if (length) {
-            rows->lowest = CV_MIN(rows->lowest, row->entries.data[0].index);
-            rows->highest = CV_MAX(rows->highest, row->entries.data[length - 1].index);
+            rows->lowest = CV_MIN(rows->lowest, row->nonzeros.data[0].index);
+            rows->highest = CV_MAX(rows->highest, row->nonzeros.data[length - 1].index);
         }
         if (rows->highest > COVEY_MAX_FEATURES)
             return cv_fail(COVEY_ERR_INPUT,
@@ -142,7 +142,7 @@ static covey_status collect_sparse(const cv_importer *importer, cv_node_import *
                            COVEY_MAX_FEATURES);
         CV_TRY(cv_scratch_append(rows->file, &length, sizeof length));
         CV_TRY(
-            cv_scratch_append(rows->file, row->entries.data, length * sizeof *row->entries.data));
+            cv_scratch_append(rows->file, row->nonzeros.data, length * sizeof *row->nonzeros.data));
         if (wants_labels) {
             int32_t label;
             CV_TRY(cv_import_label(importer, nodes, lines, row->label, &label));
@@ -175,12 +175,12 @@ static covey_status spread_sparse(cv_importer *importer, cv_node_import *nodes, 
     CV_TRY(CV_ARENA_NEW(&importer->arena, dense, width));
     const uint32_t *length = data;
     for (size_t i = 0; i < rows->count; i++) {
-        const cv_sparse_entry *entries = (const cv_sparse_entry *)(length + 1);
+        const cv_row_nonzero *nonzeros = (const cv_row_nonzero *)(length + 1);
         memset(dense, 0, width * sizeof *dense);
         for (uint32_t k = 0; k < *length; k++)
-            dense[entries[k].index - base] = entries[k].value;
+            dense[nonzeros[k].index - base] = nonzeros[k].value;
         CV_TRY(cv_scratch_append(nodes->features, dense, width * sizeof *dense));
-        length = (const uint32_t *)(entries + *length);
+        length = (const uint32_t *)(nonzeros + *length);
     }
     return COVEY_OK;
 }
@@ -200,108 +200,107 @@ static covey_status read_libsvm(cv_importer *importer, cv_node_import *nodes, cv
 }
 
 /* Whether a column holds different values that are, but for isolated nodes, known ids. */
-static bool has_ids(const cv_node_import *nodes, const cv_table *table, size_t column)
+static bool has_ids(const cv_node_import *nodes, const cv_csv *csv, size_t column)
 {
     size_t known = 0;
-    for (size_t i = 0; i < table->layout.row_count; i++)
-        known += cv_names_find(&nodes->names, cv_table_early_text(table, i, column)) != CV_NO_NAME;
-    return table->layout.width > 1 && 2 * known > table->layout.row_count &&
-           cv_table_is_distinct(table, column);
+    for (size_t i = 0; i < csv->layout.row_count; i++)
+        known += cv_names_find(&nodes->names, cv_csv_early_text(csv, i, column)) != CV_NO_NAME;
+    return csv->layout.width > 1 && 2 * known > csv->layout.row_count &&
+           cv_csv_is_distinct(csv, column);
 }
 
 /* Without a column named for them, ids may be under any other name, but not in a row counter beside
  * that; and without a header, only in the first column. */
 static size_t find_id_column(const cv_importer *importer, const cv_node_import *nodes,
-                             const cv_table *table)
+                             const cv_csv *csv)
 {
-    const char *path = cv_lines_path(table->lines);
-    size_t column = cv_table_find(table, (const char *[]){nodes->id_name, NULL});
+    const char *path = cv_lines_path(csv->lines);
+    size_t column = cv_csv_find(csv, (const char *[]){nodes->id_name, NULL});
     if (column == CV_NO_COLUMN)
-        column = cv_table_find(table, (const char *[]){nodes->files->id_column, NULL});
+        column = cv_csv_find(csv, (const char *[]){nodes->files->id_column, NULL});
     if (column == CV_NO_COLUMN)
-        column = cv_table_find(table, cv_id_names);
+        column = cv_csv_find(csv, cv_id_names);
     if (column != CV_NO_COLUMN)
         return column;
-    bool counted = cv_table_is_index(table, 0);
-    for (size_t c = counted; c < table->layout.width && column == CV_NO_COLUMN; c++) {
-        const char *name = cv_table_name(table, c);
+    bool counted = cv_csv_is_index(csv, 0);
+    for (size_t c = counted; c < csv->layout.width && column == CV_NO_COLUMN; c++) {
+        const char *name = cv_csv_name(csv, c);
         bool named = name[0] && !cv_parse_integer(name, &(int64_t){0});
         bool may_be =
-            cv_import_is_id_name(name) || (c == counted && (named || !table->layout.header));
-        if (may_be && has_ids(nodes, table, c))
+            cv_import_is_id_name(name) || (c == counted && (named || !csv->layout.header));
+        if (may_be && has_ids(nodes, csv, c))
             column = c;
     }
-    if (column == CV_NO_COLUMN && counted && has_ids(nodes, table, 0))
+    if (column == CV_NO_COLUMN && counted && has_ids(nodes, csv, 0))
         column = 0;
     if (column != CV_NO_COLUMN)
         cv_import_note(importer, "%s: taking column %zu as node ids", path, column + 1);
-    else if (table->layout.header)
+    else if (csv->layout.header)
         cv_import_note(importer,
                        "%s: no column holds node ids, so the rows go to the nodes in order", path);
     return column;
 }
 
 static covey_status choose_columns(cv_importer *importer, const cv_node_import *nodes,
-                                   const cv_table *table, size_t id, cv_uint32s *columns)
+                                   const cv_csv *csv, size_t id, cv_uint32s *columns)
 {
     if (nodes->files->feature_columns)
-        return cv_table_pick_list(table, "--feature-columns", nodes->files->feature_columns,
-                                  columns);
-    size_t width = table->layout.width;
-    size_t label = cv_table_find(table, (const char *[]){nodes->label_name, NULL});
+        return cv_csv_pick_list(csv, "--feature-columns", nodes->files->feature_columns, columns);
+    size_t width = csv->layout.width;
+    size_t label = cv_csv_find(csv, (const char *[]){nodes->label_name, NULL});
     if (label == CV_NO_COLUMN)
-        label = cv_table_find(table, cv_label_names);
-    if (label == CV_NO_COLUMN && width > 1 && !cv_table_is_numeric(table, width - 1))
+        label = cv_csv_find(csv, cv_label_names);
+    if (label == CV_NO_COLUMN && width > 1 && !cv_csv_is_numeric(csv, width - 1))
         label = width - 1;
-    size_t split = cv_table_find(table, cv_split_names);
+    size_t split = cv_csv_find(csv, cv_split_names);
     bool *used;
     CV_TRY(CV_ARENA_NEW(&importer->arena, used, width));
     for (size_t c = 0; c < width; c++) {
         used[c] =
-            c == id || (c != label && c != split && !cv_import_is_id_name(cv_table_name(table, c)));
-        if (used[c] && c != id && !cv_table_is_index(table, c))
+            c == id || (c != label && c != split && !cv_import_is_id_name(cv_csv_name(csv, c)));
+        if (used[c] && c != id && !cv_csv_is_index(csv, c))
             CV_TRY(CV_PUSH(*columns, (uint32_t)c));
     }
-    cv_import_note_unused(importer, table, used, "--feature-columns picks features");
+    cv_import_note_unused(importer, csv, used, "--feature-columns picks features");
     return COVEY_OK;
 }
 
 static covey_status tie_row_to_node(const cv_importer *importer, cv_node_import *nodes,
-                                    const cv_table *table, size_t id)
+                                    const cv_csv *csv, size_t id)
 {
     uint32_t number;
-    CV_TRY(cv_import_node(nodes, table, id,
-                          !nodes->table_path || importer->options->add_missing_nodes, &number));
+    CV_TRY(cv_import_node(nodes, csv, id, !nodes->list_path || importer->options->add_missing_nodes,
+                          &number));
     while (nodes->feature_row_of.count <= number)
         CV_TRY(CV_PUSH(nodes->feature_row_of, CV_NO_ROW));
     if (nodes->feature_row_of.data[number] != CV_NO_ROW)
-        return cv_table_fail(table, "node \"%.100s\" has features twice", cv_table_text(table, id));
+        return cv_csv_fail(csv, "node \"%.100s\" has features twice", cv_csv_text(csv, id));
     nodes->feature_row_of.data[number] = (uint32_t)nodes->feature_rows;
     return COVEY_OK;
 }
 
-static covey_status read_delimited(cv_importer *importer, cv_node_import *nodes, cv_table *table,
+static covey_status read_delimited(cv_importer *importer, cv_node_import *nodes, cv_csv *csv,
                                    cv_uint32s *columns)
 {
-    /* Without a node table, a file of features that has labels serves as one. */
-    if (!nodes->table_path &&
-        (nodes->files->label_column || cv_table_find(table, cv_label_names) != CV_NO_COLUMN ||
-         !cv_table_is_numeric(table, table->layout.width - 1)))
-        return cv_import_node_table(importer, nodes, table);
-    size_t id = find_id_column(importer, nodes, table);
-    CV_TRY(choose_columns(importer, nodes, table, id, columns));
+    /* Without a node list, a file of features that has labels serves as one. */
+    if (!nodes->list_path &&
+        (nodes->files->label_column || cv_csv_find(csv, cv_label_names) != CV_NO_COLUMN ||
+         !cv_csv_is_numeric(csv, csv->layout.width - 1)))
+        return cv_import_node_list(importer, nodes, csv);
+    size_t id = find_id_column(importer, nodes, csv);
+    CV_TRY(choose_columns(importer, nodes, csv, id, columns));
     CV_TRY(begin_rows(importer, nodes, 0, columns->count));
     nodes->features_by_position = id == CV_NO_COLUMN;
     for (;; nodes->feature_rows++) {
         bool found;
-        CV_TRY(cv_table_next(table, &found));
+        CV_TRY(cv_csv_next(csv, &found));
         if (!found)
             break;
         if (id != CV_NO_COLUMN)
-            CV_TRY(tie_row_to_node(importer, nodes, table, id));
-        CV_TRY(cv_import_floats(table, columns, nodes->features));
+            CV_TRY(tie_row_to_node(importer, nodes, csv, id));
+        CV_TRY(cv_import_floats(csv, columns, nodes->features));
     }
-    cv_import_note_file(importer, table->lines, table);
+    cv_import_note_file(importer, csv->lines, csv);
     return COVEY_OK;
 }
 
@@ -315,19 +314,19 @@ static covey_status read_text(cv_importer *importer, cv_node_import *nodes, cv_l
         cv_lines_close(lines);
         return status;
     }
-    cv_table *table;
+    cv_csv *csv;
     cv_uint32s columns = {0};
-    CV_TRY(cv_import_open_node_table(importer, nodes->files, lines, &table));
-    status = read_delimited(importer, nodes, table, &columns);
+    CV_TRY(cv_import_open_node_csv(importer, nodes->files, lines, &csv));
+    status = read_delimited(importer, nodes, csv, &columns);
     free(columns.data);
-    cv_table_close(table);
+    cv_csv_close(csv);
     return status;
 }
 
 covey_status cv_import_features(cv_importer *importer, cv_node_import *nodes)
 {
     const cv_node_files *files = nodes->files;
-    if (!files->features || (files->table && strcmp(files->table, files->features) == 0))
+    if (!files->features || (files->path && strcmp(files->path, files->features) == 0))
         return COVEY_OK;
     cv_source *source;
     const unsigned char *start;

@@ -2,11 +2,8 @@
 #ifndef CV_GRAPH_IMPORT_IMPORTER_H
 #define CV_GRAPH_IMPORT_IMPORTER_H
 
-#include "base/base.h"
-#include "graph/import/import.h"
+#include "graph/import/options.h"
 #include "graph/write/build.h"
-#include "ingest/ingest.h"
-#include "io/io.h"
 
 #define CV_NO_ROW UINT32_MAX
 
@@ -14,14 +11,14 @@
 typedef struct cv_node_import {
     const char *type;
     const cv_node_files *files; /* never NULL */
-    const char *table_path;     /* NULL unless a table lists the nodes */
-    const char *id_name;        /* that table's names for its columns */
+    const char *list_path;      /* NULL unless there is a node list */
+    const char *id_name;        /* that node list's names for its columns */
     const char *label_name;
     size_t listed; /* the nodes that it lists */
     cv_names names;
     uint32_t *ids; /* by number, once the ids are settled */
 
-    /* The table's rows. The arrays after `row_of` are by row, and any of them may be empty. */
+    /* The node list's rows. The arrays after `row_of` are by row, and any of them may be empty. */
     cv_uint32s row_of; /* by number */
     CV_VECTOR(int32_t) labels;
     CV_VECTOR(uint8_t) splits;
@@ -39,7 +36,7 @@ typedef struct cv_node_import {
 
 typedef struct cv_edge_import {
     const cv_edge_file *file;
-    cv_table *table;
+    cv_csv *csv;
     size_t ends[2]; /* the source's and the target's columns */
     cv_node_import *nodes[2];
     const cv_edge_source *source;
@@ -66,13 +63,13 @@ extern const char *const cv_split_names[];
 #define cv_import_note(importer, ...)                                                              \
     cv_note((importer)->options->note, (importer)->options->note_context, __VA_ARGS__)
 /* Notes the columns that `used` does not mark. */
-void cv_import_note_unused(const cv_importer *importer, const cv_table *table, const bool *used,
+void cv_import_note_unused(const cv_importer *importer, const cv_csv *csv, const bool *used,
                            const char *advice);
-/* Notes what a user should know of a text file that has been read to its end; `table` may be NULL.
+/* Notes what a user should know of a text file that has been read to its end; `csv` may be NULL.
  */
-void cv_import_note_file(const cv_importer *importer, const cv_lines *lines, const cv_table *table);
+void cv_import_note_file(const cv_importer *importer, const cv_lines *lines, const cv_csv *csv);
 /* The column named for a node type, as movieId or movie is, or CV_NO_COLUMN. */
-size_t cv_import_type_column(const cv_table *table, const char *type);
+size_t cv_import_type_column(const cv_csv *csv, const char *type);
 /* Whether a column is named like paper_id or paperId. */
 bool cv_import_is_id_name(const char *name);
 #define CV_HEADER_NAMES 48
@@ -81,19 +78,19 @@ bool cv_import_is_id_name(const char *name);
 void cv_import_join_names(const char *const *const *lists, const char **names);
 /* Finds the node type of this name, or adds it. */
 covey_status cv_import_node_type(cv_importer *importer, const char *name, int *type);
-/* Opens a table of nodes or features. Takes over `lines`. */
-covey_status cv_import_open_node_table(const cv_importer *importer, const cv_node_files *files,
-                                       cv_lines *lines, cv_table **table);
+/* Opens delimited text of nodes or features. Takes over `lines`. */
+covey_status cv_import_open_node_csv(const cv_importer *importer, const cv_node_files *files,
+                                     cv_lines *lines, cv_csv **csv);
 /* Appends these columns of the present row to `rows`, as floats. */
-covey_status cv_import_floats(cv_table *table, const cv_uint32s *columns, cv_scratch *rows);
+covey_status cv_import_floats(cv_csv *csv, const cv_uint32s *columns, cv_scratch *rows);
 /* The number of the node that the present row names in `column`, which is added if `may_add`. */
-covey_status cv_import_node(cv_node_import *nodes, const cv_table *table, size_t column,
-                            bool may_add, uint32_t *number);
+covey_status cv_import_node(cv_node_import *nodes, const cv_csv *csv, size_t column, bool may_add,
+                            uint32_t *number);
 /* The class of a label, or -1 for a missing one. */
 covey_status cv_import_label(const cv_importer *importer, cv_node_import *nodes,
                              const cv_lines *lines, const char *text, int32_t *label);
 
-covey_status cv_import_node_table(cv_importer *importer, cv_node_import *nodes, cv_table *table);
+covey_status cv_import_node_list(cv_importer *importer, cv_node_import *nodes, cv_csv *csv);
 covey_status cv_import_features(cv_importer *importer, cv_node_import *nodes);
 /* Opens an edge file and settles its types; then reads it. */
 covey_status cv_import_open_edges(cv_importer *importer, int type);

@@ -1,4 +1,4 @@
-/* Reads a node table. */
+/* Reads a node list. */
 #include "graph/import/importer.h"
 
 #include "io/io.h"
@@ -12,56 +12,55 @@ typedef struct columns {
     size_t id; /* with none, a row's number is its id */
     size_t label;
     size_t split;
-    size_t masks[4]; /* by covey_split, where a table has these in place of a split */
+    size_t masks[4]; /* by covey_split, where a node list has these in place of a split */
     size_t time;
     cv_uint32s features;
     bool *used;
 } columns;
 
-static covey_status choose(const cv_table *table, const char *flag, const char *given,
+static covey_status choose(const cv_csv *csv, const char *flag, const char *given,
                            const char *const *names, columns *chosen, size_t *column)
 {
-    *column = given ? CV_NO_COLUMN : cv_table_find(table, names);
+    *column = given ? CV_NO_COLUMN : cv_csv_find(csv, names);
     if (*column != CV_NO_COLUMN && chosen->used[*column])
         *column = CV_NO_COLUMN;
     if (given && strcmp(given, "none") != 0)
-        CV_TRY(cv_table_pick(table, flag, given, column));
+        CV_TRY(cv_csv_pick(csv, flag, given, column));
     if (*column != CV_NO_COLUMN && chosen->used[*column])
         return cv_fail(COVEY_ERR_ARGUMENT, "%s: %s names a column that has another use",
-                       cv_lines_path(table->lines), flag);
+                       cv_lines_path(csv->lines), flag);
     if (*column != CV_NO_COLUMN)
         chosen->used[*column] = true;
     return COVEY_OK;
 }
 
-static bool counts_rows(const cv_table *table)
+static bool counts_rows(const cv_csv *csv)
 {
     int64_t first = 0;
     int64_t value = 0;
-    bool counts =
-        cv_table_is_index(table, 0) && cv_parse_integer(cv_table_early_text(table, 0, 0), &first);
-    for (size_t i = 0; counts && i < table->layout.row_count; i++)
-        counts = cv_parse_integer(cv_table_early_text(table, i, 0), &value) &&
+    bool counts = cv_csv_is_index(csv, 0) && cv_parse_integer(cv_csv_early_text(csv, 0, 0), &first);
+    for (size_t i = 0; counts && i < csv->layout.row_count; i++)
+        counts = cv_parse_integer(cv_csv_early_text(csv, i, 0), &value) &&
                  value == (int64_t)i + (first == 1);
     return counts;
 }
 
-/* For a table without a column named for ids: the first, or the one after a row counter. A file of
- * features has ids only in a column of text, or one named like paper_id. */
+/* For a node list without a column named for ids: the first, or the one after a row counter. A file
+ * of features has ids only in a column of text, or one named like paper_id. */
 static covey_status guess_id_column(const cv_importer *importer, const cv_node_import *nodes,
-                                    const cv_table *table, columns *chosen)
+                                    const cv_csv *csv, columns *chosen)
 {
-    const char *path = cv_lines_path(table->lines);
-    size_t column = counts_rows(table) && table->layout.width > 1 && !chosen->used[1] &&
-                    cv_table_is_distinct(table, 1);
-    const char *name = cv_table_name(table, column);
-    bool may_be_feature = cv_table_is_numeric(table, column) && !cv_import_is_id_name(name);
+    const char *path = cv_lines_path(csv->lines);
+    size_t column =
+        counts_rows(csv) && csv->layout.width > 1 && !chosen->used[1] && cv_csv_is_distinct(csv, 1);
+    const char *name = cv_csv_name(csv, column);
+    bool may_be_feature = cv_csv_is_numeric(csv, column) && !cv_import_is_id_name(name);
     if (column == 1 && may_be_feature)
         return cv_fail(COVEY_ERR_INPUT,
                        "%s: the ids could be the row counter in column 1, or \"%s\"; pass "
                        "--id-column 1 or --id-column 2",
                        path, name);
-    if (chosen->used[column] || (may_be_feature && !nodes->files->table && name[0]))
+    if (chosen->used[column] || (may_be_feature && !nodes->files->path && name[0]))
         cv_import_note(
             importer,
             "%s: there is no column of ids, so row i is node i, from 0; --id-column names one",
@@ -72,21 +71,19 @@ static covey_status guess_id_column(const cv_importer *importer, const cv_node_i
 }
 
 /* The other columns are features if all of them are numbers. */
-static covey_status choose_features(const cv_node_import *nodes, const cv_table *table,
-                                    columns *chosen)
+static covey_status choose_features(const cv_node_import *nodes, const cv_csv *csv, columns *chosen)
 {
     const cv_node_files *files = nodes->files;
-    bool has_file = files->table && files->features && strcmp(files->table, files->features) != 0;
+    bool has_file = files->path && files->features && strcmp(files->path, files->features) != 0;
     if (has_file || (files->feature_columns && strcmp(files->feature_columns, "none") == 0))
         return COVEY_OK;
     if (files->feature_columns)
-        CV_TRY(cv_table_pick_list(table, "--feature-columns", files->feature_columns,
-                                  &chosen->features));
-    for (size_t c = 0; !files->feature_columns && c < table->layout.width; c++) {
-        if (chosen->used[c] || cv_table_is_index(table, c) ||
-            cv_import_is_id_name(cv_table_name(table, c)))
+        CV_TRY(
+            cv_csv_pick_list(csv, "--feature-columns", files->feature_columns, &chosen->features));
+    for (size_t c = 0; !files->feature_columns && c < csv->layout.width; c++) {
+        if (chosen->used[c] || cv_csv_is_index(csv, c) || cv_import_is_id_name(cv_csv_name(csv, c)))
             continue;
-        if (!cv_table_is_numeric(table, c) && !files->features) {
+        if (!cv_csv_is_numeric(csv, c) && !files->features) {
             chosen->features.count = 0;
             break;
         }
@@ -114,13 +111,13 @@ static bool parse_split(const char *text, uint8_t *split)
 }
 
 /* Without a header, a last column that opens with "train" or the like is the split. */
-static size_t unnamed_split_column(const cv_table *table)
+static size_t unnamed_split_column(const cv_csv *csv)
 {
-    const cv_layout *layout = &table->layout;
+    const cv_layout *layout = &csv->layout;
     bool any = false;
     for (size_t i = 0; i < layout->row_count; i++) {
         uint8_t split;
-        if (!parse_split(cv_table_early_text(table, i, layout->width - 1), &split))
+        if (!parse_split(cv_csv_early_text(csv, i, layout->width - 1), &split))
             return CV_NO_COLUMN;
         any |= split != COVEY_SPLIT_NONE;
     }
@@ -128,60 +125,58 @@ static size_t unnamed_split_column(const cv_table *table)
 }
 
 static covey_status choose_columns(cv_importer *importer, const cv_node_import *nodes,
-                                   const cv_table *table, columns *chosen)
+                                   const cv_csv *csv, columns *chosen)
 {
     const cv_node_files *files = nodes->files;
     const char *const no_names[] = {NULL};
-    CV_TRY(CV_ARENA_NEW(&importer->arena, chosen->used, table->layout.width));
-    CV_TRY(choose(table, "--label-column", files->label_column, cv_label_names, chosen,
-                  &chosen->label));
-    CV_TRY(choose(table, "--id-column", files->id_column, cv_id_names, chosen, &chosen->id));
+    CV_TRY(CV_ARENA_NEW(&importer->arena, chosen->used, csv->layout.width));
     CV_TRY(
-        choose(table, "--node-time-column", files->time_column, no_names, chosen, &chosen->time));
-    CV_TRY(choose(table, "", NULL, cv_split_names, chosen, &chosen->split));
+        choose(csv, "--label-column", files->label_column, cv_label_names, chosen, &chosen->label));
+    CV_TRY(choose(csv, "--id-column", files->id_column, cv_id_names, chosen, &chosen->id));
+    CV_TRY(choose(csv, "--node-time-column", files->time_column, no_names, chosen, &chosen->time));
+    CV_TRY(choose(csv, "", NULL, cv_split_names, chosen, &chosen->split));
     for (int split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++)
-        CV_TRY(choose(table, "", NULL, mask_names[split], chosen, &chosen->masks[split]));
-    if (chosen->split == CV_NO_COLUMN && !chosen->used[table->layout.width - 1])
-        chosen->split = unnamed_split_column(table);
+        CV_TRY(choose(csv, "", NULL, mask_names[split], chosen, &chosen->masks[split]));
+    if (chosen->split == CV_NO_COLUMN && !chosen->used[csv->layout.width - 1])
+        chosen->split = unnamed_split_column(csv);
     if (chosen->split != CV_NO_COLUMN)
         chosen->used[chosen->split] = true;
     if (chosen->id == CV_NO_COLUMN && !files->id_column) {
-        chosen->id = cv_import_type_column(table, nodes->type);
+        chosen->id = cv_import_type_column(csv, nodes->type);
         if (chosen->id == CV_NO_COLUMN)
-            CV_TRY(guess_id_column(importer, nodes, table, chosen));
+            CV_TRY(guess_id_column(importer, nodes, csv, chosen));
         if (chosen->id != CV_NO_COLUMN)
             chosen->used[chosen->id] = true;
     }
     bool guess_label = chosen->label == CV_NO_COLUMN && !files->label_column && !importer->typed;
-    for (size_t c = table->layout.width; guess_label && c-- > 0;) {
-        if (chosen->used[c] || cv_table_is_index(table, c))
+    for (size_t c = csv->layout.width; guess_label && c-- > 0;) {
+        if (chosen->used[c] || cv_csv_is_index(csv, c))
             continue;
         chosen->label = c;
         chosen->used[c] = true;
-        cv_import_note(importer,
-                       "%s: taking the labels from column %zu%s%s; --label-column changes that",
-                       cv_lines_path(table->lines), c + 1, table->layout.header ? ", " : "",
-                       cv_table_name(table, c));
+        cv_import_note(
+            importer, "%s: taking the labels from column %zu%s%s; --label-column changes that",
+            cv_lines_path(csv->lines), c + 1, csv->layout.header ? ", " : "", cv_csv_name(csv, c));
         break;
     }
-    return choose_features(nodes, table, chosen);
+    return choose_features(nodes, csv, chosen);
 }
 
-static covey_status read_masks(cv_node_import *nodes, cv_table *table, const columns *chosen)
+static covey_status read_masks(cv_node_import *nodes, cv_csv *csv, const columns *chosen)
 {
     uint8_t found = COVEY_SPLIT_NONE;
     for (int split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++) {
         float mask = 0;
         if (chosen->masks[split] != CV_NO_COLUMN)
-            CV_TRY(cv_table_float(table, chosen->masks[split], &mask));
+            CV_TRY(cv_csv_float(csv, chosen->masks[split], &mask));
         if (mask != 0 && found != COVEY_SPLIT_NONE)
-            return cv_table_fail(table, "the node is in two masks, and may be in one at most");
+            return cv_csv_fail(csv, "the node is in two masks, and may be in one at most");
         found = mask != 0 ? (uint8_t)split : found;
     }
     return CV_PUSH(nodes->splits, found);
 }
 
-static covey_status read_row(const cv_importer *importer, cv_node_import *nodes, cv_table *table,
+static covey_status read_row(const cv_importer *importer, cv_node_import *nodes, cv_csv *csv,
                              const columns *chosen)
 {
     uint32_t number;
@@ -190,71 +185,71 @@ static covey_status read_row(const cv_importer *importer, cv_node_import *nodes,
         snprintf(name, sizeof name, "%zu", nodes->listed);
         CV_TRY(cv_names_add(&nodes->names, name, &number));
     } else {
-        CV_TRY(cv_import_node(nodes, table, chosen->id, true, &number));
+        CV_TRY(cv_import_node(nodes, csv, chosen->id, true, &number));
     }
-    /* A table that is read after the edges finds its nodes numbered already. */
+    /* A node list that is read after the edges finds its nodes numbered already. */
     while (nodes->row_of.count <= number)
         CV_TRY(CV_PUSH(nodes->row_of, CV_NO_ROW));
     if (nodes->row_of.data[number] != CV_NO_ROW)
-        return cv_table_fail(table,
-                             "node \"%.100s\" is listed twice; if column %zu does not hold "
-                             "the ids, name the right one with --id-column",
-                             cv_names_get(&nodes->names, number), chosen->id + 1);
+        return cv_csv_fail(csv,
+                           "node \"%.100s\" is listed twice; if column %zu does not hold "
+                           "the ids, name the right one with --id-column",
+                           cv_names_get(&nodes->names, number), chosen->id + 1);
     nodes->row_of.data[number] = (uint32_t)nodes->listed++;
 
     if (chosen->label != CV_NO_COLUMN) {
         int32_t label;
-        CV_TRY(cv_import_label(importer, nodes, table->lines, cv_table_text(table, chosen->label),
-                               &label));
+        CV_TRY(
+            cv_import_label(importer, nodes, csv->lines, cv_csv_text(csv, chosen->label), &label));
         CV_TRY(CV_PUSH(nodes->labels, label));
     }
     if (chosen->split != CV_NO_COLUMN) {
         uint8_t split;
-        if (!parse_split(cv_table_text(table, chosen->split), &split))
-            return cv_table_fail(table, "the split is \"%.60s\"; write train, val, test or nothing",
-                                 cv_table_text(table, chosen->split));
+        if (!parse_split(cv_csv_text(csv, chosen->split), &split))
+            return cv_csv_fail(csv, "the split is \"%.60s\"; write train, val, test or nothing",
+                               cv_csv_text(csv, chosen->split));
         CV_TRY(CV_PUSH(nodes->splits, split));
     } else if (chosen->masks[COVEY_SPLIT_TRAIN] != CV_NO_COLUMN) {
-        CV_TRY(read_masks(nodes, table, chosen));
+        CV_TRY(read_masks(nodes, csv, chosen));
     }
     if (chosen->time != CV_NO_COLUMN) {
         int64_t time;
-        CV_TRY(cv_table_time(table, chosen->time, &time));
+        CV_TRY(cv_csv_time(csv, chosen->time, &time));
         CV_TRY(CV_PUSH(nodes->times, time));
     }
-    return cv_import_floats(table, &chosen->features, nodes->features);
+    return cv_import_floats(csv, &chosen->features, nodes->features);
 }
 
-static covey_status read_table(cv_importer *importer, cv_node_import *nodes, cv_table *table,
-                               columns *chosen)
+static covey_status read_list(cv_importer *importer, cv_node_import *nodes, cv_csv *csv,
+                              columns *chosen)
 {
-    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->table_path, cv_lines_path(table->lines)));
-    CV_TRY(choose_columns(importer, nodes, table, chosen));
+    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->list_path, cv_lines_path(csv->lines)));
+    CV_TRY(choose_columns(importer, nodes, csv, chosen));
     CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->id_name,
-                         chosen->id == CV_NO_COLUMN ? "" : cv_table_name(table, chosen->id)));
+                         chosen->id == CV_NO_COLUMN ? "" : cv_csv_name(csv, chosen->id)));
     CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->label_name,
-                         chosen->label == CV_NO_COLUMN ? "" : cv_table_name(table, chosen->label)));
-    if (table->layout.header_guessed)
+                         chosen->label == CV_NO_COLUMN ? "" : cv_csv_name(csv, chosen->label)));
+    if (csv->layout.header_guessed)
         cv_import_note(importer, "%s: taking the first row as %s; --header changes that",
-                       nodes->table_path, table->layout.header ? "a header" : "a node");
-    cv_import_note_unused(importer, table, chosen->used, "--feature-columns picks features");
+                       nodes->list_path, csv->layout.header ? "a header" : "a node");
+    cv_import_note_unused(importer, csv, chosen->used, "--feature-columns picks features");
     nodes->feature_count = chosen->features.count;
     if (nodes->feature_count)
         CV_TRY(cv_scratch_create(importer->staging->folder, &nodes->features));
     for (bool found = true; found;) {
-        CV_TRY(cv_table_next(table, &found));
+        CV_TRY(cv_csv_next(csv, &found));
         if (found)
-            CV_TRY(read_row(importer, nodes, table, chosen));
+            CV_TRY(read_row(importer, nodes, csv, chosen));
     }
-    cv_import_note_file(importer, table->lines, table);
+    cv_import_note_file(importer, csv->lines, csv);
     nodes->feature_rows = nodes->feature_count ? nodes->listed : 0;
     return COVEY_OK;
 }
 
-covey_status cv_import_node_table(cv_importer *importer, cv_node_import *nodes, cv_table *table)
+covey_status cv_import_node_list(cv_importer *importer, cv_node_import *nodes, cv_csv *csv)
 {
     columns chosen = {0};
-    covey_status status = read_table(importer, nodes, table, &chosen);
+    covey_status status = read_list(importer, nodes, csv, &chosen);
     free(chosen.features.data);
     return status;
 }

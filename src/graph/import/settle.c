@@ -13,7 +13,7 @@ typedef struct settling {
     cv_node_source *source;
     uint32_t *numbers; /* by id */
     bool consecutive;  /* the user's ids are a run of whole numbers from 0 or 1 */
-    bool own_ids;      /* and from 0, so they need no table of names */
+    bool own_ids;      /* and from 0, so they need no stored names */
 } settling;
 
 static bool plain_number(const char *name, int64_t *value)
@@ -22,7 +22,7 @@ static bool plain_number(const char *name, int64_t *value)
            cv_parse_integer(name, value);
 }
 
-/* With features and no table, row i is node i, whether or not an edge names it. */
+/* With features and no node list, row i is node i, whether or not an edge names it. */
 static covey_status add_isolated_nodes(const cv_importer *importer, cv_node_import *nodes)
 {
     int64_t rows = (int64_t)nodes->feature_rows;
@@ -113,7 +113,7 @@ static uint32_t row_in(const cv_uint32s *rows, uint32_t number)
     return number < rows->count ? rows->data[number] : CV_NO_ROW;
 }
 
-static uint32_t table_row(const settling *self, size_t id)
+static uint32_t listed_row(const settling *self, size_t id)
 {
     return row_in(&self->nodes->row_of, self->numbers[id]);
 }
@@ -128,34 +128,34 @@ static uint32_t feature_row(const settling *self, size_t id)
 {
     if (self->nodes->feature_row_of.count)
         return row_in(&self->nodes->feature_row_of, self->numbers[id]);
-    return features_follow_ids(self) ? (uint32_t)id : table_row(self, id);
+    return features_follow_ids(self) ? (uint32_t)id : listed_row(self, id);
 }
 
 static covey_status check_feature_rows(const settling *self, bool *in_order)
 {
     const cv_node_import *nodes = self->nodes;
-    const char *path = nodes->files->features ? nodes->files->features : nodes->table_path;
+    const char *path = nodes->files->features ? nodes->files->features : nodes->list_path;
     if (nodes->features_by_position && !features_follow_ids(self) &&
         nodes->feature_rows != nodes->listed)
         return cv_fail(COVEY_ERR_INPUT, "%s: %zu rows of features, but %s lists %zu nodes%s", path,
-                       nodes->feature_rows, nodes->table_path, nodes->listed,
+                       nodes->feature_rows, nodes->list_path, nodes->listed,
                        nodes->feature_rows < nodes->listed ? "; is the file cut short?" : "");
-    bool table_in_order = true;
+    bool list_in_order = true;
     *in_order = true;
     for (size_t id = 0; id < self->source->count; id++) {
         uint32_t row = feature_row(self, id);
         *in_order &= row == id;
-        table_in_order &= table_row(self, id) == id || table_row(self, id) == CV_NO_ROW;
+        list_in_order &= listed_row(self, id) == id || listed_row(self, id) == CV_NO_ROW;
         if (row == CV_NO_ROW && !self->importer->options->add_missing_nodes)
             return cv_fail(COVEY_ERR_INPUT,
                            "%s: there is no row for node \"%.100s\"; add one, or pass "
                            "--add-missing-nodes to give it zeros",
                            path, cv_names_get(&nodes->names, self->numbers[id]));
     }
-    if (features_follow_ids(self) && !table_in_order)
+    if (features_follow_ids(self) && !list_in_order)
         cv_import_note(self->importer,
                        "%s: taking the rows in order of node id, which is not the order of %s",
-                       path, nodes->table_path);
+                       path, nodes->list_path);
     return COVEY_OK;
 }
 
@@ -178,7 +178,7 @@ static covey_status settle_features(settling *self)
     bool in_order;
     if (nodes->feature_count > COVEY_MAX_FEATURES)
         return cv_fail(COVEY_ERR_INPUT, "%s: %zu features per node; there may be at most %d",
-                       nodes->table_path, nodes->feature_count, COVEY_MAX_FEATURES);
+                       nodes->list_path, nodes->feature_count, COVEY_MAX_FEATURES);
     CV_TRY(check_feature_rows(self, &in_order));
     CV_TRY(cv_scratch_map(nodes->features, &rows));
     if (!in_order) {
@@ -272,7 +272,7 @@ static covey_status note_stray_labels(const settling *self, const char *path)
 static covey_status note_labels(const settling *self)
 {
     const cv_node_import *nodes = self->nodes;
-    const char *path = nodes->labels.count ? nodes->table_path : nodes->files->features;
+    const char *path = nodes->labels.count ? nodes->list_path : nodes->files->features;
     if (nodes->missing_label[0])
         cv_import_note(
             self->importer,
@@ -302,7 +302,7 @@ static covey_status settle_labels(settling *self)
     CV_TRY(CV_ARENA_NEW(&self->importer->arena, splits, self->source->count));
     size_t dropped = 0;
     for (size_t id = 0; id < self->source->count; id++) {
-        uint32_t row = table_row(self, id);
+        uint32_t row = listed_row(self, id);
         uint32_t label_row = nodes->labels.count ? row : feature_row(self, id);
         const int32_t *found =
             nodes->labels.count ? nodes->labels.data : nodes->feature_labels.data;
@@ -316,7 +316,7 @@ static covey_status settle_labels(settling *self)
     if (dropped)
         cv_import_note(self->importer,
                        "%s: %zu nodes have a split but no label, and so are in no split",
-                       nodes->table_path, dropped);
+                       nodes->list_path, dropped);
     self->source->labels = labels;
     self->source->splits = nodes->splits.count ? splits : NULL;
     return note_labels(self);
@@ -327,11 +327,11 @@ static covey_status settle_times(settling *self)
     int64_t *times;
     CV_TRY(CV_ARENA_NEW(&self->importer->arena, times, self->source->count));
     for (size_t id = 0; id < self->source->count; id++) {
-        if (table_row(self, id) == CV_NO_ROW)
+        if (listed_row(self, id) == CV_NO_ROW)
             return cv_fail(COVEY_ERR_INPUT, "%s: node \"%.100s\" is not listed, so it has no time",
-                           self->nodes->table_path,
+                           self->nodes->list_path,
                            cv_names_get(&self->nodes->names, self->numbers[id]));
-        times[id] = self->nodes->times.data[table_row(self, id)];
+        times[id] = self->nodes->times.data[listed_row(self, id)];
     }
     self->source->times = times;
     return COVEY_OK;
@@ -342,7 +342,7 @@ covey_status cv_import_settle_nodes(cv_importer *importer, int type)
     cv_node_import *nodes = &importer->nodes[type];
     settling self = {.importer = importer, .nodes = nodes, .source = &importer->node_sources[type]};
     self.source->name = nodes->type;
-    if (nodes->features_by_position && !nodes->table_path)
+    if (nodes->features_by_position && !nodes->list_path)
         CV_TRY(add_isolated_nodes(importer, nodes));
     CV_TRY(assign_ids(&self));
     if (!self.own_ids)

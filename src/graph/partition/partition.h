@@ -2,6 +2,8 @@
 #ifndef CV_GRAPH_PARTITION_PARTITION_H
 #define CV_GRAPH_PARTITION_PARTITION_H
 
+#include "graph/partition/loads.h"
+
 #include <covey/graph.h>
 
 typedef enum cv_method {
@@ -9,14 +11,6 @@ typedef enum cv_method {
     CV_METHOD_STREAM,
     CV_METHOD_HASH
 } cv_method;
-
-/* What the parts should have equal shares of. */
-enum {
-    CV_LOAD_NODES,
-    CV_LOAD_EDGES,
-    CV_LOAD_TRAINING_NODES,
-    CV_LOADS
-};
 
 typedef struct cv_partition_quality {
     uint64_t edges;

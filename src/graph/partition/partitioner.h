@@ -2,7 +2,7 @@
 #ifndef CV_GRAPH_PARTITION_PARTITIONER_H
 #define CV_GRAPH_PARTITION_PARTITIONER_H
 
-#include "graph/partition/partition.h"
+#include "graph/partition/loads.h"
 #include "graph/store/open.h"
 #include "graph/write/staging.h"
 
@@ -21,10 +21,13 @@ typedef struct cv_partitioner {
     bool is_in[2 * COVEY_MAX_TYPES];            /* the in-edges, which hold each edge once */
     int list_count;
     uint64_t totals[CV_LOADS];
-    uint64_t unreleased; /* list entries read since the files' pages were last let go of */
+    uint64_t unreleased; /* list items read since the files' pages were last let go of */
     uint64_t last_id;    /* whose rows were copied last */
     uint16_t *part_of;   /* by vertex */
 } cv_partitioner;
+
+/* Maps the graph's arrays, and fills in all that follows `seed`. The caller frees `part_of`. */
+covey_status cv_partitioner_set_up(cv_partitioner *self);
 
 /* One node's list in the stored graph. */
 typedef struct cv_stored_list {
@@ -37,9 +40,9 @@ typedef struct cv_stored_list {
 cv_stored_list cv_stored_list_of(const covey_graph *graph, const cv_lists *lists, size_t id);
 const void *cv_stored_node_row(const covey_graph *graph, const cv_array *array, size_t id);
 
-/* Counts entries as read. Every so often the files' pages are let go of, so that the memory that
+/* Counts items as read. Every so often the files' pages are let go of, so that the memory that
  * the process holds does not follow the edges. */
-void cv_partitioner_note_read(cv_partitioner *self, uint64_t entries);
+void cv_partitioner_note_read(cv_partitioner *self, uint64_t items);
 
 /* A node's neighbours in the lists numbered `index`: none if those are another type's. The vertex
  * of a neighbour is `*first_vertex` plus its handle's id. */

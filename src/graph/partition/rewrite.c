@@ -55,16 +55,16 @@ static covey_status copy_list(cv_partitioner *self, const cv_lists *lists, uint3
     const cv_array *arrays = lists->arrays;
     cv_stored_list list = cv_stored_list_of(self->graph, lists, writer->nodes->ids[position]);
     for (size_t done = 0; done < list.count; done += BLOCK) {
-        cv_list_entry entries[BLOCK];
+        cv_list_item items[BLOCK];
         size_t count = CV_MIN(list.count - done, BLOCK);
         for (size_t i = 0, at = list.first + done; i < count; i++, at++)
-            entries[i] = (cv_list_entry){
+            items[i] = (cv_list_item){
                 position, cv_handle_id(list.neighbors[done + i]),
                 ((const int64_t *)arrays[CV_EDGE_IDS].bases[list.part])[at],
                 writer->has_times ? ((const int64_t *)arrays[CV_EDGE_TIMES].bases[list.part])[at]
                                   : 0,
                 writer->has_weights ? ((const float *)arrays[CV_WEIGHTS].bases[list.part])[at] : 0};
-        CV_TRY(cv_list_writer_add(writer, entries, count));
+        CV_TRY(cv_list_writer_add(writer, items, count));
         cv_partitioner_note_read(self, count);
     }
     return COVEY_OK;

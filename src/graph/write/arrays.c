@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-static covey_status bad_entry(const char *type, const char *array, int64_t index, const char *fault)
+static covey_status bad_value(const char *type, const char *array, int64_t index, const char *fault)
 {
     return cv_fail(COVEY_ERR_RANGE, "type \"%s\": %s[%" PRId64 "] is %s", type, array, index,
                    fault);
@@ -19,7 +19,7 @@ static covey_status check_features(const char *type, int64_t rows, int width, co
                        COVEY_MAX_FEATURES);
     for (int64_t i = 0; i < rows * width; i++)
         if (!isfinite(features[i]))
-            return bad_entry(type, "features", i / width, "not finite");
+            return bad_value(type, "features", i / width, "not finite");
     return COVEY_OK;
 }
 
@@ -40,10 +40,10 @@ static covey_status take_nodes(const covey_node_arrays *given, cv_arena *arena,
     CV_TRY(check_features(name, nodes.count, nodes.feature_count, nodes.features));
     for (int64_t i = 0; nodes.labels && i < nodes.count; i++) {
         if (nodes.labels[i] < -1 || nodes.labels[i] >= nodes.classes)
-            return bad_entry(name, "labels", i, "neither a class nor -1");
+            return bad_value(name, "labels", i, "neither a class nor -1");
         if (nodes.splits &&
             nodes.splits[i] > (nodes.labels[i] < 0 ? COVEY_SPLIT_NONE : COVEY_SPLIT_TEST))
-            return bad_entry(name, "splits", i, "no split, or that of an unlabelled node");
+            return bad_value(name, "splits", i, "no split, or that of an unlabelled node");
     }
     *source = (cv_node_source){name,           (size_t)nodes.count, nodes.feature_count,
                                nodes.features, nodes.classes,       NULL,
@@ -79,11 +79,11 @@ static covey_status take_edges(const covey_edge_arrays *given, const cv_graph_so
     CV_TRY(check_features(name, edges->count, edges->feature_count, edges->features));
     for (int64_t i = 0; i < edges->count; i++) {
         if ((uint64_t)edges->sources[i] >= graph->nodes[edges->source].count)
-            return bad_entry(name, "sources", i, "not a node");
+            return bad_value(name, "sources", i, "not a node");
         if ((uint64_t)edges->targets[i] >= graph->nodes[edges->target].count)
-            return bad_entry(name, "targets", i, "not a node");
+            return bad_value(name, "targets", i, "not a node");
         if (edges->weights && !(edges->weights[i] >= 0 && isfinite(edges->weights[i])))
-            return bad_entry(name, "weights", i, "negative or not finite");
+            return bad_value(name, "weights", i, "negative or not finite");
     }
     *source = (cv_edge_source){.name = name,
                                .source = edges->source,
@@ -101,7 +101,7 @@ static covey_status take_edges(const covey_edge_arrays *given, const cv_graph_so
 
 /* A program built against an earlier release has shorter structs, so its arrays step by their
  * `size`. */
-static const void *entry_of(const void *array, int index)
+static const void *struct_at(const void *array, int index)
 {
     return (const char *)array + (size_t)index * *(const size_t *)array;
 }
@@ -116,9 +116,9 @@ static covey_status take_all(const covey_node_arrays *nodes, const covey_edge_ar
     graph->nodes = node_sources;
     graph->edges = edge_sources;
     for (int type = 0; type < graph->node_type_count; type++)
-        CV_TRY(take_nodes(entry_of(nodes, type), arena, &node_sources[type]));
+        CV_TRY(take_nodes(struct_at(nodes, type), arena, &node_sources[type]));
     for (int type = 0; type < graph->edge_type_count; type++)
-        CV_TRY(take_edges(entry_of(edges, type), graph, arena, &edge_sources[type]));
+        CV_TRY(take_edges(struct_at(edges, type), graph, arena, &edge_sources[type]));
     return COVEY_OK;
 }
 

@@ -117,12 +117,11 @@ static covey_status write_hot_nodes(builder *self, int type)
  * round. */
 static bool is_same_type(const json_t *types, const json_t *a, const json_t *b)
 {
-    const json_t *entries[] = {a, b};
+    const json_t *pair[] = {a, b};
     json_int_t ends[2][2];
     for (size_t i = 0; i < 2; i++) {
-        const json_t *of = json_object_get(entries[i], "reverse_of");
-        const json_t *stored =
-            of ? json_array_get(types, (size_t)json_integer_value(of)) : entries[i];
+        const json_t *of = json_object_get(pair[i], "reverse_of");
+        const json_t *stored = of ? json_array_get(types, (size_t)json_integer_value(of)) : pair[i];
         ends[i][of != NULL] = json_integer_value(json_object_get(stored, "source"));
         ends[i][of == NULL] = json_integer_value(json_object_get(stored, "target"));
     }
@@ -130,14 +129,14 @@ static bool is_same_type(const json_t *types, const json_t *a, const json_t *b)
            ends[0][0] == ends[1][0] && ends[0][1] == ends[1][1];
 }
 
-static covey_status add_type(json_t *types, const char *name, json_t *entry)
+static covey_status add_type(json_t *types, const char *name, json_t *added)
 {
-    if (json_array_append_new(types, entry) != 0)
+    if (json_array_append_new(types, added) != 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "the name or a class of type \"%s\" is not UTF-8", name);
     for (size_t i = 0; i + 1 < json_array_size(types); i++)
-        if (is_same_type(types, json_array_get(types, i), entry))
+        if (is_same_type(types, json_array_get(types, i), added))
             return cv_fail(COVEY_ERR_ARGUMENT, "two types are named \"%s\"; give each its own name",
-                           json_string_value(json_object_get(entry, "name")));
+                           json_string_value(json_object_get(added, "name")));
     return COVEY_OK;
 }
 

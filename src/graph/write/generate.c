@@ -157,7 +157,7 @@ static covey_status generate(generator *self, cv_staging *staging, cv_scratch *f
     CV_TRY(cv_staging_check_room(staging, "these features", nodes.count,
                                  2 * sizeof(float) * (size_t)options->features));
     CV_TRY(cv_staging_check_room(staging, "these edges", (uint64_t)options->edges,
-                                 sizeof(cv_list_entry) + 2 * sizeof(int64_t)));
+                                 sizeof(cv_list_item) + 2 * sizeof(int64_t)));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->ids, nodes.count));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->points, nodes.count));
     for (size_t i = 0; i < nodes.count; i++) {

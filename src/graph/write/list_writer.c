@@ -5,7 +5,7 @@
 static covey_status end_part(cv_list_writer *writer, covey_status status)
 {
     if (writer->files[CV_OFFSETS])
-        CV_THEN(status, cv_array_file_append(writer->files[CV_OFFSETS], &writer->entries, 1));
+        CV_THEN(status, cv_array_file_append(writer->files[CV_OFFSETS], &writer->items, 1));
     for (cv_list_array a = 0; a < CV_LIST_ARRAYS; a++) {
         status = cv_array_file_close(writer->files[a], status);
         writer->files[a] = NULL;
@@ -23,7 +23,7 @@ static covey_status begin_part(cv_list_writer *writer)
         CV_TRY(cv_array_file_open(writer->staging, &kind, writer->parts_begun, &writer->files[a]));
     }
     writer->parts_begun++;
-    writer->entries = 0;
+    writer->items = 0;
     return COVEY_OK;
 }
 
@@ -33,14 +33,14 @@ static covey_status begin_lists(cv_list_writer *writer, size_t end)
     for (; writer->position < end; writer->position++) {
         while (writer->position == writer->nodes->starts[writer->parts_begun])
             CV_TRY(begin_part(writer));
-        CV_TRY(cv_array_file_append(writer->files[CV_OFFSETS], &writer->entries, 1));
+        CV_TRY(cv_array_file_append(writer->files[CV_OFFSETS], &writer->items, 1));
         writer->weight_sum = 0;
     }
     return COVEY_OK;
 }
 
-/* Adds up to BLOCK entries to the present list. */
-static covey_status extend_list(cv_list_writer *writer, const cv_list_entry *entries, size_t count)
+/* Adds up to BLOCK items to the present list. */
+static covey_status extend_list(cv_list_writer *writer, const cv_list_item *items, size_t count)
 {
     uint64_t handles[BLOCK];
     int64_t ids[BLOCK];
@@ -48,30 +48,29 @@ static covey_status extend_list(cv_list_writer *writer, const cv_list_entry *ent
     float weights[BLOCK];
     double sums[BLOCK];
     for (size_t i = 0; i < count; i++) {
-        handles[i] = cv_handle(entries[i].neighbor, writer->neighbors->places[entries[i].neighbor]);
-        ids[i] = entries[i].id;
-        times[i] = entries[i].time;
-        weights[i] = entries[i].weight;
-        writer->weight_sum += entries[i].weight;
+        handles[i] = cv_handle(items[i].neighbor, writer->neighbors->places[items[i].neighbor]);
+        ids[i] = items[i].id;
+        times[i] = items[i].time;
+        weights[i] = items[i].weight;
+        writer->weight_sum += items[i].weight;
         sums[i] = writer->weight_sum;
     }
     const void *columns[CV_LIST_ARRAYS] = {NULL, handles, ids, times, weights, sums};
     for (cv_list_array a = CV_NEIGHBORS; a < CV_LIST_ARRAYS; a++)
         if (writer->files[a])
             CV_TRY(cv_array_file_append(writer->files[a], columns[a], count));
-    writer->entries += (int64_t)count;
+    writer->items += (int64_t)count;
     return COVEY_OK;
 }
 
-covey_status cv_list_writer_add(cv_list_writer *writer, const cv_list_entry *entries, size_t count)
+covey_status cv_list_writer_add(cv_list_writer *writer, const cv_list_item *items, size_t count)
 {
     for (size_t at = 0, run; at < count; at += run) {
         run = 1;
-        while (run < BLOCK && at + run < count &&
-               entries[at + run].position == entries[at].position)
+        while (run < BLOCK && at + run < count && items[at + run].position == items[at].position)
             run++;
-        CV_TRY(begin_lists(writer, (size_t)entries[at].position + 1));
-        CV_TRY(extend_list(writer, entries + at, run));
+        CV_TRY(begin_lists(writer, (size_t)items[at].position + 1));
+        CV_TRY(extend_list(writer, items + at, run));
     }
     return COVEY_OK;
 }

@@ -4,13 +4,13 @@
 
 #include "graph/write/placement.h"
 
-typedef struct cv_list_entry {
+typedef struct cv_list_item {
     uint32_t position; /* of the node whose list this is in */
     uint32_t neighbor; /* by id */
     int64_t id;
     int64_t time;
     float weight;
-} cv_list_entry;
+} cv_list_item;
 
 /* The caller sets the fields above the gap, and zeroes the rest. */
 typedef struct cv_list_writer {
@@ -24,13 +24,13 @@ typedef struct cv_list_writer {
 
     int parts_begun;
     size_t position; /* of the next list to begin */
-    int64_t entries; /* in the present part */
+    int64_t items;   /* in the present part */
     double weight_sum;
     cv_array_file *files[CV_LIST_ARRAYS];
 } cv_list_writer;
 
-/* Entries come in order of position. */
-covey_status cv_list_writer_add(cv_list_writer *writer, const cv_list_entry *entries, size_t count);
+/* Items come in order of position. */
+covey_status cv_list_writer_add(cv_list_writer *writer, const cv_list_item *items, size_t count);
 /* Completes the lists unless `status` is a failure. */
 covey_status cv_list_writer_close(cv_list_writer *writer, covey_status status);
 

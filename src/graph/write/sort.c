@@ -1,19 +1,18 @@
 /* Sorts edges into neighbour lists through a scratch file, in memory that follows the nodes.
  *
- * One pass counts each node's entries, which cuts the nodes into buckets that fit in memory. A
- * second deals the entries to their buckets' stretches of the file. Each bucket is then sorted by
+ * One pass counts each node's items, which cuts the nodes into buckets that fit in memory. A
+ * second deals the items to their buckets' stretches of the file. Each bucket is then sorted by
  * counting. Every step is stable, so a list keeps the order of the input, within equal times. */
-#include "base/base.h"
-#include "graph/write/build.h"
+#include "graph/write/sort.h"
 
-#define DEFAULT_SORT_ENTRIES ((size_t)1 << 20)
+#define DEFAULT_SORT_ITEMS ((size_t)1 << 20)
 #define DEAL_BYTES 16384
-#define MERGE_ENTRIES 256
-#define SHORT_ENTRY_BYTES offsetof(cv_list_entry, time)
+#define MERGE_ITEMS 256
+#define SHORT_ITEM_BYTES offsetof(cv_list_item, time)
 
 typedef struct bucket {
-    uint64_t written; /* where its next entry goes in the file */
-    size_t buffered;  /* entries */
+    uint64_t written; /* where its next item goes in the file */
+    size_t buffered;  /* items */
     char buffer[DEAL_BYTES];
 } bucket;
 
@@ -22,32 +21,31 @@ typedef struct sorter {
     const int64_t *neighbor_times;
     cv_list_writer *writer;
     size_t limit;
-    size_t entry_bytes; /* in the file, which leaves out the time and weight where there are none */
+    size_t item_bytes; /* in the file, which leaves out the time and weight where there are none */
     uint64_t *degrees;
-    uint64_t *starts;    /* by position: where the node's entries begin in the sorted whole */
+    uint64_t *starts;    /* by position: where the node's items begin in the sorted whole */
     uint32_t *bucket_of; /* by position */
     uint32_t *last_seen; /* by neighbour: 1 + the position in whose list it was last kept */
     CV_VECTOR(bucket) buckets;
     cv_scratch *file;
     cv_bytes unsorted;
-    CV_VECTOR(cv_list_entry) sorted;
+    CV_VECTOR(cv_list_item) sorted;
     cv_edge edges[CV_EDGE_BLOCK];
-    cv_list_entry entries[2 * CV_EDGE_BLOCK];
+    cv_list_item items[2 * CV_EDGE_BLOCK];
 } sorter;
 
-static cv_list_entry entry_of(const sorter *self, uint32_t node, uint32_t neighbor, uint64_t id,
-                              const cv_edge *edge)
+static cv_list_item item_of(const sorter *self, uint32_t node, uint32_t neighbor, uint64_t id,
+                            const cv_edge *edge)
 {
     int64_t time = self->source->has_times ? edge->time : INT64_MIN;
     if (self->neighbor_times)
         time = CV_MAX(time, self->neighbor_times[neighbor]);
-    return (cv_list_entry){(uint32_t)cv_placement_position(self->writer->nodes, node), neighbor,
-                           (int64_t)id, time, edge->weight};
+    return (cv_list_item){(uint32_t)cv_placement_position(self->writer->nodes, node), neighbor,
+                          (int64_t)id, time, edge->weight};
 }
 
-/* Reads a block of edges into self->edges, and their entries into self->entries. */
-static covey_status read_block(sorter *self, uint64_t first, size_t *edge_count,
-                               size_t *entry_count)
+/* Reads a block of edges into self->edges, and their items into self->items. */
+static covey_status read_block(sorter *self, uint64_t first, size_t *edge_count, size_t *item_count)
 {
     const cv_edge_source *source = self->source;
     bool both_ways = source->undirected && source->source == source->target;
@@ -58,24 +56,24 @@ static covey_status read_block(sorter *self, uint64_t first, size_t *edge_count,
     for (size_t i = 0; i < count; i++) {
         const cv_edge *edge = &self->edges[i];
         if (!self->writer->out)
-            self->entries[made++] = entry_of(self, edge->target, edge->source, first + i, edge);
+            self->items[made++] = item_of(self, edge->target, edge->source, first + i, edge);
         if (self->writer->out || (both_ways && edge->source != edge->target))
-            self->entries[made++] = entry_of(self, edge->source, edge->target, first + i, edge);
+            self->items[made++] = item_of(self, edge->source, edge->target, first + i, edge);
     }
     *edge_count = count;
-    *entry_count = made;
+    *item_count = made;
     return COVEY_OK;
 }
 
-static covey_status count_entries(sorter *self, cv_hasher *fingerprint)
+static covey_status count_items(sorter *self, cv_hasher *fingerprint)
 {
     size_t edges;
-    size_t entries;
+    size_t items;
     for (uint64_t first = 0; first < self->source->count; first += edges) {
-        CV_TRY(read_block(self, first, &edges, &entries));
+        CV_TRY(read_block(self, first, &edges, &items));
         cv_hasher_add(fingerprint, self->edges, edges * sizeof *self->edges);
-        for (size_t i = 0; i < entries; i++)
-            self->starts[self->entries[i].position + 1]++;
+        for (size_t i = 0; i < items; i++)
+            self->starts[self->items[i].position + 1]++;
     }
     return COVEY_OK;
 }
@@ -101,27 +99,26 @@ static covey_status cut_buckets(sorter *self)
 
 static covey_status flush_bucket(sorter *self, bucket *to)
 {
-    CV_TRY(cv_scratch_write(self->file, to->buffer, to->buffered * self->entry_bytes,
-                            to->written * self->entry_bytes));
+    CV_TRY(cv_scratch_write(self->file, to->buffer, to->buffered * self->item_bytes,
+                            to->written * self->item_bytes));
     to->written += to->buffered;
     to->buffered = 0;
     return COVEY_OK;
 }
 
-static covey_status deal_entries(sorter *self)
+static covey_status deal_items(sorter *self)
 {
     size_t edges;
-    size_t entries;
+    size_t items;
     for (uint64_t first = 0; first < self->source->count; first += edges) {
-        CV_TRY(read_block(self, first, &edges, &entries));
-        for (size_t i = 0; i < entries; i++) {
-            __builtin_prefetch(
-                &self->bucket_of[self->entries[CV_MIN(i + 16, entries - 1)].position]);
-            bucket *to = &self->buckets.data[self->bucket_of[self->entries[i].position]];
-            /* The next entry overwrites what the file leaves out. */
-            memcpy(to->buffer + to->buffered++ * self->entry_bytes, &self->entries[i],
-                   sizeof(cv_list_entry));
-            if (to->buffered * self->entry_bytes + sizeof(cv_list_entry) > DEAL_BYTES)
+        CV_TRY(read_block(self, first, &edges, &items));
+        for (size_t i = 0; i < items; i++) {
+            __builtin_prefetch(&self->bucket_of[self->items[CV_MIN(i + 16, items - 1)].position]);
+            bucket *to = &self->buckets.data[self->bucket_of[self->items[i].position]];
+            /* The next item overwrites what the file leaves out. */
+            memcpy(to->buffer + to->buffered++ * self->item_bytes, &self->items[i],
+                   sizeof(cv_list_item));
+            if (to->buffered * self->item_bytes + sizeof(cv_list_item) > DEAL_BYTES)
                 CV_TRY(flush_bucket(self, to));
         }
     }
@@ -132,41 +129,41 @@ static covey_status deal_entries(sorter *self)
 
 static int by_time(const void *a, const void *b)
 {
-    const cv_list_entry *left = a;
-    const cv_list_entry *right = b;
+    const cv_list_item *left = a;
+    const cv_list_item *right = b;
     if (left->time != right->time)
         return left->time < right->time ? -1 : 1;
     return (left->id > right->id) - (left->id < right->id);
 }
 
-static size_t drop_repeats(sorter *self, cv_list_entry *entries, size_t count)
+static size_t drop_repeats(sorter *self, cv_list_item *items, size_t count)
 {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        uint32_t *seen = &self->last_seen[entries[i].neighbor];
-        if (*seen != entries[i].position + 1)
-            entries[kept++] = entries[i];
-        *seen = entries[i].position + 1;
+        uint32_t *seen = &self->last_seen[items[i].neighbor];
+        if (*seen != items[i].position + 1)
+            items[kept++] = items[i];
+        *seen = items[i].position + 1;
     }
     return kept;
 }
 
-/* Sorts and writes entries [begin, end) of the file. */
+/* Sorts and writes items [begin, end) of the file. */
 static covey_status write_stretch(sorter *self, uint64_t begin, uint64_t end)
 {
     size_t count = end - begin;
-    CV_TRY(CV_RESERVE(self->unsorted, count * self->entry_bytes));
+    CV_TRY(CV_RESERVE(self->unsorted, count * self->item_bytes));
     CV_TRY(CV_RESERVE(self->sorted, count));
-    cv_list_entry *to = self->sorted.data;
-    CV_TRY(cv_scratch_read(self->file, self->unsorted.data, count * self->entry_bytes,
-                           begin * self->entry_bytes));
+    cv_list_item *to = self->sorted.data;
+    CV_TRY(cv_scratch_read(self->file, self->unsorted.data, count * self->item_bytes,
+                           begin * self->item_bytes));
     for (size_t i = 0; i < count; i++) {
-        cv_list_entry entry = {0};
-        if (self->entry_bytes == sizeof entry)
-            memcpy(&entry, self->unsorted.data + i * sizeof entry, sizeof entry);
+        cv_list_item item = {0};
+        if (self->item_bytes == sizeof item)
+            memcpy(&item, self->unsorted.data + i * sizeof item, sizeof item);
         else
-            memcpy(&entry, self->unsorted.data + i * SHORT_ENTRY_BYTES, SHORT_ENTRY_BYTES);
-        to[self->starts[entry.position]++ - begin] = entry;
+            memcpy(&item, self->unsorted.data + i * SHORT_ITEM_BYTES, SHORT_ITEM_BYTES);
+        to[self->starts[item.position]++ - begin] = item;
     }
     if (self->last_seen)
         count = drop_repeats(self, to, count);
@@ -179,19 +176,19 @@ static covey_status write_stretch(sorter *self, uint64_t begin, uint64_t end)
     return cv_list_writer_add(self->writer, to, count);
 }
 
-/* A sorted stretch of the file, and a window on its next entries. */
+/* A sorted stretch of the file, and a window on its next items. */
 typedef struct run {
     uint64_t next;
     uint64_t end;
     size_t at;
     size_t count;
-    cv_list_entry window[MERGE_ENTRIES];
+    cv_list_item window[MERGE_ITEMS];
 } run;
 
 static covey_status sort_run(sorter *self, const run *stretch)
 {
     size_t count = stretch->end - stretch->next;
-    size_t size = sizeof(cv_list_entry);
+    size_t size = sizeof(cv_list_item);
     CV_TRY(CV_RESERVE(self->sorted, count));
     CV_TRY(cv_scratch_read(self->file, self->sorted.data, count * size, stretch->next * size));
     qsort(self->sorted.data, count, size, by_time);
@@ -205,7 +202,7 @@ static covey_status merge_runs(sorter *self, run *runs, size_t count)
         for (run *own = runs; own < runs + count; own++) {
             if (own->at == own->count && own->next < own->end) {
                 own->at = 0;
-                own->count = (size_t)CV_MIN(own->end - own->next, MERGE_ENTRIES);
+                own->count = (size_t)CV_MIN(own->end - own->next, MERGE_ITEMS);
                 CV_TRY(cv_scratch_read(self->file, own->window, own->count * sizeof *own->window,
                                        own->next * sizeof *own->window));
                 own->next += own->count;
@@ -216,9 +213,9 @@ static covey_status merge_runs(sorter *self, run *runs, size_t count)
         }
         if (!earliest)
             return COVEY_OK;
-        cv_list_entry *entry = &earliest->window[earliest->at++];
-        CV_TRY(cv_list_writer_add(self->writer, entry,
-                                  self->last_seen ? drop_repeats(self, entry, 1) : 1));
+        cv_list_item *item = &earliest->window[earliest->at++];
+        CV_TRY(cv_list_writer_add(self->writer, item,
+                                  self->last_seen ? drop_repeats(self, item, 1) : 1));
     }
 }
 
@@ -247,9 +244,9 @@ static covey_status sort(sorter *self, cv_hasher *fingerprint)
     if (self->source->drop_repeats)
         CV_TRY(CV_NEW(self->last_seen, writer->neighbors->count));
     CV_TRY(cv_scratch_create(writer->staging->folder, &self->file));
-    CV_TRY(count_entries(self, fingerprint));
+    CV_TRY(count_items(self, fingerprint));
     CV_TRY(cut_buckets(self));
-    CV_TRY(deal_entries(self));
+    CV_TRY(deal_items(self));
     uint64_t begin = 0;
     for (size_t i = 0; i < self->buckets.count; i++) {
         /* One long list is in order as it lies, unless it has to be sorted by time. */
@@ -274,9 +271,9 @@ covey_status cv_lists_sort(const cv_graph_source *graph, cv_list_writer *writer,
         graph->nodes[writer->out ? self->source->target : self->source->source].times;
     self->writer = writer;
     self->degrees = degrees;
-    self->entry_bytes =
-        writer->has_times || writer->has_weights ? sizeof(cv_list_entry) : SHORT_ENTRY_BYTES;
-    self->limit = graph->sort_entries ? graph->sort_entries : DEFAULT_SORT_ENTRIES;
+    self->item_bytes =
+        writer->has_times || writer->has_weights ? sizeof(cv_list_item) : SHORT_ITEM_BYTES;
+    self->limit = graph->sort_items ? graph->sort_items : DEFAULT_SORT_ITEMS;
     covey_status status = sort(self, fingerprint);
     free(self->starts);
     free(self->bucket_of);

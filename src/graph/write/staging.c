@@ -13,7 +13,7 @@
 /* Whole, aligned huge pages, so that the page cache can hand them to a reader as such. */
 #define BUFFER_BYTES ((size_t)2 << 20)
 
-static covey_status refuse_foreign_entry(void *context, const char *name)
+static covey_status refuse_foreign_file(void *context, const char *name)
 {
     const char *folder = context;
     char manifest[CV_PATH_MAX];
@@ -43,10 +43,10 @@ static covey_status check_target(const char *target)
         return COVEY_OK;
     if (!S_ISDIR(info.st_mode))
         return cv_fail(COVEY_ERR_ARGUMENT, "%s: is a file, and a graph is a folder", target);
-    return cv_folder_list(target, refuse_foreign_entry, (void *)target);
+    return cv_folder_list(target, refuse_foreign_file, (void *)target);
 }
 
-static covey_status clear_entry(void *context, const char *name)
+static covey_status clear_file(void *context, const char *name)
 {
     char path[CV_PATH_MAX];
     CV_TRY(cv_path(path, "%s/%s", (const char *)context, name));
@@ -78,7 +78,7 @@ static covey_status set_up(cv_staging *staging, const char *target)
     }
     staging->lock = lock;
     staging->arrays = json_object();
-    return cv_folder_list(staging->folder, clear_entry, staging->folder);
+    return cv_folder_list(staging->folder, clear_file, staging->folder);
 }
 
 covey_status cv_staging_begin(const char *target, cv_staging **result)
@@ -108,7 +108,7 @@ void cv_staging_end(cv_staging *staging)
     free(staging);
 }
 
-static covey_status sync_entry(void *context, const char *name)
+static covey_status sync_file(void *context, const char *name)
 {
     char path[CV_PATH_MAX];
     CV_TRY(cv_path(path, "%s/%s", (const char *)context, name));
@@ -137,7 +137,7 @@ static covey_status take_targets_place(const cv_staging *staging)
 covey_status cv_staging_publish(cv_staging *staging, json_t *manifest)
 {
     char path[CV_PATH_MAX];
-    CV_TRY(cv_folder_list(staging->folder, sync_entry, staging->folder));
+    CV_TRY(cv_folder_list(staging->folder, sync_file, staging->folder));
     CV_TRY(cv_path(path, "%s/" CV_GRAPH_MANIFEST, staging->folder));
     bool whole = json_object_set(manifest, "arrays", staging->arrays) == 0;
     CV_TRY(cv_manifest_write(path, CV_GRAPH_FORMAT, CV_GRAPH_VERSION, whole ? manifest : NULL));

@@ -53,9 +53,9 @@ covey_status cv_boost_share(cv_schema *schema, const cv_rows *set, bool whole_gr
                          .count = bounds[1] - bounds[0],
                          .columns = schema->width,
                          .starts = set->starts + bounds[0],
-                         .indices = &set->entries->index,
-                         .values = &set->entries->value,
-                         .stride = sizeof *set->entries,
+                         .indices = &set->nonzeros->index,
+                         .values = &set->nonzeros->value,
+                         .stride = sizeof *set->nonzeros,
                          .labels = set->labels ? set->labels + bounds[0] : NULL,
                          .weights = set->weights ? set->weights + bounds[0] : NULL,
                          .groups = whole_groups ? set->groups + bounds[0] : NULL,
@@ -87,7 +87,7 @@ static covey_status reorder(const char *path, bool ranks, const cv_rows *from, c
                              "weight; ranking weighs whole groups",
                              path, (size_t)order[i - 1].index + 1, row + 1);
         CV_THEN(status,
-                cv_rows_add(to, from->entries + from->starts[row], cv_row_length(from, row)));
+                cv_rows_add(to, from->nonzeros + from->starts[row], cv_row_length(from, row)));
         CV_THEN(status, cv_rows_append(to, CV_ROW_LABELS, &from->labels[row], sizeof(float)));
         if (ranks)
             CV_THEN(status,

@@ -10,38 +10,37 @@ static const char *const label_names[] = {"label",  "labels", "class", "class_la
 static const char *const id_names[] = {"id", "row_id", "index", NULL};
 static const char *const role_flags[] = {"--label-column", "--weight-column", "--group-column"};
 
-static covey_status choose_roles(cv_reader *reader, const cv_table *table)
+static covey_status choose_roles(cv_reader *reader, const cv_csv *csv)
 {
     size_t *label = &reader->role_positions[CV_ROLE_LABEL];
     for (int role = 0; role < CV_ROLES; role++)
         if (reader->options->role_columns[role])
-            CV_TRY(cv_table_pick(table, role_flags[role], reader->options->role_columns[role],
-                                 &reader->role_positions[role]));
+            CV_TRY(cv_csv_pick(csv, role_flags[role], reader->options->role_columns[role],
+                               &reader->role_positions[role]));
     if (*label == CV_NO_COLUMN)
-        *label = cv_table_find(table, label_names);
+        *label = cv_csv_find(csv, label_names);
     if (*label != CV_NO_COLUMN)
         return COVEY_OK;
-    *label = table->layout.width - 1;
-    const char *name = cv_table_name(table, *label);
+    *label = csv->layout.width - 1;
+    const char *name = cv_csv_name(csv, *label);
     cv_reader_note(reader, "%s: taking the labels from column %zu%s%s; --label-column changes that",
                    reader->path, *label + 1, name[0] ? ", " : "", name);
     return COVEY_OK;
 }
 
-static covey_status list_features(const cv_reader *reader, const cv_table *table,
-                                  cv_uint32s *columns)
+static covey_status list_features(const cv_reader *reader, const cv_csv *csv, cv_uint32s *columns)
 {
     if (reader->options->feature_columns)
-        return cv_table_pick_list(table, "--feature-columns", reader->options->feature_columns,
-                                  columns);
-    size_t id = cv_table_find(table, id_names);
-    if (id != CV_NO_COLUMN && !cv_table_is_distinct(table, id))
+        return cv_csv_pick_list(csv, "--feature-columns", reader->options->feature_columns,
+                                columns);
+    size_t id = cv_csv_find(csv, id_names);
+    if (id != CV_NO_COLUMN && !cv_csv_is_distinct(csv, id))
         id = CV_NO_COLUMN;
     if (id != CV_NO_COLUMN && id != reader->role_positions[CV_ROLE_LABEL])
         cv_reader_note(reader, "%s: not using column \"%s\"; --feature-columns picks features",
-                       reader->path, cv_table_name(table, id));
-    for (size_t column = 0; column < table->layout.width; column++)
-        if (column != id && !cv_table_is_index(table, column))
+                       reader->path, cv_csv_name(csv, id));
+    for (size_t column = 0; column < csv->layout.width; column++)
+        if (column != id && !cv_csv_is_index(csv, column))
             CV_TRY(CV_PUSH(*columns, (uint32_t)column));
     return COVEY_OK;
 }
@@ -67,37 +66,37 @@ static bool is_formatted_number(const char *text)
 }
 
 /* Like 5/4/23 or (1.09). A range such as 10-19 is a fine category, but then it recurs. */
-static bool is_lone_figure(const cv_table *table, size_t row, size_t column)
+static bool is_lone_figure(const cv_csv *csv, size_t row, size_t column)
 {
-    const char *text = cv_table_early_text(table, row, column);
+    const char *text = cv_csv_early_text(csv, row, column);
     for (const char *at = text; *at; at++)
         if (isalpha((unsigned char)*at))
             return false;
     for (size_t other = 0; other < row; other++)
-        if (strcmp(text, cv_table_early_text(table, other, column)) == 0)
+        if (strcmp(text, cv_csv_early_text(csv, other, column)) == 0)
             return false;
-    return table->layout.row_count >= 10 && strpbrk(text, "0123456789");
+    return csv->layout.row_count >= 10 && strpbrk(text, "0123456789");
 }
 
-static covey_status settle_kind(const cv_reader *reader, const cv_table *table, cv_field *field)
+static covey_status settle_kind(const cv_reader *reader, const cv_csv *csv, cv_field *field)
 {
     size_t counts[CV_FIELD_TEXT + 1] = {0};
     size_t figures = 0;
     const char *example = "";
-    for (size_t row = 0; row < table->layout.row_count; row++) {
-        const char *text = cv_table_early_text(table, row, field->position);
+    for (size_t row = 0; row < csv->layout.row_count; row++) {
+        const char *text = cv_csv_early_text(csv, row, field->position);
         cv_field_kind kind = kind_of(text);
         counts[kind]++;
         if (kind == CV_FIELD_TEXT &&
-            (is_formatted_number(text) || is_lone_figure(table, row, field->position)) &&
+            (is_formatted_number(text) || is_lone_figure(csv, row, field->position)) &&
             figures++ == 0)
             example = text;
     }
-    if (cv_table_is_numeric(table, field->position))
+    if (cv_csv_is_numeric(csv, field->position))
         field->kind = CV_FIELD_NUMBER;
     else if (counts[CV_FIELD_TIME] > counts[CV_FIELD_TEXT])
         field->kind = CV_FIELD_TIME;
-    else if (counts[CV_FIELD_EMPTY] < table->layout.row_count)
+    else if (counts[CV_FIELD_EMPTY] < csv->layout.row_count)
         field->kind = CV_FIELD_TEXT;
     if (field->kind != CV_FIELD_TEXT || 2 * figures <= counts[CV_FIELD_TEXT])
         return COVEY_OK;
@@ -108,38 +107,37 @@ static covey_status settle_kind(const cv_reader *reader, const cv_table *table, 
                    reader->path, field->position + 1, example);
 }
 
-static covey_status learn_fields(cv_reader *reader, const cv_table *table, cv_uint32s *columns)
+static covey_status learn_fields(cv_reader *reader, const cv_csv *csv, cv_uint32s *columns)
 {
     cv_schema *schema = reader->learned;
-    CV_TRY(choose_roles(reader, table));
-    CV_TRY(list_features(reader, table, columns));
-    CV_TRY(cv_reader_choose_fields(reader, table->layout.width, columns));
+    CV_TRY(choose_roles(reader, csv));
+    CV_TRY(list_features(reader, csv, columns));
+    CV_TRY(cv_reader_choose_fields(reader, csv->layout.width, columns));
     columns->count = 0;
     if (reader->options->text_columns)
-        CV_TRY(cv_table_pick_list(table, "--text-columns", reader->options->text_columns, columns));
+        CV_TRY(cv_csv_pick_list(csv, "--text-columns", reader->options->text_columns, columns));
     for (cv_field *field = schema->fields.data; field < schema->fields.data + schema->width;
          field++) {
-        CV_TRY(CV_ARENA_COPY(&schema->arena, field->name, cv_table_name(table, field->position)));
+        CV_TRY(CV_ARENA_COPY(&schema->arena, field->name, cv_csv_name(csv, field->position)));
         for (size_t i = 0; i < columns->count; i++)
             if (columns->data[i] == field->position)
                 field->kind = CV_FIELD_TEXT;
         if (field->kind != CV_FIELD_TEXT)
-            CV_TRY(settle_kind(reader, table, field));
+            CV_TRY(settle_kind(reader, csv, field));
     }
     for (cv_field *role = schema->roles; role < schema->roles + CV_ROLES; role++)
         if (role->position != CV_NO_COLUMN)
-            CV_TRY(CV_ARENA_COPY(&schema->arena, role->name, cv_table_name(table, role->position)));
+            CV_TRY(CV_ARENA_COPY(&schema->arena, role->name, cv_csv_name(csv, role->position)));
     return COVEY_OK;
 }
 
 /* A column in its old place comes first, since a header may repeat a name. */
-static covey_status find_column(const cv_reader *reader, const cv_table *table,
-                                const cv_field *field, size_t *position)
+static covey_status find_column(const cv_reader *reader, const cv_csv *csv, const cv_field *field,
+                                size_t *position)
 {
-    bool in_place = field->position < table->layout.width &&
-                    strcmp(cv_table_name(table, field->position), field->name) == 0;
-    *position =
-        in_place ? field->position : cv_table_find(table, (const char *[]){field->name, NULL});
+    bool in_place = field->position < csv->layout.width &&
+                    strcmp(cv_csv_name(csv, field->position), field->name) == 0;
+    *position = in_place ? field->position : cv_csv_find(csv, (const char *[]){field->name, NULL});
     if (*position != CV_NO_COLUMN)
         return COVEY_OK;
     return cv_fail(COVEY_ERR_MISMATCH,
@@ -147,31 +145,31 @@ static covey_status find_column(const cv_reader *reader, const cv_table *table,
                    field->name);
 }
 
-static covey_status match_fields(cv_reader *reader, const cv_table *table)
+static covey_status match_fields(cv_reader *reader, const cv_csv *csv)
 {
     const cv_schema *schema = reader->schema;
-    if (!table->layout.header || !schema->fields.data[schema->width - 1].name[0])
-        return cv_reader_match_positions(reader, table->layout.width);
+    if (!csv->layout.header || !schema->fields.data[schema->width - 1].name[0])
+        return cv_reader_match_positions(reader, csv->layout.width);
     CV_TRY(CV_ARENA_NEW(&reader->arena, reader->positions, schema->width));
     for (size_t i = 0; i < schema->width; i++)
-        CV_TRY(find_column(reader, table, &schema->fields.data[i], &reader->positions[i]));
+        CV_TRY(find_column(reader, csv, &schema->fields.data[i], &reader->positions[i]));
     for (int role = 0; reader->labelled && role < CV_ROLES; role++) {
         if (schema->roles[role].position == CV_NO_COLUMN)
             continue;
         covey_status status =
-            find_column(reader, table, &schema->roles[role], &reader->role_positions[role]);
+            find_column(reader, csv, &schema->roles[role], &reader->role_positions[role]);
         CV_TRY(role == CV_ROLE_WEIGHT ? COVEY_OK : status);
     }
     return COVEY_OK;
 }
 
-static covey_status read_category(cv_reader *reader, const cv_table *table, size_t index,
+static covey_status read_category(cv_reader *reader, const cv_csv *csv, size_t index,
                                   uint32_t *number)
 {
-    const char *text = cv_table_text(table, reader->positions[index]);
+    const char *text = cv_csv_text(csv, reader->positions[index]);
     if (cv_is_spreadsheet_error(text))
-        return cv_table_fail(table, "column %zu has %s where a value should be",
-                             reader->positions[index] + 1, text);
+        return cv_csv_fail(csv, "column %zu has %s where a value should be",
+                           reader->positions[index] + 1, text);
     if (!reader->learned) {
         *number = cv_names_find(&reader->schema->fields.data[index].categories, text);
         return COVEY_OK;
@@ -179,17 +177,17 @@ static covey_status read_category(cv_reader *reader, const cv_table *table, size
     CV_TRY(cv_names_add(&reader->learned->fields.data[index].categories, text, number));
     if (*number < CV_MAX_CATEGORIES)
         return COVEY_OK;
-    return cv_table_fail(
-        table, "column %zu has over %zu different values; leave it out with --feature-columns",
+    return cv_csv_fail(
+        csv, "column %zu has over %zu different values; leave it out with --feature-columns",
         reader->positions[index] + 1, CV_MAX_CATEGORIES);
 }
 
-static covey_status read_field(cv_reader *reader, cv_table *table, size_t index)
+static covey_status read_field(cv_reader *reader, cv_csv *csv, size_t index)
 {
     const cv_field *field = &reader->schema->fields.data[index];
     size_t column = reader->positions[index];
-    const char *text = cv_table_text(table, column);
-    cv_sparse_entry entry = {(uint32_t)index, 0};
+    const char *text = cv_csv_text(csv, column);
+    cv_row_nonzero nonzero = {(uint32_t)index, 0};
     uint32_t category = CV_NO_NAME;
     int64_t time;
     if (cv_is_missing(text))
@@ -197,57 +195,57 @@ static covey_status read_field(cv_reader *reader, cv_table *table, size_t index)
     if (field->kind == CV_FIELD_EMPTY && reader->learned)
         reader->learned->fields.data[index].kind = kind_of(text);
     if (field->kind == CV_FIELD_NUMBER) {
-        if (cv_table_float(table, column, &entry.value) != COVEY_OK)
+        if (cv_csv_float(csv, column, &nonzero.value) != COVEY_OK)
             return cv_fail(COVEY_ERR_INPUT, "%s%s", covey_last_error(),
                            reader->learned && kind_of(text) != CV_FIELD_NUMBER
                                ? "; if the column is text, name it in --text-columns"
                                : "");
     } else if (field->kind == CV_FIELD_TIME) {
         if (kind_of(text) != CV_FIELD_TIME)
-            return cv_table_fail(table, "\"%.60s\" in column %zu is not a date such as 2024-01-31",
-                                 text, column + 1);
-        CV_TRY(cv_table_date(table, column, &time));
-        entry.value = (float)time;
+            return cv_csv_fail(csv, "\"%.60s\" in column %zu is not a date such as 2024-01-31",
+                               text, column + 1);
+        CV_TRY(cv_csv_date(csv, column, &time));
+        nonzero.value = (float)time;
     } else {
-        CV_TRY(read_category(reader, table, index, &category));
+        CV_TRY(read_category(reader, csv, index, &category));
         if (category == CV_NO_NAME) {
-            cv_occurs(&reader->unknown, table->row.line);
+            cv_occurs(&reader->unknown, csv->row.line);
             return COVEY_OK;
         }
-        entry.value = (float)category;
+        nonzero.value = (float)category;
     }
-    return CV_PUSH(reader->entries, entry);
+    return CV_PUSH(reader->nonzeros, nonzero);
 }
 
-static covey_status read_roles(cv_reader *reader, cv_table *table)
+static covey_status read_roles(cv_reader *reader, cv_csv *csv)
 {
     const size_t *columns = reader->role_positions;
-    const char *label = cv_table_text(table, columns[CV_ROLE_LABEL]);
-    int64_t line = table->row.line;
+    const char *label = cv_csv_text(csv, columns[CV_ROLE_LABEL]);
+    int64_t line = csv->row.line;
     double number;
     float value;
     if (cv_parse_number(label, strchr(label, ',') ? ',' : '.', &number))
-        CV_TRY(cv_table_float(table, columns[CV_ROLE_LABEL], &value));
+        CV_TRY(cv_csv_float(csv, columns[CV_ROLE_LABEL], &value));
     else
         number = NAN;
     CV_TRY(cv_labels_add(reader, line, label, number));
     if (columns[CV_ROLE_WEIGHT] != CV_NO_COLUMN) {
-        CV_TRY(cv_table_float(table, columns[CV_ROLE_WEIGHT], &value));
+        CV_TRY(cv_csv_float(csv, columns[CV_ROLE_WEIGHT], &value));
         CV_TRY(cv_reader_add_weight(reader, line, value));
     }
     if (columns[CV_ROLE_GROUP] == CV_NO_COLUMN)
         return COVEY_OK;
-    return cv_reader_add_group(reader, line, cv_table_text(table, columns[CV_ROLE_GROUP]));
+    return cv_reader_add_group(reader, line, cv_csv_text(csv, columns[CV_ROLE_GROUP]));
 }
 
 /* In a column of words, None is as likely a class as any other. */
-static bool lacks_label(const cv_reader *reader, const cv_table *table, bool labels_are_words)
+static bool lacks_label(const cv_reader *reader, const cv_csv *csv, bool labels_are_words)
 {
-    const char *label = cv_table_text(table, reader->role_positions[CV_ROLE_LABEL]);
+    const char *label = cv_csv_text(csv, reader->role_positions[CV_ROLE_LABEL]);
     return cv_is_missing(label) && !(labels_are_words && strcmp(label, "None") == 0);
 }
 
-static void note_field(const cv_reader *reader, const cv_table *table, const cv_field *field)
+static void note_field(const cv_reader *reader, const cv_csv *csv, const cv_field *field)
 {
     const char *gap = field->name[0] ? ", " : "";
     size_t categories = field->categories.offsets.count;
@@ -258,14 +256,14 @@ static void note_field(const cv_reader *reader, const cv_table *table, const cv_
                        reader->path, field->position + 1, gap, field->name, categories);
     size_t merged = 0;
     double before = NAN;
-    for (size_t row = 0; field->kind != CV_FIELD_TEXT && row < table->layout.row_count; row++) {
-        const char *text = cv_table_early_text(table, row, field->position);
+    for (size_t row = 0; field->kind != CV_FIELD_TEXT && row < csv->layout.row_count; row++) {
+        const char *text = cv_csv_early_text(csv, row, field->position);
         int64_t whole;
         double value = cv_parse_time(text, &whole) ? (double)whole : NAN;
         merged += value != before && (float)value == (float)before;
         before = value;
     }
-    if (2 * merged > table->layout.row_count)
+    if (2 * merged > csv->layout.row_count)
         cv_reader_note(
             reader,
             "%s: column %zu%s%s has neighbouring values that 32-bit floats cannot tell apart; "
@@ -273,29 +271,29 @@ static void note_field(const cv_reader *reader, const cv_table *table, const cv_
             reader->path, field->position + 1, gap, field->name);
 }
 
-static covey_status read_rows(cv_reader *reader, cv_table *table)
+static covey_status read_rows(cv_reader *reader, cv_csv *csv)
 {
     bool labels_are_words =
-        reader->labelled && !cv_table_is_numeric(table, reader->role_positions[CV_ROLE_LABEL]);
+        reader->labelled && !cv_csv_is_numeric(csv, reader->role_positions[CV_ROLE_LABEL]);
     for (;;) {
         bool found;
-        CV_TRY(cv_table_next(table, &found));
+        CV_TRY(cv_csv_next(csv, &found));
         if (!found)
             break;
-        if (reader->labelled && lacks_label(reader, table, labels_are_words)) {
-            cv_occurs(&reader->unlabelled, table->row.line);
+        if (reader->labelled && lacks_label(reader, csv, labels_are_words)) {
+            cv_occurs(&reader->unlabelled, csv->row.line);
             continue;
         }
         if (reader->labelled)
-            CV_TRY(read_roles(reader, table));
-        reader->entries.count = 0;
+            CV_TRY(read_roles(reader, csv));
+        reader->nonzeros.count = 0;
         for (size_t i = 0; i < reader->schema->width; i++)
-            CV_TRY(read_field(reader, table, i));
-        CV_TRY(cv_reader_add_row(reader, reader->entries.data, reader->entries.count));
+            CV_TRY(read_field(reader, csv, i));
+        CV_TRY(cv_reader_add_row(reader, reader->nonzeros.data, reader->nonzeros.count));
     }
     for (size_t i = 0; reader->learned && i < reader->schema->width; i++)
-        note_field(reader, table, &reader->schema->fields.data[i]);
-    cv_table_note(table, reader->options->note, NULL);
+        note_field(reader, csv, &reader->schema->fields.data[i]);
+    cv_csv_note(csv, reader->options->note, NULL);
     return COVEY_OK;
 }
 
@@ -323,18 +321,18 @@ static void list_hints(const cv_reader *reader, const char **names, size_t room)
 covey_status cv_read_delimited(cv_reader *reader, cv_lines *lines)
 {
     const char *names[32];
-    cv_table *table;
+    cv_csv *csv;
     cv_uint32s columns = {0};
     list_hints(reader, names, CV_COUNT(names));
-    CV_TRY(cv_table_open(lines, &(cv_header_hints){(cv_header)reader->options->header, names, true},
-                         &table));
-    if (table->layout.header_guessed)
+    CV_TRY(cv_csv_open(lines, &(cv_header_hints){(cv_header)reader->options->header, names, true},
+                       &csv));
+    if (csv->layout.header_guessed)
         cv_reader_note(reader, "%s: taking the first row as %s; --header changes that",
-                       reader->path, table->layout.header ? "the header" : "data");
+                       reader->path, csv->layout.header ? "the header" : "data");
     covey_status status =
-        reader->learned ? learn_fields(reader, table, &columns) : match_fields(reader, table);
-    CV_THEN(status, read_rows(reader, table));
+        reader->learned ? learn_fields(reader, csv, &columns) : match_fields(reader, csv);
+    CV_THEN(status, read_rows(reader, csv));
     free(columns.data);
-    cv_table_close(table);
+    cv_csv_close(csv);
     return status;
 }

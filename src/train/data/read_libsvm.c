@@ -30,20 +30,20 @@ static covey_status read_roles(cv_reader *reader, int64_t line, const cv_libsvm_
 static covey_status learn_indices(const cv_reader *reader, int64_t line, const cv_libsvm_row *row)
 {
     cv_schema *schema = reader->learned;
-    size_t highest = row->entries.data[row->entries.count - 1].index;
+    size_t highest = row->nonzeros.data[row->nonzeros.count - 1].index;
     if (highest >= CV_MAX_ROW_WIDTH)
         return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": index %zu is over the limit of %zu",
                        reader->path, line, highest, CV_MAX_ROW_WIDTH - 1);
     schema->width = CV_MAX(schema->width, highest + 1);
-    if (row->entries.data[0].index == 0 && reader->options->index_base < 0)
+    if (row->nonzeros.data[0].index == 0 && reader->options->index_base < 0)
         schema->index_base = 0;
     return COVEY_OK;
 }
 
 static covey_status add_row(cv_reader *reader, int64_t line, const cv_libsvm_row *row)
 {
-    const cv_sparse_entry *entries = row->entries.data;
-    size_t count = row->entries.count;
+    const cv_row_nonzero *nonzeros = row->nonzeros.data;
+    size_t count = row->nonzeros.count;
     if (reader->labelled && cv_is_missing(row->label) && row->label[0]) {
         cv_occurs(&reader->unlabelled, line);
         return COVEY_OK;
@@ -52,15 +52,15 @@ static covey_status add_row(cv_reader *reader, int64_t line, const cv_libsvm_row
         CV_TRY(read_roles(reader, line, row));
     if (count && reader->learned)
         CV_TRY(learn_indices(reader, line, row));
-    if (count && entries[0].index < reader->schema->index_base)
+    if (count && nonzeros[0].index < reader->schema->index_base)
         return cv_fail(COVEY_ERR_MISMATCH,
                        "%s:%" PRId64
                        ": index 0, where the training file's count from 1; if they count "
                        "from 0, train with --index-base 0",
                        reader->path, line);
-    for (; count && entries[count - 1].index >= reader->schema->width; count--)
+    for (; count && nonzeros[count - 1].index >= reader->schema->width; count--)
         cv_occurs(&reader->unknown, line);
-    return cv_reader_add_row(reader, entries, count);
+    return cv_reader_add_row(reader, nonzeros, count);
 }
 
 covey_status cv_read_libsvm(cv_reader *reader, cv_lines *lines)

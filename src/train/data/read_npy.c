@@ -103,7 +103,7 @@ static covey_status read_row(cv_reader *reader, const array *self, uint64_t row)
     if (roles[CV_ROLE_GROUP] != CV_NO_COLUMN)
         CV_TRY(cv_reader_add_group(
             reader, line, spell(item(self, row, roles[CV_ROLE_GROUP]), text, sizeof text)));
-    reader->entries.count = 0;
+    reader->nonzeros.count = 0;
     for (size_t i = 0; i < reader->schema->width; i++) {
         double value = item(self, row, reader->positions[i]);
         if (fabs(value) > FLT_MAX)
@@ -111,9 +111,9 @@ static covey_status read_row(cv_reader *reader, const array *self, uint64_t row)
                            "%s: item [%" PRIu64 ", %zu] is %g, which is no finite 32-bit number",
                            reader->path, row, reader->positions[i], value);
         if (!isnan(value))
-            CV_TRY(CV_PUSH(reader->entries, ((cv_sparse_entry){(uint32_t)i, (float)value})));
+            CV_TRY(CV_PUSH(reader->nonzeros, ((cv_row_nonzero){(uint32_t)i, (float)value})));
     }
-    return cv_reader_add_row(reader, reader->entries.data, reader->entries.count);
+    return cv_reader_add_row(reader, reader->nonzeros.data, reader->nonzeros.count);
 }
 
 covey_status cv_read_npy(cv_reader *reader, cv_source *source)

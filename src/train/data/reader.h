@@ -2,9 +2,8 @@
 #ifndef CV_TRAIN_DATA_READER_H
 #define CV_TRAIN_DATA_READER_H
 
-#include "train/data/read.h"
-
-#include <inttypes.h>
+#include "train/data/options.h"
+#include "train/data/rows.h"
 
 /* Something that happened in some rows, for one note at the end. */
 typedef struct cv_occurrences {
@@ -37,7 +36,7 @@ typedef struct cv_reader {
     /* Where the schema's fields and roles are in this file, or CV_NO_COLUMN. */
     size_t *positions;
     size_t role_positions[CV_ROLES];
-    CV_VECTOR(cv_sparse_entry) entries;
+    CV_VECTOR(cv_row_nonzero) nonzeros;
     cv_names groups;
 
     cv_label_use use;
@@ -57,7 +56,7 @@ covey_status cv_read_delimited(cv_reader *reader, cv_lines *lines);
 covey_status cv_read_npy(cv_reader *reader, cv_source *source);
 
 /* Adds a row, once its label, weight and group are in. */
-covey_status cv_reader_add_row(cv_reader *reader, const cv_sparse_entry *entries, size_t count);
+covey_status cv_reader_add_row(cv_reader *reader, const cv_row_nonzero *nonzeros, size_t count);
 covey_status cv_reader_add_weight(cv_reader *reader, int64_t line, float weight);
 covey_status cv_reader_add_group(cv_reader *reader, int64_t line, const char *name);
 

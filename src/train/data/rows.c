@@ -26,10 +26,10 @@ covey_status cv_rows_append(cv_rows *rows, cv_rows_array array, const void *valu
     return cv_scratch_append(rows->files[array], values, bytes);
 }
 
-covey_status cv_rows_add(cv_rows *rows, const cv_sparse_entry *entries, size_t count)
+covey_status cv_rows_add(cv_rows *rows, const cv_row_nonzero *nonzeros, size_t count)
 {
-    CV_TRY(cv_rows_append(rows, CV_ROW_ENTRIES, entries, count * sizeof *entries));
-    uint64_t end = rows->bytes[CV_ROW_ENTRIES] / sizeof *entries;
+    CV_TRY(cv_rows_append(rows, CV_ROW_NONZEROS, nonzeros, count * sizeof *nonzeros));
+    uint64_t end = rows->bytes[CV_ROW_NONZEROS] / sizeof *nonzeros;
     rows->count++;
     return cv_rows_append(rows, CV_ROW_STARTS, &end, sizeof end);
 }
@@ -38,8 +38,8 @@ static void point_at(cv_rows *rows, const void *const *arrays)
 {
     rows->count = rows->bytes[CV_ROW_STARTS] / sizeof *rows->starts - 1;
     rows->starts = arrays[CV_ROW_STARTS];
-    static const cv_sparse_entry no_entries;
-    rows->entries = rows->bytes[CV_ROW_ENTRIES] ? arrays[CV_ROW_ENTRIES] : &no_entries;
+    static const cv_row_nonzero no_nonzeros;
+    rows->nonzeros = rows->bytes[CV_ROW_NONZEROS] ? arrays[CV_ROW_NONZEROS] : &no_nonzeros;
     rows->labels = rows->bytes[CV_ROW_LABELS] ? arrays[CV_ROW_LABELS] : NULL;
     rows->weights = rows->bytes[CV_ROW_WEIGHTS] ? arrays[CV_ROW_WEIGHTS] : NULL;
     rows->groups = rows->bytes[CV_ROW_GROUPS] ? arrays[CV_ROW_GROUPS] : NULL;
@@ -66,7 +66,7 @@ covey_status cv_rows_open(const char *folder, const char *name, cv_rows *rows)
     }
     point_at(rows, arrays);
     bool whole = rows->bytes[CV_ROW_STARTS] >= sizeof *rows->starts &&
-                 rows->starts[rows->count] * sizeof *rows->entries == rows->bytes[CV_ROW_ENTRIES];
+                 rows->starts[rows->count] * sizeof *rows->nonzeros == rows->bytes[CV_ROW_NONZEROS];
     for (int array = CV_ROW_LABELS; array < CV_ROW_ARRAYS; array++)
         whole &= rows->bytes[array] == 0 || rows->bytes[array] == rows->count * sizeof(float);
     return whole
@@ -85,7 +85,8 @@ void cv_rows_close(cv_rows *rows)
 
 uint64_t cv_rows_checksum(const cv_rows *rows)
 {
-    const void *arrays[] = {rows->starts, rows->entries, rows->labels, rows->weights, rows->groups};
+    const void *arrays[] = {rows->starts, rows->nonzeros, rows->labels, rows->weights,
+                            rows->groups};
     uint64_t checksum = 0;
     for (int array = 0; array < CV_ROW_ARRAYS; array++)
         checksum = cv_draw(checksum, cv_hash(arrays[array], rows->bytes[array]));

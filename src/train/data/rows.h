@@ -11,7 +11,7 @@
 
 typedef enum cv_rows_array {
     CV_ROW_STARTS,
-    CV_ROW_ENTRIES,
+    CV_ROW_NONZEROS,
     CV_ROW_LABELS,
     CV_ROW_WEIGHTS,
     CV_ROW_GROUPS,
@@ -21,8 +21,8 @@ typedef enum cv_rows_array {
 /* Starts zeroed, and needs closing even after a failure. */
 typedef struct cv_rows {
     size_t count;
-    const uint64_t *starts; /* of the rows in `entries`, and then the end */
-    const cv_sparse_entry *entries;
+    const uint64_t *starts; /* of the rows in `nonzeros`, and then the end */
+    const cv_row_nonzero *nonzeros;
     const float *labels;  /* a number, or a class's index, or -1 for a class not seen in training */
     const float *weights; /* these three are NULL where the data has none */
     const uint32_t *groups; /* numbered by first appearance */
@@ -34,7 +34,7 @@ typedef struct cv_rows {
 
 /* With no `name`, the files vanish with the process. */
 covey_status cv_rows_create(const char *folder, const char *name, cv_rows *rows);
-covey_status cv_rows_add(cv_rows *rows, const cv_sparse_entry *entries, size_t count);
+covey_status cv_rows_add(cv_rows *rows, const cv_row_nonzero *nonzeros, size_t count);
 /* For the arrays that have a value per row, in any order with the rows themselves. */
 covey_status cv_rows_append(cv_rows *rows, cv_rows_array array, const void *values, size_t bytes);
 /* Ends the writing, and makes the arrays readable. */

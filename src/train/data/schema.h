@@ -33,8 +33,8 @@ typedef enum cv_role {
     CV_ROLES
 } cv_role;
 
-/* Starts zeroed. A row's entries have the indices of a LIBSVM file as written, and otherwise the
- * numbers of the fields. A field that is missing has no entry. */
+/* Starts zeroed. A row's nonzeros have the indices of a LIBSVM file as written, and otherwise the
+ * numbers of the fields. A field that is missing has no nonzero. */
 typedef struct cv_schema {
     bool is_libsvm;
     uint32_t index_base;

@@ -13,14 +13,14 @@
 /* So that the usual single output has loops of its own. */
 #define INLINED __attribute__((always_inline)) static inline
 
-static covey_status make_tray(cv_descent *self, cv_tray *tray)
+static covey_status make_gradient(cv_descent *self, cv_gradient *gradient)
 {
     const cv_linear_model *model = &self->problem->model;
-    tray->sums = calloc(self->count, sizeof *tray->sums);
-    tray->is_touched = calloc(model->features + 1, sizeof *tray->is_touched);
-    tray->touched = cv_allocate(model->features + 2, sizeof *tray->touched);
-    tray->slopes = cv_allocate(model->outputs + 16, sizeof *tray->slopes);
-    if (tray->sums && tray->is_touched && tray->touched && tray->slopes)
+    gradient->sums = calloc(self->count, sizeof *gradient->sums);
+    gradient->is_touched = calloc(model->features + 1, sizeof *gradient->is_touched);
+    gradient->touched = cv_allocate(model->features + 2, sizeof *gradient->touched);
+    gradient->slopes = cv_allocate(model->outputs + 16, sizeof *gradient->slopes);
+    if (gradient->sums && gradient->is_touched && gradient->touched && gradient->slopes)
         return COVEY_OK;
     return cv_fail(COVEY_ERR_MEMORY, "out of memory for the gradients of %zu weights", self->count);
 }
@@ -31,22 +31,22 @@ covey_status cv_descent_set_up(cv_descent *self)
     self->count = (model->features + 1) * model->outputs;
     CV_TRY(CV_ARENA_NEW(&self->arena, self->weights, 2 * self->count));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->penalties, model->features + 1));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->trays, (size_t)cv_group_threads(self->group)));
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->gradients, (size_t)cv_group_threads(self->group)));
     CV_TRY(
         CV_ARENA_NEW(&self->arena, self->messages, 2 * (size_t)covey_group_workers(self->group)));
     self->workers = covey_group_workers(self->group);
     memcpy(self->weights + model->features * model->outputs, self->problem->first_biases,
            model->outputs * sizeof(float));
-    return make_tray(self, &self->trays[0]);
+    return make_gradient(self, &self->gradients[0]);
 }
 
 void cv_descent_free(cv_descent *self)
 {
-    for (int thread = 0; self->trays && thread < cv_group_threads(self->group); thread++) {
-        free(self->trays[thread].sums);
-        free(self->trays[thread].is_touched);
-        free(self->trays[thread].touched);
-        free(self->trays[thread].slopes);
+    for (int thread = 0; self->gradients && thread < cv_group_threads(self->group); thread++) {
+        free(self->gradients[thread].sums);
+        free(self->gradients[thread].is_touched);
+        free(self->gradients[thread].touched);
+        free(self->gradients[thread].slopes);
     }
     for (int w = 0; w < self->workers; w++)
         free(self->messages[self->workers + w].data);
@@ -55,21 +55,21 @@ void cv_descent_free(cv_descent *self)
     cv_arena_free(&self->arena);
 }
 
-static inline void touch(cv_tray *tray, size_t *count, uint32_t feature)
+static inline void touch(cv_gradient *gradient, size_t *count, uint32_t feature)
 {
-    tray->touched[*count] = feature;
-    *count += !tray->is_touched[feature];
-    tray->is_touched[feature] = true;
+    gradient->touched[*count] = feature;
+    *count += !gradient->is_touched[feature];
+    gradient->is_touched[feature] = true;
 }
 
-static void clear(cv_tray *tray, size_t outputs)
+static void clear(cv_gradient *gradient, size_t outputs)
 {
-    for (size_t i = 0; i < tray->count; i++) {
-        tray->is_touched[tray->touched[i]] = false;
+    for (size_t i = 0; i < gradient->count; i++) {
+        gradient->is_touched[gradient->touched[i]] = false;
         for (size_t k = 0; k < outputs; k++)
-            tray->sums[tray->touched[i] * outputs + k] = 0;
+            gradient->sums[gradient->touched[i] * outputs + k] = 0;
     }
-    tray->count = 0;
+    gradient->count = 0;
 }
 
 void cv_descent_plan(cv_descent *self, double batch, double rows_per_update)
@@ -86,7 +86,7 @@ void cv_descent_plan(cv_descent *self, double batch, double rows_per_update)
             (float)(self->weight_decay * problem->features[feature].penalty / chance);
     }
     for (int thread = 0; thread < cv_group_threads(self->group); thread++)
-        clear(&self->trays[thread], problem->model.outputs);
+        clear(&self->gradients[thread], problem->model.outputs);
 }
 
 /* Turns a row's outputs into the slopes of its loss, and returns that. */
@@ -121,62 +121,63 @@ static inline double differentiate(cv_loss loss, float label, size_t outputs, fl
 INLINED void predict(const cv_descent *self, size_t row, size_t outputs, float *restrict values)
 {
     const cv_rows *rows = &self->problem->train;
-    const cv_sparse_entry *end = rows->entries + rows->starts[row + 1];
+    const cv_row_nonzero *end = rows->nonzeros + rows->starts[row + 1];
     const float *restrict weights = self->weights;
     for (size_t k = 0; k < outputs; k++)
         values[k] = 0;
-    for (const cv_sparse_entry *entry = rows->entries + rows->starts[row]; entry < end; entry++)
+    for (const cv_row_nonzero *nonzero = rows->nonzeros + rows->starts[row]; nonzero < end;
+         nonzero++)
         for (size_t k = 0; k < outputs; k++)
-            values[k] += entry->value * weights[entry->index * outputs + k];
+            values[k] += nonzero->value * weights[nonzero->index * outputs + k];
 }
 
 INLINED void add_gradient(const cv_descent *self, size_t row, size_t outputs,
-                          const float *restrict slopes, cv_tray *tray)
+                          const float *restrict slopes, cv_gradient *gradient)
 {
     const cv_rows *rows = &self->problem->train;
-    const cv_sparse_entry *end = rows->entries + rows->starts[row + 1];
+    const cv_row_nonzero *end = rows->nonzeros + rows->starts[row + 1];
     bool lists_later = self->lists_later;
-    cv_tray held = *tray;
-    for (const cv_sparse_entry *at = rows->entries + rows->starts[row]; at < end; at++) {
-        cv_sparse_entry entry = *at;
+    cv_gradient held = *gradient;
+    for (const cv_row_nonzero *at = rows->nonzeros + rows->starts[row]; at < end; at++) {
+        cv_row_nonzero nonzero = *at;
         if (lists_later)
-            held.is_touched[entry.index] = true;
+            held.is_touched[nonzero.index] = true;
         else
-            touch(&held, &held.count, entry.index);
+            touch(&held, &held.count, nonzero.index);
         for (size_t k = 0; k < outputs; k++)
-            held.sums[entry.index * outputs + k] += (int64_t)(slopes[k] * entry.value);
+            held.sums[nonzero.index * outputs + k] += (int64_t)(slopes[k] * nonzero.value);
     }
-    tray->count = held.count;
+    gradient->count = held.count;
 }
 
-static void list_touched(cv_tray *tray, size_t features)
+static void list_touched(cv_gradient *gradient, size_t features)
 {
     size_t count = 0;
     for (size_t feature = 0; feature <= features; feature++) {
-        tray->touched[count] = (uint32_t)feature;
-        count += tray->is_touched[feature];
+        gradient->touched[count] = (uint32_t)feature;
+        count += gradient->is_touched[feature];
     }
-    tray->count = count;
+    gradient->count = count;
 }
 
-/* Rows come in random order, and where a row's entries lie is a cache miss of its own. */
+/* Rows come in random order, and where a row's nonzeros lie is a cache miss of its own. */
 INLINED void prefetch_place(const cv_rows *rows, int64_t row)
 {
     __builtin_prefetch(&rows->starts[row]);
     __builtin_prefetch(&rows->labels[row]);
 }
 
-INLINED void prefetch_entries(const cv_rows *rows, int64_t row)
+INLINED void prefetch_nonzeros(const cv_rows *rows, int64_t row)
 {
     const uint64_t *starts = &rows->starts[row];
     for (size_t i = 0; i < CV_MIN(starts[1] - starts[0], 32); i += 8)
-        __builtin_prefetch(rows->entries + starts[0] + i);
-    __builtin_prefetch(rows->entries + starts[1] - 1);
+        __builtin_prefetch(rows->nonzeros + starts[0] + i);
+    __builtin_prefetch(rows->nonzeros + starts[1] - 1);
 }
 
 /* Each stage of a row waits for the one before, so a block's rows go through each together. */
 INLINED covey_status add_block(const cv_descent *self, size_t first, size_t end, size_t outputs,
-                               float *restrict slopes, cv_tray *tray)
+                               float *restrict slopes, cv_gradient *gradient)
 {
     const int64_t *rows = self->rows + first;
     size_t count = CV_MIN(end - first, outputs == 1 ? BLOCK_ROWS : 1);
@@ -186,46 +187,46 @@ INLINED covey_status add_block(const cv_descent *self, size_t first, size_t end,
         if (first + i + 2 * BLOCK_ROWS < end)
             prefetch_place(&self->problem->train, rows[i + 2 * BLOCK_ROWS]);
         if (first + i + BLOCK_ROWS < end)
-            prefetch_entries(&self->problem->train, rows[i + BLOCK_ROWS]);
+            prefetch_nonzeros(&self->problem->train, rows[i + BLOCK_ROWS]);
         double loss = differentiate(self->problem->summary.loss,
                                     self->problem->train.labels[rows[i]], outputs, slopes + i);
         if (!(loss < RANGE && fabsf(slopes[i]) < self->most_slope))
             return cv_fail(COVEY_ERR_NUMERIC, "the loss of a row is out of range");
-        tray->loss += (double)(int64_t)(loss * UNIT) / UNIT;
+        gradient->loss += (double)(int64_t)(loss * UNIT) / UNIT;
     }
     for (size_t i = 0; i < count * outputs; i++)
         slopes[i] *= UNIT;
     for (size_t i = 0; i < count; i++)
-        add_gradient(self, (size_t)rows[i], outputs, slopes + i, tray);
+        add_gradient(self, (size_t)rows[i], outputs, slopes + i, gradient);
     return COVEY_OK;
 }
 
 static covey_status add_rows(void *context, size_t task, int thread)
 {
     const cv_descent *self = context;
-    cv_tray *tray = &self->trays[thread];
+    cv_gradient *gradient = &self->gradients[thread];
     size_t outputs = self->problem->model.outputs;
     size_t at = cv_share_start(self->row_count, task, self->tasks);
     size_t end = cv_share_start(self->row_count, task + 1, self->tasks);
     for (size_t i = at; i < CV_MIN(end, at + 2 * BLOCK_ROWS); i++)
         prefetch_place(&self->problem->train, self->rows[i]);
     for (size_t i = at; i < CV_MIN(end, at + BLOCK_ROWS); i++)
-        prefetch_entries(&self->problem->train, self->rows[i]);
+        prefetch_nonzeros(&self->problem->train, self->rows[i]);
     float slopes[BLOCK_ROWS];
     covey_status status = COVEY_OK;
     for (; status == COVEY_OK && at < end; at += outputs == 1 ? BLOCK_ROWS : 1)
-        status = outputs == 1 ? add_block(self, at, end, 1, slopes, tray)
-                              : add_block(self, at, end, outputs, tray->slopes, tray);
+        status = outputs == 1 ? add_block(self, at, end, 1, slopes, gradient)
+                              : add_block(self, at, end, outputs, gradient->slopes, gradient);
     if (self->lists_later)
-        list_touched(tray, self->problem->model.features);
+        list_touched(gradient, self->problem->model.features);
     return status;
 }
 
-static void add_sums(cv_tray *tray, uint32_t feature, const int64_t *sums, size_t outputs)
+static void add_sums(cv_gradient *gradient, uint32_t feature, const int64_t *sums, size_t outputs)
 {
-    touch(tray, &tray->count, feature);
+    touch(gradient, &gradient->count, feature);
     for (size_t k = 0; k < outputs; k++)
-        tray->sums[feature * outputs + k] += sums[k];
+        gradient->sums[feature * outputs + k] += sums[k];
 }
 
 covey_status cv_descent_add(cv_descent *self, const int64_t *rows, size_t count, double *loss)
@@ -240,19 +241,20 @@ covey_status cv_descent_add(cv_descent *self, const int64_t *rows, size_t count,
     self->lists_later = products > (double)(4 * self->count * self->tasks);
     int threads = self->tasks > 1 ? cv_group_threads(self->group) : 1;
     for (int thread = 0; thread < threads; thread++) {
-        if (!self->trays[thread].sums)
-            CV_TRY(make_tray(self, &self->trays[thread]));
-        self->trays[thread].loss = 0;
+        if (!self->gradients[thread].sums)
+            CV_TRY(make_gradient(self, &self->gradients[thread]));
+        self->gradients[thread].loss = 0;
     }
     CV_TRY(threads > 1 ? cv_pool_run(cv_group_pool(self->group), self->tasks, add_rows, self)
                        : add_rows(self, 0, 0));
-    *loss += self->trays[0].loss;
-    for (cv_tray *tray = self->trays + 1; tray < self->trays + threads; tray++) {
-        for (size_t i = 0; i < tray->count; i++)
-            add_sums(self->trays, tray->touched[i], tray->sums + tray->touched[i] * outputs,
-                     outputs);
-        *loss += tray->loss;
-        clear(tray, outputs);
+    *loss += self->gradients[0].loss;
+    for (cv_gradient *gradient = self->gradients + 1; gradient < self->gradients + threads;
+         gradient++) {
+        for (size_t i = 0; i < gradient->count; i++)
+            add_sums(self->gradients, gradient->touched[i],
+                     gradient->sums + gradient->touched[i] * outputs, outputs);
+        *loss += gradient->loss;
+        clear(gradient, outputs);
     }
     return COVEY_OK;
 }
@@ -261,31 +263,32 @@ covey_status cv_descent_add(cv_descent *self, const int64_t *rows, size_t count,
 covey_status cv_descent_share(cv_descent *self, covey_status status)
 {
     covey_group *group = self->group;
-    cv_tray *tray = self->trays;
+    cv_gradient *gradient = self->gradients;
     cv_bytes *outgoing = self->messages;
     cv_bytes *incoming = self->messages + self->workers;
     size_t outputs = self->problem->model.outputs;
-    size_t sum_bytes = outputs * sizeof *tray->sums;
+    size_t sum_bytes = outputs * sizeof *gradient->sums;
     if (covey_group_workers(group) == 1)
         return status;
-    CV_THEN(status, CV_RESIZE(outgoing[0], tray->count * (sum_bytes + sizeof *tray->touched)));
-    for (size_t i = 0; status == COVEY_OK && i < tray->count; i++)
+    CV_THEN(status,
+            CV_RESIZE(outgoing[0], gradient->count * (sum_bytes + sizeof *gradient->touched)));
+    for (size_t i = 0; status == COVEY_OK && i < gradient->count; i++)
         for (size_t k = 0; k < outputs; k++)
             ((int64_t *)outgoing->data)[i * outputs + k] =
-                tray->sums[tray->touched[i] * outputs + k];
+                gradient->sums[gradient->touched[i] * outputs + k];
     if (status == COVEY_OK)
-        memcpy(outgoing->data + tray->count * sum_bytes, tray->touched,
-               tray->count * sizeof *tray->touched);
+        memcpy(outgoing->data + gradient->count * sum_bytes, gradient->touched,
+               gradient->count * sizeof *gradient->touched);
     for (int peer = 1; peer < covey_group_workers(group); peer++)
         outgoing[peer] = outgoing[0];
     CV_TRY(cv_group_exchange(group, status, outgoing, incoming));
     for (int peer = 0; peer < covey_group_workers(group); peer++) {
         size_t count = peer == covey_group_rank(group)
                            ? 0
-                           : incoming[peer].count / (sum_bytes + sizeof *tray->touched);
+                           : incoming[peer].count / (sum_bytes + sizeof *gradient->touched);
         const int64_t *sums = (const int64_t *)incoming[peer].data;
         for (size_t i = 0; i < count; i++)
-            add_sums(tray, ((const uint32_t *)(sums + count * outputs))[i], sums + i * outputs,
+            add_sums(gradient, ((const uint32_t *)(sums + count * outputs))[i], sums + i * outputs,
                      outputs);
     }
     return COVEY_OK;
@@ -296,7 +299,7 @@ covey_status cv_descent_share(cv_descent *self, covey_status status)
 void cv_descent_apply(cv_descent *self, int64_t batch, int copies)
 {
     const cv_linear_problem *problem = self->problem;
-    cv_tray *tray = self->trays;
+    cv_gradient *gradient = self->gradients;
     size_t outputs = problem->model.outputs;
     float scale = (float)copies / ((float)batch * UNIT);
     float share = 1 / (float)copies;
@@ -304,14 +307,14 @@ void cv_descent_apply(cv_descent *self, int64_t batch, int copies)
     float rates[] = {(float)(self->learning_rate / problem->summary.typical_length),
                      (float)self->learning_rate};
     float *squares = self->weights + self->count;
-    for (size_t i = 0; i < tray->count; i++) {
-        float penalty = self->penalties[tray->touched[i]];
-        float rate = rates[tray->touched[i] == problem->model.features];
-        for (size_t at = tray->touched[i] * outputs, end = at + outputs; at < end; at++) {
-            float gradient = scale * (float)tray->sums[at] + penalty * self->weights[at];
-            squares[at] += share * gradient * gradient;
-            self->weights[at] -= rate * gradient / sqrtf(squares[at] + 1e-24f);
+    for (size_t i = 0; i < gradient->count; i++) {
+        float penalty = self->penalties[gradient->touched[i]];
+        float rate = rates[gradient->touched[i] == problem->model.features];
+        for (size_t at = gradient->touched[i] * outputs, end = at + outputs; at < end; at++) {
+            float slope = scale * (float)gradient->sums[at] + penalty * self->weights[at];
+            squares[at] += share * slope * slope;
+            self->weights[at] -= rate * slope / sqrtf(squares[at] + 1e-24f);
         }
     }
-    clear(tray, outputs);
+    clear(gradient, outputs);
 }

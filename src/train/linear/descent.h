@@ -1,4 +1,4 @@
-/* Steps of Adagrad that cost in proportion to the entries of their rows.
+/* Steps of Adagrad that cost in proportion to the nonzeros of their rows.
  *
  * Gradients are added up in 64-bit fixed point, so their sum does not depend on who adds what. The
  * L2 penalty reaches a weight only in the steps that touch it, raised by how rare those are. */
@@ -9,14 +9,14 @@
 #include "train/linear/problem.h"
 
 /* One thread's sums. */
-typedef struct cv_tray {
+typedef struct cv_gradient {
     _Alignas(64) int64_t *sums; /* by weight */
     bool *is_touched;           /* by feature */
     uint32_t *touched;
     size_t count;
     double loss;
     float *slopes; /* by output */
-} cv_tray;
+} cv_gradient;
 
 /* Starts zeroed but for the first four, and needs freeing even after a failure. */
 typedef struct cv_descent {
@@ -28,7 +28,7 @@ typedef struct cv_descent {
     size_t count;   /* of weights */
     float *weights; /* and after them, each one's sum of squared gradients */
     float *penalties;
-    cv_tray *trays;
+    cv_gradient *gradients;
     const int64_t *rows;
     size_t row_count;
     size_t tasks;

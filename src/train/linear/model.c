@@ -40,54 +40,54 @@ void cv_linear_free(cv_linear_model *model)
     cv_arena_free(&model->arena);
 }
 
-static cv_sparse_entry *put(const cv_linear_model *model, uint32_t feature, float value,
-                            cv_sparse_entry *out)
+static cv_row_nonzero *put(const cv_linear_model *model, uint32_t feature, float value,
+                           cv_row_nonzero *out)
 {
     float distance = value - model->centers[feature];
-    *out = (cv_sparse_entry){feature, isinf(distance) ? copysignf(FLT_MAX, distance) : distance};
+    *out = (cv_row_nonzero){feature, isinf(distance) ? copysignf(FLT_MAX, distance) : distance};
     return out + (distance != 0);
 }
 
-static cv_sparse_entry *expand_pairs(const cv_linear_model *model, const cv_sparse_entry *entry,
-                                     const cv_sparse_entry *end, cv_sparse_entry *out)
+static cv_row_nonzero *expand_pairs(const cv_linear_model *model, const cv_row_nonzero *nonzero,
+                                    const cv_row_nonzero *end, cv_row_nonzero *out)
 {
     const uint32_t *centered = model->centered.data;
-    for (; entry < end; entry++) {
-        uint32_t feature = entry->index - model->schema.index_base;
+    for (; nonzero < end; nonzero++) {
+        uint32_t feature = nonzero->index - model->schema.index_base;
         while (*centered < feature)
             out = put(model, *centered++, 0, out);
         centered += *centered == feature;
-        out = put(model, feature, entry->value, out);
+        out = put(model, feature, nonzero->value, out);
     }
     while (*centered != UINT32_MAX)
         out = put(model, *centered++, 0, out);
     return out;
 }
 
-static cv_sparse_entry *expand_fields(const cv_linear_model *model, const cv_sparse_entry *entry,
-                                      const cv_sparse_entry *end, cv_sparse_entry *out)
+static cv_row_nonzero *expand_fields(const cv_linear_model *model, const cv_row_nonzero *nonzero,
+                                     const cv_row_nonzero *end, cv_row_nonzero *out)
 {
     for (uint32_t field = 0; field < model->schema.fields.count; field++) {
         uint32_t first = model->firsts[field];
-        if (entry == end || entry->index != field)
+        if (nonzero == end || nonzero->index != field)
             out = put(model, model->firsts[field + 1] - 1, 1, out);
         else if (model->schema.fields.data[field].kind == CV_FIELD_TEXT)
-            out = put(model, first + (uint32_t)entry++->value, 1, out);
+            out = put(model, first + (uint32_t)nonzero++->value, 1, out);
         else
-            out = put(model, first, entry++->value, out);
+            out = put(model, first, nonzero++->value, out);
     }
     return out;
 }
 
 covey_status cv_linear_expand(cv_linear_model *model, const cv_rows *rows, size_t row)
 {
-    const cv_sparse_entry *entries = rows->entries + rows->starts[row];
+    const cv_row_nonzero *nonzeros = rows->nonzeros + rows->starts[row];
     size_t length = cv_row_length(rows, row);
     CV_TRY(
         CV_RESERVE(model->expanded, length + model->centered.count + model->schema.fields.count));
-    cv_sparse_entry *end = (model->schema.is_libsvm ? expand_pairs : expand_fields)(
-        model, entries, entries + length, model->expanded.data);
-    *end++ = (cv_sparse_entry){(uint32_t)model->features, 1};
+    cv_row_nonzero *end = (model->schema.is_libsvm ? expand_pairs : expand_fields)(
+        model, nonzeros, nonzeros + length, model->expanded.data);
+    *end++ = (cv_row_nonzero){(uint32_t)model->features, 1};
     model->expanded.count = (size_t)(end - model->expanded.data);
     return COVEY_OK;
 }
@@ -99,8 +99,8 @@ covey_status cv_linear_score(cv_linear_model *model, const cv_rows *rows, size_t
     for (size_t k = 0; k < model->outputs; k++) {
         double sum = 0;
         for (size_t i = 0; i < model->expanded.count; i++) {
-            cv_sparse_entry entry = model->expanded.data[i];
-            sum += (double)entry.value * model->weights[entry.index * model->outputs + k];
+            cv_row_nonzero nonzero = model->expanded.data[i];
+            sum += (double)nonzero.value * model->weights[nonzero.index * model->outputs + k];
         }
         outputs[k] = sum;
     }

@@ -34,7 +34,7 @@ typedef struct cv_linear_model {
     float *weights; /* by feature and then by output; the bias is the last feature */
 
     cv_uint32s centered; /* the features whose centre is not 0 */
-    CV_VECTOR(cv_sparse_entry) expanded;
+    CV_VECTOR(cv_row_nonzero) expanded;
     cv_arena arena;
 } cv_linear_model;
 

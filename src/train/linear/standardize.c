@@ -59,7 +59,7 @@ static covey_status measure_features(const cv_rows *rows, cv_linear_problem *sel
     if (!columns)
         return cv_fail(COVEY_ERR_MEMORY, "out of memory for %zu features", schema->width);
     for (size_t i = 0; i < rows->starts[rows->count]; i++)
-        add_value(&columns[rows->entries[i].index], rows->entries[i].value);
+        add_value(&columns[rows->nonzeros[i].index], rows->nonzeros[i].value);
     for (size_t feature = 0; feature <= model->features; feature++)
         self->features[feature].factor = 1;
     for (size_t c = schema->index_base; c < schema->width; c++) {
@@ -142,17 +142,17 @@ static covey_status scale_row(const cv_rows *rows, size_t row, cv_linear_problem
 {
     cv_linear_model *model = &self->model;
     CV_TRY(cv_linear_expand(model, rows, row));
-    cv_sparse_entry *entries = model->expanded.data;
+    cv_row_nonzero *nonzeros = model->expanded.data;
     size_t kept = 0;
     memset(dense, 0, self->summary.whitened * sizeof *dense);
     for (size_t i = 0, place = 0; i < model->expanded.count; i++) {
-        entries[i].value *= self->features[entries[i].index].factor;
-        while (self->summary.whitened && model->centered.data[place] < entries[i].index)
+        nonzeros[i].value *= self->features[nonzeros[i].index].factor;
+        while (self->summary.whitened && model->centered.data[place] < nonzeros[i].index)
             place++;
-        if (self->summary.whitened && model->centered.data[place] == entries[i].index)
-            dense[place] = entries[i].value;
+        if (self->summary.whitened && model->centered.data[place] == nonzeros[i].index)
+            dense[place] = nonzeros[i].value;
         else
-            entries[kept++] = entries[i];
+            nonzeros[kept++] = nonzeros[i];
     }
     model->expanded.count = kept;
     return COVEY_OK;
@@ -198,8 +198,8 @@ static covey_status standardise_row(const cv_rows *rows, size_t row, cv_linear_p
         for (size_t axis = 0; axis < count; axis++)
             turned[axis] += dense[p] * self->axes[p * count + axis];
     for (size_t axis = 0; axis < count; axis++)
-        CV_TRY(CV_PUSH(model->expanded,
-                       ((cv_sparse_entry){model->centered.data[axis], turned[axis]})));
+        CV_TRY(
+            CV_PUSH(model->expanded, ((cv_row_nonzero){model->centered.data[axis], turned[axis]})));
     return COVEY_OK;
 }
 
@@ -212,11 +212,11 @@ static covey_status write_rows(const cv_rows *rows, cv_linear_problem *self)
     CV_TRY(CV_ARENA_NEW(&model->arena, counts, model->features + 1));
     for (size_t row = 0; row < rows->count; row++) {
         CV_TRY(standardise_row(rows, row, self));
-        const cv_sparse_entry *entries = model->expanded.data;
+        const cv_row_nonzero *nonzeros = model->expanded.data;
         float square = 0;
         for (size_t i = 0; i < model->expanded.count; i++) {
-            counts[entries[i].index]++;
-            square += entries[i].value * entries[i].value;
+            counts[nonzeros[i].index]++;
+            square += nonzeros[i].value * nonzeros[i].value;
         }
         summary->largest = CV_MAX(summary->largest, square);
         summary->mean_square += square / (double)rows->count;
@@ -225,7 +225,7 @@ static covey_status write_rows(const cv_rows *rows, cv_linear_problem *self)
         logarithms[1] += square > 1;
         float label = (float)((rows->labels[row] - summary->label_mean) / summary->label_deviation);
         CV_TRY(cv_rows_append(&self->train, CV_ROW_LABELS, &label, sizeof label));
-        CV_TRY(cv_rows_add(&self->train, entries, model->expanded.count));
+        CV_TRY(cv_rows_add(&self->train, nonzeros, model->expanded.count));
     }
     summary->largest = sqrt(summary->largest);
     summary->typical_length =

@@ -23,7 +23,7 @@ void cv_linear_settle(const cv_linear_problem *problem, cv_loop_options *loop,
 {
     const cv_rows *rows = &problem->train;
     int64_t epoch_steps = ((int64_t)rows->count + loop->batch - 1) / loop->batch;
-    double step_entries = (double)rows->starts[rows->count] / (double)epoch_steps;
+    double step_nonzeros = (double)rows->starts[rows->count] / (double)epoch_steps;
     int64_t least = problem->model.centered.count > 1 ? MIN_STEPS_WITH_QUANTITIES : MIN_STEPS;
     if (!loop->epochs)
         loop->epochs = CV_MAX(MIN_EPOCHS, (least + epoch_steps - 1) / epoch_steps);
@@ -33,7 +33,7 @@ void cv_linear_settle(const cv_linear_problem *problem, cv_loop_options *loop,
         options->commit_every =
             options->mix ? MIN_COMMIT_STEPS
                          : (int64_t)fmax(MIN_COMMIT_STEPS,
-                                         4 * (double)problem->model.features / step_entries);
+                                         4 * (double)problem->model.features / step_nonzeros);
     if (options->weight_decay < 0)
         options->weight_decay = 1 / (double)rows->count;
     cv_settings_add(settings, "the trainer", "linear");

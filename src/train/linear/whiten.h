@@ -10,7 +10,7 @@
 #define CV_WHITEN_FLOOR 1e-4
 
 /* `matrix` comes as the covariance of `count` features, and leaves with a row per feature and a
- * column per axis, each scaled by the axis's `factors` entry. */
+ * column per axis, each scaled by the axis's factor, which goes into `factors`. */
 covey_status cv_whiten(size_t count, double *matrix, double *factors);
 
 #endif

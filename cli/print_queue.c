@@ -1,4 +1,4 @@
-#include "outlet.h"
+#include "print_queue.h"
 
 #include "base/base.h"
 
@@ -14,7 +14,7 @@
 #define STALLED_SECONDS 5.0
 #define POLL_SECONDS 0.002
 
-typedef struct outlet {
+typedef struct print_queue {
     int fd;
     pthread_mutex_t lock;
     pthread_cond_t has_text;
@@ -22,10 +22,10 @@ typedef struct outlet {
     atomic_size_t backlog; /* queued, or taken by the thread and not written yet */
     atomic_int error;      /* the errno of the first write that failed */
     atomic_bool is_mid_line;
-} outlet;
+} print_queue;
 
-static outlet outlets[2];
-static outlet *by_fd[STDERR_FILENO + 1];
+static print_queue queues[2];
+static print_queue *by_fd[STDERR_FILENO + 1];
 static pid_t owner;
 
 /* What is written to a closed standard output is lost, so that has to fail as it would have. */
@@ -60,7 +60,7 @@ static int write_all(int fd, const char *data, size_t bytes)
 
 /* Small writes of whole lines show that a slow reader is still reading, and are not mixed with
  * those of other programs. */
-static void write_lines(outlet *self, const cv_bytes *text)
+static void write_lines(print_queue *self, const cv_bytes *text)
 {
     for (size_t at = 0, bytes; at < text->count; at += bytes) {
         bytes = CV_MIN(text->count - at, PIPE_BUF);
@@ -77,7 +77,7 @@ static void write_lines(outlet *self, const cv_bytes *text)
 /* It ends with the process, since it may be in a write that never returns. */
 static void *write_queue(void *context)
 {
-    outlet *self = context;
+    print_queue *self = context;
     for (cv_bytes taken = {0};; taken.count = 0) {
         pthread_mutex_lock(&self->lock);
         while (self->queued.count == 0)
@@ -91,28 +91,28 @@ static void *write_queue(void *context)
     return NULL;
 }
 
-covey_status outlets_open(void)
+covey_status print_queues_open(void)
 {
     if (owner == getpid())
         return COVEY_OK;
     int count = streams_are_joined() ? 1 : 2;
     for (int i = 0; i < count; i++) {
         pthread_t thread;
-        outlets[i] = (outlet){.fd = STDOUT_FILENO + i,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .has_text = PTHREAD_COND_INITIALIZER};
-        CV_TRY(cv_thread_start(write_queue, &outlets[i], &thread));
+        queues[i] = (print_queue){.fd = STDOUT_FILENO + i,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .has_text = PTHREAD_COND_INITIALIZER};
+        CV_TRY(cv_thread_start(write_queue, &queues[i], &thread));
         pthread_detach(thread);
     }
-    by_fd[STDOUT_FILENO] = &outlets[0];
-    by_fd[STDERR_FILENO] = &outlets[count - 1];
+    by_fd[STDOUT_FILENO] = &queues[0];
+    by_fd[STDERR_FILENO] = &queues[count - 1];
     owner = getpid();
     return COVEY_OK;
 }
 
-void outlet_write(int fd, const void *data, size_t bytes)
+void print_queue_write(int fd, const void *data, size_t bytes)
 {
-    outlet *self = by_fd[fd];
+    print_queue *self = by_fd[fd];
     if (owner != getpid()) {
         write_all(fd, data, bytes);
         return;
@@ -128,21 +128,22 @@ void outlet_write(int fd, const void *data, size_t bytes)
     pthread_mutex_unlock(&self->lock);
 }
 
-size_t outlet_backlog(int fd)
+size_t print_queue_backlog(int fd)
 {
     return owner == getpid() ? by_fd[fd]->backlog : 0;
 }
 
-bool outlet_is_mid_line(int fd)
+bool print_queue_is_mid_line(int fd)
 {
     return owner == getpid() && by_fd[fd]->is_mid_line;
 }
 
-covey_status outlets_drain(double (*stop_deadline)(void))
+covey_status print_queues_drain(double (*stop_deadline)(void))
 {
     size_t before = 0;
     double moved_at = cv_now();
-    for (size_t left; (left = outlet_backlog(STDOUT_FILENO) + outlet_backlog(STDERR_FILENO));) {
+    for (size_t left;
+         (left = print_queue_backlog(STDOUT_FILENO) + print_queue_backlog(STDERR_FILENO));) {
         double deadline = stop_deadline();
         if (left != before)
             moved_at = cv_now();
@@ -151,6 +152,6 @@ covey_status outlets_drain(double (*stop_deadline)(void))
         before = left;
         cv_sleep(POLL_SECONDS);
     }
-    errno = owner == getpid() ? atomic_exchange(&outlets[0].error, 0) : 0;
+    errno = owner == getpid() ? atomic_exchange(&queues[0].error, 0) : 0;
     return errno ? cv_fail_errno(COVEY_ERR_IO, "cannot write to standard output") : COVEY_OK;
 }

@@ -1,4 +1,4 @@
-#include "ingest/table.h"
+#include "ingest/csv.h"
 
 #include "io/io.h"
 
@@ -9,28 +9,28 @@
 #include <stdio.h>
 #include <strings.h>
 
-void cv_table_set_error(const cv_table *table, const char *format, ...)
+void cv_csv_set_error(const cv_csv *csv, const char *format, ...)
 {
     char text[CV_ERROR_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    cv_set_error("%s:%" PRId64 ": %s", cv_lines_path(table->lines), table->row.line, text);
+    cv_set_error("%s:%" PRId64 ": %s", cv_lines_path(csv->lines), csv->row.line, text);
 }
 
-void cv_table_note(const cv_table *table, covey_warn_fn *note, void *context)
+void cv_csv_note(const cv_csv *csv, covey_warn_fn *note, void *context)
 {
-    size_t titles = table->layout.titles;
+    size_t titles = csv->layout.titles;
     if (titles)
         cv_note(note, context, "%s: passing over %zu title row%s; the data starts on line %" PRId64,
-                cv_lines_path(table->lines), titles, titles == 1 ? "" : "s", table->first_line);
-    if (table->drops_fractions)
+                cv_lines_path(csv->lines), titles, titles == 1 ? "" : "s", csv->first_line);
+    if (csv->drops_fractions)
         cv_note(
             note, context,
             "%s: dropping the fractions of seconds; give times as whole milliseconds to keep them",
-            cv_lines_path(table->lines));
-    cv_lines_note(table->lines, note, context);
+            cv_lines_path(csv->lines));
+    cv_lines_note(csv->lines, note, context);
 }
 
 /* Like 1,234: the comma may part thousands or decimals. */
@@ -42,72 +42,72 @@ static bool is_ambiguous(const char *text)
            strspn(text + whole + 1, "0123456789") == 3 && !text[whole + 4];
 }
 
-static void look_for_decimal_commas(cv_table *table)
+static void look_for_decimal_commas(cv_csv *csv)
 {
-    const cv_layout *layout = &table->layout;
+    const cv_layout *layout = &csv->layout;
     for (size_t i = 0; i < layout->row_count; i++) {
         for (size_t c = 0; c < layout->rows[i].starts.count; c++) {
             const char *text = cv_record_field(&layout->rows[i], c);
             double value;
             if (strchr(text, ',') && cv_parse_number(text, ',', &value) && !is_ambiguous(text))
-                table->point = ',';
+                csv->point = ',';
         }
     }
 }
 
-covey_status cv_table_open(cv_lines *lines, const cv_header_hints *hints, cv_table **result)
+covey_status cv_csv_open(cv_lines *lines, const cv_header_hints *hints, cv_csv **result)
 {
-    cv_table *table;
-    if (CV_NEW(table, 1) != COVEY_OK) {
+    cv_csv *csv;
+    if (CV_NEW(csv, 1) != COVEY_OK) {
         cv_lines_close(lines);
         return COVEY_ERR_MEMORY;
     }
-    table->lines = lines;
-    covey_status status = cv_layout_detect(lines, hints, &table->layout);
+    csv->lines = lines;
+    covey_status status = cv_layout_detect(lines, hints, &csv->layout);
     if (status != COVEY_OK) {
-        cv_table_close(table);
+        cv_csv_close(csv);
         return status;
     }
-    table->first_line = table->layout.rows[0].line;
-    look_for_decimal_commas(table);
-    *result = table;
+    csv->first_line = csv->layout.rows[0].line;
+    look_for_decimal_commas(csv);
+    *result = csv;
     return COVEY_OK;
 }
 
-covey_status cv_table_open_path(const char *path, const cv_header_hints *hints, cv_table **table)
+covey_status cv_csv_open_path(const char *path, const cv_header_hints *hints, cv_csv **csv)
 {
     cv_source *source;
     cv_lines *lines;
     CV_TRY(cv_source_open(path, &source));
     CV_TRY(cv_lines_open(source, &lines));
-    return cv_table_open(lines, hints, table);
+    return cv_csv_open(lines, hints, csv);
 }
 
-void cv_table_close(cv_table *table)
+void cv_csv_close(cv_csv *csv)
 {
-    if (!table)
+    if (!csv)
         return;
-    cv_lines_close(table->lines);
-    cv_layout_free(&table->layout);
-    cv_record_free(&table->row);
-    free(table->date_orders);
-    free(table);
+    cv_lines_close(csv->lines);
+    cv_layout_free(&csv->layout);
+    cv_record_free(&csv->row);
+    free(csv->date_orders);
+    free(csv);
 }
 
-const char *cv_table_name(const cv_table *table, size_t column)
+const char *cv_csv_name(const cv_csv *csv, size_t column)
 {
-    const cv_layout *layout = &table->layout;
+    const cv_layout *layout = &csv->layout;
     if (!layout->header || layout->margin + column < layout->header_shift)
         return "";
     return cv_record_field(layout->header, layout->margin + column - layout->header_shift);
 }
 
-size_t cv_table_find(const cv_table *table, const char *const *names)
+size_t cv_csv_find(const cv_csv *csv, const char *const *names)
 {
     for (; *names; names++) {
         size_t loose = CV_NO_COLUMN;
-        for (size_t column = 0; column < table->layout.width; column++) {
-            const char *name = cv_table_name(table, column);
+        for (size_t column = 0; column < csv->layout.width; column++) {
+            const char *name = cv_csv_name(csv, column);
             if (name[0] && strcmp(name, *names) == 0)
                 return column;
             if (name[0] && loose == CV_NO_COLUMN && cv_names_match(name, *names))
@@ -119,11 +119,10 @@ size_t cv_table_find(const cv_table *table, const char *const *names)
     return CV_NO_COLUMN;
 }
 
-covey_status cv_table_pick(const cv_table *table, const char *flag, const char *name,
-                           size_t *column)
+covey_status cv_csv_pick(const cv_csv *csv, const char *flag, const char *name, size_t *column)
 {
-    size_t width = table->layout.width;
-    size_t found = cv_table_find(table, (const char *[]){name, NULL});
+    size_t width = csv->layout.width;
+    size_t found = cv_csv_find(csv, (const char *[]){name, NULL});
     int64_t number;
     if (found == CV_NO_COLUMN && cv_parse_integer(name, &number) && number >= 1 &&
         (size_t)number <= width)
@@ -134,16 +133,16 @@ covey_status cv_table_pick(const cv_table *table, const char *flag, const char *
     }
     char names[400] = "there is no header";
     size_t used = 0;
-    for (size_t c = 0; table->layout.header && c < width && used < sizeof names; c++)
+    for (size_t c = 0; csv->layout.header && c < width && used < sizeof names; c++)
         used += (size_t)snprintf(names + used, sizeof names - used, "%s\"%s\"",
-                                 c ? ", " : "the columns are ", cv_table_name(table, c));
+                                 c ? ", " : "the columns are ", cv_csv_name(csv, c));
     return cv_fail(COVEY_ERR_INPUT,
                    "%s: %s names \"%s\", but %s; give a column's name or its number from 1 to %zu",
-                   cv_lines_path(table->lines), flag, name, names, width);
+                   cv_lines_path(csv->lines), flag, name, names, width);
 }
 
-covey_status cv_table_pick_list(const cv_table *table, const char *flag, const char *list,
-                                cv_uint32s *columns)
+covey_status cv_csv_pick_list(const cv_csv *csv, const char *flag, const char *list,
+                              cv_uint32s *columns)
 {
     while (*list) {
         char name[256];
@@ -152,13 +151,13 @@ covey_status cv_table_pick_list(const cv_table *table, const char *flag, const c
         list += length + (list[length] == ',');
         char *dash = name + strspn(name, "0123456789");
         bool is_range = dash > name && *dash == '-' &&
-                        cv_table_find(table, (const char *[]){name, NULL}) == CV_NO_COLUMN;
+                        cv_csv_find(csv, (const char *[]){name, NULL}) == CV_NO_COLUMN;
         if (is_range)
             *dash = '\0';
         size_t first;
         size_t last;
-        CV_TRY(cv_table_pick(table, flag, name, &first));
-        CV_TRY(cv_table_pick(table, flag, is_range ? dash + 1 : name, &last));
+        CV_TRY(cv_csv_pick(csv, flag, name, &first));
+        CV_TRY(cv_csv_pick(csv, flag, is_range ? dash + 1 : name, &last));
         if (last < first)
             return cv_fail(COVEY_ERR_ARGUMENT, "%s: the range %s-%s runs backwards", flag, name,
                            dash + 1);
@@ -168,10 +167,10 @@ covey_status cv_table_pick_list(const cv_table *table, const char *flag, const c
     return COVEY_OK;
 }
 
-bool cv_table_is_index(const cv_table *table, size_t column)
+bool cv_csv_is_index(const cv_csv *csv, size_t column)
 {
-    const char *name = cv_table_name(table, column);
-    return column == 0 && table->layout.header && (!name[0] || strcmp(name, "Unnamed: 0") == 0);
+    const char *name = cv_csv_name(csv, column);
+    return column == 0 && csv->layout.header && (!name[0] || strcmp(name, "Unnamed: 0") == 0);
 }
 
 static bool parse_truth(const char *text, double *value)
@@ -180,12 +179,12 @@ static bool parse_truth(const char *text, double *value)
     return *value > 0 || strcasecmp(text, "false") == 0;
 }
 
-bool cv_table_is_numeric(const cv_table *table, size_t column)
+bool cv_csv_is_numeric(const cv_csv *csv, size_t column)
 {
     size_t numbers = 0;
     size_t others = 0;
-    for (size_t i = 0; i < table->layout.row_count; i++) {
-        const char *text = cv_table_early_text(table, i, column);
+    for (size_t i = 0; i < csv->layout.row_count; i++) {
+        const char *text = cv_csv_early_text(csv, i, column);
         double value;
         if (cv_parse_number(text, '.', &value) || cv_parse_number(text, ',', &value) ||
             parse_truth(text, &value))
@@ -196,25 +195,25 @@ bool cv_table_is_numeric(const cv_table *table, size_t column)
     return numbers > others;
 }
 
-bool cv_table_is_distinct(const cv_table *table, size_t column)
+bool cv_csv_is_distinct(const cv_csv *csv, size_t column)
 {
-    bool numeric = cv_table_is_numeric(table, column);
-    for (size_t i = 0; i < table->layout.row_count; i++) {
-        const char *text = cv_table_early_text(table, i, column);
+    bool numeric = cv_csv_is_numeric(csv, column);
+    for (size_t i = 0; i < csv->layout.row_count; i++) {
+        const char *text = cv_csv_early_text(csv, i, column);
         if (numeric && !cv_parse_integer(text, &(int64_t){0}))
             return false;
         for (size_t j = 0; j < i; j++)
-            if (strcmp(text, cv_table_early_text(table, j, column)) == 0)
+            if (strcmp(text, cv_csv_early_text(csv, j, column)) == 0)
                 return false;
     }
     return true;
 }
 
-static bool is_skipped(const cv_table *table)
+static bool is_skipped(const cv_csv *csv)
 {
-    const cv_layout *layout = &table->layout;
-    const cv_record *row = &table->row;
-    if (row->line < table->first_line || row->remark)
+    const cv_layout *layout = &csv->layout;
+    const cv_record *row = &csv->row;
+    if (row->line < csv->first_line || row->remark)
         return true;
     if (row->marked)
         return layout->marks_are_comments || row->starts.count < layout->margin + layout->width;
@@ -223,43 +222,42 @@ static bool is_skipped(const cv_table *table)
            memcmp(row->text.data, layout->header->text.data, row->text.count) == 0;
 }
 
-static covey_status check_width(const cv_table *table)
+static covey_status check_width(const cv_csv *csv)
 {
-    const cv_layout *layout = &table->layout;
+    const cv_layout *layout = &csv->layout;
     size_t end = layout->margin + layout->width;
-    size_t count = table->row.starts.count;
+    size_t count = csv->row.starts.count;
     for (size_t c = 0; c < layout->margin; c++)
-        if (cv_record_field(&table->row, c)[0])
-            return cv_table_fail(table, "field %zu is filled here, but empty in the rows above",
-                                 c + 1);
+        if (cv_record_field(&csv->row, c)[0])
+            return cv_csv_fail(csv, "field %zu is filled here, but empty in the rows above", c + 1);
     size_t filled = count;
-    while (filled > end && !cv_record_field(&table->row, filled - 1)[0])
+    while (filled > end && !cv_record_field(&csv->row, filled - 1)[0])
         filled--;
-    bool ends_in_comment = filled > end && cv_record_field(&table->row, end)[0] == '#';
+    bool ends_in_comment = filled > end && cv_record_field(&csv->row, end)[0] == '#';
     /* Editors trim the blanks that end a line, and with them empty last fields. */
     bool trimmed = layout->header && count > 1 && strchr(" \t", layout->separator);
     if ((filled > end && !ends_in_comment) || (count < end && !trimmed))
-        return cv_table_fail(table, "%zu field%s, where the %s %zu%s", count, count == 1 ? "" : "s",
-                             layout->header ? "header has" : "other rows have", end,
-                             count < end ? "; is the line cut short?"
-                                         : "; quote any field that holds the separator");
+        return cv_csv_fail(csv, "%zu field%s, where the %s %zu%s", count, count == 1 ? "" : "s",
+                           layout->header ? "header has" : "other rows have", end,
+                           count < end ? "; is the line cut short?"
+                                       : "; quote any field that holds the separator");
     return COVEY_OK;
 }
 
-covey_status cv_table_next(cv_table *table, bool *found)
+covey_status cv_csv_next(cv_csv *csv, bool *found)
 {
     do {
-        CV_TRY(cv_record_read(table->lines, table->layout.separator, &table->row));
-        *found = table->row.starts.count > 0;
+        CV_TRY(cv_record_read(csv->lines, csv->layout.separator, &csv->row));
+        *found = csv->row.starts.count > 0;
         if (!*found)
             return COVEY_OK;
-    } while (is_skipped(table));
-    return check_width(table);
+    } while (is_skipped(csv));
+    return check_width(csv);
 }
 
-covey_status cv_table_float(cv_table *table, size_t column, float *result)
+covey_status cv_csv_float(cv_csv *csv, size_t column, float *result)
 {
-    const char *text = cv_table_text(table, column);
+    const char *text = cv_csv_text(csv, column);
     const char *mark = strpbrk(text, ".,");
     const char *problem = NULL;
     double value;
@@ -268,17 +266,17 @@ covey_status cv_table_float(cv_table *table, size_t column, float *result)
                                       : "is not a finite number";
     else if (fabs(value) > FLT_MAX)
         problem = "is too large for a 32-bit number";
-    else if (mark && table->point && *mark != table->point)
+    else if (mark && csv->point && *mark != csv->point)
         problem = "has another decimal mark than the file's other numbers; use one throughout";
-    else if (!table->point && table->layout.separator != ';' && is_ambiguous(text))
+    else if (!csv->point && csv->layout.separator != ';' && is_ambiguous(text))
         problem = "could hold thousands or decimals; save the numbers with a decimal point alone";
     if (problem) {
-        const char *name = cv_table_name(table, column);
-        return cv_table_fail(table, "\"%.60s\" in column %zu%s%s%s %s", text, column + 1,
-                             name[0] ? " (" : "", name, name[0] ? ")" : "", problem);
+        const char *name = cv_csv_name(csv, column);
+        return cv_csv_fail(csv, "\"%.60s\" in column %zu%s%s%s %s", text, column + 1,
+                           name[0] ? " (" : "", name, name[0] ? ")" : "", problem);
     }
     if (mark)
-        table->point = *mark;
+        csv->point = *mark;
     *result = (float)value;
     return COVEY_OK;
 }
@@ -290,44 +288,44 @@ static cv_date_order order_shown(const char *text)
     return day_first == month_first ? CV_ORDER_UNKNOWN : day_first ? CV_DAY_FIRST : CV_MONTH_FIRST;
 }
 
-covey_status cv_table_date(cv_table *table, size_t column, int64_t *value)
+covey_status cv_csv_date(cv_csv *csv, size_t column, int64_t *value)
 {
-    const char *text = cv_table_text(table, column);
-    if (!table->date_orders)
-        CV_TRY(CV_NEW(table->date_orders, table->layout.width));
-    uint8_t *order = &table->date_orders[column];
+    const char *text = cv_csv_text(csv, column);
+    if (!csv->date_orders)
+        CV_TRY(CV_NEW(csv->date_orders, csv->layout.width));
+    uint8_t *order = &csv->date_orders[column];
     if (cv_parse_date(text, *order, value))
         return COVEY_OK;
     if (!cv_parse_date(text, CV_DAY_FIRST, value) && !cv_parse_date(text, CV_MONTH_FIRST, value))
-        return cv_table_fail(table,
-                             "\"%.60s\" in column %zu is not a time; give a date with the whole "
-                             "year, such as 2024-01-31 "
-                             "or 2024-01-31T12:00:00Z, or only whole numbers in the column",
-                             text, column + 1);
-    for (size_t row = 0; !*order && row < table->layout.row_count; row++)
-        *order = (uint8_t)order_shown(cv_table_early_text(table, row, column));
+        return cv_csv_fail(csv,
+                           "\"%.60s\" in column %zu is not a time; give a date with the whole "
+                           "year, such as 2024-01-31 "
+                           "or 2024-01-31T12:00:00Z, or only whole numbers in the column",
+                           text, column + 1);
+    for (size_t row = 0; !*order && row < csv->layout.row_count; row++)
+        *order = (uint8_t)order_shown(cv_csv_early_text(csv, row, column));
     if (cv_parse_date(text, *order, value))
         return COVEY_OK;
-    return cv_table_fail(
-        table, "\"%.60s\" in column %zu %s; write the dates as 2024-01-31", text, column + 1,
+    return cv_csv_fail(
+        csv, "\"%.60s\" in column %zu %s; write the dates as 2024-01-31", text, column + 1,
         *order ? "has its day and month the other way round than the first rows"
                : "may have the day or the month first, and the first rows do not tell");
 }
 
-covey_status cv_table_time(cv_table *table, size_t column, int64_t *value)
+covey_status cv_csv_time(cv_csv *csv, size_t column, int64_t *value)
 {
-    const char *text = cv_table_text(table, column);
+    const char *text = cv_csv_text(csv, column);
     bool is_number = cv_parse_number(text, '.', &(double){0});
     if (cv_is_rounded(text))
-        return cv_table_fail(table, "\"%.60s\" in column %zu " CV_ROUNDED_ADVICE, text, column + 1);
+        return cv_csv_fail(csv, "\"%.60s\" in column %zu " CV_ROUNDED_ADVICE, text, column + 1);
     const char *fraction = is_number || !strchr(text, ':') ? NULL : strchr(strchr(text, ':'), '.');
-    table->drops_fractions |=
+    csv->drops_fractions |=
         fraction && strspn(fraction + 1, "0123456789") > strspn(fraction + 1, "0");
     if (!is_number || !cv_parse_time(text, value))
-        CV_TRY(cv_table_date(table, column, value));
-    table->has_time[is_number] = true;
-    if (table->has_time[0] && table->has_time[1])
-        return cv_table_fail(table, "column %zu mixes numbers and dates at \"%.60s\"; use one kind",
-                             column + 1, text);
+        CV_TRY(cv_csv_date(csv, column, value));
+    csv->has_time[is_number] = true;
+    if (csv->has_time[0] && csv->has_time[1])
+        return cv_csv_fail(csv, "column %zu mixes numbers and dates at \"%.60s\"; use one kind",
+                           column + 1, text);
     return COVEY_OK;
 }

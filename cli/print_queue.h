@@ -1,7 +1,7 @@
 /* Standard output and standard error, for a launcher that must never wait for their readers. While
- * the outlets are open, text goes into a queue, and a thread writes it out. */
-#ifndef CV_CLI_OUTLET_H
-#define CV_CLI_OUTLET_H
+ * the queues are open, text goes into a queue, and a thread writes it out. */
+#ifndef CV_CLI_PRINT_QUEUE_H
+#define CV_CLI_PRINT_QUEUE_H
 
 #include "base/base.h"
 
@@ -10,17 +10,17 @@ void reserve_standard_streams(void);
 /* Whether both streams lead to one file, so that the order between them matters. */
 bool streams_are_joined(void);
 
-covey_status outlets_open(void);
-/* Writes directly if this process has not opened the outlets. `fd` is 1 or 2. */
-void outlet_write(int fd, const void *data, size_t bytes);
+covey_status print_queues_open(void);
+/* Writes directly if this process has not opened the queues. `fd` is 1 or 2. */
+void print_queue_write(int fd, const void *data, size_t bytes);
 /* The bytes that wait in the queue. */
-size_t outlet_backlog(int fd);
+size_t print_queue_backlog(int fd);
 /* Whether the last text that went into the queue left its line unfinished. */
-bool outlet_is_mid_line(int fd);
+bool print_queue_is_mid_line(int fd);
 
 /* Waits until the readers have taken everything, however long that takes. Once `stop_deadline`
  * gives a time other than 0, it waits only until then, and only for a reader that is reading; it
  * returns COVEY_STOPPED if it gives up. It fails if standard output could not be written. */
-covey_status outlets_drain(double (*stop_deadline)(void));
+covey_status print_queues_drain(double (*stop_deadline)(void));
 
 #endif

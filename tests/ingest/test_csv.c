@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "ingest/table.h"
+#include "ingest/csv.h"
 
 #include <zlib.h>
 
@@ -9,19 +9,18 @@ static const cv_header_hints hints = {CV_HEADER_AUTO, (const char *[]){"id", NUL
 /* Writes each row as its fields, each followed by a bar, and then a slash. */
 static covey_status flatten(const char *path, cv_bytes *text)
 {
-    cv_table *table;
-    CV_TRY(cv_table_open_path(path, &hints, &table));
+    cv_csv *csv;
+    CV_TRY(cv_csv_open_path(path, &hints, &csv));
     covey_status status = COVEY_OK;
     for (bool found = true; status == COVEY_OK && found;) {
-        status = cv_table_next(table, &found);
-        for (size_t c = 0; status == COVEY_OK && found && c < table->layout.width; c++) {
-            assert_ok(
-                cv_bytes_append(text, cv_table_text(table, c), strlen(cv_table_text(table, c))));
+        status = cv_csv_next(csv, &found);
+        for (size_t c = 0; status == COVEY_OK && found && c < csv->layout.width; c++) {
+            assert_ok(cv_bytes_append(text, cv_csv_text(csv, c), strlen(cv_csv_text(csv, c))));
             assert_ok(cv_bytes_append(text, "|", 1));
         }
         assert_ok(cv_bytes_append(text, found ? "/" : "", 1));
     }
-    cv_table_close(table);
+    cv_csv_close(csv);
     return status;
 }
 
@@ -166,19 +165,19 @@ static void gzip_is_read_and_its_truncation_noticed(void **unused)
 
 static covey_status sum_second_column(const char *text, float *sum)
 {
-    cv_table *table;
-    assert_ok(cv_table_open_path(text_file(text), &hints, &table));
+    cv_csv *csv;
+    assert_ok(cv_csv_open_path(text_file(text), &hints, &csv));
     covey_status status;
     bool found;
     *sum = 0;
-    while ((status = cv_table_next(table, &found)) == COVEY_OK && found) {
+    while ((status = cv_csv_next(csv, &found)) == COVEY_OK && found) {
         float value;
-        status = cv_table_float(table, 1, &value);
+        status = cv_csv_float(csv, 1, &value);
         if (status != COVEY_OK)
             break;
         *sum += value;
     }
-    cv_table_close(table);
+    cv_csv_close(csv);
     return status;
 }
 
