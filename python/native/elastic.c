@@ -32,7 +32,7 @@ int covey_py_group_threads(const covey_group *group)
 
 int covey_py_group_host(const covey_group *group, int rank)
 {
-    return cv_group_members(group)[rank].host_number;
+    return cv_group_member(group, rank)->host_number;
 }
 
 int64_t covey_py_group_generation(const covey_group *group)
@@ -43,7 +43,7 @@ int64_t covey_py_group_generation(const covey_group *group)
 static void finish(int code, void *context)
 {
     covey_group *group = context;
-    if (code == 0 && cv_group_members(group)[covey_group_rank(group)].pid == getpid())
+    if (code == 0 && cv_group_member(group, covey_group_rank(group))->pid == getpid())
         covey_group_finish(group);
 }
 

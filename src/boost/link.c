@@ -76,8 +76,8 @@ static covey_status start_tracker(const covey_group *group, char *arguments)
 {
     char address[INET_ADDRSTRLEN] = "127.0.0.1";
     const char *chosen = getenv(CV_ENV_TRACKER);
-    if (cv_group_hosts(group) > 1 && !chosen)
-        find_address(cv_group_members(group)[0].host, address);
+    if (cv_group_membership(group)->hosts > 1 && !chosen)
+        find_address(cv_group_member(group, 0)->host, address);
     /* Sorting by task keeps the workers in rank order. */
     CV_TRY(call_with(json_pack("{ss si ss si si si}", "dmlc_communicator", "rabit", "n_workers",
                                covey_group_workers(group), "host", chosen ? chosen : address,

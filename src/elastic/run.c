@@ -21,8 +21,8 @@ static void announce(covey_state *state)
     for (int rank = 0; covey_group_rank(group) == 0 && rank < covey_group_workers(group); rank++)
         json_array_append_new(workers,
                               json_pack("{si sI so}", "rank", rank, "pid",
-                                        (json_int_t)cv_group_members(group)[rank].pid, "host",
-                                        cv_json_text(cv_group_members(group)[rank].host)));
+                                        (json_int_t)cv_group_member(group, rank)->pid, "host",
+                                        cv_json_text(cv_group_member(group, rank)->host)));
     cv_state_event(
         state, how ? "recover" : "start",
         json_pack("{ss* sI so}", "how", how, "step", (json_int_t)state->step, "workers", workers));

@@ -132,7 +132,7 @@ covey_status cv_embedding_replicate(covey_table *table)
     cv_embedding_shard_free(&table->copy);
     if (covey_group_workers(group) == 1)
         return COVEY_OK;
-    CV_TRY(cv_choose_holder(cv_group_members(group), covey_group_workers(group),
+    CV_TRY(cv_choose_holder(cv_group_membership(group)->members.data, covey_group_workers(group),
                             covey_group_rank(group), &table->holder, &table->ward));
     covey_status status = cv_embedding_shard_make(table, table->ward, false, &table->copy);
     size_t mine = table->shard.rows * cv_record_bytes(table);

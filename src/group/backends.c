@@ -1,7 +1,8 @@
 /* The single-process backend, and the choice between it and the MPI plug-in. */
+#include "group/backends.h"
+
 #include "base/base.h"
 #include "control/control.h"
-#include "group/internal.h"
 #include "group/mpi_backend.h"
 #include "group/srun.h"
 

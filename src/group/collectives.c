@@ -1,5 +1,8 @@
 /* Collectives that move bytes without looking at them. */
+#include "group/collectives.h"
+
 #include "group/internal.h"
+#include "group/transfer.h"
 
 /* Above this, a broadcast is cut into pieces so that the root sends the data only once. */
 #define TREE_BROADCAST_BYTES ((size_t)256 << 10)
@@ -98,11 +101,8 @@ static covey_status spread_failure(covey_group *group, int from, const cv_failur
     return cv_failure_raise(&failure);
 }
 
-static bool is_group_failure(covey_status status)
-{
-    return status == COVEY_ERR_WORKER_LOST || status == COVEY_ERR_RESTART;
-}
-
+/* What each worker tells each other one before the data: how much will come, or that it has failed.
+ */
 typedef struct notice {
     int64_t count; /* -1 announces a failure */
     uint64_t signature;
@@ -114,13 +114,14 @@ static covey_status make_notices(covey_group *group, uint64_t signature, notice 
     CV_TRY(CV_RESERVE(group->scratch, 2 * (size_t)group->workers * sizeof(notice)));
     *notices = (notice *)group->scratch.data;
     for (int peer = 0; peer < group->workers; peer++)
-        (*notices)[peer] = (notice){0, signature};
+        (*notices)[peer] = (notice){.signature = signature};
     return COVEY_OK;
 }
 
 static covey_status swap_notices(covey_group *group, covey_status status, notice *mine)
 {
-    if (is_group_failure(status))
+    /* The group itself has failed, so the others learn of it from their own calls. */
+    if (status == COVEY_ERR_WORKER_LOST || status == COVEY_ERR_RESTART)
         return status;
     cv_failure failure = {0};
     cv_failure_keep(&failure, status);

@@ -1,5 +1,5 @@
 /* Element-wise arithmetic on the types that travel in a group. */
-#include "group/internal.h"
+#include "group/collectives.h"
 
 #include <math.h>
 

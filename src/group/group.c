@@ -1,149 +1,38 @@
-/* A group's life, and the one path by which its messages reach the backend. */
-#include "group/internal.h"
+/* Creating, recovering and ending a group. */
+#include "group/group.h"
 
-#include "base/base.h"
 #include "control/control.h"
-#include "group/cuda/link.h"
-#include "io/io.h"
-
-#include <unistd.h>
+#include "group/internal.h"
 
 #define DEFAULT_TIMEOUT 600.0
 
-/* Notes a backend's failure, so that later calls fail at once and the launcher learns of it. */
-static covey_status check(covey_group *group, covey_status status)
+static covey_status take_place(covey_group *group, int rank, int workers)
 {
-    if (status == COVEY_OK)
-        return COVEY_OK;
-    if (status == COVEY_ERR_WORKER_LOST && !group->backend.shrink)
-        status = COVEY_ERR_RESTART;
-    if (status == COVEY_ERR_RESTART)
-        cv_control_ask_restart();
-    group->failure = status;
-    const char *cause = group->backend.error ? group->backend.error(group->backend.context) : NULL;
-    return cv_fail(status, "worker %d of %d cannot reach its group: %s", group->rank,
-                   group->workers, cause ? cause : "the backend failed");
-}
-
-covey_status cv_group_check(const covey_group *group)
-{
-    if (group->failure == COVEY_OK)
-        return COVEY_OK;
-    return cv_fail(group->failure, "worker %d: the group has failed and not recovered",
-                   group->rank);
-}
-
-static void queue(covey_group *group, cv_messages *list, int peer, void *data, size_t bytes)
-{
-    covey_message message = {peer, data, bytes};
-    if (bytes && CV_PUSH(*list, message) != COVEY_OK)
-        group->failure = COVEY_ERR_MEMORY;
-}
-
-void cv_group_send(covey_group *group, int peer, const void *data, size_t bytes)
-{
-    queue(group, &group->sends, peer, (void *)data, bytes);
-    group->bytes_sent += bytes;
-    group->messages_sent += bytes > 0;
-}
-
-void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes)
-{
-    queue(group, &group->receives, peer, data, bytes);
-}
-
-covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
-{
-    const covey_backend *backend = &group->backend;
-    size_t sends = group->sends.count;
-    size_t receives = group->receives.count;
-    group->sends.count = 0;
-    group->receives.count = 0;
-    CV_TRY(cv_group_check(group));
-    if (sends + receives == 0)
-        return COVEY_OK;
-    CV_TRY(check(group, backend->start(backend->context, tag, group->sends.data, sends,
-                                       group->receives.data, receives, &transfer->batch)));
-    transfer->is_open = true;
-    transfer->next = group->open;
-    group->open = transfer;
+    if (rank < 0 || rank >= workers)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a backend gives rank %d among %d workers", rank,
+                       workers);
+    group->rank = rank;
+    group->workers = workers;
     return COVEY_OK;
-}
-
-static void close_transfer(covey_group *group, cv_transfer *transfer)
-{
-    cv_transfer **link = &group->open;
-    while (*link != transfer)
-        link = &(*link)->next;
-    *link = transfer->next;
-    transfer->is_open = false;
-}
-
-covey_status cv_group_wait(covey_group *group, cv_transfer *transfer)
-{
-    if (!transfer->is_open)
-        return COVEY_OK;
-    close_transfer(group, transfer);
-    /* A group that is beyond repair is not waited for twice, and stays beyond repair. */
-    bool hopeless = group->failure == COVEY_ERR_RESTART;
-    covey_status status =
-        group->backend.wait(group->backend.context, transfer->batch, hopeless ? 0 : group->timeout);
-    return hopeless ? COVEY_ERR_RESTART : check(group, status);
-}
-
-covey_status cv_group_test(covey_group *group, cv_transfer *transfer)
-{
-    if (!transfer->is_open || group->failure != COVEY_OK)
-        return cv_group_check(group);
-    bool done = false;
-    covey_status status = group->backend.test(group->backend.context, transfer->batch, &done);
-    if (status != COVEY_OK || done)
-        close_transfer(group, transfer);
-    return check(group, status);
-}
-
-covey_status cv_group_transfer(covey_group *group)
-{
-    CV_TRY(cv_group_start(group, CV_COLLECTIVE_TAG, &group->blocking));
-    return cv_group_wait(group, &group->blocking);
-}
-
-covey_status covey_group_agree(covey_group *group, uint32_t *flags)
-{
-    CV_TRY(cv_group_check(group));
-    return check(group, group->backend.agree(group->backend.context, group->timeout, flags));
-}
-
-static covey_status learn_members(covey_group *group)
-{
-    cv_member self = {.pid = getpid()};
-    gethostname(self.host, sizeof self.host - 1);
-    CV_TRY(covey_group_allgather(group, &self, sizeof self, group->members));
-    cv_names names = {0};
-    covey_status status = COVEY_OK;
-    for (int w = 0; status == COVEY_OK && w < group->workers; w++) {
-        uint32_t number = 0;
-        status = cv_names_add(&names, group->members[w].host, &number);
-        group->members[w].host_number = (int)number;
-    }
-    group->hosts = (int)names.offsets.count;
-    cv_names_free(&names);
-    return status;
 }
 
 covey_status covey_group_recover(covey_group *group)
 {
+    const covey_backend *backend = &group->backend;
     while (group->failure == COVEY_ERR_WORKER_LOST && group->open)
         cv_group_wait(group, group->open);
     if (group->failure != COVEY_ERR_WORKER_LOST)
         return cv_group_check(group);
     covey_status status;
     do {
+        int rank = group->rank;
+        int workers = group->workers;
         group->failure = COVEY_OK;
-        group->generation++;
-        status = check(group, group->backend.shrink(group->backend.context, group->timeout,
-                                                    &group->rank, &group->workers));
-        CV_THEN(status, learn_members(group));
+        group->membership.generation++;
+        status = cv_group_note(group,
+                               backend->shrink(backend->context, group->timeout, &rank, &workers));
+        CV_THEN(status, take_place(group, rank, workers));
+        CV_THEN(status, cv_group_learn_members(group));
     } while (status == COVEY_ERR_WORKER_LOST);
     return status;
 }
@@ -164,12 +53,7 @@ static covey_status adopt_backend(covey_group *group, const covey_backend *given
     CV_TRY(given ? cv_options_read(given, sizeof *backend, backend) : choose_backend(backend));
     if (!backend->start || !backend->test || !backend->wait || !backend->agree)
         return cv_fail(COVEY_ERR_ARGUMENT, "a backend needs start, test, wait and agree");
-    if (backend->rank < 0 || backend->rank >= backend->workers)
-        return cv_fail(COVEY_ERR_ARGUMENT, "a backend gives rank %d among %d workers",
-                       backend->rank, backend->workers);
-    group->rank = backend->rank;
-    group->workers = backend->workers;
-    return COVEY_OK;
+    return take_place(group, backend->rank, backend->workers);
 }
 
 static covey_status set_up(covey_group *group, const covey_group_options *options)
@@ -186,12 +70,13 @@ static covey_status set_up(covey_group *group, const covey_group_options *option
     if (group->timeout <= 0)
         group->timeout = DEFAULT_TIMEOUT;
 
-    CV_TRY(CV_NEW(group->members, (size_t)group->workers));
-    covey_status status = learn_members(group);
+    group->membership.generation = 1;
+    group->agreed_rank = CV_NO_RANK;
+    covey_status status = cv_group_learn_members(group);
     CV_TRY(status == COVEY_ERR_WORKER_LOST ? covey_group_recover(group) : status);
     int on_this_host = 1;
-    for (int w = 0; w < group->workers; w++)
-        on_this_host += w != group->rank && cv_group_shares_host(group, w);
+    for (int peer = 0; peer < group->workers; peer++)
+        on_this_host += peer != group->rank && cv_share_host(&group->membership, peer, group->rank);
     int share = cv_cpu_cores() / on_this_host;
     group->threads =
         options->threads ? options->threads : CV_MIN(CV_MAX(share, 1), COVEY_MAX_THREADS);
@@ -215,10 +100,10 @@ covey_status covey_group_create(const covey_group_options *given, covey_group **
 covey_status covey_group_finish(covey_group *group)
 {
     CV_TRY(cv_group_check(group));
-    if (group->backend.finish)
-        cv_control_set_busy(false);
-    return group->backend.finish ? check(group, group->backend.finish(group->backend.context))
-                                 : COVEY_OK;
+    if (!group->backend.finish)
+        return COVEY_OK;
+    cv_control_set_busy(false);
+    return cv_group_note(group, group->backend.finish(group->backend.context));
 }
 
 void covey_group_destroy(covey_group *group)
@@ -229,7 +114,9 @@ void covey_group_destroy(covey_group *group)
     cv_pool_destroy(group->pool);
     if (group->backend.destroy)
         group->backend.destroy(group->backend.context);
-    free(group->members);
+    free(group->membership.members.data);
+    free(group->membership.left.data);
+    free(group->membership.joined.data);
     free(group->sends.data);
     free(group->receives.data);
     free(group->scratch.data);
@@ -267,27 +154,12 @@ covey_status cv_group_failure(const covey_group *group)
     return group->failure;
 }
 
-uint64_t cv_group_generation(const covey_group *group)
+const cv_membership *cv_group_membership(const covey_group *group)
 {
-    return group->generation;
-}
-
-const cv_member *cv_group_members(const covey_group *group)
-{
-    return group->members;
-}
-
-int cv_group_hosts(const covey_group *group)
-{
-    return group->hosts;
+    return &group->membership;
 }
 
 cv_traffic cv_group_traffic(const covey_group *group)
 {
     return (cv_traffic){.bytes = group->bytes_sent, .messages = group->messages_sent};
-}
-
-int cv_group_take_tag(covey_group *group)
-{
-    return 1 + (int)(group->tags_taken++ % COVEY_MAX_TAG);
 }

@@ -148,8 +148,8 @@ static covey_status start(void *opaque, int tag, const covey_message *sends, siz
         return COVEY_ERR_MEMORY;
     }
     int code = MPI_SUCCESS;
-    /* Sends come first. A receive may set the peer's long message going, and the peer's leave to
-     * send ours would then queue behind it, so that the two directions took turns. */
+    /* Sends are posted first. Posting a receive can start the peer's long message, and the
+     * handshake for ours would then wait behind it, so the two directions would not overlap. */
     for (size_t i = 0; i < send_count && code == MPI_SUCCESS; i++)
         code = post(self, work, tag, &sends[i], true);
     for (size_t i = 0; i < receive_count && code == MPI_SUCCESS; i++)

@@ -4,7 +4,9 @@
  * combined with its right half; a half that starts past the last slice is left out. Each worker
  * reduces its run of slices to the few whole nodes that cover it, and those are combined in the
  * same order whoever holds them. An allreduce is the case of one slice per worker. */
+#include "group/collectives.h"
 #include "group/internal.h"
+#include "group/transfer.h"
 
 /* Up to this size every worker combines everything, which saves a round. */
 #define ONE_ROUND_BYTES 4096
@@ -97,7 +99,8 @@ static int cover_of(const covey_group *group, reduction *job, int rank, void *co
     int first = first_slice(group, job->slices, rank);
     job->node_count = first_slice(group, job->slices, rank + 1) - first;
     for (int i = 0; i < job->node_count; i++)
-        job->nodes[i] = (node){first + i, 1, vectors ? vectors[i] : NULL};
+        job->nodes[i] =
+            (node){.first = first + i, .width = 1, .values = vectors ? vectors[i] : NULL};
     return merge_nodes(job, 0, 0, cover);
 }
 
@@ -110,10 +113,10 @@ typedef struct span {
 static span columns_of(const covey_group *group, const reduction *job, int rank)
 {
     if (job->count * job->item_bytes <= ONE_ROUND_BYTES)
-        return (span){0, job->count * job->item_bytes};
+        return (span){.bytes = job->count * job->item_bytes};
     size_t start = cv_share_start(job->count, (uint64_t)rank, (uint64_t)group->workers);
     size_t end = cv_share_start(job->count, (uint64_t)rank + 1, (uint64_t)group->workers);
-    return (span){start * job->item_bytes, (end - start) * job->item_bytes};
+    return (span){.start = start * job->item_bytes, .bytes = (end - start) * job->item_bytes};
 }
 
 /* Sends each peer its columns of this worker's nodes, and lists every worker's nodes, cut to this
@@ -132,7 +135,8 @@ static covey_status swap_nodes(covey_group *group, reduction *local, const node 
     for (int peer = 0; peer < group->workers; peer++) {
         span theirs = columns_of(group, local, peer);
         for (int i = 0; i < mine_count; i++) {
-            node cut = {mine[i].first, mine[i].width, mine[i].values + theirs.start};
+            node cut = mine[i];
+            cut.values += theirs.start;
             if (peer == group->rank)
                 top->nodes[top->node_count++] = cut;
             else
@@ -140,7 +144,8 @@ static covey_status swap_nodes(covey_group *group, reduction *local, const node 
         }
         int count = peer == group->rank ? 0 : cover_of(group, local, peer, NULL, cover);
         for (int i = 0; i < count; i++, room += own.bytes) {
-            top->nodes[top->node_count++] = (node){cover[i].first, cover[i].width, room};
+            cover[i].values = room;
+            top->nodes[top->node_count++] = cover[i];
             cv_group_receive(group, peer, room, own.bytes);
         }
     }
@@ -171,7 +176,12 @@ static covey_status reduce(covey_group *group, covey_op op, covey_dtype dtype, i
         return cv_group_transfer(group);
     CV_TRY(CV_RESERVE(group->tree, 2 * (size_t)slices * sizeof(node)));
     node *nodes = (node *)group->tree.data;
-    reduction local = {op, dtype, cv_dtype_bytes(dtype), slices, nodes, 0, count, NULL};
+    reduction local = {.op = op,
+                       .dtype = dtype,
+                       .item_bytes = cv_dtype_bytes(dtype),
+                       .slices = slices,
+                       .nodes = nodes,
+                       .count = count};
     node mine[MAX_NODES];
     int mine_count = cover_of(group, &local, group->rank, vectors, mine);
     if (mine_count < local.node_count)

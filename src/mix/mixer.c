@@ -83,13 +83,14 @@ void covey_mixer_destroy(covey_mixer *mixer)
 
 static covey_status follow_group(covey_mixer *mixer)
 {
-    if (mixer->plan.round_count && mixer->generation == cv_group_generation(mixer->group))
+    if (mixer->generation == cv_group_generation(mixer->group))
         return COVEY_OK;
     mixer->is_started = false;
-    mixer->generation = cv_group_generation(mixer->group);
     CV_TRY(CV_RESERVE(mixer->terms,
                       (size_t)CV_MAX(covey_group_workers(mixer->group), mixer->options.vectors)));
-    return cv_mix_plan_make(mixer->group, &mixer->options, &mixer->plan);
+    CV_TRY(cv_mix_plan_make(mixer->group, &mixer->options, &mixer->plan));
+    mixer->generation = cv_group_generation(mixer->group);
+    return COVEY_OK;
 }
 
 covey_status covey_mixer_cycle(covey_mixer *mixer, int *rounds)
@@ -127,7 +128,7 @@ static span span_of(const covey_mixer *mixer, int member)
 static void swap(covey_group *group, int peer, const char *from, size_t sent, char *to,
                  size_t received)
 {
-    bool is_remote = !cv_group_shares_host(group, peer);
+    bool is_remote = !cv_share_host(cv_group_membership(group), peer, covey_group_rank(group));
     size_t most = CV_MAX(sent, received);
     size_t packet = is_remote && most <= PACKETED_BYTES ? PACKET_BYTES : most;
     for (size_t at = 0; at < sent; at += packet)

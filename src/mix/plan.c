@@ -31,7 +31,7 @@ static covey_status find_hosts(planner *self, bool by_host)
     self->masses[0] = self->sizes + workers;
     self->masses[1] = self->sizes + 2 * workers;
     for (int rank = 0; rank < covey_group_workers(group); rank++) {
-        int host = by_host ? cv_group_members(group)[rank].host_number : rank;
+        int host = by_host ? cv_group_member(group, rank)->host_number : rank;
         if (self->sizes[host]++ == 0)
             self->leaders[self->hosts++] = rank;
         self->host_of[rank] = host;

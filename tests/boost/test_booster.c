@@ -37,7 +37,7 @@ static int fill_tables(void **unused)
 static covey_matrix *matrix_of(covey_group *group, const table *data, bool skewed)
 {
     int first = 0;
-    int count = group->rank == 0 ? ROWS : 0;
+    int count = covey_group_rank(group) == 0 ? ROWS : 0;
     covey_matrix *matrix = NULL;
     if (!skewed)
         covey_group_slices(group, ROWS, &first, &count);
@@ -233,13 +233,14 @@ static void a_booster_resumes_at_every_round_and_remembers_its_best(void **unuse
         const char *folder = shared_path(saves ? "with" : "without");
         covey_booster_options options = {.patience = 2, .saves_predictions = saves};
         fixture self;
-        for (int64_t round = 0; round < 100; round += 1 + (launched_group()->workers > 1) * 4) {
+        for (int64_t round = 0; round < 100;
+             round += 1 + (covey_group_workers(launched_group()) > 1) * 4) {
             assert_ok(set_up(&self, launched_group(), folder, options));
             const covey_booster_info *info = covey_booster_describe(self.booster);
             if (info->has_stopped)
                 break;
             assert_int_equal(info->rounds, round);
-            grow(&self, 1 + (launched_group()->workers > 1) * 4);
+            grow(&self, 1 + (covey_group_workers(launched_group()) > 1) * 4);
             assert_int_equal(self.warnings, round && !saves);
             save(&self);
             tear_down(&self);
@@ -273,7 +274,7 @@ static void many_checkpoints_are_merged_into_one_piece(void **unused)
 {
     const char *folder = shared_path("many");
     fixture self;
-    if (launched_group()->workers > 1)
+    if (covey_group_workers(launched_group()) > 1)
         skip();
     assert_ok(set_up(&self, launched_group(), folder,
                      (covey_booster_options){.saves_predictions = true}));

@@ -58,9 +58,9 @@ static void sync_spreads_worker_zeros_values_and_rollback_returns_to_a_commit(vo
     assert_int_equal(self.visits[0], 10);
     self.visits[0] = 20;
     covey_sampler_advance(self.sampler, BATCH);
-    uint64_t sent = launched_group()->bytes_sent;
+    uint64_t sent = cv_group_traffic(launched_group()).bytes;
     assert_ok(covey_state_commit(self.state, 0));
-    assert_int_equal(launched_group()->bytes_sent, sent);
+    assert_int_equal(cv_group_traffic(launched_group()).bytes, sent);
     self.visits[0] = 30;
     covey_sampler_advance(self.sampler, BATCH);
     covey_state_rollback(self.state);

@@ -57,8 +57,8 @@ static void tempt_fate(const job *self)
 {
     static cv_nccl deadly;
     covey_group *group = self->table->group;
-    const char *moment = self->moments[group->generation];
-    bool is_due = self->step == 4 + 6 * (int64_t)group->generation;
+    const char *moment = self->moments[cv_group_generation(group) - 1];
+    bool is_due = self->step == 4 + 6 * (int64_t)(cv_group_generation(group) - 1);
     const char *restarted = getenv(CV_ENV_RESTARTED);
     if (!moment || group->rank != VICTIM || (restarted && *restarted == '1'))
         return;

@@ -63,7 +63,8 @@ static void change(const fixture *self, size_t first, size_t count)
         ids[i] = (int64_t)((first + i) % ROWS);
         gradients[i][i % WIDTH] = next_float(&random);
     }
-    assert_ok(covey_table_update(self->table, cv_ids_of(ids, self->table->group->rank ? 0 : count),
+    assert_ok(covey_table_update(self->table,
+                                 cv_ids_of(ids, covey_group_rank(self->table->group) ? 0 : count),
                                  gradients[0], 0.1));
     memset(gradients, 0, sizeof gradients);
 }
@@ -159,11 +160,13 @@ static void a_commit_sends_the_changed_rows_and_a_checkpoint_writes_them(void **
     assert_int_equal(pieces_of(&self, 1).rows, 1500);
     change(&self, 1490, 30);
     change(&self, 1490, 30);
-    int64_t sent = -(int64_t)group->bytes_sent;
+    int64_t sent = -(int64_t)cv_group_traffic(group).bytes;
     assert_ok(covey_state_commit(self.state, NAN));
-    sent += (int64_t)group->bytes_sent;
+    sent += (int64_t)cv_group_traffic(group).bytes;
     assert_ok(covey_group_allreduce(group, COVEY_SUM, COVEY_INT64, 1, &sent));
-    assert_int_equal(sent, group->workers > 1 ? 30 * ENTRY_BYTES + 8 * group->workers : 0);
+    assert_int_equal(sent, covey_group_workers(group) > 1
+                               ? 30 * ENTRY_BYTES + 8 * covey_group_workers(group)
+                               : 0);
     save(&self);
     assert_int_equal(pieces_of(&self, 2).rows, 30);
     close_run(&self);

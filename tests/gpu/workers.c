@@ -36,7 +36,7 @@ void use_transport(const char *name)
 {
     setenv(CV_ENV_GPU_TRANSPORT, name ? name : "", 1);
     if (launched_group()->gpu_link)
-        launched_group()->gpu_link->is_chosen = false;
+        launched_group()->gpu_link->generation = 0;
 }
 
 void *copy_to_gpu(cv_gpu_queue *queue, const void *data, size_t bytes)

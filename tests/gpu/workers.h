@@ -4,7 +4,8 @@
 
 #include "support.h"
 
-#include "group/cuda/link.h"
+#include "group/cuda/transports.h"
+#include "group/group.h"
 
 /* Collective, as cmocka's group fixtures: the state is this worker's queue. */
 int open_queue(void **state);

@@ -194,7 +194,7 @@ static void workers_that_hold_only_their_own_parts_give_the_same(void **state)
     cv_gpu_graph parts;
     size_t edges = 0;
     assert_ok(covey_graph_open(group, world, &graph));
-    cv_gpu_graph_open_parts(graph, self.queue, group->rank == 1 ? 0 : SIZE_MAX, &parts);
+    cv_gpu_graph_open_parts(graph, self.queue, covey_group_rank(group) == 1 ? 0 : SIZE_MAX, &parts);
     for (uint64_t number = 0; number < SHARED_CASES; number++) {
         world_case drawn;
         world_seeds own[3];
@@ -203,9 +203,9 @@ static void workers_that_hold_only_their_own_parts_give_the_same(void **state)
         world_draw_case(number, &drawn);
         assert_ok(covey_neighbor_sampler_create(self.graph, &drawn.options, &both.cpu));
         assert_ok(cv_gpu_sampler_create(&parts, self.queue, &drawn.options, &both.gpu));
-        size_t slices = (number / 2 + (size_t)group->rank) % 4;
+        size_t slices = (number / 2 + (size_t)covey_group_rank(group)) % 4;
         for (size_t s = 0; s < slices; s++) {
-            world_draw_seeds(&drawn, (uint64_t)group->rank, s, &own[s]);
+            world_draw_seeds(&drawn, (uint64_t)covey_group_rank(group), s, &own[s]);
             seeds[s] = own[s].seeds;
         }
         edges += sample_on_both(&self, &drawn.options, both, seeds, slices);
@@ -323,7 +323,7 @@ int main(void)
     const struct CMUnitTest in_a_group[] = {
         cmocka_unit_test(workers_that_hold_only_their_own_parts_give_the_same)};
     world = world_write(3);
-    if (launched_group()->workers > 1)
+    if (covey_group_workers(launched_group()) > 1)
         return finish_tests(cmocka_run_group_tests(in_a_group, NULL, NULL));
     return finish_tests(cmocka_run_group_tests(tests, NULL, NULL));
 }

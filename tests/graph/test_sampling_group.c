@@ -137,7 +137,7 @@ static void one_bad_seed_fails_all_workers_and_the_cache_saves_bytes(void **unus
     uint64_t sent[3];
     covey_graph_set_cache(shared, 1 << 20);
     for (size_t round = 0; round < CV_COUNT(sent); round++) {
-        sent[round] = group->bytes_sent;
+        sent[round] = cv_group_traffic(group).bytes;
         if (round < 2)
             assert_ok(sample_node(sampler, 1));
     }

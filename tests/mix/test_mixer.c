@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "group/group.h"
+#include "group/internal.h"
 #include "mix/schedule.h"
 
 #include <math.h>
@@ -60,7 +61,7 @@ static void set_up(fixture *self, int variant, int group_size, int hosts, bool s
     options->sum = sum;
     self->tolerance = options->dtype == COVEY_FLOAT32 ? 1e-4 : 1e-12;
     for (int w = 0; hosts && w < self->group->workers; w++)
-        self->group->members[w].host_number = w % hosts;
+        self->group->membership.members.data[w].host_number = w % hosts;
     for (int v = 0; v < options->vectors; v++)
         self->vectors[v] = cv_allocate(options->count, cv_dtype_bytes(options->dtype));
     assert_ok(covey_mixer_create(self->group, options, &self->mixer));

@@ -28,12 +28,13 @@ static void set_up(trial *self, covey_exchanger *exchanger, int number)
     self->width = widths[number % 6];
     self->most_ids = self->width > 512 ? 20 : number == 4 || number == 10 ? 40000 : 900;
     size_t widest = number % 5 == 1 ? 2 : self->most_ids;
-    for (int w = 0; w < group->workers; w++)
-        self->bounds[w + 1] = self->bounds[w] + (w == number % group->workers) +
+    for (int w = 0; w < covey_group_workers(group); w++)
+        self->bounds[w + 1] = self->bounds[w] + (w == number % covey_group_workers(group)) +
                               (int64_t)(next_below(&random, 3) ? next_below(&random, widest) : 0);
-    int64_t rows = self->bounds[group->workers];
-    self->partition = next_below(&random, 2) ? cv_partition_by_range(self->bounds, group->workers)
-                                             : cv_partition_by_remainder(rows, group->workers);
+    int64_t rows = self->bounds[covey_group_workers(group)];
+    self->partition = next_below(&random, 2)
+                          ? cv_partition_by_range(self->bounds, covey_group_workers(group))
+                          : cv_partition_by_remainder(rows, covey_group_workers(group));
     self->distinct = number % 7 < 2 ? 3 : SIZE_MAX;
 }
 
@@ -51,13 +52,13 @@ static int64_t id_of(const trial *self, int worker, size_t index)
 
 static covey_ids own_ids(trial *self)
 {
-    size_t count = count_of(self, self->group->rank);
+    size_t count = count_of(self, covey_group_rank(self->group));
     void *values = count ? cv_arena_allocate(&self->arena, count, self->narrow ? 4 : 8) : NULL;
     for (size_t i = 0; i < count; i++) {
         if (self->narrow)
-            ((int32_t *)values)[i] = (int32_t)id_of(self, self->group->rank, i);
+            ((int32_t *)values)[i] = (int32_t)id_of(self, covey_group_rank(self->group), i);
         else
-            ((int64_t *)values)[i] = id_of(self, self->group->rank, i);
+            ((int64_t *)values)[i] = id_of(self, covey_group_rank(self->group), i);
     }
     return (covey_ids){self->narrow ? COVEY_INT32 : COVEY_INT64, count, values};
 }
@@ -73,12 +74,12 @@ static char *make_row(const trial *self, uint64_t name, char *row)
 static bool is_mine(const trial *self, int64_t id)
 {
     int64_t local;
-    return cv_partition_owner(&self->partition, id, &local) == self->group->rank;
+    return cv_partition_owner(&self->partition, id, &local) == covey_group_rank(self->group);
 }
 
 static void pull_is_a_gather(trial *self)
 {
-    int rank = self->group->rank;
+    int rank = covey_group_rank(self->group);
     size_t size = (size_t)covey_row_partition_size(&self->partition, rank);
     covey_ids ids = own_ids(self);
     char *shard = size ? cv_arena_allocate(&self->arena, size, self->width) : NULL;
@@ -99,11 +100,11 @@ static void push_is_a_scatter_in_rank_order(trial *self)
     char *rows = ids.count ? cv_arena_allocate(&self->arena, ids.count, self->width) : NULL;
     char *expected = cv_arena_allocate(&self->arena, 1, self->width);
     for (size_t i = 0; i < ids.count; i++)
-        make_row(self, i * 16 + (size_t)self->group->rank, rows + i * self->width);
+        make_row(self, i * 16 + (size_t)covey_group_rank(self->group), rows + i * self->width);
     covey_pushed pushed;
     size_t at = 0;
     assert_ok(covey_push(self->exchanger, &self->partition, ids, rows, self->width, &pushed));
-    for (int w = 0; w < self->group->workers; w++) {
+    for (int w = 0; w < covey_group_workers(self->group); w++) {
         for (size_t i = 0; i < count_of(self, w); i++) {
             if (!is_mine(self, id_of(self, w, i)))
                 continue;
@@ -144,12 +145,12 @@ static void push_sum_is_a_scatter_add(trial *self)
     double *sums = cv_arena_allocate(&self->arena, rows * width, sizeof *sums);
     bool *seen = cv_arena_allocate(&self->arena, rows, sizeof *seen);
     for (size_t i = 0; i < ids.count * width; i++)
-        put(dtype, values, i, term(self->group->rank, i / width, i % width));
+        put(dtype, values, i, term(covey_group_rank(self->group), i / width, i % width));
     covey_pushed pushed;
     size_t at = 0;
     assert_ok(
         covey_push_sum(self->exchanger, &self->partition, ids, values, dtype, width, &pushed));
-    for (int w = 0; w < self->group->workers; w++) {
+    for (int w = 0; w < covey_group_workers(self->group); w++) {
         for (size_t i = 0; i < count_of(self, w); i++) {
             size_t id = (size_t)id_of(self, w, i);
             for (size_t column = 0; column < width; column++)
@@ -192,7 +193,7 @@ static void exchanges_match_a_plain_gather_and_scatter(void **exchanger)
     /* Some of those moved over 10 MB. */
     assert_true(((covey_exchanger *)*exchanger)->conveyor.chunks.capacity < (size_t)4 << 20);
     if (covey_group_workers(launched_group()) == 1)
-        assert_int_equal(launched_group()->bytes_sent, 0);
+        assert_int_equal(cv_group_traffic(launched_group()).bytes, 0);
 }
 
 static void two_workers_push_as_dgl_does(void **exchanger)
@@ -218,23 +219,25 @@ static void a_repeated_id_travels_once(void **exchanger)
     static const char shard[1000];
     int64_t ids[1000];
     covey_pushed pushed;
-    covey_row_partition partition = cv_partition_by_remainder(group->workers, group->workers);
+    covey_row_partition partition =
+        cv_partition_by_remainder(covey_group_workers(group), covey_group_workers(group));
     for (size_t i = 0; i < CV_COUNT(ids); i++)
-        ids[i] = (group->rank + 1) % group->workers;
-    uint64_t before = group->bytes_sent;
+        ids[i] = (covey_group_rank(group) + 1) % covey_group_workers(group);
+    uint64_t before = cv_group_traffic(group).bytes;
     assert_ok(covey_pull(*exchanger, &partition, shard, 1000, cv_ids_of(ids, 1000), rows));
     assert_ok(covey_push_sum(*exchanger, &partition, cv_ids_of(ids, 1000), rows, COVEY_INT32, 250,
                              &pushed));
-    assert_between(group->bytes_sent - before, group->workers > 1 ? 2000 : 0, 2200);
+    assert_between(cv_group_traffic(group).bytes - before,
+                   covey_group_workers(group) > 1 ? 2000 : 0, 2200);
 }
 
 static void one_workers_mistake_fails_on_all_and_the_next_call_works(void **exchanger)
 {
     covey_group *group = launched_group();
-    bool errs = group->rank == group->workers - 1;
-    covey_row_partition partition = cv_partition_by_remainder(10, group->workers);
-    covey_row_partition other = cv_partition_by_remainder(10 + errs, group->workers);
-    covey_row_partition crowded = cv_partition_by_remainder(10, group->workers + errs);
+    bool errs = covey_group_rank(group) == covey_group_workers(group) - 1;
+    covey_row_partition partition = cv_partition_by_remainder(10, covey_group_workers(group));
+    covey_row_partition other = cv_partition_by_remainder(10 + errs, covey_group_workers(group));
+    covey_row_partition crowded = cv_partition_by_remainder(10, covey_group_workers(group) + errs);
     int64_t shard[11] = {0};
     int64_t rows[2] = {0};
     covey_pushed pushed;
@@ -251,7 +254,7 @@ static void one_workers_mistake_fails_on_all_and_the_next_call_works(void **exch
                  "owners");
     assert_fails(covey_push(*exchanger, &partition, good, errs ? NULL : rows, 8, &pushed),
                  COVEY_ERR_ARGUMENT, "needs its rows");
-    if (group->workers > 1) {
+    if (covey_group_workers(group) > 1) {
         assert_fails(covey_pull(*exchanger, &other, shard, 8, good, rows), COVEY_ERR_ARGUMENT,
                      "differ");
         assert_fails(covey_pull(*exchanger, &partition, shard, errs ? 4 : 8, good, rows),

@@ -11,7 +11,7 @@ static covey_status map_lists(covey_neighbor_sampler *sampler)
 {
     covey_graph *graph = sampler->graph;
     const covey_draw_mode *mode = &sampler->options.draw;
-    if (sampler->views_generation == cv_group_generation(graph->group) + 1)
+    if (sampler->views_generation == cv_group_generation(graph->group))
         return COVEY_OK;
     for (int type = 0; type < graph->info.edge_type_count; type++) {
         cv_lists *lists = cv_sampler_lists(sampler, type);
@@ -28,7 +28,7 @@ static covey_status map_lists(covey_neighbor_sampler *sampler)
                                .sums = piece(lists, CV_WEIGHT_SUMS, part),
                                .sorted = true};
     }
-    sampler->views_generation = cv_group_generation(graph->group) + 1;
+    sampler->views_generation = cv_group_generation(graph->group);
     return COVEY_OK;
 }
 

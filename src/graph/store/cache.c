@@ -57,7 +57,7 @@ static covey_status lay_out_caches(covey_graph *graph)
         double share = (double)graph->cache_bytes * feature_bytes(&graph->nodes[type]) / total;
         CV_TRY(lay_out_cache(graph, &graph->nodes[type], (size_t)CV_MIN(share, 0x1p62)));
     }
-    graph->cache_generation = cv_group_generation(graph->group) + 1;
+    graph->cache_generation = cv_group_generation(graph->group);
     return COVEY_OK;
 }
 
@@ -66,7 +66,7 @@ covey_status cv_graph_features(covey_graph *graph, int type, cv_column *column)
     cv_nodes *nodes = &graph->nodes[type];
     *column = cv_graph_column(graph, &nodes->arrays[CV_NODE_FEATURES]);
     CV_TRY(cv_graph_use(graph, &nodes->arrays[CV_NODE_FEATURES]));
-    if (graph->cache_generation != cv_group_generation(graph->group) + 1)
+    if (graph->cache_generation != cv_group_generation(graph->group))
         CV_TRY(lay_out_caches(graph));
     if (nodes->sparse.bases) {
         column->bases = nodes->sparse.bases;

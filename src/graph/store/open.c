@@ -171,7 +171,7 @@ static covey_status explain_misfit(const covey_graph *graph, covey_status status
 covey_status cv_graph_use(covey_graph *graph, cv_array *array)
 {
     const covey_group *group = graph->group;
-    if (array->generation == cv_group_generation(group) + 1)
+    if (array->generation == cv_group_generation(group))
         return COVEY_OK;
     for (int part = 0; part < graph->info.parts; part++)
         graph->owners[part] = part % covey_group_workers(group);
@@ -184,7 +184,7 @@ covey_status cv_graph_use(covey_graph *graph, cv_array *array)
         if (status != COVEY_OK)
             return explain_misfit(graph, status);
     }
-    array->generation = cv_group_generation(group) + 1;
+    array->generation = cv_group_generation(group);
     return COVEY_OK;
 }
 

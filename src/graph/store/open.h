@@ -24,7 +24,7 @@ typedef struct cv_array {
     cv_mapping *mappings;
     bool is_looked_up; /* through `fd`, which is then open */
     int fd;
-    uint64_t generation; /* the group's, plus 1, when the pieces were last chosen */
+    uint64_t generation; /* the group's, when the pieces were last chosen */
     cv_check_fn *check;
     int node_type;                   /* whose ids, places or classes the values are */
     const struct cv_array *measured; /* what the values are offsets into */
@@ -33,7 +33,7 @@ typedef struct cv_array {
 
 /* This worker's features once more, as rows of cv_nonzero. */
 typedef struct cv_sparse_features {
-    uint64_t generation; /* the group's, plus 1, when they were made */
+    uint64_t generation; /* the group's, when they were made */
     cv_arena arena;
     const char **bases;      /* by part; NULL if the features are dense */
     const uint64_t **starts; /* as in cv_column */
@@ -77,7 +77,7 @@ struct covey_graph {
     bool sends_bf16;  /* as sampled nodes' features, which must not change once some are cached */
     size_t most_mapped_bytes; /* see cv_graph_look_up */
     size_t cache_bytes;
-    uint64_t cache_generation; /* the group's, plus 1, when the caches were laid out */
+    uint64_t cache_generation; /* the group's, when the caches were laid out */
     cv_nodes *nodes;
     cv_edges *edges;
     CV_VECTOR(cv_array *) arrays;

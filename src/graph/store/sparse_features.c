@@ -93,7 +93,7 @@ static covey_status copy_if_sparse(covey_graph *graph, cv_nodes *nodes)
 covey_status cv_graph_keep_sparse(covey_graph *graph, int type, bool *is_sparse)
 {
     cv_nodes *nodes = &graph->nodes[type];
-    uint64_t generation = cv_group_generation(graph->group) + 1;
+    uint64_t generation = cv_group_generation(graph->group);
     if (nodes->info.features >= FEWEST_FEATURES && nodes->sparse.generation != generation) {
         cv_arena_free(&nodes->sparse.arena);
         nodes->sparse = (cv_sparse_features){.entries = nodes->sparse.entries};

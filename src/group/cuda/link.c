@@ -1,9 +1,32 @@
-/* A link's life, and the choice of its transport. */
+/* Deals out a host's GPUs, and chooses the transport between them. */
 #include "group/cuda/link.h"
 
 #include "control/control.h"
+#include "group/cuda/transports.h"
 
-/* The highest that any worker has counts for all. */
+#include <assert.h>
+
+covey_status cv_group_choose_gpu(covey_group *group, cv_gpu_choice *choice)
+{
+    const cv_membership *record = &group->membership;
+    int gpus = 0;
+    covey_status status = cv_gpu_count(&gpus);
+    if (status != COVEY_OK && record->hosts > 1)
+        cv_set_error("%s: %s", record->members.data[group->rank].host, covey_last_error());
+    CV_TRY(cv_group_share_failure(group, status));
+    int before = 0;
+    int on_host = 0;
+    for (int peer = 0; peer < group->workers; peer++) {
+        on_host += cv_share_host(record, peer, group->rank);
+        before += peer < group->rank && cv_share_host(record, peer, group->rank);
+    }
+    gpus = CV_MAX(gpus, 1);
+    choice->gpu = before % gpus;
+    choice->sharers = (on_host - choice->gpu + gpus - 1) / gpus;
+    return COVEY_OK;
+}
+
+/* What a worker's environment asks for. The highest value in the group applies to all. */
 typedef enum wish {
     WISH_NONE,
     WISH_NCCL,
@@ -21,20 +44,18 @@ void cv_gpu_link_destroy(cv_gpu_link *link)
         return;
     cv_nccl_abort(link);
     cv_gpu_queue_destroy(link->queue);
-    free(link->notices);
+    free(link->notices.data);
     free(link->sends.data);
     free(link->receives.data);
-    free(link->watches);
+    free(link->watches.data);
     free(link);
 }
 
-static covey_status set_up(cv_gpu_link *link, size_t workers, int gpu)
+static covey_status set_up(cv_gpu_link *link, int gpu)
 {
     const cv_nccl *(*open)(void);
     CV_TRY(cv_gpu_find("covey_gpu_nccl", &open));
     link->nccl = open();
-    CV_TRY(CV_NEW(link->notices, 2 * workers));
-    CV_TRY(CV_NEW(link->watches, workers));
     CV_TRY(
         cv_gpu_queue_create((cv_gpu_queue_options){.gpu = gpu, .is_urgent = true}, &link->queue));
     return CV_GPU_NEW(link->queue, CV_GPU_PINNED, link->pinned, 2 * CV_GPU_PINNED_BYTES);
@@ -47,7 +68,7 @@ static covey_status provide_link(covey_group *group, int gpu, cv_gpu_link **unus
     if (group->gpu_link && cv_gpu_of(group->gpu_link->queue) == gpu)
         return COVEY_OK;
     CV_TRY(CV_NEW(link, 1));
-    covey_status status = set_up(link, (size_t)group->workers, gpu);
+    covey_status status = set_up(link, gpu);
     *unused = status == COVEY_OK ? group->gpu_link : link;
     if (status == COVEY_OK)
         group->gpu_link = link;
@@ -114,29 +135,31 @@ static covey_status choose_transport(covey_group *group)
 {
     cv_gpu_link *link = group->gpu_link;
     wish common = WISH_NONE;
-    link->is_chosen = false;
+    link->generation = 0;
     cv_nccl_abort(link);
     CV_TRY(gather_wishes(group, &common));
     link->needs_nccl = common == WISH_NCCL;
     covey_status status = common == WISH_PINNED ? COVEY_OK : cv_nccl_form(group);
     if (status != COVEY_OK && !may_fall_back(group))
         return status;
-    link->is_chosen = true;
-    link->generation = group->generation;
+    link->generation = group->membership.generation;
     cv_control_report_progress();
     return COVEY_OK;
 }
 
 /* Collective: whether any worker's link is new, or from before a failure. */
-static covey_status find_out(covey_group *group, covey_status status, bool *must_choose)
+static covey_status find_outdated_links(covey_group *group, covey_status status, bool *must_choose)
 {
+    cv_gpu_link *link = group->gpu_link;
+    size_t workers = (size_t)group->workers;
+    CV_THEN(status, CV_RESERVE(link->notices, 2 * workers));
+    CV_THEN(status, CV_RESERVE(link->watches, workers));
     if (status != COVEY_OK)
         return cv_group_share_failure(group, status);
-    cv_gpu_link *link = group->gpu_link;
-    size_t *theirs = link->notices + group->workers;
+    size_t *theirs = link->notices.data + workers;
     for (int peer = 0; peer < group->workers; peer++)
-        link->notices[peer] = !link->is_chosen || link->generation != group->generation;
-    CV_TRY(cv_group_swap_counts(group, COVEY_OK, 0, link->notices, theirs));
+        link->notices.data[peer] = link->generation != group->membership.generation;
+    CV_TRY(cv_group_swap_counts(group, COVEY_OK, 0, link->notices.data, theirs));
     for (int peer = 0; peer < group->workers; peer++)
         *must_choose |= theirs[peer] != 0;
     return COVEY_OK;
@@ -148,13 +171,13 @@ covey_status cv_group_connect_gpus(covey_group *group, covey_status status, cv_g
     bool must_choose = false;
     CV_TRY(cv_group_check(group));
     CV_THEN(status, provide_link(group, cv_gpu_of(queue), &unused));
-    status = find_out(group, status, &must_choose);
-    /* Only now do the others abort too. */
+    status = find_outdated_links(group, status, &must_choose);
+    /* Aborting a communicator can wait for the other workers, who only now know to abort theirs. */
     cv_gpu_link_destroy(unused);
     return status == COVEY_OK && must_choose ? choose_transport(group) : status;
 }
 
-/* The group's own list is needed for what the transports tell each other. */
+/* Moves the batch out of the group's list, which the transports need for their own messages. */
 static void take_messages(cv_messages *from, cv_messages *to)
 {
     cv_messages spare = *to;
@@ -166,6 +189,7 @@ static void take_messages(cv_messages *from, cv_messages *to)
 covey_status cv_group_transfer_on_gpu(covey_group *group, cv_gpu_queue *queue)
 {
     cv_gpu_link *link = group->gpu_link;
+    assert(link);
     take_messages(&group->sends, &link->sends);
     take_messages(&group->receives, &link->receives);
     CV_TRY(cv_group_check(group));
@@ -175,7 +199,7 @@ covey_status cv_group_transfer_on_gpu(covey_group *group, cv_gpu_queue *queue)
         if (status == COVEY_OK)
             return COVEY_OK;
         if (!may_fall_back(group)) {
-            link->is_chosen = false;
+            link->generation = 0;
             return status;
         }
     }

@@ -7,7 +7,7 @@
  * and learns of any loss or failure. It then aborts the communicator. */
 #include "base/base.h"
 #include "control/control.h"
-#include "group/cuda/link.h"
+#include "group/cuda/transports.h"
 
 #include <sched.h>
 
@@ -35,8 +35,8 @@ static covey_status check(const covey_group *group, cv_gpu_error error)
 static covey_status open_watches(covey_group *group)
 {
     for (int peer = 0; peer < group->workers; peer++) {
-        cv_nccl_watch *watch = &group->gpu_link->watches[peer];
-        watch->has_failed = false;
+        cv_nccl_watch *watch = &group->gpu_link->watches.data[peer];
+        *watch = (cv_nccl_watch){0};
         if (peer == group->rank)
             continue;
         cv_group_receive(group, peer, &watch->has_failed, 1);
@@ -50,7 +50,7 @@ static covey_status open_watches(covey_group *group)
 static covey_status look_at_peers(covey_group *group, bool *has_failed)
 {
     for (int peer = 0; peer < group->workers; peer++) {
-        cv_nccl_watch *watch = &group->gpu_link->watches[peer];
+        cv_nccl_watch *watch = &group->gpu_link->watches.data[peer];
         CV_TRY(cv_group_test(group, watch->verdict.is_open ? &watch->verdict : &watch->release));
         *has_failed |= !watch->verdict.is_open && watch->has_failed;
     }
@@ -90,10 +90,10 @@ static covey_status tell_peers(covey_group *group, char byte)
     return cv_group_transfer(group);
 }
 
-/* The receives that a failure of the group leaves open are its recovery's to end. */
+/* If the group fails here, its recovery ends the receives that are still open. */
 static covey_status close_watches(covey_group *group, bool *has_failed)
 {
-    cv_nccl_watch *watches = group->gpu_link->watches;
+    cv_nccl_watch *watches = group->gpu_link->watches.data;
     CV_TRY(tell_peers(group, *has_failed));
     for (int peer = 0; peer < group->workers; peer++) {
         CV_TRY(cv_group_wait(group, &watches[peer].verdict));
@@ -105,7 +105,7 @@ static covey_status close_watches(covey_group *group, bool *has_failed)
     return COVEY_OK;
 }
 
-/* Sees through the work that was begun with this status. An abort may wait for those of the host's
+/* Waits for the work whose start returned `status`. An abort may wait for those of the host's
  * other workers, so it comes only once they all know of the failure. */
 static covey_status finish(covey_group *group, covey_status status)
 {

@@ -9,27 +9,27 @@
 #include <string.h>
 
 #define LIBRARY "libnccl.so.2"
-#define ENTRY(name)                                                                                \
+#define FUNCTION(name)                                                                             \
     decltype(&::name) name = (decltype(&::name))(file ? dlsym(file, #name) : nullptr)
 
 static_assert(sizeof(cv_nccl_id) == sizeof(ncclUniqueId));
 
-struct entries {
+struct functions {
     void *file = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    ENTRY(ncclGetErrorString);
-    ENTRY(ncclGetUniqueId);
-    ENTRY(ncclCommInitRankConfig);
-    ENTRY(ncclCommGetAsyncError);
-    ENTRY(ncclCommAbort);
-    ENTRY(ncclGroupStart);
-    ENTRY(ncclGroupEnd);
-    ENTRY(ncclSend);
-    ENTRY(ncclRecv);
+    FUNCTION(ncclGetErrorString);
+    FUNCTION(ncclGetUniqueId);
+    FUNCTION(ncclCommInitRankConfig);
+    FUNCTION(ncclCommGetAsyncError);
+    FUNCTION(ncclCommAbort);
+    FUNCTION(ncclGroupStart);
+    FUNCTION(ncclGroupEnd);
+    FUNCTION(ncclSend);
+    FUNCTION(ncclRecv);
 };
 
-static const entries &library()
+static const functions &library()
 {
-    static const entries loaded;
+    static const functions loaded;
     return loaded;
 }
 
@@ -63,7 +63,7 @@ static cv_gpu_error form(const cv_nccl_id *id, int rank, int workers, void **com
 
 static cv_gpu_error start(void *communicator, void *stream, const cv_nccl_batch *batch)
 {
-    const entries &nccl = library();
+    const functions &nccl = library();
     cv_gpu_error error = error_of(nccl.ncclGroupStart());
     if (error)
         return error;
@@ -98,13 +98,13 @@ static void abort_communicator(void *communicator)
 
 const cv_nccl *covey_gpu_nccl(void)
 {
-    static const cv_nccl table = {.load = load,
+    static const cv_nccl calls = {.load = load,
                                   .make_id = make_id,
                                   .form = form,
                                   .start = start,
                                   .test = test,
                                   .abort = abort_communicator};
-    return &table;
+    return &calls;
 }
 
 #else
@@ -116,9 +116,9 @@ static cv_gpu_error load(void)
 
 const cv_nccl *covey_gpu_nccl(void)
 {
-    static cv_nccl table;
-    table.load = load;
-    return &table;
+    static cv_nccl calls;
+    calls.load = load;
+    return &calls;
 }
 
 #endif

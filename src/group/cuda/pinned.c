@@ -1,13 +1,15 @@
-/* Moves a batch through pinned memory and the group's own backend, a piece of each message at a
+/* Moves a batch through pinned memory and the group's own backend, a chunk of each message at a
  * time. */
 #include "control/control.h"
-#include "group/cuda/link.h"
+#include "group/cuda/transports.h"
 
 #include <assert.h>
 
-static size_t piece_of(const covey_message *message, size_t at, size_t piece_bytes)
+#define MESSAGES_PER_PEER 2
+
+static size_t chunk_of(const covey_message *message, size_t at, size_t chunk_bytes)
 {
-    return at < message->bytes ? CV_MIN(message->bytes - at, piece_bytes) : 0;
+    return at < message->bytes ? CV_MIN(message->bytes - at, chunk_bytes) : 0;
 }
 
 static size_t longest(const cv_messages *messages)
@@ -20,29 +22,29 @@ static size_t longest(const cv_messages *messages)
 
 /* Returns only the group's failures. A worker whose GPU has failed goes on passing messages, so
  * that nobody is left waiting. */
-static covey_status move_pieces(covey_group *group, size_t at, size_t piece_bytes)
+static covey_status move_chunks(covey_group *group, size_t at, size_t chunk_bytes)
 {
     cv_gpu_link *link = group->gpu_link;
     char *inbox = link->pinned + CV_GPU_PINNED_BYTES;
     for (size_t i = 0; i < link->sends.count; i++) {
         const covey_message *message = &link->sends.data[i];
-        size_t bytes = piece_of(message, at, piece_bytes);
-        char *piece = link->pinned + i * piece_bytes;
+        size_t bytes = chunk_of(message, at, chunk_bytes);
+        char *chunk = link->pinned + i * chunk_bytes;
         if (bytes)
-            cv_gpu_copy(link->queue, piece, (char *)message->data + at, bytes);
-        cv_group_send(group, message->peer, piece, bytes);
+            cv_gpu_copy(link->queue, chunk, (char *)message->data + at, bytes);
+        cv_group_send(group, message->peer, chunk, bytes);
     }
     for (size_t i = 0; i < link->receives.count; i++)
-        cv_group_receive(group, link->receives.data[i].peer, inbox + i * piece_bytes,
-                         piece_of(&link->receives.data[i], at, piece_bytes));
-    /* This also waits until the pieces before have left the inbox. */
+        cv_group_receive(group, link->receives.data[i].peer, inbox + i * chunk_bytes,
+                         chunk_of(&link->receives.data[i], at, chunk_bytes));
+    /* This also waits until the chunks before have left the inbox. */
     cv_gpu_wait(link->queue);
     CV_TRY(cv_group_transfer(group));
     for (size_t i = 0; i < link->receives.count; i++) {
         const covey_message *message = &link->receives.data[i];
-        size_t bytes = piece_of(message, at, piece_bytes);
+        size_t bytes = chunk_of(message, at, chunk_bytes);
         if (bytes)
-            cv_gpu_copy(link->queue, (char *)message->data + at, inbox + i * piece_bytes, bytes);
+            cv_gpu_copy(link->queue, (char *)message->data + at, inbox + i * chunk_bytes, bytes);
     }
     return COVEY_OK;
 }
@@ -50,12 +52,12 @@ static covey_status move_pieces(covey_group *group, size_t at, size_t piece_byte
 covey_status cv_pinned_transfer(covey_group *group)
 {
     cv_gpu_link *link = group->gpu_link;
-    size_t most = CV_GPU_MESSAGES_PER_PEER * (size_t)CV_MAX(group->workers - 1, 1);
+    size_t most = MESSAGES_PER_PEER * (size_t)CV_MAX(group->workers - 1, 1);
     assert(link->sends.count <= most && link->receives.count <= most);
-    size_t piece_bytes = CV_GPU_PINNED_BYTES / most;
+    size_t chunk_bytes = CV_GPU_PINNED_BYTES / most;
     size_t end = CV_MAX(longest(&link->sends), longest(&link->receives));
-    for (size_t at = 0; at < end; at += piece_bytes) {
-        CV_TRY(move_pieces(group, at, piece_bytes));
+    for (size_t at = 0; at < end; at += chunk_bytes) {
+        CV_TRY(move_chunks(group, at, chunk_bytes));
         if (at > 0)
             cv_control_report_progress();
     }

@@ -1,0 +1,45 @@
+/* The private collectives, and the arithmetic of reductions.
+ *
+ * A worker that fails alone passes its failure as `status` to the next collective, which returns it
+ * on all workers, so that none is left waiting. */
+#ifndef CV_GROUP_COLLECTIVES_H
+#define CV_GROUP_COLLECTIVES_H
+
+#include "base/base.h"
+
+#include <covey/group.h>
+
+/* Collective: if any worker brings a failure, all return that of the lowest rank, with its text. */
+covey_status cv_group_share_failure(covey_group *group, covey_status status);
+
+/* Collective: incoming[w] gets worker w's outgoing[rank], and `status` is shared as above. Fails on
+ * all workers with COVEY_ERR_ARGUMENT unless they give the same `signature`, which stands for the
+ * arguments that must be equal. */
+covey_status cv_group_swap_counts(covey_group *group, covey_status status, uint64_t signature,
+                                  const size_t *outgoing, size_t *incoming);
+
+/* Collective all-to-all of buffers whose sizes only the sender knows: outgoing[w] becomes worker
+ * w's incoming[rank]. The worker's own buffers are left alone. `status` is shared on the way, as by
+ * cv_group_share_failure. */
+covey_status cv_group_exchange(covey_group *group, covey_status status, const cv_bytes *outgoing,
+                               cv_bytes *incoming);
+
+/* Collective: covey_group_sum_slices for a caller that has no room for a vector per slice. It may
+ * add up a whole node of the tree itself, and then gives that as the node's first slice, and NULL
+ * for the others. `sum` may be the first vector, and need not be finite. */
+covey_status cv_group_sum_nodes(covey_group *group, int slices, covey_dtype dtype, size_t count,
+                                void *const *mine, void *sum);
+
+/* 0 for an unknown type. */
+size_t cv_dtype_bytes(covey_dtype dtype);
+/* left = left op right, where the two do not overlap. Integer sums wrap around. */
+void cv_combine(covey_op op, covey_dtype dtype, void *left, const void *right, size_t count);
+bool cv_all_finite(covey_dtype dtype, const void *values, size_t count);
+
+/* Where share number `share` begins when `total` items are cut into `shares` even runs. */
+static inline uint64_t cv_share_start(uint64_t total, uint64_t share, uint64_t shares)
+{
+    return (uint64_t)((__uint128_t)total * share / shares);
+}
+
+#endif

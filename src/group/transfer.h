@@ -1,0 +1,34 @@
+/* Batches of messages between workers. Every message of a group takes this path to its backend. */
+#ifndef CV_GROUP_TRANSFER_H
+#define CV_GROUP_TRANSFER_H
+
+#include <covey/group.h>
+
+/* Fails if the group has failed and not recovered. */
+covey_status cv_group_check(const covey_group *group);
+
+/* These two add to the next batch, and pass over empty messages. cv_group_transfer runs it, and is
+ * collective between the workers that have messages for each other. */
+void cv_group_send(covey_group *group, int peer, const void *data, size_t bytes);
+void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes);
+covey_status cv_group_transfer(covey_group *group);
+
+/* A batch under way. It starts zeroed. */
+typedef struct cv_transfer {
+    void *batch;
+    bool is_open;
+    struct cv_transfer *next;
+} cv_transfer;
+
+/* The halves of cv_group_transfer, for batches that overlap other work. Every batch that was
+ * started must be waited for, even after a failure, before its buffers are used again; a recovery
+ * waits for any that are left. Batches that other collectives may come between need a tag of their
+ * own, which all workers must take in the same order. */
+#define CV_COLLECTIVE_TAG 0
+int cv_group_take_tag(covey_group *group);
+covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer);
+covey_status cv_group_wait(covey_group *group, cv_transfer *transfer);
+/* Moves a batch along without blocking, and closes it if it has ended. */
+covey_status cv_group_test(covey_group *group, cv_transfer *transfer);
+
+#endif
