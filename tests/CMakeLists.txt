@@ -88,6 +88,15 @@ add_library(stalled_disk MODULE cli/stalled_disk.c)
 target_link_libraries(stalled_disk PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(stalled_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# Faults by plan: a library that the tests preload, and a stand-in for mpirun.
+add_library(faults MODULE faults/plan.c faults/files.c faults/backend.c faults/transport.c)
+add_executable(faults_mpirun faults/mpirun.c faults/transport.c)
+foreach(target faults faults_mpirun)
+  target_include_directories(${target} PRIVATE ../include ../src)
+  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()
+
 # These use the shared library, as a user's program does; the tests under cli/ run them.
 foreach(path ../examples/mean elastic/count_samples)
   get_filename_component(name ${path} NAME)

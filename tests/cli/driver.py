@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -64,6 +65,17 @@ def last_weights(run):
             return rest[: item["bytes"]]
         rest = rest[item["bytes"] :]
     raise AssertionError("the checkpoint has no parameters")
+
+
+def last_embeddings(run):
+    """The newest checkpoint's records by row, for --embedding 8, as docs/formats.md has them."""
+    manifest = json.loads(max((run / "checkpoints").glob("*.json")).read_text())
+    records = {}
+    for segment in manifest["pieces"]["embeddings"]["layers"]:
+        for checksum in segment["files"]:
+            path = run / "checkpoints" / f"piece-{segment['step']:012}-{checksum}.data"
+            records |= dict(struct.iter_unpack(f"<q{4 * (4 * 8 + 1)}s", path.read_bytes()))
+    return records
 
 
 def metrics(run):

@@ -1,7 +1,6 @@
 """`train sage --embedding`: the same bits, lost workers, and the way out to the user's ids."""
 
 import contextlib
-import json
 import os
 import signal
 
@@ -14,6 +13,7 @@ from driver import (
     covey,
     data,
     events,
+    last_embeddings,
     last_weights,
     metrics,
     model,
@@ -41,24 +41,12 @@ def reference(graph, flags, tmp_path_factory):
     return run
 
 
-def last_embeddings(run):
-    """The records of the newest checkpoint by row, read as docs/formats.md describes them."""
-    manifest = json.loads(max((run / "checkpoints").glob("*.json")).read_text())
-    records = {}
-    for layer in manifest["pieces"]["embeddings"]["layers"]:
-        for checksum in layer["files"]:
-            path = run / "checkpoints" / f"piece-{layer['step']:012}-{checksum}.data"
-            entries = np.fromfile(path, [("id", "<i8"), ("record", f"V{4 * (4 * 8 + 1)}")])
-            records |= dict(entries.tolist())
-    assert len(records) > 2000
-    return records
-
-
 def assert_same_outcome(run, reference):
     assert model(run) == model(reference)
     listed = "".join(path.read_text() for path in (run / "checkpoints").glob("*.json"))
     assert all(path.name[19:35] in listed for path in (run / "checkpoints").glob("piece-*"))
     assert last_weights(run) == last_weights(reference)
+    assert len(last_embeddings(run)) > 2000
     assert last_embeddings(run) == last_embeddings(reference)
     assert metrics(run) | {"seconds_per_step": 0} == metrics(reference) | {"seconds_per_step": 0}
 

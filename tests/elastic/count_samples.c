@@ -2,7 +2,8 @@
  *
  * Each argument PLACE:STEP:RANK:WORKERS makes that rank of a group of that size kill itself, once,
  * at that step: `before` or `after` the step's exchange, or at the `end`, before it prints. The
- * argument `wait` makes it commit until it is stopped, and then exit with 0. */
+ * argument `wait` makes it commit until it is stopped, and then exit with 0. The argument `short`
+ * gives it 6 steps in place of 56. */
 #include <covey/covey.h>
 
 #include <signal.h>
@@ -11,11 +12,11 @@
 #include <string.h>
 
 #define SAMPLES 1009
-#define BATCH 37
 
 static covey_group *group;
 static covey_sampler *sampler;
 static int64_t visits[SAMPLES];
+static int64_t batch = 37;
 
 static void die_if_planned(char **plans, const char *place, const covey_state *state)
 {
@@ -33,10 +34,10 @@ static covey_status count(covey_state *state, void *plans)
 {
     covey_status status = COVEY_OK;
     while (status == COVEY_OK && covey_sampler_epoch(sampler) < 2) {
-        int64_t ids[BATCH];
+        int64_t ids[SAMPLES];
         int64_t served[SAMPLES] = {0};
         size_t share = 0;
-        covey_sampler_share(sampler, BATCH, covey_group_rank(group), covey_group_workers(group),
+        covey_sampler_share(sampler, batch, covey_group_rank(group), covey_group_workers(group),
                             ids, &share);
         for (size_t i = 0; i < share; i++)
             served[ids[i]]++;
@@ -45,7 +46,7 @@ static covey_status count(covey_state *state, void *plans)
         /* Even after a failure, so that a missing rollback would show. */
         for (size_t i = 0; i < SAMPLES; i++)
             visits[i] += served[i];
-        covey_sampler_advance(sampler, BATCH);
+        covey_sampler_advance(sampler, batch);
         die_if_planned(plans, "after", state);
         if (status == COVEY_OK)
             status = covey_state_commit(state, 0);
@@ -70,7 +71,9 @@ int main(int word_count, char **words)
 {
     covey_state *state = NULL;
     covey_state_options options = COVEY_STATE_OPTIONS_INIT;
-    options.checkpoint_every = 5;
+    bool is_short = word_count > 1 && strcmp(words[1], "short") == 0;
+    batch = is_short ? 400 : batch;
+    options.checkpoint_every = is_short ? 2 : 5;
     bool failed = covey_group_create(NULL, &group) ||
                   covey_sampler_create(SAMPLES, 1, true, &sampler) ||
                   covey_state_create(group, &options, &state) ||
