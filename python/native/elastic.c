@@ -108,7 +108,7 @@ void covey_py_state_plan(covey_state *state, int64_t epoch, int64_t number, size
 
 covey_status covey_py_state_require_blob(covey_state *state)
 {
-    return cv_blob_require(state);
+    return cv_state_fill_blob(state);
 }
 
 const void *covey_py_state_blob(const covey_state *state, size_t *bytes)

@@ -22,10 +22,15 @@ static inline double cv_unix_time(void)
     return cv_clock_read(CLOCK_REALTIME);
 }
 
+static inline struct timespec cv_timespec_of(double seconds)
+{
+    time_t whole = (time_t)seconds;
+    return (struct timespec){.tv_sec = whole, .tv_nsec = (long)((seconds - (double)whole) * 1e9)};
+}
+
 static inline void cv_sleep(double seconds)
 {
-    struct timespec time = {.tv_sec = (time_t)seconds};
-    time.tv_nsec = (long)((seconds - (double)time.tv_sec) * 1e9);
+    struct timespec time = cv_timespec_of(seconds);
     nanosleep(&time, NULL);
 }
 

@@ -63,6 +63,13 @@ void cv_failure_keep(cv_failure *failure, covey_status status)
     memcpy(failure->text, last_error, sizeof failure->text);
 }
 
+cv_failure cv_failure_of(covey_status status)
+{
+    cv_failure failure = {0};
+    cv_failure_keep(&failure, status);
+    return failure;
+}
+
 covey_status cv_failure_raise(const cv_failure *failure)
 {
     if (failure->status == COVEY_OK)

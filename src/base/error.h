@@ -28,15 +28,17 @@ void cv_note(covey_warn_fn *note, void *context, const char *format, ...) CV_PRI
 /* Runs `call` unless `status` already holds a failure: for steps that share one cleanup. */
 #define CV_THEN(status, call) ((status) = (status) == COVEY_OK ? (call) : (status))
 
-/* A failure carried from one thread to another. */
+/* A status with its error text, to be carried to another thread or past calls that set the text. */
 typedef struct cv_failure {
     covey_status status;
     char text[CV_ERROR_MAX];
 } cv_failure;
 
-/* Keeps `status` and this thread's text, unless a failure is already held. */
+/* `status` with this thread's text. */
+cv_failure cv_failure_of(covey_status status);
+/* Stores the same in `failure`, unless that already holds one. */
 void cv_failure_keep(cv_failure *failure, covey_status status);
-/* Makes the held failure, if any, this thread's. */
+/* Returns the status, and if it is a failure makes its text this thread's. */
 covey_status cv_failure_raise(const cv_failure *failure);
 
 /* Copies a caller's option struct, which begins with its size, over `options`, which holds the

@@ -30,7 +30,8 @@ covey_status cv_fence_check(const char *path)
                    path);
 }
 
-/* The root is its own parent, and links may put the folder deeper on this host. */
+/* A path outside the run folder is reached by climbing from the control folder to the root. Links
+ * may put that folder deeper than its path shows, and spare levels do no harm at the root. */
 static int climb_to_root(const char *folder, const char *path, char *fenced)
 {
     char here[PATH_MAX] = "";

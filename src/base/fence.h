@@ -1,8 +1,9 @@
 /* Keeps a worker that the launcher has given up on from changing any file.
  *
  * Each start of the workers has a control folder inside the run folder, which the launcher removes
- * before the next start. A worker changes files only by paths that lead through that folder. So one
- * that cannot be reached is shut out, wherever it is held up. Without a launcher there is no fence.
+ * before the next start. A worker changes files only by paths that lead through that folder. So
+ * even one that the launcher cannot kill changes nothing more. Without a launcher there is no
+ * fence.
  */
 #ifndef CV_BASE_FENCE_H
 #define CV_BASE_FENCE_H

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/fence.h"
 #include "base/hash.h"
-#include "control/control.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,11 +14,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Each block that is written, and each sync, counts as progress for the watchdog. */
 #define WRITE_BLOCK ((size_t)16 << 20)
 #define READ_BLOCK ((size_t)1 << 20)
 /* Leaves room in a file's name for the mark of a temporary one. */
 #define TEMPORARY_NAME_BYTES 200
+
+static cv_file_observer observer;
+
+void cv_file_observe(cv_file_observer given)
+{
+    observer = given;
+}
+
+static void report_progress(void)
+{
+    if (observer.progress)
+        observer.progress();
+}
 
 covey_status cv_path(char *path, const char *format, ...)
 {
@@ -60,7 +71,7 @@ covey_status cv_write_at(int fd, const char *path, const void *data, size_t byte
         if (wrote < 0 && errno != EINTR)
             return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
         done += wrote > 0 ? (size_t)wrote : 0;
-        cv_control_report_progress();
+        report_progress();
     }
     return COVEY_OK;
 }
@@ -92,7 +103,7 @@ covey_status cv_file_checksum(int fd, const char *path, uint64_t *checksum)
         size_t bytes = CV_MIN((size_t)info.st_size - at, READ_BLOCK);
         status = cv_read_at(fd, path, block, bytes, at);
         cv_hasher_add(&hash, block, bytes);
-        cv_control_report_progress();
+        report_progress();
     }
     free(block);
     if (status == COVEY_OK)
@@ -141,25 +152,13 @@ covey_status cv_new_file_write(cv_new_file *file, const void *data, size_t bytes
     return COVEY_OK;
 }
 
-/* The launcher reports success only if it finds these very bytes in the run folder. */
-static covey_status report_if_model(const cv_new_file *file)
-{
-    const char *model = getenv(CV_ENV_MODEL);
-    const char *slash = strrchr(file->path, '/');
-    uint64_t checksum;
-    if (!model || !slash || strcmp(slash + 1, model) != 0)
-        return COVEY_OK;
-    CV_TRY(cv_file_checksum(file->fd, file->path, &checksum));
-    cv_control_send(CV_MESSAGE_MODEL, cv_hex_of(checksum).text);
-    return COVEY_OK;
-}
-
 covey_status cv_new_file_close(cv_new_file *file, covey_status status)
 {
-    CV_THEN(status, report_if_model(file));
+    if (observer.written)
+        CV_THEN(status, observer.written(file));
     if (status == COVEY_OK && fsync(file->fd) != 0)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot sync", file->path);
-    cv_control_report_progress();
+    report_progress();
     if (close(file->fd) != 0 && status == COVEY_OK)
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", file->path);
     char fenced[CV_PATH_MAX];
@@ -190,7 +189,7 @@ covey_status cv_mapping_open_fd(int fd, const char *path, cv_mapping *mapping)
     if (!S_ISREG(info.st_mode))
         return cv_fail(COVEY_ERR_INPUT, "%s: not a regular file", path);
     if (info.st_size == 0) {
-        *mapping = (cv_mapping){"", 0};
+        *mapping = (cv_mapping){.data = ""};
         return COVEY_OK;
     }
     void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_SHARED, fd, 0);
@@ -199,7 +198,7 @@ covey_status cv_mapping_open_fd(int fd, const char *path, cv_mapping *mapping)
                              errno == ENOMEM ? " (with very many parts, raise vm.max_map_count)"
                                              : "");
     madvise(data, (size_t)info.st_size, MADV_HUGEPAGE);
-    *mapping = (cv_mapping){data, (size_t)info.st_size};
+    *mapping = (cv_mapping){.data = data, .bytes = (size_t)info.st_size};
     return COVEY_OK;
 }
 
@@ -283,20 +282,18 @@ covey_status cv_folder_sync(const char *path)
     /* Some network file systems cannot sync a folder, and have no need to. */
     if (fd < 0 || (fsync(fd) != 0 && errno != EINVAL))
         status = cv_fail_errno(COVEY_ERR_IO, "%s: cannot sync the folder", path);
-    if (fd >= 0)
-        close(fd);
-    cv_control_report_progress();
+    cv_close(&fd);
+    report_progress();
     return status;
 }
 
 void cv_folder_refresh(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0)
-        close(fd);
+    cv_close(&fd);
 }
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
+static int remove_path(const char *path, const struct stat *info, int kind, struct FTW *walk)
 {
     (void)info;
     (void)kind;
@@ -307,7 +304,7 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
 
 void cv_folder_remove(const char *path)
 {
-    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    nftw(path, remove_path, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 covey_status cv_folder_list(const char *path,
@@ -317,9 +314,9 @@ covey_status cv_folder_list(const char *path,
     if (!folder)
         return cv_fail_errno(COVEY_ERR_IO, "%s: cannot list the folder", path);
     covey_status status = COVEY_OK;
-    for (struct dirent *entry; status == COVEY_OK && (entry = readdir(folder));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            status = visit(context, entry->d_name);
+    for (struct dirent *found; status == COVEY_OK && (found = readdir(folder));)
+        if (strcmp(found->d_name, ".") != 0 && strcmp(found->d_name, "..") != 0)
+            status = visit(context, found->d_name);
     closedir(folder);
     return status;
 }

@@ -43,6 +43,15 @@ covey_status cv_new_file_write(cv_new_file *file, const void *data, size_t bytes
 covey_status cv_new_file_close(cv_new_file *file, covey_status status);
 covey_status cv_file_replace(const char *path, const void *data, size_t bytes);
 
+/* Lets a later folder follow the work on files. Any thread may call the two functions. */
+typedef struct cv_file_observer {
+    void (*progress)(void); /* after each block that is written or summed, and each sync */
+    covey_status (*written)(const cv_new_file *file); /* before the file gets its name */
+} cv_file_observer;
+
+/* There is one observer. It must be set before any other thread starts. */
+void cv_file_observe(cv_file_observer observer);
+
 /* A read-only view of a whole regular file. It starts zeroed. */
 typedef struct cv_mapping {
     const char *data;
@@ -52,7 +61,7 @@ typedef struct cv_mapping {
 /* COVEY_ERR_INPUT if the file is missing or not a regular one, COVEY_ERR_IO if it is unreadable. */
 covey_status cv_mapping_open(const char *path, cv_mapping *mapping);
 covey_status cv_mapping_open_fd(int fd, const char *path, cv_mapping *mapping);
-/* Lets go of the pages; they come back from the file when next read. */
+/* Frees the pages' memory; they are read from the file again when they are next used. */
 void cv_mapping_release(const cv_mapping *mapping);
 void cv_mapping_close(cv_mapping *mapping);
 
@@ -61,15 +70,15 @@ covey_status cv_folder_create(const char *path);
 /* How many folders at the end of `path` do not exist. It is 0 where ".." follows a missing one,
  * since the path may then lead back to a folder that does. */
 int cv_folders_missing(const char *path);
-/* Takes that many folders off the end of `path` again, as far as they are empty. */
+/* Removes the last `count` folders of `path`, as far as they are empty. */
 void cv_folders_undo(const char *path, int count);
 covey_status cv_folder_sync(const char *path);
-/* Makes NFS forget which names it has found missing in a folder, where another host may have made
- * them since. */
+/* NFS remembers which names were missing in a folder. This makes it look again, since another host
+ * may have made them meanwhile. */
 void cv_folder_refresh(const char *path);
 /* Removes a folder and all it holds, as far as it can, and never follows links. */
 void cv_folder_remove(const char *path);
-/* Calls `visit` with each entry's name until one call fails. */
+/* Calls `visit` with each name in the folder until one call fails. */
 covey_status cv_folder_list(const char *path,
                             covey_status (*visit)(void *context, const char *name), void *context);
 

@@ -8,7 +8,7 @@
 typedef struct cv_idmap_slot {
     uint64_t key;
     uint32_t value;
-    uint32_t generation; /* the slot is in use when this is the map's */
+    uint32_t version; /* the slot is in use when this is the map's */
 } cv_idmap_slot;
 
 /* Starts zeroed and ends with free(map.slots). */
@@ -16,7 +16,7 @@ typedef struct cv_idmap {
     cv_idmap_slot *slots;
     size_t mask;
     int shift;
-    uint32_t generation;
+    uint32_t version;
 } cv_idmap;
 
 /* Makes room for `count` keys in all. Call it before the first insert or find. */
@@ -34,10 +34,10 @@ static inline void cv_idmap_prefetch(const cv_idmap *map, uint64_t key)
     __builtin_prefetch(&map->slots[cv_idmap_home(map, key)], 1);
 }
 
-/* All ones for a slot in use: a mask, since a branch on it would often be a coin toss. */
+/* All ones for a slot in use. It is a mask because a branch on it would often be mispredicted. */
 static inline uint64_t cv_idmap_used(const cv_idmap *map, const cv_idmap_slot *slot)
 {
-    return -(uint64_t)(slot->generation == map->generation);
+    return -(uint64_t)(slot->version == map->version);
 }
 
 /* The slot that holds `key`, or the free one where it would go. */
@@ -54,7 +54,7 @@ static inline uint32_t cv_idmap_insert(cv_idmap *map, uint64_t key, uint32_t fre
 {
     cv_idmap_slot *slot = cv_idmap_probe(map, key);
     uint32_t value = fresh ^ ((fresh ^ slot->value) & (uint32_t)cv_idmap_used(map, slot));
-    *slot = (cv_idmap_slot){key, value, map->generation};
+    *slot = (cv_idmap_slot){.key = key, .value = value, .version = map->version};
     return value;
 }
 
@@ -63,7 +63,7 @@ static inline uint32_t cv_idmap_insert(cv_idmap *map, uint64_t key, uint32_t fre
 static inline uint32_t cv_idmap_find(const cv_idmap *map, uint64_t key)
 {
     const cv_idmap_slot *slot = cv_idmap_probe(map, key);
-    return slot->generation == map->generation ? slot->value : CV_IDMAP_ABSENT;
+    return slot->version == map->version ? slot->value : CV_IDMAP_ABSENT;
 }
 
 #endif

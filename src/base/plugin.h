@@ -14,9 +14,10 @@
 /* Whether the bundle has `file`. If so, its path is in `path`, of CV_PATH_MAX bytes. */
 bool cv_bundle_find(const char *file, char *path);
 
-/* Loads a plug-in for good, by its name or its path, and sets the function pointer at `function`.
- * Its symbols stay local, or the libraries that it brings would stand in for those that the process
- * loads later. Fails with COVEY_ERR_UNSUPPORTED, and `advice`, if the file is not installed. */
+/* Loads a plug-in and never unloads it, by its name or its path, and sets the function pointer at
+ * `function`. Its symbols stay local, or the libraries that it brings would stand in for those that
+ * the process loads later. Fails with COVEY_ERR_UNSUPPORTED, and `advice`, if the file is not
+ * installed. */
 covey_status cv_plugin_load(const char *file, const char *name, const char *advice, void *function);
 
 #endif

@@ -29,7 +29,7 @@ covey_status cv_thread_start(void *(*run)(void *), void *context, pthread_t *thr
     return cause ? cv_fail_errno(COVEY_ERR_MEMORY, "cannot start a thread") : COVEY_OK;
 }
 
-/* Called with the lock held, which it lets go of while the task runs. */
+/* Called with the lock held, which it releases while the task runs. */
 static void run_next_task(cv_pool *pool, cv_job *job, int thread)
 {
     size_t task = job->started++;

@@ -11,6 +11,7 @@ typedef struct cv_pool cv_pool;
 /* `thread` is below the pool's thread count, and 0 for the thread that owns the pool. */
 typedef covey_status cv_task_fn(void *context, size_t task, int thread);
 
+/* The caller provides its memory, and the pool fills it in. */
 typedef struct cv_job {
     cv_task_fn *run;
     void *context;

@@ -16,7 +16,7 @@ run_rounds(uint64_t key, uint64_t mask, size_t lanes, uint64_t halves[2][LANES],
         const uint64_t *restrict others = halves[1 - round % 2];
         for (size_t i = 0; i < lanes; i++) {
             uint64_t other = others[i];
-            /* This keeps the compiler from vectors that lack a 64-bit product. */
+            /* This stops the compiler from vectorising where there is no fast 64-bit product. */
             if (!in_vectors)
                 __asm__("" : "+r"(other));
             changed[i] ^= cv_draw(key, other * FEISTEL_ROUNDS + round) & mask;

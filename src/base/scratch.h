@@ -8,8 +8,7 @@ typedef struct cv_scratch cv_scratch;
 
 /* The file lies on `folder`'s file system, and vanishes with the process. */
 covey_status cv_scratch_create(const char *folder, cv_scratch **scratch);
-/* The same as a new file that stays, for other processes to read once it is mapped and destroyed.
- */
+/* This file keeps its name and stays. Other processes may read it after cv_scratch_map. */
 covey_status cv_scratch_create_named(const char *path, cv_scratch **scratch);
 void cv_scratch_destroy(cv_scratch *scratch);
 

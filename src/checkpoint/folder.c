@@ -1,6 +1,5 @@
 #include "checkpoint/folder.h"
 
-#include "base/base.h"
 #include "checkpoint/piece.h"
 #include "control/control.h"
 #include "io/io.h"
@@ -48,9 +47,7 @@ static covey_status note_manifest(void *context, const char *name)
 
 static int newest_first(const void *a, const void *b)
 {
-    int64_t left = *(const int64_t *)a;
-    int64_t right = *(const int64_t *)b;
-    return (left < right) - (left > right);
+    return cv_compare_uint64(b, a);
 }
 
 covey_status cv_checkpoint_list(const char *folder, cv_int64s *steps)
@@ -136,11 +133,11 @@ static void list_pieces(sweep *latest, const char *manifest)
 {
     json_t *body = NULL;
     const char *name;
-    json_t *owner;
+    json_t *component;
     covey_status status = cv_manifest_read(manifest, FORMAT, VERSION, &body);
-    json_object_foreach(json_object_get(body, "pieces"), name, owner)
+    json_object_foreach(json_object_get(body, "pieces"), name, component)
     {
-        const json_t *segments = json_object_get(owner, "layers");
+        const json_t *segments = json_object_get(component, "layers");
         for (size_t i = 0; i < json_array_size(segments); i++)
             CV_THEN(status, list_segment(latest, json_array_get(segments, i)));
     }
@@ -172,7 +169,8 @@ static covey_status prune(sweep *latest, int keep)
 
 void cv_checkpoint_sweep(const char *folder)
 {
-    prune(&(sweep){folder, INT64_MAX, "", json_object()}, INT32_MAX);
+    sweep all = {.folder = folder, .step = INT64_MAX, .data = "", .pieces = json_object()};
+    prune(&all, INT32_MAX);
 }
 
 static covey_status write_data(const char *folder, cv_snapshot *snapshot,
@@ -218,7 +216,8 @@ static covey_status write_manifest(const char *folder, json_t *settings,
     json_decref(body);
     if (status != COVEY_OK || snapshot->job == CV_WRITE_IF_MISSING)
         return status;
-    return prune(&(sweep){folder, snapshot->step, data, snapshot->pieces ? json_object() : NULL},
+    json_t *listed = snapshot->pieces ? json_object() : NULL;
+    return prune(&(sweep){.folder = folder, .step = snapshot->step, .data = data, .pieces = listed},
                  keep);
 }
 
@@ -231,8 +230,8 @@ static bool is_sound(const char *folder, json_t *settings, int64_t step)
 }
 
 /* On a file system without locks, a writer can at worst prune away what another is writing. The
- * lock is undone by hand, since a process that was forked meanwhile shares it. Under a launcher it
- * is on the control folder, where no worker that was shut out can hold it. */
+ * lock is released before the close, since a process that was forked meanwhile shares it. Under a
+ * launcher it is on the control folder, so that no worker of an earlier start can hold it. */
 covey_status cv_checkpoint_write(const char *folder, json_t *settings, cv_snapshot *snapshot,
                                  int keep, void (*give_back)(void *context), void *context)
 {

@@ -12,9 +12,9 @@
 
 typedef enum cv_snapshot_job {
     CV_WRITE_ALL,
-    CV_WRITE_DATA,      /* its manifest has to wait for pieces */
-    CV_WRITE_MANIFEST,  /* for the data that has `checksum` */
-    CV_WRITE_IF_MISSING /* as one of several who hold this step, and so without pruning */
+    CV_WRITE_DATA,      /* only the data, since the manifest has to wait for pieces */
+    CV_WRITE_MANIFEST,  /* only the manifest, for the data that has `checksum` */
+    CV_WRITE_IF_MISSING /* unless another worker has saved this step; it prunes nothing */
 } cv_snapshot_job;
 
 /* A checkpoint in memory: the items' bytes end to end, and a list of {name, bytes}. */
@@ -25,18 +25,17 @@ typedef struct cv_snapshot {
     json_t *pieces; /* may be NULL; see store.h */
     cv_bytes data;
     cv_mapping borrowed; /* the last item's bytes, where those were not copied to `data` */
-    bool owns_borrowed;  /* their lender has given them up */
+    bool owns_borrowed;  /* the state has no more use for them, so they are freed here */
     cv_hex checksum;     /* set once the data is on disk */
 } cv_snapshot;
 
 /* Writes the data, then the manifest that makes it visible, then removes what `keep` outdates.
- * Processes that do so in one folder take turns. It calls `give_back` if it is through with the
- * borrowed bytes and has yet to wait for the disk. */
+ * Processes that do so in one folder take turns. It calls `give_back` once it has read the
+ * borrowed bytes, before it waits for the disk. */
 covey_status cv_checkpoint_write(const char *folder, json_t *settings, cv_snapshot *snapshot,
                                  int keep, void (*give_back)(void *context), void *context);
 
-/* Removes every piece that no manifest lists, as far as it can. Nobody may be writing one that
- * counts. */
+/* Removes every piece that no manifest lists, as far as it can. No checkpoint may be under way. */
 void cv_checkpoint_sweep(const char *folder);
 
 /* The steps that have a manifest, newest first. */

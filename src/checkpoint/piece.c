@@ -3,6 +3,7 @@
 #include "control/control.h"
 #include "group/group.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -15,7 +16,7 @@ static covey_status piece_path(char *path, const char *folder, int64_t step, con
     return cv_path(path, "%s/" CV_PIECE_PREFIX "%012" PRId64 "-%.16s.data", folder, step, checksum);
 }
 
-/* This is what reads a large checkpoint from disk, so it reports progress and lets go of what it
+/* A large checkpoint is read from disk here, so this reports progress and frees the pages that it
  * has read. */
 covey_status cv_checked_open(const char *path, const char *checksum, cv_mapping *mapping)
 {
@@ -36,7 +37,7 @@ covey_status cv_checked_open(const char *path, const char *checksum, cv_mapping 
     return COVEY_OK;
 }
 
-/* The thread and the writer each hold a job, and the last to let go frees it. */
+/* The thread and the writer each hold a job, and the last to release it frees it. */
 struct cv_piece_job {
     char folder[CV_PATH_MAX];
     int64_t step;
@@ -48,7 +49,7 @@ struct cv_piece_job {
     atomic_int holders;
 };
 
-static void let_go(struct cv_piece_job *job)
+static void release_job(struct cv_piece_job *job)
 {
     if (atomic_fetch_sub(&job->holders, 1) == 1)
         free(job);
@@ -71,7 +72,7 @@ static void *write_piece(void *context)
                                                        CV_MIN(job->bytes - at, BLOCK_BYTES));
     free(job->data);
     cv_failure_keep(&job->outcome, is_open ? cv_new_file_close(&file, status) : status);
-    let_go(job);
+    release_job(job);
     return NULL;
 }
 
@@ -81,6 +82,7 @@ void cv_piece_writer_start(cv_piece_writer *writer, const char *folder, int64_t 
     struct cv_piece_job *job = NULL;
     covey_status status =
         data ? COVEY_OK : cv_fail(COVEY_ERR_MEMORY, "out of memory for a copy of it");
+    assert(!writer->job);
     *writer = (cv_piece_writer){.step = step};
     if (bytes) {
         CV_THEN(status, CV_NEW(job, 1));
@@ -110,7 +112,7 @@ covey_status cv_piece_writer_finish(cv_piece_writer *writer)
         writer->outcome = writer->job->outcome;
         writer->checksum = writer->job->checksum;
         writer->has_file = writer->outcome.status == COVEY_OK;
-        let_go(writer->job);
+        release_job(writer->job);
         writer->job = NULL;
     }
     return cv_failure_raise(&writer->outcome);
@@ -124,7 +126,7 @@ void cv_piece_writer_abandon(cv_piece_writer *writer)
     cv_failure_keep(&writer->outcome, cv_fail(COVEY_ERR_IO, "%s: a piece took too long to write",
                                               writer->job->folder));
     pthread_detach(writer->thread);
-    let_go(writer->job);
+    release_job(writer->job);
     writer->job = NULL;
 }
 
@@ -138,6 +140,7 @@ void cv_piece_writer_remove(const cv_piece_writer *writer, const char *folder)
 
 covey_status cv_segment_gather(covey_group *group, const cv_piece_writer *writer, json_t **segment)
 {
+    assert(!writer->job);
     uint64_t mine[] = {writer->has_file, writer->checksum};
     uint64_t(*all)[2];
     CV_TRY(CV_NEW(all, (size_t)covey_group_workers(group)));

@@ -1,10 +1,9 @@
 /* The store and its background writer. */
 #include "checkpoint/store.h"
 
-#include "base/base.h"
 #include "checkpoint/folder.h"
 
-#include <inttypes.h>
+#include <assert.h>
 
 struct covey_store {
     char folder[CV_PATH_MAX];
@@ -26,8 +25,13 @@ struct covey_store {
 
 static void warn(const covey_store *store)
 {
-    if (store->options.warn)
-        store->options.warn(store->options.context, covey_last_error());
+    cv_note(store->options.warn, store->options.context, "%s", covey_last_error());
+}
+
+void cv_store_warn_unsaved(const covey_store *store, int64_t step)
+{
+    cv_set_error("the checkpoint of step %" PRId64 " was not saved: %s", step, covey_last_error());
+    warn(store);
 }
 
 static void end_loan(cv_snapshot *snapshot)
@@ -53,13 +57,10 @@ static covey_status write_snapshot(covey_store *store)
     covey_status status = cv_checkpoint_write(store->folder, store->settings, &store->writing,
                                               store->options.keep, give_back, store);
     give_back(store);
-    if (status != COVEY_OK) {
-        cv_set_error("the checkpoint of step %" PRId64 " was not saved: %s", step,
-                     covey_last_error());
-        warn(store);
-    } else if (store->options.saved && store->writing.job != CV_WRITE_DATA) {
+    if (status != COVEY_OK)
+        cv_store_warn_unsaved(store, step);
+    else if (store->options.saved && store->writing.job != CV_WRITE_DATA)
         store->options.saved(store->options.context, step);
-    }
     return status;
 }
 
@@ -75,7 +76,7 @@ static void *write_snapshots(void *context)
         cv_snapshot spare = store->writing;
         store->writing = store->waiting;
         store->waiting = spare;
-        /* A manifest's job comes right after that of its data. */
+        /* A manifest needs the checksum of its data, which the job before it has written. */
         store->writing.checksum =
             store->writing.job == CV_WRITE_MANIFEST ? spare.checksum : (cv_hex){0};
         store->has_waiting = false;
@@ -84,8 +85,7 @@ static void *write_snapshots(void *context)
         covey_status status = write_snapshot(store);
         pthread_mutex_lock(&store->lock);
         store->is_writing = false;
-        store->outcome.status = COVEY_OK;
-        cv_failure_keep(&store->outcome, status);
+        store->outcome = cv_failure_of(status);
         pthread_cond_broadcast(&store->changed);
     }
     pthread_mutex_unlock(&store->lock);
@@ -165,14 +165,15 @@ static covey_status add_item(cv_snapshot *snapshot, const covey_item *items, siz
     covey_item item = items[index];
     if (item.bytes == CV_ITEM_GROWS) {
         const cv_bytes *growing = item.data;
-        item = (covey_item){item.name, growing->data, growing->count};
+        item = (covey_item){.name = item.name, .data = growing->data, .bytes = growing->count};
     }
-    json_t *entry = json_pack("{ss sI}", "name", item.name, "bytes", (json_int_t)item.bytes);
-    if (json_array_append_new(snapshot->items, entry) != 0)
+    json_t *listed = json_pack("{ss sI}", "name", item.name, "bytes", (json_int_t)item.bytes);
+    if (json_array_append_new(snapshot->items, listed) != 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "checkpoint item %zu needs a name in UTF-8", index);
     if (!borrows)
         return cv_bytes_append(&snapshot->data, item.data, item.bytes);
-    snapshot->borrowed = (cv_mapping){item.data, item.bytes};
+    assert(!snapshot->borrowed.data);
+    snapshot->borrowed = (cv_mapping){.data = item.data, .bytes = item.bytes};
     return COVEY_OK;
 }
 
@@ -252,10 +253,7 @@ covey_status cv_store_release_if_missing(covey_store *store)
 
 static struct timespec deadline_after(double seconds)
 {
-    double end = cv_now() + (seconds > 0 ? CV_MIN(seconds, 1e9) : 0);
-    struct timespec deadline = {.tv_sec = (time_t)end};
-    deadline.tv_nsec = (long)((end - (double)deadline.tv_sec) * 1e9);
-    return deadline;
+    return cv_timespec_of(cv_now() + (seconds > 0 ? CV_MIN(seconds, 1e9) : 0));
 }
 
 static cv_snapshot *borrower_of(covey_store *store, const void *bytes)
@@ -321,9 +319,8 @@ covey_status covey_store_wait(covey_store *store, double seconds)
 
 void cv_store_pass_over(const covey_store *store, int64_t step)
 {
-    cv_failure reason = {0};
+    cv_failure reason = cv_failure_of(COVEY_ERR_INPUT);
     cv_int64s steps = {0};
-    cv_failure_keep(&reason, COVEY_ERR_INPUT);
     bool has_older = cv_checkpoint_list(store->folder, &steps) == COVEY_OK && steps.count &&
                      steps.data[steps.count - 1] < step;
     free(steps.data);

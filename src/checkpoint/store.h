@@ -18,13 +18,14 @@ covey_status cv_store_release(covey_store *store, json_t *pieces);
 
 /* cv_store_hold without a copy of the item that grows, of which there is one at most. Its bytes
  * must stay as they are until they are given back, which is before the wait for the disk. With
- * `has_pieces`, the data is written at once, so that the loan need not last until the release. */
+ * `has_pieces`, the data is written at once, so that the bytes come back before the release. */
 covey_status cv_store_borrow(covey_store *store, int64_t step, const covey_item *items,
                              size_t count, bool has_pieces);
-/* Whether the store is through with borrowed bytes, or gets so within `seconds`. */
+/* Whether the store has given the borrowed bytes back, or does so within `seconds`. */
 bool cv_store_gives_back(covey_store *store, const void *bytes, double seconds);
-/* Frees memory that may be borrowed, now or when the store is through with it. */
+/* Frees memory that may be borrowed, now or when the store gives it back. */
 void cv_store_free_borrowed(covey_store *store, void *bytes);
+/* Whether a checkpoint is being written, or waits for that. */
 bool cv_store_is_busy(covey_store *store);
 
 /* cv_store_release for a step that other processes may save too: it is written only if the folder
@@ -36,8 +37,8 @@ covey_status cv_store_release_if_missing(covey_store *store);
 covey_status cv_store_load(covey_store *store, const covey_item *items, size_t count,
                            int64_t before, int64_t *step, json_t **pieces);
 
-/* Warns that the checkpoint of `step` is passed over, for the reason in this thread's error text.
- */
+/* These warn about the checkpoint of `step`, with this thread's error text as the reason. */
+void cv_store_warn_unsaved(const covey_store *store, int64_t step);
 void cv_store_pass_over(const covey_store *store, int64_t step);
 
 #endif

@@ -1,13 +1,8 @@
 #include "control/control.h"
 
-#include "base/base.h"
-
 #include <errno.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stddef.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define PROGRESS_INTERVAL 0.05
@@ -33,18 +28,11 @@ bool cv_control_has_launcher(void)
     return getenv(CV_ENV_KEEPER) != NULL;
 }
 
-static void hang_up(void)
-{
-    if (keeper.fd >= 0)
-        close(keeper.fd);
-    keeper.fd = -1;
-}
-
 /* A forked child would keep the connection open, and so hide its parent's death. */
 static void forget_parents_connection(void)
 {
     pthread_mutex_init(&lock, NULL);
-    hang_up();
+    cv_close(&keeper.fd);
     keeper.has_tried = false;
 }
 
@@ -77,7 +65,7 @@ static bool connect_once(void)
     keeper.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (setsockopt(keeper.fd, SOL_SOCKET, SO_SNDTIMEO, &deadline, sizeof deadline) != 0 ||
         connect(keeper.fd, (struct sockaddr *)&address, length) != 0)
-        hang_up();
+        cv_close(&keeper.fd);
     return keeper.fd >= 0;
 }
 
@@ -87,7 +75,7 @@ static void send_all(const char *data, size_t bytes)
     for (size_t done = 0; keeper.fd >= 0 && done < bytes;) {
         ssize_t sent = send(keeper.fd, data + done, bytes - done, MSG_NOSIGNAL);
         if (sent < 0 && errno != EINTR)
-            hang_up();
+            cv_close(&keeper.fd);
         done += sent > 0 ? (size_t)sent : 0;
     }
 }
@@ -115,6 +103,25 @@ void cv_control_report_progress(void)
         return;
     reported = now;
     cv_control_send(CV_MESSAGE_PROGRESS, "");
+}
+
+/* The launcher reports success only if it finds these very bytes in the run folder. */
+static covey_status report_if_model(const cv_new_file *file)
+{
+    const char *model = getenv(CV_ENV_MODEL);
+    uint64_t checksum;
+    if (!model || strcmp(basename(file->path), model) != 0)
+        return COVEY_OK;
+    CV_TRY(cv_file_checksum(file->fd, file->path, &checksum));
+    cv_control_send(CV_MESSAGE_MODEL, cv_hex_of(checksum).text);
+    return COVEY_OK;
+}
+
+/* A program may write large files before its first call here, and those count as progress too. */
+__attribute__((constructor)) static void observe_files(void)
+{
+    cv_file_observe(
+        (cv_file_observer){.progress = cv_control_report_progress, .written = report_if_model});
 }
 
 void cv_control_ask_restart(void)

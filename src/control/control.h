@@ -27,7 +27,7 @@ typedef enum cv_message_kind {
     CV_MESSAGE_JOINED = 'J',
 
     /* From a worker to its keeper, which cannot see how the child of a wrapper script ends. */
-    CV_MESSAGE_BUSY = 'b', /* from now on, to vanish without a word is to be killed */
+    CV_MESSAGE_BUSY = 'b', /* if it vanishes from now on, it was killed */
     CV_MESSAGE_IDLE = 'i',
     CV_MESSAGE_EXITING = 'q', /* with this code */
 
@@ -51,17 +51,16 @@ typedef enum cv_message_kind {
 
 typedef enum cv_run_request {
     CV_REQUEST_NONE = '0',
-    CV_REQUEST_STOP = 's',   /* save a checkpoint and exit */
-    CV_REQUEST_RESIZE = 'z', /* the same, but only if the checkpoint can be saved */
-    CV_REQUEST_GIVE_UP =
-        'g', /* all will restart: wait for nobody, save the latest commit, and exit */
+    CV_REQUEST_STOP = 's',    /* save a checkpoint and exit */
+    CV_REQUEST_RESIZE = 'z',  /* the same, but only if the checkpoint can be saved */
+    CV_REQUEST_GIVE_UP = 'g', /* wait for nobody, save the latest commit, and exit */
 } cv_run_request;
 
 /* The address of a socket that only this host can reach, and that leaves no file behind. */
 socklen_t cv_local_address(const char *name, struct sockaddr_un *address);
 
 bool cv_control_has_launcher(void);
-/* Returns whether the keeper has it. If not, the launcher's watchdog covers for it. */
+/* Returns whether it was sent. If not, the launcher's watchdog will notice the silence. */
 bool cv_control_send(cv_message_kind kind, const char *text);
 
 /* Cheap enough to call in any loop, since most calls send nothing. */
@@ -69,6 +68,7 @@ void cv_control_report_progress(void);
 void cv_control_ask_restart(void);
 void cv_control_set_busy(bool is_busy);
 
+/* The launcher's latest request. It never waits. */
 cv_run_request cv_control_request(void);
 void cv_control_decline_resize(void);
 

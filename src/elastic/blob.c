@@ -1,10 +1,8 @@
 #include "elastic/blob.h"
 
-#include "base/base.h"
-#include "control/control.h"
-#include "elastic/state.h"
+#include "checkpoint/checkpoint.h"
 
-#include <inttypes.h>
+#include <assert.h>
 
 #define LARGE_BYTES ((size_t)1 << 20)
 #define BLOCK_BYTES ((size_t)16 << 10)
@@ -28,18 +26,17 @@ void cv_blob_free(cv_blob *blob)
     free(blob->spare.data);
 }
 
-static bool is_writable(covey_state *state, double seconds)
+static bool is_writable(cv_blob *blob, double seconds)
 {
-    return !state->store || cv_store_gives_back(state->store, state->blob.bytes.data, seconds);
+    return !blob->store || cv_store_gives_back(blob->store, blob->bytes.data, seconds);
 }
 
 /* The spare, which may be empty, takes the place of the bytes. */
-static void replace(covey_state *state)
+static void replace(cv_blob *blob)
 {
-    cv_blob *blob = &state->blob;
     let_go(blob);
-    if (state->store)
-        cv_store_free_borrowed(state->store, blob->bytes.data);
+    if (blob->store)
+        cv_store_free_borrowed(blob->store, blob->bytes.data);
     else
         free(blob->bytes.data);
     blob->bytes = blob->spare;
@@ -52,41 +49,39 @@ static void drop_spare(cv_blob *blob)
     blob->spare = (cv_bytes){0};
 }
 
-/* New room takes no memory until it is written, and by then the old is freed. A disk that stalls is
- * left with the old, well before the other workers would give up on this one. */
-covey_status cv_blob_prepare(covey_state *state)
+/* If the store still has the bytes, the commit goes into new room. That takes no memory until it is
+ * written, and the old bytes are freed as soon as the store gives them back. */
+covey_status cv_blob_prepare(cv_blob *blob, double seconds)
 {
-    cv_blob *blob = &state->blob;
     if (!blob->source.fill)
         return COVEY_OK;
     drop_spare(blob);
     if (blob->next.is_deferred)
         return COVEY_OK;
-    if (is_writable(state, cv_group_timeout(state->group) / 4) &&
-        blob->next.bytes < blob->bytes.capacity)
+    if (is_writable(blob, seconds) && blob->next.bytes < blob->bytes.capacity)
         return COVEY_OK;
     return CV_RESERVE(blob->spare, blob->next.bytes);
 }
 
-void cv_blob_commit(covey_state *state)
+void cv_blob_commit(cv_blob *blob)
 {
-    cv_blob *blob = &state->blob;
     if (!blob->source.fill) {
         cv_bytes committed = blob->spare;
         blob->spare = blob->bytes;
         blob->bytes = committed;
         return;
     }
-    if (blob->spare.data || blob->next.is_deferred || !is_writable(state, 0))
-        replace(state);
+    if (blob->spare.data || blob->next.is_deferred || !is_writable(blob, 0))
+        replace(blob);
     blob->latest = blob->next;
     blob->bytes.count = 0;
     blob->is_missing = true;
 }
 
-static covey_status fill(covey_state *state)
+covey_status cv_blob_fill(cv_blob *blob, int64_t step)
 {
-    cv_blob *blob = &state->blob;
+    if (!blob->is_missing)
+        return COVEY_OK;
     bool is_filled = false;
     CV_TRY(CV_RESERVE(blob->bytes, blob->latest.bytes));
     blob->source.fill(blob->latest.number, blob->bytes.data, blob->bytes.capacity, &is_filled);
@@ -95,40 +90,20 @@ static covey_status fill(covey_state *state)
                        "the parameters have changed since commit %" PRId64
                        ", and the state keeps no copy of them; commit right after the optimiser's "
                        "step, with no collective call between average() and the commit",
-                       state->step);
+                       step);
     if (!is_filled)
         return cv_fail(COVEY_ERR_RESTART, "the values of commit %" PRId64 " could not be copied",
-                       state->step);
+                       step);
     blob->bytes.count = blob->latest.bytes;
     blob->is_missing = false;
     return COVEY_OK;
 }
 
-covey_status cv_blob_require(covey_state *state)
+/* It overwrites the bytes directly, since there is no commit yet that a loss could spoil. */
+covey_status cv_blob_share_first(cv_blob *blob, covey_group *group, int root)
 {
-    pthread_mutex_lock(&state->lock);
-    covey_status status = state->blob.is_missing ? fill(state) : COVEY_OK;
-    pthread_mutex_unlock(&state->lock);
-    return status;
-}
-
-/* Fails on all workers if any has lost the latest commit. */
-static covey_status require_everywhere(covey_state *state)
-{
-    if (!state->blob.source.fill)
-        return COVEY_OK;
-    covey_status status = cv_group_share_failure(state->group, cv_blob_require(state));
-    if (status == COVEY_ERR_RESTART)
-        cv_control_ask_restart();
-    return status;
-}
-
-/* Nobody holds a commit yet, so a loss on the way can spoil none. */
-covey_status cv_blob_share_first(covey_state *state, int root)
-{
-    covey_group *group = state->group;
-    cv_bytes *bytes = &state->blob.bytes;
-    CV_TRY(require_everywhere(state));
+    cv_bytes *bytes = &blob->bytes;
+    assert(!blob->is_missing);
     size_t count = bytes->count;
     uint32_t flags = 0;
     CV_TRY(covey_group_broadcast(group, root, sizeof count, &count));
@@ -144,10 +119,9 @@ static size_t block_bytes(size_t total, size_t block)
 
 /* Sets marks[b] to 1 if any worker's block b differs from that of worker 0, who has `total` bytes,
  * and else to 0. */
-static covey_status mark_differences(covey_state *state, size_t total, cv_int64s marks)
+static covey_status mark_differences(const cv_bytes *mine, covey_group *group, size_t total,
+                                     cv_int64s marks)
 {
-    covey_group *group = state->group;
-    const cv_bytes *mine = &state->blob.bytes;
     for (size_t b = 0; covey_group_rank(group) == 0 && b < marks.count; b++)
         marks.data[b] = (int64_t)cv_hash(mine->data + b * BLOCK_BYTES, block_bytes(total, b));
     CV_TRY(covey_group_broadcast(group, 0, marks.count * sizeof *marks.data, marks.data));
@@ -162,28 +136,28 @@ static covey_status mark_differences(covey_state *state, size_t total, cv_int64s
 }
 
 /* Gives every worker worker 0's marked blocks, end to end. */
-static covey_status fetch_marked(covey_state *state, size_t total, cv_int64s marks, cv_bytes *patch)
+static covey_status fetch_marked(const cv_blob *blob, covey_group *group, size_t total,
+                                 cv_int64s marks, cv_bytes *patch)
 {
     size_t size = 0;
     for (size_t b = 0; b < marks.count; b++)
         size += marks.data[b] ? block_bytes(total, b) : 0;
     CV_TRY(CV_RESERVE(*patch, size));
-    for (size_t b = 0; covey_group_rank(state->group) == 0 && b < marks.count; b++)
+    for (size_t b = 0; covey_group_rank(group) == 0 && b < marks.count; b++)
         if (marks.data[b])
-            CV_TRY(cv_bytes_append(patch, state->blob.bytes.data + b * BLOCK_BYTES,
-                                   block_bytes(total, b)));
+            CV_TRY(
+                cv_bytes_append(patch, blob->bytes.data + b * BLOCK_BYTES, block_bytes(total, b)));
     patch->count = size;
-    return covey_group_broadcast(state->group, 0, size, patch->data);
+    return covey_group_broadcast(group, 0, size, patch->data);
 }
 
-static covey_status apply_marked(covey_state *state, size_t total, cv_int64s marks, cv_bytes patch)
+static covey_status apply_marked(cv_blob *blob, size_t total, cv_int64s marks, cv_bytes patch)
 {
-    cv_blob *blob = &state->blob;
-    if (total >= blob->bytes.capacity || !is_writable(state, 0)) {
+    if (total >= blob->bytes.capacity || !is_writable(blob, 0)) {
         drop_spare(blob);
         CV_TRY(CV_RESERVE(blob->spare, total));
         CV_TRY(cv_bytes_append(&blob->spare, blob->bytes.data, CV_MIN(blob->bytes.count, total)));
-        replace(state);
+        replace(blob);
     }
     blob->bytes.count = total;
     for (size_t b = 0, at = 0; at < patch.count; b++) {
@@ -194,27 +168,26 @@ static covey_status apply_marked(covey_state *state, size_t total, cv_int64s mar
     return COVEY_OK;
 }
 
-/* Workers mostly hold the same bytes, so only the blocks that differ travel, and need room of their
- * own until the agreement. */
-covey_status cv_blob_share(covey_state *state)
+/* Workers mostly hold the same bytes, so only the blocks that differ travel. They are applied
+ * after an agreement, so that a loss leaves no worker with a mixture. */
+covey_status cv_blob_share(cv_blob *blob, covey_group *group, pthread_mutex_t *lock)
 {
-    covey_group *group = state->group;
-    CV_TRY(require_everywhere(state));
-    size_t total = state->blob.bytes.count;
+    assert(!blob->is_missing);
+    size_t total = blob->bytes.count;
     CV_TRY(covey_group_broadcast(group, 0, sizeof total, &total));
     cv_int64s marks = {0};
     cv_bytes patch = {0};
     uint32_t flags = 0;
     covey_status status = CV_RESIZE(marks, (total + BLOCK_BYTES - 1) / BLOCK_BYTES);
     if (total && covey_group_workers(group) > 1) {
-        CV_THEN(status, mark_differences(state, total, marks));
-        CV_THEN(status, fetch_marked(state, total, marks, &patch));
+        CV_THEN(status, mark_differences(&blob->bytes, group, total, marks));
+        CV_THEN(status, fetch_marked(blob, group, total, marks, &patch));
     }
     CV_THEN(status, covey_group_agree(group, &flags));
     if (status == COVEY_OK && covey_group_rank(group) != 0) {
-        pthread_mutex_lock(&state->lock);
-        status = apply_marked(state, total, marks, patch);
-        pthread_mutex_unlock(&state->lock);
+        pthread_mutex_lock(lock);
+        status = apply_marked(blob, total, marks, patch);
+        pthread_mutex_unlock(lock);
     }
     free(marks.data);
     free(patch.data);

@@ -1,5 +1,5 @@
-/* A component is a part of a state that is no plain buffer: it is spread over the workers or it
- * grows, so it commits in its own way and is saved as pieces. */
+/* A component is a value of a state that is not a plain buffer, such as a table or a booster. It is
+ * spread over the workers or it grows, so it commits in its own way and is saved as pieces. */
 #ifndef CV_ELASTIC_COMPONENT_H
 #define CV_ELASTIC_COMPONENT_H
 
@@ -40,8 +40,8 @@ typedef struct cv_component_kind {
     void (*release)(cv_component *self);
 } cv_component_kind;
 
-/* Local. `group` is the component's, which must be the state's. `buffer` names it, and is
- * registered too. */
+/* Local. `group` is the component's, which must be the state's. `buffer` gives the component
+ * its name, and is registered too. `component` stays the caller's, and must outlive the state. */
 covey_status cv_state_add_component(covey_state *state, const covey_group *group,
                                     const cv_component_kind *kind, uint64_t signature,
                                     covey_item buffer, cv_component *component);

@@ -6,4 +6,12 @@
 #include "elastic/events.h"
 #include "elastic/state.h"
 
+/* The halves of a turn of covey_state_run, around its body. The first recovers and syncs. The
+ * second takes the outcome of both, and returns COVEY_ERR_WORKER_LOST if another turn is due. */
+covey_status cv_state_enter(covey_state *state);
+covey_status cv_state_leave(covey_state *state, covey_status outcome);
+/* Local: saves the latest commit unless another worker has, and waits for the disk. With components
+ * it can only wait. Any thread may call it, even while another is stuck in a collective call. */
+void cv_state_salvage(covey_state *state);
+
 #endif

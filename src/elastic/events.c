@@ -1,10 +1,8 @@
 #include "elastic/events.h"
 
-#include "base/base.h"
 #include "control/control.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 char *cv_event_line(const char *event, json_t *fields)

@@ -23,8 +23,7 @@ covey_status cv_events_read(const char *run_folder, uint64_t *offset,
                             covey_status (*visit)(void *context, const json_t *event),
                             void *context);
 
-/* Of a validation event: sets `score`, and returns its name without "val_", or NULL if it has none.
- */
+/* Finds a validation event's score, and returns its name without "val_", or NULL without one. */
 const char *cv_event_score(const json_t *event, double *score);
 
 #endif

@@ -1,9 +1,84 @@
-/* The recovery loop. */
-#include "checkpoint/checkpoint.h"
+/* Commits, and the recovery loop. */
 #include "control/control.h"
-#include "elastic/state.h"
+#include "elastic/elastic.h"
+#include "elastic/saving.h"
 
 #include <math.h>
+
+#define STEP_LOG_INTERVAL 0.02
+#define STOP_CHECK_INTERVAL 0.02
+
+/* The epoch of the step now ending, by the first sampler, which may have moved on to the next. */
+static int64_t epoch_ending(const covey_state *state)
+{
+    for (size_t i = 0; i < state->live.count; i++) {
+        const covey_sampler *now = state->live.data[i].sampler;
+        const covey_sampler *before = state->committed.data[i].data;
+        if (now)
+            return now->epoch - (now->cursor == 0 && now->epoch > before->epoch);
+    }
+    return state->step_epoch;
+}
+
+static void make_commit(covey_state *state, int64_t steps, double loss)
+{
+    pthread_mutex_lock(&state->lock);
+    state->step_unlogged = true;
+    state->step_epoch = epoch_ending(state);
+    state->step_loss = loss;
+    state->step += steps;
+    cv_state_copy_live(state);
+    for (size_t i = 0; i < state->components.count; i++)
+        state->components.data[i]->kind->commit(state->components.data[i]);
+    pthread_mutex_unlock(&state->lock);
+}
+
+covey_status covey_state_commit(covey_state *state, double loss)
+{
+    return covey_state_commit_steps(state, 1, loss);
+}
+
+covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double loss)
+{
+    if (steps < 1 || steps > INT64_MAX - state->step)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a commit cannot end %" PRId64 " steps", steps);
+    if (!state->synced)
+        return cv_fail(COVEY_ERR_ARGUMENT, "a state must be synced or run before its first commit");
+    for (size_t i = 0; i < state->components.count; i++)
+        if (state->components.data[i]->kind->stage)
+            CV_TRY(state->components.data[i]->kind->stage(state->components.data[i]));
+    CV_TRY(cv_blob_prepare(&state->blob, cv_group_timeout(state->group) / 4));
+    bool leads = covey_group_rank(state->group) == 0;
+    double now = cv_now();
+    uint32_t flags = cv_saving_flags(state, state->step + steps, now);
+    flags |= state->stop_wanted ? CV_FLAG_STOP : 0;
+    if (leads && now - state->stop_checked_at >= STOP_CHECK_INTERVAL) {
+        state->stop_checked_at = now;
+        cv_run_request request = cv_control_request();
+        flags |= request == CV_REQUEST_STOP ? CV_FLAG_STOP : 0;
+        flags |= request == CV_REQUEST_RESIZE ? CV_FLAG_RESIZE : 0;
+    }
+    covey_status agreed = covey_group_agree(state->group, &flags);
+    if (agreed == COVEY_OK || state->blob.next.is_decided)
+        make_commit(state, steps, loss);
+    CV_TRY(agreed);
+    if (!state->blob.latest.is_deferred)
+        CV_TRY(cv_state_fill_blob(state));
+    if (leads) {
+        cv_control_report_progress();
+        if (now - state->step_logged_at >= STEP_LOG_INTERVAL)
+            cv_state_log_step(state);
+    }
+    CV_TRY(cv_saving_advance(state, flags));
+    bool stops = flags & CV_FLAG_STOP;
+    if (!stops && (flags & CV_FLAG_RESIZE))
+        CV_TRY(cv_saving_secure(state, &stops));
+    if (!stops && (flags & CV_FLAG_RESIZE) && leads)
+        cv_control_decline_resize();
+    if (stops)
+        return cv_fail(COVEY_STOPPED, "stopped on request at step %" PRId64, state->step);
+    return COVEY_OK;
+}
 
 /* Logs each group once. */
 static void announce(covey_state *state)
@@ -31,12 +106,11 @@ static void announce(covey_state *state)
     cv_control_report_progress();
 }
 
-/* Ends a run that is done or stopped. The agreement keeps the others at hand until worker 0 is
- * through, so that one of them can take over if it is lost first. */
+/* Ends a run that is done or stopped. The agreement makes the others wait until worker 0 has
+ * finished, so that one of them can take over if it is lost first. */
 static covey_status conclude(covey_state *state, covey_status outcome)
 {
-    cv_failure stop = {0};
-    cv_failure_keep(&stop, outcome);
+    cv_failure stop = cv_failure_of(outcome);
     cv_state_log_step(state);
     CV_TRY(covey_state_checkpoint(state));
     /* A failed write has been reported as a warning, and the results do not depend on it. */
@@ -46,8 +120,8 @@ static covey_status conclude(covey_state *state, covey_status outcome)
         cv_checkpoint_sweep(cv_store_folder(state->store));
     uint32_t is_durable = state->durable_step == state->step;
     CV_TRY(covey_group_agree(state->group, &is_durable));
-    /* The others have nothing to salvage then, unless the run may go on without worker 0's folder.
-     */
+    /* Once worker 0 has saved the step, no other worker needs to. The exception is a stopped run
+     * whose workers have folders of their own, since it may resume without worker 0's. */
     pthread_mutex_lock(&state->lock);
     if (is_durable && (outcome == COVEY_OK || !state->has_own_folder))
         state->saved_step = state->step;
@@ -69,7 +143,7 @@ static covey_status check_enough_workers(covey_state *state)
 }
 
 /* No worker knows which others live, so each saves, and all but worker 0 look first whether that
- * has been done. The lock keeps the next commit off the bytes that are being written. */
+ * has been done. The lock keeps the next commit from changing the bytes meanwhile. */
 void cv_state_salvage(covey_state *state)
 {
     pthread_mutex_lock(&state->lock);
@@ -97,8 +171,7 @@ covey_status cv_state_leave(covey_state *state, covey_status outcome)
         outcome = conclude(state, outcome);
     if (outcome != COVEY_ERR_RESTART)
         return outcome;
-    cv_failure failure = {0};
-    cv_failure_keep(&failure, outcome);
+    cv_failure failure = cv_failure_of(outcome);
     cv_state_salvage(state);
     return cv_failure_raise(&failure);
 }

@@ -1,9 +1,6 @@
 #include "elastic/sampler.h"
 
-#include "base/base.h"
 #include "group/group.h"
-
-#include <inttypes.h>
 
 covey_status covey_sampler_create(int64_t samples, uint64_t seed, bool shuffle,
                                   covey_sampler **result)

@@ -1,12 +1,6 @@
-/* When and how a state is saved.
- *
- * Worker 0 writes the buffers and the manifest. With components, every worker first writes its
- * pieces in the background. The commits' agreements tell when all are through, and only then is the
- * manifest written; a checkpoint that falls due meanwhile waits. */
-#include "base/base.h"
-#include "elastic/state.h"
+#include "elastic/saving.h"
 
-#include <inttypes.h>
+#include <assert.h>
 
 #define POLL_SECONDS 0.0005
 
@@ -41,16 +35,17 @@ static covey_status hold_commit(covey_state *state)
 
 covey_status cv_saving_start_alone(covey_state *state)
 {
+    assert(state->components.count == 0);
     if (state->saved_step == state->step)
         return COVEY_OK;
-    CV_TRY(cv_blob_require(state));
+    CV_TRY(cv_state_fill_blob(state));
     state->saved_step = state->step;
     CV_TRY(hold_commit(state));
     return covey_group_rank(state->group) == 0 ? cv_store_release(state->store, NULL)
                                                : cv_store_release_if_missing(state->store);
 }
 
-/* A commit that is no longer in memory costs this checkpoint, as a failed write would. */
+/* If the commit is no longer in memory, this checkpoint is left out, as after a failed write. */
 static covey_status begin_alone(covey_state *state)
 {
     pthread_mutex_lock(&state->lock);
@@ -58,9 +53,7 @@ static covey_status begin_alone(covey_state *state)
     pthread_mutex_unlock(&state->lock);
     if (status != COVEY_ERR_RESTART && status != COVEY_ERR_MEMORY)
         return status;
-    cv_set_error("the checkpoint of step %" PRId64 " was not saved: %s", state->step,
-                 covey_last_error());
-    cv_state_warn(state, covey_last_error());
+    cv_store_warn_unsaved(state->store, state->step);
     return COVEY_OK;
 }
 
@@ -75,9 +68,10 @@ static covey_status begin(covey_state *state)
         return COVEY_OK;
     state->saved_step = state->step;
     if (leads) {
-        CV_TRY(cv_blob_require(state));
+        CV_TRY(cv_state_fill_blob(state));
         CV_TRY(hold_commit(state));
     }
+    assert(!state->awaits_pieces);
     state->awaits_pieces = true;
     for (size_t i = 0; i < state->components.count; i++)
         CV_TRY(state->components.data[i]->kind->begin(state->components.data[i],
@@ -85,19 +79,16 @@ static covey_status begin(covey_state *state)
     return COVEY_OK;
 }
 
-/* The pieces of a step that has been saved before may be that checkpoint's too. */
+/* The pieces stay if the step has been saved before, since that checkpoint may list them too. */
 static void give_up(covey_state *state)
 {
-    if (covey_group_rank(state->group) == 0) {
-        cv_set_error("the checkpoint of step %" PRId64 " was not saved: %s", state->saved_step,
-                     covey_last_error());
-        cv_state_warn(state, covey_last_error());
-    }
+    if (covey_group_rank(state->group) == 0)
+        cv_store_warn_unsaved(state->store, state->saved_step);
     for (size_t i = 0; state->saved_step > state->listed_step && i < writer_count(state); i++)
         cv_piece_writer_remove(writer_at(state, i), cv_store_folder(state->store));
 }
 
-/* A piece that could not be written costs this checkpoint, and what it held goes into the next. */
+/* If a piece could not be written, this checkpoint is left out and the next takes its content. */
 static covey_status publish(covey_state *state)
 {
     cv_failure unwritten = {0};
@@ -150,7 +141,7 @@ void cv_saving_abandon(covey_state *state)
     state->awaits_pieces = false;
 }
 
-/* It gives up well before the workers that are through would give up on this one. */
+/* The wait for the disk is well under the time for which the other workers wait for this one. */
 static covey_status await_pieces(covey_state *state)
 {
     if (!state->awaits_pieces)

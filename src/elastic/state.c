@@ -1,15 +1,9 @@
-/* The state: registration, commit and rollback. */
+/* The state: its values, their committed copies, and its log. */
 #include "elastic/state.h"
 
-#include "base/base.h"
-#include "checkpoint/checkpoint.h"
 #include "control/control.h"
 
-#include <inttypes.h>
 #include <math.h>
-
-#define STEP_LOG_INTERVAL 0.02
-#define STOP_CHECK_INTERVAL 0.02
 
 /* A run goes on without its log; the launcher notices if the last event is missing. */
 static void write_event(covey_state *state, const char *event, json_t *fields)
@@ -67,7 +61,9 @@ static covey_status set_up(covey_state *state, const covey_state_options *given)
     store.warn = cv_state_warn;
     store.saved = on_saved;
     store.context = state;
-    return covey_store_open(checkpoints, &store, &state->store);
+    CV_TRY(covey_store_open(checkpoints, &store, &state->store));
+    state->blob.store = state->store;
+    return COVEY_OK;
 }
 
 covey_status covey_state_create(covey_group *group, const covey_state_options *options,
@@ -106,7 +102,7 @@ void covey_state_destroy(covey_state *state)
             component->kind->release(component);
     }
     free(state->components.data);
-    free(state->entries.data);
+    free(state->live.data);
     free(state->committed.data);
     cv_blob_free(&state->blob);
     pthread_mutex_destroy(&state->lock);
@@ -114,39 +110,42 @@ void covey_state_destroy(covey_state *state)
     free(state);
 }
 
-static covey_status add_entry(covey_state *state, const char *name, cv_entry entry, size_t bytes)
+static covey_status add_value(covey_state *state, const char *name, cv_live_value value,
+                              size_t bytes)
 {
     if (state->synced)
         return cv_fail(COVEY_ERR_ARGUMENT, "\"%s\" is registered after the state's first sync",
                        name);
-    if (!entry.live && bytes != CV_ITEM_GROWS)
+    if (!value.data && bytes != CV_ITEM_GROWS)
         return cv_fail(COVEY_ERR_ARGUMENT, "\"%s\" is registered as NULL", name);
     for (size_t i = 0; i < state->committed.count; i++)
         if (strcmp(state->committed.data[i].name, name) == 0)
             return cv_fail(COVEY_ERR_ARGUMENT, "\"%s\" is registered twice", name);
-    covey_item copy = {cv_arena_copy(&state->arena, name),
-                       entry.live ? cv_arena_allocate(&state->arena, bytes, 1) : &state->blob.bytes,
-                       bytes};
+    covey_item copy = {.name = cv_arena_copy(&state->arena, name),
+                       .data = value.data ? cv_arena_allocate(&state->arena, bytes, 1)
+                                          : &state->blob.bytes,
+                       .bytes = bytes};
     if (!copy.name || !copy.data)
         return COVEY_ERR_MEMORY;
-    CV_TRY(CV_RESERVE(state->entries, state->entries.count + 1));
+    CV_TRY(CV_RESERVE(state->live, state->live.count + 1));
     CV_TRY(CV_PUSH(state->committed, copy));
-    return CV_PUSH(state->entries, entry);
+    return CV_PUSH(state->live, value);
 }
 
 covey_status covey_state_add_buffer(covey_state *state, const char *name, void *data, size_t bytes)
 {
-    return add_entry(state, name, (cv_entry){data, NULL}, bytes);
+    return add_value(state, name, (cv_live_value){.data = data}, bytes);
 }
 
 covey_status covey_state_add_sampler(covey_state *state, const char *name, covey_sampler *sampler)
 {
-    return add_entry(state, name, (cv_entry){sampler, sampler}, sizeof *sampler);
+    return add_value(state, name, (cv_live_value){.data = sampler, .sampler = sampler},
+                     sizeof *sampler);
 }
 
 covey_status cv_state_add_blob(covey_state *state, const char *name)
 {
-    return add_entry(state, name, (cv_entry){0}, CV_ITEM_GROWS);
+    return add_value(state, name, (cv_live_value){0}, CV_ITEM_GROWS);
 }
 
 covey_status cv_state_add_component(covey_state *state, const covey_group *group,
@@ -158,8 +157,8 @@ covey_status cv_state_add_component(covey_state *state, const covey_group *group
                        buffer.name);
     CV_TRY(CV_RESERVE(state->components, state->components.count + 1));
     CV_TRY(covey_state_add_buffer(state, buffer.name, buffer.data, buffer.bytes));
-    *component =
-        (cv_component){kind, state->committed.data[state->committed.count - 1].name, signature};
+    const char *name = state->committed.data[state->committed.count - 1].name;
+    *component = (cv_component){.kind = kind, .name = name, .signature = signature};
     return CV_PUSH(state->components, component);
 }
 
@@ -170,19 +169,27 @@ int64_t covey_state_step(const covey_state *state)
 
 void cv_state_copy_live(covey_state *state)
 {
-    for (size_t i = 0; i < state->entries.count; i++)
-        if (state->entries.data[i].live)
-            memcpy(state->committed.data[i].data, state->entries.data[i].live,
+    for (size_t i = 0; i < state->live.count; i++)
+        if (state->live.data[i].data)
+            memcpy(state->committed.data[i].data, state->live.data[i].data,
                    state->committed.data[i].bytes);
-    cv_blob_commit(state);
+    cv_blob_commit(&state->blob);
 }
 
 void cv_state_restore_live(covey_state *state)
 {
-    for (size_t i = 0; i < state->entries.count; i++)
-        if (state->entries.data[i].live)
-            memcpy(state->entries.data[i].live, state->committed.data[i].data,
+    for (size_t i = 0; i < state->live.count; i++)
+        if (state->live.data[i].data)
+            memcpy(state->live.data[i].data, state->committed.data[i].data,
                    state->committed.data[i].bytes);
+}
+
+covey_status cv_state_fill_blob(covey_state *state)
+{
+    pthread_mutex_lock(&state->lock);
+    covey_status status = cv_blob_fill(&state->blob, state->step);
+    pthread_mutex_unlock(&state->lock);
+    return status;
 }
 
 void covey_state_rollback(covey_state *state)
@@ -224,76 +231,4 @@ void cv_state_log_step(covey_state *state)
                    json_pack("{sI sI so}", "step", (json_int_t)state->step, "epoch",
                              (json_int_t)state->step_epoch, "loss",
                              number_or_null(state->step_loss)));
-}
-
-/* The epoch of the step now ending, by the first sampler, which may have moved on to the next. */
-static int64_t epoch_ending(const covey_state *state)
-{
-    for (size_t i = 0; i < state->entries.count; i++) {
-        const covey_sampler *now = state->entries.data[i].sampler;
-        const covey_sampler *before = state->committed.data[i].data;
-        if (now)
-            return now->epoch - (now->cursor == 0 && now->epoch > before->epoch);
-    }
-    return state->step_epoch;
-}
-
-static void make_commit(covey_state *state, int64_t steps, double loss)
-{
-    pthread_mutex_lock(&state->lock);
-    state->step_unlogged = true;
-    state->step_epoch = epoch_ending(state);
-    state->step_loss = loss;
-    state->step += steps;
-    cv_state_copy_live(state);
-    for (size_t i = 0; i < state->components.count; i++)
-        state->components.data[i]->kind->commit(state->components.data[i]);
-    pthread_mutex_unlock(&state->lock);
-}
-
-covey_status covey_state_commit(covey_state *state, double loss)
-{
-    return covey_state_commit_steps(state, 1, loss);
-}
-
-covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double loss)
-{
-    if (steps < 1 || steps > INT64_MAX - state->step)
-        return cv_fail(COVEY_ERR_ARGUMENT, "a commit cannot end %" PRId64 " steps", steps);
-    if (!state->synced)
-        return cv_fail(COVEY_ERR_ARGUMENT, "a state must be synced or run before its first commit");
-    for (size_t i = 0; i < state->components.count; i++)
-        if (state->components.data[i]->kind->stage)
-            CV_TRY(state->components.data[i]->kind->stage(state->components.data[i]));
-    CV_TRY(cv_blob_prepare(state));
-    bool leads = covey_group_rank(state->group) == 0;
-    double now = cv_now();
-    uint32_t flags = cv_saving_flags(state, state->step + steps, now);
-    flags |= state->stop_wanted ? CV_FLAG_STOP : 0;
-    if (leads && now - state->stop_checked_at >= STOP_CHECK_INTERVAL) {
-        state->stop_checked_at = now;
-        cv_run_request request = cv_control_request();
-        flags |= request == CV_REQUEST_STOP ? CV_FLAG_STOP : 0;
-        flags |= request == CV_REQUEST_RESIZE ? CV_FLAG_RESIZE : 0;
-    }
-    covey_status agreed = covey_group_agree(state->group, &flags);
-    if (agreed == COVEY_OK || state->blob.next.is_decided)
-        make_commit(state, steps, loss);
-    CV_TRY(agreed);
-    if (!state->blob.latest.is_deferred)
-        CV_TRY(cv_blob_require(state));
-    if (leads) {
-        cv_control_report_progress();
-        if (now - state->step_logged_at >= STEP_LOG_INTERVAL)
-            cv_state_log_step(state);
-    }
-    CV_TRY(cv_saving_advance(state, flags));
-    bool stops = flags & CV_FLAG_STOP;
-    if (!stops && (flags & CV_FLAG_RESIZE))
-        CV_TRY(cv_saving_secure(state, &stops));
-    if (!stops && (flags & CV_FLAG_RESIZE) && leads)
-        cv_control_decline_resize();
-    if (stops)
-        return cv_fail(COVEY_STOPPED, "stopped on request at step %" PRId64, state->step);
-    return COVEY_OK;
 }

@@ -1,20 +1,19 @@
+/* The inside of a state, which state.c, saving.c, sync.c and run.c share. */
 #ifndef CV_ELASTIC_STATE_H
 #define CV_ELASTIC_STATE_H
 
-#include "checkpoint/checkpoint.h"
 #include "elastic/blob.h"
 #include "elastic/component.h"
 #include "elastic/events.h"
 #include "elastic/sampler.h"
-#include "group/group.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
-typedef struct cv_entry {
-    void *live;                   /* NULL for the blob */
-    const covey_sampler *sampler; /* set if the entry is one */
-} cv_entry;
+/* A registered value, where the program has it. */
+typedef struct cv_live_value {
+    void *data;                   /* NULL for the blob */
+    const covey_sampler *sampler; /* set if the value is one */
+} cv_live_value;
 
 struct covey_state {
     covey_group *group;
@@ -22,15 +21,14 @@ struct covey_state {
     cv_arena arena;
     covey_store *store; /* NULL without a run folder */
 
-    CV_VECTOR(cv_entry) entries;
-    CV_VECTOR(covey_item) committed; /* a copy of each entry */
+    CV_VECTOR(cv_live_value) live;
+    CV_VECTOR(covey_item) committed; /* a copy of each of those */
     CV_VECTOR(cv_component *) components;
     cv_blob blob;
     /* Held while the latest commit changes or is handed to the store, since any thread may salvage
      * it, and never during a collective call. It is recursive. */
     pthread_mutex_t lock;
-    bool has_own_folder; /* workers may see different folders, so any may have the newest checkpoint
-                          */
+    bool has_own_folder; /* workers may see different folders, each with other checkpoints */
     bool synced;
     int64_t step;
     uint64_t generation; /* the group's, at the latest sync */
@@ -47,7 +45,7 @@ struct covey_state {
     bool is_announced;
     uint64_t announced_generation;
 
-    /* The latest step's event, which waits here while the log is being thinned. */
+    /* The latest step's event, which waits here if the one before was logged just now. */
     bool step_unlogged;
     int64_t step_epoch; /* without a sampler, the caller may set it */
     double step_loss;
@@ -55,8 +53,9 @@ struct covey_state {
     atomic_bool log_failed;
 };
 
-/* Writes an event if this is worker 0, and takes over the reference to `fields`. */
+/* Logs an event if this is worker 0, and takes over the reference to `fields`. */
 void cv_state_event(covey_state *state, const char *event, json_t *fields);
+/* Logs the latest step, unless that has been done. */
 void cv_state_log_step(covey_state *state);
 /* A covey_warn_fn, for any worker and thread. */
 void cv_state_warn(void *state, const char *message);
@@ -65,32 +64,10 @@ void cv_state_warn(void *state, const char *message);
  * A sync gives every worker worker 0's. */
 covey_status cv_state_add_blob(covey_state *state, const char *name);
 
-/* The halves of a turn of covey_state_run, around its body. The first recovers and syncs. The
- * second takes the outcome of both, and returns COVEY_ERR_WORKER_LOST if another turn is due. */
-covey_status cv_state_enter(covey_state *state);
-covey_status cv_state_leave(covey_state *state, covey_status outcome);
-/* Local: saves the latest commit unless another worker has, and waits for the disk. With components
- * it can only wait. Any thread may call it, even while another is stuck in a collective call. */
-void cv_state_salvage(covey_state *state);
-
+/* Local: from the live values to their copies, and back. */
 void cv_state_copy_live(covey_state *state);
 void cv_state_restore_live(covey_state *state);
-
-/* What a commit's agreement carries. */
-#define CV_FLAG_STOP 1u
-#define CV_FLAG_SAVE 2u    /* worker 0 wants a checkpoint */
-#define CV_FLAG_WRITING 4u /* some worker's pieces are not on disk yet */
-#define CV_FLAG_RESIZE 8u  /* stop, if this commit can be saved */
-
-/* Local, before the commit of `step`: this worker's flags about checkpoints. */
-uint32_t cv_saving_flags(covey_state *state, int64_t step, double now);
-/* Collective, after it: acts on all workers' flags. */
-covey_status cv_saving_advance(covey_state *state, uint32_t flags);
-/* Collective: saves the latest commit, and says whether it is on disk. */
-covey_status cv_saving_secure(covey_state *state, bool *is_durable);
-/* Local, under the lock and without components: has the latest commit written in the background. */
-covey_status cv_saving_start_alone(covey_state *state);
-/* Local: drops a checkpoint whose pieces are being written, without waiting for the disk. */
-void cv_saving_abandon(covey_state *state);
+/* Local: cv_blob_fill under the state's lock. */
+covey_status cv_state_fill_blob(covey_state *state);
 
 #endif

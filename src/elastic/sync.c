@@ -1,8 +1,6 @@
 /* Brings every worker's state to the newest commit: from memory, or else from a checkpoint. */
-#include "base/base.h"
-#include "checkpoint/checkpoint.h"
 #include "control/control.h"
-#include "elastic/state.h"
+#include "elastic/saving.h"
 
 static bool is_sound(const covey_sampler *saved)
 {
@@ -12,8 +10,8 @@ static bool is_sound(const covey_sampler *saved)
 
 static covey_status check_samplers(const covey_state *state)
 {
-    for (size_t i = 0; i < state->entries.count; i++) {
-        const covey_sampler *now = state->entries.data[i].sampler;
+    for (size_t i = 0; i < state->live.count; i++) {
+        const covey_sampler *now = state->live.data[i].sampler;
         const covey_sampler *saved = state->committed.data[i].data;
         if (now && !is_sound(saved))
             return cv_fail(COVEY_ERR_INPUT, "%s: damaged: \"%s\" is outside its epoch",
@@ -46,8 +44,7 @@ static covey_status broadcast_json(covey_group *group, json_t **value)
 }
 
 /* Loads the newest checkpoint below `*step`: `root` into its copies of the buffers, and all
- * workers into their components. COVEY_ERR_INPUT means that checkpoint `*step` is damaged.
- */
+ * workers into their components. COVEY_ERR_INPUT means that checkpoint `*step` is damaged. */
 static covey_status load_one(covey_state *state, int root, int64_t *step)
 {
     covey_group *group = state->group;
@@ -80,7 +77,6 @@ static covey_status load_checkpoint(covey_state *state, int root, int64_t *step)
     while ((status = load_one(state, root, step)) == COVEY_ERR_INPUT && *step >= 0)
         if (covey_group_rank(state->group) == root)
             cv_store_pass_over(state->store, *step);
-
     return status;
 }
 
@@ -118,8 +114,7 @@ static uint64_t layout_of(const covey_state *state)
     return layout;
 }
 
-/* All hold the same commit or none does, since a commit and a first sync both end in an agreement.
- */
+/* The steps should always match, since a commit and a first sync both end in an agreement. */
 static covey_status check_workers_match(covey_state *state)
 {
     int64_t step = state->synced ? state->step : -1;
@@ -152,8 +147,19 @@ static covey_status regroup(covey_state *state)
     return COVEY_OK;
 }
 
-/* All of it goes into the copies, so that a loss on the way leaves each worker its own values to
- * start again from. */
+/* Fails on all workers if any has lost the latest commit. */
+static covey_status fill_blob_everywhere(covey_state *state)
+{
+    if (!state->blob.source.fill)
+        return COVEY_OK;
+    covey_status status = cv_group_share_failure(state->group, cv_state_fill_blob(state));
+    if (status == COVEY_ERR_RESTART)
+        cv_control_ask_restart();
+    return status;
+}
+
+/* Everything is loaded into the committed copies first, so that a loss on the way leaves each
+ * worker its own values to start again from. */
 static covey_status first_sync(covey_state *state)
 {
     covey_group *group = state->group;
@@ -166,10 +172,11 @@ static covey_status first_sync(covey_state *state)
     else
         state->blob.is_missing = false;
     for (size_t i = 0; i < state->committed.count; i++)
-        if (state->entries.data[i].live)
+        if (state->live.data[i].data)
             CV_TRY(covey_group_broadcast(group, root, state->committed.data[i].bytes,
                                          state->committed.data[i].data));
-    CV_TRY(cv_blob_share_first(state, root));
+    CV_TRY(fill_blob_everywhere(state));
+    CV_TRY(cv_blob_share_first(&state->blob, group, root));
     cv_state_restore_live(state);
     state->step = CV_MAX(step, 0);
     state->saved_step = step;
@@ -189,5 +196,6 @@ covey_status covey_state_sync(covey_state *state)
     if (!state->synced)
         return first_sync(state);
     CV_TRY(regroup(state));
-    return cv_blob_share(state);
+    CV_TRY(fill_blob_everywhere(state));
+    return cv_blob_share(&state->blob, state->group, &state->lock);
 }

@@ -1,11 +1,10 @@
 #include "train/loop.h"
 
-#include "base/base.h"
 #include "control/control.h"
 #include "group/group.h"
 #include "io/io.h"
 
-#include <inttypes.h>
+#include <assert.h>
 #include <math.h>
 
 #define MIN_DEFAULT_SLICES 8
@@ -40,7 +39,7 @@ typedef struct tally {
     int64_t epochs_ended;
     int64_t epoch_samples; /* of the latest epoch that has any */
     double epoch_loss;
-    float seconds[TIMED_STEPS]; /* by step, round and round */
+    float seconds[TIMED_STEPS]; /* a ring, indexed by step */
 } tally;
 
 typedef struct held_batch {
@@ -51,15 +50,10 @@ typedef struct held_batch {
 
 /* What this worker has sent, in steps or at the ends of epochs. */
 typedef struct traffic {
-    int64_t bytes;
-    int64_t messages;
-    int64_t occasions;
+    double bytes;
+    double messages;
+    double occasions;
 } traffic;
-
-enum {
-    IN_STEPS,
-    IN_EPOCH_ENDS
-};
 
 typedef struct loop {
     covey_group *group;
@@ -73,7 +67,8 @@ typedef struct loop {
     /* Since the latest commit: the losses, those of them in the present epoch, and the samples. */
     double losses[2];
     int64_t samples;
-    traffic traffic[2];    /* since the group was formed */
+    traffic in_steps; /* since the group was formed */
+    traffic in_epoch_ends;
     held_batch batches[2]; /* by the step's parity */
 } loop;
 
@@ -103,7 +98,8 @@ static covey_status fill_batch(loop *self, int64_t step)
     return COVEY_OK;
 }
 
-/* Between distant commits, worker 0 calls one when the run is to stop or much work is at stake. */
+/* Where commits are far apart, worker 0 asks for an early one when the run is to stop, or when a
+ * loss would undo several seconds of work. */
 static covey_status check_commit(loop *self, bool is_last, bool *is_due)
 {
     int64_t checkpoint_every = self->options->checkpoint_every;
@@ -144,6 +140,7 @@ static covey_status take_step(loop *self, covey_state *state, bool is_last)
     double began = cv_now();
     int64_t step = self->step++;
     cv_batch *batch = &self->batches[step % 2].batch;
+    assert(batch->step == step);
     if (covey_sampler_cursor(self->sampler) == 0) {
         counts->epoch_samples = 0;
         counts->epoch_loss = 0;
@@ -166,7 +163,7 @@ static covey_status take_step(loop *self, covey_state *state, bool is_last)
     self->samples += batch->size;
     self->losses[0] += loss;
     self->losses[1] += loss;
-    /* The commit's own time reaches the state with the next commit. */
+    /* The time is set before the commit so that it is saved, and again after it to include that. */
     counts->seconds[step % TIMED_STEPS] = (float)(cv_now() - began);
     bool is_due;
     CV_TRY(check_commit(self, is_last, &is_due));
@@ -193,18 +190,12 @@ static double median_seconds(const tally *counts, int64_t steps)
     return ((double)sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
 }
 
-static traffic sent_so_far(const covey_group *group)
+static void count_traffic(const covey_group *group, cv_traffic *before, traffic *sum)
 {
-    return (traffic){(int64_t)cv_group_traffic(group).bytes,
-                     (int64_t)cv_group_traffic(group).messages};
-}
-
-static void count_traffic(loop *self, int kind, traffic *before)
-{
-    traffic now = sent_so_far(self->group);
-    self->traffic[kind].bytes += now.bytes - before->bytes;
-    self->traffic[kind].messages += now.messages - before->messages;
-    self->traffic[kind].occasions++;
+    cv_traffic now = cv_group_traffic(group);
+    sum->bytes += (double)(now.bytes - before->bytes);
+    sum->messages += (double)(now.messages - before->messages);
+    sum->occasions++;
     *before = now;
 }
 
@@ -212,16 +203,16 @@ static covey_status log_traffic(loop *self, covey_state *state)
 {
     static const char *const names[] = {"bytes_per_step", "messages_per_step",
                                         "bytes_per_validation"};
-    traffic steps = self->traffic[IN_STEPS];
-    traffic ends = self->traffic[IN_EPOCH_ENDS];
+    traffic steps = self->in_steps;
+    traffic ends = self->in_epoch_ends;
     /* XGBoost has sockets of its own, whose bytes the group does not see. */
     if (self->trainer->takes_all || covey_group_workers(self->group) == 1 || steps.occasions == 0)
         return COVEY_OK;
-    double means[] = {(double)steps.bytes, (double)steps.messages, (double)ends.bytes};
+    double means[] = {steps.bytes, steps.messages, ends.bytes};
     CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_FLOAT64, CV_COUNT(means), means));
-    means[0] /= (double)steps.occasions;
-    means[1] /= (double)steps.occasions;
-    means[2] = ends.occasions ? means[2] / (double)ends.occasions : NAN;
+    means[0] /= steps.occasions;
+    means[1] /= steps.occasions;
+    means[2] = ends.occasions > 0 ? means[2] / ends.occasions : NAN;
     covey_state_log(state, "traffic", names, means, CV_COUNT(means));
     return COVEY_OK;
 }
@@ -253,8 +244,8 @@ static covey_status train(covey_state *state, void *context)
     loop *self = context;
     const cv_trainer *trainer = self->trainer;
     int64_t steps = cv_loop_steps(self->options, trainer->samples);
-    traffic sent = sent_so_far(self->group);
-    memset(self->traffic, 0, sizeof self->traffic);
+    cv_traffic sent = cv_group_traffic(self->group);
+    self->in_steps = self->in_epoch_ends = (traffic){0};
     memset(self->losses, 0, sizeof self->losses);
     self->samples = 0;
     self->step = covey_state_step(state);
@@ -274,12 +265,12 @@ static covey_status train(covey_state *state, void *context)
             CV_TRY(covey_state_checkpoint(state));
         if (trainer->end_epoch && self->tally.epochs_ended < covey_sampler_epoch(self->sampler)) {
             CV_TRY(trainer->end_epoch(trainer->self, state, ++self->tally.epochs_ended));
-            count_traffic(self, IN_EPOCH_ENDS, &sent);
+            count_traffic(self->group, &sent, &self->in_epoch_ends);
         }
         if (step >= steps)
             break;
         CV_TRY(take_step(self, state, step + 1 == steps));
-        count_traffic(self, IN_STEPS, &sent);
+        count_traffic(self->group, &sent, &self->in_steps);
     }
     CV_TRY(log_traffic(self, state));
     return write_results(self, covey_state_step(state));

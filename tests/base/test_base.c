@@ -56,7 +56,7 @@ static void the_map_keeps_first_values_as_it_grows_and_forgets_when_cleared(void
         }
         cv_idmap_clear(&map);
         assert_int_equal(cv_idmap_find(&map, 0), CV_IDMAP_ABSENT);
-        map.generation = UINT32_MAX;
+        map.version = UINT32_MAX;
     }
     free(map.slots);
 }
