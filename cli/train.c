@@ -2,6 +2,7 @@
 
 #include "commands.h"
 #include "console.h"
+#include "launch/attempt.h"
 
 #include "base/base.h"
 #include "elastic/elastic.h"

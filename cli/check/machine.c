@@ -1,6 +1,6 @@
 #include "check/machine.h"
 
-#include "launch/mpi_home.h"
+#include "launch/mpirun.h"
 #include "launch/resource_limits.h"
 
 #include "base/base.h"

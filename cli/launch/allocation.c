@@ -1,15 +1,11 @@
 /* Finds the hosts that a scheduler has given to the job which this command runs in. */
 #include "launch/hosts.h"
 
-#include <limits.h>
-#include <unistd.h>
-
 /* Schedulers and hosts differ in whether a name has its domain. */
 static bool is_this_host(const char *name)
 {
-    char own[HOST_NAME_MAX + 1] = "";
+    const char *own = own_host_name();
     const char *slurms = getenv("SLURMD_NODENAME");
-    gethostname(own, sizeof own - 1);
     size_t length = strcspn(own, ".");
     return (slurms && strcmp(name, slurms) == 0) ||
            (strcspn(name, ".") == length && strncmp(name, own, length) == 0);

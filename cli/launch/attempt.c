@@ -1,12 +1,11 @@
 #include "launch/attempt.h"
 
 #include "console.h"
-#include "launch/mpi_home.h"
+#include "launch/environment.h"
 #include "launch/mpirun.h"
 #include "launch/orders.h"
 #include "launch/resource_limits.h"
 
-#include "base/base.h"
 #include "elastic/elastic.h"
 #include "group/group.h"
 
@@ -16,7 +15,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,7 +30,7 @@ covey_status own_program(char *path)
                                        "command resumes the run");
 }
 
-static covey_status make_environment(const attempt *self, environment *made)
+static covey_status make_environment(const attempt *self, cv_bytes *made)
 {
     const attempt_plan *plan = &self->plan;
     const launch_options *options = plan->options;
@@ -61,11 +59,11 @@ static covey_status write_orders(const attempt *self)
     char here[CV_PATH_MAX];
     mode_t file_mask = umask(0);
     umask(file_mask);
-    orders given = {.launcher = self->keepers.contact,
-                    .patience = (int)fmax(options->timeout, LEAST_PATIENCE),
-                    .relays_output = uses_mpi(options),
-                    .outlives_worker = options->workers > 1 && !recovers_in_place(options),
-                    .file_mask = file_mask,
+    orders given = {.head = {.launcher = self->keepers.contact,
+                             .patience = (int)fmax(options->timeout, LEAST_PATIENCE),
+                             .relays_output = uses_mpi(options),
+                             .outlives_worker = options->workers > 1 && !recovers_in_place(options),
+                             .file_mask = file_mask},
                     .working_folder = spans_hosts(options) && getcwd(here, sizeof here) ? here : "",
                     .program = self->plan.program};
     return orders_write(&given, self->control, self->plan.folder->path);
@@ -138,7 +136,7 @@ covey_status attempt_start(const attempt_plan *plan, attempt *self)
     if (spans_hosts(options))
         CV_TRY(write_hostfile(self));
     if (uses_mpi(options))
-        scratch_make(&self->session_files);
+        session_folder_make(&self->session_files);
     /* Orphans of the job become this process's children, so it can end them and wait for them. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     signal(SIGCHLD, SIG_DFL);
@@ -148,7 +146,7 @@ covey_status attempt_start(const attempt_plan *plan, attempt *self)
         return cv_fail_errno(COVEY_ERR_IO, "cannot start the workers");
     if (child == 0)
         become_job(self, launcher);
-    output_detach(&self->output);
+    pipes_detach(&self->output.pipes);
     self->child = child;
     self->session = child;
     return COVEY_OK;
@@ -183,7 +181,7 @@ bool attempt_follow(attempt *self, double seconds)
     return was_running;
 }
 
-/* A process keeps its id until its parent has waited for it, so no stranger can be hit. */
+/* A process keeps its id until its parent has waited for it, so no other process can be hit. */
 bool kill_children(pid_t session)
 {
     FILE *list = fopen("/proc/thread-self/children", "re");
@@ -201,7 +199,7 @@ bool kill_children(pid_t session)
     return found;
 }
 
-/* The keepers get a moment to end their workers, since they know what those leave behind. */
+/* The keepers get a moment to end their workers, since only they know what else those started. */
 static void kill_job(attempt *self)
 {
     if (is_running(self))
@@ -225,7 +223,7 @@ void attempt_end(attempt *self)
     if (self->control[0])
         control_folder_remove(self->control);
     cv_close(&self->hostfile);
-    scratch_remove(&self->session_files);
+    session_folder_remove(&self->session_files);
 }
 
 void attempt_free(attempt *self)

@@ -3,11 +3,9 @@
 #define CV_CLI_LAUNCH_ATTEMPT_H
 
 #include "launch/keepers.h"
-#include "launch/launcher.h"
+#include "launch/options.h"
 #include "launch/output.h"
-#include "launch/scratch.h"
-
-#include <sys/types.h>
+#include "launch/session_folder.h"
 
 typedef struct attempt_plan {
     const launch_options *options;
@@ -27,7 +25,7 @@ typedef struct attempt {
     char control[64];                  /* through the run folder's handle */
     char workers_control[CV_PATH_MAX]; /* the same folder, as the workers find it */
     int hostfile;
-    scratch session_files;
+    session_folder session_files;
     keepers keepers;
     job_output output;
     poll_list wanted;
@@ -36,12 +34,15 @@ typedef struct attempt {
 /* It needs ending and freeing even after a failure. */
 covey_status attempt_start(const attempt_plan *plan, attempt *self);
 /* Waits up to so long for messages or output, and takes them. Returns whether the job was still
- * running before that, so after false all that it has said is in. */
+ * running before that, so once it returns false, every message has been taken. */
 bool attempt_follow(attempt *self, double seconds);
 /* Kills what is left of it, waits for that, and removes its folders. Its reports and the output
  * that it has kept stay until it is freed. */
 void attempt_end(attempt *self);
 void attempt_free(attempt *self);
+
+/* This program's path, into a buffer of CV_PATH_MAX bytes. */
+covey_status own_program(char *path);
 
 /* Kills this process's children in that session, and says whether there were any. */
 bool kill_children(pid_t session);

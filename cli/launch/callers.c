@@ -1,7 +1,5 @@
 #include "launch/callers.h"
 
-#include <stdio.h>
-
 #include <unistd.h>
 
 covey_status callers_listen(callers *self)
@@ -65,7 +63,7 @@ static void take_message(callers *self, caller *from, cv_message_kind kind, cons
 }
 
 /* LLVM's and Intel's OpenMP, which some builds of PyTorch use, keep a file for each process. */
-static void let_go(caller *ended)
+static void close_caller(caller *ended)
 {
     char name[64];
     snprintf(name, sizeof name, "/dev/shm/__KMP_REGISTERED_LIB_%d_%d", (int)ended->pid,
@@ -87,7 +85,7 @@ void callers_serve(callers *self)
             take_message(self, from, kind, text);
         self->was_killed |= from->channel.has_ended && from->is_busy && self->is_wrapped;
         if (from->channel.has_ended)
-            let_go(from);
+            close_caller(from);
         else
             self->list.data[kept++] = *from;
     }
@@ -105,8 +103,7 @@ bool callers_have_member(const callers *self)
 void callers_close(callers *self)
 {
     for (size_t i = 0; i < self->list.count; i++)
-        let_go(&self->list.data[i]);
+        close_caller(&self->list.data[i]);
     free(self->list.data);
-    if (self->listener >= 0)
-        close(self->listener);
+    cv_close(&self->listener);
 }

@@ -31,7 +31,7 @@ covey_status callers_want(const callers *self, poll_list *wanted);
 void callers_serve(callers *self);
 void callers_request(callers *self, cv_run_request request);
 bool callers_have_member(const callers *self);
-/* Lets go of them, and removes what killed ones leave in shared memory. */
+/* Closes the connections, and removes what killed ones leave in shared memory. */
 void callers_close(callers *self);
 
 #endif

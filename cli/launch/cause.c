@@ -1,6 +1,5 @@
 #include "launch/cause.h"
 
-#include "base/base.h"
 #include "launch/resource_limits.h"
 
 #include <ctype.h>
@@ -39,7 +38,7 @@ static void add_line(quote *self, const char *line, size_t length)
 
 /* What a probe has MPI print about its choice of transport, and what each process prints when it
  * aborts, whatever the cause. */
-static bool is_chatter(const char *line, size_t length)
+static bool is_noise(const char *line, size_t length)
 {
     static const char *const marks[] = {"] mca: base: ", "] select", "] check:select",
                                         "] Local abort before MPI_INIT", "] Delaying for "};
@@ -62,7 +61,7 @@ static void quote_output(const char *output, quote *found)
             add_line(found, line + 7, length - 7);
             return;
         }
-        if (is_chatter(line, length))
+        if (is_noise(line, length))
             continue;
         memmove(loose, loose + 1, sizeof loose - sizeof *loose);
         loose[MOST_LOOSE_LINES - 1] = line;
@@ -73,7 +72,7 @@ static void quote_output(const char *output, quote *found)
     for (line += strcspn(line, "\n"); *line && strncmp(++line, RULE, strlen(RULE)) != 0;
          line += length) {
         length = strcspn(line, "\n");
-        if (!is_chatter(line, length))
+        if (!is_noise(line, length))
             add_line(found, line, length);
     }
 }

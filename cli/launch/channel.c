@@ -1,9 +1,6 @@
 #include "launch/channel.h"
 
-#include "base/base.h"
-
 #include <errno.h>
-#include <unistd.h>
 
 #define AWAIT_SECONDS 60.0
 #define READ_BYTES 65536
@@ -26,7 +23,7 @@ static void drop_front(cv_bytes *bytes, size_t count)
     memmove(bytes->data, bytes->data + count, bytes->count);
 }
 
-/* A send that fails is not the end yet: the other side's last words may still be unread. */
+/* A send that fails is not the end yet: the other side's last messages may still be unread. */
 static void send_some(channel *self)
 {
     if (self->unsent.count == 0)
@@ -54,18 +51,19 @@ void channel_transfer(channel *self)
     }
 }
 
+covey_status message_append(cv_bytes *messages, cv_message_kind kind, const char *text)
+{
+    CV_TRY(CV_RESERVE(*messages, messages->count + strlen(text) + 2));
+    messages->data[messages->count++] = (char)kind;
+    return cv_bytes_append(messages, text, strlen(text) + 1);
+}
+
 void channel_send(channel *self, cv_message_kind kind, const char *text)
 {
-    size_t bytes = 1 + strlen(text) + 1;
-    if (self->unsent.count > MOST_BYTES ||
-        CV_RESERVE(self->unsent, self->unsent.count + bytes) != COVEY_OK) {
+    if (self->unsent.count > MOST_BYTES || message_append(&self->unsent, kind, text) != COVEY_OK)
         self->has_ended = true;
-        return;
-    }
-    self->unsent.data[self->unsent.count] = (char)kind;
-    memcpy(self->unsent.data + self->unsent.count + 1, text, bytes - 1);
-    self->unsent.count += bytes;
-    send_some(self);
+    else
+        send_some(self);
 }
 
 bool channel_take(channel *self, cv_message_kind *kind, const char **text)
@@ -94,8 +92,7 @@ bool channel_await(channel *self, cv_message_kind *kind, const char **text)
 
 void channel_close(channel *self)
 {
-    if (self->fd >= 0)
-        close(self->fd);
+    cv_close(&self->fd);
     free(self->received.data);
     free(self->unsent.data);
     *self = (channel){.fd = -1, .has_ended = true};

@@ -1,8 +1,7 @@
-/* A connection that carries the messages of base/control.h. Only channel_await waits. */
+/* A connection that carries the messages of control/control.h. Only channel_await waits. */
 #ifndef CV_CLI_LAUNCH_CHANNEL_H
 #define CV_CLI_LAUNCH_CHANNEL_H
 
-#include "base/base.h"
 #include "control/control.h"
 
 #include <poll.h>
@@ -18,9 +17,13 @@ typedef struct channel {
 
 typedef CV_VECTOR(struct pollfd) poll_list;
 
+/* Adds a message to `messages`, as it would be sent. */
+covey_status message_append(cv_bytes *messages, cv_message_kind kind, const char *text);
+
 /* What to wait for with poll. */
 struct pollfd channel_wants(const channel *self);
-/* Sends and receives as much as is possible now. It ends the texts given out before. */
+/* Sends and receives as much as is possible now. The texts that were taken before become invalid.
+ */
 void channel_transfer(channel *self);
 void channel_send(channel *self, cv_message_kind kind, const char *text);
 /* Gives the next whole message that has been received, if there is one. */

@@ -24,43 +24,28 @@ static bool is_among(const char *text, const char *const *patterns, size_t count
     return false;
 }
 
-covey_status environment_add_users(environment *self)
+covey_status environment_add_users(cv_bytes *messages)
 {
     for (char **text = environ; *text; text++) {
-        variable added = {.is_default = is_among(*text, hosts_own, CV_COUNT(hosts_own))};
-        if (!strchr(*text, '=') || is_among(*text, not_passed, CV_COUNT(not_passed)))
-            continue;
-        CV_TRY(CV_ARENA_COPY(&self->arena, added.text, *text));
-        CV_TRY(CV_PUSH(self->list, added));
+        bool is_default = is_among(*text, hosts_own, CV_COUNT(hosts_own));
+        if (strchr(*text, '=') && !is_among(*text, not_passed, CV_COUNT(not_passed)))
+            CV_TRY(message_append(messages, is_default ? CV_MESSAGE_DEFAULT : CV_MESSAGE_VARIABLE,
+                                  *text));
     }
     return COVEY_OK;
 }
 
-covey_status environment_add(environment *self, const char *name, const char *value)
+covey_status environment_add(cv_bytes *messages, const char *name, const char *value)
 {
-    variable added = {0};
-    size_t bytes = strlen(name) + 1 + (value ? strlen(value) + 1 : 0);
-    CV_TRY(CV_ARENA_NEW(&self->arena, added.text, bytes));
-    snprintf(added.text, bytes, "%s=%s", name, value ? value : "");
-    return CV_PUSH(self->list, added);
+    char *text;
+    if (asprintf(&text, value ? "%s=%s" : "%s", name, value) < 0)
+        return cv_fail(COVEY_ERR_MEMORY, "out of memory for the workers' environment");
+    covey_status status = message_append(messages, CV_MESSAGE_VARIABLE, text);
+    free(text);
+    return status;
 }
 
-void environment_free(environment *self)
-{
-    free(self->list.data);
-    cv_arena_free(&self->arena);
-}
-
-void environment_send(const environment *self, channel *keeper)
-{
-    for (size_t i = 0; i < self->list.count; i++) {
-        const variable *sent = &self->list.data[i];
-        channel_send(keeper, sent->is_default ? CV_MESSAGE_DEFAULT : CV_MESSAGE_VARIABLE,
-                     sent->text);
-    }
-    channel_send(keeper, CV_MESSAGE_START, "");
-}
-
+/* `text` is NAME=VALUE, or a name alone to remove the variable. */
 static void set_variable(const char *text, bool replaces)
 {
     size_t length = strcspn(text, "=");

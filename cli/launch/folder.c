@@ -1,6 +1,5 @@
 #include "launch/folder.h"
 
-#include "base/base.h"
 #include "elastic/elastic.h"
 #include "train/train.h"
 
@@ -94,7 +93,8 @@ static void remove_working_files(const run_folder *self)
             cv_folder_remove(path);
 }
 
-/* Without it, `status` may take a killed command's workers for this one's. */
+/* The lock file notes where this command's events begin, or `status` might take a killed
+ * command's workers for this one's. */
 static void note_log_size(const run_folder *self)
 {
     char path[CV_PATH_MAX];
@@ -123,8 +123,7 @@ covey_status run_folder_check(const run_folder *self)
     bool is_found = fd >= 0 && fstatat(fd, LOCK_FILE, &found, 0) == 0;
     bool is_gone = !is_found && (errno == ENOENT || errno == ENOTDIR || errno == ESTALE);
     bool lacks_only_lock = is_gone && fd >= 0 && faccessat(self->fd, LOCK_FILE, F_OK, 0) != 0;
-    if (fd >= 0)
-        close(fd);
+    cv_close(&fd);
     /* Another error, such as too many open files, says nothing about the folder. */
     if (is_found ? found.st_ino == self->lock_file.st_ino && found.st_dev == self->lock_file.st_dev
                  : !is_gone)
@@ -168,10 +167,8 @@ void run_folder_release(run_folder *self, bool discards)
     if (has_lock)
         remove_working_files(self);
     bool is_in_place = !self->is_held || run_folder_locate(self) == COVEY_OK;
-    if (self->lock >= 0)
-        close(self->lock);
-    if (self->fd >= 0)
-        close(self->fd);
+    cv_close(&self->lock);
+    cv_close(&self->fd);
     /* NFS keeps a file that is open, and so the folder that it is in. */
     if (self->made && self->path[0] && discards && is_in_place) {
         cv_folder_remove(self->path);
@@ -187,7 +184,6 @@ bool run_is_live(const char *path, uint64_t *earlier)
     bool is_held = lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     if (!is_held || pread(lock, earlier, sizeof *earlier, 0) != sizeof *earlier)
         *earlier = 0;
-    if (lock >= 0)
-        close(lock);
+    cv_close(&lock);
     return is_held;
 }

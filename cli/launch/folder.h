@@ -32,7 +32,7 @@ typedef struct run_folder {
 } run_folder;
 
 /* Makes the folder, or without a `path` a temporary one that other hosts may have to see; locks it,
- * and cuts off whatever is left of earlier commands. It needs releasing even after a failure. */
+ * and removes what earlier commands have left. It needs releasing even after a failure. */
 covey_status run_folder_take(const char *path, bool is_shared, run_folder *folder);
 /* Fails unless the user's name for it still leads to this folder, with this command's lock. It also
  * makes NFS show what other hosts have put there. */
@@ -50,7 +50,7 @@ void run_folder_release(run_folder *folder, bool discards);
 /* Ends the writing of the workers that have this control folder; see base/fence.h. */
 void control_folder_remove(const char *path);
 
-/* If it is, `earlier` is how many bytes of the log are from commands before the live one. */
+/* Whether a command holds the folder. If so, the log's first `earlier` bytes predate it. */
 bool run_is_live(const char *path, uint64_t *earlier);
 
 #endif

@@ -104,7 +104,7 @@ static covey_status read_line(reader *self, const char *line, size_t length)
 
 covey_status hosts_read_file(const char *path, host_list *hosts)
 {
-    reader self = {hosts};
+    reader self = {.hosts = hosts};
     cv_source *source;
     cv_lines *lines;
     const char *line;
@@ -198,7 +198,7 @@ static covey_status read_tasks(reader *self, const char *tasks)
 
 covey_status hosts_read_slurm(const char *nodes, const char *tasks, host_list *hosts)
 {
-    reader self = {hosts, .place = "SLURM_JOB_NODELIST"};
+    reader self = {.hosts = hosts, .place = "SLURM_JOB_NODELIST"};
     covey_status status = COVEY_OK;
     for (const char *at = nodes, *end; status == COVEY_OK && *at; at = end + (*end == ',')) {
         char name[NAME_BYTES];
@@ -225,7 +225,7 @@ static covey_status take_word(const reader *self, const char **at, char *word)
 
 covey_status hosts_read_lsf(const char *list, host_list *hosts)
 {
-    reader self = {hosts, .place = "LSB_MCPU_HOSTS"};
+    reader self = {.hosts = hosts, .place = "LSB_MCPU_HOSTS"};
     covey_status status = COVEY_OK;
     for (const char *at = list; status == COVEY_OK && at[strspn(at, " ")];) {
         char name[NAME_BYTES];

@@ -1,7 +1,14 @@
 #include "launch/hosts.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include <limits.h>
+#include <unistd.h>
+
+const char *own_host_name(void)
+{
+    static char name[HOST_NAME_MAX + 1];
+    gethostname(name, sizeof name - 1);
+    return name;
+}
 
 void hosts_free(host_list *hosts)
 {

@@ -23,6 +23,8 @@ typedef struct host_list {
     cv_arena arena;
 } host_list;
 
+const char *own_host_name(void);
+
 covey_status hosts_read_file(const char *path, host_list *hosts);
 /* From Slurm's SLURM_JOB_NODELIST and SLURM_TASKS_PER_NODE, of which the second may be NULL. */
 covey_status hosts_read_slurm(const char *nodes, const char *tasks, host_list *hosts);

@@ -1,18 +1,14 @@
 #include "launch/inputs.h"
 
-#include "base/base.h"
-
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* One in so many of those that the launcher may have. */
+/* The inputs may take one in so many of the files that the launcher may have open. */
 #define SHARE_OF_OPEN_FILES 8
 #define REST_PER_SECOND_OF_CHECKING 20
 
-/* NFS would otherwise answer from a cache that may be a minute old. A file that is gone gives
- * zeros.
- */
+/* NFS would otherwise answer from a cache up to a minute old. A missing file gives zeros. */
 static struct statx stamp_of(int fd, const char *path)
 {
     struct statx stamp;
@@ -53,7 +49,7 @@ static bool is_same_time(struct statx_timestamp a, struct statx_timestamp b)
 }
 
 /* A writer can set the time of modification back, but not that of the change of status. The second
- * also moves when a link is added or removed. A file that is out of sight may have been written. */
+ * also moves when a link is added or removed. A file that cannot be found counts as written. */
 static bool was_written(const struct statx *before, const struct statx *now)
 {
     return now->stx_ino != before->stx_ino || now->stx_size != before->stx_size ||
@@ -88,5 +84,4 @@ void inputs_free(inputs *self)
     cv_close(&self->fd);
     globfree(&self->names);
     free(self->files);
-    *self = (inputs)INPUTS_INIT;
 }

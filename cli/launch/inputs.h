@@ -1,5 +1,5 @@
 /* Notices when a file that the workers have mapped is written to. They would train on the new bytes
- * without a sign. A file that is deleted or replaced does no harm, since they keep the old one. */
+ * unawares. A file that is deleted or replaced does no harm, since they keep the old one. */
 #ifndef CV_CLI_LAUNCH_INPUTS_H
 #define CV_CLI_LAUNCH_INPUTS_H
 
@@ -8,16 +8,12 @@
 #include <glob.h>
 #include <sys/stat.h>
 
-#define INPUTS_INIT                                                                                \
-    {                                                                                              \
-        .fd = -1                                                                                   \
-    }
-
 typedef struct input_file {
     struct statx stamp;
-    int fd; /* keeps the file in sight if it is deleted or replaced; -1 if too many are open */
+    int fd; /* keeps the file reachable if it is deleted or replaced; -1 if too many are open */
 } input_file;
 
+/* It starts zeroed, but for an `fd` of -1. */
 typedef struct inputs {
     const char *folder;
     int fd; /* of the folder, which may be renamed */

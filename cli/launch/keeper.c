@@ -8,13 +8,11 @@
 #include "launch/environment.h"
 #include "launch/orders.h"
 #include "launch/relay.h"
-#include "launch/scratch.h"
+#include "launch/session_folder.h"
 
-#include "base/base.h"
 #include "elastic/elastic.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -35,20 +33,13 @@ typedef struct keeper {
     callers callers;
     relay output;
     pid_t parent;
-    int cues;     /* a signalfd */
+    int signals;  /* a signalfd */
     pid_t worker; /* 0 once it has ended */
     int outcome;
     double ended_at;
     bool has_children; /* the worker, or what it has left running */
     orders given;
 } keeper;
-
-static const char *host_name(void)
-{
-    static char name[HOST_NAME_MAX + 1];
-    gethostname(name, sizeof name - 1);
-    return name;
-}
 
 static void become_worker(const keeper *self, char **program, pid_t keepers_pid)
 {
@@ -58,35 +49,35 @@ static void become_worker(const keeper *self, char **program, pid_t keepers_pid)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keepers_pid)
         _exit(EXIT_FAILED);
-    relay_attach(&self->output);
+    pipes_attach(&self->output.pipes);
     execvp(program[0], program);
-    cv_set_system_error("%s: cannot run the program on %s", program[0], host_name());
+    cv_set_system_error("%s: cannot run the program on %s", program[0], own_host_name());
     report_error();
     _exit(EXIT_USAGE);
 }
 
 static covey_status start_worker(keeper *self, char **program)
 {
-    /* The parent's death is only a cue to look: the signal also comes when the thread that started
-     * this process ends. */
-    sigset_t cues;
-    sigemptyset(&cues);
-    sigaddset(&cues, SIGCHLD);
-    sigaddset(&cues, SIGUSR2);
+    /* SIGUSR2 does not prove that the parent has died, since it also comes when the thread that
+     * started this process ends. It only wakes the keeper to look. */
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGUSR2);
     signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &cues, NULL);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
     prctl(PR_SET_PDEATHSIG, SIGUSR2);
     /* The worker may be a script, whose children come here when it dies. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     CV_TRY(callers_listen(&self->callers));
-    self->cues = signalfd(-1, &cues, SFD_CLOEXEC | SFD_NONBLOCK);
+    self->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     pid_t own = getpid();
-    pid_t worker = self->cues < 0 ? -1 : fork();
+    pid_t worker = self->signals < 0 ? -1 : fork();
     if (worker < 0)
         return cv_fail_errno(COVEY_ERR_IO, "cannot start a worker");
     if (worker == 0)
         become_worker(self, program, own);
-    relay_detach(&self->output);
+    pipes_detach(&self->output.pipes);
     self->worker = self->callers.started = worker;
     return COVEY_OK;
 }
@@ -108,9 +99,9 @@ static void hear_launcher(keeper *self)
 
 static void reap(keeper *self)
 {
-    struct signalfd_siginfo cue;
+    struct signalfd_siginfo found;
     int outcome;
-    while (read(self->cues, &cue, sizeof cue) > 0)
+    while (read(self->signals, &found, sizeof found) > 0)
         continue;
     pid_t ended;
     while ((ended = waitpid(-1, &outcome, WNOHANG)) > 0) {
@@ -126,7 +117,7 @@ static void reap(keeper *self)
 static bool is_abandoned(const keeper *self)
 {
     return self->launcher.has_ended || getppid() != self->parent ||
-           is_cut_off(&self->launcher, self->given.patience);
+           is_cut_off(&self->launcher, self->given.head.patience);
 }
 
 static bool has_ended(const keeper *self)
@@ -144,7 +135,8 @@ static bool has_ended(const keeper *self)
            cv_now() - CV_MAX(self->ended_at, self->output.heard_at) > LINGER_SECONDS;
 }
 
-/* The callers are served after the reaping, so that a worker's last words come before its end. */
+/* The callers are served after the reaping, so that a worker's last messages come before its end.
+ */
 static void follow_worker(keeper *self)
 {
     poll_list wanted = {0};
@@ -158,7 +150,7 @@ static void follow_worker(keeper *self)
         int milliseconds = POLL_MILLISECONDS;
         wanted.count = 0;
         covey_status status = CV_PUSH(wanted, channel_wants(&self->launcher));
-        CV_THEN(status, CV_PUSH(wanted, ((struct pollfd){.fd = self->cues, .events = POLLIN})));
+        CV_THEN(status, CV_PUSH(wanted, ((struct pollfd){.fd = self->signals, .events = POLLIN})));
         CV_THEN(status, callers_want(&self->callers, &wanted));
         CV_THEN(status, relay_want(&self->output, &wanted, &milliseconds));
         poll(wanted.data, status == COVEY_OK ? wanted.count : 0, milliseconds);
@@ -172,7 +164,7 @@ static void end_descendants(keeper *self)
         kill(self->worker, SIGKILL);
         waitpid(self->worker, NULL, 0);
     }
-    /* One that has left the session is still the worker, for as long as it is at work. */
+    /* A member of the group may have left the session, so it is killed by its own id. */
     callers_serve(&self->callers);
     for (size_t i = 0; i < self->callers.list.count; i++)
         if (self->callers.list.data[i].is_member && self->callers.list.data[i].pid > 0)
@@ -192,7 +184,7 @@ static int killing_signal(const keeper *self)
     return self->callers.was_killed ? 0 : -1;
 }
 
-/* To close a connection with unread messages would reset it, and might lose this one. */
+/* It reads on, since closing a connection with unread messages resets it and may lose this one. */
 static void send_last(keeper *self, cv_message_kind kind, int number)
 {
     char text[16];
@@ -201,7 +193,7 @@ static void send_last(keeper *self, cv_message_kind kind, int number)
     channel_send(&self->launcher, kind, text);
     hear_launcher(self);
     bool is_fault = kind == CV_MESSAGE_KILLED || self->callers.request == CV_REQUEST_GIVE_UP;
-    bool stays = is_fault && self->given.outlives_worker;
+    bool stays = is_fault && self->given.head.outlives_worker;
     while ((stays || self->launcher.unsent.count) && !is_abandoned(self)) {
         struct pollfd wanted = channel_wants(&self->launcher);
         poll(&wanted, 1, POLL_MILLISECONDS);
@@ -226,7 +218,7 @@ static int keep(keeper *self)
         end_descendants(self);
         relay_close(&self->output);
         callers_close(&self->callers);
-        scratch_sweep();
+        session_folder_sweep();
         return EXIT_FAILED;
     }
     int signal_number = killing_signal(self);
@@ -242,7 +234,7 @@ static int keep(keeper *self)
     if (code == 0 && self->has_children && kill_children(getsid(0))) {
         cv_set_error("%s has exited on %s, and what it left running was killed; a script should "
                      "`wait` for its background jobs",
-                     self->given.program[0], host_name());
+                     self->given.program[0], own_host_name());
         warn(self);
     }
     send_last(self, CV_MESSAGE_EXITED, code);
@@ -256,7 +248,7 @@ static void enter_working_folder(keeper *self, const char *folder)
     if (!folder[0] || chdir(folder) == 0)
         return;
     cv_set_error("%s cannot enter the working folder %s (%s), so only absolute paths work there",
-                 host_name(), folder, strerror(errno));
+                 own_host_name(), folder, strerror(errno));
     warn(self);
 }
 
@@ -266,11 +258,12 @@ static covey_status set_up(keeper *self, const char *control_folder, cv_arena *a
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
     rank = rank ? rank : getenv("PMI_RANK");
     CV_TRY(orders_read(control_folder, arena, &self->given));
-    CV_TRY(call_launcher(&given->launcher, rank ? rank : "0", given->patience, &self->launcher));
+    CV_TRY(call_launcher(&given->head.launcher, rank ? rank : "0", given->head.patience,
+                         &self->launcher));
     CV_TRY(environment_receive(&self->launcher));
-    umask(given->file_mask);
+    umask(given->head.file_mask);
     enter_working_folder(self, given->working_folder);
-    if (given->relays_output)
+    if (given->head.relays_output)
         CV_TRY(relay_open(&self->output, &self->launcher));
     return start_worker(self, given->program);
 }
@@ -282,13 +275,13 @@ int keeper_command(char **words)
     cv_arena arena = {0};
     keeper self = {.launcher = {.fd = -1},
                    .callers = {.launcher = &self.launcher, .request = CV_REQUEST_NONE},
-                   .output = RELAY_INIT,
+                   .output = {.pipes = no_pipes},
                    .parent = getppid()};
     int code = EXIT_FAILED;
     if (set_up(&self, words[0], &arena) == COVEY_OK)
         code = keep(&self);
     else
-        say("%s: %s", host_name(), covey_last_error());
+        say("%s: %s", own_host_name(), covey_last_error());
     channel_close(&self.launcher);
     cv_arena_free(&arena);
     return code;

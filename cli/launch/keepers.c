@@ -2,12 +2,10 @@
 
 #include "console.h"
 
-#include "base/base.h"
-
 #include <errno.h>
 #include <unistd.h>
 
-/* A caller that is not a keeper gets this little. */
+/* A caller that has not given the secret within this time and these bytes is dropped. */
 #define HELLO_SECONDS 20.0
 #define HELLO_BYTES 256
 
@@ -35,17 +33,17 @@ covey_status keepers_want(const keepers *self, poll_list *wanted)
     return COVEY_OK;
 }
 
-static void send_request(const keepers *self, keeper_link *link)
+static void send_to_all(keepers *self, cv_message_kind kind, const char *text)
 {
-    channel_send(&link->channel, CV_MESSAGE_REQUEST, (char[]){(char)self->request, '\0'});
+    for (size_t i = 0; i < self->links.count; i++)
+        if (self->links.data[i].rank >= 0)
+            channel_send(&self->links.data[i].channel, kind, text);
 }
 
 void keepers_request(keepers *self, cv_run_request request)
 {
     self->request = request;
-    for (size_t i = 0; i < self->links.count; i++)
-        if (self->links.data[i].rank >= 0)
-            send_request(self, &self->links.data[i]);
+    send_to_all(self, CV_MESSAGE_REQUEST, (char[]){(char)request, '\0'});
 }
 
 void keepers_kill_last_worker(keepers *self)
@@ -62,8 +60,11 @@ static bool take_hello(keepers *self, keeper_link *link, cv_message_kind kind, c
     link->rank = (int)CV_MAX(strtol(text + length, NULL, 10), 0);
     self->reports.connected++;
     channel_send(&link->channel, CV_MESSAGE_WELCOME, "");
-    environment_send(&self->environment, &link->channel);
-    send_request(self, link);
+    if (cv_bytes_append(&link->channel.unsent, self->environment.data, self->environment.count) !=
+        COVEY_OK)
+        return false;
+    channel_send(&link->channel, CV_MESSAGE_START, "");
+    channel_send(&link->channel, CV_MESSAGE_REQUEST, (char[]){(char)self->request, '\0'});
     if (self->is_paused)
         channel_send(&link->channel, CV_MESSAGE_PAUSE, "");
     return true;
@@ -92,8 +93,8 @@ static void take_message(keepers *self, keeper_link *link, cv_message_kind kind,
         found->progress++;
         break;
     case CV_MESSAGE_EVENT:
-        if (self->on_event)
-            self->on_event(self->context, text);
+        if (self->events)
+            monitor_take(self->events, text);
         break;
     case CV_MESSAGE_OUT:
     case CV_MESSAGE_ERR:
@@ -168,10 +169,7 @@ static void pace_output(keepers *self)
     if (self->is_paused == output_is_held(self->output))
         return;
     self->is_paused = !self->is_paused;
-    for (size_t i = 0; i < self->links.count; i++)
-        if (self->links.data[i].rank >= 0)
-            channel_send(&self->links.data[i].channel,
-                         self->is_paused ? CV_MESSAGE_PAUSE : CV_MESSAGE_RESUME, "");
+    send_to_all(self, self->is_paused ? CV_MESSAGE_PAUSE : CV_MESSAGE_RESUME, "");
 }
 
 static int by_rank(const void *a, const void *b)
@@ -215,7 +213,7 @@ void keepers_close(keepers *self)
     stop_listening(self);
     for (size_t i = 0; i < self->links.count; i++)
         channel_close(&self->links.data[i].channel);
-    environment_free(&self->environment);
+    free(self->environment.data);
     free(self->links.data);
     self->links.data = NULL;
     self->links.count = self->links.capacity = 0;

@@ -3,11 +3,9 @@
 #ifndef CV_CLI_LAUNCH_KEEPERS_H
 #define CV_CLI_LAUNCH_KEEPERS_H
 
-#include "launch/environment.h"
+#include "launch/monitor.h"
 #include "launch/network.h"
 #include "launch/output.h"
-
-#include "base/base.h"
 
 typedef struct reports {
     int connected;
@@ -42,22 +40,19 @@ typedef struct keepers {
     bool is_paused;
     bool is_dismissing;
     reports reports;
-    cv_failure trouble;      /* that kept a keeper out */
-    environment environment; /* for each worker */
-    job_output *output;      /* gets what the workers print */
-    /* Optional: gets each event's line. */
-    void (*on_event)(void *context, const char *line);
-    void *context;
+    cv_failure trouble;   /* why a keeper could not connect */
+    cv_bytes environment; /* for each worker; see environment.h */
+    job_output *output;   /* gets what the workers print */
+    monitor *events;      /* optional: gets their events */
 } keepers;
 
 /* It needs closing even after a failure. */
 covey_status keepers_listen(int expected, bool spans_hosts, job_output *output, keepers *self);
-/* Adds what to wait for to `wanted`. After the poll, keepers_serve gets the entries that it added.
- */
+/* Adds what to wait for to `wanted`. After the poll, keepers_serve gets what this added. */
 covey_status keepers_want(const keepers *self, poll_list *wanted);
 void keepers_serve(keepers *self, const struct pollfd *ready);
 
-/* It also reaches the keepers that connect later. */
+/* Passes a request to the workers, and also to those whose keepers connect later. */
 void keepers_request(keepers *self, cv_run_request request);
 /* Has the keeper of the highest rank kill its worker. */
 void keepers_kill_last_worker(keepers *self);

@@ -9,20 +9,18 @@
 #include "print_queue.h"
 #include "signals.h"
 
-#include "base/base.h"
 #include "elastic/elastic.h"
 #include "group/group.h"
 #include "train/train.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <unistd.h>
 
 #define MAX_FRUITLESS_STARTS 5
 #define FIRST_BACKOFF 0.25
 
-void launch_flags(launch_options *options, flag *table)
+void launch_flags(launch_options *options, flag *list)
 {
     const flag flags[LAUNCH_FLAGS] = {
         {"-n", "WORKERS", FLAG_INTEGER, &options->workers, "worker processes (1)", 1, MAX_WORKERS},
@@ -33,7 +31,7 @@ void launch_flags(launch_options *options, flag *table)
         {"--recovery", "auto|restart", FLAG_CHOICE, &options->recovery,
          "restart never recovers in place (auto)"},
         {0}};
-    memcpy(table, flags, sizeof flags);
+    memcpy(list, flags, sizeof flags);
 }
 
 typedef struct launcher {
@@ -42,7 +40,7 @@ typedef struct launcher {
     host_list hosts;
     run_folder folder;
     monitor events;
-    uint64_t own_data; /* the summary of those files as the command wrote them */
+    uint64_t own_data; /* the summary of its copy of the data, as the command wrote it */
     json_t *record;    /* of LAUNCH_FILE */
 } launcher;
 
@@ -52,7 +50,7 @@ covey_status launch_find_hosts(const launch_options *options, host_list *hosts)
                              : hosts_read_allocation(hosts);
 }
 
-/* It only serves `status` and `report`, so a run goes on without it. */
+/* Only `status` and `report` read this file, so a run goes on without it. */
 static void write_record(launcher *self, json_t *fields)
 {
     char path[CV_PATH_MAX];
@@ -63,7 +61,6 @@ static void write_record(launcher *self, json_t *fields)
 
 static covey_status prepare(launcher *self, const launch_options *options)
 {
-    char name[HOST_NAME_MAX + 1] = "";
     CV_TRY(print_queues_open());
     covey_status found = launch_find_hosts(options, &self->hosts);
     /* One worker stays on this host, so it can do without an allocation that cannot be read. */
@@ -81,16 +78,15 @@ static covey_status prepare(launcher *self, const launch_options *options)
     self->options.samples_per_step = options->samples_per_step;
     self->wanted = options->workers;
     CV_TRY(monitor_open(&self->events, &self->options, &self->folder));
-    gethostname(name, sizeof name - 1);
     self->record = json_object();
     write_record(self, json_pack("{ss sf so si sI sf}", "command", options->command, "time",
-                                 cv_unix_time(), "host", cv_json_text(name), "pid", (int)getpid(),
-                                 "steps", (json_int_t)options->steps, "samples_per_step",
-                                 options->samples_per_step));
+                                 cv_unix_time(), "host", cv_json_text(own_host_name()), "pid",
+                                 (int)getpid(), "steps", (json_int_t)options->steps,
+                                 "samples_per_step", options->samples_per_step));
     return COVEY_OK;
 }
 
-/* The site's transport is kept, and the way of recovering follows from it. */
+/* The launcher leaves a site's choice of transport alone, and that decides how the run recovers. */
 static covey_status find_transport(launcher *self)
 {
     launch_options *options = &self->options;
@@ -122,15 +118,14 @@ static covey_status note_data(launcher *self, inputs *data)
                    options->data_folder);
 }
 
-/* Nothing that an attempt has saved counts before this has passed. It may change the verdict. */
+/* Checks that the data and the run folder were left alone during the attempt, and that the model is
+ * its own. It may change the verdict. */
 static verdict check_results(launcher *self, const attempt *job, inputs *data, verdict result)
 {
     monitor *events = &self->events;
-    cv_failure reason = {0};
-    cv_failure_keep(&reason, COVEY_ERR_RESTART);
+    cv_failure reason = cv_failure_of(COVEY_ERR_RESTART);
     if (inputs_check(data) != COVEY_OK) {
-        reason = (cv_failure){0};
-        cv_failure_keep(&reason, COVEY_ERR_RESTART);
+        reason = cv_failure_of(COVEY_ERR_RESTART);
         if (results_discard(job, events->sound_step) != COVEY_OK)
             return cv_fail(VERDICT_FAILED, "%s, and the checkpoints since then must go: %s",
                            reason.text, covey_last_error());
@@ -160,8 +155,7 @@ static verdict run_attempt(launcher *self, int64_t *resize_to)
 {
     const launch_options *options = &self->options;
     attempt job;
-    inputs data = INPUTS_INIT;
-    cv_failure reason = {0};
+    inputs data = {.fd = -1};
     hosts_place(&self->hosts, options->workers);
     monitor_begin_attempt(&self->events);
     covey_status status = run_folder_locate(&self->folder);
@@ -185,9 +179,9 @@ static verdict run_attempt(launcher *self, int64_t *resize_to)
     verdict result = attempt_start(&plan, &job) == COVEY_OK
                          ? watch(&job, &self->events, &data, resize_to)
                          : VERDICT_FAILED;
-    cv_failure_keep(&reason, COVEY_ERR_RESTART);
+    cv_failure reason = cv_failure_of(COVEY_ERR_RESTART);
     attempt_end(&job);
-    event_log_flush(&self->events.log);
+    monitor_flush(&self->events);
     monitor_show(&self->events);
     if (run_folder_check(&self->folder) == COVEY_OK)
         run_folder_sweep(&self->folder);
@@ -301,7 +295,7 @@ static int report(launcher *self, verdict result)
     return EXIT_STOPPED;
 }
 
-/* Output that is lost makes a failure of a success. */
+/* A run that has succeeded still fails if its output cannot be delivered. */
 static int deliver_output(int code)
 {
     covey_status status = print_queues_drain(stop_deadline);
@@ -323,8 +317,8 @@ int launch_run(const launch_options *options)
             cv_srun_tasks());
     covey_status status = prepare(&self, options);
     int code = status == COVEY_OK ? report(&self, run_attempts(&self)) : conclude(status);
-    event_log_close(&self.events.log);
-    /* A user's program may have put anything in its folder, but a refused trainer has left nothing.
+    monitor_close(&self.events);
+    /* A refused trainer has left nothing worth keeping, which cannot be said of a user's program.
      */
     bool is_unused = options->model_file && code == EXIT_USAGE && self.events.checkpoint < 0;
     run_folder_release(&self.folder, is_unused || (!options->run_folder && code != EXIT_STOPPED));

@@ -2,20 +2,76 @@
 
 #include "console.h"
 
-#include "base/base.h"
 #include "elastic/elastic.h"
 
-#include <inttypes.h>
+#include <errno.h>
 #include <math.h>
-#include <stdio.h>
+#include <unistd.h>
 
 #define LIVE_INTERVAL 0.1
 #define LOG_INTERVAL 5.0
+#define MOST_UNWRITTEN_BYTES ((size_t)64 << 20)
+
+/* Drops half a line that a crash of the machine left, which would spoil the next event. */
+static covey_status mend_log(const run_folder *folder)
+{
+    char path[CV_PATH_MAX];
+    cv_mapping log;
+    CV_TRY(cv_path(path, "%s/" CV_EVENTS_FILE, folder->path));
+    if (!cv_path_exists(path))
+        return COVEY_OK;
+    CV_TRY(cv_mapping_open(path, &log));
+    const char *last = memrchr(log.data, '\n', log.bytes);
+    size_t whole = last ? (size_t)(last + 1 - log.data) : 0;
+    bool is_torn = whole < log.bytes;
+    cv_mapping_close(&log);
+    if (is_torn && truncate(path, (off_t)whole) != 0)
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write", path);
+    return COVEY_OK;
+}
+
+static void add_line(monitor *self, const char *line)
+{
+    cv_bytes *text = &self->unwritten;
+    size_t length = strlen(line);
+    if (text->count > MOST_UNWRITTEN_BYTES || cv_bytes_append(text, line, length + 1) != COVEY_OK)
+        return;
+    text->data[text->count - 1] = '\n';
+}
+
+/* The file is opened for each write, since closing it is what shows the lines to other hosts on
+ * NFS. It also lets the user rotate the log. */
+void monitor_flush(monitor *self)
+{
+    cv_bytes *text = &self->unwritten;
+    if (text->count == 0)
+        return;
+    cv_failure before = cv_failure_of(COVEY_ERR_IO);
+    bool is_written =
+        run_folder_append(self->folder, CV_EVENTS_FILE, text->data, text->count) == COVEY_OK;
+    if (is_written)
+        text->count = 0;
+    else if (!self->has_warned && (errno == ENOSPC || errno == EDQUOT))
+        say("warning: %s: the disk is full; training goes on, and saves nothing until there is "
+            "room",
+            self->folder->path);
+    else if (!self->has_warned)
+        say("warning: %s", covey_last_error());
+    self->has_warned |= !is_written;
+    cv_failure_raise(&before);
+}
+
+void monitor_close(monitor *self)
+{
+    monitor_flush(self);
+    free(self->unwritten.data);
+}
 
 covey_status monitor_open(monitor *self, const launch_options *options, const run_folder *folder)
 {
-    *self = (monitor){.options = options, .checkpoint = -1, .shown_at = -INFINITY};
-    return event_log_open(folder, &self->log);
+    *self =
+        (monitor){.options = options, .folder = folder, .checkpoint = -1, .shown_at = -INFINITY};
+    return mend_log(folder);
 }
 
 void monitor_begin_attempt(monitor *self)
@@ -31,7 +87,6 @@ static void print_progress(monitor *self)
 {
     const launch_options *options = self->options;
     char speed[96] = "";
-
     if (self->step > self->first_step && self->step_time > self->first_time) {
         double rate =
             (double)(self->step - self->first_step) / (self->step_time - self->first_time);
@@ -113,16 +168,15 @@ static bool is_urgent(const char *name)
     return false;
 }
 
-void monitor_take(void *context, const char *line)
+void monitor_take(monitor *self, const char *line)
 {
-    monitor *self = context;
     json_t *event = json_loads(line, 0, NULL);
     const char *name = json_string_value(json_object_get(event, "event"));
     if (name) {
-        event_log_add(&self->log, line);
+        add_line(self, line);
         on_event(self, name, event);
         if (is_urgent(name))
-            event_log_flush(&self->log);
+            monitor_flush(self);
     }
     json_decref(event);
 }
@@ -132,9 +186,9 @@ void monitor_log(monitor *self, const char *event, json_t *fields)
     json_object_set_new(fields, "step", json_integer(self->step));
     char *line = cv_event_line(event, fields);
     if (line)
-        event_log_add(&self->log, line);
+        add_line(self, line);
     free(line);
-    event_log_flush(&self->log);
+    monitor_flush(self);
 }
 
 void monitor_show(monitor *self)

@@ -2,14 +2,17 @@
 #ifndef CV_CLI_LAUNCH_MONITOR_H
 #define CV_CLI_LAUNCH_MONITOR_H
 
-#include "launch/event_log.h"
-#include "launch/launcher.h"
+#include "launch/folder.h"
+#include "launch/options.h"
 
 #include <jansson.h>
 
 typedef struct monitor {
     const launch_options *options;
-    event_log log;
+    const run_folder *folder;
+    /* Lines for events.jsonl are gathered here, so that a shared file system is not kept busy. */
+    cv_bytes unwritten;
+    bool has_warned; /* that they cannot be written */
 
     bool started;
     bool has_killed; /* a worker, as the options ask */
@@ -35,8 +38,11 @@ typedef struct monitor {
 
 covey_status monitor_open(monitor *self, const launch_options *options, const run_folder *folder);
 void monitor_begin_attempt(monitor *self);
-/* Takes the line of a worker's event; `self` is the monitor. */
-void monitor_take(void *self, const char *line);
+/* Takes the line of a worker's event. */
+void monitor_take(monitor *self, const char *line);
+/* Writes the gathered lines. A failure is only a warning, and the next call tries again. */
+void monitor_flush(monitor *self);
+void monitor_close(monitor *self);
 /* Brings the progress line up to date, if that is due. */
 void monitor_show(monitor *self);
 /* Adds an event of the launcher's, with the latest step, and takes over the reference to `fields`.

@@ -1,13 +1,53 @@
 #include "launch/mpirun.h"
 
-#include "launch/mpi_home.h"
 #include "launch/resource_limits.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define MOST_WORDS 32
+
+/* NULL if this installation has no MPI of its own. */
+static const char *bundled_mpirun(void)
+{
+    static char path[CV_PATH_MAX];
+    char found[CV_PATH_MAX];
+    return cv_bundle_find(CV_BUNDLE_MPIRUN, found) ? realpath(found, path) : NULL;
+}
+
+const char *mpirun_path(void)
+{
+    const char *chosen = getenv("COVEY_MPIRUN");
+    if (!chosen)
+        chosen = bundled_mpirun();
+    return chosen ? chosen : COVEY_MPIRUN;
+}
+
+const char *const *mpirun_altered_variables(void)
+{
+    static const char *const none[] = {NULL};
+    static const char *const altered[] = {"OPAL_PREFIX",
+                                          "PMIX_PREFIX",
+                                          "PRTE_PREFIX",
+                                          "OMPI_LIBDIR_LOC",
+                                          "LD_LIBRARY_PATH",
+                                          "DYLD_LIBRARY_PATH",
+                                          "PRTE_MCA_prte_launch_agent",
+                                          NULL};
+    return bundled_mpirun() ? altered : none;
+}
+
+/* Open MPI hands its own path to the other hosts' shells without quotes. */
+static covey_status check_remote_start(void)
+{
+    const char *path = mpirun_path();
+    const char *odd = strpbrk(path, " \t\n\"'`$&;|<>()\\*?");
+    if (!odd || !COVEY_OPEN_MPI)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_UNSUPPORTED,
+                   "%s: Open MPI cannot start on other hosts from a path with \"%c\" in it; "
+                   "install Covey in a folder whose path has none",
+                   path, *odd);
+}
 
 bool spans_hosts(const launch_options *options)
 {
@@ -37,8 +77,7 @@ covey_status check_mpi(const launch_options *options)
     if (uses_mpi(options) && access(mpirun_path(), X_OK) != 0)
         return cv_fail_errno(COVEY_ERR_UNSUPPORTED, "%s (set COVEY_MPIRUN if it has moved)",
                              mpirun_path());
-    return spans_hosts(options) && options->hosts->count > 1 ? mpirun_check_remote_start()
-                                                             : COVEY_OK;
+    return spans_hosts(options) && options->hosts->count > 1 ? check_remote_start() : COVEY_OK;
 }
 
 /* A list after "^" rules transports out, as Debian does with UCX, and chooses none. */
@@ -97,13 +136,13 @@ static void configure_open_mpi(const launch_options *options, const mpirun_plan 
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
     /* A thread sends MPI's explanation to mpirun, so a process that aborts at once may lose it. */
     setenv("OMPI_MCA_opal_abort_delay", "1", 0);
-    /* Such shared memory has no file in /dev/shm, and goes away with the last process that has it,
-     * however that one ends. */
+    /* System V shared memory has no file in /dev/shm, and goes away with the last process that has
+     * it, however that one ends. */
     if (has_room_for_segments(plan->processes))
         setenv("OMPI_MCA_shmem_sysv_priority", "100", 0);
     /* A restart or a probe may begin before Slurm has cleared the step before it. */
     setenv("SLURM_OVERLAP", "1", 0);
-    /* It is what MPI would take, and naming it spares the search for others. */
+    /* MPI would choose this transport anyway, and naming it saves the search for others. */
     if (is_transport_free || strcmp(options->transport, RECOVERING_TRANSPORT) == 0)
         setenv("OMPI_MCA_pml", RECOVERING_TRANSPORT, 1);
     if (recovers_in_place(options))

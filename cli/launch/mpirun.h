@@ -2,10 +2,17 @@
 #ifndef CV_CLI_LAUNCH_MPIRUN_H
 #define CV_CLI_LAUNCH_MPIRUN_H
 
-#include "launch/launcher.h"
+#include "launch/options.h"
 
-/* Open MPI's own layer for messages, and the only one that goes on after a worker is lost. */
+/* Open MPI's own transport, and the only one that goes on after a worker is lost. */
 #define RECOVERING_TRANSPORT "ob1"
+
+/* The path of mpirun, or an empty text if Covey was built without MPI. */
+const char *mpirun_path(void);
+
+/* The variables that a bundled mpirun sets for its own sake and passes on, ended by NULL. They
+ * would mislead a worker's program, so each worker should get the user's own value, or none. */
+const char *const *mpirun_altered_variables(void);
 
 /* One worker without --hostfile runs here, even in a scheduler's allocation. */
 bool spans_hosts(const launch_options *options);

@@ -1,7 +1,5 @@
 #include "launch/network.h"
 
-#include "base/base.h"
-
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -39,8 +37,7 @@ static covey_status listen_at(int fd, const void *address, socklen_t length, int
         return COVEY_OK;
     }
     cv_set_system_error("cannot open a socket for the workers' messages");
-    if (fd >= 0)
-        close(fd);
+    cv_close(&fd);
     return COVEY_ERR_IO;
 }
 
@@ -121,8 +118,7 @@ static bool call_locally(const char *name, const char *hello, channel *opened)
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd >= 0 && connect(fd, (struct sockaddr *)&address, length) == 0)
         return is_welcomed(fd, hello, opened);
-    if (fd >= 0)
-        close(fd);
+    cv_close(&fd);
     return false;
 }
 
@@ -134,10 +130,8 @@ static int start_call(const char *address, const char *port, int patience)
     if (getaddrinfo(address, port, &hints, &found) != 0)
         return -1;
     int fd = socket(found->ai_family, SOCKET_KIND, 0);
-    if (fd >= 0 && connect(fd, found->ai_addr, found->ai_addrlen) != 0 && errno != EINPROGRESS) {
-        close(fd);
-        fd = -1;
-    }
+    if (fd >= 0 && connect(fd, found->ai_addr, found->ai_addrlen) != 0 && errno != EINPROGRESS)
+        cv_close(&fd);
     freeaddrinfo(found);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);

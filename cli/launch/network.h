@@ -1,5 +1,4 @@
-/* How a keeper finds its launcher: by a local socket on the launcher's host, and by TCP elsewhere.
- */
+/* How a keeper finds its launcher: by a local socket on the same host, and otherwise by TCP. */
 #ifndef CV_CLI_LAUNCH_NETWORK_H
 #define CV_CLI_LAUNCH_NETWORK_H
 

@@ -6,14 +6,18 @@
 
 #include "launch/network.h"
 
-typedef struct orders {
+/* It is stored as it is in memory, since every host has the same build of Covey. */
+typedef struct orders_head {
     contact launcher;
     int patience; /* seconds, for call_launcher */
     bool relays_output;
-    /* mpirun would end all workers as soon as one keeper fails, before they have saved their work.
-     */
+    /* Once a keeper fails, mpirun would end the other workers before they have saved their work. */
     bool outlives_worker;
     mode_t file_mask;
+} orders_head;
+
+typedef struct orders {
+    orders_head head;
     const char *working_folder; /* empty if the workers inherit it */
     char **program;             /* ends with NULL */
 } orders;

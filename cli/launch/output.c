@@ -2,9 +2,6 @@
 
 #include "print_queue.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define BLOCK_BYTES 65536
@@ -25,35 +22,18 @@ covey_status output_open(job_output *self, bool has_mpi)
     bool is_shown = self->targets[STREAM_ERR] == OUTPUT_SHOWN;
     self->is_joined = self->targets[STREAM_OUT] == self->targets[STREAM_ERR] &&
                       (!is_shown || streams_are_joined());
-    for (int stream = 0; stream < STREAMS; stream++)
-        self->read_ends[stream] = self->write_ends[stream] = -1;
-    for (int stream = self->is_joined ? STREAM_ERR : 0; stream < STREAMS; stream++) {
-        int ends[2];
-        if (self->targets[stream] == OUTPUT_SHOWN && !has_mpi &&
-            !has_reader(STDOUT_FILENO + stream))
-            continue;
-        if (pipe2(ends, O_CLOEXEC) != 0)
-            return cv_fail_errno(COVEY_ERR_IO, "cannot make a pipe for the workers' output");
-        fcntl(ends[0], F_SETFL, O_NONBLOCK);
-        self->read_ends[stream] = ends[0];
-        self->write_ends[stream] = ends[1];
-    }
+    self->pipes = no_pipes;
+    for (int stream = self->is_joined ? STREAM_ERR : 0; stream < STREAMS; stream++)
+        if (self->targets[stream] != OUTPUT_SHOWN || has_mpi || has_reader(STDOUT_FILENO + stream))
+            CV_TRY(pipes_open(&self->pipes, stream, false));
     return COVEY_OK;
 }
 
 void output_attach(const job_output *self)
 {
-    for (int stream = 0; stream < STREAMS; stream++) {
-        int end = self->write_ends[self->is_joined ? STREAM_ERR : stream];
-        if (end >= 0)
-            dup2(end, STDOUT_FILENO + stream);
-    }
-}
-
-void output_detach(job_output *self)
-{
-    for (int stream = 0; stream < STREAMS; stream++)
-        cv_close(&self->write_ends[stream]);
+    pipes_attach(&self->pipes);
+    if (self->is_joined && self->pipes.write_ends[STREAM_ERR] >= 0)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
 }
 
 static bool is_held(const job_output *self, int stream)
@@ -72,8 +52,8 @@ covey_status output_want(const job_output *self, poll_list *wanted)
 {
     for (int stream = 0; stream < STREAMS; stream++)
         if (!is_held(self, stream))
-            CV_TRY(CV_PUSH(*wanted,
-                           ((struct pollfd){.fd = self->read_ends[stream], .events = POLLIN})));
+            CV_TRY(CV_PUSH(
+                *wanted, ((struct pollfd){.fd = self->pipes.read_ends[stream], .events = POLLIN})));
     return COVEY_OK;
 }
 
@@ -110,13 +90,11 @@ void output_take_relayed(job_output *self, int stream, const char *text)
 static void pass_on(job_output *self, int stream)
 {
     char block[BLOCK_BYTES];
-    for (int i = 0; i < BLOCKS_AT_ONCE && self->read_ends[stream] >= 0; i++) {
-        ssize_t got = read(self->read_ends[stream], block, sizeof block);
-        if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-            cv_close(&self->read_ends[stream]);
-        if (got <= 0)
+    for (int i = 0; i < BLOCKS_AT_ONCE; i++) {
+        size_t got = pipes_read(&self->pipes, stream, block, sizeof block);
+        if (got == 0)
             return;
-        deliver(self, stream, block, (size_t)got);
+        deliver(self, stream, block, got);
     }
 }
 
@@ -134,10 +112,10 @@ const char *output_kept(const job_output *self)
 
 void output_close(job_output *self)
 {
-    output_detach(self);
+    pipes_detach(&self->pipes);
     for (int stream = 0; stream < STREAMS; stream++) {
         pass_on(self, stream);
-        cv_close(&self->read_ends[stream]);
+        cv_close(&self->pipes.read_ends[stream]);
     }
 }
 

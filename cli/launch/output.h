@@ -15,9 +15,7 @@ typedef enum output_target {
 typedef struct job_output {
     const run_folder *folder;
     output_target targets[STREAMS];
-    int read_ends[STREAMS]; /* -1 where the job has the command's stream, or shares the other pipe
-                             */
-    int write_ends[STREAMS];
+    pipes pipes;     /* none where the job has the command's stream, or shares the other pipe */
     bool is_joined;  /* both streams go into the pipe of standard error */
     bool is_hurried; /* the job is ending, and may run further ahead of its reader */
     cv_bytes decoded;
@@ -27,9 +25,8 @@ typedef struct job_output {
 /* `self` has its first two fields. Without MPI, a job keeps a terminal or a file to itself. It
  * needs closing even after a failure. */
 covey_status output_open(job_output *self, bool has_mpi);
-/* After the fork: the first is for the job, and the second for the launcher. */
+/* After the fork, for the job. */
 void output_attach(const job_output *self);
-void output_detach(job_output *self);
 
 covey_status output_want(const job_output *self, poll_list *wanted);
 void output_serve(job_output *self);

@@ -5,8 +5,6 @@
 #include "launch/cause.h"
 #include "signals.h"
 
-#include "base/base.h"
-
 #include <math.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -30,8 +28,7 @@ static covey_status run_probe(const attempt_plan *plan, double seconds, attempt 
     /* Left to end by itself, mpirun clears up on the other hosts. */
     for (double began = cv_now(); runs && found->succeeded && cv_now() - began < EXIT_SECONDS;)
         runs = attempt_follow(job, POLL_SECONDS);
-    cv_failure reason = {0};
-    cv_failure_keep(&reason, status);
+    cv_failure reason = cv_failure_of(status);
     attempt_end(job);
     CV_TRY(cv_failure_raise(&reason));
     if (found->succeeded)

@@ -1,5 +1,5 @@
-/* Probes: short runs of one process, which need just what a real run does. That is mpirun's way to
- * the host, the way back, and the run folder. */
+/* A probe is a short run of one process. It tests what a real run needs: that mpirun reaches the
+ * host, that the keeper reaches the launcher, and that the host sees the run folder. */
 #ifndef CV_CLI_LAUNCH_PROBE_H
 #define CV_CLI_LAUNCH_PROBE_H
 

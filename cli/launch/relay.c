@@ -1,7 +1,5 @@
 #include "launch/relay.h"
 
-#include "base/base.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <termios.h>
@@ -18,7 +16,6 @@
  * digit. */
 #define ESCAPE '\1'
 
-/* As under mpirun, standard output is a terminal, so that programs send each line at once. */
 static bool open_terminal(int *ends)
 {
     char name[64];
@@ -37,31 +34,45 @@ static bool open_terminal(int *ends)
     return true;
 }
 
-covey_status relay_open(relay *self, channel *launcher)
+covey_status pipes_open(pipes *self, int stream, bool wants_terminal)
 {
-    self->launcher = launcher;
-    for (int stream = 0; stream < STREAMS; stream++) {
-        int ends[2];
-        if (!(stream == STREAM_OUT && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) != 0)
-            return cv_fail_errno(COVEY_ERR_IO, "cannot make a pipe for the worker's output");
-        fcntl(ends[0], F_SETFL, O_NONBLOCK);
-        self->read_ends[stream] = ends[0];
-        self->write_ends[stream] = ends[1];
-    }
+    int ends[2];
+    if (!(wants_terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) != 0)
+        return cv_fail_errno(COVEY_ERR_IO, "cannot make a pipe for the workers' output");
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    self->read_ends[stream] = ends[0];
+    self->write_ends[stream] = ends[1];
     return COVEY_OK;
 }
 
-void relay_attach(const relay *self)
+void pipes_attach(const pipes *self)
 {
     for (int stream = 0; stream < STREAMS; stream++)
         if (self->write_ends[stream] >= 0)
             dup2(self->write_ends[stream], STDOUT_FILENO + stream);
 }
 
-void relay_detach(relay *self)
+void pipes_detach(pipes *self)
 {
     for (int stream = 0; stream < STREAMS; stream++)
         cv_close(&self->write_ends[stream]);
+}
+
+/* A terminal that nobody has open any more gives an error, where a pipe gives 0. */
+size_t pipes_read(pipes *self, int stream, char *block, size_t room)
+{
+    ssize_t got = self->read_ends[stream] < 0 ? 0 : read(self->read_ends[stream], block, room);
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+        cv_close(&self->read_ends[stream]);
+    return got > 0 ? (size_t)got : 0;
+}
+
+/* As under mpirun, standard output is a terminal, so that programs send each line at once. */
+covey_status relay_open(relay *self, channel *launcher)
+{
+    self->launcher = launcher;
+    CV_TRY(pipes_open(&self->pipes, STREAM_OUT, true));
+    return pipes_open(&self->pipes, STREAM_ERR, false);
 }
 
 static bool may_read(const relay *self)
@@ -72,8 +83,8 @@ static bool may_read(const relay *self)
 covey_status relay_want(const relay *self, poll_list *wanted, int *milliseconds)
 {
     for (int stream = 0; may_read(self) && stream < STREAMS; stream++) {
-        CV_TRY(
-            CV_PUSH(*wanted, ((struct pollfd){.fd = self->read_ends[stream], .events = POLLIN})));
+        CV_TRY(CV_PUSH(*wanted,
+                       ((struct pollfd){.fd = self->pipes.read_ends[stream], .events = POLLIN})));
         if (self->unsent[stream].count)
             *milliseconds = CV_MIN(*milliseconds, LINE_MILLISECONDS / 4);
     }
@@ -115,22 +126,18 @@ static void send_start(relay *self, int stream, size_t bytes)
     self->unsent_since[stream] = cv_now();
 }
 
-/* Returns whether there may be more. A terminal that nobody has open any more gives an error. */
+/* Returns whether there may be more. */
 static bool read_block(relay *self, int stream)
 {
     char block[BLOCK_BYTES];
     cv_bytes *text = &self->unsent[stream];
-    if (self->read_ends[stream] < 0)
-        return false;
-    ssize_t got = read(self->read_ends[stream], block, sizeof block);
-    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-        cv_close(&self->read_ends[stream]);
-    if (got <= 0)
+    size_t got = pipes_read(&self->pipes, stream, block, sizeof block);
+    if (got == 0)
         return false;
     self->heard_at = cv_now();
     if (text->count == 0)
         self->unsent_since[stream] = cv_now();
-    encode(block, (size_t)got, text);
+    encode(block, got, text);
     const char *line_end = text->count ? memrchr(text->data, '\n', text->count) : NULL;
     if (line_end)
         send_start(self, stream, (size_t)(line_end + 1 - text->data));
@@ -153,7 +160,7 @@ void relay_close(relay *self)
         for (int i = 0; i < BLOCKS_AT_ONCE && read_block(self, stream); i++)
             continue;
         send_start(self, stream, self->unsent[stream].count);
-        cv_close(&self->read_ends[stream]);
+        cv_close(&self->pipes.read_ends[stream]);
         free(self->unsent[stream].data);
         self->unsent[stream] = (cv_bytes){0};
     }

@@ -5,11 +5,6 @@
 
 #include "launch/channel.h"
 
-#define RELAY_INIT                                                                                 \
-    {                                                                                              \
-        .read_ends = {-1, -1}, .write_ends = { -1, -1 }                                            \
-    }
-
 /* The index of each in the arrays here and in output.h. */
 enum {
     STREAM_OUT,
@@ -17,11 +12,26 @@ enum {
     STREAMS
 };
 
+/* What a child process prints into. An end is -1 where there is none. */
+typedef struct pipes {
+    int read_ends[STREAMS];
+    int write_ends[STREAMS];
+} pipes;
+
+static const pipes no_pipes = {.read_ends = {-1, -1}, .write_ends = {-1, -1}};
+
+/* A terminal may be had in place of a pipe, where the system has one to spare. */
+covey_status pipes_open(pipes *self, int stream, bool wants_terminal);
+/* After the fork: the first is for the child, and the second for its parent. */
+void pipes_attach(const pipes *self);
+void pipes_detach(pipes *self);
+/* Returns 0 if nothing is waiting. It closes a stream that has ended. */
+size_t pipes_read(pipes *self, int stream, char *block, size_t room);
+
 /* Unless it is opened, it does nothing, and the worker has the keeper's own streams. */
 typedef struct relay {
     channel *launcher;
-    int read_ends[STREAMS];
-    int write_ends[STREAMS];
+    pipes pipes;
     cv_bytes unsent[STREAMS]; /* an unfinished line, already encoded */
     double unsent_since[STREAMS];
     double heard_at;
@@ -29,10 +39,6 @@ typedef struct relay {
 } relay;
 
 covey_status relay_open(relay *self, channel *launcher);
-/* After the fork: the first is for the worker, and the second for the keeper. */
-void relay_attach(const relay *self);
-void relay_detach(relay *self);
-
 /* It may shorten `milliseconds`, the time for which the poll is to wait. */
 covey_status relay_want(const relay *self, poll_list *wanted, int *milliseconds);
 void relay_serve(relay *self);

@@ -1,7 +1,5 @@
 #include "launch/resource_limits.h"
 
-#include "base/base.h"
-
 #include <inttypes.h>
 #include <sys/resource.h>
 #include <sys/shm.h>

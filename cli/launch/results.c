@@ -3,7 +3,6 @@
 #include "launch/mpirun.h"
 #include "signals.h"
 
-#include "base/base.h"
 #include "checkpoint/checkpoint.h"
 #include "elastic/elastic.h"
 #include "train/train.h"
@@ -24,8 +23,7 @@ static bool has_own_results(const attempt *job)
     int fd = openat(folder->fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     bool is_own = fd >= 0 && cv_file_checksum(fd, name, &checksum) == COVEY_OK &&
                   strcmp(cv_hex_of(checksum).text, job->keepers.reports.model.text) == 0;
-    if (fd >= 0)
-        close(fd);
+    cv_close(&fd);
     char path[CV_PATH_MAX];
     json_t *metrics = NULL;
     if (is_own && cv_path(path, "%s/" CV_METRICS_FILE, folder->handle) == COVEY_OK)

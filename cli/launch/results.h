@@ -1,4 +1,4 @@
-/* What a trainer's attempt has written, as the launcher vouches for it. */
+/* Checks what a trainer's attempt has written, and deletes what cannot be trusted. */
 #ifndef CV_CLI_LAUNCH_RESULTS_H
 #define CV_CLI_LAUNCH_RESULTS_H
 
@@ -10,8 +10,7 @@ covey_status results_check(const attempt *job);
 covey_status results_discard(const attempt *job, int64_t step);
 
 /* A launcher may be killed before it has checked the data behind the latest checkpoints. So it
- * notes up to which step they are sound, and the summary of the data, until the attempt is checked.
- */
+ * notes up to which step they are sound, and the summary of the data, while an attempt runs. */
 void results_note_sound(const run_folder *folder, uint64_t data, int64_t step);
 void results_forget_note(const run_folder *folder);
 /* Acts on an earlier launcher's note: if the data has changed since, the later checkpoints go. */

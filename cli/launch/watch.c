@@ -7,14 +7,12 @@
 #include "launch/results.h"
 #include "signals.h"
 
-#include "base/base.h"
-
 #include <math.h>
 #include <sys/wait.h>
 
 #define POLL_SECONDS 0.01
 /* Between two visits to the run folder: a tenth of the attempt's age, within these bounds. So a
- * short run shows its steps at once, and a long one leaves a shared file system in peace. */
+ * short run shows its steps at once, and a long one does not keep a shared file system busy. */
 #define LEAST_VISIT_SECONDS 0.02
 #define MOST_VISIT_SECONDS 2.0
 /* Recovering in place takes milliseconds unless it has hung; it gets this, or a few steps' time. */
@@ -132,7 +130,8 @@ static verdict judge(watcher *self, bool running)
     if (options->model_file ? self->events->done
                             : found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;
-    /* A signal since this turn's look has not been passed on to the workers yet. */
+    /* This must not be stop_was_asked(): a signal that came during this turn has not been passed
+     * on to the workers yet, so its stop cannot be overdue. */
     if (self->stop_asked_at != 0) {
         bool in_vain = !running || !self->events->started ||
                        cv_now() > stop_deadline() - CLEARING_SECONDS ||
@@ -170,7 +169,7 @@ static verdict visit_folder(watcher *self)
     if (cv_now() - self->visited_at < pause)
         return VERDICT_NONE;
     self->visited_at = cv_now();
-    event_log_flush(&self->events->log);
+    monitor_flush(self->events);
     if (run_folder_check(job->plan.folder) != COVEY_OK)
         return VERDICT_FAILED;
     if (!cv_path_exists(job->workers_control))
@@ -181,7 +180,7 @@ static verdict visit_folder(watcher *self)
 }
 
 /* A checkpoint is sound if the data is still unchanged after it has been taken. */
-static verdict vouch_for_checkpoint(watcher *self)
+static verdict check_data(watcher *self)
 {
     monitor *events = self->events;
     if (events->checkpoint > events->sound_step && inputs_may_be_checked(self->data)) {
@@ -197,7 +196,7 @@ static verdict vouch_for_checkpoint(watcher *self)
 }
 
 /* The survivors hold commits that no checkpoint has yet. They get the time to save those, for as
- * long as they move. */
+ * long as they report progress. */
 static void await_saving(watcher *self)
 {
     const reports *found = self->found;
@@ -237,8 +236,7 @@ verdict watch(attempt *job, monitor *events, inputs *data, int64_t *resize_to)
                     .noted_step = INT64_MAX,
                     .resize = {.job = job, .events = events}};
     verdict result = VERDICT_NONE;
-    job->keepers.on_event = monitor_take;
-    job->keepers.context = events;
+    job->keepers.events = events;
     while (result == VERDICT_NONE) {
         if (stop_was_asked() && self.stop_asked_at == 0)
             ask_to_stop(&self);
@@ -254,11 +252,10 @@ verdict watch(attempt *job, monitor *events, inputs *data, int64_t *resize_to)
         if (result == VERDICT_NONE)
             result = visit_folder(&self);
         if (result == VERDICT_NONE)
-            result = vouch_for_checkpoint(&self);
+            result = check_data(&self);
     }
     *resize_to = self.resize.asked ? self.resize.asked : self.resize.settled;
-    cv_failure reason = {0};
-    cv_failure_keep(&reason, COVEY_ERR_RESTART);
+    cv_failure reason = cv_failure_of(COVEY_ERR_RESTART);
     bool has_bad_start = self.found->failed && failed_to_start(job);
     if (result == VERDICT_RESTART && events->is_up && self.options->workers > 1)
         await_saving(&self);

@@ -1,17 +1,17 @@
 /* A local folder for mpirun's own files, which a kill would leave behind. Its maker holds a lock on
  * it, so anyone can tell when it is left over. */
-#ifndef CV_CLI_LAUNCH_SCRATCH_H
-#define CV_CLI_LAUNCH_SCRATCH_H
+#ifndef CV_CLI_LAUNCH_SESSION_FOLDER_H
+#define CV_CLI_LAUNCH_SESSION_FOLDER_H
 
-typedef struct scratch {
+typedef struct session_folder {
     char path[32]; /* empty if there is none */
     int lock;
-} scratch;
+} session_folder;
 
 /* If it cannot be made, MPI uses its usual place. */
-void scratch_make(scratch *self);
-void scratch_remove(scratch *self);
+void session_folder_make(session_folder *self);
+void session_folder_remove(session_folder *self);
 /* Removes this user's folders whose makers are gone. */
-void scratch_sweep(void);
+void session_folder_sweep(void);
 
 #endif

@@ -1,4 +1,4 @@
-#include "launch/scratch.h"
+#include "launch/session_folder.h"
 
 #include "base/base.h"
 
@@ -27,9 +27,9 @@ static int lock_folder(const char *path)
 }
 
 /* A sweep may take the folder between its making and its locking. */
-void scratch_make(scratch *self)
+void session_folder_make(session_folder *self)
 {
-    scratch_sweep();
+    session_folder_sweep();
     for (int i = 0; i < TRIES; i++) {
         snprintf(self->path, sizeof self->path, PREFIX "XXXXXX");
         if (mkdtemp(self->path) && (self->lock = lock_folder(self->path)) >= 0)
@@ -39,7 +39,7 @@ void scratch_make(scratch *self)
     self->path[0] = '\0';
 }
 
-void scratch_remove(scratch *self)
+void session_folder_remove(session_folder *self)
 {
     if (!self->path[0])
         return;
@@ -48,7 +48,7 @@ void scratch_remove(scratch *self)
     self->path[0] = '\0';
 }
 
-void scratch_sweep(void)
+void session_folder_sweep(void)
 {
     glob_t found = {0};
     glob(PREFIX "??????", GLOB_NOSORT, NULL, &found);
