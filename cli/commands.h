@@ -9,7 +9,7 @@ int import_command(char **words);
 int generate_graph_command(char **words);
 int generate_table_command(char **words);
 int partition_command(char **words);
-int train_sage_command(char **words);
+
 int train_linear_command(char **words);
 int train_boost_command(char **words);
 int predict_command(char **words);
@@ -20,15 +20,16 @@ int resize_command(char **words);
 int report_command(char **words);
 
 /* These are for the launcher to start. */
-int sage_worker_command(char **words);
+int gnn_worker_command(char **words);
 int linear_worker_command(char **words);
 int boost_worker_command(char **words);
 int check_worker_command(char **words);
 int idle_worker_command(char **words);
 int keeper_command(char **words);
 
-/* `covey train sage`, which can have the launcher kill a worker after the first step. */
-int train_sage(char **words, bool kills_a_worker);
+/* `covey train KIND`, for a kind of layer, whose name is the first word. It can have the launcher
+ * kill a worker after the first step. */
+int train_gnn(char **words, bool kills_a_worker);
 
 /* A graph opened by this process alone. It starts zeroed, and needs closing even after a failure.
  */

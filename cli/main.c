@@ -2,7 +2,7 @@
 #include "console.h"
 #include "print_queue.h"
 
-#include "base/base.h"
+#include "nn/nn.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ static const struct {
     {"generate", "graph", generate_graph_command, "make a random graph with learnable labels"},
     {"generate", "table", generate_table_command, "make random rows with learnable labels"},
     {"partition", NULL, partition_command, "store a graph again in other parts"},
-    {"train", "sage", train_sage_command, "train GraphSAGE, or resume or extend a run"},
+
     {"train", "linear", train_linear_command, "train logistic regression, an SVM or least squares"},
     {"train", "boost", train_boost_command, "train boosted trees with XGBoost"},
     {"predict", NULL, predict_command, "print a trained model's answers as CSV"},
@@ -27,7 +27,7 @@ static const struct {
     {"status", NULL, status_command, "say how far a run is, live or finished"},
     {"resize", NULL, resize_command, "give a live run more or fewer workers"},
     {"report", NULL, report_command, "write a run's curves and faults as an HTML page"},
-    {"sage-worker", NULL, sage_worker_command, NULL},
+    {"gnn-worker", NULL, gnn_worker_command, NULL},
     {"linear-worker", NULL, linear_worker_command, NULL},
     {"boost-worker", NULL, boost_worker_command, NULL},
     {"check-worker", NULL, check_worker_command, NULL},
@@ -43,8 +43,12 @@ static void print_usage(FILE *to, const char *name)
         char words[32];
         snprintf(words, sizeof words, "%s %s", commands[i].name,
                  commands[i].kind ? commands[i].kind : "");
-        if (commands[i].summary && (!name || strcmp(name, commands[i].name) == 0))
-            fprintf(to, "  %-16s %s\n", words, commands[i].summary);
+        if (!commands[i].summary || (name && strcmp(name, commands[i].name) != 0))
+            continue;
+        for (size_t k = 0; commands[i].run == train_linear_command && cv_layer_kinds[k]; k++)
+            fprintf(to, "  train %-10s train %s, or resume or extend a run\n",
+                    cv_layer_kinds[k]->name, cv_layer_kinds[k]->title);
+        fprintf(to, "  %-16s %s\n", words, commands[i].summary);
     }
     fprintf(to, "\n`covey COMMAND --help` lists a command's flags.\n");
 }
@@ -61,6 +65,8 @@ int main(int count, char **words)
     signal(SIGXFSZ, SIG_IGN);
     const char *name = count > 1 ? words[1] : "";
     const char *kind = count > 2 ? words[2] : "";
+    if (strcmp(name, "train") == 0 && cv_layer_kind_named(kind))
+        return train_gnn(words + 2, false);
     bool known = false;
     for (size_t i = 0; i < CV_COUNT(commands); i++) {
         if (strcmp(name, commands[i].name) != 0)

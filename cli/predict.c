@@ -1,20 +1,10 @@
-#include "predict.h"
+#include "prediction.h"
 
 #include "commands.h"
 #include "console.h"
 #include "flags.h"
 
 #include "train/train.h"
-
-covey_status prediction_read_rows(const prediction *request, const cv_schema *schema, cv_rows *rows)
-{
-    const char *folder = getenv("TMPDIR");
-    cv_read_options options = {request->header, folder ? folder : "/tmp", say_note};
-    if (request->pairs || request->embeddings)
-        return cv_fail(COVEY_ERR_ARGUMENT, "--pairs and --embeddings are for models of graphs");
-    CV_TRY(cv_rows_create(options.scratch_folder, NULL, rows));
-    return cv_read_other_file(request->data, &options, schema, false, rows);
-}
 
 static bool ends_in(const char *path, const char *ending)
 {
@@ -44,7 +34,7 @@ static covey_status predict_from_tensors(prediction *request, const char *path)
     cv_safetensors file = {0};
     covey_status status = cv_safetensors_open(path, &file);
     bool is_linear = strcmp(cv_safetensors_text(&file, "covey_format"), CV_LINEAR_FORMAT) == 0;
-    CV_THEN(status, is_linear ? predict_linear(request, &file) : predict_sage(request, &file));
+    CV_THEN(status, is_linear ? predict_linear(request, &file) : predict_gnn(request, &file));
     cv_safetensors_close(&file);
     return status;
 }
@@ -67,10 +57,11 @@ int predict_command(char **words)
         {"--threads", "T", FLAG_INTEGER, &request.threads, "threads (all cores)", 1,
          COVEY_MAX_THREADS},
         {0}};
-    syntax form = {"predict",
-                   "Prints CSV: each node's or row's label or quantity, or with a link model each "
+    syntax form = {
+        .command = "predict",
+        .summary = "Prints CSV: each node's or row's label or quantity, or with a link model each "
                    "node's vector.",
-                   {flags}};
+        .lists = {flags}};
     char path[CV_PATH_MAX];
     covey_status status = parse_flags(&form, words);
     CV_THEN(status, find_model(run, path));

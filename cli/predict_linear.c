@@ -1,4 +1,4 @@
-#include "predict.h"
+#include "prediction.h"
 
 #include "train/train.h"
 

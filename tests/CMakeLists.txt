@@ -8,8 +8,8 @@ add_library(test_support STATIC support.c)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC covey_static Covey::cmocka)
 
-# The programs named test_cuda_* run here on the plug-in's stand-in. `make test-gpu` finds them in
-# the list, and runs them on the real one.
+# The programs named test_cuda_* and test_backends run here on the plug-in's stand-in.
+# `make test-gpu` finds them in the list, and runs them on the real one.
 set(cuda_list ${PROJECT_BINARY_DIR}/cuda_tests.txt)
 set(stand_in COVEY_CUDA_PLUGIN=${PROJECT_BINARY_DIR}/libcovey_cuda_host.so)
 file(WRITE ${cuda_list} "")
@@ -33,7 +33,7 @@ function(covey_test path)
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${path} COMMAND ${name})
   set_tests_properties(${path} PROPERTIES TIMEOUT 240 ENVIRONMENT ${stand_in})
-  if(name MATCHES "^test_cuda_")
+  if(name MATCHES "^test_(cuda_|backends)")
     string(JOIN " " line ${name} ${test_WORKERS})
     file(APPEND ${cuda_list} "${line}\n")
     add_dependencies(cuda_programs ${name})
@@ -80,8 +80,8 @@ covey_test(graph/test_sampling_group SOURCES graph/world.c WORKERS 2 3 4 5)
 covey_test(graph/test_cuda_sampling SOURCES graph/world.c WORKERS 2 4)
 covey_test(boost/test_booster WORKERS 3)
 covey_test(nn/test_kernels)
-covey_test(nn/test_gradient)
-covey_test(nn/test_cuda_gradient)
+covey_test(nn/test_reference SOURCES nn/network.c)
+covey_test(nn/test_backends SOURCES nn/network.c)
 covey_test(train/test_auc WORKERS 3 4)
 
 add_library(stalled_disk MODULE cli/stalled_disk.c)

@@ -39,18 +39,20 @@ static void become_command(trial *self)
     snprintf(timeout, sizeof timeout, "%g", self->options->timeout);
     char *hostfile = self->kills ? (char *)self->options->hostfile : NULL;
     char *recovery = self->options->recovery == RECOVERY_AUTO ? "auto" : "restart";
-    char *words[] = {self->graph, "--fanout",   "5,5",       "--hidden",
-                     "16",        "--batch",    "64",        "--threads",
-                     "1",         "--steps",    self->steps, "--out",
-                     self->run,   "-n",         workers,     "--timeout",
-                     timeout,     "--recovery", recovery,    hostfile ? "--hostfile" : NULL,
-                     hostfile,    NULL};
+    char *words[] = {"sage",       self->graph, "--fanout",
+                     "5,5",        "--hidden",  "16",
+                     "--batch",    "64",        "--threads",
+                     "1",          "--steps",   self->steps,
+                     "--out",      self->run,   "-n",
+                     workers,      "--timeout", timeout,
+                     "--recovery", recovery,    hostfile ? "--hostfile" : NULL,
+                     hostfile,     NULL};
     int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     dup2(nowhere, STDOUT_FILENO);
     dup2(nowhere, STDERR_FILENO);
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    _exit(train_sage(words, self->kills));
+    _exit(train_gnn(words, self->kills));
 }
 
 static covey_status train(trial *self, history *found)

@@ -1,4 +1,4 @@
-/* Dropout and Adam for one value, as both the CPU and the GPU compute them. */
+/* A layer's factors, dropout and Adam, as both the CPU and the GPU compute them. */
 #ifndef CV_NN_FORMULAS_H
 #define CV_NN_FORMULAS_H
 
@@ -6,6 +6,13 @@
 
 #include <math.h>
 #include <stdint.h>
+
+/* One node's; see layer.h. */
+typedef struct cv_factors {
+    float own;
+    float mean;
+    float sent;
+} cv_factors;
 
 typedef struct cv_dropout {
     uint32_t threshold; /* a value is dropped when its 24-bit hash is below this */
@@ -35,6 +42,16 @@ typedef struct cv_adam {
     float inverse_root_bias; /* of the second moment */
     float weight_decay;
 } cv_adam;
+
+/* A step of Adam for `count` parameters. */
+typedef struct cv_update {
+    cv_adam adam;
+    size_t count;
+    const float *gradient;
+    float *first; /* the two moments */
+    float *second;
+    float *parameters;
+} cv_update;
 
 #define CV_ADAM_BETA1 0.9
 #define CV_ADAM_BETA2 0.999

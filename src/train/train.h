@@ -8,14 +8,14 @@
 #include "train/data/generate.h"
 #include "train/data/read.h"
 #include "train/data/rows.h"
+#include "train/gnn/file.h"
 #include "train/linear/descent.h"
 #include "train/linear/model.h"
 #include "train/linear/trainer.h"
 #include "train/loop.h"
-#include "train/sage/file.h"
-#include "train/sage/infer.h"
-#include "train/sage/plan.h"
-#include "train/sage/trainer.h"
+
+#include "train/gnn/plan.h"
+#include "train/gnn/trainer.h"
 #include "train/settings.h"
 
 #endif

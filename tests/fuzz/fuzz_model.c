@@ -4,8 +4,8 @@
 
 #include "io/safetensors.h"
 #include "train/data/read.h"
+#include "train/gnn/file.h"
 #include "train/linear/model.h"
-#include "train/sage/file.h"
 
 static void predict(cv_linear_model *model)
 {
@@ -25,14 +25,14 @@ static void load(const char *path)
 {
     cv_safetensors file = {0};
     cv_linear_model linear = {0};
-    cv_sage_model sage = {0};
+    cv_gnn_model sage = {0};
     if (fuzz_accepts(cv_safetensors_open(path, &file))) {
         if (fuzz_accepts(cv_linear_load(&file, &linear)))
             predict(&linear);
-        fuzz_accepts(cv_sage_load(&file, &sage));
+        fuzz_accepts(cv_gnn_load(&file, &sage));
     }
     cv_linear_free(&linear);
-    cv_sage_model_free(&sage);
+    cv_gnn_model_free(&sage);
     cv_safetensors_close(&file);
 }
 

@@ -26,6 +26,78 @@ static void assert_same(const float *values, const float *expected, size_t count
         assert_near(values[i], expected[i], 0);
 }
 
+static void plain_sum_rows(const float *const *rows, size_t count, size_t width, float scale,
+                           const float *start, float *out)
+{
+    for (size_t i = 0; i < width; i++) {
+        float sum = 0;
+        for (size_t r = 0; r < count; r++)
+            sum += rows[r][i];
+        out[i] = start ? start[i] + sum * scale : sum * scale;
+    }
+}
+
+static void plain_activate(const float *bias, size_t width, cv_dropout dropout, uint64_t key,
+                           float *row)
+{
+    for (size_t i = 0; i < width; i++) {
+        row[i] += bias[i];
+        if (row[i] <= 0 || cv_dropout_hash(key, (uint32_t)i) < dropout.threshold)
+            row[i] = 0;
+        else if (dropout.threshold)
+            row[i] *= dropout.scale;
+    }
+}
+
+static void plain_activate_back(const uint32_t *masks, size_t width, float scale, float *gradient)
+{
+    for (size_t i = 0; i < width; i++)
+        gradient[i] *= masks[i / CV_MASK_BITS] >> i % CV_MASK_BITS & 1 ? scale : 0;
+}
+
+static void plain_adam(cv_adam adam, const float *gradient, size_t count, float *first,
+                       float *second, float *weights)
+{
+    for (size_t i = 0; i < count; i++) {
+        double g = gradient[i] + (double)adam.weight_decay * weights[i];
+        double m = CV_ADAM_BETA1 * first[i] + (1 - CV_ADAM_BETA1) * g;
+        double v = CV_ADAM_BETA2 * second[i] + (1 - CV_ADAM_BETA2) * g * g;
+        first[i] = (float)m;
+        second[i] = (float)v;
+        weights[i] -=
+            (float)(adam.step_size * m / (sqrt(v) * adam.inverse_root_bias + CV_ADAM_EPSILON));
+    }
+}
+
+static size_t plain_mark_row(const float *row, size_t width, uint32_t *masks)
+{
+    size_t marked = 0;
+    memset(masks, 0, cv_mask_count(width) * sizeof *masks);
+    for (size_t i = 0; i < width; i++) {
+        masks[i / CV_MASK_BITS] |= (uint32_t)(row[i] != 0) << i % CV_MASK_BITS;
+        marked += row[i] != 0;
+    }
+    return marked;
+}
+
+static void plain_multiply_block(const cv_block *p)
+{
+    for (size_t i = 0; i < p->rows; i++)
+        for (size_t k = 0; k < CV_MASK_BITS; k++)
+            for (size_t j = 0; p->masks[i * p->mask_step] >> k & 1 && j < p->columns; j++)
+                p->c[i * p->c_stride + j] +=
+                    p->a[i * p->row_step + k * p->inner_step] * p->b[k * p->b_stride + j];
+}
+
+/* What the variants are held against. */
+static const cv_kernels plain_kernels = {.name = "plain",
+                                         .sum_rows = plain_sum_rows,
+                                         .activate = plain_activate,
+                                         .activate_back = plain_activate_back,
+                                         .adam = plain_adam,
+                                         .mark_row = plain_mark_row,
+                                         .multiply_block = plain_multiply_block};
+
 static void row_sums_equal_their_plain_twin(void **unused)
 {
     static float table[9][WIDEST + 1];
@@ -44,7 +116,7 @@ static void row_sums_equal_their_plain_twin(void **unused)
         memcpy(plain, table[8], sizeof plain);
         variants[trial / 2 / WIDEST]->sum_rows(rows, count, width, 0.3f, trial % 2 ? fast : NULL,
                                                fast);
-        cv_kernels_plain.sum_rows(rows, count, width, 0.3f, trial % 2 ? plain : NULL, plain);
+        plain_kernels.sum_rows(rows, count, width, 0.3f, trial % 2 ? plain : NULL, plain);
         assert_same(fast, plain, WIDEST + 1);
     }
 }
@@ -81,11 +153,11 @@ static void gathered_rows_equal_plain_sums_of_their_rounded_values(void **unused
         }
         const float *rounded[3 + CV_GATHER_AHEAD] = {wide[0], wide[1], wide[2]};
         const float *rows[3 + CV_GATHER_AHEAD] = {given[0], given[1], given[2]};
-        cv_kernels_plain.sum_rows(rounded, count, width, 0.3f, NULL, sums[0]);
-        kernels->gather_floats(rounded, count, width, 0.3f, sums[1]);
+        plain_kernels.sum_rows(rounded, count, width, 0.3f, NULL, sums[0]);
+        kernels->gather_floats(rounded, NULL, count, width, 0.3f, sums[1]);
         assert_same(sums[1], sums[0], WIDEST + 1);
         cv_bf16_narrow(sums[0], width, narrow[0]);
-        kernels->gather_bf16(rows, count, width, 0.3f, narrow[1]);
+        kernels->gather_bf16(rows, NULL, count, width, 0.3f, narrow[1]);
         assert_memory_equal(narrow[1], narrow[0], sizeof narrow[0]);
     }
 }
@@ -94,7 +166,7 @@ static void activations_equal_their_plain_twins(void **unused)
 {
     uint64_t random = 7;
     for (size_t trial = 0; trial < variant_count * WIDEST; trial++) {
-        const cv_kernels *kernels[] = {variants[trial / WIDEST], &cv_kernels_plain};
+        const cv_kernels *kernels[] = {variants[trial / WIDEST], &plain_kernels};
         cv_dropout dropout = trial % 3 ? (cv_dropout){1u << 22, 4 / 3.0f} : (cv_dropout){0, 1};
         float bias[WIDEST];
         float rows[2][WIDEST];
@@ -136,7 +208,7 @@ static void adam_follows_its_plain_twin_with_the_same_bits_in_every_variant(void
 {
     float states[5][3][WIDEST] = {0};
     for (size_t v = 0; v <= variant_count; v++) {
-        const cv_kernels *kernels = v < variant_count ? variants[v] : &cv_kernels_plain;
+        const cv_kernels *kernels = v < variant_count ? variants[v] : &plain_kernels;
         uint64_t random = 8;
         fill(&random, WIDEST, states[v][2]);
         for (int step = 0; step < 20; step++) {
@@ -203,7 +275,7 @@ static void products_that_skip_zeros_equal_whole_ones(void **unused)
     static float c[2][SIDE * WIDE];
     uint64_t random = 10;
     cv_kernels plain = *variants[0];
-    plain.multiply_block = cv_kernels_plain.multiply_block;
+    plain.multiply_block = plain_kernels.multiply_block;
     for (size_t trial = 0; trial < (variant_count + 1) * WIDE / 4; trial++) {
         size_t variant = trial % (variant_count + 1);
         cv_skipper skipper = {variant < variant_count ? variants[variant] : &plain};

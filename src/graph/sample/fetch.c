@@ -144,3 +144,26 @@ covey_status cv_samples_fetch_rows(covey_neighbor_sampler *sampler, covey_status
     }
     return shared ? COVEY_OK : cv_group_share_failure(graph->group, status);
 }
+
+covey_status cv_samples_copy_rows(covey_neighbor_sampler *sampler, int type, cv_array *array,
+                                  bool of_seeds, cv_bytes *rows)
+{
+    covey_status status = cv_graph_use(sampler->graph, array);
+    size_t total = 0;
+    for (size_t s = 0; status == COVEY_OK && s < sampler->sample_count; s++) {
+        cv_node_set *nodes = &sampler->samples.data[s]->nodes[type];
+        size_t count = of_seeds ? (size_t)nodes->hop_counts[0] : nodes->list.values.count;
+        status = want(sampler, nodes->list.values.data, count, &nodes->copied);
+        total += count;
+    }
+    cv_column column = cv_graph_column(sampler->graph, array);
+    CV_THEN(status, CV_RESERVE(*rows, total * column.row_bytes));
+    CV_TRY(pull_wanted(sampler, passing_pull(sampler), status, &column));
+    char *to = rows->data;
+    for (size_t s = 0; s < sampler->sample_count; s++) {
+        const cv_pointers *from = &sampler->samples.data[s]->nodes[type].copied;
+        for (size_t i = 0; i < from->count; i++, to += column.row_bytes)
+            memcpy(to, from->data[i], column.row_bytes);
+    }
+    return COVEY_OK;
+}

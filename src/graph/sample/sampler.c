@@ -91,6 +91,7 @@ static void free_sample(const covey_graph_info *info, covey_sample *sample)
         free(nodes->list.subgraphs.data);
         free(nodes->ids.data);
         free(nodes->rows.data);
+        free(nodes->copied.data);
         free(nodes->labels.data);
     }
     for (int type = 0; type < info->edge_type_count; type++) {

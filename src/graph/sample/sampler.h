@@ -14,6 +14,7 @@ typedef struct cv_node_set {
     cv_int64s ids;
     cv_pointers rows;
     cv_int32s labels;
+    cv_pointers copied; /* the rows of cv_samples_copy_rows */
     covey_sampled_nodes view;
 } cv_node_set;
 
@@ -128,6 +129,11 @@ covey_status cv_hop_merge(const covey_neighbor_sampler *sampler, cv_edge_set *ed
 /* Collective: the times of seeds that were given none; and features and labels. */
 covey_status cv_samples_fetch_times(covey_neighbor_sampler *sampler, covey_status status);
 covey_status cv_samples_fetch_rows(covey_neighbor_sampler *sampler, covey_status status);
+
+/* Collective, after covey_neighbor_sample: copies an array's rows for all samples' nodes of a type,
+ * or only for their seeds, end to end into `rows`. */
+covey_status cv_samples_copy_rows(covey_neighbor_sampler *sampler, int type, cv_array *array,
+                                  bool of_seeds, cv_bytes *rows);
 
 /* Collective, after a call for one slice, whose features it ends the life of: copies the label or
  * the time of every sampled node of a type into `values`. */

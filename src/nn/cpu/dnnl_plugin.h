@@ -1,10 +1,21 @@
-/* The oneDNN plug-in's one entry. Loading oneDNN takes longer than many commands do. */
+/* The oneDNN plug-in's one call. Loading oneDNN takes longer than many commands do. */
 #ifndef CV_NN_CPU_DNNL_PLUGIN_H
 #define CV_NN_CPU_DNNL_PLUGIN_H
 
-#include "nn/cpu/matmul.h"
+#include "base/base.h"
 
 #define CV_DNNL_PLUGIN "libcovey_dnnl.so"
+
+/* A row-major matrix, or with `transposed` its transpose. */
+typedef struct cv_matrix {
+    const void *values;
+    size_t stride;
+    bool transposed;
+    bool is_bf16;
+    /* For a right operand that serves many products: not 0, and another number whenever the values
+     * have changed. Each thread then keeps a copy in the form that suits it. */
+    uint64_t version;
+} cv_matrix;
 
 /* The arguments of cv_matmul. */
 typedef struct cv_product {

@@ -1,9 +1,5 @@
 /* One variant of the kernels. It is included once per variant, with KERNEL(name), KERNEL_TARGET and
  * KERNEL_LANES defined, and so has no guard. KERNEL_FUSE and KERNEL_MARK are optional. */
-#include "nn/cpu/kernels.h"
-
-#include <math.h>
-#include <string.h>
 
 #ifndef KERNEL_HELPERS
 #define KERNEL_HELPERS
@@ -42,19 +38,19 @@ KERNEL_TARGET static void KERNEL(adam)(cv_adam adam, const float *restrict gradi
         weights[i] = cv_adam_apply(adam, gradient[i], weights[i], &first[i], &second[i]);
 }
 
-static const cv_kernels KERNEL(kernels) = {KERNEL_NAME,
-                                           KERNEL(sum_rows),
-                                           KERNEL(activate),
-                                           KERNEL(activate_back),
-                                           KERNEL(adam),
-                                           KERNEL(mark_row),
-                                           KERNEL(multiply_block),
-                                           KERNEL(mark_columns),
-                                           KERNEL(gather_entries),
-                                           KERNEL(scatter_entries),
-                                           KERNEL(gather_floats),
-                                           KERNEL(gather_bf16),
-                                           KERNEL(narrow)};
+static const cv_kernels KERNEL(kernels) = {.name = KERNEL_NAME,
+                                           .sum_rows = KERNEL(sum_rows),
+                                           .activate = KERNEL(activate),
+                                           .activate_back = KERNEL(activate_back),
+                                           .adam = KERNEL(adam),
+                                           .mark_row = KERNEL(mark_row),
+                                           .multiply_block = KERNEL(multiply_block),
+                                           .mark_columns = KERNEL(mark_columns),
+                                           .gather_nonzeros = KERNEL(gather_nonzeros),
+                                           .scatter_nonzeros = KERNEL(scatter_nonzeros),
+                                           .gather_floats = KERNEL(gather_floats),
+                                           .gather_bf16 = KERNEL(gather_bf16),
+                                           .narrow = KERNEL(narrow)};
 
 #undef KERNEL
 #undef KERNEL_NAME

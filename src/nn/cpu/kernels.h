@@ -1,4 +1,4 @@
-/* The trainers' vector loops. Every variant adds in the same order, and only multiply_block fuses,
+/* The CPU's vector loops. Every variant adds in the same order, and only multiply_block fuses,
  * so the others give the same bits in all. */
 #ifndef CV_NN_CPU_KERNELS_H
 #define CV_NN_CPU_KERNELS_H
@@ -38,8 +38,8 @@ typedef struct cv_block {
     size_t c_stride;
 } cv_block;
 
-typedef void cv_gather_fn(const float *const *rows, size_t count, size_t width, float scale,
-                          void *out);
+typedef void cv_gather_fn(const float *const *rows, const float *shares, size_t count, size_t width,
+                          float scale, void *out);
 
 typedef struct cv_kernels {
     const char *name;
@@ -56,19 +56,17 @@ typedef struct cv_kernels {
     /* Writes a row's masks, and returns how many of its values are not zero. */
     size_t (*mark_row)(const float *row, size_t width, uint32_t *masks);
     void (*multiply_block)(const cv_block *block);
-
-    /* The plain twin has none of the rest. */
-
     /* As mark_row, with a mask for each column of up to CV_MASK_BITS rows. */
     size_t (*mark_columns)(const float *rows, size_t count, size_t stride, size_t width,
                            uint32_t *masks);
     /* out += row * matrix, and matrix += transpose(row) * values, for a sparse row and a matrix of
      * `width` columns. */
-    void (*gather_entries)(const cv_nonzero *row, const float *matrix, size_t width, float *out);
-    void (*scatter_entries)(const cv_nonzero *row, const float *values, size_t width,
-                            float *matrix);
+    void (*gather_nonzeros)(const cv_nonzero *row, const float *matrix, size_t width, float *out);
+    void (*scatter_nonzeros)(const cv_nonzero *row, const float *values, size_t width,
+                             float *matrix);
     /* sum_rows from zero, for rows that are not in cache. The list goes on for CV_GATHER_AHEAD more
-     * addresses, which are fetched and not read. */
+     * addresses, which are fetched and not read. `shares`, unless NULL, has a factor for each row.
+     */
     cv_gather_fn *gather_floats;
     /* The same, with each value and each result rounded to bf16. */
     cv_gather_fn *gather_bf16;
@@ -80,8 +78,5 @@ const cv_kernels *cv_kernels_for(cv_cpu_level level);
 
 /* Turns logits into probabilities, and returns the logarithm of their exponentials' sum. */
 double cv_softmax(float *row, size_t width);
-
-/* The plain twin of the variants, for tests. */
-extern const cv_kernels cv_kernels_plain;
 
 #endif

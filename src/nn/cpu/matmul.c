@@ -1,7 +1,6 @@
 #include "nn/cpu/matmul.h"
 
 #include "base/base.h"
-#include "nn/cpu/dnnl_plugin.h"
 
 #include <pthread.h>
 
@@ -43,7 +42,7 @@ static cv_matrix as_floats(cv_matrix matrix, size_t rows, size_t columns, float 
             cv_bf16_widen(&value, 1, &out[i]);
         }
     }
-    return (cv_matrix){copy, length, matrix.transposed};
+    return (cv_matrix){.values = copy, .stride = length, .transposed = matrix.transposed};
 }
 
 static covey_status emulate(cv_product product)
@@ -63,7 +62,14 @@ covey_status cv_matmul(size_t rows, size_t inner, size_t columns, cv_matrix a, c
                        bool add, float *c, size_t c_stride)
 {
     CV_TRY(load());
-    cv_product product = {rows, inner, columns, a, b, add, c, c_stride};
+    cv_product product = {.rows = rows,
+                          .inner = inner,
+                          .columns = columns,
+                          .a = a,
+                          .b = b,
+                          .add = add,
+                          .c = c,
+                          .c_stride = c_stride};
     covey_status status =
         a.is_bf16 && !library.has_bf16 ? emulate(product) : library.multiply(&product);
     if (status == COVEY_OK)

@@ -2,18 +2,7 @@
 #ifndef CV_NN_CPU_MATMUL_H
 #define CV_NN_CPU_MATMUL_H
 
-#include "base/base.h"
-
-/* A row-major matrix, or with `transposed` its transpose. */
-typedef struct cv_matrix {
-    const void *values;
-    size_t stride;
-    bool transposed;
-    bool is_bf16;
-    /* For a right operand that serves many products: not 0, and another number whenever the values
-     * have changed. Each thread then keeps a copy in the form that suits it. */
-    uint64_t version;
-} cv_matrix;
+#include "nn/cpu/dnnl_plugin.h"
 
 /* c = a * b, or with `add` c += a * b, where a is rows by inner and b is inner by columns. If a is
  * of bf16, b is too or has a version and is rounded to that; the sums are of floats.

@@ -119,18 +119,18 @@ KERNEL_TARGET static void KERNEL(multiply_block)(const cv_block *block)
     }
 }
 
-KERNEL_TARGET static void KERNEL(gather_entries)(const cv_nonzero *row,
-                                                 const float *restrict matrix, size_t width,
-                                                 float *restrict out)
+KERNEL_TARGET static void KERNEL(gather_nonzeros)(const cv_nonzero *row,
+                                                  const float *restrict matrix, size_t width,
+                                                  float *restrict out)
 {
     for (; row->value != 0; row++)
         for (size_t i = 0; i < width; i++)
             out[i] += row->value * matrix[row->column * width + i];
 }
 
-KERNEL_TARGET static void KERNEL(scatter_entries)(const cv_nonzero *restrict row,
-                                                  const float *restrict values, size_t width,
-                                                  float *restrict matrix)
+KERNEL_TARGET static void KERNEL(scatter_nonzeros)(const cv_nonzero *restrict row,
+                                                   const float *restrict values, size_t width,
+                                                   float *restrict matrix)
 {
     for (; row->value != 0; row++)
         for (size_t i = 0; i < width; i++)

@@ -7,6 +7,7 @@
 
 typedef struct row_sum {
     const float *const *rows;
+    const float *shares;
     size_t count;
     size_t width;
     float scale;
@@ -30,7 +31,7 @@ static inline void sum_short_rows(row_sum job)
     for (size_t i = 0; i < job.width; i++) {
         float sum = 0;
         for (size_t r = 0; r < job.count; r++)
-            sum += rounded_if(job.rounds, job.rows[r][i]);
+            sum += (job.shares ? job.shares[r] : 1) * rounded_if(job.rounds, job.rows[r][i]);
         sum = job.start ? job.start[i] + sum * job.scale : sum * job.scale;
         if (job.rounds)
             cv_bf16_narrow(&sum, 1, (cv_bf16 *)job.out + i);
@@ -71,7 +72,11 @@ KERNEL_INLINE void KERNEL(sum_columns)(row_sum job, size_t at, size_t vectors)
         uintptr_t ahead = job.fetches ? (uintptr_t)job.rows[r + CV_GATHER_AHEAD] : 0;
         for (size_t v = 0; v < vectors; v++) {
             KERNEL(vector) values = *(const KERNEL(vector) *)(job.rows[r] + places[v]);
-            sums[v] += job.rounds ? (KERNEL(vector))CV_BF16_ROUND((KERNEL(words))values) : values;
+            if (job.rounds)
+                values = (KERNEL(vector))CV_BF16_ROUND((KERNEL(words))values);
+            if (job.shares)
+                values *= job.shares[r];
+            sums[v] += values;
             if (job.fetches && v * KERNEL_LANES % CV_LINE_FLOATS == 0)
                 __builtin_prefetch((const void *)(ahead + (at + v * KERNEL_LANES) * sizeof(float)),
                                    0, 2);
@@ -125,17 +130,34 @@ KERNEL_INLINE void KERNEL(sum)(row_sum job)
 KERNEL_TARGET static void KERNEL(sum_rows)(const float *const *rows, size_t count, size_t width,
                                            float scale, const float *start, float *out)
 {
-    KERNEL(sum)((row_sum){rows, count, width, scale, start, out});
+    row_sum job = {
+        .rows = rows, .count = count, .width = width, .scale = scale, .start = start, .out = out};
+    KERNEL(sum)(job);
 }
 
-KERNEL_TARGET static void KERNEL(gather_floats)(const float *const *rows, size_t count,
-                                                size_t width, float scale, void *out)
+/* The compiler makes one copy of the loops with shares, and one without. */
+KERNEL_INLINE void KERNEL(gather)(row_sum job, const float *shares)
 {
-    KERNEL(sum)((row_sum){rows, count, width, scale, NULL, out, .fetches = true});
+    job.fetches = true;
+    if (!shares) {
+        KERNEL(sum)(job);
+        return;
+    }
+    job.shares = shares;
+    KERNEL(sum)(job);
 }
 
-KERNEL_TARGET static void KERNEL(gather_bf16)(const float *const *rows, size_t count, size_t width,
-                                              float scale, void *out)
+KERNEL_TARGET static void KERNEL(gather_floats)(const float *const *rows, const float *shares,
+                                                size_t count, size_t width, float scale, void *out)
 {
-    KERNEL(sum)((row_sum){rows, count, width, scale, NULL, out, .fetches = true, .rounds = true});
+    row_sum job = {.rows = rows, .count = count, .width = width, .scale = scale, .out = out};
+    KERNEL(gather)(job, shares);
+}
+
+KERNEL_TARGET static void KERNEL(gather_bf16)(const float *const *rows, const float *shares,
+                                              size_t count, size_t width, float scale, void *out)
+{
+    row_sum job = {
+        .rows = rows, .count = count, .width = width, .scale = scale, .out = out, .rounds = true};
+    KERNEL(gather)(job, shares);
 }

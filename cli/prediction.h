@@ -1,0 +1,28 @@
+/* `covey predict`, for each kind of model. */
+#ifndef CV_CLI_PREDICTION_H
+#define CV_CLI_PREDICTION_H
+
+#include "csv.h"
+
+#include "io/io.h"
+#include "train/train.h"
+
+typedef struct prediction {
+    const char *data;
+    const char *pairs;
+    bool embeddings;
+    int header; /* a cv_header */
+    int64_t threads;
+    csv_output out;
+} prediction;
+
+/* For the models of rows. */
+covey_status prediction_read_rows(const prediction *request, const cv_schema *schema,
+                                  cv_rows *rows);
+
+/* Nothing is printed unless all of it can be. */
+covey_status predict_gnn(prediction *request, cv_safetensors *file);
+covey_status predict_boost(prediction *request, const char *path);
+covey_status predict_linear(prediction *request, const cv_safetensors *file);
+
+#endif

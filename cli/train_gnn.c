@@ -1,0 +1,197 @@
+#include "commands.h"
+#include "console.h"
+#include "train.h"
+
+#include "io/io.h"
+#include "nn/nn.h"
+#include "train/train.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define UNSET (-1)
+
+typedef struct job {
+    training run;
+    char command[32];
+    const char *graph;
+    int64_t cache_megabytes;
+    int64_t gpu_cache_megabytes;
+    cv_gnn_options gnn;
+    cv_gnn_plan plan;
+} job;
+
+static covey_status read_fanouts(void *target, const flag *option, const char *text)
+{
+    cv_gnn_options *gnn = target;
+    gnn->depth = 0;
+    for (const char *at = text; at; gnn->depth++) {
+        char word[24];
+        int64_t value;
+        at += strspn(at, " ");
+        int length = (int)strcspn(at, ",");
+        snprintf(word, sizeof word, "%.*s", length, at);
+        if (gnn->depth == COVEY_MAX_HOPS || !cv_parse_integer(word, &value) || value < -1 ||
+            value > INT32_MAX)
+            return cv_fail(
+                COVEY_ERR_ARGUMENT,
+                "%s is \"%s\"; it takes 1 to %d counts such as 15,10,5, where -1 means all "
+                "neighbours",
+                option->name, text, COVEY_MAX_HOPS);
+        gnn->fanouts[gnn->depth] = (int)value;
+        at = at[length] ? at + length + 1 : NULL;
+    }
+    return COVEY_OK;
+}
+
+/* Refuses flags that would have no effect, and gives the others their defaults. */
+static covey_status settle(cv_gnn_options *gnn)
+{
+    cv_edge_shares *held_out = &gnn->held_out;
+    if (!gnn->embedding && (gnn->embedding_learning_rate > 0 || gnn->embedding_optimizer != UNSET))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "--embedding-lr and --embedding-optimizer need --embedding");
+    if (!cv_tasks[gnn->task]->learns_edges &&
+        (gnn->negatives || held_out->val >= 0 || held_out->test >= 0))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "--negatives, --val-edges and --test-edges need --task link");
+    if (gnn->embedding_learning_rate == 0)
+        gnn->embedding_learning_rate = gnn->learning_rate;
+    if (gnn->embedding_optimizer == UNSET)
+        gnn->embedding_optimizer = COVEY_ADAM;
+    gnn->negatives = CV_MAX(gnn->negatives, 1);
+    held_out->val = held_out->val < 0 ? 0.05 : held_out->val;
+    held_out->test = held_out->test < 0 ? 0.1 : held_out->test;
+    return COVEY_OK;
+}
+
+static covey_status parse(void *context, char **words)
+{
+    job *self = context;
+    cv_loop_options *loop = &self->run.loop;
+    cv_gnn_options *gnn = &self->gnn;
+    self->cache_megabytes = 256;
+    self->gpu_cache_megabytes = UNSET;
+    *loop = (cv_loop_options){.epochs = 20, .batch = 1024};
+    *gnn = (cv_gnn_options){.kind = cv_layer_kind_named(words[0] ? words[0] : ""),
+                            .depth = 3,
+                            .fanouts = {15, 10, 5},
+                            .hidden = 256,
+                            .dropout = 0.5,
+                            .learning_rate = 0.005,
+                            .embedding_optimizer = UNSET,
+                            .held_out = {.val = UNSET, .test = UNSET}};
+    if (!gnn->kind)
+        return cv_fail(COVEY_ERR_ARGUMENT, "only `covey train` starts its workers");
+    char tasks[128];
+    for (size_t i = 0, used = 0; i == 0 || cv_tasks[i]; i++)
+        used += (size_t)snprintf(tasks + used, sizeof tasks - used, i ? "|%s" : "%s",
+                                 cv_tasks[i]->name);
+    const flag flags[] = {
+        {"GRAPH", NULL, FLAG_TEXT, &self->graph, "a graph with one type of node and of edge"},
+        {"--task", tasks, FLAG_CHOICE, &gnn->task, "learn the nodes' labels, or the edges (node)"},
+        {"--fanout", "LIST", FLAG_CALL, gnn,
+         "neighbours per hop from the seeds, one layer each (15,10,5)", .call = read_fanouts},
+        {"--hidden", "H", FLAG_INTEGER, &gnn->hidden, "width of the hidden layers (256)", 1, 65536},
+        {"--dropout", "P", FLAG_NUMBER, &gnn->dropout, "share of hidden values dropped (0.5)", 0,
+         0.9999},
+        {"--epochs", "E", FLAG_INTEGER, &loop->epochs,
+         "passes over the training nodes or edges (20)", 1, 1e9},
+        {"--steps", "N", FLAG_INTEGER, &loop->steps, "train exactly N steps instead", 1, 1e12},
+        {"--batch", "GLOBAL", FLAG_INTEGER, &loop->batch, "seeds per step, over all workers (1024)",
+         1, 1e9},
+        {"--slices", "S", FLAG_INTEGER, &loop->slices,
+         "pieces of a batch (batch / 256, from 8 to 1024)", 1, COVEY_MAX_SLICES},
+        {"--lr", "X", FLAG_NUMBER, &gnn->learning_rate, "Adam's learning rate (0.005)", 1e-30,
+         1e30},
+        {"--weight-decay", "X", FLAG_NUMBER, &gnn->weight_decay, "L2 penalty (0)", 0, 1e30},
+        {"--precision", "fp32|bf16", FLAG_CHOICE, &gnn->precision,
+         "of the products and the rows (fp32)"},
+        {"--embedding", "D", FLAG_INTEGER, &gnn->embedding,
+         "learn D values per node, beside any features (0)", 0, COVEY_MAX_TABLE_WIDTH},
+        {"--embedding-optimizer", "adam|adagrad|sgd", FLAG_CHOICE, &gnn->embedding_optimizer,
+         "(adam)"},
+        {"--embedding-lr", "X", FLAG_NUMBER, &gnn->embedding_learning_rate, "(--lr)", 1e-30, 1e30},
+        {"--negatives", "K", FLAG_INTEGER, &gnn->negatives, "random pairs per training edge (1)", 1,
+         1000},
+        {"--val-edges", "SHARE", FLAG_NUMBER, &gnn->held_out.val,
+         "held out to choose the epoch (0.05)", 0, 0.49},
+        {"--test-edges", "SHARE", FLAG_NUMBER, &gnn->held_out.test, "held out for the test (0.1)",
+         0, 0.49},
+        {"--cache", "MB", FLAG_INTEGER, &self->cache_megabytes,
+         "other workers' features that each keeps (256)", 0, 1e9},
+        training_device_flag(&self->run),
+        {"--gpu-cache", "MB", FLAG_INTEGER, &self->gpu_cache_megabytes,
+         "of the graph that each keeps on its GPU (half of what is free)", 0, 1e9},
+        {"--shard-graph", NULL, FLAG_SWITCH, &gnn->shards_graph,
+         "each GPU gets its worker's parts, and not the whole graph"},
+        {0}};
+    char summary[256];
+    snprintf(self->command, sizeof self->command, "train %s", gnn->kind->name);
+    snprintf(
+        summary, sizeof summary,
+        "Trains %s to classify nodes or to predict links. The same command again\n"
+        "resumes the run, and more --epochs or --steps extend it. --timeout is 60 unless given.",
+        gnn->kind->title);
+    syntax form = {.command = self->command, .summary = summary, .lists = {flags}};
+    CV_TRY(training_parse(&self->run, form, words + 1));
+    loop->data_folder = self->graph;
+    if (self->run.device != DEVICE_CUDA &&
+        (self->gpu_cache_megabytes != UNSET || gnn->shards_graph))
+        return cv_fail(COVEY_ERR_ARGUMENT, "--gpu-cache and --shard-graph need --device cuda");
+    gnn->gpu = self->run.device == DEVICE_CUDA ? &self->run.gpu : NULL;
+    gnn->gpu_cache_bytes = self->gpu_cache_megabytes * (1 << 20);
+    return settle(gnn);
+}
+
+static covey_status make_plan(job *self)
+{
+    local_graph opened = {0};
+    int64_t workers = self->run.launch.workers;
+    covey_status status = local_graph_open(self->graph, 1, &opened);
+    CV_THEN(status,
+            cv_gnn_plan_make(opened.graph, self->graph, &self->run.loop, &self->gnn, &self->plan));
+    int parts = status == COVEY_OK ? covey_graph_describe(opened.graph)->parts : 0;
+    local_graph_close(&opened);
+    CV_TRY(status);
+    self->run.samples = self->plan.samples;
+    if (self->run.device == DEVICE_CUDA)
+        return COVEY_OK;
+    training_warn_of_idle_threads(&self->run);
+    if (self->gnn.precision == CV_BF16 && !cv_matmul_has_bf16())
+        say("warning: bf16 needs a CPU with AVX512-BF16 and oneDNN 3; here it is emulated, and "
+            "slower than fp32");
+    if (workers > parts)
+        say("warning: %" PRId64 " workers share %d part%s, so some will hold none of the graph",
+            workers, parts, parts == 1 ? "" : "s");
+    return COVEY_OK;
+}
+
+int train_gnn(char **words, bool kills_a_worker)
+{
+    job self = {.run = {.model_file = CV_MODEL_FILE, .settings = &self.plan.settings}};
+    covey_status status = parse(&self, words);
+    self.run.launch.kills_a_worker = kills_a_worker;
+    CV_THEN(status, make_plan(&self));
+    return status == COVEY_OK ? training_launch(&self.run, "gnn-worker", words) : conclude(status);
+}
+
+static covey_status work(void *context, covey_group *group)
+{
+    job *self = context;
+    covey_graph *graph;
+    CV_TRY(covey_graph_open(group, self->graph, &graph));
+    covey_graph_set_cache(graph, (size_t)self->cache_megabytes << 20);
+    self->plan.samples = self->run.samples;
+    const cv_loop_options *loop = &self->run.loop;
+    covey_status status = cv_gnn_plan_make(graph, self->graph, loop, &self->gnn, &self->plan);
+    CV_THEN(status, cv_gnn_train(group, graph, loop, &self->gnn, &self->plan));
+    covey_graph_close(graph);
+    return status;
+}
+
+int gnn_worker_command(char **words)
+{
+    job self = {.run.context = &self};
+    return training_work(&self.run, words, parse, work);
+}

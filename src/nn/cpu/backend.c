@@ -1,0 +1,64 @@
+#include "nn/cpu/infer.h"
+#include "nn/cpu/pass.h"
+
+#include <stdatomic.h>
+
+static void free_state(void *state)
+{
+    cv_cpu_state *self = state;
+    for (cv_cpu_layer *layer = self->layers; layer < self->layers + COVEY_MAX_HOPS; layer++) {
+        free(layer->inputs.data);
+        free(layer->masks.data);
+        free(layer->reader_starts.data);
+        free(layer->readers.data);
+        free(layer->transposed_weights.data);
+    }
+    void *vectors[] = {self->sums[0].data,      self->sums[1].data,
+                       self->outputs.data,      self->output_gradients.data,
+                       self->messages.data,     self->transposed_gradient.data,
+                       self->tile.data,         self->narrow_tile.data,
+                       self->shares.data,       self->rows.data,
+                       self->skipper.masks.data};
+    for (size_t i = 0; i < CV_COUNT(vectors); i++)
+        free(vectors[i]);
+}
+
+/* Each thread keeps packed copies of the weights, and knows them by address and version. A new
+ * network may have an old one's address, so no version is ever used twice. */
+static covey_status prepare(cv_nn_space *space, cv_network *network)
+{
+    static _Atomic uint64_t versions;
+    (void)space;
+    network->version = ++versions;
+    return COVEY_OK;
+}
+
+static covey_status loss(cv_nn_space *space, const cv_nn_loss *chosen)
+{
+    cv_cpu_state *self = space->state;
+    size_t width = cv_shape_outputs(self->shape);
+    size_t values = padded(rows_of(self, self->shape->depth - 1)) * width;
+    CV_TRY(CV_RESERVE(self->output_gradients, values));
+    memset(self->output_gradients.data, 0, values * sizeof(float));
+    memset(self->pass->gradient, 0, self->shape->parameters * sizeof(float));
+    self->pass->gradient[self->shape->parameters] =
+        (float)chosen->on_host(self->pass, self->outputs.data, width, self->output_gradients.data);
+    return COVEY_OK;
+}
+
+static void update(cv_nn_space *space, cv_update step)
+{
+    (void)space;
+    cv_kernels_for(cv_cpu_detect())
+        ->adam(step.adam, step.gradient, step.count, step.first, step.second, step.parameters);
+}
+
+const cv_nn_backend cv_nn_cpu = {.most_passes = 1,
+                                 .state_bytes = sizeof(cv_cpu_state),
+                                 .free_state = free_state,
+                                 .prepare = prepare,
+                                 .forward = cv_cpu_forward,
+                                 .loss = loss,
+                                 .backward = cv_cpu_backward,
+                                 .update = update,
+                                 .infer = cv_cpu_infer};

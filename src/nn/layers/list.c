@@ -1,0 +1,15 @@
+#include "nn/layer.h"
+
+#include <string.h>
+
+extern const cv_layer_kind cv_sage_layer;
+
+const cv_layer_kind *const cv_layer_kinds[] = {&cv_sage_layer, NULL};
+
+const cv_layer_kind *cv_layer_kind_named(const char *name)
+{
+    const cv_layer_kind *const *kind = cv_layer_kinds;
+    while (*kind && strcmp((*kind)->name, name) != 0)
+        kind++;
+    return *kind;
+}

@@ -1,0 +1,195 @@
+#include "train/gnn/cuda/loader.h"
+
+#define GRAPH_ADVICE "lower --gpu-cache, or have the workers share the graph with --shard-graph"
+
+typedef struct slot {
+    int64_t step; /* -1 for none */
+    cv_gpu_sampler *sampler;
+    cv_gpu_batch batch;
+    cv_bytes features; /* the slices' rows, end to end */
+    cv_bytes labels;
+    cv_bytes factors;
+} slot;
+
+struct cv_gpu_loader {
+    cv_gnn_run *run;
+    cv_gpu_queue *queue;
+    cv_gpu_graph graph; /* with a queue of its own, for the advice */
+    cv_holdout hidden;  /* for links in a whole graph */
+    cv_gpu_column features;
+    cv_gpu_column labels;
+    cv_gpu_column factors;
+    cv_own_factors own_factors;
+    cv_gnn_seeds seeds;
+    slot slots[2]; /* by the step's parity */
+
+    /* For rows that other workers hold. */
+    bool is_shared;
+    cv_gpu_owners owners;
+    cv_gpu_exchanger exchanger;
+    cv_int64s positions;
+};
+
+static covey_status open_graph(cv_gpu_loader *self)
+{
+    const cv_gnn_run *run = self->run;
+    const cv_gnn_options *options = run->options;
+    cv_gpu_queue **queue = &self->graph.queue;
+    size_t budget = (size_t)options->gpu_cache_bytes;
+    CV_TRY(cv_gpu_queue_create(
+        (cv_gpu_queue_options){.gpu = options->gpu->gpu, .advice = GRAPH_ADVICE}, queue));
+    if (options->gpu_cache_bytes < 0)
+        CV_TRY(cv_gpu_graph_default_budget(*queue, options->gpu->sharers, &budget));
+    if (options->shards_graph) {
+        cv_gpu_graph_open_parts(run->graph, *queue, budget, &self->graph);
+        return COVEY_OK;
+    }
+    CV_TRY(cv_gpu_graph_open(run->graph, *queue, budget, &self->graph));
+    self->hidden = (cv_holdout){.graph = self->graph.host, .shares = options->held_out};
+    return run->task->learns_edges ? cv_holdout_hide(&self->hidden) : COVEY_OK;
+}
+
+/* The lists are first in line for the GPU's memory, since sampling reads them a few bytes at a
+ * time. */
+static covey_status place_graph(cv_gpu_loader *self)
+{
+    cv_gpu_graph *graph = &self->graph;
+    cv_array *arrays = graph->host->nodes[0].arrays;
+    covey_sampling_options sampling = cv_gnn_sampling(self->run);
+    cv_gpu_column places;
+    for (size_t i = 0; i < CV_COUNT(self->slots); i++)
+        CV_TRY(cv_gpu_sampler_create(graph, self->queue, &sampling, &self->slots[i].sampler));
+    if (!self->run->options->shards_graph)
+        CV_TRY(cv_gpu_graph_use(graph, &arrays[CV_PLACES], &places));
+    if (self->run->task->labels != CV_NO_LABELS)
+        CV_TRY(cv_gpu_graph_use(graph, &arrays[self->run->task->labels], &self->labels));
+    CV_TRY(cv_own_factors_find(graph->host, self->run->shape->kind, &self->own_factors));
+    CV_TRY(cv_gpu_graph_use(graph, &self->own_factors.array, &self->factors));
+    self->is_shared = covey_group_workers(graph->host->group) > 1;
+    if (!self->is_shared)
+        return cv_gpu_graph_features(graph, 0, SIZE_MAX, &self->features);
+    CV_TRY(cv_gpu_exchanger_open(self->queue, &self->exchanger));
+    CV_TRY(cv_gpu_owners_open(graph->host, 0, self->queue, &self->owners));
+    return cv_gpu_graph_use(graph, &arrays[CV_NODE_FEATURES], &self->features);
+}
+
+covey_status cv_gpu_loader_create(cv_gnn_run *run, cv_gpu_loader **result)
+{
+    cv_gpu_loader *self;
+    cv_gpu_queue_options options = {
+        .gpu = run->options->gpu->gpu, .is_urgent = true, .advice = CV_GPU_STEP_ADVICE};
+    CV_TRY(CV_NEW(self, 1));
+    self->run = run;
+    cv_gpu_loader_forget(self);
+    covey_status status = cv_gpu_queue_create(options, &self->queue);
+    CV_THEN(status, open_graph(self));
+    CV_THEN(status, place_graph(self));
+    if (status == COVEY_OK)
+        *result = self;
+    else
+        cv_gpu_loader_destroy(self);
+    return status;
+}
+
+void cv_gpu_loader_destroy(cv_gpu_loader *self)
+{
+    if (!self)
+        return;
+    for (size_t i = 0; i < CV_COUNT(self->slots); i++) {
+        cv_gpu_sampler_destroy(self->slots[i].sampler);
+        free(self->slots[i].batch.features.data);
+        free(self->slots[i].batch.labels.data);
+        free(self->slots[i].batch.factors.data);
+    }
+    if (self->is_shared)
+        cv_gpu_exchanger_close(&self->exchanger);
+    free(self->owners.bounds);
+    cv_gpu_queue_destroy(self->queue);
+    cv_gpu_queue_destroy(self->graph.queue);
+    cv_holdout_free(&self->hidden);
+    cv_gpu_graph_close(&self->graph);
+    cv_arena_free(&self->own_factors.arena);
+    free(self->seeds.slices.data);
+    free(self->seeds.targets.data);
+    free(self);
+}
+
+void cv_gpu_loader_lend(cv_gpu_loader *self, cv_network *network)
+{
+    network->graph = &self->graph;
+    network->features = self->features;
+    network->factors = self->factors;
+}
+
+void cv_gpu_loader_forget(cv_gpu_loader *self)
+{
+    for (size_t i = 0; i < CV_COUNT(self->slots); i++)
+        self->slots[i].step = -1;
+}
+
+static size_t wanted_rows(const cv_gpu_sample *sample, bool of_seeds)
+{
+    return of_seeds ? (size_t)sample->nodes->hop_counts[0] : sample->nodes->handles.count;
+}
+
+/* Packs a column's rows for all slices' nodes or seeds into `rows`, and notes where each slice's
+ * are. */
+static covey_status fetch(cv_gpu_loader *self, const cv_gpu_sample *samples, cv_gpu_column column,
+                          bool of_seeds, cv_bytes *rows, cv_pointers *starts)
+{
+    size_t total = 0;
+    for (size_t s = 0; s < starts->count; s++)
+        total += wanted_rows(&samples[s], of_seeds);
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, *rows, total * column.row_bytes));
+    CV_TRY(
+        CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->positions, self->is_shared ? total : 0));
+    for (size_t s = 0, at = 0, count; s < starts->count; s++, at += count) {
+        const uint64_t *handles = samples[s].nodes->handles.data;
+        char *start = rows->data + at * column.row_bytes;
+        starts->data[s] = start;
+        count = wanted_rows(&samples[s], of_seeds);
+        if (self->is_shared)
+            cv_gpu_owners_locate(&self->owners, handles, count, self->positions.data + at);
+        else
+            cv_gpu_gather_nodes(self->queue, column, handles, count, start);
+    }
+    if (!self->is_shared)
+        return cv_gpu_flush(self->queue);
+    covey_group *group = self->run->group;
+    size_t own = (size_t)covey_row_partition_size(&self->owners.partition, covey_group_rank(group));
+    return cv_gpu_pull(&self->exchanger, group, COVEY_OK, &self->owners.partition,
+                       cv_gpu_packed_rows(column.packed, own, column.row_bytes),
+                       cv_ids_of(self->positions.data, total), rows->data);
+}
+
+static covey_status fill_slot(cv_gpu_loader *self, cv_batch *batch, slot *into)
+{
+    cv_gpu_batch *loaded = &into->batch;
+    size_t count = (size_t)batch->slice_count;
+    loaded->queue = self->queue;
+    CV_TRY(cv_gnn_list_seeds(self->run, batch, &self->seeds));
+    CV_TRY(cv_gpu_neighbor_sample(into->sampler, self->seeds.slices.data, count, &loaded->samples));
+    CV_TRY(CV_RESIZE(loaded->features, count));
+    CV_TRY(CV_RESIZE(loaded->labels, count));
+    CV_TRY(CV_RESIZE(loaded->factors, count));
+    for (size_t s = 0; s < count; s++)
+        loaded->features.data[s] = loaded->labels.data[s] = loaded->factors.data[s] = NULL;
+    if (self->labels.bases)
+        CV_TRY(fetch(self, loaded->samples, self->labels, true, &into->labels, &loaded->labels));
+    if (self->factors.bases)
+        CV_TRY(
+            fetch(self, loaded->samples, self->factors, false, &into->factors, &loaded->factors));
+    /* A row is read several times, so one that is far away is fetched once. */
+    if (self->features.bases && (self->is_shared || self->features.is_pinned))
+        CV_TRY(fetch(self, loaded->samples, self->features, false, &into->features,
+                     &loaded->features));
+    into->step = batch->step;
+    return COVEY_OK;
+}
+
+covey_status cv_gpu_load(cv_gpu_loader *self, cv_batch *batch, const cv_gpu_batch **loaded)
+{
+    slot *held = &self->slots[batch->step % 2];
+    *loaded = &held->batch;
+    return held->step == batch->step ? COVEY_OK : fill_slot(self, batch, held);
+}

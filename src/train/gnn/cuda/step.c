@@ -1,0 +1,218 @@
+/* The stepper for a GPU. While it computes one batch, the next is sampled on a queue of its own. */
+#include "control/control.h"
+#include "embedding/embedding.h"
+
+#include "train/gnn/cuda/loader.h"
+#include "train/gnn/cuda/optimizer.h"
+
+/* A commit copies the model to main memory, which takes about as long as a step. */
+#define COMMIT_EVERY 16
+#define PASS_QUEUES 2
+
+#define MODEL_ADVICE "lower --hidden, --slices, --embedding, --batch or --gpu-cache"
+
+typedef struct stepper {
+    cv_gnn_run *run;
+    cv_gpu_queue *queue; /* of the table and the optimiser */
+    cv_nn_space space;   /* on that queue */
+    /* A slice's products are too small to fill a GPU, so several queues share the slices. */
+    cv_nn_space pass_spaces[PASS_QUEUES];
+
+    cv_gpu_loader *loader;
+    const cv_gpu_batch *present;
+    cv_network network;
+    cv_gpu_optimizer optimizer;
+    CV_VECTOR(cv_pass) passes;
+
+    /* With embeddings: the nodes of this worker's slices end to end, and a row for each. */
+    size_t node_count;
+    cv_int64s nodes;
+    cv_floats embeddings;
+    cv_floats embedding_gradients;
+} stepper;
+
+static covey_status create_queues(stepper *self)
+{
+    cv_gpu_queue_options options = {.gpu = self->run->options->gpu->gpu, .advice = MODEL_ADVICE};
+    CV_TRY(cv_gpu_queue_create(options, &self->queue));
+    CV_TRY(cv_nn_open(&cv_nn_cuda, self->queue, &self->space));
+    options.advice = CV_GPU_STEP_ADVICE;
+    for (size_t i = 0; i < PASS_QUEUES; i++) {
+        cv_gpu_queue *queue;
+        CV_TRY(cv_gpu_queue_create(options, &queue));
+        CV_TRY(cv_nn_open(&cv_nn_cuda, queue, &self->pass_spaces[i]));
+    }
+    return COVEY_OK;
+}
+
+static covey_status create(cv_gnn_run *run, void **result)
+{
+    stepper *self;
+    CV_TRY(CV_NEW(self, 1));
+    *result = self;
+    self->run = run;
+    self->network = cv_gnn_network(run);
+    CV_TRY(create_queues(self));
+    self->optimizer =
+        (cv_gpu_optimizer){.run = run, .space = &self->space, .network = &self->network};
+    CV_TRY(cv_gpu_optimizer_create(&self->optimizer));
+    return run->table ? cv_table_move_to_gpu(run->table, self->queue) : COVEY_OK;
+}
+
+static void destroy(void *context)
+{
+    stepper *self = context;
+    for (size_t i = 0; i < PASS_QUEUES; i++) {
+        cv_nn_close(&self->pass_spaces[i]);
+        cv_gpu_queue_destroy(self->pass_spaces[i].queue);
+    }
+    cv_nn_close(&self->space);
+    cv_gpu_queue_destroy(self->queue);
+    cv_gpu_loader_destroy(self->loader);
+    free(self->optimizer.nodes.data);
+    free(self->passes.data);
+    free(self);
+}
+
+/* A step that a lost worker cut short may have left work behind. A whole graph stays where it is.
+ */
+static covey_status attach(void *context)
+{
+    stepper *self = context;
+    for (size_t i = 0; i < PASS_QUEUES; i++)
+        CV_TRY(cv_gpu_wait(self->pass_spaces[i].queue));
+    CV_TRY(cv_gpu_optimizer_upload(&self->optimizer));
+    if (self->loader && !self->run->options->shards_graph) {
+        cv_gpu_loader_forget(self->loader);
+        return COVEY_OK;
+    }
+    cv_gpu_loader_destroy(self->loader);
+    self->loader = NULL;
+    CV_TRY(cv_gpu_loader_create(self->run, &self->loader));
+    cv_gpu_loader_lend(self->loader, &self->network);
+    return COVEY_OK;
+}
+
+static covey_status pull_embeddings(stepper *self, const cv_batch *batch)
+{
+    const cv_gpu_sample *samples = self->present->samples;
+    size_t count = 0;
+    for (int s = 0; s < batch->slice_count; s++)
+        count += samples[s].nodes->handles.count;
+    size_t values = count * self->run->shape->embedding;
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->nodes, count));
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embeddings, values));
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embedding_gradients, values));
+    self->node_count = 0;
+    for (int s = 0; s < batch->slice_count; s++) {
+        const cv_uint64s *handles = &samples[s].nodes->handles;
+        CV_GPU_LAUNCH_BESIDE(self->queue, list_ids, handles->count, .handles = handles->data,
+                             .ids = self->nodes.data + self->node_count);
+        self->node_count += handles->count;
+    }
+    return cv_table_pull_on_gpu(self->run->table, self->nodes.data, count, self->embeddings.data);
+}
+
+/* A slice without seeds has no pass, and a gradient of zeros. */
+static covey_status list_passes(stepper *self, const cv_batch *batch)
+{
+    const cv_gpu_optimizer *optimizer = &self->optimizer;
+    size_t start = 0;
+    self->passes.count = 0;
+    for (size_t s = 0; s < (size_t)batch->slice_count; s++) {
+        const cv_gpu_sample *sample = &self->present->samples[s];
+        cv_pass pass = cv_gnn_pass(self->run, batch, s);
+        pass.node_counts = sample->nodes->hop_counts;
+        pass.edge_counts = sample->edges->hop_counts;
+        pass.offsets = sample->edges->offsets.data;
+        pass.neighbors = sample->edges->neighbors.data;
+        pass.centers = sample->edges->centers.data;
+        pass.handles = sample->nodes->handles.data;
+        pass.features = self->present->features.data[s];
+        pass.factors = self->present->factors.data[s];
+        pass.labels = self->present->labels.data[s];
+        pass.pairs = sample->pair_ends.count / 2;
+        pass.sources = sample->pair_ends.data;
+        pass.targets = pass.pairs ? pass.sources + pass.pairs : NULL;
+        pass.gradient = optimizer->gradients.data + s * optimizer->gradient_stride;
+        if (self->run->table) {
+            pass.embeddings = self->embeddings.data + start;
+            pass.embedding_gradients = self->embedding_gradients.data + start;
+            start += sample->nodes->handles.count * self->run->shape->embedding;
+        }
+        if (pass.samples)
+            CV_TRY(CV_PUSH(self->passes, pass));
+        else
+            cv_gpu_fill(self->queue, pass.gradient, 0, optimizer->gradient_stride * sizeof(float));
+    }
+    return COVEY_OK;
+}
+
+static covey_status compute(stepper *self)
+{
+    size_t count = self->passes.count;
+    size_t most = CV_MIN((count + PASS_QUEUES - 1) / PASS_QUEUES, cv_nn_cuda.most_passes);
+    size_t used = count ? CV_MIN((count + most - 1) / most, PASS_QUEUES) : 0;
+    for (size_t first = 0, turn = 0; first < count; first += most, turn++) {
+        cv_nn_space *space = &self->pass_spaces[turn % PASS_QUEUES];
+        cv_gpu_follow(space->queue, self->queue);
+        CV_TRY(cv_nn_gradients(space, &self->network, &self->run->task->loss,
+                               self->passes.data + first, CV_MIN(count - first, most)));
+        cv_control_report_progress();
+    }
+    for (size_t i = 0; i < used; i++)
+        cv_gpu_follow(self->queue, self->pass_spaces[i].queue);
+    return COVEY_OK;
+}
+
+static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, double *loss)
+{
+    stepper *self = context;
+    const cv_gnn_run *run = self->run;
+    CV_TRY(cv_gpu_load(self->loader, batch, &self->present));
+    cv_gpu_follow(self->queue, self->present->queue);
+    if (run->table)
+        CV_TRY(pull_embeddings(self, batch));
+    CV_TRY(list_passes(self, batch));
+    CV_TRY(compute(self));
+    const cv_gpu_batch *ahead;
+    if (next)
+        CV_TRY(cv_gpu_load(self->loader, next, &ahead));
+    CV_TRY(cv_gpu_optimizer_step(&self->optimizer, batch, loss));
+    if (!run->table)
+        return COVEY_OK;
+    return cv_table_update_on_gpu(run->table, self->nodes.data, self->node_count,
+                                  self->embedding_gradients.data,
+                                  run->options->embedding_learning_rate);
+}
+
+static covey_status download(void *context)
+{
+    return cv_gpu_optimizer_download(&((stepper *)context)->optimizer);
+}
+
+static covey_status pull_from_table(void *table, covey_ids ids, float *rows)
+{
+    return cv_table_pull_on_gpu(table, ids.values, ids.count, rows);
+}
+
+static covey_status infer(void *context, cv_outputs *outputs)
+{
+    stepper *self = context;
+    /* All neighbours' rows would have to travel, and the CPU's way sends the fewest. */
+    if (self->run->options->shards_graph) {
+        CV_TRY(download(self));
+        return cv_gnn_infer_on_cpu(self->run, outputs);
+    }
+    cv_inference inference = {
+        .graph = self->run->graph, .pull = pull_from_table, .context = self->run->table};
+    return cv_nn_cuda.infer(&self->space, &self->network, &inference, outputs);
+}
+
+const cv_stepper cv_gpu_stepper = {.create = create,
+                                   .attach = attach,
+                                   .step = take_step,
+                                   .infer = infer,
+                                   .download = download,
+                                   .commit_every = COMMIT_EVERY,
+                                   .destroy = destroy};

@@ -1,0 +1,62 @@
+/* A small graph, a network on it and a few slices' samples, to give to any backend. */
+#ifndef CV_TESTS_NN_NETWORK_H
+#define CV_TESTS_NN_NETWORK_H
+
+#include "support.h"
+
+#include "train/gnn/task.h"
+
+#define NODES 600
+#define CLASSES 5
+#define SLICES 3
+
+typedef struct variant {
+    bool links;
+    int depth;
+    size_t features;
+    size_t embedding;
+    size_t hidden;
+    double dropout;
+    bool is_bf16;
+    bool is_sparse; /* most features are zero */
+} variant;
+
+typedef struct network {
+    cv_arena arena;
+    covey_group *group;
+    covey_graph *graph;
+    covey_neighbor_sampler *sampler;
+    const cv_task *task;
+    cv_shape shape;
+    cv_network given;  /* in main memory, as are the passes */
+    float *embeddings; /* by node id */
+    cv_pass passes[SLICES];
+    const covey_sample *samples[SLICES];
+} network;
+
+/* Every registered kind, and then made-up ones with the other choices of matrices and factors. It
+ * is NULL past the last. */
+const cv_layer_kind *kind_number(size_t number);
+
+/* The graph has loops, and nodes without neighbours. */
+void network_open(network *self, const cv_layer_kind *kind, variant chosen, int parts);
+/* Draws the slices anew, and makes their passes. With a fan-out of -1, slice 0 has all nodes as its
+ * seeds, in order. */
+void network_sample(network *self, int fanout);
+void network_close(network *self);
+
+/* Runs `count` slices from `first` on in one call. For each, `results` gets the gradient in the
+ * shape's layout, then the loss, then the embeddings' gradients. */
+void network_run(network *self, const cv_nn_backend *backend, size_t first, size_t count,
+                 float **results);
+/* The outputs over all edges, by node id. */
+float *network_infer(network *self, const cv_nn_backend *backend);
+
+float *floats_of(network *self, size_t count);
+/* Opens a space, with a queue if the backend is the GPU's. */
+void space_open(const cv_nn_backend *backend, cv_nn_space *space);
+void space_close(cv_nn_space *space);
+/* A copy in the backend's memory, or NULL for NULL. */
+void *upload(cv_nn_space *space, const void *from, size_t bytes);
+
+#endif
