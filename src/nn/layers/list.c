@@ -3,8 +3,9 @@
 #include <string.h>
 
 extern const cv_layer_kind cv_sage_layer;
+extern const cv_layer_kind cv_gcn_layer;
 
-const cv_layer_kind *const cv_layer_kinds[] = {&cv_sage_layer, NULL};
+const cv_layer_kind *const cv_layer_kinds[] = {&cv_sage_layer, &cv_gcn_layer, NULL};
 
 const cv_layer_kind *cv_layer_kind_named(const char *name)
 {
