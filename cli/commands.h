@@ -31,8 +31,7 @@ int keeper_command(char **words);
  * kill a worker after the first step. */
 int train_gnn(char **words, bool kills_a_worker);
 
-/* A graph opened by this process alone. It starts zeroed, and needs closing even after a failure.
- */
+/* A graph for this process alone. It starts zeroed, and needs closing even after a failure. */
 typedef struct local_graph {
     covey_group *group;
     covey_graph *graph;

@@ -29,7 +29,7 @@ CV_PRINTF(1, 2) static void print_error(const char *format, ...)
     print_queue_write(STDERR_FILENO, text, strlen(text));
 }
 
-/* A line of progress is written over. A worker's unfinished line stays. */
+/* What to print to start a new line. It erases a line of progress, but keeps a worker's. */
 static const char *fresh_line(void)
 {
     if (progress_showing)
@@ -58,10 +58,18 @@ void report_error(void)
         say("%s", covey_last_error());
 }
 
-void print_escaped(const char *text)
+static void print_escaped(const char *text)
 {
     for (const unsigned char *at = (const unsigned char *)text; *at; at++)
         printf(escape_of(*at), *at);
+}
+
+void print_labelled(const char *name, size_t width, const char *mark, const char *text)
+{
+    print_escaped(name);
+    printf("%*s%s", (int)(width - CV_MIN(strlen(name), width - 1)), "", mark);
+    print_escaped(text);
+    putchar('\n');
 }
 
 void say_note(void *context, const char *message)

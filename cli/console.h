@@ -11,13 +11,13 @@ enum {
     EXIT_STOPPED = 75
 };
 
-/* Prints "covey: " and a line. Control characters, which may come from a user's file, are escaped.
- */
+/* Prints "covey: " and a line. It escapes control characters, which may come from users' files. */
 void say(const char *format, ...) CV_PRINTF(1, 2);
 /* In a worker: hands the thread's error text to the launcher, or says it if there is none. */
 void report_error(void);
-/* The escapes of `say`, for a text on standard output. */
-void print_escaped(const char *text);
+/* Prints a line on standard output with the escapes of `say`: `name` padded to `width`, `mark`, and
+ * `text`. */
+void print_labelled(const char *name, size_t width, const char *mark, const char *text);
 /* A covey_warn_fn. */
 void say_note(void *context, const char *message);
 

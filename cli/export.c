@@ -7,8 +7,6 @@
 #include "elastic/elastic.h"
 #include "io/io.h"
 
-#include <inttypes.h>
-
 typedef struct export_job {
     const char *run;
     const char *name;
@@ -40,8 +38,8 @@ static covey_status load(export_job *job)
     covey_status status = cv_store_load(store, &item, 1, INT64_MAX, &job->step, &pieces);
     covey_store_close(store);
     const char *table;
-    json_t *layers;
-    json_object_foreach(pieces, table, layers)
+    json_t *segments;
+    json_object_foreach(pieces, table, segments)
     {
         say("warning: the rows of the embedding \"%s\" are left out; look them up in Python",
             table);
@@ -58,8 +56,8 @@ static covey_status load(export_job *job)
                        "%s: there is no checkpoint; give the --out of `covey run`, or the state's "
                        "own folder",
                        job->run);
-    return cv_python_state_open(job->run, (cv_mapping){job->bytes.data, job->bytes.count},
-                                &job->state);
+    cv_mapping bytes = {.data = job->bytes.data, .bytes = job->bytes.count};
+    return cv_python_state_open(job->run, bytes, &job->state);
 }
 
 static bool is_tensor(const json_t *value)
@@ -138,22 +136,18 @@ static covey_status add_tensors(export_job *job, const json_t *pairs, size_t ite
             return cv_fail(COVEY_ERR_INPUT, "%s: the key %s is taken", job->run, key);
         json_int_t start = (json_int_t)job->total;
         job->total += tensor.values.bytes;
-        json_t *entry = json_pack("{ss sO s[II]}", "dtype", tensor.dtype, "shape", tensor.shape,
-                                  "data_offsets", start, (json_int_t)job->total);
-        if (json_object_set_new(job->header, key, entry) != 0)
+        json_t *described = json_pack("{ss sO s[II]}", "dtype", tensor.dtype, "shape", tensor.shape,
+                                      "data_offsets", start, (json_int_t)job->total);
+        if (json_object_set_new(job->header, key, described) != 0)
             return cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header");
         CV_TRY(CV_PUSH(job->tensors, tensor.values));
     }
     return COVEY_OK;
 }
 
-static covey_status write_contents(const export_job *job, const char *text, cv_new_file *file)
+static covey_status write_contents(const export_job *job, cv_new_file *file)
 {
-    size_t length = strlen(text);
-    uint64_t padded = (length + 7) / 8 * 8;
-    CV_TRY(cv_new_file_write(file, &padded, sizeof padded));
-    CV_TRY(cv_new_file_write(file, text, length));
-    CV_TRY(cv_new_file_write(file, "       ", padded - length));
+    CV_TRY(cv_safetensors_write_header(job->header, file));
     for (size_t i = 0; i < job->tensors.count; i++)
         CV_TRY(cv_new_file_write(file, job->tensors.data[i].data, job->tensors.data[i].bytes));
     return COVEY_OK;
@@ -164,24 +158,18 @@ static covey_status export_model(export_job *job)
     const json_t *pairs = NULL;
     CV_TRY(load(job));
     CV_TRY(choose(job, &pairs));
-    char step[24];
-    snprintf(step, sizeof step, "%" PRId64, job->step);
+    cv_decimal step = cv_decimal_of(job->step);
     /* Hugging Face's loaders ask for the format. */
-    job->header = json_pack("{s{ss ss}}", "__metadata__", "format", "pt", "covey_step", step);
+    job->header = json_pack("{s{ss ss}}", "__metadata__", "format", "pt", "covey_step", step.text);
     /* The format allows no gaps, so only this order keeps every tensor aligned. */
     for (size_t item_bytes = 8; item_bytes > 0; item_bytes /= 2)
         CV_TRY(add_tensors(job, pairs, item_bytes));
-    char *text = json_dumps(job->header, JSON_COMPACT);
-    if (!text)
-        return cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header");
     cv_new_file file;
-    covey_status status = cv_new_file_open(&file, job->out);
-    CV_THEN(status, cv_new_file_close(&file, write_contents(job, text, &file)));
-    free(text);
-    if (status == COVEY_OK)
-        printf("%zu tensor%s, %zu bytes, as of step %s\n", job->tensors.count,
-               job->tensors.count == 1 ? "" : "s", job->total, step);
-    return status;
+    CV_TRY(cv_new_file_open(&file, job->out));
+    CV_TRY(cv_new_file_close(&file, write_contents(job, &file)));
+    printf("%zu tensor%s, %zu bytes, as of step %s\n", job->tensors.count,
+           job->tensors.count == 1 ? "" : "s", job->total, step.text);
+    return COVEY_OK;
 }
 
 int export_command(char **words)

@@ -102,8 +102,7 @@ static covey_status read_value(const flag *option, const char *text)
     }
 }
 
-/* Takes "--name value", "--name=value", "-n value" or "-nvalue". A later value replaces an earlier.
- */
+/* Takes "--name value", "--name=value", "-n value" or "-nvalue". The last value wins. */
 static covey_status read_flag(parser *self, char ***words)
 {
     const char *word = **words;

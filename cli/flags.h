@@ -1,4 +1,4 @@
-/* Command-line flags, parsed and explained from a table. */
+/* Command-line flags, parsed and explained from lists. */
 #ifndef CV_CLI_FLAGS_H
 #define CV_CLI_FLAGS_H
 
@@ -10,7 +10,7 @@ typedef enum flag_kind {
     FLAG_INTEGER, /* int64_t, from `lowest` to `highest` */
     FLAG_SEED,    /* uint64_t */
     FLAG_NUMBER,  /* double, from `lowest` to `highest` */
-    FLAG_CHOICE,  /* int: the value's index among the words of `value_name`, which bars part */
+    FLAG_CHOICE,  /* int: the value's index among the words of `value_name`, split at bars */
     FLAG_CALL     /* `call` gets `target`, the flag and the text; the flag may repeat */
 } flag_kind;
 

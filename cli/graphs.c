@@ -13,10 +13,8 @@
 covey_status local_graph_open(const char *folder, int threads, local_graph *opened)
 {
     covey_backend single;
-    covey_group_options options = COVEY_GROUP_OPTIONS_INIT;
     cv_backend_single(&single);
-    options.backend = &single;
-    options.threads = threads;
+    covey_group_options options = {.size = sizeof options, .backend = &single, .threads = threads};
     CV_TRY(covey_group_create(&options, &opened->group));
     return covey_graph_open(opened->group, folder, &opened->graph);
 }
@@ -66,7 +64,7 @@ static covey_status describe_folder(const char *folder)
     return status;
 }
 
-/* The work goes on in a child, so that this process is left to clear up whatever ends it. */
+/* The work goes on in a child, so that this process can clean up however the child ends. */
 int write_graph(const char *folder, covey_status (*write)(const void *options, const char *folder),
                 const void *options)
 {

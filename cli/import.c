@@ -4,7 +4,7 @@
 
 #include "graph/graph.h"
 
-/* Files, each with the flags that follow it. Flags before the first file are its too. */
+/* Files, each with the flags that follow it. Flags before the first file belong to that one. */
 typedef struct file_list {
     void *files; /* each begins with its file's path */
     size_t file_bytes;
@@ -49,8 +49,8 @@ int import_command(char **words)
 {
     cv_edge_file edge_files[COVEY_MAX_TYPES] = {0};
     cv_node_files node_files[COVEY_MAX_TYPES] = {0};
-    file_list edges = {edge_files, sizeof *edge_files, 0};
-    file_list nodes = {node_files, sizeof *node_files, 0};
+    file_list edges = {.files = edge_files, .file_bytes = sizeof *edge_files};
+    file_list nodes = {.files = node_files, .file_bytes = sizeof *node_files};
     cv_import_options options = {.nodes = node_files,
                                  .edges = edge_files,
                                  .first_id = -1,

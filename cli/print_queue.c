@@ -1,7 +1,5 @@
 #include "print_queue.h"
 
-#include "base/base.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -28,7 +26,7 @@ static print_queue queues[2];
 static print_queue *by_fd[STDERR_FILENO + 1];
 static pid_t owner;
 
-/* What is written to a closed standard output is lost, so that has to fail as it would have. */
+/* Standard output is opened read-only, so that writing to it still fails. */
 void reserve_standard_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

@@ -6,8 +6,8 @@
 #include "launch/hosts.h"
 #include "signals.h"
 
-#include "base/base.h"
 #include "elastic/elastic.h"
+#include "io/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,21 +29,19 @@ typedef struct request {
 static covey_status on_event(void *context, const json_t *event)
 {
     request *self = context;
-    const char *name = json_string_value(json_object_get(event, "event"));
+    const char *name = cv_json_get_text(event, "event");
     const char *refusal = json_string_value(json_object_get(event, "refused"));
-    const char *how = json_string_value(json_object_get(event, "how"));
     int64_t workers = (int64_t)json_array_size(json_object_get(event, "workers"));
     if (self->is_done)
         return COVEY_OK;
-    if (strcmp(name, "resize") == 0 &&
-        json_integer_value(json_object_get(event, "to")) == self->workers) {
+    if (strcmp(name, "resize") == 0 && cv_json_get_integer(event, "to") == self->workers) {
         if (refusal)
             return cv_fail(COVEY_ERR_ARGUMENT, "%s cannot be resized so: %s", self->folder,
                            refusal);
         self->is_accepted = true;
-        self->is_done = json_integer_value(json_object_get(event, "from")) == self->workers;
+        self->is_done = cv_json_get_integer(event, "from") == self->workers;
         workers = self->workers;
-    } else if (self->is_accepted && how && strcmp(how, "restart") == 0) {
+    } else if (self->is_accepted && strcmp(cv_json_get_text(event, "how"), "restart") == 0) {
         self->is_done = true;
     } else if (self->is_accepted && strcmp(name, "fault") == 0) {
         say("warning: a fault came first, so the run goes on from its last checkpoint");
@@ -55,7 +53,7 @@ static covey_status on_event(void *context, const json_t *event)
                        self->folder, workers, self->workers);
     if (self->is_done)
         printf("%" PRId64 " worker%s at step %" PRId64 "\n", workers, workers == 1 ? "" : "s",
-               (int64_t)json_integer_value(json_object_get(event, "step")));
+               cv_json_get_integer(event, "step"));
     return COVEY_OK;
 }
 
@@ -85,7 +83,7 @@ static covey_status resize(request *self)
     if (!run_is_live(self->folder, &(uint64_t){0}))
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "%s: no run is live there; a stopped one resumes with any -n", self->folder);
-    /* It is held until this process ends. */
+    /* The lock is held until this process ends. */
     int lock = open(self->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return cv_fail(COVEY_ERR_ARGUMENT, "%s: another resize is under way", self->folder);

@@ -24,7 +24,7 @@ void watch_signals(void)
         struct sigaction before;
         sigfillset(&action.sa_mask);
         sigaction(signals[i], &action, &before);
-        /* nohup means it. */
+        /* Under nohup, SIGHUP has to stay ignored. */
         if (signals[i] == SIGHUP && before.sa_handler == SIG_IGN)
             sigaction(SIGHUP, &before, NULL);
     }

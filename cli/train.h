@@ -23,25 +23,29 @@ typedef struct training {
     const cv_settings *settings;
     char rows_folder[CV_PATH_MAX];
     int64_t samples; /* in an epoch; the launcher tells its workers */
-    /* Optional: fills in the last two, and puts the workers' files in `folder`, which lasts for the
-     * run. */
+    /* Optional: sets `settings` and `samples`, and puts the workers' files in `folder`. */
     covey_status (*prepare)(void *context, const char *folder);
     /* Optional: may refuse a resize to so many workers. */
     covey_status (*check_workers)(void *context, int64_t workers);
     void *context;
 } training;
 
-/* Reads the flags that all trainers have, beside those of `form`. `self->loop` holds the defaults.
- */
+/* Reads the flags of `form` and those of all trainers. `self->loop` holds the defaults. */
 covey_status training_parse(training *self, syntax form, char **words);
 
 /* For the trainers that can use a GPU. */
 flag training_device_flag(training *self);
 
+#define ROW_FLAGS 6
+
+/* For the trainers that read rows: sets the defaults, and fills a list of ROW_FLAGS flags. */
+void row_flags(cv_read_options *options, flag *list);
+/* Says what a training file turned out to hold. */
+void describe_rows(const char *path, const cv_schema *schema, size_t rows);
+
 void training_warn_of_idle_threads(const training *self);
 
-/* Runs the hidden command `worker` on every worker, prints the metrics, and returns the exit code.
- */
+/* Runs the hidden command `worker` on all workers, prints the metrics, and gives the exit code. */
 int training_launch(training *self, const char *worker, char **words);
 
 /* In a worker: `parse` calls training_parse, and `work` trains. Both get `self->context`. */

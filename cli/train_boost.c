@@ -1,14 +1,10 @@
 #include "commands.h"
 #include "console.h"
-#include "rows.h"
 #include "train.h"
 
 #include "boost/boost.h"
 #include "io/io.h"
 #include "train/train.h"
-
-#include <inttypes.h>
-#include <stdio.h>
 
 #define DEFAULT_PATIENCE 20
 
@@ -16,9 +12,8 @@ typedef struct job {
     training run;
     const char *paths[CV_BOOST_SETS];
     cv_read_options reading;
-    char seed[24];
-    cv_boost_problem asked;   /* the flags' share of it */
-    cv_boost_problem problem; /* as the workers see it */
+    cv_decimal seed;
+    cv_boost_problem problem; /* with only the flags' parameters, until it is opened */
     cv_settings settings;
 } job;
 
@@ -40,16 +35,16 @@ static covey_status read_param(void *target, const flag *option, const char *tex
     if (asked->param_count > CV_MAX_PARAMS)
         return cv_fail(COVEY_ERR_ARGUMENT, "there may be at most %d of %s", CV_MAX_PARAMS,
                        option->name);
-    asked->params[asked->param_count++] = (covey_setting){name, value};
+    asked->params[asked->param_count++] = (covey_setting){.name = name, .value = value};
     return COVEY_OK;
 }
 
 static covey_status parse(void *context, char **words)
 {
     job *self = context;
-    cv_boost_problem *asked = &self->asked;
+    cv_boost_problem *asked = &self->problem;
     asked->patience = -1;
-    asked->params[asked->param_count++] = (covey_setting){"seed", self->seed};
+    asked->params[asked->param_count++] = (covey_setting){.name = "seed", .value = self->seed.text};
     flag columns[ROW_FLAGS];
     row_flags(&self->reading, columns);
     const flag flags[] = {
@@ -75,7 +70,7 @@ static covey_status parse(void *context, char **words)
         "--rounds extend it. --timeout is 60 unless given.",
         {flags, columns}};
     CV_TRY(training_parse(&self->run, form, words));
-    snprintf(self->seed, sizeof self->seed, "%" PRId64, (int64_t)self->run.loop.seed);
+    self->seed = cv_decimal_of((int64_t)self->run.loop.seed);
     self->run.launch.recovery = RECOVERY_RESTART;
     if (asked->patience > 0 && !self->paths[CV_BOOST_VALID])
         return cv_fail(COVEY_ERR_ARGUMENT, "early stopping needs --valid");
@@ -86,49 +81,42 @@ static covey_status parse(void *context, char **words)
 
 static covey_status open_problem(job *self, const char *folder)
 {
+    cv_boost_problem_free(&self->problem);
     CV_TRY(cv_boost_problem_open(folder, &self->problem));
     self->run.samples = (int64_t)self->problem.sets[CV_BOOST_TRAIN].count;
     self->run.loop.batch = self->run.samples;
     return cv_boost_list_settings(&self->problem, &self->settings);
 }
 
-static covey_status check_params(const job *self, const cv_boost_problem *problem, int64_t workers)
+static covey_status check_params(void *context, int64_t workers)
 {
+    const job *self = context;
     cv_params params = {0};
     covey_status status =
-        cv_params_read(problem->params, problem->param_count, (int)workers, &params);
+        cv_params_read(self->problem.params, self->problem.param_count, (int)workers, &params);
     if (self->run.device == DEVICE_CUDA)
         CV_THEN(status, cv_boost_check_gpu_support(&params, (int)workers));
     cv_params_free(&params);
     return status;
 }
 
+/* The launcher opens the problem as the workers will, so that both list the same settings. */
 static covey_status prepare(void *context, const char *folder)
 {
     job *self = context;
-    CV_TRY(check_params(self, &self->asked, self->run.launch.workers));
-    covey_status status = cv_boost_problem_make(
-        self->paths, self->reading, (int)self->run.launch.workers, folder, &self->asked);
-    if (status == COVEY_OK)
-        describe_rows(self->paths[CV_BOOST_TRAIN], &self->asked.schema,
-                      self->asked.sets[CV_BOOST_TRAIN].count);
+    cv_boost_problem *problem = &self->problem;
+    CV_TRY(check_params(self, self->run.launch.workers));
+    CV_TRY(cv_boost_problem_make(self->paths, self->reading, folder, problem));
+    describe_rows(self->paths[CV_BOOST_TRAIN], &problem->schema,
+                  problem->sets[CV_BOOST_TRAIN].count);
+    covey_status status = open_problem(self, folder);
     for (cv_boost_set set = CV_BOOST_TRAIN; set < CV_BOOST_SETS; set++)
-        cv_rows_close(&self->asked.sets[set]);
-    CV_THEN(status, open_problem(self, folder));
-    for (cv_boost_set set = CV_BOOST_TRAIN; set < CV_BOOST_SETS; set++)
-        cv_rows_close(&self->problem.sets[set]);
+        cv_rows_close(&problem->sets[set]);
     return status;
-}
-
-static covey_status check_workers(void *context, int64_t workers)
-{
-    const job *self = context;
-    return check_params(self, &self->problem, workers);
 }
 
 static int end(job *self, int code)
 {
-    cv_boost_problem_free(&self->asked);
     cv_boost_problem_free(&self->problem);
     return code;
 }
@@ -138,7 +126,7 @@ int train_boost_command(char **words)
     job self = {.run = {.model_file = CV_BOOST_MODEL_FILE,
                         .settings = &self.settings,
                         .prepare = prepare,
-                        .check_workers = check_workers,
+                        .check_workers = check_params,
                         .context = &self}};
     covey_status status = parse(&self, words);
     return end(&self, status == COVEY_OK ? training_launch(&self.run, "boost-worker", words)

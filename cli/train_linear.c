@@ -1,6 +1,5 @@
 #include "commands.h"
 #include "console.h"
-#include "rows.h"
 #include "train.h"
 
 #include "io/io.h"

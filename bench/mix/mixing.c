@@ -77,7 +77,10 @@ static covey_status train(bench *self, const char *way)
 {
     long number = strtol(way + strcspn(way, "0123456789"), NULL, 10);
     double rows = (double)self->problem.train.count;
-    cv_descent descent = {&self->problem, self->group, 1, 1 / rows};
+    cv_descent descent = {.problem = &self->problem,
+                          .group = self->group,
+                          .learning_rate = 1,
+                          .weight_decay = 1 / rows};
     covey_mixer_options options = COVEY_MIXER_OPTIONS_INIT;
     covey_mixer *mixer = NULL;
     covey_sampler *sampler;
@@ -135,6 +138,7 @@ int main(int count, char **words)
     static bench self;
     if (count > 6 && run(&self, words) == COVEY_OK)
         return 0;
-    fprintf(stderr, "%s\n", count > 6 ? covey_last_error() : "bench/mix/mixing.py runs this program");
+    fprintf(stderr, "%s\n",
+            count > 6 ? covey_last_error() : "bench/mix/mixing.py runs this program");
     return 1;
 }

@@ -1,6 +1,5 @@
 /* `covey check` says what it finds, a line for each thing, and then tries the whole of it out. */
-#include "check/machine.h"
-#include "check/trial.h"
+#include "check/findings.h"
 #include "commands.h"
 #include "console.h"
 #include "launch/mpirun.h"
@@ -8,7 +7,8 @@
 #include "launch/resource_limits.h"
 #include "signals.h"
 
-#include <inttypes.h>
+#include "io/io.h"
+
 #include <stdio.h>
 #include <sys/file.h>
 
@@ -26,11 +26,8 @@ typedef struct checker {
 /* Returns whether it passed. On a failure it shows the thread's error text. */
 static bool show(const char *name, covey_status status, const char *text)
 {
-    print_escaped(name);
-    printf("%*s%s", (int)(NAME_WIDTH - CV_MIN(strlen(name), NAME_WIDTH - 1)), "",
-           status == COVEY_OK ? "" : "FAILED: ");
-    print_escaped(status == COVEY_OK ? text : covey_last_error());
-    putchar('\n');
+    print_labelled(name, NAME_WIDTH, status == COVEY_OK ? "" : "FAILED: ",
+                   status == COVEY_OK ? text : covey_last_error());
     fflush(stdout);
     return status == COVEY_OK;
 }
@@ -111,12 +108,11 @@ static bool check_other_host(const launch_options *options, const run_folder *fo
 {
     attempt job;
     char program[CV_PATH_MAX];
-    char workers[24];
     char text[FINDING_BYTES] = "";
     if (own_program(program) != COVEY_OK)
         return show(one.name, COVEY_ERR_IO, text);
-    snprintf(workers, sizeof workers, "%" PRId64, CV_MAX(one.workers, 1));
-    char *words[] = {program, "check-worker", workers, NULL};
+    cv_decimal workers = cv_decimal_of(CV_MAX(one.workers, 1));
+    char *words[] = {program, "check-worker", workers.text, NULL};
     covey_status status = probe_host(options, folder, one, words, OUTPUT_KEPT, &job);
     if (status != COVEY_OK && !job.keepers.reports.connected &&
         !strstr(output_kept(&job.output), "covey: "))

@@ -1,9 +1,8 @@
-#include "check/machine.h"
+#include "check/findings.h"
 
 #include "launch/mpirun.h"
 #include "launch/resource_limits.h"
 
-#include "base/base.h"
 #include "boost/boost.h"
 #include "nn/nn.h"
 
@@ -13,16 +12,21 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-covey_status find_build(char *text)
+covey_status checksum_file(const char *path, uint64_t *checksum)
 {
     int fd;
-    uint64_t checksum;
-    CV_TRY(cv_file_open("/proc/self/exe", &fd));
-    covey_status status = cv_file_checksum(fd, "this program", &checksum);
+    CV_TRY(cv_file_open(path, &fd));
+    covey_status status = cv_file_checksum(fd, path, checksum);
     close(fd);
-    if (status == COVEY_OK)
-        snprintf(text, FINDING_BYTES, "%s, build %s", covey_version(), cv_hex_of(checksum).text);
     return status;
+}
+
+covey_status find_build(char *text)
+{
+    uint64_t checksum;
+    CV_TRY(checksum_file("/proc/self/exe", &checksum));
+    snprintf(text, FINDING_BYTES, "%s, build %s", covey_version(), cv_hex_of(checksum).text);
+    return COVEY_OK;
 }
 
 covey_status find_mpi(char *text)
@@ -66,14 +70,13 @@ covey_status find_kernels(char *text)
 /* Only boosting needs it, so its absence is a failure only if the user has named one. */
 covey_status find_xgboost(char *text)
 {
-    cv_xgboost_origin found;
-    covey_status status = cv_xgboost_describe(&found);
+    covey_status status = cv_xgboost_load();
     if (status != COVEY_OK) {
         snprintf(text, FINDING_BYTES, "none: %s", covey_last_error());
         return getenv(CV_ENV_XGBOOST) ? status : COVEY_OK;
     }
-    snprintf(text, FINDING_BYTES, "%d.%d.%d, %s", found.major, found.minor, found.patch,
-             found.path);
+    snprintf(text, FINDING_BYTES, "%d.%d.%d, %s", cv_xgb.version[0], cv_xgb.version[1],
+             cv_xgb.version[2], cv_xgb.path);
     return COVEY_OK;
 }
 

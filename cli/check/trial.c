@@ -1,12 +1,10 @@
-#include "check/trial.h"
-
-#include "check/machine.h"
+/* The last part of `covey check`: a short training in which a worker is killed. */
+#include "check/findings.h"
 #include "commands.h"
 #include "console.h"
 #include "inspect/history.h"
 #include "signals.h"
 
-#include "base/base.h"
 #include "graph/graph.h"
 #include "train/train.h"
 
@@ -77,17 +75,6 @@ static covey_status train(trial *self, history *found)
                    message ? message : "the training command was killed");
 }
 
-static covey_status checksum_model(const char *run, uint64_t *checksum)
-{
-    char path[CV_PATH_MAX];
-    int fd;
-    CV_TRY(cv_path(path, "%s/" CV_MODEL_FILE, run));
-    CV_TRY(cv_file_open(path, &fd));
-    covey_status status = cv_file_checksum(fd, path, checksum);
-    close(fd);
-    return status;
-}
-
 typedef struct outcome {
     uint64_t model;
     json_int_t in_place;
@@ -96,15 +83,17 @@ typedef struct outcome {
 
 static covey_status run_once(trial *self, const char *folder, bool kills, outcome *result)
 {
+    char model[CV_PATH_MAX];
     history found = {0};
     self->kills = kills;
     CV_TRY(cv_path(self->run, "%s/%s-%s", folder, kills ? "killed" : "calm", self->steps));
+    CV_TRY(cv_path(model, "%s/" CV_MODEL_FILE, self->run));
     covey_status status = train(self, &found);
     const json_t *recoveries = json_object_get(found.summary, "recoveries");
-    result->in_place = json_integer_value(json_object_get(recoveries, "in_place"));
-    result->restarts = json_integer_value(json_object_get(recoveries, "restart"));
+    result->in_place = cv_json_get_integer(recoveries, "in_place");
+    result->restarts = cv_json_get_integer(recoveries, "restart");
     history_free(&found);
-    return status == COVEY_OK ? checksum_model(self->run, &result->model) : status;
+    return status == COVEY_OK ? checksum_file(model, &result->model) : status;
 }
 
 covey_status run_trial(const launch_options *options, const char *folder, char *text)

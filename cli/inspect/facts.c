@@ -56,7 +56,7 @@ static void tell_workers(const lister *to, const json_t *workers)
 
 void list_facts(const json_t *summary, fact_fn *show, void *context)
 {
-    const lister *to = &(lister){show, context};
+    const lister *to = &(lister){.show = show, .context = context};
     const json_t *recoveries = json_object_get(summary, "recoveries");
     const json_t *validation = json_object_get(summary, "validation");
     json_t *metrics = json_object_get(summary, "metrics");

@@ -2,7 +2,6 @@
 
 #include "launch/folder.h"
 
-#include "base/base.h"
 #include "checkpoint/checkpoint.h"
 #include "elastic/elastic.h"
 #include "train/train.h"
@@ -40,17 +39,6 @@ duration duration_of(double seconds)
     return shown;
 }
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
-}
-
-static long long integer_of(const json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
-
 CV_PRINTF(3, 4)
 static covey_status add_incident(reader *self, incident_kind kind, const char *format, ...)
 {
@@ -60,18 +48,23 @@ static covey_status add_incident(reader *self, incident_kind kind, const char *f
     // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    incident added = {kind, self->found->seconds, self->step};
+    incident added = {.kind = kind, .time = self->found->seconds, .step = self->step};
     CV_TRY(CV_ARENA_COPY(&self->found->arena, added.text, text));
     return CV_PUSH(self->found->incidents, added);
+}
+
+covey_status series_add(series *line, double x, double y)
+{
+    return CV_PUSH(*line, ((point){.x = x, .y = y}));
 }
 
 static covey_status set_workers(reader *self, int64_t workers)
 {
     history *found = self->found;
-    CV_TRY(CV_PUSH(found->steps, ((point){found->seconds, NAN})));
-    CV_TRY(CV_PUSH(found->workers, ((point){found->seconds, (double)self->workers})));
+    CV_TRY(series_add(&found->steps, found->seconds, NAN));
+    CV_TRY(series_add(&found->workers, found->seconds, (double)self->workers));
     self->workers = workers;
-    return CV_PUSH(found->workers, ((point){found->seconds, (double)workers}));
+    return series_add(&found->workers, found->seconds, (double)workers);
 }
 
 static void forget_after(series *line, int64_t step)
@@ -82,7 +75,7 @@ static void forget_after(series *line, int64_t step)
 
 static covey_status on_group(reader *self, const json_t *event)
 {
-    const char *how = text_of(event, "how");
+    const char *how = cv_json_get_text(event, "how");
     json_decref(self->group);
     self->group = json_incref(json_object_get(event, "workers"));
     long long workers = (long long)json_array_size(self->group);
@@ -110,21 +103,21 @@ static covey_status on_step(reader *self, const json_t *event)
 {
     history *found = self->found;
     const json_t *loss = json_object_get(event, "loss");
-    CV_TRY(CV_PUSH(found->steps, ((point){found->seconds, (double)self->step})));
+    CV_TRY(series_add(&found->steps, found->seconds, (double)self->step));
     forget_after(&found->losses, self->step - 1);
     return json_is_number(loss)
-               ? CV_PUSH(found->losses, ((point){(double)self->step, json_number_value(loss)}))
+               ? series_add(&found->losses, (double)self->step, json_number_value(loss))
                : COVEY_OK;
 }
 
 static covey_status on_validation(history *found, const json_t *event)
 {
-    point score = {(double)integer_of(event, "step")};
+    point score = {.x = (double)cv_json_get_integer(event, "step")};
     const char *name = cv_event_score(event, &score.y);
     if (!name)
         return COVEY_OK;
     snprintf(found->score_name, sizeof found->score_name, "%s", name);
-    forget_after(&found->scores, integer_of(event, "step") - 1);
+    forget_after(&found->scores, cv_json_get_integer(event, "step") - 1);
     return CV_PUSH(found->scores, score);
 }
 
@@ -141,7 +134,7 @@ static covey_status on_event(void *context, const json_t *event)
 {
     reader *self = context;
     history *found = self->found;
-    const char *name = text_of(event, "event");
+    const char *name = cv_json_get_text(event, "event");
     double time = fmin(json_number_value(json_object_get(event, "time")), 1e12);
     bool is_start = strcmp(name, "start") == 0;
     /* The hosts' clocks may differ a little. */
@@ -149,29 +142,29 @@ static covey_status on_event(void *context, const json_t *event)
     self->latest = is_start ? time : fmax(time, self->latest);
     bool is_group = is_start || strcmp(name, "recover") == 0;
     if (is_group || strcmp(name, "step") == 0) {
-        self->step = CV_MAX(integer_of(event, "step"), 0);
+        self->step = CV_MAX(cv_json_get_integer(event, "step"), 0);
         return is_group ? on_group(self, event) : on_step(self, event);
     }
     if (strcmp(name, "validation") == 0)
         return on_validation(found, event);
     if (strcmp(name, "checkpoint") == 0)
-        return CV_PUSH(found->checkpoints,
-                       ((point){found->seconds, (double)integer_of(event, "step")}));
+        return series_add(&found->checkpoints, found->seconds,
+                          (double)cv_json_get_integer(event, "step"));
     if (strcmp(name, "stop") == 0 || strcmp(name, "done") == 0)
         return on_end(self, name[0] == 's' ? "stopped" : "done");
     if (strcmp(name, "warning") == 0)
-        return add_incident(self, INCIDENT_WARNING, "%s", text_of(event, "message"));
+        return add_incident(self, INCIDENT_WARNING, "%s", cv_json_get_text(event, "message"));
     if (strcmp(name, "host_lost") == 0)
         return add_incident(self, INCIDENT_FAULT, "the host %s was dropped",
-                            text_of(event, "host"));
+                            cv_json_get_text(event, "host"));
     if (strcmp(name, "resize") == 0)
-        self->is_resizing =
-            !text_of(event, "refused")[0] && integer_of(event, "from") != integer_of(event, "to");
+        self->is_resizing = !cv_json_get_text(event, "refused")[0] &&
+                            cv_json_get_integer(event, "from") != cv_json_get_integer(event, "to");
     if (strcmp(name, "fault") != 0)
         return COVEY_OK;
     self->is_resizing = false;
     CV_TRY(set_workers(self, 0));
-    return add_incident(self, INCIDENT_FAULT, "%s", text_of(event, "message"));
+    return add_incident(self, INCIDENT_FAULT, "%s", cv_json_get_text(event, "message"));
 }
 
 /* NULL if the file is absent or damaged. */
@@ -221,11 +214,12 @@ static double recent_rate(const series *steps)
 static const char *state_of(const reader *self, const json_t *launch, bool is_live)
 {
     /* A user's program need not log anything. */
-    bool is_mute = self->group_at == 0 && strcmp(text_of(launch, "command"), "run") == 0;
+    bool is_mute = self->group_at == 0 && strcmp(cv_json_get_text(launch, "command"), "run") == 0;
     if (is_live)
         return self->workers || is_mute ? "running" : "starting";
     if (launch)
-        return text_of(launch, "outcome")[0] ? text_of(launch, "outcome") : "interrupted";
+        return cv_json_get_text(launch, "outcome")[0] ? cv_json_get_text(launch, "outcome")
+                                                      : "interrupted";
     return self->ending ? self->ending : "unfinished";
 }
 
@@ -234,7 +228,7 @@ static covey_status summarize(reader *self, const char *folder, bool is_live)
     history *found = self->found;
     json_t *launch = object_in(folder, LAUNCH_FILE);
     const char *state = state_of(self, launch, is_live);
-    long long steps = integer_of(launch, "steps");
+    long long steps = cv_json_get_integer(launch, "steps");
     double rate = is_live ? recent_rate(&found->steps) : 0;
     found->samples_per_step = json_number_value(json_object_get(launch, "samples_per_step"));
     json_t *summary = found->summary =
@@ -273,12 +267,12 @@ covey_status history_read(const char *folder, history *found)
     if (!is_live && !cv_path_exists(log) && !cv_path_exists(launch))
         return cv_fail(COVEY_ERR_INPUT, "%s: not a run folder, since it has no " CV_EVENTS_FILE,
                        folder);
-    reader self = {found};
+    reader self = {.found = found};
     covey_status status = cv_events_read(folder, &self.read, on_event, &self);
     if (self.group_at <= earlier && self.workers)
         CV_THEN(status, set_workers(&self, 0));
     CV_THEN(status, summarize(&self, folder, is_live));
-    CV_THEN(status, CV_PUSH(found->workers, ((point){found->seconds, (double)self.workers})));
+    CV_THEN(status, series_add(&found->workers, found->seconds, (double)self.workers));
     json_decref(self.group);
     return status;
 }

@@ -14,6 +14,8 @@ typedef struct point {
 
 typedef CV_VECTOR(point) series;
 
+covey_status series_add(series *line, double x, double y);
+
 typedef enum incident_kind {
     INCIDENT_FAULT,
     INCIDENT_CHANGE, /* a start, a restart, a resize or an end */
@@ -46,6 +48,7 @@ typedef struct history {
     cv_arena arena;
 } history;
 
+/* Fails with COVEY_ERR_INPUT if `folder` is no run's. */
 covey_status history_read(const char *folder, history *found);
 void history_free(history *found);
 

@@ -5,8 +5,6 @@
 #include "inspect/chart.h"
 #include "inspect/facts.h"
 
-#include "base/base.h"
-
 #include <inttypes.h>
 #include <math.h>
 
@@ -71,7 +69,7 @@ static void write_curve(FILE *out, const char *title, const char *name, const se
 static covey_status find_rates(const history *run, series *rates)
 {
     double unit = run->samples_per_step > 0 ? run->samples_per_step : 1;
-    /* Several epochs, where those are short, or else their validations would show as teeth. */
+    /* A window spans several epochs where those are short, or validations would show as dips. */
     double windows = fmin(fmax((double)run->scores.count / 4, FEWEST_WINDOWS), MOST_WINDOWS);
     const point *end = run->steps.data + run->steps.count;
     for (const point *from = run->steps.data, *at = from; at < end; at++) {
@@ -81,7 +79,7 @@ static covey_status find_rates(const history *run, series *rates)
             CV_TRY(CV_PUSH(*rates, *at));
         } else if (at->x - from->x > run->seconds / windows / (is_last ? 4 : 1)) {
             double rate = unit * (at->y - from->y) / (at->x - from->x);
-            CV_TRY(CV_PUSH(*rates, ((point){(from->x + at->x) / 2, rate})));
+            CV_TRY(series_add(rates, (from->x + at->x) / 2, rate));
             from = at;
         }
     }
@@ -93,9 +91,20 @@ static size_t first_shown(const history *run)
     return run->incidents.count - CV_MIN(run->incidents.count, MOST_INCIDENTS);
 }
 
+static chart by_time(FILE *out, int height, const history *run)
+{
+    return (chart){.out = out,
+                   .width = WIDTH,
+                   .height = height,
+                   .is_by_time = true,
+                   .x_end = run->seconds,
+                   .starts_at_zero = true};
+}
+
 static void write_timeline(FILE *out, const history *run)
 {
-    chart frame = {out, WIDTH, 150, true, run->seconds, .starts_at_zero = true, .counts = true};
+    chart frame = by_time(out, 150, run);
+    frame.counts = true;
     fputs("<h2>Workers<small>by time</small><small class=\"fault\">| fault</small>"
           "<small class=\"saved\">| checkpoint</small></h2>\n",
           out);
@@ -138,8 +147,10 @@ static void write_page(FILE *out, const char *name, const history *run, const se
     fputs("</h1>\n<dl>\n", out);
     list_facts(run->summary, write_fact, out);
     fputs("</dl>\n<div class=\"pair\">\n", out);
-    chart frame = {out, run->losses.count && run->scores.count ? HALF_WIDTH : WIDTH, 220, false,
-                   json_number_value(json_object_get(run->summary, "step"))};
+    chart frame = {.out = out,
+                   .width = run->losses.count && run->scores.count ? HALF_WIDTH : WIDTH,
+                   .height = 220,
+                   .x_end = json_number_value(json_object_get(run->summary, "step"))};
     write_curve(out, "Training loss", "", &run->losses, frame);
     write_curve(out, "Validation ", run->score_name, &run->scores, frame);
     fputs("</div>\n", out);
@@ -147,7 +158,7 @@ static void write_page(FILE *out, const char *name, const history *run, const se
     for (size_t i = 0; i < rates->count; i++)
         has_rate |= !isnan(rates->data[i].y);
     if (has_rate) {
-        frame = (chart){out, WIDTH, 170, true, run->seconds, .starts_at_zero = true};
+        frame = by_time(out, 170, run);
         fprintf(out, "<h2>Throughput<small>%s a second, by time</small></h2>\n",
                 run->samples_per_step > 0 ? "samples" : "steps");
         chart_begin(&frame, rates);
@@ -177,7 +188,7 @@ static covey_status save_page(const char *folder, const history *run, const char
     return status;
 }
 
-/* A slip of the hand must not cost a model. */
+/* A mistyped --out must not overwrite a model. */
 static covey_status choose_path(const char *folder, const char *given, char *path)
 {
     const char *ending = given ? strrchr(given, '.') : NULL;

@@ -11,10 +11,7 @@
 static void print_fact(void *context, const char *name, const char *value)
 {
     (void)context;
-    print_escaped(name);
-    printf("%*s", (int)(NAME_WIDTH - CV_MIN(strlen(name), NAME_WIDTH - 1)), "");
-    print_escaped(value);
-    putchar('\n');
+    print_labelled(name, NAME_WIDTH, "", value);
 }
 
 int status_command(char **words)

@@ -40,9 +40,12 @@ covey_status covey_py_booster_export(covey_booster *self, int64_t first, covey_p
         CV_TRY(cv_booster_copy_saved_margins(self, out));
     size_t margins_end = out->count;
     CV_TRY(pack_outline(self, out));
-    *packed = (covey_py_packed){
-        out->data + margins_end, first, piece_end, out->data, margins_end - piece_end,
-        out->data + piece_end};
+    *packed = (covey_py_packed){.outline = out->data + margins_end,
+                                .first = first,
+                                .piece_bytes = piece_end,
+                                .piece = out->data,
+                                .margin_bytes = margins_end - piece_end,
+                                .margins = out->data + piece_end};
     return COVEY_OK;
 }
 
@@ -50,12 +53,12 @@ covey_status covey_py_booster_import(covey_booster *self, const covey_py_packed 
 {
     if (self->forest.is_whole) {
         cv_forest_cut(&self->forest, 0);
-        cv_booster_review(self, 0);
+        cv_booster_set_rounds(self, 0);
     }
     if (self->live || packed->first < 0 || packed->first > self->info.rounds)
         return cv_fail(COVEY_ERR_ARGUMENT, "these rounds do not follow the booster's");
     json_t *outline = json_loads(packed->outline, 0, NULL);
-    cv_mapping piece = {packed->piece, packed->piece_bytes};
+    cv_mapping piece = {.data = packed->piece, .bytes = packed->piece_bytes};
     size_t known = (size_t)(self->info.rounds - packed->first);
     covey_status status = cv_booster_begin_load(self, outline, PLACE);
     CV_THEN(status, cv_booster_unpack_rounds(self, piece, known, PLACE));
@@ -67,6 +70,19 @@ covey_status covey_py_booster_import(covey_booster *self, const covey_py_packed 
         CV_THEN(status,
                 cv_bytes_append(&self->given_margins, packed->margins, packed->margin_bytes));
     cv_failure_keep(&self->failure, status);
+    return status;
+}
+
+covey_status covey_py_booster_model(covey_booster *self, const char *earlier,
+                                    const char *categories, const char **text, size_t *bytes)
+{
+    cv_model_extras extras = {.earlier = earlier};
+    if (categories && !(extras.categories = json_loads(categories, 0, NULL)))
+        return cv_fail(COVEY_ERR_ARGUMENT, "the features' categories cannot be read");
+    covey_status status = cv_booster_write(self, extras);
+    json_decref(extras.categories);
+    *text = self->model.data;
+    *bytes = self->model.count;
     return status;
 }
 
@@ -82,11 +98,11 @@ int64_t covey_py_booster_builds(const covey_booster *self)
 
 covey_status covey_py_booster_set(covey_booster *self, const char *name, const char *value)
 {
-    CV_TRY(cv_params_change(&self->params, &(covey_setting){name, value}));
+    CV_TRY(cv_params_change(&self->params, &(covey_setting){.name = name, .value = value}));
     return self->live ? CV_XGB(XGBoosterSetParam(self->live, name, value)) : COVEY_OK;
 }
 
-covey_status covey_py_booster_hang_up(covey_booster *self, bool has_failed)
+covey_status covey_py_booster_disconnect(covey_booster *self, bool has_failed)
 {
     if (!has_failed)
         return cv_link_close(self->group);

@@ -76,6 +76,11 @@ COVEY_API covey_status covey_py_booster_export(covey_booster *booster, int64_t f
 /* For a booster that has never grown a round: adds the rounds that it lacks. */
 COVEY_API covey_status covey_py_booster_import(covey_booster *booster,
                                                const covey_py_packed *packed);
+/* covey_booster_model with two texts of JSON, each optional: a model whose trees go first, and the
+ * features' categories. */
+COVEY_API covey_status covey_py_booster_model(covey_booster *booster, const char *earlier,
+                                              const char *categories, const char **text,
+                                              size_t *bytes);
 COVEY_API void covey_py_booster_adopt(covey_booster *booster, covey_booster *other);
 /* How often XGBoost's form of a matrix has been built. */
 COVEY_API int64_t covey_py_booster_builds(const covey_booster *booster);
@@ -83,7 +88,7 @@ COVEY_API covey_status covey_py_booster_set(covey_booster *booster, const char *
                                             const char *value);
 /* Collective: closes the connection among the workers' XGBoost, which the next round opens again.
  * If this worker `has_failed`, it is local and leaves the connection broken. */
-COVEY_API covey_status covey_py_booster_hang_up(covey_booster *booster, bool has_failed);
+COVEY_API covey_status covey_py_booster_disconnect(covey_booster *booster, bool has_failed);
 
 /* A round in parts; see boost/booster.h. Predictions are for a matrix of the latest request, and
  * last until the next call. */

@@ -3,10 +3,9 @@
 #define CV_BOOST_BOOST_H
 
 #include "boost/booster.h"
-#include "boost/gpu.h"
 #include "boost/library.h"
 #include "boost/link.h"
+#include "boost/live.h"
 #include "boost/packed.h"
-#include "boost/params.h"
 
 #endif

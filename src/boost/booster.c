@@ -1,13 +1,13 @@
-/* A booster's life, its rounds and its model. */
+/* A booster's public calls. */
 #include "boost/booster.h"
 
 #include "boost/library.h"
 #include "boost/link.h"
+#include "boost/live.h"
 #include "control/control.h"
 
+#include <assert.h>
 #include <inttypes.h>
-#include <math.h>
-#include <stdio.h>
 
 static covey_status set_up(covey_booster *self, const covey_booster_options *given)
 {
@@ -42,6 +42,7 @@ void covey_booster_destroy(covey_booster *self)
 {
     if (!self)
         return;
+    /* The caller may be cleaning up after a failure, whose text has to stay. */
     cv_failure before = {0};
     cv_failure_keep(&before, COVEY_ERR_ARGUMENT);
     cv_link_close(self->group);
@@ -64,63 +65,48 @@ const covey_booster_info *covey_booster_describe(const covey_booster *self)
     return &self->info;
 }
 
-covey_status cv_booster_harvest(covey_booster *self)
-{
-    int64_t held = (int64_t)self->forest.ends.count;
-    int64_t rounds = self->info.rounds;
-    if (held == rounds)
-        return COVEY_OK;
-    if (self->forest.is_whole)
-        return cv_forest_add(&self->forest, self->live, rounds);
-    void *slice;
-    CV_TRY(CV_XGB(XGBoosterSlice(self->live, (int)(held - self->live_from),
-                                 (int)(rounds - self->live_from), 1, &slice)));
-    covey_status status = cv_forest_add(&self->forest, slice, rounds - held);
-    cv_xgb.XGBoosterFree(slice);
-    return status;
-}
-
 static covey_status add_matrix(const covey_booster *self, const covey_matrix *matrix,
-                               cv_request *list, size_t *view)
+                               cv_request *request, size_t *view)
 {
     if (!matrix || matrix->group != self->group)
         return cv_fail(COVEY_ERR_ARGUMENT, "a booster takes matrices of its own group");
-    if (list->count && matrix->rows.columns != list->matrices[0]->rows.columns)
+    if (request->count && matrix->rows.columns != request->matrices[0]->rows.columns)
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "the training matrix has %zu columns, and another has %zu",
-                       list->matrices[0]->rows.columns, matrix->rows.columns);
-    for (*view = 0; *view < list->count; ++*view)
-        if (list->matrices[*view]->id == matrix->id)
+                       request->matrices[0]->rows.columns, matrix->rows.columns);
+    for (*view = 0; *view < request->count; ++*view)
+        if (request->matrices[*view]->id == matrix->id)
             return COVEY_OK;
-    list->matrices[list->count++] = matrix;
+    request->matrices[request->count++] = matrix;
     return COVEY_OK;
 }
 
 covey_status cv_request_read(const covey_booster *self, const covey_matrix *train,
-                             const covey_evaluation *evaluations, size_t count, cv_request *list)
+                             const covey_evaluation *evaluations, size_t count, cv_request *request)
 {
     if (count > COVEY_MAX_EVALUATIONS)
         return cv_fail(COVEY_ERR_ARGUMENT, "a booster takes up to %d evaluations",
                        COVEY_MAX_EVALUATIONS);
     if (self->options.patience && count == 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "early stopping needs a matrix to evaluate");
-    CV_TRY(add_matrix(self, train, list, &(size_t){0}));
+    CV_TRY(add_matrix(self, train, request, &(size_t){0}));
     if (self->columns && self->columns != train->rows.columns)
         return cv_fail(COVEY_ERR_ARGUMENT, "the training matrix has %zu columns, and the model %zu",
                        train->rows.columns, self->columns);
-    for (; list->evaluations < count; list->evaluations++) {
-        const covey_evaluation *next = &evaluations[list->evaluations];
+    for (; request->evaluations < count; request->evaluations++) {
+        const covey_evaluation *next = &evaluations[request->evaluations];
         if (!next->name || !next->name[0] || strpbrk(next->name, "\t\n:-"))
             return cv_fail(COVEY_ERR_ARGUMENT,
                            "an evaluation needs a name without tabs, colons or dashes");
-        list->names[list->evaluations] = next->name;
-        CV_TRY(add_matrix(self, next->matrix, list, &list->views[list->evaluations]));
+        request->names[request->evaluations] = next->name;
+        CV_TRY(add_matrix(self, next->matrix, request, &request->views[request->evaluations]));
     }
     return COVEY_OK;
 }
 
-/* A failure on the way may leave the workers' XGBoost in different calls. */
-static covey_status settle(covey_booster *self, covey_status status)
+/* After a failure the workers' XGBoost may be in different calls, so the booster and the link are
+ * marked as unusable. */
+static covey_status end_call(covey_booster *self, covey_status status)
 {
     cv_xgboost_listen(NULL, NULL);
     cv_failure_keep(&self->failure, status);
@@ -129,21 +115,21 @@ static covey_status settle(covey_booster *self, covey_status status)
     return status;
 }
 
-static covey_status listen_to_xgboost(covey_booster *self)
+static covey_status begin_call(covey_booster *self)
 {
     CV_TRY(cv_failure_raise(&self->failure));
     cv_xgboost_listen(self->options.warn, self->options.warn_context);
     return COVEY_OK;
 }
 
-covey_status cv_booster_prepare(covey_booster *self, const cv_request *list)
+covey_status cv_booster_prepare(covey_booster *self, const cv_request *request)
 {
-    CV_TRY(listen_to_xgboost(self));
-    covey_status status = cv_booster_show(self, list->matrices, list->count);
-    CV_THEN(status, cv_booster_go_live(self, list->matrices));
+    CV_TRY(begin_call(self));
+    covey_status status = cv_booster_set_views(self, request->matrices, request->count);
+    CV_THEN(status, cv_booster_go_live(self, request->matrices));
     CV_THEN(status, cv_link_open(self->group));
     CV_THEN(status, cv_params_seed(&self->params, self->info.rounds, self->live));
-    return settle(self, status);
+    return end_call(self, status);
 }
 
 static covey_status update(covey_booster *self, int round, const float *gradients)
@@ -158,33 +144,34 @@ static covey_status update(covey_booster *self, int round, const float *gradient
                               cv_interface_of(hessians, "<f4", train->count, self->outputs).text));
 }
 
-covey_status cv_booster_grow(covey_booster *self, cv_request *list, const float *gradients,
+covey_status cv_booster_grow(covey_booster *self, cv_request *request, const float *gradients,
                              const char **line)
 {
     /* XGBoost counts the rounds of each booster that it is given from 0. */
     int round = (int)(self->info.rounds - self->live_from);
     void *handles[COVEY_MAX_EVALUATIONS];
-    CV_TRY(listen_to_xgboost(self));
-    for (size_t i = 0; i < list->evaluations; i++)
-        handles[i] = self->views[list->views[i]].handle;
+    CV_TRY(begin_call(self));
+    assert(self->live && self->view_count == request->count);
+    for (size_t i = 0; i < request->evaluations; i++)
+        handles[i] = self->views[request->views[i]].handle;
     covey_status status = update(self, round, gradients);
     for (size_t i = 0; i < self->view_count; i++)
         self->views[i].has_margins = false;
     *line = NULL;
-    if (list->evaluations)
-        CV_THEN(status, CV_XGB(XGBoosterEvalOneIter(self->live, round, handles, list->names,
-                                                    list->evaluations, line)));
+    if (request->evaluations)
+        CV_THEN(status, CV_XGB(XGBoosterEvalOneIter(self->live, round, handles, request->names,
+                                                    request->evaluations, line)));
     cv_control_report_progress();
-    return settle(self, status);
+    return end_call(self, status);
 }
 
 covey_status covey_booster_next_steps(covey_booster *self, const covey_matrix *train,
                                       const covey_evaluation *evaluations, size_t evaluation_count,
                                       int64_t rounds)
 {
-    cv_request list = {0};
+    cv_request request = {0};
     CV_TRY(cv_failure_raise(&self->failure));
-    CV_TRY(cv_request_read(self, train, evaluations, evaluation_count, &list));
+    CV_TRY(cv_request_read(self, train, evaluations, evaluation_count, &request));
     if (rounds < 0 || rounds > INT32_MAX - self->info.rounds)
         return cv_fail(COVEY_ERR_ARGUMENT, "a booster cannot grow %" PRId64 " more rounds", rounds);
     if (self->committed_rounds < 0)
@@ -192,81 +179,22 @@ covey_status covey_booster_next_steps(covey_booster *self, const covey_matrix *t
     if (self->info.has_stopped)
         return COVEY_OK;
     if (rounds == 0) {
-        CV_TRY(listen_to_xgboost(self));
-        return settle(self, cv_booster_show(self, list.matrices, list.count));
+        CV_TRY(begin_call(self));
+        return end_call(self, cv_booster_set_views(self, request.matrices, request.count));
     }
-    covey_status status = cv_booster_prepare(self, &list);
+    covey_status status = cv_booster_prepare(self, &request);
     for (; status == COVEY_OK && rounds > 0 && !self->info.has_stopped; rounds--) {
         const char *line;
         status = cv_params_seed(&self->params, self->info.rounds, self->live);
-        CV_THEN(status, cv_booster_grow(self, &list, NULL, &line));
+        CV_THEN(status, cv_booster_grow(self, &request, NULL, &line));
         CV_THEN(status, cv_booster_add_round(self, line));
     }
-    return settle(self, status);
-}
-
-covey_status cv_booster_load(covey_booster *self, int64_t rounds, void **result)
-{
-    void *handles[CV_MAX_VIEWS];
-    char threads[16];
-    void *loaded;
-    for (size_t i = 0; i < self->view_count; i++)
-        handles[i] = self->views[i].handle;
-    snprintf(threads, sizeof threads, "%d", self->threads);
-    CV_TRY(cv_booster_harvest(self));
-    CV_TRY(cv_forest_write(&self->forest, rounds, NULL, NULL, &self->model));
-    CV_TRY(CV_XGB(XGBoosterCreate(handles, self->forest.is_whole ? self->view_count : 0, &loaded)));
-    covey_status status = CV_XGB(XGBoosterSetParam(loaded, "nthread", threads));
-    CV_THEN(status,
-            CV_XGB(XGBoosterLoadModelFromBuffer(loaded, self->model.data, self->model.count)));
-    if (status == COVEY_OK)
-        *result = loaded;
-    else
-        cv_xgb.XGBoosterFree(loaded);
-    return status;
-}
-
-int64_t cv_booster_model_rounds(const covey_booster *self)
-{
-    bool is_cut = self->options.patience && self->info.best_round >= 0 && !self->forest.is_whole;
-    return is_cut ? self->info.best_round + 1 : self->info.rounds;
-}
-
-typedef struct editing {
-    const covey_booster *booster;
-    cv_forest_edit_fn *edit;
-    void *context;
-} editing;
-
-/* The score has few digits, since its last ones depend on the worker count. */
-static void note_best_round(void *context, json_t *learner, json_t *model)
-{
-    const editing *job = context;
-    const covey_booster_info *info = &job->booster->info;
-    if (job->booster->options.patience && info->best_round >= 0) {
-        json_t *attributes = json_object_get(learner, "attributes");
-        double score = info->history[(size_t)(info->best_round + 1) * info->metric_count - 1];
-        json_object_set_new(attributes, "best_iteration",
-                            json_sprintf("%" PRId64, info->best_round));
-        json_object_set_new(attributes, "best_score", json_sprintf("%.6g", score));
-    }
-    if (job->edit)
-        job->edit(job->context, learner, model);
-}
-
-covey_status cv_booster_write(covey_booster *self, cv_forest_edit_fn *edit, void *context)
-{
-    CV_TRY(cv_failure_raise(&self->failure));
-    if (self->info.rounds == 0)
-        return cv_fail(COVEY_ERR_ARGUMENT, "a booster has no model before its first round");
-    CV_TRY(cv_booster_harvest(self));
-    return cv_forest_write(&self->forest, cv_booster_model_rounds(self), note_best_round,
-                           &(editing){self, edit, context}, &self->model);
+    return end_call(self, status);
 }
 
 covey_status covey_booster_model(covey_booster *self, const char **text, size_t *bytes)
 {
-    CV_TRY(cv_booster_write(self, NULL, NULL));
+    CV_TRY(cv_booster_write(self, (cv_model_extras){0}));
     *text = self->model.data;
     *bytes = self->model.count;
     return COVEY_OK;

@@ -135,7 +135,7 @@ covey_status cv_binned_matrix(const covey_rows *rows, void *reference, int64_t b
                               void **handle)
 {
     char config[96];
-    feeder self = {rows};
+    feeder self = {.rows = rows};
     snprintf(config, sizeof config, "{\"missing\":NaN,\"nthread\":%d,\"max_bin\":%" PRId64 "}",
              threads, bins);
     CV_TRY(CV_XGB(XGProxyDMatrixCreate(&self.proxy)));
@@ -191,8 +191,8 @@ covey_status cv_predict(void *booster, void *handle, cv_prediction kind, const f
     const uint64_t *shape;
     uint64_t dimensions;
     snprintf(config, sizeof config,
-             "{\"type\":%d,\"training\":%s,\"iteration_begin\":0,\"iteration_end\":0,\"strict_"
-             "shape\":true}",
+             "{\"type\":%d,\"training\":%s,\"iteration_begin\":0,\"iteration_end\":0,"
+             "\"strict_shape\":true}",
              kind != CV_VALUES, kind == CV_TRAINING_MARGINS ? "true" : "false");
     CV_TRY(
         CV_XGB(XGBoosterPredictFromDMatrix(booster, handle, config, &shape, &dimensions, values)));

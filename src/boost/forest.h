@@ -17,17 +17,21 @@ typedef struct cv_forest {
     cv_uint64s ends; /* of each round's trees */
 } cv_forest;
 
-/* Adds the `rounds` rounds of a booster that holds just those, or with `is_whole` takes them as
- * all. */
+/* Adds all `rounds` rounds of one of XGBoost's boosters. If the forest `is_whole`, they replace its
+ * own. Fails with COVEY_ERR_UNSUPPORTED if the library writes a form that is not known here. */
 covey_status cv_forest_add(cv_forest *forest, void *booster, int64_t rounds);
 void cv_forest_cut(cv_forest *forest, int64_t rounds);
 void cv_forest_free(cv_forest *forest);
 
-/* Gets the model's "learner" object, and the object that has its trees. */
-typedef void cv_forest_edit_fn(void *context, json_t *learner, json_t *model);
+/* What a model gets beyond the forest. Each is optional, and stays the caller's. */
+typedef struct cv_model_extras {
+    json_t *learner;     /* merged into the model's "learner" */
+    json_t *categories;  /* its "cats" */
+    const char *earlier; /* the text of a model whose trees go first */
+} cv_model_extras;
 
-/* The model of the first `rounds` rounds, and a zero byte. `edit` may be NULL. */
-covey_status cv_forest_write(const cv_forest *forest, int64_t rounds, cv_forest_edit_fn *edit,
-                             void *context, cv_bytes *text);
+/* Replaces `text` by the model of the first `rounds` rounds, and a zero byte. */
+covey_status cv_forest_write(const cv_forest *forest, int64_t rounds, cv_model_extras extras,
+                             cv_bytes *text);
 
 #endif

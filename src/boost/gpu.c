@@ -1,7 +1,7 @@
-#include "boost/gpu.h"
-
-#include "boost/booster.h"
+/* Has XGBoost grow its trees on a GPU. The device is no parameter of the model's, so a run may move
+ * between CPU and GPU. */
 #include "boost/library.h"
+#include "boost/live.h"
 
 #include <stdio.h>
 
@@ -20,8 +20,7 @@ covey_status cv_boost_check_gpu_support(const cv_params *params, int workers)
     const char *method = cv_param_find(params->list.data, params->list.count, "tree_method");
     if (method && strcmp(method, "exact") == 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "tree_method=exact cannot run on a GPU; use hist");
-    cv_xgboost_origin origin;
-    CV_TRY(cv_xgboost_describe(&origin));
+    CV_TRY(cv_xgboost_load());
     const char *lacks = !is_built_with("USE_CUDA")                  ? "CUDA"
                         : workers > 1 && !is_built_with("USE_NCCL") ? "NCCL"
                                                                     : NULL;
@@ -29,7 +28,7 @@ covey_status cv_boost_check_gpu_support(const cv_params *params, int workers)
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "%s was built without %s; install PyPI's xgboost, and set " CV_ENV_XGBOOST
                        " to the path of its libxgboost.so",
-                       origin.path, lacks);
+                       cv_xgb.path, lacks);
     return COVEY_OK;
 }
 

@@ -1,6 +1,5 @@
 #include "boost/library.h"
 
-#include "base/base.h"
 #include "control/control.h"
 
 #include <dlfcn.h>
@@ -16,68 +15,34 @@
     "run `make` in Covey's checkout, or install conda-forge's libxgboost or PyPI's xgboost-cpu "   \
     "and set " CV_ENV_XGBOOST " to the path of its libxgboost.so"
 
-#define ENTRY(name)                                                                                \
-    {                                                                                              \
-#name, &cv_xgb.name                                                                        \
-    }
-
 cv_xgboost cv_xgb;
 static cv_failure loading;
 static char preferred[CV_PATH_MAX];
-static cv_xgboost_origin origin;
 static _Thread_local covey_warn_fn *listener;
 static _Thread_local void *listener_context;
 
-static covey_status find_entries(void *library, const char *path)
+static covey_status find_call(void *library, const char *path, const char *name, void *call)
 {
-    static const struct {
-        const char *name;
-        void *slot;
-    } entries[] = {ENTRY(XGBoostVersion),
-                   ENTRY(XGBGetLastError),
-                   ENTRY(XGBuildInfo),
-                   ENTRY(XGBRegisterLogCallback),
-                   ENTRY(XGProxyDMatrixCreate),
-                   ENTRY(XGProxyDMatrixSetDataCSR),
-                   ENTRY(XGQuantileDMatrixCreateFromCallback),
-                   ENTRY(XGDMatrixCreateFromCSR),
-                   ENTRY(XGDMatrixSetInfoFromInterface),
-                   ENTRY(XGDMatrixSetStrFeatureInfo),
-                   ENTRY(XGDMatrixFree),
-                   ENTRY(XGBoosterCreate),
-                   ENTRY(XGBoosterFree),
-                   ENTRY(XGBoosterSetParam),
-                   ENTRY(XGBoosterSaveJsonConfig),
-                   ENTRY(XGBoosterGetAttr),
-                   ENTRY(XGBoosterUpdateOneIter),
-                   ENTRY(XGBoosterTrainOneIter),
-                   ENTRY(XGBoosterEvalOneIter),
-                   ENTRY(XGBoosterPredictFromDMatrix),
-                   ENTRY(XGBoosterSlice),
-                   ENTRY(XGBoosterSaveModelToBuffer),
-                   ENTRY(XGBoosterLoadModelFromBuffer),
-                   ENTRY(XGTrackerCreate),
-                   ENTRY(XGTrackerRun),
-                   ENTRY(XGTrackerWorkerArgs),
-                   ENTRY(XGTrackerWaitFor),
-                   ENTRY(XGTrackerFree),
-                   ENTRY(XGCommunicatorInit),
-                   ENTRY(XGCommunicatorFinalize)};
-    for (size_t i = 0; i < CV_COUNT(entries); i++) {
-        void *symbol = dlsym(library, entries[i].name);
-        if (!symbol)
-            return cv_fail(COVEY_ERR_UNSUPPORTED, "%s has no %s; " ADVICE, path, entries[i].name);
-        memcpy(entries[i].slot, &symbol, sizeof symbol);
-        int major = OLDEST_MAJOR;
-        int minor = OLDEST_MINOR;
-        if (i == 0)
-            cv_xgb.XGBoostVersion(&major, &minor, &(int){0});
-        if (major < OLDEST_MAJOR || (major == OLDEST_MAJOR && minor < OLDEST_MINOR))
-            return cv_fail(COVEY_ERR_UNSUPPORTED,
-                           "%s is XGBoost %d.%d, and Covey needs %d.%d or later; " ADVICE, path,
-                           major, minor, OLDEST_MAJOR, OLDEST_MINOR);
-    }
-    return COVEY_OK;
+    void *symbol = dlsym(library, name);
+    memcpy(call, &symbol, sizeof symbol);
+    return symbol ? COVEY_OK : cv_fail(COVEY_ERR_UNSUPPORTED, "%s has no %s; " ADVICE, path, name);
+}
+
+#define FIND(result, name, ...) CV_THEN(status, find_call(library, path, #name, &cv_xgb.name));
+
+/* The version comes first, since an old library also lacks some of the calls. */
+static covey_status find_calls(void *library, const char *path)
+{
+    int *version = cv_xgb.version;
+    CV_TRY(find_call(library, path, "XGBoostVersion", &cv_xgb.XGBoostVersion));
+    cv_xgb.XGBoostVersion(&version[0], &version[1], &version[2]);
+    if (version[0] < OLDEST_MAJOR || (version[0] == OLDEST_MAJOR && version[1] < OLDEST_MINOR))
+        return cv_fail(COVEY_ERR_UNSUPPORTED,
+                       "%s is XGBoost %d.%d, and Covey needs %d.%d or later; " ADVICE, path,
+                       version[0], version[1], OLDEST_MAJOR, OLDEST_MINOR);
+    covey_status status = COVEY_OK;
+    CV_XGBOOST_CALLS(FIND)
+    return status;
 }
 
 static void load(void)
@@ -91,8 +56,8 @@ static void load(void)
         void *library = paths[i][0] ? dlopen(paths[i], RTLD_NOW | RTLD_LOCAL) : NULL;
         if (library) {
             struct link_map *map;
-            origin.path = dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";
-            cv_failure_keep(&loading, find_entries(library, paths[i]));
+            cv_xgb.path = dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : "";
+            cv_failure_keep(&loading, find_calls(library, paths[i]));
             return;
         }
         if (paths[i][0] && !cause[0])
@@ -149,14 +114,6 @@ covey_status cv_xgboost_load(void)
     pthread_once(&once, load);
     CV_TRY(cv_failure_raise(&loading));
     cv_xgb.XGBRegisterLogCallback(on_log);
-    return COVEY_OK;
-}
-
-covey_status cv_xgboost_describe(cv_xgboost_origin *found)
-{
-    CV_TRY(cv_xgboost_load());
-    *found = origin;
-    cv_xgb.XGBoostVersion(&found->major, &found->minor, &found->patch);
     return COVEY_OK;
 }
 

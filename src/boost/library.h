@@ -6,50 +6,53 @@
 
 #define CV_ENV_XGBOOST "COVEY_XGBOOST"
 
+/* The result, the name and the parameters of each call that Covey makes. */
+#define CV_XGBOOST_CALLS(X)                                                                        \
+    X(void, XGBoostVersion, int *major, int *minor, int *patch)                                    \
+    X(const char *, XGBGetLastError, void)                                                         \
+    X(int, XGBuildInfo, const char **text)                                                         \
+    X(int, XGBRegisterLogCallback, void (*log)(const char *))                                      \
+    X(int, XGProxyDMatrixCreate, void **proxy)                                                     \
+    X(int, XGProxyDMatrixSetDataCSR, void *proxy, const char *starts, const char *indices,         \
+      const char *values, uint64_t columns)                                                        \
+    X(int, XGQuantileDMatrixCreateFromCallback, void *context, void *proxy, void *reference,       \
+      void (*reset)(void *), int (*next)(void *), const char *config, void **matrix)               \
+    X(int, XGDMatrixCreateFromCSR, const char *starts, const char *indices, const char *values,    \
+      uint64_t columns, const char *config, void **matrix)                                         \
+    X(int, XGDMatrixSetInfoFromInterface, void *matrix, const char *field, const char *array)      \
+    X(int, XGDMatrixSetStrFeatureInfo, void *matrix, const char *field, const char **texts,        \
+      uint64_t count)                                                                              \
+    X(int, XGDMatrixFree, void *matrix)                                                            \
+    X(int, XGBoosterCreate, void *const *matrices, uint64_t count, void **booster)                 \
+    X(int, XGBoosterFree, void *booster)                                                           \
+    X(int, XGBoosterSetParam, void *booster, const char *name, const char *value)                  \
+    X(int, XGBoosterSaveJsonConfig, void *booster, uint64_t *bytes, const char **text)             \
+    X(int, XGBoosterGetAttr, void *booster, const char *name, const char **value, int *found)      \
+    X(int, XGBoosterUpdateOneIter, void *booster, int round, void *matrix)                         \
+    X(int, XGBoosterTrainOneIter, void *booster, void *matrix, int round, const char *gradients,   \
+      const char *hessians)                                                                        \
+    X(int, XGBoosterEvalOneIter, void *booster, int round, void **matrices, const char **names,    \
+      uint64_t count, const char **text)                                                           \
+    X(int, XGBoosterPredictFromDMatrix, void *booster, void *matrix, const char *config,           \
+      const uint64_t **shape, uint64_t *dimensions, const float **values)                          \
+    X(int, XGBoosterSlice, void *booster, int first, int end, int step, void **slice)              \
+    X(int, XGBoosterSaveModelToBuffer, void *booster, const char *config, uint64_t *bytes,         \
+      const char **text)                                                                           \
+    X(int, XGBoosterLoadModelFromBuffer, void *booster, const void *text, uint64_t bytes)          \
+    X(int, XGTrackerCreate, const char *config, void **tracker)                                    \
+    X(int, XGTrackerRun, void *tracker, const char *config)                                        \
+    X(int, XGTrackerWorkerArgs, void *tracker, const char **text)                                  \
+    X(int, XGTrackerWaitFor, void *tracker, const char *config)                                    \
+    X(int, XGTrackerFree, void *tracker)                                                           \
+    X(int, XGCommunicatorInit, const char *config)                                                 \
+    X(int, XGCommunicatorFinalize, void)
+
+#define CV_XGBOOST_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
+
 typedef struct cv_xgboost {
-    void (*XGBoostVersion)(int *major, int *minor, int *patch);
-    const char *(*XGBGetLastError)(void);
-    int (*XGBuildInfo)(const char **text);
-    int (*XGBRegisterLogCallback)(void (*log)(const char *));
-
-    int (*XGProxyDMatrixCreate)(void **proxy);
-    int (*XGProxyDMatrixSetDataCSR)(void *proxy, const char *starts, const char *indices,
-                                    const char *values, uint64_t columns);
-    int (*XGQuantileDMatrixCreateFromCallback)(void *context, void *proxy, void *reference,
-                                               void (*reset)(void *), int (*next)(void *),
-                                               const char *config, void **matrix);
-    int (*XGDMatrixCreateFromCSR)(const char *starts, const char *indices, const char *values,
-                                  uint64_t columns, const char *config, void **matrix);
-    int (*XGDMatrixSetInfoFromInterface)(void *matrix, const char *field, const char *array);
-    int (*XGDMatrixSetStrFeatureInfo)(void *matrix, const char *field, const char **texts,
-                                      uint64_t count);
-    int (*XGDMatrixFree)(void *matrix);
-
-    int (*XGBoosterCreate)(void *const *matrices, uint64_t count, void **booster);
-    int (*XGBoosterFree)(void *booster);
-    int (*XGBoosterSetParam)(void *booster, const char *name, const char *value);
-    int (*XGBoosterSaveJsonConfig)(void *booster, uint64_t *bytes, const char **text);
-    int (*XGBoosterGetAttr)(void *booster, const char *name, const char **value, int *found);
-    int (*XGBoosterUpdateOneIter)(void *booster, int round, void *matrix);
-    int (*XGBoosterTrainOneIter)(void *booster, void *matrix, int round, const char *gradients,
-                                 const char *hessians);
-    int (*XGBoosterEvalOneIter)(void *booster, int round, void **matrices, const char **names,
-                                uint64_t count, const char **text);
-    int (*XGBoosterPredictFromDMatrix)(void *booster, void *matrix, const char *config,
-                                       const uint64_t **shape, uint64_t *dimensions,
-                                       const float **values);
-    int (*XGBoosterSlice)(void *booster, int first, int end, int step, void **slice);
-    int (*XGBoosterSaveModelToBuffer)(void *booster, const char *config, uint64_t *bytes,
-                                      const char **text);
-    int (*XGBoosterLoadModelFromBuffer)(void *booster, const void *text, uint64_t bytes);
-
-    int (*XGTrackerCreate)(const char *config, void **tracker);
-    int (*XGTrackerRun)(void *tracker, const char *config);
-    int (*XGTrackerWorkerArgs)(void *tracker, const char **text);
-    int (*XGTrackerWaitFor)(void *tracker, const char *config);
-    int (*XGTrackerFree)(void *tracker);
-    int (*XGCommunicatorInit)(const char *config);
-    int (*XGCommunicatorFinalize)(void);
+    const char *path;
+    int version[3];
+    CV_XGBOOST_CALLS(CV_XGBOOST_POINTER)
 } cv_xgboost;
 
 extern cv_xgboost cv_xgb;
@@ -58,16 +61,6 @@ extern cv_xgboost cv_xgb;
 void cv_xgboost_prefer(const char *path);
 /* Fills cv_xgb, or fails with COVEY_ERR_UNSUPPORTED and says how to get the library. */
 covey_status cv_xgboost_load(void);
-
-typedef struct cv_xgboost_origin {
-    const char *path; /* valid until the process ends */
-    int major;
-    int minor;
-    int patch;
-} cv_xgboost_origin;
-
-/* Loads the library, and says which one it is. Fails as cv_xgboost_load does. */
-covey_status cv_xgboost_describe(cv_xgboost_origin *found);
 
 /* Where the warnings of this thread's calls go; NULL drops them. */
 void cv_xgboost_listen(covey_warn_fn *warn, void *context);

@@ -95,14 +95,14 @@ covey_status cv_link_open(covey_group *group)
     if (present.group == group && !present.is_broken)
         return COVEY_OK;
     CV_TRY(cv_link_close(NULL));
+    int rank = covey_group_rank(group);
     if (covey_group_workers(group) == 1)
         return COVEY_OK;
     char arguments[ARGUMENT_BYTES] = "";
     char task[16];
-    CV_TRY(cv_group_share_failure(
-        group, covey_group_rank(group) == 0 ? start_tracker(group, arguments) : COVEY_OK));
+    CV_TRY(cv_group_share_failure(group, rank == 0 ? start_tracker(group, arguments) : COVEY_OK));
     CV_TRY(covey_group_broadcast(group, 0, sizeof arguments, arguments));
-    snprintf(task, sizeof task, "%08d", covey_group_rank(group));
+    snprintf(task, sizeof task, "%08d", rank);
     json_t *config = json_loads(arguments, 0, NULL);
     json_object_update_new(config,
                            json_pack("{ss ss si}", "dmlc_communicator", "rabit", "dmlc_task_id",

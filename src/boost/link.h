@@ -10,10 +10,10 @@
 /* Collective: connects this thread to `group`'s workers, unless it is. A group of one needs no
  * link. */
 covey_status cv_link_open(covey_group *group);
-/* Among the workers of the open link, if there is one. With `group`, only if the link is that
- * group's. */
+/* Collective among the workers of this thread's link, if there is one and it is `group`'s or
+ * `group` is NULL. Fails with COVEY_ERR_RESTART if the link is broken. */
 covey_status cv_link_close(const covey_group *group);
-/* After a failure, closing could block, so the link is left as it is. */
+/* Local: marks the link as broken and leaves it open, since closing could block after a failure. */
 void cv_link_break(void);
 
 #endif

@@ -1,10 +1,10 @@
-/* Starts XGBoost's own booster where the rounds so far have left off. */
-#include "boost/booster.h"
+#include "boost/live.h"
+
 #include "boost/library.h"
 #include "boost/link.h"
+#include "boost/packed.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 static void free_view(cv_view *view)
 {
@@ -40,7 +40,7 @@ void cv_booster_adopt_views(covey_booster *self, covey_booster *other)
     other->view_count = 0;
 }
 
-static bool shows(const cv_view *view, const covey_matrix *matrix)
+static bool is_view_of(const cv_view *view, const covey_matrix *matrix)
 {
     return view->handle && view->id == matrix->id && view->first == matrix->first &&
            view->count == matrix->rows.count;
@@ -55,12 +55,12 @@ static covey_status set_margins(const covey_booster *self, cv_view *view, const 
     return COVEY_OK;
 }
 
-/* Leaves the live booster's predictions with the views. */
-static covey_status retire(covey_booster *self)
+/* Ends the live booster, after keeping its trees, and its predictions as the views' margins. */
+static covey_status end_live(covey_booster *self)
 {
     if (!self->live)
         return COVEY_OK;
-    CV_TRY(cv_booster_harvest(self));
+    CV_TRY(cv_booster_collect_trees(self));
     for (size_t i = 0; !self->forest.is_whole && i < self->view_count; i++) {
         const float *margins = NULL;
         size_t count;
@@ -105,10 +105,10 @@ static covey_status find_base_score(covey_booster *self, const covey_matrix *tra
     void *trial = NULL;
     covey_status status = cv_sample_labels(train, &labels, &weights);
     CV_THEN(status, CV_NEW(starts, labels.count + 1));
-    covey_rows rows = {sizeof rows,
-                       labels.count,
-                       train->rows.columns,
-                       starts,
+    covey_rows rows = {.size = sizeof rows,
+                       .count = labels.count,
+                       .columns = train->rows.columns,
+                       .starts = starts,
                        .labels = labels.data,
                        .weights = train->has_weights && !train->has_groups ? weights.data : NULL};
     CV_THEN(status, cv_plain_matrix(&rows, 0, rows.count, 1, &matrix));
@@ -125,13 +125,12 @@ static covey_status find_base_score(covey_booster *self, const covey_matrix *tra
     return status;
 }
 
-/* Evaluations keep their values as they are, since those may lie outside the training matrix's
- * cuts. */
+/* Evaluations are not binned, since their values may lie outside the training matrix's cuts. */
 static covey_status make_view(covey_booster *self, const covey_matrix *matrix, void *reference,
                               cv_view *view)
 {
     const covey_rows *rows = &matrix->rows;
-    *view = (cv_view){matrix->id, matrix->first, rows->count};
+    *view = (cv_view){.id = matrix->id, .first = matrix->first, .count = rows->count};
     self->views_made++;
     CV_TRY(reference
                ? cv_binned_matrix(rows, reference, self->params.bins, self->threads, &view->handle)
@@ -149,9 +148,9 @@ static covey_status make_views(covey_booster *self, const covey_matrix *const *m
     for (self->view_count = 0; status == COVEY_OK && self->view_count < count; self->view_count++) {
         size_t i = self->view_count;
         size_t kept = i > 0;
-        while (i > 0 && kept < old_count && !shows(&old[kept], matrices[i]))
+        while (i > 0 && kept < old_count && !is_view_of(&old[kept], matrices[i]))
             kept++;
-        if (kept < old_count && shows(&old[kept], matrices[i])) {
+        if (kept < old_count && is_view_of(&old[kept], matrices[i])) {
             self->views[i] = old[kept];
             old[kept].handle = NULL;
         } else {
@@ -218,7 +217,8 @@ static covey_status start_from_model(covey_booster *self)
     return configure_live(self);
 }
 
-covey_status cv_booster_show(covey_booster *self, const covey_matrix *const *matrices, size_t count)
+covey_status cv_booster_set_views(covey_booster *self, const covey_matrix *const *matrices,
+                                  size_t count)
 {
     enum {
         NEW_VIEWS = 1,
@@ -226,13 +226,13 @@ covey_status cv_booster_show(covey_booster *self, const covey_matrix *const *mat
     };
     uint32_t flags = self->view_count != count ? NEW_VIEWS : 0;
     for (size_t i = 0; i < count; i++)
-        if (i >= self->view_count || !shows(&self->views[i], matrices[i]))
+        if (i >= self->view_count || !is_view_of(&self->views[i], matrices[i]))
             flags |= i == 0 ? NEW_VIEWS | NEW_TRAINING : NEW_VIEWS;
     CV_TRY(covey_group_agree(self->group, &flags));
     if (!flags)
         return COVEY_OK;
     CV_TRY(cv_link_close(NULL));
-    CV_TRY(cv_group_share_failure(self->group, retire(self)));
+    CV_TRY(cv_group_share_failure(self->group, end_live(self)));
 
     void *reference = NULL;
     covey_status status = COVEY_OK;

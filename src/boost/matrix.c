@@ -1,12 +1,20 @@
 /* Checks a matrix's rows, and works out their id. */
 #include "boost/matrix.h"
 
-#include "base/base.h"
 #include "control/control.h"
 
 #include <math.h>
 
 #define MAX_COLUMNS ((size_t)1 << 30)
+
+/* What the workers add up about their rows. */
+enum {
+    ID,
+    WEIGHTED,
+    GROUPED,
+    CONTENT,
+    SUMS
+};
 
 static uint64_t bits_of(float value)
 {
@@ -21,8 +29,8 @@ static bool is_category(float value)
     return value >= 0 && value < 0x1p24f && value == floorf(value);
 }
 
-/* Adds a row to the id, and gives the checksum of its content. The nonzeros' terms are added too,
- * so that they can be worked out side by side. */
+/* Checks a row, adds it to the id, and gives the checksum of its content. The nonzeros' hashes are
+ * summed and not chained, which lets the processor overlap them. */
 static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *id,
                              uint64_t *content)
 {
@@ -93,6 +101,7 @@ static covey_status count_rows(covey_matrix *matrix, covey_status status)
 {
     covey_group *group = matrix->group;
     size_t workers = (size_t)covey_group_workers(group);
+    size_t rank = (size_t)covey_group_rank(group);
     size_t *counts;
     CV_TRY(CV_NEW(counts, 2 * workers));
     for (size_t w = 0; w < workers; w++)
@@ -100,7 +109,7 @@ static covey_status count_rows(covey_matrix *matrix, covey_status status)
     status = cv_group_swap_counts(group, status, status == COVEY_OK ? shape_of(&matrix->rows) : 0,
                                   counts, counts + workers);
     for (size_t w = 0; status == COVEY_OK && w < workers; w++) {
-        matrix->first += w < (size_t)covey_group_rank(group) ? counts[workers + w] : 0;
+        matrix->first += w < rank ? counts[workers + w] : 0;
         matrix->total += counts[workers + w];
     }
     free(counts);
@@ -115,29 +124,30 @@ static covey_status set_up(covey_matrix *matrix, const covey_rows *given)
     covey_status status = cv_options_read(given, sizeof *rows, &matrix->rows);
     CV_THEN(status, check_arrays(rows));
     CV_TRY(count_rows(matrix, status));
-    uint64_t sums[] = {0, rows->weights ? rows->count : 0, rows->groups ? rows->count : 0, 0};
+    uint64_t sums[SUMS] = {
+        [WEIGHTED] = rows->weights ? rows->count : 0, [GROUPED] = rows->groups ? rows->count : 0};
     uint64_t shape = shape_of(rows);
     uint64_t group = 0;
     for (size_t row = 0; status == COVEY_OK && row < rows->count; row++) {
         uint64_t content = 0;
-        status = hash_row(matrix, row, &sums[0], &content);
+        status = hash_row(matrix, row, &sums[ID], &content);
         group += content;
         if (!rows->groups || row + 1 == rows->count || rows->groups[row + 1] != rows->groups[row]) {
-            sums[3] += cv_draw(group, shape);
+            sums[CONTENT] += cv_draw(group, shape);
             group = 0;
         }
         if (row % 65536 == 0)
             cv_control_report_progress();
     }
     CV_TRY(cv_group_share_failure(matrix->group, status));
-    CV_TRY(covey_group_allreduce(matrix->group, COVEY_SUM, COVEY_INT64, CV_COUNT(sums), sums));
-    if (sums[1] % matrix->total || sums[2] % matrix->total)
+    CV_TRY(covey_group_allreduce(matrix->group, COVEY_SUM, COVEY_INT64, SUMS, sums));
+    if (sums[WEIGHTED] % matrix->total || sums[GROUPED] % matrix->total)
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "some workers' rows have weights or groups, and others' have not");
-    matrix->id = cv_draw(sums[0], shape);
-    matrix->content = sums[3];
-    matrix->has_weights = sums[1] > 0;
-    matrix->has_groups = sums[2] > 0;
+    matrix->id = cv_draw(sums[ID], shape);
+    matrix->content = sums[CONTENT];
+    matrix->has_weights = sums[WEIGHTED] > 0;
+    matrix->has_groups = sums[GROUPED] > 0;
     return COVEY_OK;
 }
 

@@ -1,5 +1,5 @@
-/* A matrix, and XGBoost's forms of its rows. No call that makes those may come while this thread is
- * connected to other workers' XGBoost, which would take it for a collective one. */
+/* A matrix, and XGBoost's forms of its rows, whose handles the caller frees. Close this thread's
+ * link before making one, or XGBoost waits for the other workers to do the same. */
 #ifndef CV_BOOST_MATRIX_H
 #define CV_BOOST_MATRIX_H
 
@@ -50,6 +50,7 @@ covey_status cv_label_matrix(const covey_rows *rows, void *handle);
  * them. */
 covey_status cv_predict_rows(void *booster, const covey_rows *rows, bool margins, int threads,
                              cv_floats *out);
+
 typedef enum cv_prediction {
     CV_VALUES,
     CV_MARGINS,

@@ -3,9 +3,9 @@
 #ifndef CV_BOOST_PACKED_H
 #define CV_BOOST_PACKED_H
 
-#include "boost/booster.h"
+#include "boost/rounds.h"
 
-/* All but the trees, the history and the margins, as of this many rounds, which are harvested. */
+/* All but the trees, the history and the margins, as of this many rounds, which the forest has. */
 json_t *cv_booster_outline(const covey_booster *booster, int64_t rounds);
 /* Appends the rounds from `first` up to `end`. */
 covey_status cv_booster_pack_rounds(covey_booster *booster, int64_t first, int64_t end,
@@ -21,9 +21,10 @@ covey_status cv_booster_unpack_rounds(covey_booster *booster, cv_mapping piece, 
                                       const char *place);
 covey_status cv_booster_end_load(covey_booster *booster, const json_t *outline, const char *place);
 
-/* Copies the rows that a piece has of the view, and returns how many. With no `margins`, it only
- * counts. */
-size_t cv_booster_take_margins(const covey_booster *booster, const cv_view *view, cv_mapping piece,
-                               float *margins);
+/* Fills in a view's margins for the present round from those that were given or saved. Returns
+ * false if any are missing or damaged. */
+bool cv_booster_read_margins(const covey_booster *booster, const cv_view *view, float *margins);
+/* Appends the checkpoint's undamaged pieces of margins for the present round. */
+covey_status cv_booster_copy_saved_margins(const covey_booster *booster, cv_bytes *out);
 
 #endif

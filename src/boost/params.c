@@ -1,6 +1,5 @@
 #include "boost/params.h"
 
-#include "base/base.h"
 #include "boost/library.h"
 #include "io/io.h"
 
@@ -59,7 +58,7 @@ bool cv_param_shapes_trees(const char *name)
     return !is_either(name, "verbosity", "validate_parameters");
 }
 
-/* The list is kept in order of name, with the last value of each. Only metrics add up. */
+/* The list is kept in order of name, with the last value of each. Only metrics may repeat. */
 covey_status cv_params_change(cv_params *params, const covey_setting *param)
 {
     int64_t number = 0;
@@ -75,7 +74,7 @@ covey_status cv_params_change(cv_params *params, const covey_setting *param)
         params->threads = (int)CV_MAX(number, 0);
         return COVEY_OK;
     }
-    /* Every round has a seed of its own as it is. */
+    /* This is dropped, since cv_params_seed gives every round a seed of its own anyway. */
     if (strcmp(param->name, "seed_per_iteration") == 0)
         return COVEY_OK;
     if (strcmp(param->name, "max_bin") == 0)
@@ -166,20 +165,16 @@ void cv_params_free(cv_params *params)
 
 covey_status cv_params_apply(const cv_params *params, int threads, void *booster)
 {
-    char count[16];
-    snprintf(count, sizeof count, "%d", threads);
     for (size_t i = 0; i < params->list.count; i++)
         CV_TRY(CV_XGB(
             XGBoosterSetParam(booster, params->list.data[i].name, params->list.data[i].value)));
-    return CV_XGB(XGBoosterSetParam(booster, "nthread", count));
+    return CV_XGB(XGBoosterSetParam(booster, "nthread", cv_decimal_of(threads).text));
 }
 
-/* XGBoost seeds its generator when the seed changes, so neighbouring rounds differ in the lowest
- * bit. */
+/* XGBoost reseeds only when the seed changes, so the lowest bit alternates between rounds. */
 covey_status cv_params_seed(const cv_params *params, int64_t round, void *booster)
 {
-    char seed[24];
     uint64_t draw = cv_draw(cv_key(params->seed, CV_STREAM_ROUNDS), (uint64_t)round);
-    snprintf(seed, sizeof seed, "%" PRIu64, (draw >> 35) * 2 + 2 + (uint64_t)round % 2);
-    return CV_XGB(XGBoosterSetParam(booster, "seed", seed));
+    int64_t seed = (int64_t)(draw >> 35) * 2 + 2 + round % 2;
+    return CV_XGB(XGBoosterSetParam(booster, "seed", cv_decimal_of(seed).text));
 }

@@ -15,15 +15,15 @@
 #define MOST_VALUES 8e6 /* in all columns, unless each has only its minimum */
 #define MOST_LABELS 262144.0
 
-typedef struct sampler {
+typedef struct column_sample {
     const covey_matrix *matrix;
     size_t columns;
     int64_t (*counts)[2]; /* of values that are not 0, and of zeros */
     float (*extremes)[2]; /* of the former: the greatest, and the least negated */
     double quota;
-    cv_uint64s keys; /* column << 32 | the value's bits, turned to rise with it */
+    cv_uint64s keys; /* column << 32 | the value's bits, changed so as to sort like it */
     cv_arena arena;
-} sampler;
+} column_sample;
 
 static uint64_t key_of(size_t column, float value)
 {
@@ -65,7 +65,7 @@ static covey_status gather(covey_group *group, covey_status status, cv_bytes *by
     return status;
 }
 
-static covey_status survey(sampler *self)
+static covey_status survey(column_sample *self)
 {
     const covey_rows *rows = &self->matrix->rows;
     CV_TRY(CV_ARENA_NEW(&self->arena, self->counts, self->columns));
@@ -90,13 +90,13 @@ static covey_status survey(sampler *self)
 }
 
 /* How many of a column's values are wanted beside its extremes. */
-static double wanted(const sampler *self, size_t column)
+static double wanted(const column_sample *self, size_t column)
 {
     bool varies = self->extremes[column][0] > -self->extremes[column][1];
     return varies ? fmin((double)self->counts[column][0], self->quota) : 0;
 }
 
-static void set_quota(sampler *self, int64_t bins)
+static void set_quota(column_sample *self, int64_t bins)
 {
     self->quota = fmin((double)bins * VALUES_PER_BIN, MOST_VALUES);
     while (self->quota > MIN_COLUMN_VALUES) {
@@ -109,7 +109,7 @@ static void set_quota(sampler *self, int64_t bins)
     }
 }
 
-static covey_status draw_values(const sampler *self, cv_bytes *drawn)
+static covey_status draw_values(const column_sample *self, cv_bytes *drawn)
 {
     const covey_rows *rows = &self->matrix->rows;
     for (size_t row = 0; row < rows->count; row++) {
@@ -127,7 +127,7 @@ static covey_status draw_values(const sampler *self, cv_bytes *drawn)
 }
 
 /* Zeros get their share of the sample, up to a fifth, which is enough for a bin of their own. */
-static covey_status complete(sampler *self, const cv_bytes *drawn)
+static covey_status complete(column_sample *self, const cv_bytes *drawn)
 {
     CV_TRY(CV_RESIZE(self->keys, drawn->count / sizeof(uint64_t)));
     if (drawn->count)
@@ -147,7 +147,7 @@ static covey_status complete(sampler *self, const cv_bytes *drawn)
 }
 
 /* Row i has the i-th value of each column that has so many. */
-static covey_status build_reference(sampler *self, int64_t bins, void **handle)
+static covey_status build_reference(column_sample *self, int64_t bins, void **handle)
 {
     const uint64_t *keys = self->keys.data;
     size_t count = self->keys.count;
@@ -170,19 +170,19 @@ static covey_status build_reference(sampler *self, int64_t bins, void **handle)
         indices[starts[row + 1]] = (uint32_t)(keys[i] >> 32);
         values[starts[row + 1]++] = value_of(keys[i]);
     }
-    covey_rows sample = {sizeof sample,
-                         rows,
-                         self->columns,
-                         starts,
-                         indices,
-                         values,
+    covey_rows sample = {.size = sizeof sample,
+                         .count = rows,
+                         .columns = self->columns,
+                         .starts = starts,
+                         .indices = indices,
+                         .values = values,
                          .is_categorical = self->matrix->rows.is_categorical};
     return cv_binned_matrix(&sample, NULL, bins, 1, handle);
 }
 
 covey_status cv_reference_matrix(const covey_matrix *matrix, int64_t bins, void **handle)
 {
-    sampler self = {matrix, matrix->rows.columns};
+    column_sample self = {.matrix = matrix, .columns = matrix->rows.columns};
     cv_bytes drawn = {0};
     covey_status status = survey(&self);
     if (status == COVEY_OK) {

@@ -1,11 +1,12 @@
 /* A booster in a state. A checkpoint adds a piece with the new rounds from worker 0, and replaces a
  * piece with each worker's margins. docs/formats.md has the layout. */
-#include "base/base.h"
 #include "boost/link.h"
+#include "boost/live.h"
 #include "boost/packed.h"
+#include "io/io.h"
 
 /* At this many pieces of trees, the next holds them all, so that manifests stay short. */
-#define MOST_LAYERS 256
+#define MOST_SEGMENTS 256
 
 enum {
     TREES,
@@ -15,11 +16,6 @@ enum {
 static covey_booster *booster_of(cv_component *component)
 {
     return (covey_booster *)component;
-}
-
-static int64_t member(const json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
 }
 
 static void commit(cv_component *component)
@@ -37,10 +33,10 @@ static void rollback(cv_component *component)
                     self->forest.is_whole
                         ? cv_fail(COVEY_ERR_RESTART, "%s, so its rounds cannot be rolled back",
                                   self->params.reloads)
-                        : cv_booster_harvest(self));
+                        : cv_booster_collect_trees(self));
     cv_booster_drop_views(self);
     cv_forest_cut(&self->forest, self->committed_rounds);
-    cv_booster_review(self, self->committed_rounds);
+    cv_booster_set_rounds(self, self->committed_rounds);
 }
 
 /* A survivor can stay blocked in XGBoost's sockets, and the matrices would have to be built again
@@ -54,8 +50,8 @@ static covey_status regroup(cv_component *component)
 
 static int64_t rounds_on_disk(const covey_booster *self)
 {
-    return member(json_array_get(self->saved_trees, json_array_size(self->saved_trees) - 1),
-                  "rounds");
+    return cv_json_get_integer(
+        json_array_get(self->saved_trees, json_array_size(self->saved_trees) - 1), "rounds");
 }
 
 static bool saves_margins(const covey_booster *self)
@@ -72,7 +68,7 @@ static covey_status begin(cv_component *component, const char *folder, int64_t s
     if (self->forest.is_whole && self->info.rounds != self->committed_rounds)
         return cv_fail(COVEY_ERR_ARGUMENT, "%s, so commit its rounds before a checkpoint",
                        self->params.reloads);
-    if (self->forest.is_whole || json_array_size(self->saved_trees) >= MOST_LAYERS)
+    if (self->forest.is_whole || json_array_size(self->saved_trees) >= MOST_SEGMENTS)
         json_array_clear(self->saved_trees);
     self->saving_rounds = self->committed_rounds;
     covey_status status = covey_group_rank(self->group) == 0
@@ -94,10 +90,10 @@ static covey_status begin(cv_component *component, const char *folder, int64_t s
 static json_t *describe(const covey_booster *self)
 {
     json_t *json = cv_booster_outline(self, self->saving_rounds);
-    json_t *layers = json_deep_copy(self->saved_trees);
+    json_t *segments = json_deep_copy(self->saved_trees);
     if (self->saved_margins)
-        json_array_append_new(layers, json_deep_copy(self->saved_margins));
-    if (json_object_set_new(json, "layers", layers) == 0)
+        json_array_append_new(segments, json_deep_copy(self->saved_margins));
+    if (json_object_set_new(json, "layers", segments) == 0)
         return json;
     json_decref(json);
     return NULL;
@@ -107,19 +103,20 @@ static covey_status end(cv_component *component, json_t *pieces)
 {
     covey_booster *self = booster_of(component);
     for (int i = TREES; i <= MARGINS; i++) {
-        json_t *layer;
-        CV_TRY(cv_segment_gather(self->group, &component->writers[i], &layer));
-        json_object_set_new(layer, i == TREES ? "rounds" : "margins_after",
+        json_t *segment;
+        CV_TRY(cv_segment_gather(self->group, &component->writers[i], &segment));
+        json_object_set_new(segment, i == TREES ? "rounds" : "margins_after",
                             json_integer(self->saving_rounds));
-        bool has_files = json_array_size(json_object_get(layer, "files")) > 0;
+        bool has_files = json_array_size(json_object_get(segment, "files")) > 0;
         if (i == TREES && has_files)
-            json_array_append(self->saved_trees, layer);
+            json_array_append(self->saved_trees, segment);
         if (i == MARGINS &&
-            (has_files || member(self->saved_margins, "margins_after") != self->saving_rounds)) {
+            (has_files ||
+             cv_json_get_integer(self->saved_margins, "margins_after") != self->saving_rounds)) {
             json_decref(self->saved_margins);
-            self->saved_margins = has_files ? json_incref(layer) : NULL;
+            self->saved_margins = has_files ? json_incref(segment) : NULL;
         }
-        json_decref(layer);
+        json_decref(segment);
     }
     if (covey_group_rank(self->group) == 0 &&
         json_object_set_new(pieces, component->name, describe(self)) != 0)
@@ -127,29 +124,29 @@ static covey_status end(cv_component *component, json_t *pieces)
     return COVEY_OK;
 }
 
-static covey_status load_layer(covey_booster *self, const json_t *layer)
+static covey_status load_segment(covey_booster *self, const json_t *segment)
 {
-    if (json_object_get(layer, "margins_after")) {
+    if (json_object_get(segment, "margins_after")) {
         json_decref(self->saved_margins);
-        self->saved_margins = json_deep_copy(layer);
+        self->saved_margins = json_deep_copy(segment);
         return COVEY_OK;
     }
     cv_mapping piece;
-    CV_TRY(cv_segment_open(self->folder, layer, 0, &piece));
+    CV_TRY(cv_segment_open(self->folder, segment, 0, &piece));
     covey_status status = cv_booster_unpack_rounds(self, piece, 0, self->folder);
     cv_mapping_close(&piece);
-    json_array_append_new(self->saved_trees, json_deep_copy(layer));
+    json_array_append_new(self->saved_trees, json_deep_copy(segment));
     return status;
 }
 
 static covey_status load_rounds(covey_booster *self, const json_t *stored)
 {
-    const json_t *layers = json_object_get(stored, "layers");
+    const json_t *segments = json_object_get(stored, "layers");
     CV_TRY(cv_booster_begin_load(self, stored, self->folder));
-    if (member(stored, "rounds") == 0)
+    if (cv_json_get_integer(stored, "rounds") == 0)
         return COVEY_OK;
-    for (size_t i = 0; i < json_array_size(layers); i++)
-        CV_TRY(load_layer(self, json_array_get(layers, i)));
+    for (size_t i = 0; i < json_array_size(segments); i++)
+        CV_TRY(load_segment(self, json_array_get(segments, i)));
     return cv_booster_end_load(self, stored, self->folder);
 }
 
@@ -157,7 +154,7 @@ static covey_status load(cv_component *component, const char *folder, const json
 {
     covey_booster *self = booster_of(component);
     cv_forest_free(&self->forest);
-    cv_booster_review(self, 0);
+    cv_booster_set_rounds(self, 0);
     json_array_clear(self->saved_trees);
     json_decref(self->saved_margins);
     self->saved_margins = NULL;
@@ -168,46 +165,6 @@ static covey_status load(cv_component *component, const char *folder, const json
         CV_THEN(status, load_rounds(self, json_object_get(pieces, component->name)));
     self->committed_rounds = self->info.rounds;
     return cv_group_share_failure(self->group, status);
-}
-
-/* Only the pieces that have some of the rows are read in full and checked. */
-bool cv_booster_read_margins(const covey_booster *self, const cv_view *view, float *margins)
-{
-    const json_t *layer = self->saved_margins;
-    size_t found = 0;
-    if (self->given_after == self->info.rounds)
-        return cv_booster_take_margins(
-                   self, view, (cv_mapping){self->given_margins.data, self->given_margins.count},
-                   margins) == view->count;
-    if (!self->folder || member(layer, "margins_after") != self->info.rounds)
-        return false;
-    for (size_t file = 0; file < json_array_size(json_object_get(layer, "files")); file++) {
-        char path[CV_PATH_MAX];
-        cv_mapping piece = {0};
-        bool is_wanted = cv_segment_path(path, self->folder, layer, file) == COVEY_OK &&
-                         cv_mapping_open(path, &piece) == COVEY_OK &&
-                         cv_booster_take_margins(self, view, piece, NULL);
-        cv_mapping_close(&piece);
-        if (is_wanted && cv_segment_open(self->folder, layer, file, &piece) == COVEY_OK)
-            found += cv_booster_take_margins(self, view, piece, margins);
-        cv_mapping_close(&piece);
-    }
-    return found == view->count;
-}
-
-covey_status cv_booster_copy_saved_margins(const covey_booster *self, cv_bytes *out)
-{
-    const json_t *layer = member(self->saved_margins, "margins_after") == self->info.rounds
-                              ? self->saved_margins
-                              : NULL;
-    covey_status status = COVEY_OK;
-    for (size_t file = 0; file < json_array_size(json_object_get(layer, "files")); file++) {
-        cv_mapping piece = {0};
-        if (self->folder && cv_segment_open(self->folder, layer, file, &piece) == COVEY_OK)
-            CV_THEN(status, cv_bytes_append(out, piece.data, piece.bytes));
-        cv_mapping_close(&piece);
-    }
-    return status;
 }
 
 covey_status covey_state_add_booster(covey_state *state, const char *name, covey_booster *self)
@@ -225,7 +182,7 @@ covey_status covey_state_add_booster(covey_state *state, const char *name, covey
         self->saved_trees = json_array();
     CV_TRY(cv_state_add_component(state, self->group, &kind,
                                   cv_hash(self->params.text.data, self->params.text.count),
-                                  (covey_item){name, self, 0}, &self->component));
+                                  (covey_item){.name = name, .data = self}, &self->component));
     self->committed_rounds = -1;
     return COVEY_OK;
 }

@@ -1,7 +1,5 @@
 #include "ingest/csv.h"
 
-#include "io/io.h"
-
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>

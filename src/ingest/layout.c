@@ -1,7 +1,5 @@
 #include "ingest/layout.h"
 
-#include "io/io.h"
-
 #include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>

@@ -1,7 +1,5 @@
 #include "ingest/lines.h"
 
-#include "base/base.h"
-
 #include <errno.h>
 #include <iconv.h>
 #include <inttypes.h>

@@ -1,7 +1,5 @@
 #include "ingest/record.h"
 
-#include "io/io.h"
-
 #include <inttypes.h>
 
 /* The length of the blank at `at`: a space, a tab that is not the separator, or a no-break space.

@@ -1,7 +1,5 @@
 #include "io/manifest.h"
 
-#include "base/base.h"
-
 covey_status cv_json_write(const char *path, const json_t *value)
 {
     char *text = value ? json_dumps(value, JSON_INDENT(1) | JSON_REAL_PRECISION(12)) : NULL;
@@ -42,7 +40,7 @@ json_t *cv_json_text(const char *text)
     return string;
 }
 
-/* Of the content, so that re-indenting a manifest or changing its line ends does no harm. */
+/* It is taken of the parsed content, so re-indenting or changing the line ends does no harm. */
 static covey_status checksum_of(const json_t *manifest, cv_hex *checksum)
 {
     char *text = json_dumps(manifest, JSON_COMPACT | JSON_SORT_KEYS | JSON_REAL_PRECISION(12));

@@ -5,8 +5,8 @@
 
 #define HASHED (UINT64_C(1) << 63)
 
-/* Like "1.20e+01" with a digit for every place, or R's "1e+05". From 12 places on, a spreadsheet
- * writes "1.2E+14" for numbers whose other digits it drops. */
+/* Accepts "1.20e+01", which has all its digits, and R's "1e+05". It refuses "1.2E+14", since a
+ * spreadsheet writes that after dropping digits from a number of 12 places or more. */
 static bool is_whole_with_exponent(const char *name, uint64_t *value)
 {
     size_t decimals = name[1] == '.' ? strspn(name + 2, "0123456789") : 0;

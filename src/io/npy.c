@@ -1,7 +1,5 @@
 #include "io/npy.h"
 
-#include "base/base.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

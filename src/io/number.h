@@ -2,11 +2,24 @@
 #ifndef CV_IO_NUMBER_H
 #define CV_IO_NUMBER_H
 
+#include <inttypes.h>
 #include <locale.h>
 #include <stdbool.h>
-#include <stdint.h>
+#include <stdio.h>
 
 locale_t cv_c_locale(void);
+
+/* An integer as text, which lasts to the end of the statement unless it is kept in a variable. */
+typedef struct cv_decimal {
+    char text[24];
+} cv_decimal;
+
+static inline cv_decimal cv_decimal_of(int64_t value)
+{
+    cv_decimal decimal;
+    snprintf(decimal.text, sizeof decimal.text, "%" PRId64, value);
+    return decimal;
+}
 
 /* An optional sign and decimal digits. */
 bool cv_parse_integer(const char *text, int64_t *value);

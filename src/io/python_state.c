@@ -1,5 +1,7 @@
 #include "io/python_state.h"
 
+#include "io/manifest.h"
+
 #include <ctype.h>
 
 #define VERSION 2
@@ -83,11 +85,12 @@ covey_status cv_python_state_open(const char *place, cv_mapping bytes, cv_python
     make_strict(text);
     size_t start = (sizeof length + length + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     start = CV_MIN(start, bytes.bytes);
-    *state = (cv_python_state){.place = place,
-                               .header = json_loads(text, 0, NULL),
-                               .arrays = {bytes.data + start, bytes.bytes - start}};
+    *state =
+        (cv_python_state){.place = place,
+                          .header = json_loads(text, 0, NULL),
+                          .arrays = {.data = bytes.data + start, .bytes = bytes.bytes - start}};
     free(text);
-    if (json_integer_value(json_object_get(state->header, "version")) > VERSION)
+    if (cv_json_get_integer(state->header, "version") > VERSION)
         return cv_fail(COVEY_ERR_MISMATCH, "%s: a later Covey wrote this state; upgrade to open it",
                        place);
     if (!json_is_object(json_object_get(state->header, "values")))
@@ -135,6 +138,6 @@ covey_status cv_python_tensor_read(const cv_python_state *state, const char *nam
     *tensor = (cv_python_tensor){.dtype = dtypes[type].safetensors,
                                  .item_bytes = dtypes[type].bytes,
                                  .shape = shape,
-                                 .values = {state->arrays.data + offset, bytes}};
+                                 .values = {.data = state->arrays.data + offset, .bytes = bytes}};
     return COVEY_OK;
 }

@@ -38,25 +38,28 @@ static covey_status fill_header(json_t *header, const cv_tensor *tensors, size_t
     return failed ? cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header") : COVEY_OK;
 }
 
-/* With the checksum of what has been written so far, whose length is always the same. */
+covey_status cv_safetensors_write_header(const json_t *header, cv_new_file *file)
+{
+    char *text = header ? json_dumps(header, JSON_COMPACT) : NULL;
+    if (!text)
+        return cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header");
+    size_t length = strlen(text);
+    uint64_t padded = (length + 7) / 8 * 8;
+    file->bytes = 0;
+    covey_status status = cv_new_file_write(file, &padded, sizeof padded);
+    CV_THEN(status, cv_new_file_write(file, text, length));
+    CV_THEN(status, cv_new_file_write(file, "       ", padded - length));
+    free(text);
+    return status;
+}
+
+/* The checksum so far has the length of the final one, so the end can write the header again. */
 static covey_status write_header(cv_safetensors_writer *writer)
 {
     json_t *checksum = json_string(cv_hex_of(cv_hasher_value(&writer->hash)).text);
     bool whole =
         json_object_set_new(json_object_get(writer->header, METADATA), "checksum", checksum) == 0;
-    char *text = whole ? json_dumps(writer->header, JSON_COMPACT) : NULL;
-    if (!text)
-        return cv_fail(COVEY_ERR_MEMORY, "out of memory for a model's header");
-    size_t length = strlen(text);
-    uint64_t padded = (length + 7) / 8 * 8;
-    uint64_t end = writer->file.bytes;
-    writer->file.bytes = 0;
-    covey_status status = cv_new_file_write(&writer->file, &padded, sizeof padded);
-    CV_THEN(status, cv_new_file_write(&writer->file, text, length));
-    CV_THEN(status, cv_new_file_write(&writer->file, "       ", padded - length));
-    writer->file.bytes = CV_MAX(writer->file.bytes, end);
-    free(text);
-    return status;
+    return cv_safetensors_write_header(whole ? writer->header : NULL, &writer->file);
 }
 
 covey_status cv_safetensors_begin(cv_safetensors_writer *writer, const char *path,
@@ -103,7 +106,8 @@ covey_status cv_safetensors_open(const char *path, cv_safetensors *reader)
     if (length > CV_JSON_MAX_BYTES || length > reader->file.bytes - sizeof length)
         return cv_fail(COVEY_ERR_INPUT, "%s: truncated, or not a safetensors file", path);
     const char *text = reader->file.data + sizeof length;
-    reader->values = (cv_mapping){text + length, reader->file.bytes - sizeof length - length};
+    reader->values =
+        (cv_mapping){.data = text + length, .bytes = reader->file.bytes - sizeof length - length};
     reader->header = json_loadb(text, length, 0, NULL);
     reader->metadata = json_object_get(reader->header, METADATA);
     const char *checksum = json_string_value(json_object_get(reader->metadata, "checksum"));
@@ -131,8 +135,7 @@ void cv_safetensors_close(cv_safetensors *reader)
 
 const char *cv_safetensors_text(const cv_safetensors *reader, const char *name)
 {
-    const char *text = json_string_value(json_object_get(reader->metadata, name));
-    return text ? text : "";
+    return cv_json_get_text(reader->metadata, name);
 }
 
 covey_status cv_safetensors_check_format(const cv_safetensors *reader, const char *format,

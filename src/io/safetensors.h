@@ -31,6 +31,9 @@ covey_status cv_safetensors_append(cv_safetensors_writer *writer, const void *va
 /* After a begin that succeeded: publishes the file if `status` is COVEY_OK, or discards it. */
 covey_status cv_safetensors_end(cv_safetensors_writer *writer, covey_status status);
 
+/* For tensors of other types: writes `header` at the file's start, for the values to follow. */
+covey_status cv_safetensors_write_header(const json_t *header, cv_new_file *file);
+
 /* Starts zeroed. */
 typedef struct cv_safetensors {
     const char *path;

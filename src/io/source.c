@@ -1,7 +1,5 @@
 #include "io/source.h"
 
-#include "base/base.h"
-
 #include <errno.h>
 #include <zlib.h>
 

@@ -11,16 +11,16 @@ static void check_rows(const cv_schema *schema, const cv_rows *rows)
 }
 
 /* What a model stores of the file must read it again. */
-static void read_again(const cv_read_options *options, const cv_schema *schema)
+static void read_again(const cv_read_options *options, cv_schema *schema)
 {
     cv_schema stored = {0};
     cv_rows rows = {0};
-    json_t *json = cv_schema_to_json(schema);
-    fuzz_require(cv_schema_from_json(json, "the model", &stored));
+    const char *text = "";
+    fuzz_require(cv_schema_describe(schema, &text));
+    fuzz_require(cv_schema_parse(text, "the model", &stored));
     fuzz_require(cv_rows_create(".", NULL, &rows));
     if (fuzz_accepts(cv_read_other_file("input", options, &stored, true, &rows)))
         check_rows(&stored, &rows);
-    json_decref(json);
     cv_rows_close(&rows);
     cv_schema_free(&stored);
 }

@@ -60,7 +60,7 @@ def _set_up(client: Client, matrix: Matrix, plan: Plan, state: State, old: _Held
     if old:
         c.py_booster_adopt(engine.handle, old.engine.handle)
     train, *others = (rows if len(rows) else no_rows(plan.columns) for rows in matrix._sets)
-    engine.show(train, dict(zip([VALIDATION], others, strict=False)))
+    engine.set_matrices(train, dict(zip([VALIDATION], others, strict=False)))
     return _Held(matrix, transport, engine)
 
 
@@ -80,9 +80,9 @@ def _work(client: Client, matrix: Matrix) -> Result:
     try:
         engine.grow(plan.rounds)
     except BaseException:
-        engine.hang_up(has_failed=True)
+        engine.disconnect(has_failed=True)
         raise
-    engine.hang_up()
+    engine.disconnect()
     state = engine.snapshot()
     held.token, _held = plan.token, held
     new = tuple(piece for piece in state._pieces if piece.end > first and rank == 0)

@@ -16,7 +16,8 @@ from covey._arrays import c_text, integer, view
 from covey._caller import Handle
 from covey._errors import ArgumentError, CoveyError, InputError, Stopped, status_of
 from covey._native import c
-from covey.xgboost._engine import Engine, setting_array
+from covey.xgboost._booster import setting_array
+from covey.xgboost._engine import Engine
 from covey.xgboost._params import Settings
 
 

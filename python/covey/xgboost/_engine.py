@@ -1,13 +1,11 @@
-"""The C library's booster, with the matrices that it trains on."""
+"""Trains the C library's booster on matrices, and takes its rounds out as states."""
 
 import ctypes
-import functools
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import xgboost
 
 from covey import _structs
 from covey._arrays import INT32_MAX, Array, c_text, integer, view
@@ -15,25 +13,11 @@ from covey._caller import Handle
 from covey._group import Group, alone, init
 from covey._native import c
 from covey.xgboost import _margins
-from covey.xgboost._params import Settings
+from covey.xgboost._booster import NativeBooster, Piece
 from covey.xgboost._rows import Rows
-from covey.xgboost._state import Piece, State
+from covey.xgboost._state import State
 
 VALUES, MARGINS, TRAINING_MARGINS = range(3)  # by cv_prediction
-_OLDEST_LIBRARY = (3, 3)
-
-
-@functools.cache
-def _share_library() -> None:
-    if tuple(map(int, xgboost.__version__.split(".")[:2])) >= _OLDEST_LIBRARY:
-        c.py_xgboost_prefer(c_text("XGBoost's library", xgboost.build_info()["libxgboost"]))
-
-
-def setting_array(settings: Settings) -> Any:
-    pairs = [(c_text("a name", name), c_text(name, value)) for name, value in settings]
-    return _structs.array_of(
-        _structs.Setting, [_structs.Setting(name=n, value=v) for n, v in pairs]
-    )
 
 
 def training_group() -> Group:
@@ -41,42 +25,17 @@ def training_group() -> Group:
     return init() if init().workers > 1 else alone(init()._threads)
 
 
-class Engine:
+class Engine(NativeBooster):
     """It starts at round 0, with the parameters of `state`, which follows each `snapshot`."""
 
     def __init__(self, group: Group, state: State) -> None:
-        _share_library()
-        self.group = group
+        super().__init__(group, state._params, state._patience)
         self.state = State(state._params, state._patience, _features=state._features)
-        self.changes: dict[str, str] = {}
-        self._warnings: dict[str, bool] = {}  # whether each has been handed out
-        heard = self._warnings
-        self.listen = _structs.Warn(
-            lambda _, text: heard.setdefault(text.decode(errors="replace"), False)
-        )
-        options = _structs.BoosterOptions(
-            params=setting_array(state._params),
-            param_count=len(state._params),
-            patience=state._patience,
-            saves_predictions=True,
-            warn=self.listen,
-        )
-        self.handle = Handle(
-            group._caller, "booster_create", c.booster_destroy, group._handle, options
-        )
-        self._info = _structs.BoosterInfo.from_address(c.booster_describe(self.handle))
         self.matrices: list[Handle] = []  # for training, and then for each evaluation
         self.columns = 0
         self._request: tuple[Any, ...] = ()
 
-    @property
-    def rounds(self) -> int:
-        return int(self._info.rounds)
-
-    def _do(self, work: Any, *arguments: Any) -> None:
-        self.group._do(work, self.handle, *arguments)
-
-    def show(self, train: Rows, evaluations: Mapping[str, Rows]) -> None:
+    def set_matrices(self, train: Rows, evaluations: Mapping[str, Rows]) -> None:
         """Collective: the matrices for the rounds to come."""
         every = [train, *evaluations.values()]
         made = {rows: rows.matrix(self.group) for rows in dict.fromkeys(every)}
@@ -91,25 +50,9 @@ class Engine:
 
     def load(self, state: State) -> None:
         """Before any round is grown here: takes a later state of the same run."""
-        if pieces := [piece for piece in state._pieces if piece.end > self.rounds]:
-            trees, margins = b"".join(piece.data for piece in pieces), _margins.pack(state._margins)
-            packed = _structs.Packed(
-                outline=state._outline,
-                first=pieces[0].first,
-                piece_bytes=len(trees),
-                piece=np.frombuffer(trees, np.uint8),
-                margin_bytes=len(margins),
-                margins=np.frombuffer(margins, np.uint8),
-            )
-            self._do(c.py_booster_import, packed)
+        self.add_rounds(state._outline, state._pieces, state._margins)
         self.change(state._changes)
         self.state = state._but()
-
-    def change(self, settings: Settings) -> None:
-        for name, value in settings:
-            if self.changes.get(name) != value:
-                self._do(c.py_booster_set, c_text("a name", name), c_text(name, value))
-                self.changes[name] = value
 
     def grow(self, rounds: int) -> None:
         """Collective, as are the next three, which are a round in parts."""
@@ -133,12 +76,12 @@ class Engine:
         self._do(c.py_booster_predict, self.matrices[number], kind, values, count)
         return view(values.value, count.value, np.float32).copy()
 
-    def hang_up(self, has_failed: bool = False) -> None:
-        """Collective unless it `has_failed`, and due after the last of a run of rounds."""
+    def disconnect(self, has_failed: bool = False) -> None:
+        """Closes XGBoost's link after a run of rounds. Collective unless it `has_failed`."""
         if has_failed:
-            self.group._caller.submit(c.py_booster_hang_up, self.handle, True)
+            self.group._caller.submit(c.py_booster_disconnect, self.handle, True)
         else:
-            self._do(c.py_booster_hang_up, False)
+            self._do(c.py_booster_disconnect, False)
 
     def metrics(self) -> tuple[tuple[str, ...], Array]:
         """The names, and a view of a row for each round."""
@@ -168,14 +111,9 @@ class Engine:
             )
         return self.state
 
-    def model(self) -> bytes:
-        text, size = ctypes.c_void_p(), ctypes.c_size_t()
-        self._do(c.booster_model, text, size)
-        return view(text.value, size.value, np.uint8).tobytes()
-
     def take_warnings(self) -> list[str]:
-        """XGBoost repeats its own in every round and on every worker, and a worker without rows is
-        no fault here."""
+        """Those not yet handed out. XGBoost repeats its own in every round and on every worker, and
+        also warns of a worker without rows, which is normal here."""
         new = [text for text, is_taken in list(self._warnings.items()) if not is_taken]
         self._warnings.update(dict.fromkeys(new, True))
         leads = self.group.rank == 0

@@ -23,14 +23,10 @@ class Features(TypedDict):
     categories: dict[str, Any] | None
 
 
-def trees_of(model: dict[str, Any]) -> dict[str, Any]:
-    booster = model["learner"]["gradient_booster"]
-    trees: dict[str, Any] = booster.get("gbtree", booster)["model"]
-    return trees
-
-
 def features_of_model(model: dict[str, Any]) -> Features:
-    learner, categories = model["learner"], trees_of(model).get("cats")
+    learner = model["learner"]
+    booster = learner["gradient_booster"]
+    categories = booster.get("gbtree", booster)["model"].get("cats")
     return {
         "names": learner.get("feature_names", []),
         "types": learner.get("feature_types", []),

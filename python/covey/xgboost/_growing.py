@@ -34,9 +34,9 @@ class Growing(xgboost.Booster):  # type: ignore[misc]
     def _whole(self) -> Any:
         engine, prefix = self._engine, self._prefix
         if self._loaded[0] != engine.rounds:
-            params = [*engine.state._params, *engine.changes.items()]
+            params = [*engine.params, *engine.changes.items()]
             if engine.rounds:
-                booster = make_booster(engine.model(), tuple(params), self._features, prefix)
+                booster = make_booster(engine, self._features, prefix)
             elif prefix:
                 booster = prefix.booster.copy()
             else:

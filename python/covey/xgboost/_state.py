@@ -2,28 +2,21 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import xgboost
 
 from covey._arrays import Array, integer
 from covey._errors import MismatchError
+from covey._group import alone
+from covey.xgboost._booster import NativeBooster, Piece
 from covey.xgboost._margins import Run
+from covey.xgboost._model import make_booster
 from covey.xgboost._params import Params, Settings, as_settings
-
-if TYPE_CHECKING:
-    import xgboost
 
 VERSION = 1
 History = dict[str, dict[str, list[float]]]
-
-
-class Piece(NamedTuple):
-    """The rounds from `first` up to `end`, as a checkpoint has them."""
-
-    first: int
-    end: int
-    data: bytes
 
 
 def check_version(saved: Mapping[str, Any], what: str) -> None:
@@ -65,9 +58,10 @@ class State:
 
     def booster(self) -> "xgboost.Booster":
         """The model, after at least one round. With early stopping, it ends at the best round."""
-        from covey.xgboost._model import booster_of
-
-        return booster_of(self)
+        native = NativeBooster(alone(1), self._params, self._patience)
+        native.add_rounds(self._outline, self._pieces)
+        native.change(self._changes)
+        return make_booster(native, self._features)
 
     def __repr__(self) -> str:
         return f"<covey.xgboost.State after {self.rounds} rounds>"

@@ -39,11 +39,11 @@ def next_steps(matrix: Any, state: State, rounds: int, *, evals: Evals | None = 
     engine = _engine_at(state)
     engine.group._match("next_steps", rounds, features, list(evaluations))
     try:
-        engine.show(rows, evaluations)
+        engine.set_matrices(rows, evaluations)
         engine.grow(rounds)
     except BaseException:
-        engine.hang_up(has_failed=True)
+        engine.disconnect(has_failed=True)
         raise
-    engine.hang_up()
+    engine.disconnect()
     engine.warn()
     return engine.snapshot()._but(_features=features, _engine=engine)

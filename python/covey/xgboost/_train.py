@@ -104,9 +104,9 @@ def _run(
             if engine.rounds > before:
                 saver.commit({"attributes": model.attributes(), "stopped_by": callbacks.stopped_by})
             engine.warn()
-        engine.hang_up()
+        engine.disconnect()
     except BaseException as failure:
-        engine.hang_up(has_failed=True)
+        engine.disconnect(has_failed=True)
         saver.abandon(failure)
         raise
     saver.finish()
@@ -151,7 +151,7 @@ def train(
 
     engine = Engine(training_group(), State(settings, 0))
     engine.group._match("train", rounds, features, list(evaluations))
-    engine.show(rows, evaluations)
+    engine.set_matrices(rows, evaluations)
     model, listed = Growing(engine, features, prefix), list(callbacks or [])
     if verbose_eval and engine.group.rank == 0:
         listed.append(EvaluationMonitor(period=int(verbose_eval)))

@@ -1,8 +1,6 @@
 /* Reads edge files into scratch files. */
 #include "graph/import/importer.h"
 
-#include "io/io.h"
-
 static const char *const source_names[] = {
     "src", "source", "from", "src_id", "source_id", "from_id", "source_node", "from_node_id", NULL};
 static const char *const target_names[] = {"dst",         "target",     "to",        "dest",

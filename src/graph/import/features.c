@@ -1,8 +1,6 @@
 /* Reads a file of node features: .npy, LIBSVM or delimited text. */
 #include "graph/import/importer.h"
 
-#include "io/io.h"
-
 #include <float.h>
 #include <math.h>
 

@@ -74,13 +74,12 @@ static covey_status import(cv_importer *importer)
         CV_TRY(cv_import_features(importer, &importer->nodes[type]));
         CV_TRY(cv_import_settle_nodes(importer, type));
     }
-    cv_graph_source source = {importer->node_sources,
-                              importer->node_type_count,
-                              importer->edge_sources,
-                              edge_types,
-                              options->parts,
-                              options->seed,
-                              0};
+    cv_graph_source source = {.nodes = importer->node_sources,
+                              .node_type_count = importer->node_type_count,
+                              .edges = importer->edge_sources,
+                              .edge_type_count = edge_types,
+                              .parts = options->parts,
+                              .seed = options->seed};
     return cv_graph_build(&source, importer->staging);
 }
 

@@ -1,8 +1,6 @@
 /* Reads a node list. */
 #include "graph/import/importer.h"
 
-#include "io/io.h"
-
 #include <strings.h>
 
 static const char *const mask_names[4][3] = {

@@ -1,8 +1,6 @@
 /* Gives the imported nodes their ids, and puts what is known of them in that order. */
 #include "graph/import/importer.h"
 
-#include "io/io.h"
-
 /* Text among ids that are nearly all numbers is likely a slip. */
 #define STRAY_SHARE 10
 #define MAX_COMPARED_CLASSES 1000

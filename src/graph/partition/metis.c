@@ -81,7 +81,7 @@ static covey_status run_metis(cv_partitioner *self, cv_arena *arena)
     return COVEY_OK;
 }
 
-/* Such a hub can leave one side of a bisection without nodes too. */
+/* With such a node, too, METIS can be left with no nodes on one side of a bisection. */
 static bool has_node_heavier_than_a_part(const cv_partitioner *self)
 {
     for (int type = 0; type < self->graph->info.node_type_count; type++) {

@@ -2,6 +2,8 @@
 
 #include "graph/partition/partitioner.h"
 
+#include <assert.h>
+
 static covey_status partition_by_hash(cv_partitioner *self)
 {
     for (int type = 0; type < self->graph->info.node_type_count; type++)
@@ -56,6 +58,7 @@ covey_status cv_graph_partition(covey_graph *graph, cv_method method, int parts,
     } methods[] = {{"metis", cv_partition_by_metis},
                    {"stream", cv_partition_by_stream},
                    {"hash", partition_by_hash}};
+    assert((size_t)method < CV_COUNT(methods) && parts >= 1 && parts <= COVEY_MAX_PARTS);
     cv_partitioner self = {.graph = graph, .parts = parts, .seed = seed};
     cv_staging *staging;
     CV_TRY(cv_staging_begin(folder, &staging));

@@ -18,7 +18,8 @@ typedef struct cv_partition_quality {
     double balance[CV_LOADS]; /* the largest part's load over the mean, or 0 where there is none */
 } cv_partition_quality;
 
-/* `graph` is open on a group of one, and may be the one that `folder` holds. */
+/* `graph` is open on a group of one, and may be the one that `folder` holds. A failure leaves
+ * `folder` as it was. */
 covey_status cv_graph_partition(covey_graph *graph, cv_method method, int parts, uint64_t seed,
                                 const char *folder, cv_partition_quality *quality);
 

@@ -20,8 +20,11 @@ cv_stored_list cv_stored_list_of(const covey_graph *graph, const cv_lists *lists
     size_t part = cv_place_part(place, graph->part_bits);
     const uint64_t *offsets = (const uint64_t *)lists->arrays[CV_OFFSETS].bases[part] +
                               cv_place_row(place, graph->part_bits);
-    return (cv_stored_list){part, offsets[0], offsets[1] - offsets[0],
-                            (const uint64_t *)lists->arrays[CV_NEIGHBORS].bases[part] + offsets[0]};
+    const uint64_t *neighbors = (const uint64_t *)lists->arrays[CV_NEIGHBORS].bases[part];
+    return (cv_stored_list){.part = part,
+                            .first = offsets[0],
+                            .count = offsets[1] - offsets[0],
+                            .neighbors = neighbors + offsets[0]};
 }
 
 void cv_partitioner_note_read(cv_partitioner *self, uint64_t items)

@@ -21,7 +21,7 @@ typedef struct cv_partitioner {
     bool is_in[2 * COVEY_MAX_TYPES];            /* the in-edges, which hold each edge once */
     int list_count;
     uint64_t totals[CV_LOADS];
-    uint64_t unreleased; /* list items read since the files' pages were last let go of */
+    uint64_t unreleased; /* list items read since the files' pages were last released */
     uint64_t last_id;    /* whose rows were copied last */
     uint16_t *part_of;   /* by vertex */
 } cv_partitioner;
@@ -40,8 +40,8 @@ typedef struct cv_stored_list {
 cv_stored_list cv_stored_list_of(const covey_graph *graph, const cv_lists *lists, size_t id);
 const void *cv_stored_node_row(const covey_graph *graph, const cv_array *array, size_t id);
 
-/* Counts items as read. Every so often the files' pages are let go of, so that the memory that
- * the process holds does not follow the edges. */
+/* Counts items as read. Every so often it releases the files' pages, so that the process's memory
+ * does not grow with the edges. */
 void cv_partitioner_note_read(cv_partitioner *self, uint64_t items);
 
 /* A node's neighbours in the lists numbered `index`: none if those are another type's. The vertex

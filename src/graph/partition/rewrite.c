@@ -41,10 +41,11 @@ static covey_status copy_nodes(cv_partitioner *self, int type, const cv_placemen
         const cv_array *array = &self->graph->nodes[type].arrays[a];
         if (!array->pieces || a == CV_NODE_IDS || a == CV_PLACES)
             continue;
-        CV_TRY(array->common ? cv_array_write(staging, &array->kind, CV_NO_PART, array->bases[0],
-                                              array->sizes[0])
-                             : cv_placement_write_rows(placement, staging, &array->kind, node_row,
-                                                       &(stored_array){self, array}));
+        CV_TRY(array->common
+                   ? cv_array_write(staging, &array->kind, CV_NO_PART, array->bases[0],
+                                    array->sizes[0])
+                   : cv_placement_write_rows(placement, staging, &array->kind, node_row,
+                                             &(stored_array){.partitioner = self, .array = array}));
     }
     return COVEY_OK;
 }
@@ -54,16 +55,20 @@ static covey_status copy_list(cv_partitioner *self, const cv_lists *lists, uint3
 {
     const cv_array *arrays = lists->arrays;
     cv_stored_list list = cv_stored_list_of(self->graph, lists, writer->nodes->ids[position]);
+    const int64_t *ids = (const int64_t *)arrays[CV_EDGE_IDS].bases[list.part];
+    const int64_t *times =
+        writer->has_times ? (const int64_t *)arrays[CV_EDGE_TIMES].bases[list.part] : NULL;
+    const float *weights =
+        writer->has_weights ? (const float *)arrays[CV_WEIGHTS].bases[list.part] : NULL;
     for (size_t done = 0; done < list.count; done += BLOCK) {
         cv_list_item items[BLOCK];
         size_t count = CV_MIN(list.count - done, BLOCK);
         for (size_t i = 0, at = list.first + done; i < count; i++, at++)
-            items[i] = (cv_list_item){
-                position, cv_handle_id(list.neighbors[done + i]),
-                ((const int64_t *)arrays[CV_EDGE_IDS].bases[list.part])[at],
-                writer->has_times ? ((const int64_t *)arrays[CV_EDGE_TIMES].bases[list.part])[at]
-                                  : 0,
-                writer->has_weights ? ((const float *)arrays[CV_WEIGHTS].bases[list.part])[at] : 0};
+            items[i] = (cv_list_item){.position = position,
+                                      .neighbor = cv_handle_id(list.neighbors[done + i]),
+                                      .id = ids[at],
+                                      .time = times ? times[at] : 0,
+                                      .weight = weights ? weights[at] : 0};
         CV_TRY(cv_list_writer_add(writer, items, count));
         cv_partitioner_note_read(self, count);
     }
@@ -95,7 +100,8 @@ static covey_status copy_edges(cv_partitioner *self, int type, const cv_placemen
     if (!edges->info.features)
         return COVEY_OK;
     return cv_edge_rows_write(staging, &edges->features->kind, self->parts, (uint64_t)edges->ids,
-                              edge_row, &(stored_array){self, edges->features});
+                              edge_row,
+                              &(stored_array){.partitioner = self, .array = edges->features});
 }
 
 static covey_status copy_all(cv_partitioner *self, cv_placement *placements, cv_staging *staging)

@@ -45,9 +45,14 @@ static covey_status take_nodes(const covey_node_arrays *given, cv_arena *arena,
             nodes.splits[i] > (nodes.labels[i] < 0 ? COVEY_SPLIT_NONE : COVEY_SPLIT_TEST))
             return bad_value(name, "splits", i, "no split, or that of an unlabelled node");
     }
-    *source = (cv_node_source){name,           (size_t)nodes.count, nodes.feature_count,
-                               nodes.features, nodes.classes,       NULL,
-                               nodes.labels,   nodes.splits,        nodes.times};
+    *source = (cv_node_source){.name = name,
+                               .count = (size_t)nodes.count,
+                               .feature_count = nodes.feature_count,
+                               .features = nodes.features,
+                               .classes = nodes.classes,
+                               .labels = nodes.labels,
+                               .splits = nodes.splits,
+                               .times = nodes.times};
     return cv_number_classes(arena, source);
 }
 
@@ -55,10 +60,10 @@ static covey_status read_edges(void *context, uint64_t first, size_t count, cv_e
 {
     const covey_edge_arrays *edges = context;
     for (size_t i = 0; i < count; i++)
-        block[i] =
-            (cv_edge){(uint32_t)edges->sources[first + i], (uint32_t)edges->targets[first + i],
-                      edges->times ? edges->times[first + i] : 0,
-                      edges->weights ? edges->weights[first + i] : 0};
+        block[i] = (cv_edge){.source = (uint32_t)edges->sources[first + i],
+                             .target = (uint32_t)edges->targets[first + i],
+                             .time = edges->times ? edges->times[first + i] : 0,
+                             .weight = edges->weights ? edges->weights[first + i] : 0};
     return COVEY_OK;
 }
 
@@ -106,22 +111,6 @@ static const void *struct_at(const void *array, int index)
     return (const char *)array + (size_t)index * *(const size_t *)array;
 }
 
-static covey_status take_all(const covey_node_arrays *nodes, const covey_edge_arrays *edges,
-                             cv_arena *arena, cv_graph_source *graph)
-{
-    cv_node_source *node_sources;
-    cv_edge_source *edge_sources;
-    CV_TRY(CV_ARENA_NEW(arena, node_sources, (size_t)graph->node_type_count));
-    CV_TRY(CV_ARENA_NEW(arena, edge_sources, (size_t)graph->edge_type_count));
-    graph->nodes = node_sources;
-    graph->edges = edge_sources;
-    for (int type = 0; type < graph->node_type_count; type++)
-        CV_TRY(take_nodes(struct_at(nodes, type), arena, &node_sources[type]));
-    for (int type = 0; type < graph->edge_type_count; type++)
-        CV_TRY(take_edges(struct_at(edges, type), graph, arena, &edge_sources[type]));
-    return COVEY_OK;
-}
-
 covey_status covey_graph_write(const char *folder, const covey_node_arrays *nodes, int node_types,
                                const covey_edge_arrays *edges, int edge_types, int parts,
                                uint64_t seed)
@@ -133,8 +122,19 @@ covey_status covey_graph_write(const char *folder, const covey_node_arrays *node
                        COVEY_MAX_TYPES, COVEY_MAX_PARTS);
     cv_arena arena = {0};
     cv_staging *staging = NULL;
-    cv_graph_source graph = {NULL, node_types, NULL, edge_types, parts, seed, 0};
-    covey_status status = take_all(nodes, edges, &arena, &graph);
+    cv_node_source node_sources[COVEY_MAX_TYPES];
+    cv_edge_source edge_sources[COVEY_MAX_TYPES];
+    cv_graph_source graph = {.nodes = node_sources,
+                             .node_type_count = node_types,
+                             .edges = edge_sources,
+                             .edge_type_count = edge_types,
+                             .parts = parts,
+                             .seed = seed};
+    covey_status status = COVEY_OK;
+    for (int type = 0; type < node_types; type++)
+        CV_THEN(status, take_nodes(struct_at(nodes, type), &arena, &node_sources[type]));
+    for (int type = 0; type < edge_types; type++)
+        CV_THEN(status, take_edges(struct_at(edges, type), &graph, &arena, &edge_sources[type]));
     CV_THEN(status, cv_staging_begin(folder, &staging));
     CV_THEN(status, cv_graph_build(&graph, staging));
     cv_staging_end(staging);

@@ -1,14 +1,16 @@
 #include "graph/write/build.h"
 
-#include "base/base.h"
+#include "io/io.h"
+
+#include <assert.h>
 
 #define MAX_HOT_NODES ((size_t)1 << 20)
 
 typedef struct builder {
     const cv_graph_source *source;
     cv_staging *staging;
-    cv_placement *placements;
-    uint64_t **degrees; /* by type, then id */
+    cv_placement placements[COVEY_MAX_TYPES];
+    uint64_t *degrees[COVEY_MAX_TYPES]; /* by id */
     json_t *node_types;
     json_t *edge_types;
     cv_hasher fingerprint;
@@ -19,11 +21,8 @@ covey_status cv_number_classes(cv_arena *arena, cv_node_source *nodes)
 {
     char **names;
     CV_TRY(CV_ARENA_NEW(arena, names, (size_t)nodes->classes));
-    for (int i = 0; i < nodes->classes; i++) {
-        char name[16];
-        snprintf(name, sizeof name, "%d", i);
-        CV_TRY(CV_ARENA_COPY(arena, names[i], name));
-    }
+    for (int i = 0; i < nodes->classes; i++)
+        CV_TRY(CV_ARENA_COPY(arena, names[i], cv_decimal_of(i).text));
     nodes->class_names = (const char *const *)names;
     return COVEY_OK;
 }
@@ -87,7 +86,7 @@ static covey_status write_time_order(builder *self, int type)
     CV_TRY(CV_ARENA_NEW(&self->arena, ids, nodes->count));
     CV_TRY(CV_ARENA_NEW(&self->arena, times, nodes->count));
     for (uint32_t id = 0; id < nodes->count; id++)
-        order[id] = (cv_ranked){nodes->times[id], id};
+        order[id] = (cv_ranked){.key = nodes->times[id], .index = id};
     qsort(order, nodes->count, sizeof *order, cv_compare_ranked);
     for (size_t i = 0; i < nodes->count; i++) {
         ids[i] = (uint32_t)order[i].index;
@@ -97,7 +96,7 @@ static covey_status write_time_order(builder *self, int type)
     return write_node_array(self, type, CV_SORTED_TIMES, times, nodes->count);
 }
 
-/* Uses the degrees up as sort keys. */
+/* Lists the nodes of highest degree. It overwrites the degrees with its sort keys. */
 static covey_status write_hot_nodes(builder *self, int type)
 {
     uint64_t *keys = self->degrees[type];
@@ -113,8 +112,7 @@ static covey_status write_hot_nodes(builder *self, int type)
     return write_node_array(self, type, CV_HOT_NODES, ids, hot);
 }
 
-/* Whether two entries have the same name between the same node types, which a reverse type turns
- * round. */
+/* Whether two types have the same name and ends. A reverse type swaps its original's ends. */
 static bool is_same_type(const json_t *types, const json_t *a, const json_t *b)
 {
     const json_t *pair[] = {a, b};
@@ -122,8 +120,8 @@ static bool is_same_type(const json_t *types, const json_t *a, const json_t *b)
     for (size_t i = 0; i < 2; i++) {
         const json_t *of = json_object_get(pair[i], "reverse_of");
         const json_t *stored = of ? json_array_get(types, (size_t)json_integer_value(of)) : pair[i];
-        ends[i][of != NULL] = json_integer_value(json_object_get(stored, "source"));
-        ends[i][of == NULL] = json_integer_value(json_object_get(stored, "target"));
+        ends[i][of != NULL] = cv_json_get_integer(stored, "source");
+        ends[i][of == NULL] = cv_json_get_integer(stored, "target");
     }
     return json_equal(json_object_get(a, "name"), json_object_get(b, "name")) &&
            ends[0][0] == ends[1][0] && ends[0][1] == ends[1][1];
@@ -238,7 +236,6 @@ static covey_status publish(builder *self)
 static covey_status build(builder *self)
 {
     const cv_graph_source *source = self->source;
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->degrees, (size_t)source->node_type_count));
     for (int type = 0; type < source->node_type_count; type++)
         CV_TRY(write_nodes(self, type));
     for (int type = 0; type < source->edge_type_count; type++)
@@ -261,7 +258,7 @@ static covey_status build(builder *self)
 covey_status cv_graph_build(const cv_graph_source *source, cv_staging *staging)
 {
     builder self = {.source = source, .staging = staging};
-    CV_TRY(CV_ARENA_NEW(&self.arena, self.placements, (size_t)source->node_type_count));
+    assert(source->node_type_count <= COVEY_MAX_TYPES && source->parts >= 1);
     self.node_types = json_array();
     self.edge_types = json_array();
     cv_hasher_begin(&self.fingerprint);

@@ -4,7 +4,8 @@
 
 #include "graph/write/sort.h"
 
-/* Writes and publishes the graph, with hash parts, in memory that follows the nodes alone. */
+/* Writes and publishes the graph, with node i in part i % parts. Its memory grows with the nodes,
+ * and not with the edges. The caller ends the staging. */
 covey_status cv_graph_build(const cv_graph_source *source, cv_staging *staging);
 
 /* Names the classes 0, 1, 2 and so on. */

@@ -83,7 +83,7 @@ static point normal_point(uint64_t key, uint64_t index)
 {
     double radius = sqrt(-2 * log(1 - cv_unit(cv_draw(key, 2 * index))));
     double angle = 2 * M_PI * cv_unit(cv_draw(key, 2 * index + 1));
-    return (point){(float)(radius * cos(angle)), (float)(radius * sin(angle))};
+    return (point){.x = (float)(radius * cos(angle)), .y = (float)(radius * sin(angle))};
 }
 
 static covey_status make_labels(generator *self, uint64_t edge_count, cv_node_source *nodes)
@@ -166,7 +166,12 @@ static covey_status generate(generator *self, cv_staging *staging, cv_scratch *f
     }
     CV_TRY(make_labels(self, edges.count, &nodes));
     CV_TRY(make_features(self, file, &nodes));
-    cv_graph_source source = {&nodes, 1, &edges, 1, (int)options->parts, options->seed, 0};
+    cv_graph_source source = {.nodes = &nodes,
+                              .node_type_count = 1,
+                              .edges = &edges,
+                              .edge_type_count = 1,
+                              .parts = (int)options->parts,
+                              .seed = options->seed};
     return cv_graph_build(&source, staging);
 }
 

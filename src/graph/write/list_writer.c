@@ -1,5 +1,7 @@
 #include "graph/write/list_writer.h"
 
+#include <assert.h>
+
 #define BLOCK 512
 
 static covey_status end_part(cv_list_writer *writer, covey_status status)
@@ -65,6 +67,7 @@ static covey_status extend_list(cv_list_writer *writer, const cv_list_item *item
 
 covey_status cv_list_writer_add(cv_list_writer *writer, const cv_list_item *items, size_t count)
 {
+    assert(count == 0 || items[0].position + 1 >= writer->position);
     for (size_t at = 0, run; at < count; at += run) {
         run = 1;
         while (run < BLOCK && at + run < count && items[at + run].position == items[at].position)

@@ -1,4 +1,4 @@
-/* Sorts edges into neighbour lists through a scratch file, in memory that follows the nodes.
+/* Sorts edges into neighbour lists through a scratch file, so memory grows only with the nodes.
  *
  * One pass counts each node's items, which cuts the nodes into buckets that fit in memory. A
  * second deals the items to their buckets' stretches of the file. Each bucket is then sorted by
@@ -40,8 +40,11 @@ static cv_list_item item_of(const sorter *self, uint32_t node, uint32_t neighbor
     int64_t time = self->source->has_times ? edge->time : INT64_MIN;
     if (self->neighbor_times)
         time = CV_MAX(time, self->neighbor_times[neighbor]);
-    return (cv_list_item){(uint32_t)cv_placement_position(self->writer->nodes, node), neighbor,
-                          (int64_t)id, time, edge->weight};
+    return (cv_list_item){.position = (uint32_t)cv_placement_position(self->writer->nodes, node),
+                          .neighbor = neighbor,
+                          .id = (int64_t)id,
+                          .time = time,
+                          .weight = edge->weight};
 }
 
 /* Reads a block of edges into self->edges, and their items into self->items. */
@@ -115,7 +118,7 @@ static covey_status deal_items(sorter *self)
         for (size_t i = 0; i < items; i++) {
             __builtin_prefetch(&self->bucket_of[self->items[CV_MIN(i + 16, items - 1)].position]);
             bucket *to = &self->buckets.data[self->bucket_of[self->items[i].position]];
-            /* The next item overwrites what the file leaves out. */
+            /* Copying a whole item is faster, and the next one overwrites the excess. */
             memcpy(to->buffer + to->buffered++ * self->item_bytes, &self->items[i],
                    sizeof(cv_list_item));
             if (to->buffered * self->item_bytes + sizeof(cv_list_item) > DEAL_BYTES)
@@ -249,7 +252,7 @@ static covey_status sort(sorter *self, cv_hasher *fingerprint)
     CV_TRY(deal_items(self));
     uint64_t begin = 0;
     for (size_t i = 0; i < self->buckets.count; i++) {
-        /* One long list is in order as it lies, unless it has to be sorted by time. */
+        /* A bucket over the limit is a single list, which needs sorting only if it has times. */
         uint64_t end = self->buckets.data[i].written;
         if (writer->has_times && end - begin > self->limit)
             CV_TRY(write_long_list(self, begin, end));

@@ -24,8 +24,7 @@ static covey_status refuse_foreign_file(void *context, const char *name)
         is_part || strcmp(name, CV_GRAPH_MANIFEST) == 0 || strcmp(name, CV_GRAPH_COMMON) == 0;
     json_t *body = NULL;
     if (ours && strcmp(name, CV_GRAPH_MANIFEST) == 0 && cv_json_read(manifest, &body) == COVEY_OK) {
-        const char *format = json_string_value(json_object_get(body, "format"));
-        ours = format && strcmp(format, CV_GRAPH_FORMAT) == 0;
+        ours = strcmp(cv_json_get_text(body, "format"), CV_GRAPH_FORMAT) == 0;
         json_decref(body);
     }
     if (ours && cv_path_exists(manifest))

@@ -1,8 +1,5 @@
 #include "train/boost/model.h"
 
-#include "base/base.h"
-#include "boost/boost.h"
-
 #include <math.h>
 
 #define VERSION "1"
@@ -39,13 +36,8 @@ static int add_categories(const cv_names *names, json_t *columns, json_t *order)
                         columns, json_pack("{so so}", "offsets", offsets, "values", bytes));
 }
 
-typedef struct describing {
-    const cv_schema *schema;
-    int failed;
-} describing;
-
 /* With these, XGBoost's own bindings recode a data frame's categories by name. */
-static int name_categories(const cv_schema *schema, json_t *learner, json_t *model)
+static int name_categories(const cv_schema *schema, cv_model_extras *extras)
 {
     json_t *types = json_array();
     json_t *columns = json_array();
@@ -59,28 +51,10 @@ static int name_categories(const cv_schema *schema, json_t *learner, json_t *mod
         failed |= add_categories(&field->categories, columns, order);
         failed |= json_array_append_new(segments, json_integer((json_int_t)json_array_size(order)));
     }
-    bool has_categories = json_array_size(order) > 0;
-    json_t *cats =
+    extras->categories =
         json_pack("{so so so}", "enc", columns, "feature_segments", segments, "sorted_idx", order);
-    if (has_categories)
-        failed |=
-            json_object_set(learner, "feature_types", types) | json_object_set(model, "cats", cats);
-    json_decref(types);
-    json_decref(cats);
-    return failed;
-}
-
-static void describe(void *context, json_t *learner, json_t *model)
-{
-    describing *job = context;
-    json_t *schema = cv_schema_to_json(job->schema);
-    char *text = schema ? json_dumps(schema, JSON_COMPACT) : NULL;
-    json_t *attributes = json_pack("{ss ss ss}", "covey_checksum", UNSET, "covey_version", VERSION,
-                                   "covey_data", text);
-    job->failed = json_object_update_new(json_object_get(learner, "attributes"), attributes);
-    job->failed |= name_categories(job->schema, learner, model);
-    json_decref(schema);
-    free(text);
+    return failed | json_object_set_new(extras->learner, "feature_types", types) |
+           !extras->categories;
 }
 
 /* Where the checksum's digits are, in a text as Covey wrote it. */
@@ -101,13 +75,24 @@ static cv_hex checksum_of(const char *text, size_t bytes, const char *digits)
     return cv_hex_of(cv_hasher_value(&hash));
 }
 
-covey_status cv_boost_save(covey_booster *booster, const cv_schema *schema, const char *path)
+covey_status cv_boost_save(covey_booster *booster, cv_schema *schema, const char *path)
 {
-    describing job = {schema};
-    CV_TRY(cv_booster_write(booster, describe, &job));
+    const char *data;
+    CV_TRY(cv_schema_describe(schema, &data));
+    cv_model_extras extras = {.learner =
+                                  json_pack("{s{ss ss ss}}", "attributes", "covey_checksum", UNSET,
+                                            "covey_version", VERSION, "covey_data", data)};
+    bool has_categories = false;
+    for (size_t i = 0; i < schema->fields.count; i++)
+        has_categories |= schema->fields.data[i].categories.offsets.count > 0;
+    bool failed = has_categories && name_categories(schema, &extras);
+    covey_status status = cv_booster_write(booster, extras);
+    json_decref(extras.learner);
+    json_decref(extras.categories);
+    CV_TRY(status);
     cv_bytes *text = &booster->model;
     char *digits = (char *)find_checksum(text->data, text->count);
-    if (job.failed || !digits)
+    if (failed || !digits)
         return cv_fail(COVEY_ERR_MEMORY, "out of memory for the description of the data");
     memcpy(digits, checksum_of(text->data, text->count, digits).text, strlen(UNSET));
     return cv_file_replace(path, text->data, text->count);
@@ -124,14 +109,12 @@ static covey_status read_model(const char *path, cv_mapping file, int threads,
             COVEY_ERR_INPUT,
             "%s: damaged, truncated or saved again by another program: the checksum does not match",
             path);
-    char count[16];
     const char *version = NULL;
     const char *data = NULL;
-    snprintf(count, sizeof count, "%d", threads);
     CV_TRY(cv_xgboost_load());
     CV_TRY(CV_XGB(XGBoosterCreate(NULL, 0, &model->handle)));
     CV_TRY(CV_XGB(XGBoosterLoadModelFromBuffer(model->handle, file.data, file.bytes)));
-    CV_TRY(CV_XGB(XGBoosterSetParam(model->handle, "nthread", count)));
+    CV_TRY(CV_XGB(XGBoosterSetParam(model->handle, "nthread", cv_decimal_of(threads).text)));
     CV_TRY(CV_XGB(XGBoosterGetAttr(model->handle, "covey_version", &version, &(int){0})));
     if (!version || strcmp(version, VERSION) != 0)
         return cv_fail(COVEY_ERR_MISMATCH,
@@ -139,10 +122,7 @@ static covey_status read_model(const char *path, cv_mapping file, int threads,
                        path, version ? version : "0");
     CV_TRY(CV_XGB(XGBoosterGetAttr(model->handle, "covey_data", &data, &(int){0})));
     model->is_hinge = memmem(file.data, file.bytes, HINGE, strlen(HINGE)) != NULL;
-    json_t *schema = data ? json_loads(data, 0, NULL) : NULL;
-    covey_status status = cv_schema_from_json(schema, path, &model->schema);
-    json_decref(schema);
-    return status;
+    return cv_schema_parse(data ? data : "", path, &model->schema);
 }
 
 covey_status cv_boost_load(const char *path, int threads, cv_boost_model *model)

@@ -6,7 +6,8 @@
 #include "train/data/rows.h"
 #include "train/data/schema.h"
 
-covey_status cv_boost_save(covey_booster *booster, const cv_schema *schema, const char *path);
+/* Local: replaces the file durably. */
+covey_status cv_boost_save(covey_booster *booster, cv_schema *schema, const char *path);
 
 /* Starts zeroed, and needs freeing even after a failure. */
 typedef struct cv_boost_model {
@@ -15,6 +16,7 @@ typedef struct cv_boost_model {
     bool is_hinge; /* its margins stand for no probabilities */
 } cv_boost_model;
 
+/* Fails with COVEY_ERR_INPUT if the file is damaged, or was not written by cv_boost_save. */
 covey_status cv_boost_load(const char *path, int threads, cv_boost_model *model);
 void cv_boost_model_free(cv_boost_model *model);
 

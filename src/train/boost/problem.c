@@ -1,9 +1,7 @@
 #include "train/boost/problem.h"
 
-#include "base/base.h"
 #include "boost/boost.h"
 #include "group/group.h"
-#include "io/io.h"
 
 #include <math.h>
 
@@ -68,14 +66,14 @@ covey_status cv_boost_share(cv_schema *schema, const cv_rows *set, bool whole_gr
 static covey_status reorder(const char *path, bool ranks, const cv_rows *from, cv_rows *to)
 {
     cv_ranked *order;
+    uint64_t key = cv_key(0, CV_STREAM_ROW_ORDER);
     if (ranks && !from->groups)
         return cv_fail(COVEY_ERR_INPUT,
                        "%s: ranking needs each row's group, from qid or --group-column", path);
     CV_TRY(CV_NEW(order, from->count));
     for (size_t row = 0; row < from->count; row++)
-        order[row] = (cv_ranked){ranks ? from->groups[row]
-                                       : (uint32_t)cv_draw(cv_key(0, CV_STREAM_ROW_ORDER), row),
-                                 row};
+        order[row] = (cv_ranked){.key = ranks ? from->groups[row] : (uint32_t)cv_draw(key, row),
+                                 .index = row};
     qsort(order, from->count, sizeof *order, cv_compare_ranked);
     covey_status status = COVEY_OK;
     for (size_t i = 0; status == COVEY_OK && i < from->count; i++) {
@@ -146,11 +144,8 @@ static covey_status number_classes(const char *path, int64_t count, cv_boost_pro
         numbers[i] = (float)number;
     }
     CV_TRY(CV_RESIZE(schema->classes, (size_t)count));
-    for (int64_t i = 0; i < count; i++) {
-        char name[24];
-        snprintf(name, sizeof name, "%" PRId64, i);
-        CV_TRY(CV_ARENA_COPY(&schema->arena, schema->classes.data[i], name));
-    }
+    for (int64_t i = 0; i < count; i++)
+        CV_TRY(CV_ARENA_COPY(&schema->arena, schema->classes.data[i], cv_decimal_of(i).text));
     CV_TRY(CV_ARENA_NEW(&self->arena, labels, rows->count));
     for (size_t row = 0; row < rows->count; row++)
         labels[row] = numbers[(size_t)rows->labels[row]];
@@ -161,7 +156,6 @@ static covey_status settle_objective(const char *path, covey_warn_fn *note, cv_b
 {
     size_t classes = self->schema.classes.count;
     const char *given = cv_param_find(self->params, self->param_count, "num_class");
-    char text[24];
     int64_t count = (int64_t)classes;
     if (!objective_of(self)[0]) {
         CV_TRY(add_param(self, "objective",
@@ -180,13 +174,12 @@ static covey_status settle_objective(const char *path, covey_warn_fn *note, cv_b
         return cv_fail(COVEY_ERR_ARGUMENT, "num_class is \"%s\"; it takes a whole number", given);
     if (count != (int64_t)classes)
         CV_TRY(number_classes(path, count, self));
-    snprintf(text, sizeof text, "%" PRId64, count);
-    return add_param(self, "num_class", text);
+    return add_param(self, "num_class", cv_decimal_of(count).text);
 }
 
 /* A round on a few rows, with the least and the greatest of all labels, shows most mistakes before
  * any worker starts. */
-static covey_status try_a_round(covey_group *group, cv_boost_problem *self)
+static covey_status try_a_round(cv_boost_problem *self)
 {
     float labels[TRIAL_ROWS] = {0};
     covey_rows rows;
@@ -203,29 +196,24 @@ static covey_status try_a_round(covey_group *group, cv_boost_problem *self)
             labels[rows.count - 1] = CV_MAX(labels[rows.count - 1], set->labels[row]);
         }
     }
-    covey_booster_options options = {sizeof options, self->params, self->param_count};
+    covey_booster_options options = {
+        .size = sizeof options, .params = self->params, .param_count = self->param_count};
     covey_booster *booster = NULL;
     covey_matrix *matrix = NULL;
+    covey_group *group;
+    covey_backend single;
+    cv_backend_single(&single);
+    covey_group_options alone = {.size = sizeof alone, .backend = &single, .threads = 1};
+    CV_TRY(covey_group_create(&alone, &group));
     covey_status status = covey_booster_create(group, &options, &booster);
     CV_THEN(status, covey_matrix_create(group, &rows, &matrix));
-    CV_THEN(status,
-            covey_booster_next_steps(booster, matrix, &(covey_evaluation){"train", matrix}, 1, 1));
+    covey_evaluation train = {.name = "train", .matrix = matrix};
+    CV_THEN(status, covey_booster_next_steps(booster, matrix, &train, 1, 1));
     if (status == COVEY_OK && covey_booster_describe(booster)->metric_count == 0)
         status =
             cv_fail(COVEY_ERR_ARGUMENT, "the run needs a metric; add --param eval_metric=NAME");
     covey_booster_destroy(booster);
     covey_matrix_destroy(matrix);
-    return status;
-}
-
-static covey_status try_alone(cv_boost_problem *self)
-{
-    covey_backend single;
-    covey_group *group;
-    cv_backend_single(&single);
-    CV_TRY(covey_group_create(&(covey_group_options){sizeof(covey_group_options), &single, 1},
-                              &group));
-    covey_status status = try_a_round(group, self);
     covey_group_destroy(group);
     return status;
 }
@@ -233,48 +221,34 @@ static covey_status try_alone(cv_boost_problem *self)
 static covey_status write_description(const char *folder, cv_boost_problem *self)
 {
     char path[CV_PATH_MAX];
-    json_t *schema = cv_schema_to_json(&self->schema);
-    char *text = schema ? json_dumps(schema, JSON_COMPACT) : NULL;
+    const char *schema;
+    CV_TRY(cv_path(path, "%s/" DESCRIPTION, folder));
+    CV_TRY(cv_schema_describe(&self->schema, &schema));
     json_t *params = json_array();
     json_t *fingerprints = json_array();
     for (size_t i = 0; i < self->param_count; i++)
         json_array_append_new(params, json_pack("[oo]", cv_json_text(self->params[i].name),
                                                 cv_json_text(self->params[i].value)));
-    for (const cv_rows *set = self->sets; text && set < self->sets + CV_BOOST_SETS; set++)
-        json_array_append_new(
-            fingerprints,
-            set->count
-                ? json_string(
-                      cv_hex_of(cv_draw(cv_rows_checksum(set), cv_hash(text, strlen(text)))).text)
-                : json_null());
-    free(text);
-    json_t *description = json_pack("{so so so sI}", "schema", schema, "params", params, "sets",
+    for (const cv_rows *set = self->sets; set < self->sets + CV_BOOST_SETS; set++) {
+        cv_hex sum = cv_hex_of(cv_draw(cv_rows_checksum(set), cv_hash(schema, strlen(schema))));
+        json_array_append_new(fingerprints, set->count ? json_string(sum.text) : json_null());
+    }
+    json_t *description = json_pack("{ss so so sI}", "schema", schema, "params", params, "sets",
                                     fingerprints, "patience", (json_int_t)self->patience);
-    covey_status status = cv_path(path, "%s/" DESCRIPTION, folder);
-    CV_THEN(status, cv_json_write(path, description));
+    covey_status status = cv_json_write(path, description);
     json_decref(description);
     return status;
 }
 
-static covey_status check_params(const cv_read_options *options, int workers,
-                                 cv_boost_problem *self)
-{
-    cv_params params = {0};
-    covey_status status = cv_params_read(self->params, self->param_count, workers, &params);
-    cv_params_free(&params);
-    CV_TRY(status);
-    if (options->role_columns[CV_ROLE_GROUP] && !objective_of(self)[0])
-        CV_TRY(add_param(self, "objective", "rank:ndcg"));
-    if (options->role_columns[CV_ROLE_GROUP] && !cv_boost_ranks(self))
-        return cv_fail(COVEY_ERR_ARGUMENT, "--group-column is for the rank: objectives, not %s",
-                       objective_of(self));
-    return cv_xgboost_load();
-}
-
-covey_status cv_boost_problem_make(const char *const *paths, cv_read_options options, int workers,
+covey_status cv_boost_problem_make(const char *const *paths, cv_read_options options,
                                    const char *folder, cv_boost_problem *self)
 {
-    CV_TRY(check_params(&options, workers, self));
+    if (options.role_columns[CV_ROLE_GROUP] && !objective_of(self)[0])
+        CV_TRY(add_param(self, "objective", "rank:ndcg"));
+    if (options.role_columns[CV_ROLE_GROUP] && !cv_boost_ranks(self))
+        return cv_fail(COVEY_ERR_ARGUMENT, "--group-column is for the rank: objectives, not %s",
+                       objective_of(self));
+    CV_TRY(cv_xgboost_load());
     bool is_open = !objective_of(self)[0];
     options.labels = is_open || objective_is(self, "binary:") ? CV_LABELS_AUTO : CV_LABELS_NUMBERS;
     if (objective_is(self, "multi:") ||
@@ -287,7 +261,7 @@ covey_status cv_boost_problem_make(const char *const *paths, cv_read_options opt
     for (cv_boost_set set = CV_BOOST_VALID; set < CV_BOOST_SETS; set++)
         if (paths[set])
             CV_TRY(read_set(paths[set], &options, set, self));
-    CV_TRY(try_alone(self));
+    CV_TRY(try_a_round(self));
     return write_description(folder, self);
 }
 
@@ -295,8 +269,8 @@ static covey_status read_description(const char *folder, const json_t *descripti
                                      cv_boost_problem *self)
 {
     const json_t *params = json_object_get(description, "params");
-    CV_TRY(cv_schema_from_json(json_object_get(description, "schema"), folder, &self->schema));
-    self->patience = json_integer_value(json_object_get(description, "patience"));
+    CV_TRY(cv_schema_parse(cv_json_get_text(description, "schema"), folder, &self->schema));
+    self->patience = cv_json_get_integer(description, "patience");
     for (size_t i = 0; i < CV_MIN(json_array_size(params), CV_COUNT(self->params)); i++) {
         const char *name = "";
         const char *value = "";
@@ -331,6 +305,7 @@ void cv_boost_problem_free(cv_boost_problem *self)
     for (cv_boost_set set = CV_BOOST_TRAIN; set < CV_BOOST_SETS; set++)
         cv_rows_close(&self->sets[set]);
     cv_arena_free(&self->arena);
+    *self = (cv_boost_problem){0};
 }
 
 static covey_status list_params(cv_boost_problem *self, const cv_params *params,

@@ -1,5 +1,4 @@
-/* What the workers of `covey train boost` train on: the rows, and the parameters as the labels
- * settle them. */
+/* What the workers of `covey train boost` train on: the rows, and the completed parameters. */
 #ifndef CV_TRAIN_BOOST_PROBLEM_H
 #define CV_TRAIN_BOOST_PROBLEM_H
 
@@ -30,9 +29,11 @@ typedef struct cv_boost_problem {
 
 /* With the user's parameters and patience in the problem, reads the files into `folder`, and has
  * XGBoost try the parameters. `paths` has NULL for a set without a file. */
-covey_status cv_boost_problem_make(const char *const *paths, cv_read_options options, int workers,
+covey_status cv_boost_problem_make(const char *const *paths, cv_read_options options,
                                    const char *folder, cv_boost_problem *problem);
+/* Maps what cv_boost_problem_make has left in `folder`. */
 covey_status cv_boost_problem_open(const char *folder, cv_boost_problem *problem);
+/* Leaves it zeroed. */
 void cv_boost_problem_free(cv_boost_problem *problem);
 
 covey_status cv_boost_list_settings(cv_boost_problem *problem, cv_settings *settings);

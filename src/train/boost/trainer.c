@@ -1,9 +1,7 @@
 #include "train/boost/trainer.h"
 
-#include "base/base.h"
 #include "boost/boost.h"
 #include "elastic/elastic.h"
-#include "io/io.h"
 #include "train/boost/model.h"
 #include "train/scores.h"
 
@@ -14,6 +12,8 @@
 
 typedef struct boost {
     covey_group *group;
+    int rank; /* these two stay, since a loss restarts all workers */
+    int workers;
     cv_boost_problem *problem;
     const cv_loop_options *loop;
     covey_state *state;
@@ -25,8 +25,8 @@ typedef struct boost {
     size_t warning_count;
 } boost;
 
-/* XGBoost repeats its warnings in every round and on every worker, and one without rows is no fault
- * here. */
+/* XGBoost repeats its warnings in every round and on every worker, and also warns of a worker
+ * without rows, which is normal here. */
 static void warn(void *context, const char *message)
 {
     boost *self = context;
@@ -35,8 +35,7 @@ static void warn(void *context, const char *message)
     bool is_new = self->warning_count < MOST_WARNINGS;
     for (size_t i = 0; i < self->warning_count; i++)
         is_new &= self->warnings[i] != checksum;
-    if (!is_new ||
-        (is_xgboosts && (covey_group_rank(self->group) != 0 || strstr(message, "Empty dataset"))))
+    if (!is_new || (is_xgboosts && (self->rank != 0 || strstr(message, "Empty dataset"))))
         return;
     self->warnings[self->warning_count++] = checksum;
     cv_state_warn(self->state, message);
@@ -57,11 +56,10 @@ static covey_status attach(void *context)
          set++) {
         covey_rows rows;
         CV_TRY(cv_boost_share(&problem->schema, &problem->sets[set], cv_boost_ranks(problem),
-                              covey_group_rank(self->group), covey_group_workers(self->group),
-                              &rows));
+                              self->rank, self->workers, &rows));
         CV_TRY(covey_matrix_create(self->group, &rows, &self->matrices[set]));
         self->evaluations[self->evaluation_count++] =
-            (covey_evaluation){set ? "val" : "train", self->matrices[set]};
+            (covey_evaluation){.name = set ? "val" : "train", .matrix = self->matrices[set]};
     }
     return COVEY_OK;
 }
@@ -116,8 +114,7 @@ static covey_status score(boost *self, void *model, cv_boost_set set, json_t *me
     cv_floats values = {0};
     covey_rows rows = {0};
     covey_status status =
-        cv_boost_share(schema, &self->problem->sets[set], false, covey_group_rank(self->group),
-                       covey_group_workers(self->group), &rows);
+        cv_boost_share(schema, &self->problem->sets[set], false, self->rank, self->workers, &rows);
     CV_THEN(status,
             cv_predict_rows(model, &rows, scores.classes > 0, self->booster->threads, &values));
     size_t outputs = self->booster->outputs;
@@ -184,7 +181,7 @@ static covey_status add_scores(boost *self, json_t *metrics)
     for (cv_boost_set set = CV_BOOST_VALID; !ranks && set < CV_BOOST_SETS; set++)
         if (sets[set].count)
             CV_THEN(status, score(self, model, set, metrics));
-    if (ranks && sets[CV_BOOST_TEST].count && covey_group_rank(self->group) == 0)
+    if (ranks && sets[CV_BOOST_TEST].count && self->rank == 0)
         CV_THEN(status, score_ranking(self, model, metrics));
     if (model)
         cv_xgb.XGBoosterFree(model);
@@ -198,27 +195,33 @@ static covey_status finish(void *context, json_t *metrics)
     CV_TRY(cv_link_close(self->group));
     CV_TRY(add_scores(self, metrics));
     CV_TRY(cv_path(path, "%s/" CV_BOOST_MODEL_FILE, self->loop->run_folder));
-    return covey_group_rank(self->group) == 0
-               ? cv_boost_save(self->booster, &self->problem->schema, path)
-               : COVEY_OK;
+    return self->rank == 0 ? cv_boost_save(self->booster, &self->problem->schema, path) : COVEY_OK;
 }
 
 covey_status cv_boost_train(covey_group *group, cv_boost_problem *problem,
                             const cv_loop_options *loop, const cv_settings *settings,
                             const cv_gpu_choice *gpu)
 {
-    boost self = {group, problem, loop};
-    covey_booster_options options = {
-        sizeof options, problem->params, problem->param_count, problem->patience, true, warn,
-        &self};
-    cv_trainer trainer = {&self,
-                          (int64_t)problem->sets[CV_BOOST_TRAIN].count,
-                          settings,
-                          add_state,
-                          attach,
-                          take_step,
-                          end_round,
-                          finish,
+    boost self = {.group = group,
+                  .problem = problem,
+                  .loop = loop,
+                  .rank = covey_group_rank(group),
+                  .workers = covey_group_workers(group)};
+    covey_booster_options options = {.size = sizeof options,
+                                     .params = problem->params,
+                                     .param_count = problem->param_count,
+                                     .patience = problem->patience,
+                                     .saves_predictions = true,
+                                     .warn = warn,
+                                     .warn_context = &self};
+    cv_trainer trainer = {.self = &self,
+                          .samples = (int64_t)problem->sets[CV_BOOST_TRAIN].count,
+                          .settings = settings,
+                          .add_state = add_state,
+                          .attach = attach,
+                          .step = take_step,
+                          .end_epoch = end_round,
+                          .finish = finish,
                           .loss_unit = 1,
                           .takes_all = true,
                           .has_stopped = has_stopped};

@@ -2,7 +2,6 @@
  * term, plus products of neighbouring features, plus noise. */
 #include "train/data/generate.h"
 
-#include "base/base.h"
 #include "io/io.h"
 
 #include <inttypes.h>

@@ -2,8 +2,6 @@
  * then each row keeps both its spelling's number and its value. */
 #include "train/data/reader.h"
 
-#include "io/io.h"
-
 #include <float.h>
 #include <math.h>
 

@@ -1,7 +1,5 @@
 #include "train/data/reader.h"
 
-#include "io/io.h"
-
 #include <ctype.h>
 #include <math.h>
 

@@ -1,7 +1,5 @@
 #include "train/data/reader.h"
 
-#include "io/io.h"
-
 #include <math.h>
 
 static covey_status read_roles(cv_reader *reader, int64_t line, const cv_libsvm_row *row)

@@ -2,8 +2,6 @@
  * a row's number from 1 stands for the line. */
 #include "train/data/reader.h"
 
-#include "io/io.h"
-
 #include <float.h>
 #include <math.h>
 

@@ -1,7 +1,5 @@
 #include "train/data/rows.h"
 
-#include "base/base.h"
-
 static covey_status path_of(char *path, const char *folder, const char *name, int array)
 {
     static const char *const endings[] = {"starts", "entries", "labels", "weights", "groups"};

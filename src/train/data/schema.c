@@ -23,7 +23,7 @@ static json_t *field_to_json(const cv_field *field, bool with_kind)
                      with_kind ? kind_names[field->kind] : NULL, "categories", categories);
 }
 
-json_t *cv_schema_to_json(const cv_schema *schema)
+covey_status cv_schema_describe(cv_schema *schema, const char **text)
 {
     json_t *json = schema->is_libsvm ? json_pack("{ss si sI}", "format", "libsvm", "index_base",
                                                  (int)schema->index_base, "highest_index",
@@ -41,10 +41,13 @@ json_t *cv_schema_to_json(const cv_schema *schema)
     for (size_t i = 0; i < schema->classes.count; i++)
         failed |= json_array_append_new(json_object_get(json, "classes"),
                                         json_string(schema->classes.data[i]));
-    if (!failed)
-        return json;
+    char *dumped = failed ? NULL : json_dumps(json, JSON_COMPACT);
+    covey_status status =
+        dumped ? CV_ARENA_COPY(&schema->arena, *text, dumped)
+               : cv_fail(COVEY_ERR_MEMORY, "out of memory for the description of the data");
+    free(dumped);
     json_decref(json);
-    return NULL;
+    return status;
 }
 
 /* These two fail with COVEY_ERR_INPUT and no text. */
@@ -95,7 +98,7 @@ static covey_status read_schema(json_t *json, cv_schema *schema)
         CV_TRY(read_field(json_array_get(features, i), schema, &schema->fields.data[i]));
     }
     for (int role = 0; role < CV_ROLES; role++) {
-        schema->roles[role] = (cv_field){"", CV_NO_COLUMN};
+        schema->roles[role] = (cv_field){.name = "", .position = CV_NO_COLUMN};
         if (json_object_get(json, role_names[role]))
             CV_TRY(
                 read_field(json_object_get(json, role_names[role]), schema, &schema->roles[role]));
@@ -109,9 +112,11 @@ static covey_status read_schema(json_t *json, cv_schema *schema)
     return COVEY_OK;
 }
 
-covey_status cv_schema_from_json(const json_t *json, const char *path, cv_schema *schema)
+covey_status cv_schema_parse(const char *text, const char *path, cv_schema *schema)
 {
-    covey_status status = read_schema((json_t *)json, schema);
+    json_t *json = json_loads(text, 0, NULL);
+    covey_status status = read_schema(json, schema);
+    json_decref(json);
     if (status == COVEY_ERR_INPUT)
         return cv_fail(status, "%s: damaged: the description of the data is malformed", path);
     return status;

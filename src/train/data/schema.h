@@ -6,8 +6,6 @@
 #include "ingest/ingest.h"
 #include "io/io.h"
 
-#include <jansson.h>
-
 #define CV_MAX_ROW_WIDTH ((size_t)1 << 25)
 #define CV_MAX_CATEGORIES ((size_t)1 << 24) /* so that a float holds their numbers */
 #define CV_MAX_LABELS ((size_t)1 << 16)
@@ -51,9 +49,9 @@ typedef struct cv_schema {
 
 void cv_schema_free(cv_schema *schema);
 
-/* NULL stands for a failed allocation. */
-json_t *cv_schema_to_json(const cv_schema *schema);
-/* `path` is for errors. */
-covey_status cv_schema_from_json(const json_t *json, const char *path, cv_schema *schema);
+/* The schema as JSON, in a text that lasts as long as the schema does. */
+covey_status cv_schema_describe(cv_schema *schema, const char **text);
+/* Fails with COVEY_ERR_INPUT, naming `path`, if the text is malformed. */
+covey_status cv_schema_parse(const char *text, const char *path, cv_schema *schema);
 
 #endif

@@ -8,9 +8,9 @@
 #define RANGE 0x1p38 /* of a sum */
 /* Less work than this is not worth waking a thread for. */
 #define TASK_PRODUCTS 32768.0
-/* With one output; a row of several has enough work to overlap. */
+/* Rows that are worked on together when there is one output, to overlap their cache misses. */
 #define BLOCK_ROWS ((size_t)16)
-/* So that the usual single output has loops of its own. */
+/* Lets the compiler make separate loops for the usual case of one output. */
 #define INLINED __attribute__((always_inline)) static inline
 
 static covey_status make_gradient(cv_descent *self, cv_gradient *gradient)
@@ -28,13 +28,11 @@ static covey_status make_gradient(cv_descent *self, cv_gradient *gradient)
 covey_status cv_descent_set_up(cv_descent *self)
 {
     const cv_linear_model *model = &self->problem->model;
+    self->threads = cv_group_threads(self->group);
     self->count = (model->features + 1) * model->outputs;
     CV_TRY(CV_ARENA_NEW(&self->arena, self->weights, 2 * self->count));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->penalties, model->features + 1));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->gradients, (size_t)cv_group_threads(self->group)));
-    CV_TRY(
-        CV_ARENA_NEW(&self->arena, self->messages, 2 * (size_t)covey_group_workers(self->group)));
-    self->workers = covey_group_workers(self->group);
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->gradients, (size_t)self->threads));
     memcpy(self->weights + model->features * model->outputs, self->problem->first_biases,
            model->outputs * sizeof(float));
     return make_gradient(self, &self->gradients[0]);
@@ -42,16 +40,17 @@ covey_status cv_descent_set_up(cv_descent *self)
 
 void cv_descent_free(cv_descent *self)
 {
-    for (int thread = 0; self->gradients && thread < cv_group_threads(self->group); thread++) {
+    for (int thread = 0; self->gradients && thread < self->threads; thread++) {
         free(self->gradients[thread].sums);
         free(self->gradients[thread].is_touched);
         free(self->gradients[thread].touched);
         free(self->gradients[thread].slopes);
     }
-    for (int w = 0; w < self->workers; w++)
-        free(self->messages[self->workers + w].data);
-    if (self->workers)
-        free(self->messages[0].data);
+    for (size_t w = 0; w < self->incoming.count; w++)
+        free(self->incoming.data[w].data);
+    free(self->incoming.data);
+    free(self->outgoing.data);
+    free(self->message.data);
     cv_arena_free(&self->arena);
 }
 
@@ -76,7 +75,8 @@ void cv_descent_plan(cv_descent *self, double batch, double rows_per_update)
 {
     const cv_linear_problem *problem = self->problem;
     double rows = (double)problem->train.count;
-    /* No feature's squares add up to much more than the rows. */
+    /* This keeps the sums in range, given that a standardised feature's squares add up to about the
+     * number of rows at most. */
     self->most_slope = RANGE / fmin(problem->summary.largest * batch,
                                     sqrt(batch * rows * problem->summary.mean_square));
     for (size_t feature = 0; feature < problem->model.features; feature++) {
@@ -85,7 +85,7 @@ void cv_descent_plan(cv_descent *self, double batch, double rows_per_update)
         self->penalties[feature] =
             (float)(self->weight_decay * problem->features[feature].penalty / chance);
     }
-    for (int thread = 0; thread < cv_group_threads(self->group); thread++)
+    for (int thread = 0; thread < self->threads; thread++)
         clear(&self->gradients[thread], problem->model.outputs);
 }
 
@@ -175,7 +175,7 @@ INLINED void prefetch_nonzeros(const cv_rows *rows, int64_t row)
     __builtin_prefetch(rows->nonzeros + starts[1] - 1);
 }
 
-/* Each stage of a row waits for the one before, so a block's rows go through each together. */
+/* A row's stages depend on each other, so each stage is run for the whole block before the next. */
 INLINED covey_status add_block(const cv_descent *self, size_t first, size_t end, size_t outputs,
                                float *restrict slopes, cv_gradient *gradient)
 {
@@ -237,9 +237,9 @@ covey_status cv_descent_add(cv_descent *self, const int64_t *rows, size_t count,
         (double)(count * outputs) * (double)train->starts[train->count] / (double)train->count;
     self->rows = rows;
     self->row_count = count;
-    self->tasks = (size_t)fmin(fmax(products / TASK_PRODUCTS, 1), cv_group_threads(self->group));
+    self->tasks = (size_t)fmin(fmax(products / TASK_PRODUCTS, 1), self->threads);
     self->lists_later = products > (double)(4 * self->count * self->tasks);
-    int threads = self->tasks > 1 ? cv_group_threads(self->group) : 1;
+    int threads = self->tasks > 1 ? self->threads : 1;
     for (int thread = 0; thread < threads; thread++) {
         if (!self->gradients[thread].sums)
             CV_TRY(make_gradient(self, &self->gradients[thread]));
@@ -260,36 +260,41 @@ covey_status cv_descent_add(cv_descent *self, const int64_t *rows, size_t count,
 }
 
 /* A message is the sums of the touched features, and then those features. */
+static covey_status write_message(cv_descent *self, size_t sum_bytes)
+{
+    const cv_gradient *gradient = self->gradients;
+    size_t outputs = self->problem->model.outputs;
+    CV_TRY(CV_RESIZE(self->message, gradient->count * (sum_bytes + sizeof *gradient->touched)));
+    int64_t *sums = (int64_t *)self->message.data;
+    for (size_t i = 0; i < gradient->count; i++)
+        for (size_t k = 0; k < outputs; k++)
+            *sums++ = gradient->sums[gradient->touched[i] * outputs + k];
+    memcpy(sums, gradient->touched, gradient->count * sizeof *gradient->touched);
+    return COVEY_OK;
+}
+
 covey_status cv_descent_share(cv_descent *self, covey_status status)
 {
-    covey_group *group = self->group;
-    cv_gradient *gradient = self->gradients;
-    cv_bytes *outgoing = self->messages;
-    cv_bytes *incoming = self->messages + self->workers;
+    size_t workers = (size_t)covey_group_workers(self->group);
+    size_t rank = (size_t)covey_group_rank(self->group);
     size_t outputs = self->problem->model.outputs;
-    size_t sum_bytes = outputs * sizeof *gradient->sums;
-    if (covey_group_workers(group) == 1)
+    size_t sum_bytes = outputs * sizeof(int64_t);
+    if (workers == 1)
         return status;
-    CV_THEN(status,
-            CV_RESIZE(outgoing[0], gradient->count * (sum_bytes + sizeof *gradient->touched)));
-    for (size_t i = 0; status == COVEY_OK && i < gradient->count; i++)
-        for (size_t k = 0; k < outputs; k++)
-            ((int64_t *)outgoing->data)[i * outputs + k] =
-                gradient->sums[gradient->touched[i] * outputs + k];
-    if (status == COVEY_OK)
-        memcpy(outgoing->data + gradient->count * sum_bytes, gradient->touched,
-               gradient->count * sizeof *gradient->touched);
-    for (int peer = 1; peer < covey_group_workers(group); peer++)
-        outgoing[peer] = outgoing[0];
-    CV_TRY(cv_group_exchange(group, status, outgoing, incoming));
-    for (int peer = 0; peer < covey_group_workers(group); peer++) {
-        size_t count = peer == covey_group_rank(group)
-                           ? 0
-                           : incoming[peer].count / (sum_bytes + sizeof *gradient->touched);
-        const int64_t *sums = (const int64_t *)incoming[peer].data;
+    while (self->incoming.count < workers)
+        CV_TRY(CV_PUSH(self->incoming, (cv_bytes){0}));
+    CV_TRY(CV_RESERVE(self->outgoing, workers));
+    CV_THEN(status, write_message(self, sum_bytes));
+    for (size_t peer = 0; peer < workers; peer++)
+        self->outgoing.data[peer] = self->message;
+    CV_TRY(cv_group_exchange(self->group, status, self->outgoing.data, self->incoming.data));
+    for (size_t peer = 0; peer < workers; peer++) {
+        const cv_bytes *message = &self->incoming.data[peer];
+        size_t count = peer == rank ? 0 : message->count / (sum_bytes + sizeof(uint32_t));
+        const int64_t *sums = (const int64_t *)message->data;
         for (size_t i = 0; i < count; i++)
-            add_sums(gradient, ((const uint32_t *)(sums + count * outputs))[i], sums + i * outputs,
-                     outputs);
+            add_sums(self->gradients, ((const uint32_t *)(sums + count * outputs))[i],
+                     sums + i * outputs, outputs);
     }
     return COVEY_OK;
 }
@@ -303,7 +308,7 @@ void cv_descent_apply(cv_descent *self, int64_t batch, int copies)
     size_t outputs = problem->model.outputs;
     float scale = (float)copies / ((float)batch * UNIT);
     float share = 1 / (float)copies;
-    /* The bias has all the features' shift to make up for, and so a rate of its own. */
+    /* The bias must make up for the shifts of all features, so it has a higher rate. */
     float rates[] = {(float)(self->learning_rate / problem->summary.typical_length),
                      (float)self->learning_rate};
     float *squares = self->weights + self->count;

@@ -8,7 +8,7 @@
 #include "group/group.h"
 #include "train/linear/problem.h"
 
-/* One thread's sums. */
+/* One thread's sum of its rows' gradients. */
 typedef struct cv_gradient {
     _Alignas(64) int64_t *sums; /* by weight */
     bool *is_touched;           /* by feature */
@@ -28,14 +28,16 @@ typedef struct cv_descent {
     size_t count;   /* of weights */
     float *weights; /* and after them, each one's sum of squared gradients */
     float *penalties;
-    cv_gradient *gradients;
+    int threads;
+    cv_gradient *gradients; /* by thread; the first ends up with their sum */
     const int64_t *rows;
     size_t row_count;
     size_t tasks;
     bool lists_later; /* there are so few features that a pass over them finds the touched ones */
     double most_slope;
-    cv_bytes *messages; /* this worker's once per worker, and then each worker's */
-    int workers;
+    cv_bytes message;
+    CV_VECTOR(cv_bytes) outgoing; /* `message` for each worker, not owned */
+    CV_VECTOR(cv_bytes) incoming;
     cv_arena arena;
 } cv_descent;
 
@@ -47,8 +49,7 @@ void cv_descent_free(cv_descent *descent);
 
 /* Local: adds these rows' gradients, and their losses to `loss`, as multiples of 2^-24. */
 covey_status cv_descent_add(cv_descent *descent, const int64_t *rows, size_t count, double *loss);
-/* Collective: makes each worker's gradient the sum of all. A failure in `status` is shared instead.
- */
+/* Collective: makes each worker's gradient the sum of all, or shares a failure in `status`. */
 covey_status cv_descent_share(cv_descent *descent, covey_status status);
 /* Local: updates by the gradient over `batch` rows, as one of `copies` whose weights will be
  * averaged. */

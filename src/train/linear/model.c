@@ -44,7 +44,8 @@ static cv_row_nonzero *put(const cv_linear_model *model, uint32_t feature, float
                            cv_row_nonzero *out)
 {
     float distance = value - model->centers[feature];
-    *out = (cv_row_nonzero){feature, isinf(distance) ? copysignf(FLT_MAX, distance) : distance};
+    out->index = feature;
+    out->value = isinf(distance) ? copysignf(FLT_MAX, distance) : distance;
     return out + (distance != 0);
 }
 
@@ -87,7 +88,7 @@ covey_status cv_linear_expand(cv_linear_model *model, const cv_rows *rows, size_
         CV_RESERVE(model->expanded, length + model->centered.count + model->schema.fields.count));
     cv_row_nonzero *end = (model->schema.is_libsvm ? expand_pairs : expand_fields)(
         model, nonzeros, nonzeros + length, model->expanded.data);
-    *end++ = (cv_row_nonzero){(uint32_t)model->features, 1};
+    *end++ = (cv_row_nonzero){.index = (uint32_t)model->features, .value = 1};
     model->expanded.count = (size_t)(end - model->expanded.data);
     return COVEY_OK;
 }
@@ -125,29 +126,28 @@ enum {
 
 static void describe(const cv_linear_model *model, cv_tensor *tensors)
 {
-    tensors[WEIGHT] = (cv_tensor){"weight", model->outputs, model->features};
-    tensors[BIAS] = (cv_tensor){"bias", model->outputs};
-    tensors[CENTER] = (cv_tensor){"center", model->features};
+    tensors[WEIGHT] =
+        (cv_tensor){.name = "weight", .rows = model->outputs, .columns = model->features};
+    tensors[BIAS] = (cv_tensor){.name = "bias", .rows = model->outputs};
+    tensors[CENTER] = (cv_tensor){.name = "center", .rows = model->features};
 }
 
-covey_status cv_linear_save(const cv_linear_model *model, const char *path)
+covey_status cv_linear_save(cv_linear_model *model, const char *path)
 {
     cv_tensor tensors[TENSORS];
+    const char *text;
     float *by_output;
+    CV_TRY(cv_schema_describe(&model->schema, &text));
     CV_TRY(CV_NEW(by_output, model->features * model->outputs));
     cv_tensor_transpose(model->weights, model->features, model->outputs, by_output);
     describe(model, tensors);
     tensors[WEIGHT].values = by_output;
     tensors[BIAS].values = model->weights + model->features * model->outputs;
     tensors[CENTER].values = model->centers;
-    json_t *schema = cv_schema_to_json(&model->schema);
-    char *text = schema ? json_dumps(schema, JSON_COMPACT) : NULL;
     json_t *metadata = json_pack("{ss ss ss ss}", "covey_format", CV_LINEAR_FORMAT, "covey_version",
                                  VERSION, "loss", cv_loss_names[model->loss], "data", text);
     covey_status status = cv_safetensors_write(path, metadata, tensors, TENSORS);
     json_decref(metadata);
-    json_decref(schema);
-    free(text);
     free(by_output);
     return status;
 }
@@ -172,10 +172,7 @@ covey_status cv_linear_load(const cv_safetensors *file, cv_linear_model *model)
     while (model->loss < CV_LOSSES &&
            strcmp(cv_safetensors_text(file, "loss"), cv_loss_names[model->loss]) != 0)
         model->loss++;
-    json_t *schema = json_loads(cv_safetensors_text(file, "data"), 0, NULL);
-    covey_status status = cv_schema_from_json(schema, file->path, &model->schema);
-    json_decref(schema);
-    CV_TRY(status);
+    CV_TRY(cv_schema_parse(cv_safetensors_text(file, "data"), file->path, &model->schema));
     if (model->loss == CV_LOSSES ||
         (model->loss != CV_LOSS_SQUARED && model->schema.classes.count < 2))
         return cv_fail(COVEY_ERR_INPUT, "%s: damaged: the loss does not fit the labels",

@@ -33,7 +33,7 @@ typedef struct cv_linear_model {
     float *centers;
     float *weights; /* by feature and then by output; the bias is the last feature */
 
-    cv_uint32s centered; /* the features whose centre is not 0 */
+    cv_uint32s centered; /* the features whose centre is not 0, and then UINT32_MAX */
     CV_VECTOR(cv_row_nonzero) expanded;
     cv_arena arena;
 } cv_linear_model;
@@ -51,7 +51,7 @@ covey_status cv_linear_score(cv_linear_model *model, const cv_rows *rows, size_t
 /* The class with the highest output, and of equals the first. */
 size_t cv_linear_class(const cv_linear_model *model, const double *outputs);
 
-covey_status cv_linear_save(const cv_linear_model *model, const char *path);
+covey_status cv_linear_save(cv_linear_model *model, const char *path);
 covey_status cv_linear_load(const cv_safetensors *file, cv_linear_model *model);
 
 #endif

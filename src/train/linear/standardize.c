@@ -1,8 +1,7 @@
-/* Standardises rows, and takes weights back to the user's units. */
+/* Makes a problem from the user's files, by standardising their rows. */
 #include "train/linear/problem.h"
 
 #include "group/group.h"
-#include "train/linear/whiten.h"
 
 #include <float.h>
 #include <math.h>
@@ -10,12 +9,16 @@
 /* The covariance is taken from about this many rows. */
 #define COVARIANCE_ROWS 50000
 #define MEDIAN_ROWS 255
+#define MOST_NUMERIC_CLASSES 32
+#define MOST_SWEEPS 30
+#define NEGLIGIBLE 1e-9
+/* Added to each axis's variance, so that one without any is not blown up. */
+#define LEAST_VARIANCE 1e-4
 
-/* Of a feature's values that are not 0. Sums are taken about the first, which keeps their digits.
- */
+/* Of a feature's values that are not 0. The first is subtracted in the sums, for precision. */
 typedef struct moments {
     double count;
-    double zeros; /* that a column has in writing */
+    double zeros; /* that the file spells out */
     double first;
     double sum;
     double squares;
@@ -34,10 +37,10 @@ static void add_value(moments *self, double value)
 
 /* A sparse feature, or one that is 0 or one other value, keeps its zeros, and its other values get
  * a mean square of 1. The rest get a mean of 0 and a deviation of 1. */
-static cv_feature standardise(const moments *self, double present)
+static cv_feature feature_of(const moments *self, double present)
 {
     if (self->count == 0)
-        return (cv_feature){0, 1};
+        return (cv_feature){.factor = 1};
     double zeros = present - self->count;
     double offset = (self->sum - zeros * self->first) / present;
     double mean = self->first + offset;
@@ -46,8 +49,9 @@ static cv_feature standardise(const moments *self, double present)
         centers ? (self->squares + zeros * self->first * self->first) / present - offset * offset
                 : (self->squares + 2 * self->first * self->sum) / self->count +
                       self->first * self->first;
-    return (cv_feature){centers ? (float)mean : 0, (float)fmin(1 / sqrt(fmax(square, 0)), FLT_MAX),
-                        (float)mean};
+    return (cv_feature){.center = centers ? (float)mean : 0,
+                        .factor = (float)fmin(1 / sqrt(fmax(square, 0)), FLT_MAX),
+                        .mean = (float)mean};
 }
 
 static covey_status measure_features(const cv_rows *rows, cv_linear_problem *self)
@@ -68,7 +72,7 @@ static covey_status measure_features(const cv_rows *rows, cv_linear_problem *sel
         size_t feature = schema->is_libsvm ? c - schema->index_base : model->firsts[c];
         double present =
             schema->is_libsvm ? (double)rows->count : columns[c].count + columns[c].zeros;
-        self->features[feature] = standardise(&columns[c], present);
+        self->features[feature] = feature_of(&columns[c], present);
         model->centers[feature] = self->features[feature].center;
     }
     free(columns);
@@ -158,15 +162,50 @@ static covey_status scale_row(const cv_rows *rows, size_t row, cv_linear_problem
     return COVEY_OK;
 }
 
-/* A variance is known to be about 1, which makes up for large values that the sample misses. */
+static void rotate(double *first, double *second, size_t count, size_t stride, double cosine,
+                   double sine)
+{
+    for (size_t i = 0; i < count * stride; i += stride) {
+        double turned = cosine * first[i] - sine * second[i];
+        second[i] = sine * first[i] + cosine * second[i];
+        first[i] = turned;
+    }
+}
+
+/* Jacobi's method rotates two axes at a time, until the covariance is diagonal. This does so for
+ * each pair, and returns whether it changed anything. */
+static bool sweep(size_t count, double *covariance, double *axes)
+{
+    bool changed = false;
+    for (size_t p = 0; p < count; p++) {
+        for (size_t q = p + 1; q < count; q++) {
+            if (fabs(covariance[p * count + q]) < NEGLIGIBLE)
+                continue;
+            double ratio = (covariance[q * count + q] - covariance[p * count + p]) /
+                           (2 * covariance[p * count + q]);
+            double tangent = copysign(1, ratio) / (fabs(ratio) + sqrt(1 + ratio * ratio));
+            double cosine = 1 / sqrt(1 + tangent * tangent);
+            rotate(covariance + p, covariance + q, count, count, cosine, tangent * cosine);
+            rotate(covariance + p * count, covariance + q * count, count, 1, cosine,
+                   tangent * cosine);
+            rotate(axes + p, axes + q, count, count, cosine, tangent * cosine);
+            changed = true;
+        }
+    }
+    return changed;
+}
+
+/* Finds the principal axes of correlated features, each scaled to a variance of 1. Adagrad scales
+ * each weight by itself, and so would crawl along the axes in which such features differ. */
 static covey_status find_axes(const cv_rows *rows, cv_linear_problem *self)
 {
     cv_linear_model *model = &self->model;
     size_t count = self->summary.whitened;
     size_t taken = CV_MIN(rows->count, COVARIANCE_ROWS);
-    double factors[CV_MOST_WHITENED];
     float dense[CV_MOST_WHITENED];
     double *matrix;
+    double *axes;
+    CV_TRY(CV_ARENA_NEW(&model->arena, axes, count * count));
     CV_TRY(CV_ARENA_NEW(&model->arena, matrix, count * count));
     for (size_t i = 0; count && i < taken; i++) {
         CV_TRY(scale_row(rows, cv_share_start(rows->count, i, taken), self, dense));
@@ -176,17 +215,24 @@ static covey_status find_axes(const cv_rows *rows, cv_linear_problem *self)
     }
     for (size_t i = 0; i < count * count; i++)
         matrix[i] /= (double)taken;
-    for (size_t p = 0; p < count; p++)
+    /* Each variance is about 1 over all rows, so a far lower one means that the sample missed a few
+     * large values. */
+    for (size_t p = 0; p < count; p++) {
         matrix[p * count + p] = matrix[p * count + p] < 0.5 ? 1 : matrix[p * count + p];
-    CV_TRY(cv_whiten(count, matrix, factors));
-    for (size_t i = 0; i < count * count; i++)
-        self->axes[i] = (float)matrix[i];
-    for (size_t axis = 0; axis < count; axis++)
-        self->features[model->centered.data[axis]].penalty = (float)(factors[axis] * factors[axis]);
+        axes[p * count + p] = 1;
+    }
+    for (int sweeps = 0; sweeps < MOST_SWEEPS && sweep(count, matrix, axes); sweeps++)
+        continue;
+    for (size_t axis = 0; axis < count; axis++) {
+        double factor = 1 / sqrt(fmax(matrix[axis * count + axis], 0) + LEAST_VARIANCE);
+        for (size_t p = 0; p < count; p++)
+            self->axes[p * count + axis] = (float)(axes[p * count + axis] * factor);
+        self->features[model->centered.data[axis]].penalty = (float)(factor * factor);
+    }
     return COVEY_OK;
 }
 
-static covey_status standardise_row(const cv_rows *rows, size_t row, cv_linear_problem *self)
+static covey_status standardize_row(const cv_rows *rows, size_t row, cv_linear_problem *self)
 {
     cv_linear_model *model = &self->model;
     size_t count = self->summary.whitened;
@@ -198,8 +244,8 @@ static covey_status standardise_row(const cv_rows *rows, size_t row, cv_linear_p
         for (size_t axis = 0; axis < count; axis++)
             turned[axis] += dense[p] * self->axes[p * count + axis];
     for (size_t axis = 0; axis < count; axis++)
-        CV_TRY(
-            CV_PUSH(model->expanded, ((cv_row_nonzero){model->centered.data[axis], turned[axis]})));
+        CV_TRY(CV_PUSH(model->expanded, ((cv_row_nonzero){.index = model->centered.data[axis],
+                                                          .value = turned[axis]})));
     return COVEY_OK;
 }
 
@@ -211,7 +257,7 @@ static covey_status write_rows(const cv_rows *rows, cv_linear_problem *self)
     uint64_t *counts;
     CV_TRY(CV_ARENA_NEW(&model->arena, counts, model->features + 1));
     for (size_t row = 0; row < rows->count; row++) {
-        CV_TRY(standardise_row(rows, row, self));
+        CV_TRY(standardize_row(rows, row, self));
         const cv_row_nonzero *nonzeros = model->expanded.data;
         float square = 0;
         for (size_t i = 0; i < model->expanded.count; i++) {
@@ -236,7 +282,7 @@ static covey_status write_rows(const cv_rows *rows, cv_linear_problem *self)
     return cv_rows_seal(&self->train);
 }
 
-covey_status cv_linear_standardize(const cv_rows *rows, cv_linear_problem *self)
+static covey_status standardize(const cv_rows *rows, cv_linear_problem *self)
 {
     cv_linear_model *model = &self->model;
     CV_TRY(measure_features(rows, self));
@@ -253,36 +299,30 @@ covey_status cv_linear_standardize(const cv_rows *rows, cv_linear_problem *self)
     return write_rows(rows, self);
 }
 
-covey_status cv_linear_problem_solve(cv_linear_problem *self, const float *weights)
+covey_status cv_linear_problem_make(const char *train, const char *test, cv_read_options options,
+                                    cv_loss loss, const char *folder, cv_linear_problem *self)
 {
-    cv_linear_model *model = &self->model;
-    size_t outputs = model->outputs;
-    size_t count = (model->features + 1) * outputs;
-    if (!model->weights)
-        CV_TRY(CV_ARENA_NEW(&model->arena, model->weights, count));
-    memcpy(model->weights, weights, count * sizeof *weights);
-    size_t whitened = self->summary.whitened;
-    for (size_t i = 0; i < whitened * outputs; i++) {
-        double sum = 0;
-        for (size_t axis = 0; axis < whitened; axis++)
-            sum += (double)self->axes[i / outputs * whitened + axis] *
-                   weights[model->centered.data[axis] * outputs + i % outputs];
-        model->weights[model->centered.data[i / outputs] * outputs + i % outputs] = (float)sum;
+    cv_rows rows = {0};
+    cv_schema *schema = &self->model.schema;
+    options.labels = loss == CV_LOSSES         ? CV_LABELS_AUTO
+                     : loss == CV_LOSS_SQUARED ? CV_LABELS_NUMBERS
+                                               : CV_LABELS_CLASSES;
+    options.most_numeric_classes = MOST_NUMERIC_CLASSES;
+    options.scratch_folder = folder;
+    self->summary.has_test = test != NULL;
+    covey_status status = cv_rows_create(folder, NULL, &rows);
+    CV_THEN(status, cv_read_training_file(train, &options, schema, &rows));
+    if (test) {
+        CV_THEN(status, cv_rows_create(folder, "test", &self->test));
+        CV_THEN(status, cv_read_other_file(test, &options, schema, true, &self->test));
     }
-    for (size_t i = 0; i < count; i++)
-        model->weights[i] =
-            (float)((double)model->weights[i] * self->features[i / outputs].factor *
-                        self->summary.label_deviation +
-                    (i / outputs == model->features ? self->summary.label_mean : 0));
-    /* A number that was never missing in training counts as its mean where it is. */
-    for (size_t field = 0; field < model->schema.fields.count; field++) {
-        const cv_feature *value = &self->features[model->firsts[field]];
-        float *pair = model->weights + model->firsts[field] * outputs;
-        bool is_number = model->schema.fields.data[field].kind != CV_FIELD_TEXT;
-        for (size_t k = 0; is_number && value[1].rows == 0 && k < outputs; k++)
-            pair[outputs + k] = pair[k] * (value->mean - value->center) + 0.0f;
-    }
-    if (!cv_all_finite(COVEY_FLOAT32, model->weights, count))
-        return cv_fail(COVEY_ERR_NUMERIC, "a weight of the model is not finite; lower --lr");
-    return COVEY_OK;
+    if (loss == CV_LOSSES)
+        loss = schema->classes.count ? CV_LOSS_LOGISTIC : CV_LOSS_SQUARED;
+    self->summary.loss = self->model.loss = loss;
+    CV_THEN(status, cv_linear_problem_lay_out(train, self));
+    CV_THEN(status, cv_rows_create(folder, "train", &self->train));
+    CV_THEN(status, standardize(&rows, self));
+    CV_THEN(status, cv_linear_problem_save(folder, cv_rows_checksum(&rows), self));
+    cv_rows_close(&rows);
+    return status;
 }

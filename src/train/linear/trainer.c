@@ -3,7 +3,6 @@
  * length. */
 #include "train/linear/trainer.h"
 
-#include "base/base.h"
 #include "train/linear/descent.h"
 #include "train/scores.h"
 
@@ -12,7 +11,7 @@
 
 #define MIN_EPOCHS 5
 #define MIN_STEPS 1000
-/* Measured quantities have tails, which indicators have not, and take longer to average out. */
+/* Columns of quantities have long tails, so their noise takes longer to average out. */
 #define MIN_STEPS_WITH_QUANTITIES 4000
 #define MIN_COMMIT_STEPS 64
 /* Rows between two calls that move a round's messages along. */
@@ -27,8 +26,8 @@ void cv_linear_settle(const cv_linear_problem *problem, cv_loop_options *loop,
     int64_t least = problem->model.centered.count > 1 ? MIN_STEPS_WITH_QUANTITIES : MIN_STEPS;
     if (!loop->epochs)
         loop->epochs = CV_MAX(MIN_EPOCHS, (least + epoch_steps - 1) / epoch_steps);
-    /* A commit passes over every weight, which the steps between two should outweigh. So does a
-     * round of mixing. */
+    /* A commit passes over every weight, so the steps between two should cost more than that. With
+     * mixing, every step does. */
     if (!options->commit_every)
         options->commit_every =
             options->mix ? MIN_COMMIT_STEPS
@@ -62,9 +61,10 @@ typedef struct linear {
     covey_mixer *mixer;
 } linear;
 
-static bool mixes(const linear *self)
+/* How many copies of the weights there are between two commits. */
+static int copies(const linear *self)
 {
-    return self->mixer && covey_group_workers(self->group) > 1;
+    return self->mixer ? covey_group_workers(self->group) : 1;
 }
 
 static covey_status add_state(void *context, covey_state *state)
@@ -83,8 +83,7 @@ static covey_status attach(void *context)
 {
     linear *self = context;
     double batch = fmin((double)self->loop->batch, (double)self->problem->train.count);
-    cv_descent_plan(&self->descent, batch,
-                    mixes(self) ? batch / covey_group_workers(self->group) : batch);
+    cv_descent_plan(&self->descent, batch, batch / copies(self));
     return COVEY_OK;
 }
 
@@ -101,7 +100,7 @@ static covey_status step_while_mixing(linear *self, const cv_batch *batch, int64
         CV_TRY(cv_descent_add(&self->descent, batch->samples + done, CV_MIN(count - done, piece),
                               loss));
     }
-    cv_descent_apply(&self->descent, batch->size, covey_group_workers(self->group));
+    cv_descent_apply(&self->descent, batch->size, copies(self));
     return covey_mixer_finish(self->mixer, &weights);
 }
 
@@ -112,14 +111,14 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     *loss = 0;
     /* The workers are equal at a commit, so a cycle starts there. */
     int64_t round = batch->step - covey_state_step(self->state);
-    if (mixes(self) && self->options->overlap)
+    bool mixes = copies(self) > 1;
+    if (mixes && self->options->overlap)
         return step_while_mixing(self, batch, round, loss);
     covey_status status = cv_descent_add(&self->descent, batch->samples, batch->starts[1], loss);
-    CV_TRY(mixes(self) ? status : cv_descent_share(&self->descent, status));
-    cv_descent_apply(&self->descent, batch->size,
-                     mixes(self) ? covey_group_workers(self->group) : 1);
-    return mixes(self) ? covey_mixer_round(self->mixer, round, &(void *){self->descent.weights})
-                       : COVEY_OK;
+    CV_TRY(mixes ? status : cv_descent_share(&self->descent, status));
+    cv_descent_apply(&self->descent, batch->size, copies(self));
+    return mixes ? covey_mixer_round(self->mixer, round, &(void *){self->descent.weights})
+                 : COVEY_OK;
 }
 
 /* Takes in the weights after `step`, in proportion to the steps since the last regular commit. */
@@ -137,10 +136,10 @@ static covey_status settle(void *context, int64_t step)
     linear *self = context;
     float *values = self->descent.weights;
     size_t count = 2 * self->descent.count;
-    if (mixes(self)) {
+    if (copies(self) > 1) {
         CV_TRY(covey_group_allreduce(self->group, COVEY_SUM, COVEY_FLOAT32, count, values));
         for (size_t i = 0; i < count; i++)
-            values[i] /= (float)covey_group_workers(self->group);
+            values[i] /= (float)copies(self);
     }
     if (step % self->options->commit_every == 0)
         update_average(self, step, self->average);
@@ -153,12 +152,13 @@ static covey_status test(linear *self, json_t *metrics)
     const cv_rows *rows = &self->problem->test;
     cv_scores scores = {.classes = model->schema.classes.count};
     uint64_t rank = (uint64_t)covey_group_rank(self->group);
-    size_t end = cv_share_start(rows->count, rank + 1, (uint64_t)covey_group_workers(self->group));
+    uint64_t workers = (uint64_t)covey_group_workers(self->group);
+    size_t row = cv_share_start(rows->count, rank, workers);
+    size_t end = cv_share_start(rows->count, rank + 1, workers);
     double *outputs;
     CV_TRY(CV_NEW(outputs, model->outputs));
     covey_status status = COVEY_OK;
-    for (size_t row = cv_share_start(rows->count, rank, (uint64_t)covey_group_workers(self->group));
-         status == COVEY_OK && row < end; row++) {
+    for (; status == COVEY_OK && row < end; row++) {
         status = cv_linear_score(model, rows, row, outputs);
         CV_THEN(status, cv_scores_add(&scores, rows->labels[row], cv_linear_class(model, outputs),
                                       outputs[0]));
@@ -185,6 +185,10 @@ static covey_status finish(void *context, json_t *metrics)
 
 static covey_status set_up(linear *self)
 {
+    self->descent = (cv_descent){.problem = self->problem,
+                                 .group = self->group,
+                                 .learning_rate = self->options->learning_rate,
+                                 .weight_decay = self->options->weight_decay};
     CV_TRY(cv_descent_set_up(&self->descent));
     CV_TRY(CV_NEW(self->average, self->descent.count));
     covey_mixer_options options = COVEY_MIXER_OPTIONS_INIT;
@@ -198,8 +202,7 @@ covey_status cv_linear_train(covey_group *group, cv_linear_problem *problem,
                              const cv_loop_options *loop, const cv_linear_options *options,
                              const cv_settings *settings)
 {
-    linear self = {group, problem, loop, options,
-                   .descent = {problem, group, options->learning_rate, options->weight_decay}};
+    linear self = {.group = group, .problem = problem, .loop = loop, .options = options};
     cv_trainer trainer = {.self = &self,
                           .samples = (int64_t)problem->train.count,
                           .settings = settings,
