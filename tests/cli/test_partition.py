@@ -64,7 +64,18 @@ def test_a_worker_needs_only_its_own_parts(graph, reference, tmp_path):
             graph, tmp_path / f"host{rank}" / "graph", ignore=shutil.ignore_patterns(*others)
         )
     in_own_folder = ["sh", "-c", 'cd "host${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" && exec "$@"', "sh"]
-    worker = [COVEY, "gnn-worker", 0, "sage", "graph", *MODEL, "--steps", 30, "--out", tmp_path / "run"]
+    worker = [
+        COVEY,
+        "gnn-worker",
+        0,
+        "sage",
+        "graph",
+        *MODEL,
+        "--steps",
+        30,
+        "--out",
+        tmp_path / "run",
+    ]
     covey("run", "-n", 3, "--out", tmp_path / "run", "--", *in_own_folder, *worker, cwd=tmp_path)
     assert model(tmp_path / "run") == model(reference)
     assert "part-0001" in refused(

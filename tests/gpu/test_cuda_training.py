@@ -77,6 +77,15 @@ def test_a_sharded_graph_trains_to_the_same_weights(graph, tmp_path, task):
     assert outcome(tmp_path / "three") == outcome(tmp_path / "one")
 
 
+@pytest.mark.parametrize("task", ["node", "link-embedding"])
+def test_gcn_is_the_cpus_to_rounding_whether_the_graph_is_sharded_or_not(graph, tmp_path, task):
+    runs = {"cpu": [], "one": CUDA, "sharded": [*CUDA, "--shard-graph", "-n", 3]}
+    for name, flags in runs.items():
+        covey("train", "gcn", graph, *MODEL, *TASKS[task], *STEPS, *flags, "--out", tmp_path / name)
+    assert_near(tmp_path / "one", tmp_path / "cpu", 0.002)
+    assert last_weights(tmp_path / "sharded") == last_weights(tmp_path / "one")
+
+
 def test_neither_the_parts_nor_pinned_memory_change_a_bit(tmp_path):
     sizes = ["--nodes", 9000, "--edges", 50000, "--features", 64, "--classes", 5]
     for parts in [1, 5]:
