@@ -1,7 +1,8 @@
 """Checks the sources' structure, as docs/architecture.md draws it. Usage: structure.py [ROOT]
 
-A folder of `src` may use only those in earlier rows, and only through the header that has the
-folder's own name, or from a GPU kernel through its device.h. No files may depend on each other in a circle, in C or in Python.
+A folder may use only those in earlier rows of the diagram, and only through the header that has
+that folder's own name, or through its device.h. No files may depend on each other in a circle, in
+C or in Python.
 """
 
 import ast
@@ -11,21 +12,9 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-ROWS = [
-    ["base"],
-    ["io", "control", "gpu"],
-    ["group", "ingest"],
-    ["mix", "rows", "checkpoint"],
-    ["elastic"],
-    ["embedding", "boost", "graph"],
-    ["nn"],
-    ["train"],
-    ["cli", "python", "bench"],
-]
-ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
-
+OUTSIDE = ("cli", "python", "bench")
 C = (".c", ".h", ".cu", ".cuh")
-INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
+INCLUDE = re.compile(r'^\s*#\s*include ["<](.+)[">]', re.MULTILINE)
 COMMENT_OR_TEXT = re.compile(r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.S)
 # clang-format starts a definition at the margin, and puts a function's brace there too.
 FUNCTION = re.compile(r"^(static )?(?:\w[\w *]*?[ *])?(\w+)\([^;{}]*\)\n\{", re.MULTILINE)
@@ -34,6 +23,12 @@ VARIABLE = re.compile(r"^(static )?\w[\w *]*?[ *](\w+)(?:\[\w*\])* =", re.MULTIL
 NAME = re.compile(r"(?<![\w.])(?<!->)[A-Za-z_]\w*")
 
 Uses = dict[str, set[str]]
+
+
+def rows_of_folders(root: Path) -> dict[str, int]:
+    page = (root / "docs" / "architecture.md").read_text()
+    rows = page.partition("```folders\n")[2].partition("```")[0].splitlines()
+    return {name: number for number, row in enumerate(rows) for name in re.findall(r"\w+", row)}
 
 
 def folder_of(path: Path) -> str:
@@ -48,8 +43,10 @@ def resolve(root: Path, source: Path, name: str) -> Path | None:
 
 def c_uses(root: Path) -> Iterator[tuple[Path, Path, str]]:
     """Each C file with a header that it includes, or with a file whose function it names."""
-    folders = ("src", "cli", "python", "bench")
-    paths = sorted(path for folder in folders for path in (root / folder).rglob("*") if path.suffix in C)
+    folders = ("src", *OUTSIDE)
+    paths = sorted(
+        path for folder in folders for path in (root / folder).rglob("*") if path.suffix in C
+    )
     texts = {path.relative_to(root): path.read_text() for path in paths}
     code = {path: COMMENT_OR_TEXT.sub("", text) for path, text in texts.items()}
     homes: dict[str, Path] = {}
@@ -57,14 +54,14 @@ def c_uses(root: Path) -> Iterator[tuple[Path, Path, str]]:
     for path, text in code.items():
         for is_static, name in FUNCTION.findall(text) + VARIABLE.findall(text):
             own[path].add(name)
-            if not is_static and path.suffix == ".c":
+            if not is_static and path.suffix in (".c", ".cu"):
                 homes[name] = path
     for path, text in texts.items():
         for name in INCLUDE.findall(text):
             if header := resolve(root, path, name):
                 yield path, header, f"includes {header}"
         # What a header merely declares is no use of it.
-        body = code[path] if path.suffix == ".c" else inline_bodies(code[path])
+        body = code[path] if path.suffix in (".c", ".cu") else inline_bodies(code[path])
         for name in sorted(set(NAME.findall(body)) & homes.keys() - own[path]):
             is_shared = name.startswith(("cv_", "covey_"))
             if is_shared or folder_of(homes[name]) == folder_of(path):
@@ -108,10 +105,11 @@ def circles(uses: Uses) -> Iterator[str]:
 
 
 def faults(root: Path) -> Iterator[str]:
-    for path in sorted((root / "src").iterdir()):
-        if path.name not in ROW_OF:
-            yield f"src/{path.name} is in no row; add it to ROWS and to docs/architecture.md"
-            return
+    row_of = rows_of_folders(root)
+    folders = {path.name for path in (root / "src").iterdir()} | set(OUTSIDE)
+    if different := sorted(folders ^ row_of.keys()):
+        yield f"the folders and docs/architecture.md differ in {', '.join(different)}"
+        return
     units: Uses = {}
     for path, used, how in c_uses(root):
         # A source file and its header count as one.
@@ -120,9 +118,9 @@ def faults(root: Path) -> Iterator[str]:
         offered = Path("src", other, f"{other}.h")
         if own == other:
             continue
-        if ROW_OF[other] >= ROW_OF[own]:
+        if row_of[other] >= row_of[own]:
             yield f"{path} {how}, which is not in an earlier row"
-        elif used.suffix != ".c" and used not in (offered, offered.with_name("device.h")):
+        elif how.startswith("includes") and used not in (offered, offered.with_name("device.h")):
             yield f"{path} {how}, which is private; use {offered}"
     yield from circles(units)
     yield from circles(python_uses(root))

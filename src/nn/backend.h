@@ -16,7 +16,7 @@ typedef struct cv_network {
     bool is_bf16;            /* the products' operands are, and dense features are rounded to it */
     double dropout;
 
-    bool has_sparse_features; /* on the CPU: `feature_rows` lead to cv_nonzero */
+    bool has_sparse_features; /* if the backend takes them: `feature_rows` lead to cv_nonzero */
     cv_gpu_graph *graph;      /* on a GPU: for inference */
     cv_gpu_column features;   /* on a GPU: for inference, and for the passes that bring none */
     cv_gpu_column factors;    /* on a GPU: for inference */
@@ -105,6 +105,7 @@ typedef struct cv_outputs {
 
 typedef struct cv_nn_backend {
     size_t most_passes; /* that its operations take at once */
+    bool takes_sparse_features;
     size_t state_bytes;
     void (*free_state)(void *state); /* optional: frees what the state points to */
 

@@ -54,6 +54,7 @@ static void update(cv_nn_space *space, cv_update step)
 }
 
 const cv_nn_backend cv_nn_cpu = {.most_passes = 1,
+                                 .takes_sparse_features = true,
                                  .state_bytes = sizeof(cv_cpu_state),
                                  .free_state = free_state,
                                  .prepare = prepare,

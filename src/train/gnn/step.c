@@ -98,6 +98,8 @@ static covey_status attach(void *context)
     }
     CV_TRY(CV_RESIZE(self->passes, (size_t)count));
     CV_TRY(cv_own_factors_find(run->graph, run->shape->kind, &self->factors));
+    if (!self->backend->takes_sparse_features)
+        return COVEY_OK;
     return cv_nn_keep_sparse(run->graph, run->shape, &self->network.has_sparse_features);
 }
 
@@ -209,7 +211,8 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     if (run->table)
         CV_TRY(pull_embeddings(self, present));
     list_passes(self, batch, present);
-    CV_TRY(self->backend->prepare(self->spaces, &self->network));
+    if (self->backend->prepare)
+        CV_TRY(self->backend->prepare(self->spaces, &self->network));
     cv_job computing;
     cv_failure loading = {0};
     cv_pool_start(pool, &computing, self->passes.count, compute_slice, self);
