@@ -18,7 +18,7 @@ UINT64_MAX = 2**64 - 1
 
 
 def integer(name: str, value: Any, least: int, most: int = INT64_MAX) -> int:
-    """ctypes would wrap a number that is out of its type's range."""
+    """Checks the range, since ctypes would silently wrap a number that does not fit."""
     try:
         number = operator.index(value)
     except TypeError:
@@ -35,7 +35,7 @@ def choice(name: str, value: Any, choices: list[Any]) -> int:
 
 
 def c_text(name: str, value: Any) -> bytes:
-    """A name or a path."""
+    """Encodes a name or a path for C."""
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"{name} must be text, not {type(value).__name__}")
     text = os.fsencode(value)

@@ -1,4 +1,4 @@
-"""A group's backend table over a transport written in Python."""
+"""A group's backend over a transport written in Python."""
 
 import abc
 import ctypes
@@ -27,14 +27,14 @@ class Transport(abc.ABC):
     @abc.abstractmethod
     def agree(self, flags: int, seconds: float) -> int: ...
 
-    def table(self) -> Any:
+    def backend(self) -> Any:
         batches: dict[int, Any] = {}
         numbers, cause = itertools.count(1), ctypes.create_string_buffer(1024)
 
-        def guarded(entry: Callable[..., None]) -> Callable[..., int]:
+        def guarded(function: Callable[..., None]) -> Callable[..., int]:
             def call(_: int, *arguments: Any) -> int:
                 try:
-                    entry(*arguments)
+                    function(*arguments)
                 except Exception as error:
                     cause.value = str(error).encode(errors="replace")[:1000]
                     return status_of(RestartError)

@@ -73,14 +73,15 @@ class Caller:
             )
 
     def end(self, destroy: Callable[[int], None], pointer: int, needs: object) -> None:
-        """Never waits, since the garbage collector may call it on any thread."""
+        """Has the thread destroy an object. It never waits, since the garbage collector may call it
+        on any thread."""
         future = self.submit(_destroy, destroy, pointer, needs)
         self._endings.add(future)
         future.add_done_callback(self._endings.discard)
 
-    def comes_free(self) -> bool:
-        """For a process that is ending: waits for the calls so far, but only briefly for one that
-        was left behind, which may be waiting for workers that will never join it."""
+    def wait_until_idle(self) -> bool:
+        """For a process that is ending: waits for the calls so far, and returns whether they have
+        ended. It soon gives up on one that Ctrl-C interrupted, which may wait for ever."""
         if not self.is_in_own_process():
             return False
         marker = self.submit(int)
@@ -95,8 +96,8 @@ def _destroy(destroy: Callable[[int], None], pointer: int, needs: object) -> Non
 
 
 class Handle:
-    """An object of the C library. It keeps its `needs` alive, at first the arguments that it was
-    made from, and so is destroyed before any handle among them."""
+    """An object of the C library. It keeps its `needs` alive, which begin as the arguments that it
+    was made from. So it is destroyed before any handle among them."""
 
     def __init__(self, caller: Caller | None, create: str, destroy: Any, *arguments: Any) -> None:
         made = ctypes.c_void_p()

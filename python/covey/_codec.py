@@ -33,7 +33,7 @@ def is_tensor(value: object) -> bool:
 
 
 def is_a(value: object, *classes: str) -> bool:
-    """By name, since importing those parts of PyTorch takes seconds."""
+    """Tests the class by its name, since importing those parts of PyTorch takes seconds."""
     return any(
         kind.__name__ in classes and kind.__module__.startswith("torch.")
         for kind in type(value).__mro__
@@ -61,7 +61,7 @@ def _tensor_over(data: Array, dtype: Any, shape: list[int]) -> Any:
 
 
 def _address_if_packed(value: Any) -> int | None:
-    """Of an array or a tensor whose bytes in main memory are just those that are stored."""
+    """The address of an array or a tensor, if main memory has its bytes just as they are stored."""
     if isinstance(value, np.ndarray):
         return value.ctypes.data if value.flags.c_contiguous else None
     is_packed = value.is_cpu and value.is_contiguous() and not (value.is_conj() or value.is_neg())
@@ -93,7 +93,7 @@ class Encoding:
         self.gpus = {one.device for _, one in self._arrays if getattr(one, "is_cuda", False)}
 
     def copy_all_but(self, is_kept: Callable[[Any], bool]) -> list[Any]:
-        """From now on it refers only to the tensors that `is_kept`, which it returns."""
+        """Copies all but the tensors that `is_kept` accepts, and returns those."""
         kept = []
         for i, (offset, value) in enumerate(self._arrays):
             if isinstance(value, np.ndarray):
@@ -105,7 +105,8 @@ class Encoding:
         return kept
 
     def write(self, room: Array, group: Any = None) -> None:
-        """`group` is the handle of one whose threads are free to help."""
+        """Writes the bytes. `group`, if given, is the handle of a group whose threads are idle and
+        can share the copying."""
         head = len(self._header).to_bytes(8, "little") + self._header
         room[: self._start] = np.frombuffer(head.ljust(self._start, b"\0"), np.uint8)
         blocks = []
@@ -194,14 +195,15 @@ def _refusal(path: tuple[Any, ...], cause: str) -> TypeError:
 
 
 @dataclasses.dataclass(eq=False, slots=True)
-class Lent:
+class Borrowed:
     """An array or a tensor that is still in the commit's own memory, to be copied from there."""
 
     view: Any
     device: str  # the kind that it was saved from
 
     def copy(self, beside: Any = None) -> Any:
-        """What was on an accelerator goes to that of the tensor `beside`, or the current GPU."""
+        """A tensor that was on an accelerator goes to the device of `beside`, or else to the
+        current GPU."""
         if isinstance(self.view, np.ndarray):
             return self.view.copy()
         if self.device != "cpu" and is_tensor(beside) and not beside.is_cpu:
@@ -211,8 +213,8 @@ class Lent:
 
 
 def owned(value: Any, beside: Any = None) -> Any:
-    """A decoded value with a copy for all that is lent. It changes dicts in place."""
-    if isinstance(value, Lent):
+    """A decoded value with a copy in place of each `Borrowed`. It changes dicts in place."""
+    if isinstance(value, Borrowed):
         return value.copy(beside)
     if isinstance(value, dict):
         for key, item in value.items():
@@ -241,7 +243,7 @@ def _decode_tensor(data: Array, tag: str, *parts: Any) -> Any:
         )
     name, shape, offset, device = parts
     dtype = vars(torch)[name]
-    return Lent(_tensor_over(_cut(data, offset, shape, dtype.itemsize), dtype, shape), device)
+    return Borrowed(_tensor_over(_cut(data, offset, shape, dtype.itemsize), dtype, shape), device)
 
 
 def _decode(data: Array, node: Any) -> Any:
@@ -254,7 +256,7 @@ def _decode(data: Array, node: Any) -> Any:
         dtype, shape = np.dtype(parts[0]), parts[1]
         array = _cut(data, parts[2], shape, dtype.itemsize).view(dtype).reshape(shape)
         if tag == "array":
-            return Lent(array, "cpu")
+            return Borrowed(array, "cpu")
         return array.copy()[()] if tag == "scalar" else array.tobytes()
     if tag in _SEQUENCES:
         items = [_decode(data, item) for item in parts[0]]
@@ -266,8 +268,8 @@ def _decode(data: Array, node: Any) -> Any:
     return mapping
 
 
-def lend(blob: Array, place: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The values, with a `Lent` for each array and dense tensor, and the rest of the header."""
+def decode_borrowing(blob: Array, place: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values, with a `Borrowed` for each array and dense tensor, and the rest of the header."""
     try:
         length = int.from_bytes(blob[:8].tobytes(), "little")
         header = json.loads(blob[8 : 8 + length].tobytes())
@@ -283,5 +285,5 @@ def lend(blob: Array, place: str) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def decode(blob: Array, place: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Copies of the values, and the rest of the header."""
-    values, header = lend(blob, place)
+    values, header = decode_borrowing(blob, place)
     return owned(values), header

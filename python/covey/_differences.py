@@ -1,4 +1,4 @@
-"""Finds committed values that differ between workers, of which only worker 0's would last."""
+"""Finds committed values that differ between workers, since a recovery keeps only worker 0's."""
 
 import hashlib
 import sys
@@ -33,7 +33,7 @@ def _sample(value: Any) -> bytes:
 
 
 def _digests(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], int]]:
-    """One for each array, each set, and each list of plain values."""
+    """A digest for each array, each set, and each list of plain values."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _digests(item, (*path, key))
@@ -67,13 +67,13 @@ class Watch:
         if not is_due or self._group.workers == 1:
             return []
         leaves = {name: list(_digests(value, (name,))) for name, value in contents.items()}
-        # Each name has an entry for all of it, which also shows what only other workers have.
-        entries = [
-            entry
+        # Each name has a digest for all of it, which also shows what only other workers have.
+        digests = [
+            pair
             for name, found in leaves.items()
-            for entry in [*found, ((name,), signature(name, sorted(one for _, one in found)))]
+            for pair in [*found, ((name,), signature(name, sorted(one for _, one in found)))]
         ]
-        mine = np.array([digest for _, digest in entries], np.int64)
+        mine = np.array([digest for _, digest in digests], np.int64)
         totals = self._group._match("comparison", count=signature(sorted(mine.tolist())))
         if (totals == totals[0]).all():
             return []
@@ -82,7 +82,7 @@ class Watch:
         messages = []
         for worker, theirs in enumerate(parts) if self._group.rank == 0 else []:
             for i in np.flatnonzero(~np.isin(mine, theirs)):
-                path = entries[i][0]
+                path = digests[i][0]
                 if path[0] not in self._told:
                     self._told.add(path[0])
                     messages.append(

@@ -24,7 +24,7 @@ def seed_generators(*purpose: int | str) -> None:
 
 @contextlib.contextmanager
 def generators_kept() -> Iterator[None]:
-    """Whatever the block draws or seeds, they are afterwards as they were."""
+    """Restores the generators after the block, whatever it draws or seeds."""
     torch = sys.modules.get("torch")
     devices = range(torch.cuda.device_count() if torch and torch.cuda.is_initialized() else 0)
     own = [torch.default_generator] if torch else []

@@ -30,7 +30,7 @@ def _numpys() -> bytes:
 
 
 def _read() -> list[bytes]:
-    """By kind, and empty for one that this process does not use."""
+    """The generators' states by kind, with an empty one for a kind that is not in use."""
     _, words, normal = random.getstate()
     torch = sys.modules.get("torch")
     return [
@@ -64,18 +64,19 @@ def _branched(kind: str, origin: bytes, rank: int) -> bytes:
 
 
 def _by_kind(records: Array) -> dict[str, Array]:
-    """A record has the size of each kind, and then their bytes. One row stands for equal ones."""
+    """Splits the workers' records, each of which has the size of each kind and then their bytes. A
+    kind that is equal on all workers gets a single row."""
     start = 4 * len(KINDS)
     sizes = records[:, :start].copy().view("<u4")
-    table = {}
+    kinds = {}
     for kind, size in zip(KINDS, sizes.T, strict=True):
         if (size != size[0]).any():
             break
         rows = records[:, start : start + int(size[0])]
         start += int(size[0])
         if rows.size:
-            table[kind] = (rows[:1] if (rows == rows[0]).all() else rows).copy()
-    return table
+            kinds[kind] = (rows[:1] if (rows == rows[0]).all() else rows).copy()
+    return kinds
 
 
 class Generators:
@@ -99,7 +100,7 @@ class Generators:
         self._digests = digests
 
     def keep(self) -> None:
-        """This worker's, as gathered, are now those of the latest commit."""
+        """Records this worker's generators, as last gathered, as those of the latest commit."""
         self._committed = self._gathered
 
     def rewind(self) -> None:
@@ -110,7 +111,7 @@ class Generators:
                 _write(kind, data)
 
     def resume(self, saved: dict[str, Array], workers: int) -> None:
-        """After a gather, takes on those that a checkpoint has of so many workers."""
+        """After a gather, sets the generators from a checkpoint of so many workers."""
         rank = self._group.rank
         for kind, present in zip(KINDS, self._gathered, strict=True):
             rows = saved.get(kind)

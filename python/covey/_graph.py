@@ -33,7 +33,7 @@ MAX_NODES = 10**9
 
 @dataclass
 class Nodes:
-    """The nodes of one type, with an entry or a row per node in each array.
+    """The nodes of one type, with a value or a row per node in each array.
 
     `labels` are classes from 0, or -1 for none. `splits` has a mask or a list of ids for any of
     "train", "val" and "test"; without it, the labelled nodes are split 60/20/20.

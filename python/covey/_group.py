@@ -24,12 +24,12 @@ MAX_THREADS = 1024
 
 
 def signature(*parts: object) -> int:
-    """Stands for arguments that must be equal on all workers."""
+    """A hash of arguments that must be equal on all workers."""
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
 
 
 def _writable(values: Any) -> Array:
-    """The memory of `values` itself."""
+    """An array over the memory of `values`, never a copy."""
     if hasattr(values, "detach"):
         values = values.detach().numpy()
     if not isinstance(values, np.ndarray) or values.dtype.hasobject:
@@ -138,7 +138,8 @@ class Group:
         return result
 
     def _match(self, call: str, *arguments: object, count: int = 0) -> Array:
-        """Returns every worker's `count`. A transport that is given unequal sizes may abort."""
+        """Collective: raises on all workers unless their arguments are equal, since a transport
+        that is given unequal sizes may abort. Returns every worker's `count`."""
         found = self._allgather(np.array([signature(call, *arguments), count]))
         differing = np.flatnonzero(found[:, 0] != found[0, 0])
         if len(differing):
@@ -171,7 +172,7 @@ def _is_under_torch() -> bool:
 
 
 def _leave(group: Group) -> None:
-    if group._caller.comes_free():
+    if group._caller.wait_until_idle():
         c.py_group_finish_at_exit(group._handle)
 
 

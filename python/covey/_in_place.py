@@ -19,32 +19,32 @@ from covey._group import Group
 from covey._native import c
 
 
-class Mark:
+class TensorVersions:
     """Knows whether the tensors are still as they were at a commit."""
 
     def __init__(self, tensors: list[Any]) -> None:
         self._tensors, self._versions = tensors, [tensor._version for tensor in tensors]
-        # A write through `.data` moves no version, so these count as changes too.
+        # A write through `.data` leaves a tensor's version as it is, so these count as changes too.
         self.is_averaged = self.is_stepped = False
 
     def has_changed(self) -> bool:
         return self.is_stepped or self._versions != [tensor._version for tensor in self._tensors]
 
-    def holds(self) -> bool:
+    def are_unchanged(self) -> bool:
         return not (self.is_averaged or self.has_changed())
 
 
 class InPlace:
     def __init__(self, group: Group, generators: Generators) -> None:
         self._group, self._generators = group, generators
-        self._mark = Mark([])
+        self._mark = TensorVersions([])
         self._hooks: list[Any] = []
         self._is_watching = self._has_averager = False
 
-    def mark(self, values: Iterable[Any], encoding: Encoding) -> Mark:
+    def mark(self, values: Iterable[Any], encoding: Encoding) -> TensorVersions:
         """Has the encoding copy all that a forward pass may change."""
         places = {tensor.data_ptr() for tensor in _models.trained_tensors(values)}
-        return Mark(encoding.copy_all_but(lambda tensor: tensor.data_ptr() in places))
+        return TensorVersions(encoding.copy_all_but(lambda tensor: tensor.data_ptr() in places))
 
     def start_over(self, values: Iterable[Any]) -> None:
         """For values that have just been loaded."""
@@ -54,9 +54,9 @@ class InPlace:
         optimizers = filter(_models.is_optimizer, values)
         self._hooks = [one.register_step_pre_hook(self._before_step) for one in optimizers]
         self._is_watching = True
-        self.start_step(Mark(_models.trained_tensors(values)))
+        self.start_step(TensorVersions(_models.trained_tensors(values)))
 
-    def start_step(self, mark: Mark) -> None:
+    def start_step(self, mark: TensorVersions) -> None:
         self._mark = mark
         if self._is_watching:
             # It comes last, since no collective call may follow it.
@@ -64,12 +64,13 @@ class InPlace:
             self._group._after_average[self._agree] = None
 
     def stop(self) -> None:
-        """The program may train on without this state, which then no longer has a commit."""
+        """Ends the tracking. The program may train on, so the state no longer has a commit to go
+        back to."""
         self._group._after_average.pop(self._agree, None)
         self._is_watching = False
 
     def has_moved_on(self) -> bool:
-        return not self._mark.holds()
+        return not self._mark.are_unchanged()
 
     def _before_step(self, *_: object) -> None:
         if self._is_watching and self._group.workers > 1 and not self._has_averager:

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from covey._codec import Lent, is_a, is_tensor, owned, sharding_refusal
+from covey._codec import Borrowed, is_a, is_tensor, owned, sharding_refusal
 
 
 def is_module(value: Any) -> bool:
@@ -22,26 +22,26 @@ def place_of(value: Any) -> int:
 
 
 def refuse_sharded(name: str, value: Any) -> None:
-    """Before anything calls `state_dict`, which for these is collective."""
+    """Refuses sharded models, before anything calls their `state_dict`, which is collective."""
     for part in value.modules() if is_module(value) else []:
         if is_a(part, "FullyShardedDataParallel", "FSDPModule"):
             raise sharding_refusal(f"state.{name}", "FSDP")
 
 
 def trained_tensors(values: Iterable[Any]) -> list[Any]:
-    """The dense ones that only an optimiser's step should change."""
+    """The dense tensors that only an optimiser's step should change."""
     found: list[Any] = []
     for value in values:
         if is_module(value):
             found += value.parameters()
         elif is_optimizer(value):
-            entries = [entry for entry in value.state.values() if isinstance(entry, dict)]
-            found += [one for entry in entries for one in entry.values() if is_tensor(one)]
+            states = [state for state in value.state.values() if isinstance(state, dict)]
+            found += [one for state in states for one in state.values() if is_tensor(one)]
     return [tensor for tensor in found if not tensor.is_sparse]
 
 
 def _wrappers(model: Any) -> list[tuple[str, str]]:
-    """For each, outermost first: how its keys start, and how those of the module in it start."""
+    """For each wrapper, outermost first: the prefix of its keys, and that of the module in it."""
     parallel = sys.modules["torch"].nn.parallel
     found = []
     for path, part in model.named_modules():
@@ -103,22 +103,25 @@ def load_module(model: Any, saved: Any) -> None:
         return
     own = dict(model.named_parameters(remove_duplicate=False))
     own.update(model.named_buffers(remove_duplicate=False))
-    lent = set()
+    borrowed = set()
     for key, item in saved.items():
-        is_lent = key in own and isinstance(item, Lent) and is_tensor(item.view)
-        saved[key] = item.view if is_lent else owned(item)
-        if is_lent:
-            lent.add(item.view.data_ptr())
+        is_borrowed = key in own and isinstance(item, Borrowed) and is_tensor(item.view)
+        saved[key] = item.view if is_borrowed else owned(item)
+        if is_borrowed:
+            borrowed.add(item.view.data_ptr())
     try:
         model.load_state_dict(saved)
     finally:
         # A layer may keep the tensor that it is given, as for a buffer whose size varies.
         for tensor in [*model.parameters(), *model.buffers()]:
-            if not sys.modules["torch"].nn.parameter.is_lazy(tensor) and place_of(tensor) in lent:
+            if (
+                not sys.modules["torch"].nn.parameter.is_lazy(tensor)
+                and place_of(tensor) in borrowed
+            ):
                 tensor.data = tensor.data.clone()
 
 
-def _optimizers_tensor(parameter: Any, held: Any, saved: Lent, written: set[int]) -> Any:
+def _optimizers_tensor(parameter: Any, held: Any, saved: Borrowed, written: set[int]) -> Any:
     view = saved.view
     is_dense = is_tensor(held) and not held.is_sparse and 0 not in held.stride()
     if is_dense and (held.shape, held.dtype) == (view.shape, view.dtype):
@@ -136,16 +139,17 @@ def _optimizers_tensor(parameter: Any, held: Any, saved: Lent, written: set[int]
 
 
 def load_optimizer(optimizer: Any, saved: Any, written: set[int]) -> None:
-    """`load_state_dict` keeps the tensors that it is given, so it gets its own, refilled."""
+    """`load_state_dict` keeps the tensors that it is given, so it gets the optimiser's present
+    ones, filled with the saved values."""
     is_usual = isinstance(saved, dict) and isinstance(saved.get("state"), dict)
     groups = saved.get("param_groups", []) if is_usual else []
     numbers = [number for group in groups for number in group["params"]]
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     for number, parameter in zip(numbers, parameters, strict=False):
-        entry, held = saved["state"].get(number), optimizer.state.get(parameter, {})
-        for key, item in entry.items() if isinstance(entry, dict) else []:
-            if isinstance(item, Lent) and is_tensor(item.view):
-                entry[key] = _optimizers_tensor(parameter, held.get(key), item, written)
+        state, held = saved["state"].get(number), optimizer.state.get(parameter, {})
+        for key, item in state.items() if isinstance(state, dict) else []:
+            if isinstance(item, Borrowed) and is_tensor(item.view):
+                state[key] = _optimizers_tensor(parameter, held.get(key), item, written)
             else:
-                entry[key] = owned(item, parameter)
+                state[key] = owned(item, parameter)
     optimizer.load_state_dict(owned(saved))

@@ -87,7 +87,7 @@ class Epochs:
         self._slicing = (
             None if slices is None else Slicing(self._group, slices, threads, order.seed)
         )
-        # Each is told before the loop gets another batch, while the latest is still the one before.
+        # These are called before the loop gets its next batch.
         self._followers: list[weakref.WeakMethod[Callable[[Share], None]]] = []
         self._order = order
         self._shard = shard
@@ -187,7 +187,7 @@ class Epochs:
         return share._replace(places=places), step
 
     def _walk(self, load: Callable[[], Iterable[tuple[Share, T]]]) -> Iterator[T]:
-        """`load` may work ahead as far as it likes, since only the loop moves the cursor."""
+        """Yields the epoch's batches. Only the loop moves the cursor, so `load` may work ahead."""
         self._end_loop(self._open_loop)
         loop = object()
         try:
@@ -211,7 +211,7 @@ class Epochs:
             self._end_loop(loop)
 
     def _end_loop(self, loop: object) -> None:
-        """For one that is left early, as by `break` or `islice`."""
+        """Cleans up after a loop that is left early, as by `break` or `islice`."""
         if loop is None or loop is not self._open_loop:
             return
         self._open_loop = None
@@ -223,7 +223,7 @@ class Epochs:
 
 
 def _without_samples(one: Any, two: Any) -> Any:
-    """The batch of no samples, from those of one and of two."""
+    """Builds a batch of no samples, by comparing a batch of one with a batch of two."""
     if hasattr(one, "shape") and len(one.shape) > 0:
         sizes = enumerate(zip(one.shape, two.shape, strict=False))
         axis = next((axis for axis, pair in sizes if pair == (1, 2)), 0)

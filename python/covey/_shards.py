@@ -105,7 +105,8 @@ class Shards:
             raise InputError(f"{path} cannot be read ({error}); restore it from a copy") from error
 
     def place(self, record: Record) -> str:
-        """For a message. It may take long, since plain text is read without counting its lines."""
+        """Names a record's place in a message. It may take long, since it has to count the
+        lines."""
         path = self.paths[record.shard]
         if self.reader is not None:
             return f"{path}: record {record.offset}"

@@ -38,7 +38,7 @@ class Step:
     ) -> None:
         self._slicing, self._position, self._counts = slicing, position, counts
         self._batches = batches
-        # In this unit most slices weigh 1, and their gradients need no multiplying.
+        # Weights are relative to a usual slice, so that most are 1 and need no multiplying.
         self._unit = max([1, *counts])
         self._mine = slicing.mine(len(counts))
         self._left = iter(self._mine)
@@ -57,7 +57,8 @@ class Step:
         self._end_slice()
         for number in self._left:
             if self._counts[number] == 0:
-                # The tree has a leaf for it, but few models accept a batch of nothing.
+                # An empty slice counts in the sum but is not served, since few models accept an
+                # empty batch.
                 self._begin_slice(number)
                 self._end_slice()
                 continue
@@ -133,7 +134,7 @@ class Slicing:
         return [found for known in self._listeners if (found := known()) is not None]
 
     def mine(self, slices: int) -> range:
-        """Of a step that has so many. They are dealt as covey_group_slices deals them."""
+        """This worker's slices of a step that has so many, dealt as by covey_group_slices."""
         rank, workers = self.group.rank, self.group.workers
         return range(slices * rank // workers, slices * (rank + 1) // workers)
 
@@ -161,7 +162,7 @@ class Slicing:
         return {"slices": self.slices, "threads": self.threads}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        """A state from before there were slices goes on with those of now."""
+        """A state that was saved without slices takes the present number of them."""
         for name in ["slices", *["threads"] * self._are_threads_given]:
             if saved.get(name, getattr(self, name)) != getattr(self, name):
                 raise ArgumentError(f"{name} was {saved[name]} and is now {getattr(self, name)}")

@@ -30,10 +30,10 @@ from covey._errors import (
 )
 from covey._generators import Generators
 from covey._group import init
-from covey._in_place import InPlace, Mark
+from covey._in_place import InPlace, TensorVersions
 from covey._native import c
+from covey._pending import PendingCommits
 from covey._sampler import Epochs
-from covey._source import Source
 
 T = TypeVar("T")
 S = TypeVar("S", bound="State")
@@ -44,7 +44,8 @@ _states: weakref.WeakSet["State"] = weakref.WeakSet()
 
 
 def _torchruns_folder() -> Path | None:
-    """Each node keeps one through its restarts, with the file in attempt_N/LOCAL_RANK."""
+    """A folder that torchrun keeps through a node's restarts. It is found from the error file,
+    which lies in its attempt_N/LOCAL_RANK."""
     error_file = Path(os.environ.get("TORCHELASTIC_ERROR_FILE", ""))
     is_there = error_file.parent.parent.name.startswith("attempt_")
     return error_file.parents[2] / "covey" if is_there else None
@@ -55,7 +56,8 @@ def _may_restart() -> bool:
 
 
 def _numbered(folder: str | Path | None) -> Path | None:
-    """A program's later states must not resume from its first."""
+    """Gives each further state of a program its own folder, so that it does not resume from the
+    first's."""
     number = next(_numbers)
     return None if folder is None else Path(folder, f"state-{number}" if number > 1 else "")
 
@@ -90,7 +92,7 @@ class _Staged(NamedTuple):
 
     number: int
     held: dict[str, _values.Held]
-    mark: Mark | None
+    mark: TensorVersions | None
 
 
 class State:
@@ -139,9 +141,9 @@ class State:
         group = self._group
         self._handle = Handle(group._caller, "state_create", _close, group._handle, options)
         group._do(c.py_state_add_blob, self._handle, b"python")
-        self._source = Source(group)
-        self._handle.needs.append(self._source)
-        group._do(c.py_state_set_source, self._handle, self._source.fill, self._source.let_go)
+        self._pending = PendingCommits(group)
+        self._handle.needs.append(self._pending)
+        group._do(c.py_state_set_source, self._handle, self._pending.fill, self._pending.let_go)
         if has_own_folder:
             group._do(c.py_state_set_own_folder, self._handle)
         self._generators = Generators(group)
@@ -172,7 +174,8 @@ class State:
             )
         logged = math.nan if loss is None else float(getattr(loss, "detach", lambda: loss)())
         is_decided = self._in_place is not None and self._in_place.has_moved_on()
-        # With no way back, the commit is made in a failed group too, and then raises the failure.
+        # Without a copy there is no going back, so the commit is made even in a failed group, and
+        # the failure is raised afterwards.
         lost = (WorkerLostError, RestartError) if is_decided else ()
         with contextlib.suppress(*lost):
             self._settle()
@@ -238,7 +241,7 @@ class State:
             self._given.append(name)
 
     def _join_tables(self) -> None:
-        """Parts that keep their values in C have the C state commit them."""
+        """Adds the embeddings, whose rows are in C, to the C state."""
         for name in self._names():
             for path, part in _values.parts_of(getattr(self, name)):
                 if not hasattr(part, "_join_state") or part in self._joined:
@@ -288,7 +291,7 @@ class State:
         epoch = next(
             (value._epoch_in_use for value in held.values() if isinstance(value, Epochs)), 0
         )
-        number = self._source.offer(encoding, mark)
+        number = self._pending.add(encoding, mark)
         plan = (epoch, number, encoding.size, mark is not None, is_decided)
         self._group._do(c.py_state_plan, self._handle, *plan)
         return _Staged(number, {name: _values.hold(value) for name, value in held.items()}, mark)
@@ -303,11 +306,11 @@ class State:
                 self._adopt(staged)
                 self._generators.keep()
             if staged.mark is None:
-                self._source.forget()
+                self._pending.forget()
 
     def _adopt(self, staged: _Staged) -> None:
         self._held = staged.held
-        self._source.keep_only(staged.number)
+        self._pending.keep_only(staged.number)
         if self._in_place and staged.mark:
             self._in_place.start_step(staged.mark)
 
@@ -316,8 +319,8 @@ class State:
         size = ctypes.c_size_t()
         blob = view(self._group._do(c.py_state_blob, self._handle, size), size.value, "u1")
         place = os.fspath(self._folder or "the state")
-        self._source.forget()
-        saved, header = _codec.lend(blob, place)
+        self._pending.forget()
+        saved, header = _codec.decode_borrowing(blob, place)
 
         def mismatch(cause: str) -> MismatchError:
             return MismatchError(
@@ -350,12 +353,13 @@ class State:
         return header
 
     def _salvage(self) -> None:
-        """Not on the group's thread, which may be waiting for a worker that will never come."""
+        """Saves the latest commit. It avoids the group's thread, which may be waiting for a lost
+        worker."""
         if not self._group._caller.is_in_own_process():
             return
         try:
             # A commit that a signal has left behind may still be made.
-            is_free = self._group._caller.comes_free()
+            is_free = self._group._caller.wait_until_idle()
             # An embedding's rows are saved by all workers together.
             if is_free and self._joined and self._group.workers == 1:
                 with contextlib.suppress(CoveyError):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey import _models
-from covey._codec import Lent, is_a, is_tensor, owned
+from covey._codec import Borrowed, is_a, is_tensor, owned
 from covey._models import place_of
 
 
@@ -47,7 +47,7 @@ def _fits(held: Any, saved: Any) -> bool:
 
 
 class Held(NamedTuple):
-    """An object as it was made up at a commit, with those inside it by key or index."""
+    """The objects that made up a value at a commit, with the inner ones by key or index."""
 
     value: Any
     parts: dict[Any, "Held"]
@@ -58,7 +58,7 @@ _NOTHING = Held(None, {})
 
 
 def hold(value: Any) -> Held:
-    """For a value that has been encoded, and so does not hold itself."""
+    """Call it only for a value that has been encoded, which rules out cycles."""
     if _models.is_module(value):
         return Held(value, {}, tuple((part, part.training) for part in value.modules()))
     inner = vars(value) if _is_record(value) else value
@@ -87,7 +87,7 @@ def _load_object(held: Any, saved: Any, written: set[int]) -> None:
         getattr(part, "_roll_back", int)()
 
 
-def _refill_array(held: Any, saved: Lent) -> Any:
+def _refill_array(held: Any, saved: Borrowed) -> Any:
     view = saved.view
     if is_tensor(held) and is_tensor(view):
         if held.is_sparse or not (_fits(held, view) and held.is_contiguous()):
@@ -117,9 +117,9 @@ def _refill(held: Any, saved: Any) -> Any:
 
 
 def put_back(held: Held | None, saved: Any, written: set[int]) -> Any:
-    """Writes into what was held where that can be done, since the program may know it by other
-    names. `written` has the places that are taken, so modules must come first. Nothing that `saved`
-    has been lent is in the result."""
+    """Restores a value in place where it can, since the program may hold other references to it.
+    `written` has the addresses that are already restored, so modules must come first. The result
+    refers to none of the commit's memory."""
     value, parts, modes = held or _NOTHING
     if _is_stateful(value):
         _load_object(value, saved, written)
@@ -130,11 +130,12 @@ def put_back(held: Held | None, saved: Any, written: set[int]) -> Any:
     if place_of(value) in written and not _is_record(value):
         saved = owned(saved, value)
         are_alike = is_tensor(value) and is_tensor(saved) and _fits(value, saved)
-        # A parameter stays itself, and a mere view of one would change with it.
+        # A parameter keeps its identity. A view of one is not written, since that would change the
+        # parameter.
         is_itself = are_alike and value.requires_grad and value.equal(saved.to(value.device))
         return value if is_itself else saved
     written.add(place_of(value))
-    if isinstance(saved, Lent):
+    if isinstance(saved, Borrowed):
         return _refill_array(value, saved)
     if parts and isinstance(saved, dict):
         for key, item in saved.items():

@@ -24,7 +24,8 @@ class Weights:
         self.checksum = hashlib.blake2b(self._sums.data, digest_size=8).hexdigest()
 
     def ids(self, seed: int, epoch: int, places: Array) -> Array:
-        """The sample at each of an epoch's places, which it overwrites. A shuffle of all the steps
-        gives each place a number that depends on nothing else."""
+        """Replaces each of an epoch's places by the sample drawn there. The random number for a
+        place comes from a permutation, and so depends on nothing but the seed, the epoch and the
+        place."""
         c.py_epoch_order(_STEPS, seed, epoch, len(places), places)
         return np.searchsorted(self._sums, places / _STEPS, side="right")

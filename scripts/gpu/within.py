@@ -24,9 +24,9 @@ def link_package(programs: Path) -> None:
         (package / folder / name).symlink_to(programs / name)
     # The loader looks for the bundle from where the link to the library lies.
     (package / "lib/covey").symlink_to(programs.parent / "lib/covey")
-    for entry in (ROOT / "python/covey").iterdir():
-        if entry.name != "__pycache__":
-            (package / entry.name).symlink_to(entry)
+    for path in (ROOT / "python/covey").iterdir():
+        if path.name != "__pycache__":
+            (package / path.name).symlink_to(path)
 
 
 def unpacked(kit: Path) -> Path:
@@ -55,8 +55,8 @@ def nvidia_libraries() -> list[Path]:
     return [file.parent for home in homes for one in patterns for file in Path(home).glob(one)]
 
 
-def search_path(*entries: object) -> str:
-    return os.pathsep.join(str(entry) for entry in entries if entry)
+def search_path(*folders: object) -> str:
+    return os.pathsep.join(str(folder) for folder in folders if folder)
 
 
 def main(command: list[str]) -> None:

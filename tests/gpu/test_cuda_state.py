@@ -11,7 +11,7 @@ from torch import nn
 
 import covey
 import covey.torch
-from covey import _source
+from covey import _pending
 
 pytestmark = pytest.mark.real_gpu
 GPU = "cuda"
@@ -160,13 +160,13 @@ def test_a_commit_waits_for_work_on_another_stream():
 def rooms(monkeypatch):
     """The first bytes of each commit's memory."""
     gc.collect()  # of earlier tests' states
-    found, view = [], _source.view
+    found, view = [], _pending.view
 
     def noted(*place):
         found.append(torch.from_numpy(view(*place)[:8]))
         return view(*place)
 
-    monkeypatch.setattr(_source, "view", noted)
+    monkeypatch.setattr(_pending, "view", noted)
     return found
 
 
@@ -186,7 +186,7 @@ def test_the_copy_is_pinned_while_it_grows_and_no_longer_than_it_lives(rooms):
 
 
 def test_where_pinning_is_refused_commits_and_later_kernels_work(rooms, monkeypatch):
-    monkeypatch.setattr(_source, "_PORTABLE", 1 << 20)  # which is no flag of CUDA's
+    monkeypatch.setattr(_pending, "_PORTABLE", 1 << 20)  # which is no flag of CUDA's
     # The first needs a kernel for its copy.
     values = [torch.arange(6, device=GPU).view(2, 3).T, torch.ones(3, device=GPU)]
     expected = copy.deepcopy(values)

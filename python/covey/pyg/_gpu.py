@@ -22,7 +22,7 @@ class Gpu:
         self.number, self.device = number, device
         self.caller = Caller()
         # A batch that is being made while Python ends would call into a PyTorch that is gone.
-        atexit.register(self.caller.comes_free)
+        atexit.register(self.caller.wait_until_idle)
 
     @functools.cached_property
     def _stream(self) -> torch.cuda.Stream:
@@ -47,8 +47,8 @@ class Gpu:
             ) from error
 
     def hand_over(self, tensors: list[Tensor]) -> None:
-        """PyTorch would reuse their memory for the next batch as soon as they are dropped, though
-        work on the caller's stream may not have read them yet."""
+        """Ties tensors to the caller's stream. Otherwise PyTorch would reuse their memory for the
+        next batch as soon as they are dropped, perhaps before that stream has read them."""
         current = torch.cuda.current_stream(self.device)
         for tensor in tensors:
             tensor.record_stream(current)

@@ -31,7 +31,7 @@ class Layout(NamedTuple):
 @dataclass
 class Column:
     handle: Handle
-    # While this is kept, no other tensor can have its address, and so its origin.
+    # Keeping this alive stops another tensor from getting its address, and being mistaken for it.
     tensor: Tensor | None
 
 

@@ -20,7 +20,7 @@ class GpuNeighbors:
         self._node_types = len(source.graph._nodes)
         self._sets = self._node_types + len(source.graph._edges)
         self._graph = shared_graph(source, gpu, budget)
-        # This copies the neighbour lists, which so get the budget before the columns do.
+        # This copies the neighbour lists first, so that they get the budget before the columns.
         self._handle = Handle(
             gpu.caller,
             "py_gpu_sampler_create",

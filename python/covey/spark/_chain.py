@@ -47,8 +47,8 @@ class _Chain:
         return rdd
 
 
-def _essence(pair: Any) -> Any:
-    """The trees are the same in every block."""
+def _summary_and_state(pair: Any) -> Any:
+    """What the driver needs of a block. The trees are the same in every block."""
     if not isinstance(pair, tuple | list) or list(map(type, pair)) != [Matrix, State]:
         return None
     summary, state = pair[0]._summary, pair[1]
@@ -63,7 +63,7 @@ def _chain_of(rdd: Pairs) -> _Chain:
         assert isinstance(chain, _Chain)
         return chain
     with named(rdd.context, "reading the state"):
-        found = rdd.map(_essence).collect()
+        found = rdd.map(_summary_and_state).collect()
     if not found or None in found:
         raise ArgumentError("the RDD must have pairs of (matrix, state), as `prepare` makes")
     summaries, states = zip(*sorted(found, key=lambda pair: pair[0]), strict=True)

@@ -15,7 +15,7 @@ _NAMES = ["spark.job.description", "callSite.short"]
 
 @contextlib.contextmanager
 def named(context: SparkContext, name: str) -> Iterator[None]:
-    """It also finds a task's complaint about the data among Spark's traces."""
+    """Names the block's jobs, and finds a task's error about the data among Spark's traces."""
     setter: Any = context.setLocalProperty
     before = {key: context.getLocalProperty(key) for key in _NAMES}
     for key in _NAMES:
@@ -32,7 +32,7 @@ def named(context: SparkContext, name: str) -> Iterator[None]:
 
 
 def await_slots(context: SparkContext, wanted: int) -> None:
-    """Spark itself would try for ten minutes. Executors may be on their way, as after a loss."""
+    """Waits a while for executors, as after a loss. Spark itself would try for ten minutes."""
     core: Any = context._jsc.sc()
     if core.conf().getBoolean("spark.dynamicAllocation.enabled", False):
         raise UnsupportedError("Spark's barrier mode needs spark.dynamicAllocation.enabled=false")

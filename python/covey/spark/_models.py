@@ -46,10 +46,10 @@ def _predict(booster: Any, name: str, batch: Any, missing: float, kind: str) -> 
         raise InputError(
             f'"{name}" has {rows.columns} features, and the model {booster.num_features()}'
         )
-    table, shape = rows.values, (len(rows), rows.columns)
+    matrix, shape = rows.values, (len(rows), rows.columns)
     if rows.starts is not None:
-        table = scipy.sparse.csr_matrix((rows.values, rows.indices, rows.starts), shape)
-    found = booster.inplace_predict(table, predict_type=kind)
+        matrix = scipy.sparse.csr_matrix((rows.values, rows.indices, rows.starts), shape)
+    found = booster.inplace_predict(matrix, predict_type=kind)
     return np.asarray(found, np.float64).reshape(len(rows), -1)
 
 

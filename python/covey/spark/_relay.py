@@ -20,8 +20,8 @@ class Address(NamedTuple):
     key: bytes
 
 
-class Line:
-    """Any thread may send, and one receives."""
+class Channel:
+    """A connection between the driver and a task. Any thread may send, and one receives."""
 
     def __init__(self, connected: socket.socket) -> None:
         connected.settimeout(None)
@@ -41,7 +41,7 @@ class Line:
     def receive(self) -> Any:
         return self._connection.recv()
 
-    def cut(self) -> None:
+    def shut_down(self) -> None:
         """The other end's calls fail, and so do those that wait at this one."""
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
@@ -49,7 +49,8 @@ class Line:
 
 
 class Relay:
-    """Once all tasks have said hello, `plan` turns their words into a rank and a reply for each."""
+    """Once all tasks have sent their first message, `plan` turns those into a rank and a reply for
+    each."""
 
     def __init__(
         self, bind: str, host: str, tasks: int, plan: Callable[[list[Any]], list[tuple[int, Any]]]
@@ -62,10 +63,10 @@ class Relay:
         self.results: dict[int, Any] = {}  # by rank
         self.failures: list[BaseException] = []
         self._plan = plan
-        self._lines: list[Line] = []
-        self._hellos: dict[Line, Any] = {}
-        self._replies: dict[Line, tuple[int, Any]] = {}
-        self._by_rank: dict[int, Line] = {}
+        self._channels: list[Channel] = []
+        self._hellos: dict[Channel, Any] = {}
+        self._replies: dict[Channel, tuple[int, Any]] = {}
+        self._by_rank: dict[int, Channel] = {}
         self._gathered = threading.Barrier(tasks, self._make_plan)
         self._threads: list[threading.Thread] = []
         self._start(self._accept)
@@ -78,40 +79,40 @@ class Relay:
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
-                self._lines.append(Line(self._server.accept()[0]))
-                self._start(self._serve, self._lines[-1])
+                self._channels.append(Channel(self._server.accept()[0]))
+                self._start(self._serve, self._channels[-1])
 
     def _make_plan(self) -> None:
         self._replies = dict(zip(self._hellos, self._plan([*self._hellos.values()]), strict=True))
-        self._by_rank = {rank: line for line, (rank, _) in self._replies.items()}
+        self._by_rank = {rank: channel for channel, (rank, _) in self._replies.items()}
 
-    def _serve(self, line: Line) -> None:
+    def _serve(self, channel: Channel) -> None:
         try:
-            line.authenticate(self.address.key, is_driver=True)
+            channel.authenticate(self.address.key, is_driver=True)
         except (OSError, EOFError, AuthenticationError):
-            line.cut()
+            channel.shut_down()
             return
         try:
-            self._converse(line)
+            self._converse(channel)
         except Exception as error:
             if not isinstance(error, OSError | EOFError | threading.BrokenBarrierError):
                 self.failures.append(error)
             self._gathered.abort()
             for other in list(self._hellos):
-                other.cut()
+                other.shut_down()
 
-    def _converse(self, line: Line) -> None:
-        (self._hellos[line],) = line.receive()
+    def _converse(self, channel: Channel) -> None:
+        (self._hellos[channel],) = channel.receive()
         self._gathered.wait()
-        rank, reply = self._replies[line]
-        line.send(None, (rank, reply))
-        while (message := line.receive())[0] == "pass":
+        rank, reply = self._replies[channel]
+        channel.send(None, (rank, reply))
+        while (message := channel.receive())[0] == "pass":
             _, peer, tag, data = message
             self._by_rank[peer].send((rank, tag), data)
         if message[0] == "failed":
             raise message[1]
         self.results[rank] = message[1]
-        line.send(None, "received")
+        channel.send(None, "received")
 
     def close(self) -> None:
         self._gathered.abort()
@@ -119,7 +120,7 @@ class Relay:
             self._server.shutdown(socket.SHUT_RDWR)
         self._threads[0].join()
         self._server.close()
-        for line in self._lines:
-            line.cut()
+        for channel in self._channels:
+            channel.shut_down()
         for thread in self._threads:
             thread.join()

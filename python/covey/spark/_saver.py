@@ -51,7 +51,7 @@ class Saver:
         self._engine.warn()
 
     def save(self, state: State) -> None:
-        """Training never waits: a checkpoint that has not begun gives way to this one."""
+        """Never waits: this checkpoint replaces one that has not begun."""
         if state.rounds <= self._rounds:
             return
         if self._latest:

@@ -54,7 +54,7 @@ _held: _Held | None = None
 def _set_up(client: Client, matrix: Matrix, plan: Plan, state: State, old: _Held | None) -> _Held:
     transport = Relayed(client, plan.summary.number, plan.summary.blocks)
     task = TaskContext.get()
-    options = _structs.GroupOptions(backend=transport.table(), threads=task.cpus() if task else 1)
+    options = _structs.GroupOptions(backend=transport.backend(), threads=task.cpus() if task else 1)
     engine = Engine(Group(options), state)
     engine.load(state)
     if old:
@@ -67,7 +67,9 @@ def _set_up(client: Client, matrix: Matrix, plan: Plan, state: State, old: _Held
 def _work(client: Client, matrix: Matrix) -> Result:
     global _held
     held, _held = _held, None
-    client.line.send(Hello(matrix._summary, *((held.matrix._summary, held.token) if held else ())))
+    client.channel.send(
+        Hello(matrix._summary, *((held.matrix._summary, held.token) if held else ()))
+    )
     rank, plan = client.take(None, _PATIENCE_SECONDS)
     if held and held.matrix._summary == plan.summary:
         matrix = held.matrix
@@ -95,11 +97,11 @@ def run_task(address: Address, matrices: Iterable[Matrix]) -> list[None]:
     (matrix,) = matrices
     client = Client(address)
     try:
-        client.line.send("done", _work(client, matrix))
+        client.channel.send("done", _work(client, matrix))
         client.take(None, _PATIENCE_SECONDS)
     except CoveyError as error:
         with contextlib.suppress(OSError, CoveyError):
-            client.line.send("failed", error)
+            client.channel.send("failed", error)
             client.take(None, _PATIENCE_SECONDS)
         raise
     finally:

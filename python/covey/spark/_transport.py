@@ -1,4 +1,4 @@
-"""A task's end of the relay, and a group's backend table over it."""
+"""A task's end of the relay, and a group's backend over it."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,7 @@ from typing import Any
 from covey import _structs
 from covey._backend import Transport
 from covey._errors import RestartError
-from covey.spark._relay import Address, Line
+from covey.spark._relay import Address, Channel
 
 _CONNECT_SECONDS = 60
 _AGREEMENT = -1  # a tag
@@ -24,8 +24,8 @@ class Client:
     """
 
     def __init__(self, address: Address) -> None:
-        self.line = Line(socket.create_connection(address[:2], _CONNECT_SECONDS))
-        self.line.authenticate(address.key, is_driver=False)
+        self.channel = Channel(socket.create_connection(address[:2], _CONNECT_SECONDS))
+        self.channel.authenticate(address.key, is_driver=False)
         self._boxes: dict[Any, deque[Any]] = defaultdict(deque)
         self._changed, self._is_open = threading.Condition(), True
         threading.Thread(target=self._listen, name="covey relay", daemon=True).start()
@@ -33,7 +33,7 @@ class Client:
     def _listen(self) -> None:
         with contextlib.suppress(OSError, EOFError):
             while True:
-                source, message = self.line.receive()
+                source, message = self.channel.receive()
                 with self._changed:
                     self._boxes[source].append(message)
                     self._changed.notify_all()
@@ -42,7 +42,7 @@ class Client:
 
     def close(self) -> None:
         self._is_open = False
-        self.line.cut()
+        self.channel.shut_down()
 
     def take(self, source: tuple[int, int] | None, seconds: float) -> Any:
         """From a worker with a tag, or from the driver."""
@@ -63,7 +63,7 @@ class Relayed(Transport):
     def start(self, tag: int, sends: list[Any], receives: list[Any]) -> Any:
         for message in sends:
             data = ctypes.string_at(message.data, message.bytes)
-            self.client.line.send("pass", message.peer, tag, data)
+            self.client.channel.send("pass", message.peer, tag, data)
         return tag, [_structs.Message.from_buffer_copy(message) for message in receives]
 
     def wait(self, batch: Any, seconds: float) -> None:
@@ -76,10 +76,10 @@ class Relayed(Transport):
 
     def agree(self, flags: int, seconds: float) -> int:
         if self.rank > 0:
-            self.client.line.send("pass", 0, _AGREEMENT, flags)
+            self.client.channel.send("pass", 0, _AGREEMENT, flags)
             return int(self.client.take((0, _AGREEMENT), seconds))
         for peer in range(1, self.workers):
             flags |= self.client.take((peer, _AGREEMENT), seconds)
         for peer in range(1, self.workers):
-            self.client.line.send("pass", peer, _AGREEMENT, flags)
+            self.client.channel.send("pass", peer, _AGREEMENT, flags)
         return flags

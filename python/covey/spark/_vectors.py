@@ -70,9 +70,9 @@ def decode(name: str, features: Any, missing: float) -> Rows:
     if is_sparse.any():
         indices[is_sparse[owners]] = listed.flatten().to_numpy()
     if missing != 0:
-        table = np.zeros((count, columns), np.float32)
-        table[owners, indices] = values
-        return Rows(columns, table, labels)
+        matrix = np.zeros((count, columns), np.float32)
+        matrix[owners, indices] = values
+        return Rows(columns, matrix, labels)
     kept = ~np.isnan(values)
     starts = np.searchsorted(owners[kept], np.arange(count + 1))
     return Rows(columns, values[kept], labels, starts, indices[kept].astype(np.uint32))

@@ -33,7 +33,8 @@ class Accumulation:
         return correction if is_current else None
 
     def _drop_if_cleared(self, parameter: Tensor, _: Tensor) -> None:
-        """Just before more is added to it, a gradient that was zeroed in place still shows that."""
+        """Drops the correction of a gradient that was zeroed in place, which can be seen only just
+        before more is added to it."""
         if self._correction(parameter) is None:
             self._corrections.pop(parameter, None)
 

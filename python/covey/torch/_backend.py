@@ -1,4 +1,4 @@
-"""A group's backend table over torch.distributed, on Gloo."""
+"""A group's backend over torch.distributed, on Gloo."""
 
 import atexit
 import os
@@ -147,4 +147,4 @@ def connect(seconds: float, step: Step | None) -> Any:
         _initialize(_meet(store, rank, workers, timeout), rank, workers, timeout)
     if os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0":
         os.environ["COVEY_RESTARTED"] = "1"
-    return _Gloo(timeout).table()
+    return _Gloo(timeout).backend()

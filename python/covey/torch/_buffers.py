@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 
 def _slots_of(model: torch.nn.Module) -> list[Place]:
-    """Those in the state_dict. The others are caches, which each worker may fill as it likes."""
+    """The buffers in the state_dict. The others are caches, which may differ between workers."""
     return [
         Place(module, name)
         for module in model.modules()
@@ -56,7 +56,8 @@ def _is_float(value: Tensor) -> bool:
 
 
 def _base(start: Tensor) -> Tensor:
-    """What changes are measured from. No change from an infinity would be a number."""
+    """The value that changes are measured from. It has no infinities, whose changes would be
+    NaN."""
     return _tree.widened(start).nan_to_num(0, 0, 0)
 
 

@@ -36,7 +36,7 @@ def check_dense(name: str, tensor: Any) -> Tensor:
 
 
 def packed(tensor: Tensor) -> Tensor:
-    """With its values side by side in memory, just as they read."""
+    """The tensor with contiguous values, and with no lazy conjugation or negation."""
     return tensor.detach().resolve_conj().resolve_neg().contiguous()
 
 

@@ -83,8 +83,8 @@ def _ids(values: Any) -> Any:
 
 
 class _Attach(torch.autograd.Function):
-    """Makes rows depend on a leaf that has no memory, and that then gets their gradient. As a leaf
-    themselves they could not be changed in place, as by a ReLU that follows."""
+    """Makes rows depend on a leaf that has no memory, which then gets their gradient. If the rows
+    were a leaf themselves, an in-place ReLU could not follow."""
 
     @staticmethod
     def forward(ctx: Any, leaf: Tensor, rows: Tensor) -> Tensor:

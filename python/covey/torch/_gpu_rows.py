@@ -23,14 +23,14 @@ def gpu_number(device: torch.device) -> int | None:
 
 
 def current_stream(number: int) -> int:
-    """The public call takes several microseconds, which count beside a pull."""
+    """Avoids PyTorch's public call, whose several microseconds matter beside a pull."""
     return int(torch._C._cuda_getCurrentRawStream(number))
 
 
 def _call(
     function: Callable[..., None], handle: Handle, stream: int, ids: Tensor, *rest: Any
 ) -> None:
-    """The tensors come this far, so that a call which Ctrl-C leaves behind keeps them."""
+    """It takes tensors and not addresses, so that they outlive a call that Ctrl-C interrupts."""
     addresses = [one.data_ptr() if isinstance(one, Tensor) else one for one in rest]
     function(handle, stream, ids.data_ptr(), ids.numel(), ids.dtype == torch.int32, *addresses)
 

@@ -27,7 +27,7 @@ class Mixing:
         self._rounds = 0
 
     def take_round(self) -> None:
-        # After a commit or a rollback the workers are level, and start a cycle together.
+        # After a commit or a rollback the workers are equal, and start a cycle together.
         if self._level not in self._group._before_commit:
             self._rounds = 0
         self._group._before_commit[self._level] = None

@@ -19,7 +19,7 @@ _UNWEIGHED = -1.0
 
 
 class _Gradient:
-    """One parameter's, over this worker's slices so far."""
+    """One parameter's gradient, over this worker's slices so far."""
 
     def __init__(self, parameter: Tensor) -> None:
         self.parameter = parameter

@@ -16,7 +16,8 @@ from covey._native import DTYPES, c
 
 # A tensor of this size travels alone, and so needs no copy. Smaller ones travel together.
 _BUCKET_BYTES = 4 << 20
-# Some of PyTorch's kernels round by where their input starts, so each starts as a new tensor would.
+# Some of PyTorch's kernels round differently by alignment, so each part is aligned like a new
+# tensor.
 _ALIGNMENT = 16
 
 
@@ -39,7 +40,7 @@ def _plus(left: Tensor | None, right: Tensor | None) -> Tensor | None:
 
 
 class Sum:
-    """That of one tensor, which has the shape and the type of `like`."""
+    """The sum of one tensor over the slices, with the shape and the type of `like`."""
 
     def __init__(self, like: Tensor) -> None:
         self.like = like
@@ -99,7 +100,7 @@ def _pack(bucket: list[Sum], index: int) -> Tensor:
         return values[0].cpu().contiguous().view(-1)
     flat, parts = _parts(bucket)
     for part, value in zip(parts, values, strict=True):
-        # Of the two zeros, only this one leaves every number as it is, the other zero included.
+        # Adding -0.0 changes no number, whereas adding 0.0 would turn -0.0 into 0.0.
         if value is None:
             part.fill_(-0.0)
         else:

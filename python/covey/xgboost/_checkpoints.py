@@ -82,7 +82,7 @@ class Checkpoints:
         view(room.value, len(text), np.uint8)[:] = np.frombuffer(text, np.uint8)
 
     def commit(self, callbacks: dict[str, Any]) -> None:
-        """Of the rounds since the last. A checkpoint that is due starts in the background."""
+        """Commits the new rounds. A checkpoint that is due starts in the background."""
         self._stage(callbacks)
         latest = self._engine.metrics()[1][-1]
         rounds = self._engine.rounds - c.state_step(self._handle)
@@ -90,7 +90,7 @@ class Checkpoints:
         self._group._do(c.state_commit_steps, self._handle, rounds, loss)
 
     def save(self) -> None:
-        """The latest commit, and waits for the disk."""
+        """Saves the latest commit, and waits for the disk."""
         self._group._do(c.state_checkpoint, self._handle)
         self._group._do(c.py_state_salvage, self._handle)
 
@@ -98,7 +98,7 @@ class Checkpoints:
         self._group._do(c.py_state_leave, self._handle, 0)
 
     def abandon(self, failure: BaseException) -> None:
-        """Saves the latest commit if no other worker can be elsewhere."""
+        """After a failure, saves the latest commit if that cannot leave other workers waiting."""
         with contextlib.suppress(CoveyError, Stopped):
             if isinstance(failure, Stopped):
                 self._group._do(c.py_state_leave, self._handle, status_of(Stopped))

@@ -57,8 +57,8 @@ def _category_names(column: dict[str, Any]) -> list[Any]:
     return [piece.decode(errors="backslashreplace") for piece in pieces]
 
 
-def _recode(name: str, table: Any, own: Features, wanted: Features) -> None:
-    """A data frame numbers the categories that it happens to have."""
+def _recode(name: str, sparse: Any, own: Features, wanted: Features) -> None:
+    """Renumbers categories as in the training matrix, since each data frame numbers its own."""
     if not (own["categories"] and wanted["categories"]):
         return
     columns = zip(own["categories"]["enc"], wanted["categories"]["enc"], strict=False)
@@ -67,9 +67,9 @@ def _recode(name: str, table: Any, own: Features, wanted: Features) -> None:
             continue
         numbers = {category: i for i, category in enumerate(_category_names(known))}
         categories = _category_names(found)
-        entries = table.indices == column
-        codes = table.data[entries].astype(np.int64)
-        table.data[entries] = recoded = np.array([numbers.get(c, -1) for c in categories])[codes]
+        in_column = sparse.indices == column
+        codes = sparse.data[in_column].astype(np.int64)
+        sparse.data[in_column] = recoded = np.array([numbers.get(c, -1) for c in categories])[codes]
         if (recoded < 0).any():
             raise ArgumentError(
                 f"{name}: column {(own['names'] or range(column + 1))[column]} has the category "
@@ -88,23 +88,23 @@ def rows_of(name: str, matrix: Any, wanted: Features, needs_labels: bool) -> Row
         raise UnsupportedError(f"{name}: Covey takes one label a row, and no feature_weights")
     if needs_labels and labels.size < count:
         raise ArgumentError(f"{name} has no labels")
-    table, sizes = matrix.get_data(), matrix.get_group()
-    table.sort_indices()
-    _recode(name, table, own, wanted)
+    sparse, sizes = matrix.get_data(), matrix.get_group()
+    sparse.sort_indices()
+    _recode(name, sparse, own, wanted)
     if len(sizes) and (sizes.sum() != count or weights.size not in (0, len(sizes))):
         raise ArgumentError(f"{name}: the groups must cover the rows, and weights are by group")
     rows = Rows(
         matrix.num_col(),
-        table.data,
+        sparse.data,
         labels if labels.size else np.zeros(count, np.float32),
-        table.indptr,
-        table.indices,
+        sparse.indptr,
+        sparse.indices,
         (np.repeat(weights, sizes) if len(sizes) else weights) if weights.size else None,
         np.repeat(np.arange(len(sizes)), sizes) if len(sizes) else None,
         np.array(wanted["types"] or own["types"]) == "c" if "c" in own["types"] else None,
         margins if margins.size else None,
     )
-    is_dense = table.nnz == count * rows.columns
+    is_dense = sparse.nnz == count * rows.columns
     return dataclasses.replace(rows, starts=None, indices=None) if is_dense else rows
 
 

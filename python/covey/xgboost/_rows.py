@@ -41,9 +41,9 @@ class Rows:
             if name != "columns" and value is not None
         }
         count = len(self)
-        entries = count * self.columns if self.starts is None else int(self.starts[-1])
+        nonzeros = count * self.columns if self.starts is None else int(self.starts[-1])
         outputs = max(len(arrays.get("base_margins", ())) // max(count, 1), 1)
-        sizes = {"values": entries, "indices": entries, "starts": count + 1}
+        sizes = {"values": nonzeros, "indices": nonzeros, "starts": count + 1}
         sizes |= {"is_categorical": self.columns, "base_margins": count * outputs}
         for name, array in arrays.items():
             if len(array) != sizes.get(name, count):
@@ -63,8 +63,8 @@ class Rows:
             firsts = self.starts[places].astype(np.int64)
             lengths = self.starts[places + 1].astype(np.int64) - firsts
             taken["starts"] = starts = np.concatenate([[0], np.cumsum(lengths)])
-            entries = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
-            taken |= {"values": self.values[entries], "indices": self.indices[entries]}
+            nonzeros = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
+            taken |= {"values": self.values[nonzeros], "indices": self.indices[nonzeros]}
         return dataclasses.replace(self, **taken)
 
     @staticmethod

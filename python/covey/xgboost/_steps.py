@@ -12,7 +12,7 @@ _taking = threading.Lock()
 
 
 def _engine_at(state: State) -> Engine:
-    """The one that made the state goes on, unless it has been used since."""
+    """Reuses the engine that made the state, unless it has trained on since."""
     with _taking:
         engine: Engine | None = state._engine
         object.__setattr__(state, "_engine", None)

@@ -9,13 +9,13 @@ from covey import _structs
 from covey._arrays import view
 from covey._codec import Encoding
 from covey._group import Group
-from covey._in_place import Mark
+from covey._in_place import TensorVersions
 
 _PORTABLE = 1  # cudaHostRegisterPortable: for all of the process's GPUs
 
 
-class Pin:
-    """Locks the pages of the one copy, so that a GPU can write straight into it."""
+class PageLock:
+    """Locks the pages of the commit's buffer, so that a GPU can write straight into it."""
 
     def __init__(self) -> None:
         self._address = self._size = 0
@@ -45,36 +45,36 @@ class Pin:
         self._address, self._size, self._device = 0, 0, None
 
 
-class Source:
+class PendingCommits:
     """The encodings that the C state may yet ask for, by number."""
 
     def __init__(self, group: Group) -> None:
         self._numbers = itertools.count()
-        offers: dict[int, tuple[Encoding, Mark | None]] = {}
-        self._offers, pin = offers, Pin()
+        pending: dict[int, tuple[Encoding, TensorVersions | None]] = {}
+        self._pending, lock = pending, PageLock()
 
         def fill(number: int, room: int, capacity: int, is_filled: Any) -> None:
-            encoding, mark = offers.get(number, (None, None))
-            if encoding is None or (mark and not mark.holds()):
+            encoding, mark = pending.get(number, (None, None))
+            if encoding is None or (mark and not mark.are_unchanged()):
                 return
             if encoding.gpus and not mark:
-                pin.cover(next(iter(encoding.gpus)), room, encoding.size, capacity)
+                lock.cover(next(iter(encoding.gpus)), room, encoding.size, capacity)
             helpers = group._handle if group._caller.is_own_thread() else None
             encoding.write(view(room, encoding.size, "u1"), helpers)
-            # A thread that salvages may have run beside the optimiser's step.
-            is_filled[0] = not mark or mark.holds()
+            # A thread that saves on a signal may have copied during the optimiser's step.
+            is_filled[0] = not mark or mark.are_unchanged()
 
-        self.fill, self.let_go = _structs.Fill(fill), _structs.LetGo(pin.undo)
+        self.fill, self.let_go = _structs.Fill(fill), _structs.LetGo(lock.undo)
 
-    def offer(self, encoding: Encoding, mark: Mark | None) -> int:
+    def add(self, encoding: Encoding, mark: TensorVersions | None) -> int:
         number = next(self._numbers)
-        self._offers[number] = (encoding, mark)
+        self._pending[number] = (encoding, mark)
         return number
 
     def keep_only(self, number: int) -> None:
-        for older in [known for known in self._offers if known < number]:
-            del self._offers[older]
+        for older in [known for known in self._pending if known < number]:
+            del self._pending[older]
 
     def forget(self) -> None:
-        """For when the bytes are written: an encoding keeps alive the tensors that it refers to."""
-        self._offers.clear()
+        """Drops the encodings once the bytes are written, since they keep their tensors alive."""
+        self._pending.clear()
