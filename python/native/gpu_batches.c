@@ -12,7 +12,7 @@ struct covey_py_gpu_sampler {
     covey_py_gpu_graph *owner;
     int hops;
     cv_gpu_queue *queue;
-    cv_gpu_sampler *sampler;
+    cv_gpu_neighbor_sampler *sampler;
     const cv_gpu_sample *samples;
 };
 
@@ -28,7 +28,8 @@ covey_status covey_py_gpu_sampler_create(covey_py_gpu_graph *owner,
         (cv_gpu_queue_options){.gpu = owner->gpu, .advice = ADVICE}, &self->queue);
     if (status == COVEY_OK)
         cv_gpu_borrow_stream(self->queue, stream);
-    CV_THEN(status, cv_gpu_sampler_create(&owner->graph, self->queue, options, &self->sampler));
+    CV_THEN(status,
+            cv_gpu_neighbor_sampler_create(&owner->graph, self->queue, options, &self->sampler));
     if (status == COVEY_OK)
         *result = self;
     else
@@ -39,7 +40,7 @@ covey_status covey_py_gpu_sampler_create(covey_py_gpu_graph *owner,
 void covey_py_gpu_sampler_destroy(covey_py_gpu_sampler *self)
 {
     cv_gpu_queue_destroy(self->queue);
-    cv_gpu_sampler_destroy(self->sampler);
+    cv_gpu_neighbor_sampler_destroy(self->sampler);
     free(self);
 }
 

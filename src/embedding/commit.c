@@ -1,8 +1,8 @@
 /* Commits and rollbacks of a table, and the copy of each shard on a second worker. */
 #include "control/control.h"
 #include "embedding/cuda/shard.h"
-#include "embedding/table.h"
-#include "rows/rows.h"
+
+#include <assert.h>
 
 #define REPLICATE_BYTES ((size_t)64 << 20)
 
@@ -11,10 +11,10 @@ static void pack_changes(void *context, int peer, size_t first, size_t count, ch
     (void)peer;
     const covey_table *table = context;
     const cv_int64s *changed = &table->changed;
-    for (size_t i = first; i < first + count; i++, chunk += cv_entry_bytes(table)) {
+    for (size_t i = first; i < first + count; i++, chunk += cv_keyed_bytes(table)) {
         int64_t soon = changed->data[CV_MIN(i + CV_ROWS_AHEAD / 2, changed->count - 1)];
         cv_row_prefetch(cv_record(table, &table->shard, soon), cv_record_bytes(table));
-        cv_entry_write(table, changed->data[i], cv_record(table, &table->shard, changed->data[i]),
+        cv_keyed_write(table, changed->data[i], cv_record(table, &table->shard, changed->data[i]),
                        chunk);
     }
 }
@@ -22,29 +22,29 @@ static void pack_changes(void *context, int peer, size_t first, size_t count, ch
 covey_status cv_embedding_stage(covey_table *table)
 {
     covey_group *group = table->group;
-    covey_exchanger *exchanger = table->exchanger;
+    cv_router *router = &table->exchanger->router;
     CV_TRY(cv_embedding_check_ready(table));
     if (table->gpu)
         CV_TRY(cv_gpu_shard_collect(table));
     if (covey_group_workers(group) == 1)
         return COVEY_OK;
-    size_t *sent =
-        memset(exchanger->send_counts, 0, (size_t)covey_group_workers(group) * sizeof *sent);
-    size_t *received =
-        memset(exchanger->receive_counts, 0, (size_t)covey_group_workers(group) * sizeof *sent);
-    sent[table->holder] = table->changed.count;
-    cv_group_send(group, table->holder, &sent[table->holder], sizeof *sent);
-    cv_group_receive(group, table->ward, &received[table->ward], sizeof *received);
+    assert(table->copy.owners == covey_group_workers(group));
+    CV_TRY(cv_router_begin(router, group, COVEY_OK));
+    size_t *sent = &router->send_counts[table->holder];
+    size_t *received = &router->receive_counts[table->copy.owner];
+    *sent = table->changed.count;
+    cv_group_send(group, table->holder, sent, sizeof *sent);
+    cv_group_receive(group, table->copy.owner, received, sizeof *received);
     CV_TRY(cv_group_transfer(group));
     table->staged.count = 0;
-    CV_TRY(CV_RESIZE(table->staged, received[table->ward] * cv_entry_bytes(table)));
-    cv_shipment shipment = {.row_bytes = cv_entry_bytes(table),
-                            .send_counts = sent,
-                            .receive_counts = received,
+    CV_TRY(CV_RESIZE(table->staged, *received * cv_keyed_bytes(table)));
+    cv_row_stream stream = {.row_bytes = cv_keyed_bytes(table),
+                            .send_counts = router->send_counts,
+                            .receive_counts = router->receive_counts,
                             .context = table,
                             .pack = pack_changes,
                             .destination = table->staged.data};
-    return cv_conveyor_run(&exchanger->conveyor, group, &shipment);
+    return cv_router_stream(router, &stream);
 }
 
 static void forget_changes(covey_table *table)
@@ -56,13 +56,13 @@ static void forget_changes(covey_table *table)
 
 void cv_embedding_commit(covey_table *table)
 {
-    size_t entry_bytes = cv_entry_bytes(table);
+    size_t keyed_bytes = cv_keyed_bytes(table);
     const cv_bytes *staged = &table->staged;
-    for (size_t at = 0; at < staged->count; at += entry_bytes) {
-        size_t soon = CV_MIN(at + CV_ROWS_AHEAD / 2 * entry_bytes, staged->count - entry_bytes);
-        cv_row_prefetch(cv_record(table, &table->copy, cv_entry_id(staged->data + soon)),
+    for (size_t at = 0; at < staged->count; at += keyed_bytes) {
+        size_t soon = CV_MIN(at + CV_ROWS_AHEAD / 2 * keyed_bytes, staged->count - keyed_bytes);
+        cv_row_prefetch(cv_record(table, &table->copy, cv_keyed_id(staged->data + soon)),
                         cv_record_bytes(table));
-        memcpy(cv_record(table, &table->copy, cv_entry_id(staged->data + at)),
+        memcpy(cv_record(table, &table->copy, cv_keyed_id(staged->data + at)),
                staged->data + at + sizeof(int64_t), cv_record_bytes(table));
     }
     for (size_t i = 0; i < table->changed.count; i++)
@@ -101,10 +101,10 @@ static int by_host(const void *a, const void *b)
     return order ? order : (left > right) - (left < right);
 }
 
-/* With each host's workers side by side in the ring, a distance of the fullest host's count puts
- * every copy on another host, or as many as can be if that host has over half the workers. */
+/* The workers form a ring, sorted by host, and each copy goes as many places ahead as the fullest
+ * host has workers. That is always another host, unless one host has over half the workers. */
 covey_status cv_choose_holder(const cv_member *members, int workers, int rank, int *holder,
-                              int *ward)
+                              int *held)
 {
     const cv_member **ring = cv_allocate((size_t)workers, sizeof(void *));
     if (!ring)
@@ -121,7 +121,7 @@ covey_status cv_choose_holder(const cv_member *members, int workers, int rank, i
     }
     int distance = fullest == workers ? 1 : fullest;
     *holder = (int)(ring[(place + distance) % workers] - members);
-    *ward = (int)(ring[(place + workers - distance) % workers] - members);
+    *held = (int)(ring[(place + workers - distance) % workers] - members);
     free(ring);
     return COVEY_OK;
 }
@@ -129,12 +129,14 @@ covey_status cv_choose_holder(const cv_member *members, int workers, int rank, i
 covey_status cv_embedding_replicate(covey_table *table)
 {
     covey_group *group = table->group;
+    const cv_member *members = cv_group_membership(group)->members.data;
+    int held;
     cv_embedding_shard_free(&table->copy);
     if (covey_group_workers(group) == 1)
         return COVEY_OK;
-    CV_TRY(cv_choose_holder(cv_group_membership(group)->members.data, covey_group_workers(group),
-                            covey_group_rank(group), &table->holder, &table->ward));
-    covey_status status = cv_embedding_shard_make(table, table->ward, false, &table->copy);
+    CV_TRY(cv_choose_holder(members, covey_group_workers(group), covey_group_rank(group),
+                            &table->holder, &held));
+    covey_status status = cv_embedding_shard_make(table, held, false, &table->copy);
     size_t mine = table->shard.rows * cv_record_bytes(table);
     size_t theirs = table->copy.rows * cv_record_bytes(table);
     status = cv_group_share_failure(group, status);
@@ -143,7 +145,7 @@ covey_status cv_embedding_replicate(covey_table *table)
             cv_group_send(group, table->holder, (char *)table->shard.records + at,
                           CV_MIN(mine - at, REPLICATE_BYTES));
         if (at < theirs)
-            cv_group_receive(group, table->ward, (char *)table->copy.records + at,
+            cv_group_receive(group, held, (char *)table->copy.records + at,
                              CV_MIN(theirs - at, REPLICATE_BYTES));
         status = cv_group_transfer(group);
         cv_control_report_progress();

@@ -1,8 +1,7 @@
-/* Fills a table's shards from entries that other workers hold: after a loss, or from a checkpoint.
- * Rows that were never updated do not travel, since their new owner makes them anew. */
+/* Fills a table's shards from records that other workers hold: after a recovery, or from a
+ * checkpoint. Rows that were never updated do not travel, since their new owner makes them anew. */
 #include "control/control.h"
 #include "embedding/cuda/shard.h"
-#include "embedding/table.h"
 
 #define ROUND_BYTES ((size_t)4 << 20)
 #define FLAG_MORE 1u
@@ -36,28 +35,28 @@ covey_status cv_embedding_reset(covey_table *table)
 }
 
 static covey_status absorb_round(covey_table *table, uint8_t mark, covey_status status,
-                                 const char *entries, size_t count, cv_int64s *ids)
+                                 const char *records, size_t count, cv_int64s *ids)
 {
     covey_row_partition partition = cv_embedding_partition(table);
-    size_t entry_bytes = cv_entry_bytes(table);
+    size_t keyed_bytes = cv_keyed_bytes(table);
     covey_pushed pushed;
     CV_THEN(status, CV_RESERVE(*ids, count));
     for (size_t i = 0; status == COVEY_OK && i < count; i++)
-        ids->data[i] = cv_entry_id(entries + i * entry_bytes);
-    CV_TRY(cv_push(table->exchanger, status, &partition, cv_ids_of(ids->data, count), entries,
-                   entry_bytes, &pushed));
+        ids->data[i] = cv_keyed_id(records + i * keyed_bytes);
+    CV_TRY(cv_push(table->exchanger, status, &partition, cv_ids_of(ids->data, count), records,
+                   keyed_bytes, &pushed));
     for (size_t i = 0; i < pushed.count; i++) {
         int64_t local;
         cv_partition_owner(&partition, pushed.ids[i], &local);
         memcpy(cv_record(table, &table->shard, local),
-               (const char *)pushed.rows + i * entry_bytes + sizeof local, cv_record_bytes(table));
+               (const char *)pushed.rows + i * keyed_bytes + sizeof local, cv_record_bytes(table));
         cv_embedding_mark(table, local, mark);
     }
     cv_control_report_progress();
     return COVEY_OK;
 }
 
-covey_status cv_embedding_absorb(covey_table *table, uint8_t mark, cv_entries_fn *next,
+covey_status cv_embedding_absorb(covey_table *table, uint8_t mark, cv_keyed_source_fn *next,
                                  void *context)
 {
     cv_int64s ids = {0};
@@ -65,10 +64,10 @@ covey_status cv_embedding_absorb(covey_table *table, uint8_t mark, cv_entries_fn
     table->is_pristine = false;
     cv_gpu_shard_outdate(table->gpu);
     for (uint32_t flags = FLAG_MORE; status == COVEY_OK && (flags & FLAG_MORE);) {
-        const char *entries = NULL;
+        const char *records = NULL;
         size_t count = 0;
-        status = next(context, ROUND_BYTES / cv_entry_bytes(table) + 1, &entries, &count);
-        status = absorb_round(table, mark, status, entries, count, &ids);
+        status = next(context, ROUND_BYTES / cv_keyed_bytes(table) + 1, &records, &count);
+        status = absorb_round(table, mark, status, records, count, &ids);
         flags = count ? FLAG_MORE : 0;
         CV_THEN(status, covey_group_agree(table->group, &flags));
     }
@@ -82,15 +81,15 @@ typedef struct handout {
     cv_embedding_shard shards[2];
     size_t shard;
     int64_t local;
-    cv_bytes entries;
+    cv_bytes records;
 } handout;
 
-static covey_status next_updated(void *context, size_t most, const char **entries, size_t *count)
+static covey_status next_updated(void *context, size_t most, const char **records, size_t *count)
 {
     handout *self = context;
     const covey_table *table = self->table;
-    CV_TRY(CV_RESERVE(self->entries, most * cv_entry_bytes(table)));
-    *entries = self->entries.data;
+    CV_TRY(CV_RESERVE(self->records, most * cv_keyed_bytes(table)));
+    *records = self->records.data;
     for (*count = 0; *count < most && self->shard < CV_COUNT(self->shards); self->local++) {
         const cv_embedding_shard *shard = &self->shards[self->shard];
         if (self->local == (int64_t)shard->rows) {
@@ -100,33 +99,43 @@ static covey_status next_updated(void *context, size_t most, const char **entrie
         }
         const float *record = cv_record(table, shard, self->local);
         if (cv_record_stamp(table, record))
-            cv_entry_write(table, self->local * shard->owners + shard->owner, record,
-                           self->entries.data + (*count)++ * cv_entry_bytes(table));
+            cv_keyed_write(table, self->local * shard->owners + shard->owner, record,
+                           self->records.data + (*count)++ * cv_keyed_bytes(table));
     }
     return COVEY_OK;
 }
 
+/* The owners whose rows a worker has, in the group that last shared them out. */
 typedef struct holding {
-    int shard;
-    int copy; /* -1 for none */
+    int owners;
+    int shard; /* these two may be CV_NO_RANK */
+    int copy;
 } holding;
 
-static covey_status find_orphan(const covey_table *table, holding *all, bool *alive,
-                                bool *copy_needed)
+/* The group's membership describes only its latest change, and a loss during an earlier call leaves
+ * the shards further behind than that. So the workers tell each other what they hold. */
+static covey_status find_lost_shards(const covey_table *table, holding *all, bool *copy_needed)
 {
-    covey_group *group = table->group;
-    holding mine = {table->shard.owner, table->copy.records ? table->copy.owner : -1};
-    CV_TRY(covey_group_allgather(group, &mine, sizeof mine, all));
-    for (int w = 0; w < covey_group_workers(group); w++)
-        alive[all[w].shard] = true;
-    *copy_needed = mine.copy >= 0 && !alive[mine.copy];
-    for (int w = 0; w < covey_group_workers(group); w++)
-        if (all[w].copy >= 0)
-            alive[all[w].copy] = true;
-    for (int owner = 0; owner < table->shard.owners; owner++)
-        if (!alive[owner])
+    int workers = covey_group_workers(table->group);
+    holding mine = {.owners = table->shard.owners,
+                    .shard = table->shard.records ? table->shard.owner : CV_NO_RANK,
+                    .copy = table->copy.records ? table->copy.owner : CV_NO_RANK};
+    CV_TRY(covey_group_allgather(table->group, &mine, sizeof mine, all));
+    int owners = 0;
+    for (int w = 0; w < workers; w++)
+        owners = CV_MAX(owners, all[w].owners);
+    for (int owner = 0; owner < owners; owner++) {
+        bool has_shard = false;
+        bool has_copy = false;
+        for (int w = 0; w < workers; w++) {
+            has_shard |= all[w].shard == owner;
+            has_copy |= all[w].copy == owner;
+        }
+        if (!has_shard && !has_copy)
             return cv_fail(COVEY_ERR_RESTART,
                            "worker %d's embedding rows were lost together with their copy", owner);
+        *copy_needed |= !has_shard && mine.copy == owner;
+    }
     return COVEY_OK;
 }
 
@@ -135,13 +144,14 @@ static covey_status find_orphan(const covey_table *table, holding *all, bool *al
 static covey_status move_rows(covey_table *table, bool copy_needed)
 {
     cv_embedding_shard old = table->shard;
-    handout job = {table, {old, copy_needed ? table->copy : (cv_embedding_shard){0}}};
+    handout job = {.table = table,
+                   .shards = {old, copy_needed ? table->copy : (cv_embedding_shard){0}}};
     uint32_t flags = 0;
     table->shard = (cv_embedding_shard){0};
     covey_status status = cv_group_share_failure(table->group, start_shard(table, false));
     CV_THEN(status, cv_embedding_absorb(table, 1, next_updated, &job));
     CV_THEN(status, covey_group_agree(table->group, &flags));
-    free(job.entries.data);
+    free(job.records.data);
     if (status != COVEY_OK) {
         cv_embedding_shard_free(&table->shard);
         table->shard = old;
@@ -154,14 +164,14 @@ static covey_status move_rows(covey_table *table, bool copy_needed)
 
 covey_status cv_embedding_reshard(covey_table *table)
 {
-    holding *all = NULL;
-    bool *alive = NULL;
+    /* A worker that has joined was never synced, and has no rows to hand out. */
+    if (!table->marks)
+        cv_embedding_shard_free(&table->shard);
+    holding *all;
     bool copy_needed = false;
-    covey_status status = CV_NEW(all, (size_t)covey_group_workers(table->group));
-    CV_THEN(status, CV_NEW(alive, (size_t)table->shard.owners));
-    CV_THEN(status, find_orphan(table, all, alive, &copy_needed));
+    CV_TRY(CV_NEW(all, (size_t)covey_group_workers(table->group)));
+    covey_status status = find_lost_shards(table, all, &copy_needed);
     free(all);
-    free(alive);
     CV_TRY(status);
     CV_TRY(move_rows(table, copy_needed));
     CV_TRY(cv_embedding_replicate(table));

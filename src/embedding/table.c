@@ -1,74 +1,7 @@
-/* A table's life, its initial values, and pulling from it. */
-#include "embedding/table.h"
-
-#include "control/control.h"
+/* Creating a table, and pulling from it. */
 #include "embedding/cuda/shard.h"
 
 #include <inttypes.h>
-#include <math.h>
-
-#define FILL_BYTES ((size_t)1 << 20)
-
-/* The sum of a draw's four 16-bit quarters is bell-shaped, and needs no library whose rounding
- * could differ between hosts. */
-static void draw_row(const covey_table_options *options, int64_t id, float *row)
-{
-    uint64_t key = cv_draw(cv_key(options->seed, CV_STREAM_EMBEDDINGS), (uint64_t)id);
-    float scale = (float)(options->deviation * sqrt(3) / 65536);
-    for (int i = 0; i < options->width; i++) {
-        uint64_t draw = cv_draw(key, (uint64_t)i);
-        uint64_t halves = (draw & 0x0000ffff0000ffff) + (draw >> 16 & 0x0000ffff0000ffff);
-        row[i] = scale * (float)((int32_t)(uint32_t)(halves + (halves >> 32)) - 2 * 65535);
-    }
-}
-
-typedef struct filling {
-    const covey_table *table;
-    const cv_embedding_shard *shard;
-    size_t task_rows;
-} filling;
-
-static covey_status fill_rows(void *context, size_t task, int thread)
-{
-    (void)thread;
-    const filling *job = context;
-    const covey_table_options *options = &job->table->options;
-    size_t end = CV_MIN((task + 1) * job->task_rows, job->shard->rows);
-    for (int64_t local = (int64_t)(task * job->task_rows); local < (int64_t)end; local++) {
-        int64_t id = local * job->shard->owners + job->shard->owner;
-        float *record =
-            memset(cv_record(job->table, job->shard, local), 0, cv_record_bytes(job->table));
-        if (options->initialize)
-            options->initialize(options->context, id, record);
-        else
-            draw_row(options, id, record);
-    }
-    cv_control_report_progress();
-    return COVEY_OK;
-}
-
-covey_status cv_embedding_shard_make(const covey_table *table, int owner, bool initial,
-                                     cv_embedding_shard *shard)
-{
-    covey_row_partition partition = cv_embedding_partition(table);
-    *shard = (cv_embedding_shard){owner, partition.owners,
-                                  (size_t)covey_row_partition_size(&partition, owner)};
-    shard->records = cv_allocate(shard->rows, cv_record_bytes(table));
-    if (!shard->records)
-        return cv_fail(COVEY_ERR_MEMORY,
-                       "out of memory for a worker's %zu embedding rows of %zu bytes, optimiser "
-                       "state included; use more workers, or narrower rows",
-                       shard->rows, cv_record_bytes(table));
-    filling job = {table, shard, FILL_BYTES / cv_record_bytes(table) + 1};
-    size_t tasks = initial ? (shard->rows + job.task_rows - 1) / job.task_rows : 0;
-    return cv_pool_run(cv_group_pool(table->group), tasks, fill_rows, &job);
-}
-
-void cv_embedding_shard_free(cv_embedding_shard *shard)
-{
-    free(shard->records);
-    *shard = (cv_embedding_shard){0};
-}
 
 static covey_status settle_options(covey_table_options *options)
 {
@@ -136,19 +69,7 @@ void covey_table_destroy(covey_table *table)
     free(table);
 }
 
-covey_status cv_embedding_check_ready(const covey_table *table)
-{
-    if (table->generation != cv_group_generation(table->group))
-        return cv_fail(COVEY_ERR_ARGUMENT, "the group has changed, and the table needs %s",
-                       table->is_tracked ? "its state to be synced"
-                                         : "to be in a state to survive that");
-    if (table->is_tracked && !table->marks)
-        return cv_fail(COVEY_ERR_ARGUMENT, "a table in a state is used before the first sync");
-    return COVEY_OK;
-}
-
-/* A row is copied aside at its first update after a snapshot, and until then is its own snapshot.
- */
+/* A row's values are copied aside only at its first update after a snapshot. */
 static const void *snapshot_of(const void *context, const void *row)
 {
     const covey_table *table = context;
@@ -168,14 +89,17 @@ static covey_status check_snapshots(const covey_table *table)
 static covey_status pull(covey_table *table, bool snapshot, covey_ids ids, float *rows)
 {
     covey_row_partition partition = cv_embedding_partition(table);
-    cv_shard shard = {(const char *)table->shard.records, cv_record_bytes(table),
-                      (size_t)table->options.width * sizeof *rows, snapshot ? snapshot_of : NULL,
-                      table};
+    size_t row_bytes = (size_t)table->options.width * sizeof *rows;
+    cv_column shard = {.bases = &(const char *){(const char *)table->shard.records},
+                       .row_bytes = row_bytes,
+                       .gap_bytes = cv_record_bytes(table) - row_bytes,
+                       .redirect = snapshot ? snapshot_of : NULL,
+                       .context = table};
     covey_status status = snapshot ? check_snapshots(table) : COVEY_OK;
     if (table->gpu)
         return cv_gpu_table_pull_to_host(table, status, snapshot, ids, rows);
     CV_THEN(status, cv_embedding_check_ready(table));
-    return cv_pull_from(table->exchanger, status, &partition, &shard, ids, rows);
+    return cv_pull_copies(table->exchanger, status, &partition, &shard, ids, rows);
 }
 
 covey_status covey_table_pull(covey_table *table, covey_ids ids, float *rows)

@@ -1,13 +1,7 @@
-/* The sparse optimisers. Gradients travel unsummed, so that each owner adds them up in one order.
- */
-#include "embedding/cuda/shard.h"
-#include "embedding/table.h"
-#include "rows/rows.h"
-
-#include <math.h>
+/* The sparse optimisers. Gradients travel unsummed, so that owners add them in a fixed order. */
+#include "embedding/internal.h"
 
 #define TASK_ROWS 512
-#define NO_SLOT (-1)
 
 typedef struct update {
     covey_table *table;
@@ -63,7 +57,7 @@ static covey_status update_rows(void *context, size_t task, int thread)
 {
     const update *self = context;
     const covey_table *table = self->table;
-    const cv_lane *arrivals = &table->exchanger->arrivals;
+    const cv_id_list *arrivals = &table->exchanger->arrivals;
     size_t width = (size_t)table->options.width;
     float *sum = table->sums.data + (size_t)thread * sum_stride(table);
     size_t end = CV_MIN((task + 1) * TASK_ROWS, arrivals->ids.count);
@@ -71,61 +65,24 @@ static covey_status update_rows(void *context, size_t task, int thread)
         int64_t soon = arrivals->ids.data[CV_MIN(i + CV_ROWS_AHEAD / 2, end - 1)];
         cv_row_prefetch(cv_record(table, &table->shard, soon), cv_record_bytes(table));
         float *record = cv_record(table, &table->shard, arrivals->ids.data[i]);
-        if (table->is_tracked && table->undo_slots.data[i] != NO_SLOT)
+        if (table->is_tracked && table->undo_slots.data[i] != CV_NO_SLOT)
             memcpy(table->undo.data + (size_t)table->undo_slots.data[i] * table->record_floats,
                    record, cv_record_bytes(table));
-        cv_exchanger_sum_chain(table->exchanger, self->gradients, arrivals->places.data[i],
-                               COVEY_FLOAT32, width, sum);
+        cv_sum_repeats(&table->exchanger->router, self->gradients, arrivals->places.data[i],
+                       COVEY_FLOAT32, width, sum);
         update_record(self, sum, record);
     }
     return COVEY_OK;
 }
 
-/* Gives a place in the undo log to each row that changes for the first time since the commit. */
+/* The threads fill the undo log later, each row at the place that it gets here. */
 static covey_status note_changes(covey_table *table, const cv_int64s *locals)
 {
-    size_t most = CV_MIN(table->changed.count + locals->count, table->shard.rows);
-    CV_TRY(CV_RESERVE(table->changed, most));
-    CV_TRY(CV_RESERVE(table->undo, most * table->record_floats));
+    CV_TRY(cv_embedding_reserve_changes(table, locals->count));
     CV_TRY(CV_RESERVE(table->undo_slots, locals->count));
-    for (size_t i = 0; i < locals->count; i++) {
-        uint8_t *mark = &table->marks[locals->data[i]];
-        table->undo_slots.data[i] = NO_SLOT;
-        if (*mark & CV_MARK_CHANGED)
-            continue;
-        *mark |= CV_MARK_CHANGED;
-        table->undo_slots.data[i] = (int64_t)table->changed.count;
-        table->changed.data[table->changed.count++] = locals->data[i];
-    }
-    table->undo.count = table->changed.count * table->record_floats;
+    for (size_t i = 0; i < locals->count; i++)
+        table->undo_slots.data[i] = cv_embedding_note_change(table, locals->data[i]);
     return COVEY_OK;
-}
-
-covey_status cv_embedding_check_update(const covey_table *table, double learning_rate)
-{
-    CV_TRY(cv_embedding_check_ready(table));
-    if (!(learning_rate >= 0 && learning_rate <= 1e37))
-        return cv_fail(COVEY_ERR_ARGUMENT, "%g is no learning rate", learning_rate);
-    return COVEY_OK;
-}
-
-covey_status cv_embedding_refuse_gradients(const covey_table *table)
-{
-    return cv_fail(COVEY_ERR_NUMERIC, "worker %d: an embedding's gradient is not finite",
-                   covey_group_rank(table->group));
-}
-
-cv_row_step cv_embedding_count_update(covey_table *table, double learning_rate)
-{
-    const covey_table_options *options = &table->options;
-    table->is_pristine = false;
-    double steps = (double)++table->counts.updates;
-    if (options->optimizer == COVEY_ADAM)
-        learning_rate *= sqrt(1 - pow(options->beta2, steps)) / (1 - pow(options->beta1, steps));
-    return (cv_row_step){.size = (float)learning_rate,
-                         .epsilon = (float)options->epsilon,
-                         .first_rate = (float)(1 - options->beta1),
-                         .second_rate = (float)(1 - options->beta2)};
 }
 
 static covey_status check_update(const covey_table *table, covey_ids ids, const float *gradients,
@@ -148,7 +105,7 @@ covey_status covey_table_update(covey_table *table, covey_ids ids, const float *
     covey_pushed pushed;
     CV_TRY(cv_push(table->exchanger, check_update(table, ids, gradients, learning_rate), &partition,
                    ids, gradients, (size_t)options->width * sizeof *gradients, &pushed));
-    CV_TRY(cv_exchanger_merge_arrivals(table->exchanger, pushed.ids, pushed.count));
+    CV_TRY(cv_merge_arrivals(table->exchanger));
     cv_int64s *locals = &table->exchanger->arrivals.ids;
     for (size_t i = 0; i < locals->count; i++)
         cv_partition_owner(&partition, locals->data[i], &locals->data[i]);

@@ -1,4 +1,4 @@
-/* What a GPU plug-in offers: a table of thin calls into CUDA, CUB and cuBLAS, and a launcher for
+/* What a GPU plug-in offers: a backend of thin calls into CUDA, CUB and cuBLAS, and a launcher for
  * each kernel. The tests have a second plug-in that does all of this on the host. */
 #ifndef CV_GPU_RUNTIME_H
 #define CV_GPU_RUNTIME_H
@@ -7,8 +7,8 @@
 
 #define CV_GPU_PLUGIN "libcovey_cuda.so"
 #define CV_ENV_GPU_PLUGIN "COVEY_CUDA_PLUGIN"
-/* Raise it whenever this table or a kernel's arguments change. */
-#define CV_GPU_INTERFACE 1
+/* Raise it whenever cv_gpu_runtime or a kernel's arguments change. */
+#define CV_GPU_INTERFACE 2
 
 /* NULL for success, or else text that lasts. */
 typedef const char *cv_gpu_error;

@@ -4,9 +4,9 @@
 
 #include "graph/import/import.h"
 #include "graph/partition/partition.h"
-#include "graph/sample/cuda/sampler.h"
+#include "graph/sample/cuda/neighbor_sampler.h"
 #include "graph/sample/cuda/widen.h"
-#include "graph/sample/sampler.h"
+#include "graph/sample/fetch.h"
 #include "graph/store/cuda/graph.h"
 #include "graph/store/cuda/owners.h"
 #include "graph/store/format.h"

@@ -71,26 +71,37 @@ covey_status covey_group_allgather(covey_group *group, const void *mine, size_t 
     return cv_group_transfer(group);
 }
 
+cv_own_share cv_group_post_shares(covey_group *group, size_t item_bytes, const void *send,
+                                  const size_t *send_counts, void *receive,
+                                  const size_t *receive_counts)
+{
+    cv_own_share own = {0};
+    size_t sent = 0;
+    size_t received = 0;
+    for (int peer = 0; peer < group->workers; peer++) {
+        const char *from = send_counts[peer] ? (const char *)send + sent * item_bytes : NULL;
+        char *to = receive_counts[peer] ? (char *)receive + received * item_bytes : NULL;
+        if (peer != group->rank) {
+            cv_group_send(group, peer, from, send_counts[peer] * item_bytes);
+            cv_group_receive(group, peer, to, receive_counts[peer] * item_bytes);
+        } else if (from && to) {
+            own = (cv_own_share){.from = from, .to = to, .bytes = send_counts[peer] * item_bytes};
+        }
+        sent += send_counts[peer];
+        received += receive_counts[peer];
+    }
+    return own;
+}
+
 covey_status covey_group_alltoall(covey_group *group, const void *send, const size_t *send_bytes,
                                   const size_t *receive_bytes, void *receive)
 {
     if (send_bytes[group->rank] != receive_bytes[group->rank])
         return cv_fail(COVEY_ERR_ARGUMENT, "worker %d sends itself %zu bytes but expects %zu",
                        group->rank, send_bytes[group->rank], receive_bytes[group->rank]);
-    size_t sent = 0;
-    size_t received = 0;
-    for (int peer = 0; peer < group->workers; peer++) {
-        const char *from = send_bytes[peer] ? (const char *)send + sent : NULL;
-        char *to = receive_bytes[peer] ? (char *)receive + received : NULL;
-        if (peer != group->rank) {
-            cv_group_send(group, peer, from, send_bytes[peer]);
-            cv_group_receive(group, peer, to, receive_bytes[peer]);
-        } else if (from && to) {
-            memcpy(to, from, send_bytes[peer]);
-        }
-        sent += send_bytes[peer];
-        received += receive_bytes[peer];
-    }
+    cv_own_share own = cv_group_post_shares(group, 1, send, send_bytes, receive, receive_bytes);
+    if (own.bytes)
+        memcpy(own.to, own.from, own.bytes);
     return cv_group_transfer(group);
 }
 

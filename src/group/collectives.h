@@ -9,6 +9,19 @@
 
 #include <covey/group.h>
 
+/* The share of an all-to-all that stays with the worker. */
+typedef struct cv_own_share {
+    const char *from;
+    char *to;
+    size_t bytes;
+} cv_own_share;
+
+/* Local: adds an all-to-all to the next batch. Both arrays have their items end to end in rank
+ * order, and may be in a GPU's memory. Copying the worker's own share is left to the caller. */
+cv_own_share cv_group_post_shares(covey_group *group, size_t item_bytes, const void *send,
+                                  const size_t *send_counts, void *receive,
+                                  const size_t *receive_counts);
+
 /* Collective: if any worker brings a failure, all return that of the lowest rank, with its text. */
 covey_status cv_group_share_failure(covey_group *group, covey_status status);
 

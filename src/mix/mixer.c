@@ -8,14 +8,14 @@
  * others, which takes two batches but sends at most twice the vector. */
 #define WHOLE_VECTOR_BYTES 4096
 
-/* Between hosts, a message of up to 64 KiB leaves at once, where a longer one first waits for a
- * round trip through queues that the partner is filling. Past the second size that wait no longer
- * matters. */
+/* Between hosts, MPI sends up to 64 KiB at once, while a longer message first waits for a
+ * handshake. So vectors are cut into packets, unless they are so long that the wait does not
+ * matter. */
 #define PACKET_BYTES ((size_t)63 << 10)
 #define PACKETED_BYTES ((size_t)2 << 20)
 
 typedef struct operation {
-    bool is_weighted; /* by the phases; otherwise it is `combine`, or without that `op` */
+    bool is_weighted; /* as the phases say; otherwise `combine` applies if set, or else `op` */
     covey_op op;
     covey_combine_fn *combine;
     void *context;
@@ -32,15 +32,15 @@ struct covey_mixer {
     bool is_started;
     operation operation;
     const cv_phase *phase; /* NULL after the last */
-    bool is_handing_out;   /* its pieces */
+    bool is_handing_out;   /* the second batch of a phase in pieces */
     cv_transfer transfer;
     double scale;
     const char *source; /* the vector so far */
     char *result;       /* where each phase leaves it */
 
-    cv_bytes before; /* the vectors at the start of a round in two halves */
+    cv_bytes before; /* the vectors as covey_mixer_start found them */
     cv_bytes work;
-    cv_bytes inbox;
+    cv_bytes incoming;
     cv_pointers terms;
 };
 
@@ -76,7 +76,7 @@ void covey_mixer_destroy(covey_mixer *mixer)
     cv_arena_free(&mixer->plan.arena);
     free(mixer->before.data);
     free(mixer->work.data);
-    free(mixer->inbox.data);
+    free(mixer->incoming.data);
     free(mixer->terms.data);
     free(mixer);
 }
@@ -116,13 +116,13 @@ static span span_of(const covey_mixer *mixer, int member)
 {
     const cv_phase *phase = mixer->phase;
     if (phase->kind == CV_PHASE_SPREAD || (phase->kind == CV_PHASE_COLLECT && member > 0))
-        return (span){0, 0};
+        return (span){0};
     if (!is_in_pieces(mixer))
-        return (span){0, mixer->bytes};
+        return (span){.bytes = mixer->bytes};
     size_t item_bytes = cv_dtype_bytes(mixer->options.dtype);
     size_t start = cv_share_start(mixer->options.count, (uint64_t)member, (uint64_t)phase->size);
     size_t end = cv_share_start(mixer->options.count, (uint64_t)member + 1, (uint64_t)phase->size);
-    return (span){start * item_bytes, (end - start) * item_bytes};
+    return (span){.start = start * item_bytes, .bytes = (end - start) * item_bytes};
 }
 
 static void swap(covey_group *group, int peer, const char *from, size_t sent, char *to,
@@ -142,8 +142,8 @@ static covey_status start_batch(covey_mixer *mixer)
     covey_group *group = mixer->group;
     const cv_phase *phase = mixer->phase;
     span own = span_of(mixer, phase->own);
-    CV_TRY(CV_RESERVE(mixer->inbox, (size_t)(phase->size - 1) * own.bytes));
-    char *room = mixer->inbox.data;
+    CV_TRY(CV_RESERVE(mixer->incoming, (size_t)(phase->size - 1) * own.bytes));
+    char *room = mixer->incoming.data;
     for (int member = 0; member < phase->size; member++) {
         int peer = phase->ranks[member];
         span theirs = span_of(mixer, member);
@@ -164,7 +164,7 @@ static covey_status start_batch(covey_mixer *mixer)
     return cv_group_start(group, mixer->tag, &mixer->transfer);
 }
 
-/* Every member folds the terms in the same order. In a whole cycle all of them are scratch space.
+/* Every member folds the terms in the same order. Without weights, the first term is overwritten.
  */
 static void fold(const covey_mixer *mixer, const double *weights, int terms, double divisor,
                  span part)
@@ -241,7 +241,7 @@ static covey_status begin(covey_mixer *mixer, operation how, const cv_phase *pha
     for (int i = 0; i < count; i++)
         mixer->terms.data[i] = vectors[i];
     if (count > 1)
-        fold(mixer, NULL, count, count, (span){0, mixer->bytes});
+        fold(mixer, NULL, count, count, (span){.bytes = mixer->bytes});
     return phases ? start_batch(mixer) : COVEY_OK;
 }
 
@@ -252,7 +252,7 @@ static covey_status begin_round(covey_mixer *mixer, int64_t iteration, void *con
         return cv_fail(COVEY_ERR_ARGUMENT, "a mixer has no iteration %" PRId64, iteration);
     const cv_mix_round *round = &mixer->plan.rounds[iteration % mixer->plan.round_count];
     mixer->scale = round->scale;
-    return begin(mixer, (operation){true}, round->phases, vectors, source, result);
+    return begin(mixer, (operation){.is_weighted = true}, round->phases, vectors, source, result);
 }
 
 /* The first vector comes last, since it may hold the result. */

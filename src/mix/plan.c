@@ -1,11 +1,12 @@
-/* The schedule's members are hosts, each spoken for by its lowest rank. Without `by_host`, every
+/* The schedule's members are hosts, each represented by its lowest rank. Without `by_host`, every
  * worker counts as a host. */
 #include "mix/plan.h"
 
 #include "mix/schedule.h"
 
 typedef struct planner {
-    const covey_group *group;
+    int rank;
+    int workers;
     bool sum;
     cv_mix_plan *plan;
     cv_schedule schedule;
@@ -20,23 +21,22 @@ typedef struct planner {
     cv_phase **end; /* of the list being made */
 } planner;
 
-static covey_status find_hosts(planner *self, bool by_host)
+static covey_status find_hosts(planner *self, const covey_group *group, bool by_host)
 {
-    const covey_group *group = self->group;
-    size_t workers = (size_t)covey_group_workers(group);
+    size_t workers = (size_t)self->workers;
     cv_arena *arena = &self->plan->arena;
     CV_TRY(CV_ARENA_NEW(arena, self->host_of, workers));
     CV_TRY(CV_ARENA_NEW(arena, self->leaders, workers));
     CV_TRY(CV_ARENA_NEW(arena, self->sizes, 3 * workers));
     self->masses[0] = self->sizes + workers;
     self->masses[1] = self->sizes + 2 * workers;
-    for (int rank = 0; rank < covey_group_workers(group); rank++) {
+    for (int rank = 0; rank < self->workers; rank++) {
         int host = by_host ? cv_group_member(group, rank)->host_number : rank;
         if (self->sizes[host]++ == 0)
             self->leaders[self->hosts++] = rank;
         self->host_of[rank] = host;
     }
-    self->own = self->host_of[covey_group_rank(group)];
+    self->own = self->host_of[self->rank];
     memcpy(self->masses[0], self->sizes, workers * sizeof *self->sizes);
     return COVEY_OK;
 }
@@ -56,14 +56,14 @@ static covey_status add_phase(planner *self, cv_phase_kind kind, int size, cv_ph
 
 static void add_member(const planner *self, int rank, double weight, cv_phase *phase)
 {
-    if (rank == covey_group_rank(self->group))
+    if (rank == self->rank)
         phase->own = phase->size;
     phase->ranks[phase->size] = rank;
     phase->weights[phase->size++] = weight;
     phase->divisor += weight;
 }
 
-/* A host alone meets in one phase, and needs no second. */
+/* With only one host, its workers all get the result in the first phase, and need no second. */
 static covey_status add_host_phase(planner *self, cv_phase_kind kind)
 {
     int size = (int)self->sizes[self->own];
@@ -71,7 +71,7 @@ static covey_status add_host_phase(planner *self, cv_phase_kind kind)
     if (size == 1 || (self->hosts == 1 && kind == CV_PHASE_SPREAD))
         return COVEY_OK;
     CV_TRY(add_phase(self, self->hosts == 1 ? CV_PHASE_MEET : kind, size, &phase));
-    for (int rank = 0; rank < covey_group_workers(self->group); rank++)
+    for (int rank = 0; rank < self->workers; rank++)
         if (self->host_of[rank] == self->own)
             add_member(self, rank, 1, phase);
     return COVEY_OK;
@@ -85,7 +85,7 @@ static double weight_in(cv_meeting meeting, int member, int other)
 static covey_status add_meeting(planner *self, cv_phase_kind kind, cv_meeting meeting)
 {
     cv_phase *phase;
-    if (meeting.size == 1 || self->leaders[self->own] != covey_group_rank(self->group))
+    if (meeting.size == 1 || self->leaders[self->own] != self->rank)
         return COVEY_OK;
     CV_TRY(add_phase(self, kind, meeting.size, &phase));
     for (int i = 0, host = meeting.first; i < meeting.size; i++, host += meeting.stride)
@@ -98,8 +98,9 @@ static covey_status add_meeting(planner *self, cv_phase_kind kind, cv_meeting me
 
 static void mix_masses(planner *self, int round)
 {
-    for (int host = 0; self->hosts < covey_group_workers(self->group) && host < self->hosts;
-         host++) {
+    if (self->hosts == self->workers)
+        return;
+    for (int host = 0; host < self->hosts; host++) {
         cv_meeting meeting = cv_schedule_meeting(&self->schedule, round, host);
         double sum = 0;
         for (int i = 0, other = meeting.first; i < meeting.size; i++, other += meeting.stride)
@@ -107,8 +108,7 @@ static void mix_masses(planner *self, int round)
         self->masses[1][host] =
             sum / (meeting.own_weight + (meeting.size - 1) * meeting.other_weight);
     }
-    if (self->hosts < covey_group_workers(self->group))
-        memcpy(self->masses[0], self->masses[1], (size_t)self->hosts * sizeof(double));
+    memcpy(self->masses[0], self->masses[1], (size_t)self->hosts * sizeof(double));
 }
 
 /* For a sum, the rounds of a plain butterfly leave out their division, which keeps whole numbers
@@ -121,13 +121,12 @@ static covey_status plan_round(planner *self, int number, int vectors, cv_mix_ro
         add_meeting(self, CV_PHASE_MEET, cv_schedule_meeting(&self->schedule, number, self->own)));
     CV_TRY(add_host_phase(self, CV_PHASE_SPREAD));
     mix_masses(self, number);
-    bool adds_up =
-        self->schedule.block_count == 1 && self->hosts == covey_group_workers(self->group);
+    bool adds_up = self->schedule.block_count == 1 && self->hosts == self->workers;
     if (self->sum && adds_up && round->phases)
         round->phases->divisor = 1;
     round->scale = 1;
     if (self->sum && number + 1 == self->schedule.rounds)
-        round->scale = (double)vectors * (adds_up ? 1 : covey_group_workers(self->group));
+        round->scale = (double)vectors * (adds_up ? 1 : self->workers);
     return COVEY_OK;
 }
 
@@ -136,7 +135,11 @@ static covey_status plan_cycle(planner *self)
 {
     const cv_block *block = &self->schedule.blocks[0];
     int partner = self->own % block->size;
-    cv_meeting fold = {partner, block->size, partner + block->size < self->hosts ? 2 : 1, 1, 1};
+    cv_meeting fold = {.first = partner,
+                       .stride = block->size,
+                       .size = partner + block->size < self->hosts ? 2 : 1,
+                       .own_weight = 1,
+                       .other_weight = 1};
     self->end = &self->plan->cycle;
     CV_TRY(add_host_phase(self, CV_PHASE_COLLECT));
     CV_TRY(add_meeting(self, CV_PHASE_COLLECT, fold));
@@ -149,10 +152,13 @@ static covey_status plan_cycle(planner *self)
 covey_status cv_mix_plan_make(const covey_group *group, const covey_mixer_options *options,
                               cv_mix_plan *plan)
 {
-    planner self = {.group = group, .sum = options->sum, .plan = plan};
+    planner self = {.rank = covey_group_rank(group),
+                    .workers = covey_group_workers(group),
+                    .sum = options->sum,
+                    .plan = plan};
     cv_arena_free(&plan->arena);
     *plan = (cv_mix_plan){0};
-    CV_TRY(find_hosts(&self, options->by_host));
+    CV_TRY(find_hosts(&self, group, options->by_host));
     CV_TRY(cv_schedule_make(self.hosts, options->group_size ? options->group_size : self.hosts,
                             &self.schedule));
     CV_TRY(CV_ARENA_NEW(&plan->arena, plan->rounds, (size_t)self.schedule.rounds));

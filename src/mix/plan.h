@@ -32,7 +32,7 @@ typedef struct cv_mix_round {
 typedef struct cv_mix_plan {
     int round_count;
     cv_mix_round *rounds;
-    cv_phase *cycle; /* in which every vector counts once, so that weights mean nothing */
+    cv_phase *cycle; /* a whole reduction, which ignores the weights */
     cv_arena arena;
 } cv_mix_plan;
 

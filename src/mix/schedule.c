@@ -16,13 +16,14 @@ static void factor_all(int members, int group_size, factoring *sizes)
              radix++) {
             factoring *product = &sizes[(size_t)size * (size_t)radix];
             if (!product->radix || sizes[size].rounds + 1 < product->rounds)
-                *product = (factoring){sizes[size].rounds + 1, radix};
+                *product = (factoring){.rounds = sizes[size].rounds + 1, .radix = radix};
         }
     }
 }
 
-/* All that are left if they make a butterfly, and else the quickest block of at least half of them.
- * A power of two is always among those. */
+/* The next block has all members that are left if they make a butterfly. Otherwise it has the size
+ * with the fewest rounds among those of at least half of them, which always include a power of two.
+ */
 static int choose_size(const factoring *sizes, int left)
 {
     if (sizes[left].radix)
@@ -42,7 +43,7 @@ covey_status cv_schedule_make(int members, int group_size, cv_schedule *schedule
     *schedule = (cv_schedule){.members = members};
     for (int first = 0; first < members;) {
         cv_block *block = &schedule->blocks[schedule->block_count++];
-        *block = (cv_block){first, choose_size(sizes, members - first)};
+        *block = (cv_block){.first = first, .size = choose_size(sizes, members - first)};
         for (int rest = block->size; rest > 1; rest /= sizes[rest].radix)
             block->radices[block->rounds++] = sizes[rest].radix;
         schedule->first_swap = CV_MAX(schedule->first_swap, block->rounds);
@@ -58,13 +59,15 @@ covey_status cv_schedule_make(int members, int group_size, cv_schedule *schedule
 
 cv_meeting cv_block_meeting(const cv_block *block, int round, int member)
 {
+    cv_meeting meeting = {
+        .first = member, .stride = 1, .size = 1, .own_weight = 1, .other_weight = 1};
     if (round < 0 || round >= block->rounds)
-        return (cv_meeting){member, 1, 1, 1, 1};
-    int stride = 1;
+        return meeting;
     for (int r = 0; r < round; r++)
-        stride *= block->radices[r];
-    int digit = (member - block->first) / stride % block->radices[round];
-    return (cv_meeting){member - digit * stride, stride, block->radices[round], 1, 1};
+        meeting.stride *= block->radices[r];
+    meeting.size = block->radices[round];
+    meeting.first -= (member - block->first) / meeting.stride % meeting.size * meeting.stride;
+    return meeting;
 }
 
 cv_meeting cv_schedule_meeting(const cv_schedule *schedule, int round, int member)
@@ -83,5 +86,9 @@ cv_meeting cv_schedule_meeting(const cv_schedule *schedule, int round, int membe
     int first = swapping == own ? member : member - block->size;
     if (first - block->first >= later)
         return cv_block_meeting(block, -1, member);
-    return (cv_meeting){first, block->size, 2, later, block->size};
+    return (cv_meeting){.first = first,
+                        .stride = block->size,
+                        .size = 2,
+                        .own_weight = later,
+                        .other_weight = block->size};
 }

@@ -1,17 +1,19 @@
 #include "rows/partition.h"
 
-#include "base/base.h"
-
 covey_row_partition cv_partition_by_remainder(int64_t rows, int owners)
 {
-    return (covey_row_partition){rows, owners, NULL,
-                                 cv_draw(cv_mix((uint64_t)rows), (uint64_t)owners)};
+    return (covey_row_partition){.rows = rows,
+                                 .owners = owners,
+                                 .signature = cv_draw(cv_mix((uint64_t)rows), (uint64_t)owners)};
 }
 
 covey_row_partition cv_partition_by_range(const int64_t *bounds, int owners)
 {
-    return (covey_row_partition){bounds[owners], owners, bounds,
-                                 cv_hash(bounds, ((size_t)owners + 1) * sizeof *bounds)};
+    return (covey_row_partition){.rows = bounds[owners],
+                                 .owners = owners,
+                                 .bounds = bounds,
+                                 .signature =
+                                     cv_hash(bounds, ((size_t)owners + 1) * sizeof *bounds)};
 }
 
 covey_status covey_row_partition_by_remainder(int64_t rows, int owners,
@@ -79,6 +81,29 @@ covey_status cv_ids_check(covey_ids ids, int64_t rows)
                            "id %" PRId64 ", at index %zu, is outside the %" PRId64 " rows",
                            cv_id_at(ids, i), i, rows);
     return COVEY_OK;
+}
+
+covey_status cv_check_owners(const covey_row_partition *partition, int workers)
+{
+    if (partition->owners == workers)
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_ARGUMENT, "the partition has %d owners, and the group %d workers",
+                   partition->owners, workers);
+}
+
+covey_status cv_check_pull(size_t row_bytes, bool has_shard, covey_ids ids, const void *rows)
+{
+    if (row_bytes > 0 && has_shard && (rows || ids.count == 0))
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_ARGUMENT,
+                   "a pull needs the shard, room for the result, and rows of at least a byte");
+}
+
+covey_status cv_check_push(size_t row_bytes, covey_ids ids, const void *rows)
+{
+    if (row_bytes > 0 && (rows || ids.count == 0))
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_ARGUMENT, "a push needs its rows, of at least a byte each");
 }
 
 covey_status covey_row_partition_locate(const covey_row_partition *partition, covey_ids ids,

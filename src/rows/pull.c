@@ -1,88 +1,294 @@
-/* Pull: the owners gather the rows that were asked for, and the askers put each in all its places.
- */
+/* The owners gather the rows that they are asked for. An asker either copies each to all its places
+ * as the chunks arrive, or keeps the whole answers and points into them. */
+#include "rows/pull.h"
+
 #include "rows/copy.h"
 #include "rows/exchanger.h"
 
+#include <inttypes.h>
+
+static size_t part_of(const cv_column *column, uint64_t key)
+{
+    return key & ((UINT64_C(1) << column->part_bits) - 1);
+}
+
+static const char *own_row(const cv_column *column, uint64_t key)
+{
+    size_t part = part_of(column, key);
+    size_t row = key >> column->part_bits;
+    return column->bases[part] + (column->starts ? column->starts[part][row]
+                                                 : row * (column->row_bytes + column->gap_bytes));
+}
+
+static size_t own_row_bytes(const cv_column *column, uint64_t key)
+{
+    if (!column->starts)
+        return column->row_bytes;
+    const uint64_t *start = column->starts[part_of(column, key)] + (key >> column->part_bits);
+    return start[1] - start[0];
+}
+
+/* Returns the row of keys[index], and prefetches a later one. */
+static inline const void *read_row(const cv_column *column, const int64_t *keys, size_t index,
+                                   size_t count)
+{
+    uint64_t soon = (uint64_t)keys[CV_MIN(index + CV_ROWS_AHEAD, count - 1)];
+    cv_row_prefetch(own_row(column, soon), column->row_bytes);
+    const char *row = own_row(column, (uint64_t)keys[index]);
+    return column->redirect ? column->redirect(column->context, row) : row;
+}
+
 typedef struct pull {
-    const covey_exchanger *exchanger;
-    const cv_shard *shard;
-    char *rows;
-    bool stream;
+    cv_router *router;
+    const cv_column *column;
+    char *rows; /* for copies */
+    bool bypasses_cache;
 } pull;
 
-/* Returns row locals[index], and prefetches a later one. */
-static const void *read_row(const cv_shard *shard, const int64_t *locals, size_t index, size_t end)
-{
-    size_t soon = (size_t)locals[CV_MIN(index + CV_ROWS_AHEAD, end - 1)];
-    cv_row_prefetch(shard->base + soon * shard->stride, shard->row_bytes);
-    const char *row = shard->base + (size_t)locals[index] * shard->stride;
-    return shard->redirect ? shard->redirect(shard->context, row) : row;
-}
-
-static void pack(void *context, int peer, size_t first, size_t count, char *chunk)
+/* Packs some of the rows that `peer` has asked for, end to end. */
+static void gather(void *context, int peer, size_t first, size_t count, char *to)
 {
     const pull *self = context;
-    const covey_exchanger *exchanger = self->exchanger;
-    const int64_t *locals = exchanger->received_ids.data + exchanger->receive_starts[peer];
-    size_t row_bytes = self->shard->row_bytes;
-    for (size_t i = 0; i < count; i++)
-        memcpy(chunk + i * row_bytes,
-               read_row(self->shard, locals, first + i, exchanger->receive_counts[peer]),
-               row_bytes);
+    const cv_column column = *self->column;
+    const int64_t *keys = cv_router_asked(self->router, peer);
+    size_t asked = self->router->receive_counts[peer];
+    for (size_t i = first; i < first + count; i++) {
+        const void *row = read_row(&column, keys, i, asked);
+        size_t bytes = own_row_bytes(&column, (uint64_t)keys[i]);
+        if (column.sends_bf16)
+            cv_bf16_narrow(row, bytes / sizeof(float), (cv_bf16 *)to);
+        else
+            memcpy(to, row, bytes);
+        to += column.sends_bf16 ? bytes / 2 : bytes;
+    }
 }
 
-static void keep(void *context, int peer, size_t first, size_t count, char *chunk)
+static void copy_own(void *context, int peer, size_t first, size_t count, char *chunk)
 {
     (void)chunk;
     const pull *self = context;
-    const cv_lane *lane = &self->exchanger->lanes[peer];
-    size_t row_bytes = self->shard->row_bytes;
+    const cv_column column = *self->column;
+    const cv_id_list *request = &self->router->requests[peer];
     for (size_t i = first; i < first + count; i++)
-        cv_row_copy(self->rows + lane->places.data[i] * row_bytes,
-                    read_row(self->shard, lane->ids.data, i, lane->ids.count), row_bytes,
-                    self->stream);
+        cv_row_copy(self->rows + request->places.data[i] * column.row_bytes,
+                    read_row(&column, request->ids.data, i, request->ids.count), column.row_bytes,
+                    self->bypasses_cache);
     cv_rows_fence();
 }
 
-static void unpack(void *context, int peer, size_t first, size_t count, char *chunk)
+static void copy_arrived(void *context, int peer, size_t first, size_t count, char *chunk)
 {
     const pull *self = context;
-    const uint32_t *places = self->exchanger->lanes[peer].places.data + first;
-    const uint32_t *next = self->exchanger->next.data;
-    size_t row_bytes = self->shard->row_bytes;
+    const uint32_t *places = self->router->requests[peer].places.data + first;
+    const uint32_t *next = self->router->next.data;
+    size_t row_bytes = self->column->row_bytes;
     for (size_t i = 0; i < count; i++)
-        for (uint32_t place = places[i]; place != CV_CHAIN_END; place = next[place])
+        for (uint32_t place = places[i]; place != CV_NO_PLACE; place = next[place])
             cv_row_copy(self->rows + place * row_bytes, chunk + i * row_bytes, row_bytes,
-                        self->stream);
+                        self->bypasses_cache);
     cv_rows_fence();
 }
 
-covey_status cv_pull_from(covey_exchanger *exchanger, covey_status status,
-                          const covey_row_partition *partition, const cv_shard *shard,
-                          covey_ids ids, void *rows)
+covey_status cv_pull_copies(covey_exchanger *exchanger, covey_status status,
+                            const covey_row_partition *partition, const cv_column *shard,
+                            covey_ids ids, void *rows)
 {
+    cv_router *router = &exchanger->router;
     bool owns_rows = covey_row_partition_size(partition, covey_group_rank(exchanger->group)) > 0;
-    if (status == COVEY_OK &&
-        (shard->row_bytes == 0 || (owns_rows && !shard->base) || (ids.count && !rows)))
-        status =
-            cv_fail(COVEY_ERR_ARGUMENT,
-                    "a pull needs the shard, room for the result, and rows of at least a byte");
+    CV_THEN(status, cv_check_pull(shard->row_bytes, !owns_rows || shard->bases[0], ids, rows));
     CV_TRY(cv_exchanger_route(exchanger, status, partition, ids, CV_ROUTE_PULL, shard->row_bytes));
-    pull self = {exchanger, shard, rows, cv_rows_stream(rows, ids.count, shard->row_bytes)};
+    pull self = {.router = router,
+                 .column = shard,
+                 .rows = rows,
+                 .bypasses_cache = cv_rows_bypass_cache(rows, ids.count, shard->row_bytes)};
     /* The rows go back the way that the ids came. */
-    cv_shipment shipment = {.row_bytes = shard->row_bytes,
-                            .send_counts = exchanger->receive_counts,
-                            .receive_counts = exchanger->send_counts,
+    cv_row_stream stream = {.row_bytes = shard->row_bytes,
+                            .send_counts = router->receive_counts,
+                            .receive_counts = router->send_counts,
                             .context = &self,
-                            .pack = pack,
-                            .keep = keep,
-                            .unpack = unpack};
-    return cv_conveyor_run(&exchanger->conveyor, exchanger->group, &shipment);
+                            .pack = gather,
+                            .keep = copy_own,
+                            .unpack = copy_arrived};
+    return cv_router_stream(router, &stream);
 }
 
 covey_status covey_pull(covey_exchanger *exchanger, const covey_row_partition *partition,
                         const void *shard, size_t row_bytes, covey_ids ids, void *rows)
 {
-    return cv_pull_from(exchanger, COVEY_OK, partition, &(cv_shard){shard, row_bytes, row_bytes},
-                        ids, rows);
+    cv_column column = {.bases = &(const char *){shard}, .row_bytes = row_bytes};
+    return cv_pull_copies(exchanger, COVEY_OK, partition, &column, ids, rows);
+}
+
+covey_status cv_row_cache_reset(cv_row_cache *cache, size_t count, size_t row_bytes)
+{
+    cv_row_cache_free(cache);
+    CV_TRY(cv_idmap_reserve(&cache->slots, count));
+    CV_TRY(CV_NEW(cache->filled, count));
+    cache->rows = cv_allocate(count, row_bytes);
+    return cache->rows ? COVEY_OK : COVEY_ERR_MEMORY;
+}
+
+void cv_row_cache_admit(cv_row_cache *cache, uint64_t key)
+{
+    cache->count += cv_idmap_insert(&cache->slots, key, (uint32_t)cache->count) == cache->count;
+}
+
+void cv_row_cache_free(cv_row_cache *cache)
+{
+    free(cache->slots.slots);
+    free(cache->rows);
+    free(cache->filled);
+    *cache = (cv_row_cache){0};
+}
+
+static const char *cached_row(const cv_column *column, uint64_t key)
+{
+    const cv_row_cache *cache = column->cache;
+    uint32_t slot = cache ? cv_idmap_find(&cache->slots, key) : CV_IDMAP_ABSENT;
+    return slot != CV_IDMAP_ABSENT && cache->filled[slot] ? cache->rows + slot * column->row_bytes
+                                                          : NULL;
+}
+
+/* An answer with rows whose lengths differ begins with where each starts, and the last ends. */
+static size_t answer_start(const cv_column *column, const cv_bytes *answer, size_t row)
+{
+    return column->starts ? ((const uint64_t *)answer->data)[row] : row * column->row_bytes;
+}
+
+static void fill_cache(const cv_column *column, const cv_int64s *keys, const cv_bytes *answer)
+{
+    cv_row_cache *cache = column->cache;
+    for (size_t i = 0; i < keys->count; i++) {
+        uint32_t slot = cv_idmap_find(&cache->slots, (uint64_t)keys->data[i]);
+        size_t start = answer_start(column, answer, i);
+        size_t bytes = answer_start(column, answer, i + 1) - start;
+        if (slot == CV_IDMAP_ABSENT || bytes > column->row_bytes)
+            continue;
+        memcpy(cache->rows + slot * column->row_bytes, answer->data + start, bytes);
+        cache->filled[slot] = true;
+    }
+}
+
+/* Points at the worker's own and cached rows. The others are left NULL, and are asked for. */
+static covey_status ask(cv_router *router, const cv_column *column, const cv_want *wants,
+                        size_t want_count)
+{
+    size_t asked = 0;
+    for (const cv_want *want = wants; want_count-- > 0; want++) {
+        for (size_t i = 0; i < want->count; i++) {
+            uint64_t soon = want->keys[CV_MIN(i + CV_ROWS_AHEAD, want->count - 1)];
+            if (column->cache)
+                cv_idmap_prefetch(&column->cache->slots, soon & column->key_mask);
+            uint64_t key = want->keys[i] & column->key_mask;
+            int owner = column->owners[part_of(column, key)];
+            want->rows[i] = owner == router->rank ? own_row(column, key) : cached_row(column, key);
+            if (!want->rows[i])
+                CV_TRY(cv_router_add(router, owner, (int64_t)key, asked++));
+        }
+    }
+    if (asked > CV_NO_PLACE)
+        return cv_fail(COVEY_ERR_RANGE, "a worker wants %zu rows at once; use smaller slices",
+                       asked);
+    for (int owner = 0; owner < router->workers; owner++)
+        CV_TRY(cv_router_merge_repeats(router, &router->requests[owner], asked));
+    return COVEY_OK;
+}
+
+static covey_status lay_out_answer(cv_router *router, const cv_column *column, int peer)
+{
+    const uint64_t *keys = (const uint64_t *)cv_router_asked(router, peer);
+    size_t count = router->receive_counts[peer];
+    cv_bytes *answer = &router->answers_out[peer];
+    for (size_t i = 0; i < count; i++) {
+        size_t part = part_of(column, keys[i]);
+        if (part >= (size_t)column->parts || !column->bases[part] ||
+            keys[i] >> column->part_bits >= column->sizes[part])
+            return cv_fail(COVEY_ERR_RANGE,
+                           "a worker asked for row %" PRIu64 " of part %zu, which is not here; do "
+                           "all workers read the same data?",
+                           keys[i] >> column->part_bits, part);
+    }
+    if (!column->starts || count == 0)
+        return CV_RESIZE(*answer, count * column->row_bytes / (column->sends_bf16 ? 2 : 1));
+    CV_TRY(CV_RESIZE(*answer, (count + 1) * sizeof(uint64_t)));
+    uint64_t *starts = (uint64_t *)answer->data;
+    starts[0] = answer->count;
+    for (size_t i = 0; i < count; i++)
+        starts[i + 1] = starts[i] + own_row_bytes(column, keys[i]);
+    size_t bytes = starts[count];
+    return CV_RESIZE(*answer, bytes);
+}
+
+/* Each peer's answer has a task for each thread. */
+static covey_status write_answer(void *context, size_t task, int thread)
+{
+    (void)thread;
+    const pull *self = context;
+    size_t threads = (size_t)cv_group_threads(self->router->group);
+    int peer = (int)(task / threads);
+    const cv_bytes *answer = &self->router->answers_out[peer];
+    size_t first = cv_share_start(self->router->receive_counts[peer], task % threads, threads);
+    size_t end = cv_share_start(self->router->receive_counts[peer], task % threads + 1, threads);
+    if (end > first)
+        gather(context, peer, first, end - first,
+               answer->data +
+                   answer_start(self->column, answer, first) / (self->column->sends_bf16 ? 2 : 1));
+    return COVEY_OK;
+}
+
+/* The floats go into the buffer of the answer that was sent, and the two then change places. */
+static covey_status widen_answer(cv_router *router, int peer)
+{
+    cv_bytes narrow = router->answers_in[peer];
+    cv_bytes *wide = &router->answers_out[peer];
+    wide->count = 0;
+    CV_TRY(CV_RESIZE(*wide, 2 * narrow.count));
+    cv_bf16_widen((const cv_bf16 *)narrow.data, narrow.count / sizeof(cv_bf16),
+                  (float *)wide->data);
+    router->answers_in[peer] = *wide;
+    *wide = narrow;
+    return COVEY_OK;
+}
+
+static void point_at_answers(const cv_router *router, const cv_column *column, const cv_want *wants,
+                             size_t want_count)
+{
+    const uint32_t *slot = router->slots.data;
+    for (const cv_want *want = wants; want_count-- > 0; want++) {
+        for (size_t i = 0; i < want->count; i++) {
+            const cv_bytes *answer =
+                &router->answers_in[column->owners[part_of(column, want->keys[i])]];
+            if (!want->rows[i])
+                want->rows[i] = answer->data + answer_start(column, answer, *slot++);
+        }
+    }
+}
+
+covey_status cv_pull_rows(cv_router *router, covey_group *group, covey_status status,
+                          const cv_column *column, const cv_want *wants, size_t want_count)
+{
+    int workers = covey_group_workers(group);
+    if (workers == 1) {
+        for (size_t w = 0; status == COVEY_OK && w < want_count; w++)
+            for (size_t i = 0; i < wants[w].count; i++)
+                wants[w].rows[i] = own_row(column, wants[w].keys[i] & column->key_mask);
+        return status;
+    }
+    status = cv_router_begin(router, group, status);
+    CV_THEN(status, ask(router, column, wants, want_count));
+    CV_TRY(cv_router_send(router, status, 0));
+
+    pull self = {.router = router, .column = column};
+    size_t tasks = (size_t)workers * (size_t)cv_group_threads(group);
+    for (int peer = 0; peer < workers; peer++)
+        CV_THEN(status, lay_out_answer(router, column, peer));
+    CV_THEN(status, cv_pool_run(cv_group_pool(group), tasks, write_answer, &self));
+    CV_TRY(cv_router_answer(router, status));
+
+    for (int peer = 0; column->sends_bf16 && peer < workers; peer++)
+        CV_TRY(widen_answer(router, peer));
+    point_at_answers(router, column, wants, want_count);
+    for (int peer = 0; column->cache && peer < workers; peer++)
+        fill_cache(column, &router->requests[peer].ids, &router->answers_in[peer]);
+    return COVEY_OK;
 }

@@ -4,8 +4,8 @@
 #include "gpu/workers.h"
 
 #include "elastic/events.h"
-#include "embedding/cuda/table.h"
-#include "embedding/table.h"
+#include "embedding/embedding.h"
+#include "embedding/internal.h"
 
 #include <math.h>
 #include <signal.h>

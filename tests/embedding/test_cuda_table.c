@@ -3,7 +3,7 @@
 
 #include "elastic/state.h"
 #include "embedding/cuda/shard.h"
-#include "embedding/cuda/table.h"
+#include "embedding/embedding.h"
 
 #include <math.h>
 
@@ -30,8 +30,8 @@ static run open_table(covey_group *group, cv_gpu_queue *queue, covey_optimizer o
     if (!queue)
         return self;
     assert_ok(cv_table_move_to_gpu(self.table, queue));
-    /* So that records pass to and from the host in several pieces. */
-    self.table->gpu->piece_rows = 37;
+    /* So that records pass to and from the host in several chunks. */
+    self.table->gpu->chunk_rows = 37;
     return self;
 }
 

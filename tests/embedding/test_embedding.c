@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "embedding/table.h"
+#include "embedding/internal.h"
 
 #include <math.h>
 
@@ -213,12 +213,12 @@ static void copies_go_to_other_hosts_as_far_as_one_each_allows(void **unused)
         int away = 0;
         for (int w = 0; w < workers; w++) {
             int holder;
-            int ward;
+            int held;
             int ignored;
             assert_ok(cv_choose_holder(members, workers, w, &holder, &ignored));
-            assert_ok(cv_choose_holder(members, workers, holder, &ignored, &ward));
+            assert_ok(cv_choose_holder(members, workers, holder, &ignored, &held));
             assert_int_not_equal(holder, w);
-            assert_int_equal(ward, w);
+            assert_int_equal(held, w);
             away += members[holder].host_number != members[w].host_number;
         }
         assert_int_equal(away, CV_MIN(workers, 2 * (workers - fullest)));

@@ -1,8 +1,8 @@
-/* Tables in a state: rollback, the cost of a commit, and layered checkpoints. */
+/* Tables in a state: rollback, the cost of a commit, and checkpoints in segments. */
 #include "support.h"
 
 #include "elastic/state.h"
-#include "embedding/table.h"
+#include "embedding/internal.h"
 
 #include <math.h>
 #include <signal.h>
@@ -12,7 +12,7 @@
 
 #define ROWS 2000
 #define WIDTH 3
-#define ENTRY_BYTES (8 + 4 * (4 * WIDTH + 1))
+#define KEYED_BYTES (8 + 4 * (4 * WIDTH + 1))
 
 typedef float all_rows[2][ROWS][WIDTH]; /* the values, and the snapshot */
 
@@ -114,7 +114,7 @@ static covey_status count_piece(void *context, const char *name)
         return COVEY_OK;
     assert_ok(cv_path(found->last, "%s/%s", found->folder, name));
     assert_int_equal(stat(found->last, &info), 0);
-    found->rows += (size_t)info.st_size / ENTRY_BYTES;
+    found->rows += (size_t)info.st_size / KEYED_BYTES;
     return COVEY_OK;
 }
 
@@ -165,7 +165,7 @@ static void a_commit_sends_the_changed_rows_and_a_checkpoint_writes_them(void **
     sent += (int64_t)cv_group_traffic(group).bytes;
     assert_ok(covey_group_allreduce(group, COVEY_SUM, COVEY_INT64, 1, &sent));
     assert_int_equal(sent, covey_group_workers(group) > 1
-                               ? 30 * ENTRY_BYTES + 8 * covey_group_workers(group)
+                               ? 30 * KEYED_BYTES + 8 * covey_group_workers(group)
                                : 0);
     save(&self);
     assert_int_equal(pieces_of(&self, 2).rows, 30);
@@ -230,7 +230,7 @@ static void a_damaged_piece_costs_the_checkpoints_that_need_it(void **unused)
         if (leads && step == 3)
             flip_byte(pieces.last, 20);
         if (leads && step < 3)
-            assert_int_equal(step == 2 ? truncate(pieces.last, ENTRY_BYTES) : unlink(pieces.last),
+            assert_int_equal(step == 2 ? truncate(pieces.last, KEYED_BYTES) : unlink(pieces.last),
                              0);
         close_run(&self);
         assert_ok(open_run(&self, launched_group(), folder, WIDTH));

@@ -1,6 +1,5 @@
 /* The GPU's sampler gives the CPU's samples, wherever the graph's arrays lie. */
-#include "graph/sample/cuda/sampler.h"
-#include "graph/store/cuda/hottest.h"
+#include "graph/sample/cuda/neighbor_sampler.h"
 #include "graph/world.h"
 
 #define CASES 120
@@ -128,21 +127,21 @@ static size_t compare(sides *self, const covey_sampling_options *options,
 
 typedef struct samplers {
     covey_neighbor_sampler *cpu;
-    cv_gpu_sampler *gpu;
+    cv_gpu_neighbor_sampler *gpu;
 } samplers;
 
 static samplers open_samplers(sides *self, const covey_sampling_options *options)
 {
     samplers both;
     assert_ok(covey_neighbor_sampler_create(self->graph, options, &both.cpu));
-    assert_ok(cv_gpu_sampler_create(&self->on_gpu, self->queue, options, &both.gpu));
+    assert_ok(cv_gpu_neighbor_sampler_create(&self->on_gpu, self->queue, options, &both.gpu));
     return both;
 }
 
 static void close_samplers(samplers both)
 {
     covey_neighbor_sampler_destroy(both.cpu);
-    cv_gpu_sampler_destroy(both.gpu);
+    cv_gpu_neighbor_sampler_destroy(both.gpu);
 }
 
 static size_t sample_on_both(sides *self, const covey_sampling_options *options, samplers both,
@@ -202,7 +201,7 @@ static void workers_that_hold_only_their_own_parts_give_the_same(void **state)
         samplers both;
         world_draw_case(number, &drawn);
         assert_ok(covey_neighbor_sampler_create(self.graph, &drawn.options, &both.cpu));
-        assert_ok(cv_gpu_sampler_create(&parts, self.queue, &drawn.options, &both.gpu));
+        assert_ok(cv_gpu_neighbor_sampler_create(&parts, self.queue, &drawn.options, &both.gpu));
         size_t slices = (number / 2 + (size_t)covey_group_rank(group)) % 4;
         for (size_t s = 0; s < slices; s++) {
             world_draw_seeds(&drawn, (uint64_t)covey_group_rank(group), s, &own[s]);

@@ -191,7 +191,7 @@ static void exchanges_match_a_plain_gather_and_scatter(void **exchanger)
         cv_arena_free(&self.arena);
     }
     /* Some of those moved over 10 MB. */
-    assert_true(((covey_exchanger *)*exchanger)->conveyor.chunks.capacity < (size_t)4 << 20);
+    assert_true(((covey_exchanger *)*exchanger)->router.chunks.capacity < (size_t)4 << 20);
     if (covey_group_workers(launched_group()) == 1)
         assert_int_equal(cv_group_traffic(launched_group()).bytes, 0);
 }

@@ -2,10 +2,9 @@
 #include "embedding/cuda/shard.h"
 
 #include "control/control.h"
-#include "embedding/cuda/table.h"
-#include "rows/rows.h"
+#include "embedding/embedding.h"
 
-#define PIECE_BYTES ((size_t)4 << 20)
+#define CHUNK_BYTES ((size_t)4 << 20)
 
 static void release_records(cv_gpu_shard *gpu)
 {
@@ -21,7 +20,7 @@ void cv_gpu_shard_destroy(cv_gpu_shard *gpu)
 {
     if (!gpu)
         return;
-    void *blocks[] = {gpu->piece_locals,    gpu->piece,         gpu->word,
+    void *blocks[] = {gpu->chunk_locals,    gpu->chunk,         gpu->word,
                       gpu->pushed_ids.data, gpu->host_ids.data, gpu->host_rows.data,
                       gpu->pushed_rows.data};
     for (size_t i = 0; i < CV_COUNT(blocks); i++)
@@ -45,14 +44,14 @@ static cv_gpu_rows padded_records(const covey_table *table)
     return cv_gpu_packed_rows(records->values, table->shard.rows, records->stride * sizeof(float));
 }
 
-/* Writes the host's records of the first `count` local ids of the piece over the GPU's. */
-static covey_status upload_piece(covey_table *table, size_t count)
+/* Writes the host's records of the first `count` local ids of the chunk over the GPU's. */
+static covey_status upload_chunk(covey_table *table, size_t count)
 {
     cv_gpu_shard *gpu = table->gpu;
     for (size_t i = 0; i < count; i++)
-        memcpy(gpu->piece + i * gpu->records.stride,
-               cv_record(table, &table->shard, gpu->piece_locals[i]), cv_record_bytes(table));
-    cv_gpu_scatter(gpu->queue, gpu->piece, cv_ids_of(gpu->piece_locals, count),
+        memcpy(gpu->chunk + i * gpu->records.stride,
+               cv_record(table, &table->shard, gpu->chunk_locals[i]), cv_record_bytes(table));
+    cv_gpu_scatter(gpu->queue, gpu->chunk, cv_ids_of(gpu->chunk_locals, count),
                    padded_records(table));
     return cv_gpu_wait(gpu->queue);
 }
@@ -61,11 +60,11 @@ static covey_status upload_piece(covey_table *table, size_t count)
 static covey_status upload(covey_table *table, const int64_t *locals, size_t total)
 {
     cv_gpu_shard *gpu = table->gpu;
-    for (size_t first = 0; first < total; first += gpu->piece_rows) {
-        size_t count = CV_MIN(total - first, gpu->piece_rows);
+    for (size_t first = 0; first < total; first += gpu->chunk_rows) {
+        size_t count = CV_MIN(total - first, gpu->chunk_rows);
         for (size_t i = 0; i < count; i++)
-            gpu->piece_locals[i] = locals ? locals[first + i] : (int64_t)(first + i);
-        CV_TRY(upload_piece(table, count));
+            gpu->chunk_locals[i] = locals ? locals[first + i] : (int64_t)(first + i);
+        CV_TRY(upload_chunk(table, count));
         cv_control_report_progress();
     }
     return COVEY_OK;
@@ -113,8 +112,8 @@ covey_status cv_gpu_shard_refresh(covey_table *table)
     return COVEY_OK;
 }
 
-/* Each record starts on the widest of these bounds that its rows can keep to: a sector of the GPU's
- * memory, or its widest access. */
+/* Where the width allows it, records are aligned to a sector of the GPU's memory (8 floats), or
+ * else to its widest access (4 floats). */
 static cv_gpu_records lay_out(const covey_table *table)
 {
     size_t width = (size_t)table->options.width;
@@ -132,13 +131,13 @@ static covey_status set_up(covey_table *table, cv_gpu_queue *queue)
     gpu->queue = queue;
     gpu->records = lay_out(table);
     size_t record_bytes = gpu->records.stride * sizeof(float);
-    gpu->piece_rows = CV_MIN(PIECE_BYTES / record_bytes + 1, (size_t)table->options.rows);
+    gpu->chunk_rows = CV_MIN(CHUNK_BYTES / record_bytes + 1, (size_t)table->options.rows);
     CV_TRY(cv_gpu_exchanger_open(queue, &gpu->exchanger));
     CV_TRY(cv_gpu_router_open(queue, &gpu->sorter));
     CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->word, 1));
-    CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->piece_locals, gpu->piece_rows));
-    CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->piece, gpu->piece_rows * gpu->records.stride));
-    memset(gpu->piece, 0, gpu->piece_rows * record_bytes);
+    CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->chunk_locals, gpu->chunk_rows));
+    CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->chunk, gpu->chunk_rows * gpu->records.stride));
+    memset(gpu->chunk, 0, gpu->chunk_rows * record_bytes);
     return cv_gpu_shard_refresh(table);
 }
 
@@ -166,28 +165,25 @@ static covey_status count_listed(cv_gpu_shard *gpu, size_t *count)
     return COVEY_OK;
 }
 
-static void list_piece(cv_gpu_shard *gpu, size_t first, size_t count)
+static void list_chunk(cv_gpu_shard *gpu, size_t first, size_t count)
 {
-    cv_gpu_copy(gpu->queue, gpu->piece_locals, gpu->changes.locals + first,
-                count * sizeof *gpu->piece_locals);
+    cv_gpu_copy(gpu->queue, gpu->chunk_locals, gpu->changes.locals + first,
+                count * sizeof *gpu->chunk_locals);
 }
 
-/* The undo log has room. */
-static void store_piece(covey_table *table, size_t count)
+static void store_chunk(covey_table *table, size_t count)
 {
     const cv_gpu_shard *gpu = table->gpu;
     for (size_t i = 0; i < count; i++) {
-        int64_t soon = gpu->piece_locals[CV_MIN(i + CV_ROWS_AHEAD / 2, count - 1)];
+        int64_t soon = gpu->chunk_locals[CV_MIN(i + CV_ROWS_AHEAD / 2, count - 1)];
         cv_row_prefetch(cv_record(table, &table->shard, soon), cv_record_bytes(table));
-        int64_t local = gpu->piece_locals[i];
+        int64_t local = gpu->chunk_locals[i];
         float *record = cv_record(table, &table->shard, local);
-        if (!(table->marks[local] & CV_MARK_CHANGED)) {
-            table->marks[local] |= CV_MARK_CHANGED;
-            table->changed.data[table->changed.count++] = local;
-            memcpy(table->undo.data + table->undo.count, record, cv_record_bytes(table));
-            table->undo.count += table->record_floats;
-        }
-        memcpy(record, gpu->piece + i * gpu->records.stride, cv_record_bytes(table));
+        int64_t slot = cv_embedding_note_change(table, local);
+        if (slot != CV_NO_SLOT)
+            memcpy(table->undo.data + (size_t)slot * table->record_floats, record,
+                   cv_record_bytes(table));
+        memcpy(record, gpu->chunk + i * gpu->records.stride, cv_record_bytes(table));
     }
 }
 
@@ -196,39 +192,38 @@ covey_status cv_gpu_shard_collect(covey_table *table)
     cv_gpu_shard *gpu = table->gpu;
     size_t total;
     CV_TRY(count_listed(gpu, &total));
-    size_t most = CV_MIN(table->changed.count + total, table->shard.rows);
-    CV_TRY(CV_RESERVE(table->changed, most));
-    CV_TRY(CV_RESERVE(table->undo, most * table->record_floats));
-    for (size_t first = 0; first < total; first += gpu->piece_rows) {
-        size_t count = CV_MIN(total - first, gpu->piece_rows);
-        list_piece(gpu, first, count);
+    CV_TRY(cv_embedding_reserve_changes(table, total));
+    for (size_t first = 0; first < total; first += gpu->chunk_rows) {
+        size_t count = CV_MIN(total - first, gpu->chunk_rows);
+        list_chunk(gpu, first, count);
         cv_gpu_gather(gpu->queue, padded_records(table),
-                      cv_ids_of(gpu->changes.locals + first, count), gpu->piece);
+                      cv_ids_of(gpu->changes.locals + first, count), gpu->chunk);
         CV_TRY(cv_gpu_wait(gpu->queue));
-        store_piece(table, count);
+        store_chunk(table, count);
     }
     CV_GPU_LAUNCH(gpu->queue, table_unlist, total, .changes = gpu->changes);
     return cv_gpu_flush(gpu->queue);
 }
 
-/* The rows to restore are those on the GPU's list, and those that a commit collected and then
- * failed to make. */
+/* The rows to restore are those on the GPU's list, and those that were collected for a commit that
+ * then failed. */
 static covey_status restore(covey_table *table)
 {
     cv_gpu_shard *gpu = table->gpu;
     size_t total;
     CV_TRY(count_listed(gpu, &total));
-    for (size_t first = 0; first < total; first += gpu->piece_rows) {
-        size_t count = CV_MIN(total - first, gpu->piece_rows);
-        list_piece(gpu, first, count);
+    for (size_t first = 0; first < total; first += gpu->chunk_rows) {
+        size_t count = CV_MIN(total - first, gpu->chunk_rows);
+        list_chunk(gpu, first, count);
         CV_TRY(cv_gpu_wait(gpu->queue));
-        CV_TRY(upload_piece(table, count));
+        CV_TRY(upload_chunk(table, count));
     }
     CV_GPU_LAUNCH(gpu->queue, table_unlist, total, .changes = gpu->changes);
     return upload(table, table->changed.data, table->changed.count);
 }
 
-/* After a recovery the rows are shared out anew. A failure shows when the records are replaced. */
+/* Nothing is restored after a recovery, since the rows will be shared out again. If restoring
+ * fails, all records are replaced at their next use, which reports the failure. */
 void cv_gpu_shard_roll_back(covey_table *table)
 {
     cv_gpu_shard *gpu = table->gpu;

@@ -1,4 +1,4 @@
-/* The insides of a table that has moved to a GPU, and the calls by which the table's other code
+/* The inside of a table that has moved to a GPU, and the calls by which the table's other code
  * keeps it in step.
  *
  * The GPU has the present records. For a table in a state, the shard in main memory stays, and has
@@ -8,8 +8,7 @@
 #define CV_EMBEDDING_CUDA_SHARD_H
 
 #include "embedding/cuda/table_kernels.h"
-#include "embedding/table.h"
-#include "rows/rows.h"
+#include "embedding/internal.h"
 
 typedef struct cv_gpu_shard {
     cv_gpu_queue *queue;
@@ -18,9 +17,9 @@ typedef struct cv_gpu_shard {
     bool is_current; /* or else the host's shard replaces the records before their next use */
 
     /* Records pass to and from the host through these, which are pinned. */
-    size_t piece_rows;
-    int64_t *piece_locals;
-    float *piece;
+    size_t chunk_rows;
+    int64_t *chunk_locals;
+    float *chunk;
     uint32_t *word;
 
     cv_gpu_exchanger exchanger;
@@ -41,11 +40,5 @@ covey_status cv_gpu_shard_refresh(covey_table *table);
 covey_status cv_gpu_shard_collect(covey_table *table);
 /* Once the host's shard is back at the latest commit, and before it forgets its changes. */
 void cv_gpu_shard_roll_back(covey_table *table);
-
-/* Collective: the public calls, whose arrays are in main memory. */
-covey_status cv_gpu_table_pull_to_host(covey_table *table, covey_status status, bool snapshot,
-                                       covey_ids ids, float *rows);
-covey_status cv_gpu_table_update_from_host(covey_table *table, covey_ids ids,
-                                           const float *gradients, double learning_rate);
 
 #endif

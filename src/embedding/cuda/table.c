@@ -1,7 +1,6 @@
 /* Pulls from a table on a GPU, and updates it. */
-#include "embedding/cuda/table.h"
-
 #include "embedding/cuda/shard.h"
+#include "embedding/embedding.h"
 
 #include <assert.h>
 

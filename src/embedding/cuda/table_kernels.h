@@ -7,7 +7,7 @@
 
 #include <covey/table.h>
 
-/* A shard's records, as sparse/table.h has them but further apart. Sizes are in floats. */
+/* A shard's records, laid out as in embedding/internal.h but padded. Sizes are in floats. */
 typedef struct cv_gpu_records {
     float *values;
     size_t stride;

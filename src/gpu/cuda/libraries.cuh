@@ -1,4 +1,4 @@
-/* The entries of the runtime's table that CUB and cuBLAS serve. */
+/* The calls of cv_gpu_runtime that CUB and cuBLAS serve. */
 #ifndef CV_GPU_CUDA_LIBRARIES_CUH
 #define CV_GPU_CUDA_LIBRARIES_CUH
 

@@ -1,4 +1,4 @@
-/* The runtime's table, over CUDA's own. */
+/* cv_gpu_runtime, over the CUDA runtime. */
 #include "gpu/cuda/libraries.cuh"
 
 #include <stdio.h>

@@ -69,7 +69,7 @@ static covey_status draw(covey_workspace *workspace, const covey_csr *graph, cov
             cv_handle((uint32_t)frontier->ids[i], (uint32_t)frontier->ids[i]);
     }
     if (mode.disjoint)
-        CV_TRY(cv_workspace_take_subgraphs(workspace, frontier->subgraphs, 0, count));
+        CV_TRY(cv_workspace_take_subgraphs(workspace, frontier->subgraphs, count));
     cv_list_view view = {.offsets = graph->offsets,
                          .neighbors = (const uint64_t *)graph->neighbors,
                          .times = graph->edge_times,
@@ -99,8 +99,7 @@ covey_status covey_sample_hop(covey_workspace *workspace, const covey_csr *given
     CV_TRY(check_call(&graph, &mode, frontier));
     CV_TRY(draw(workspace, &graph, mode, fanout, key, frontier));
 
-    /* The frontier may lie in the last result, so from here on its ids are read from the handles.
-     */
+    /* The frontier may lie in the last result, so its ids are now read from the handles. */
     const cv_hop_result *drawn = &workspace->drawn;
     size_t seeds = frontier->count;
     CV_TRY(CV_RESERVE(workspace->hop_nodes, seeds + drawn->neighbors.count));
@@ -113,7 +112,10 @@ covey_status covey_sample_hop(covey_workspace *workspace, const covey_csr *given
         offsets[i + 1] = offsets[i] + drawn->counts.data[i];
     }
     memcpy(nodes + seeds, drawn->neighbors.data, drawn->neighbors.count * sizeof *nodes);
-    *hop = (covey_hop){seeds, seeds + drawn->neighbors.count, nodes, offsets,
-                       mode.edge_ids ? drawn->edge_ids.data : NULL};
+    *hop = (covey_hop){.seed_count = seeds,
+                       .node_count = seeds + drawn->neighbors.count,
+                       .nodes = nodes,
+                       .offsets = offsets,
+                       .edge_ids = mode.edge_ids ? drawn->edge_ids.data : NULL};
     return COVEY_OK;
 }

@@ -49,10 +49,7 @@ static bool is_taken(const cv_draw_space *space, const uint64_t *picks, size_t m
 {
     if (wanted > CV_FEW_PICKS)
         return cv_idmap_find(&space->taken, index) != CV_IDMAP_ABSENT;
-    bool taken = false;
-    for (size_t j = 0; j < made; j++)
-        taken |= picks[j] == index;
-    return taken;
+    return cv_is_picked(picks, made, index);
 }
 
 static int by_key(const void *a, const void *b)
@@ -64,8 +61,8 @@ static int by_key(const void *a, const void *b)
     return (left->index > right->index) - (left->index < right->index);
 }
 
-/* Ranks all that is left by exponential clocks (Efraimidis and Spirakis), which gives the same law
- * as drawing on, at a cost that does not depend on the weights. */
+/* Ranks all that is left by exponential clocks (Efraimidis and Spirakis), which gives the same
+ * distribution as further draws would, at a cost that does not depend on the weights. */
 static covey_status finish_by_keys(cv_draw_space *space, uint64_t key, const float *weights,
                                    uint64_t degree, size_t made, size_t *count, uint64_t *picks)
 {
@@ -74,7 +71,8 @@ static covey_status finish_by_keys(cv_draw_space *space, uint64_t key, const flo
     size_t left = 0;
     for (uint64_t i = 0; i < degree; i++)
         if (weights[i] > 0 && !is_taken(space, picks, made, *count, i))
-            keyed[left++] = (cv_keyed_index){-log(1 - cv_unit(cv_draw(key, i))) / weights[i], i};
+            keyed[left++] = (cv_keyed_index){.key = -log(1 - cv_unit(cv_draw(key, i))) / weights[i],
+                                             .index = i};
     qsort(keyed, left, sizeof *keyed, by_key);
     *count = CV_MIN(*count, made + left);
     for (size_t i = made; i < *count; i++)

@@ -1,16 +1,21 @@
-/* One hop across a group: requests go to the nodes' owners, and the replies are merged.
+/* One hop across a group: requests go to the nodes' owners, and their answers are merged.
  *
- * A message is a run of segments, one per sample and edge type that has nodes at that owner. Each
- * array in a segment is padded to 8 bytes, and replies come in the order of the requests. */
-#include "graph/sample/sampler.h"
+ * An owner gets one request for each sample and edge type that has nodes there: a header, the
+ * nodes, the hidden edges, the times and the subgraphs. It answers each with the number of drawn
+ * edges, the count for each node, the neighbours and the edge ids. Each array is padded to 8 bytes.
+ */
+#include "graph/sample/merge.h"
+#include "graph/sample/stages.h"
 
-typedef struct segment_header {
+typedef struct request_header {
     uint64_t key;
     int64_t edge_type;
     int64_t fanout;
     uint64_t count;
     uint64_t hidden_count;
-} segment_header;
+} request_header;
+
+#define HEADER_WORDS (sizeof(request_header) / sizeof(int64_t))
 
 static size_t padded(size_t count, size_t item_bytes)
 {
@@ -24,90 +29,82 @@ static const void *take(const char **at, size_t count, size_t item_bytes)
     return start;
 }
 
-static size_t segment_bytes(const covey_draw_mode *mode, size_t count, size_t hidden_count)
+/* `list` ends with room for a header and one owner's nodes. Fills in the rest of that request. */
+static covey_status finish_request(const covey_draw_mode *mode, const cv_hop_request *whole,
+                                   cv_id_list *list)
 {
-    return sizeof(segment_header) + 8 * (count + hidden_count) + (mode->time ? 8 * count : 0) +
-           (mode->disjoint ? padded(count, 4) : 0);
-}
-
-static cv_hop_request read_segment(const covey_draw_mode *mode, const char **at)
-{
-    const segment_header *header = take(at, 1, sizeof *header);
-    cv_hop_request request = {header->key,
-                              header->edge_type,
-                              header->fanout,
-                              header->count,
-                              header->hidden_count,
-                              NULL,
-                              NULL,
-                              NULL,
-                              NULL};
-    request.nodes = take(at, request.count, 8);
-    request.hidden = take(at, request.hidden_count, 8);
-    request.times = take(at, mode->time ? request.count : 0, 8);
-    request.subgraphs = take(at, mode->disjoint ? request.count : 0, 4);
-    return request;
-}
-
-static int owner_of(const covey_graph *graph, uint64_t node)
-{
-    return graph->owners[cv_place_part(node, graph->part_bits)];
-}
-
-/* Appends a segment for each owner. Until the replies are in, a reply's `total` holds the number of
- * nodes that its worker was asked about. */
-static covey_status write_requests(covey_neighbor_sampler *sampler, cv_edge_set *edges)
-{
-    const covey_graph *graph = sampler->graph;
-    const covey_draw_mode *mode = &sampler->mode;
-    const cv_hop_request *whole = &edges->request;
-    size_t workers = (size_t)covey_group_workers(graph->group);
-    CV_TRY(CV_RESIZE(edges->replies, workers));
-    CV_TRY(CV_RESERVE(sampler->shares, workers));
-    cv_hop_reply *replies = edges->replies.data;
-    cv_hop_request *shares = sampler->shares.data;
-    memset(replies, 0, workers * sizeof *replies);
-    for (size_t i = 0; i < whole->count; i++)
-        replies[owner_of(graph, whole->nodes[i])].total++;
-    for (size_t w = 0; w < workers; w++) {
-        if (!replies[w].total)
-            continue;
-        cv_bytes *message = &sampler->mail.requests_out[w];
-        size_t start = message->count;
-        size_t bytes = segment_bytes(mode, replies[w].total, whole->hidden_count);
-        CV_TRY(CV_RESIZE(*message, start + bytes));
-        segment_header header = {whole->key, whole->edge_type, whole->fanout, replies[w].total,
-                                 whole->hidden_count};
-        memset(message->data + start + bytes - 8, 0, 8);
-        memcpy(message->data + start, &header, sizeof header);
-        const char *at = message->data + start;
-        shares[w] = read_segment(mode, &at);
-        shares[w].count = 0;
-        if (whole->hidden_count)
-            memcpy((uint64_t *)shares[w].hidden, whole->hidden, 8 * whole->hidden_count);
+    size_t count = list->places.count;
+    size_t end = list->ids.count;
+    if (count == 0) {
+        list->ids.count -= HEADER_WORDS;
+        return COVEY_OK;
     }
-    for (size_t i = 0; i < whole->count; i++) {
-        cv_hop_request *share = &shares[owner_of(graph, whole->nodes[i])];
-        size_t at = share->count++;
-        ((uint64_t *)share->nodes)[at] = whole->nodes[i];
-        if (mode->time)
-            ((int64_t *)share->times)[at] = whole->times[i];
-        if (mode->disjoint)
-            ((int32_t *)share->subgraphs)[at] = whole->subgraphs[i];
+    request_header header = {.key = whole->key,
+                             .edge_type = whole->edge_type,
+                             .fanout = whole->fanout,
+                             .count = count,
+                             .hidden_count = whole->hidden_count};
+    memcpy(list->ids.data + end - count - HEADER_WORDS, &header, sizeof header);
+    for (size_t i = 0; i < whole->hidden_count; i++)
+        CV_TRY(CV_PUSH(list->ids, (int64_t)whole->hidden[i]));
+    const uint32_t *places = list->places.data;
+    for (size_t i = 0; mode->time && i < count; i++)
+        CV_TRY(CV_PUSH(list->ids, whole->times[places[i]]));
+    for (size_t i = 0; mode->disjoint && i < count; i += 2) {
+        int32_t pair[2] = {whole->subgraphs[places[i]],
+                           i + 1 < count ? whole->subgraphs[places[i + 1]] : 0};
+        CV_TRY(CV_PUSH(list->ids, 0));
+        memcpy(list->ids.data + list->ids.count - 1, pair, sizeof pair);
     }
     return COVEY_OK;
 }
 
-static covey_status list_jobs(covey_neighbor_sampler *sampler, int peer, const cv_bytes *message)
+static covey_status write_requests(covey_neighbor_sampler *sampler, cv_edge_set *edges)
 {
-    for (size_t used = 0; used < message->count;) {
+    const covey_graph *graph = sampler->graph;
+    const cv_hop_request *whole = &edges->request;
+    cv_router *router = &sampler->router;
+    CV_TRY(CV_RESIZE(edges->answers, (size_t)router->workers));
+    CV_TRY(CV_RESERVE(edges->owners, whole->count));
+    CV_TRY(CV_RESERVE(edges->orders, whole->count));
+    for (int owner = 0; owner < router->workers; owner++) {
+        size_t header_end = router->requests[owner].ids.count + HEADER_WORDS;
+        CV_TRY(CV_RESIZE(router->requests[owner].ids, header_end));
+        router->requests[owner].places.count = 0;
+    }
+    for (size_t i = 0; i < whole->count; i++) {
+        int owner = graph->owners[cv_place_part(whole->nodes[i], graph->part_bits)];
+        edges->owners.data[i] = owner;
+        edges->orders.data[i] = (int64_t)router->requests[owner].places.count;
+        CV_TRY(cv_router_add(router, owner, (int64_t)whole->nodes[i], i));
+    }
+    for (int owner = 0; owner < router->workers; owner++) {
+        edges->answers.data[owner] = (cv_hop_answer){.asked = router->requests[owner].places.count};
+        CV_TRY(finish_request(&sampler->mode, whole, &router->requests[owner]));
+    }
+    return COVEY_OK;
+}
+
+static covey_status list_jobs(covey_neighbor_sampler *sampler, int peer)
+{
+    const covey_draw_mode *mode = &sampler->mode;
+    const char *at = (const char *)cv_router_asked(&sampler->router, peer);
+    const char *end = at + sampler->router.receive_counts[peer] * sizeof(int64_t);
+    while (at < end) {
         if (sampler->job_count == sampler->jobs.count)
             CV_TRY(CV_PUSH(sampler->jobs, (cv_hop_job){0}));
         cv_hop_job *job = &sampler->jobs.data[sampler->job_count++];
-        const char *at = message->data + used;
+        const request_header *header = take(&at, 1, sizeof *header);
         job->peer = peer;
-        job->request = read_segment(&sampler->mode, &at);
-        used = (size_t)(at - message->data);
+        job->request = (cv_hop_request){.key = header->key,
+                                        .edge_type = header->edge_type,
+                                        .fanout = header->fanout,
+                                        .count = header->count,
+                                        .hidden_count = header->hidden_count};
+        job->request.nodes = take(&at, header->count, 8);
+        job->request.hidden = take(&at, header->hidden_count, 8);
+        job->request.times = take(&at, mode->time ? header->count : 0, 8);
+        job->request.subgraphs = take(&at, mode->disjoint ? header->count : 0, 4);
     }
     return COVEY_OK;
 }
@@ -130,21 +127,19 @@ static covey_status append_padded(cv_bytes *message, const void *items, size_t c
     return cv_bytes_append(message, zeros, padded(count, item_bytes) - count * item_bytes);
 }
 
+/* The worker's own jobs come first in the list, and their results are read where they lie. */
 static covey_status serve_all(covey_neighbor_sampler *sampler)
 {
-    const covey_group *group = sampler->graph->group;
-    cv_mail *mail = &sampler->mail;
+    cv_router *router = &sampler->router;
     sampler->job_count = 0;
-    CV_TRY(
-        list_jobs(sampler, covey_group_rank(group), &mail->requests_out[covey_group_rank(group)]));
-    for (int peer = 0; peer < covey_group_workers(group); peer++)
-        CV_TRY(list_jobs(sampler, peer, &mail->requests_in[peer]));
-    CV_TRY(cv_pool_run(cv_group_pool(group), sampler->job_count, serve, sampler));
+    for (int i = 0; i < router->workers; i++)
+        CV_TRY(list_jobs(sampler, (router->rank + i) % router->workers));
+    CV_TRY(cv_pool_run(cv_group_pool(router->group), sampler->job_count, serve, sampler));
     for (size_t i = 0; i < sampler->job_count; i++) {
         const cv_hop_job *job = &sampler->jobs.data[i];
         const cv_hop_result *result = &job->result;
-        cv_bytes *message = &mail->replies_out[job->peer];
-        if (job->peer == covey_group_rank(group))
+        cv_bytes *message = &router->answers_out[job->peer];
+        if (job->peer == router->rank)
             continue;
         CV_TRY(append_padded(message, &result->neighbors.count, 1, 8));
         CV_TRY(append_padded(message, result->counts.data, result->counts.count, 4));
@@ -154,25 +149,23 @@ static covey_status serve_all(covey_neighbor_sampler *sampler)
     return COVEY_OK;
 }
 
-/* The worker's own jobs come first in the list, and are used where they lie. */
-static void read_replies(covey_neighbor_sampler *sampler, int peer)
+static void read_answers(covey_neighbor_sampler *sampler, int peer)
 {
-    const covey_graph *graph = sampler->graph;
     const cv_hop_job *own = sampler->jobs.data;
-    const char *at = sampler->mail.replies_in[peer].data;
+    const char *at = sampler->router.answers_in[peer].data;
     for (size_t s = 0; s < sampler->sample_count; s++) {
-        for (int type = 0; type < graph->info.edge_type_count; type++) {
-            cv_hop_reply *reply = &sampler->samples.data[s]->edges[type].replies.data[peer];
-            size_t asked = reply->total;
-            if (asked && peer == covey_group_rank(graph->group)) {
+        for (int type = 0; type < sampler->graph->info.edge_type_count; type++) {
+            cv_hop_answer *answer = &sampler->samples.data[s]->edges[type].answers.data[peer];
+            if (answer->asked && peer == sampler->router.rank) {
                 const cv_hop_result *result = &own++->result;
-                *reply = (cv_hop_reply){result->counts.data, result->neighbors.data,
-                                        result->edge_ids.data, result->neighbors.count};
-            } else if (asked) {
-                reply->total = *(const uint64_t *)take(&at, 1, 8);
-                reply->counts = take(&at, asked, 4);
-                reply->neighbors = take(&at, reply->total, 8);
-                reply->edge_ids = take(&at, sampler->mode.edge_ids ? reply->total : 0, 8);
+                answer->counts = result->counts.data;
+                answer->neighbors = (const int64_t *)result->neighbors.data;
+                answer->edge_ids = result->edge_ids.data;
+            } else if (answer->asked) {
+                size_t total = *(const uint64_t *)take(&at, 1, 8);
+                answer->counts = take(&at, answer->asked, 4);
+                answer->neighbors = take(&at, total, 8);
+                answer->edge_ids = take(&at, sampler->mode.edge_ids ? total : 0, 8);
             }
         }
     }
@@ -180,41 +173,46 @@ static void read_replies(covey_neighbor_sampler *sampler, int peer)
 
 covey_status cv_hop_exchange(covey_neighbor_sampler *sampler, covey_status status)
 {
-    covey_group *group = sampler->graph->group;
-    cv_mail *mail = &sampler->mail;
-    CV_THEN(status, cv_mail_reset(mail, covey_group_workers(group)));
+    cv_router *router = &sampler->router;
+    status = cv_router_begin(router, sampler->graph->group, status);
     for (size_t s = 0; s < sampler->sample_count; s++)
         for (int type = 0; type < sampler->graph->info.edge_type_count; type++)
             CV_THEN(status, write_requests(sampler, &sampler->samples.data[s]->edges[type]));
-    CV_TRY(cv_group_exchange(group, status, mail->requests_out, mail->requests_in));
-    CV_TRY(cv_group_exchange(group, serve_all(sampler), mail->replies_out, mail->replies_in));
-    for (int peer = 0; peer < covey_group_workers(group); peer++)
-        read_replies(sampler, peer);
+    CV_TRY(cv_router_send(router, status, 0));
+    CV_TRY(cv_router_answer(router, serve_all(sampler)));
+    for (int peer = 0; peer < router->workers; peer++)
+        read_answers(sampler, peer);
     return COVEY_OK;
 }
 
-covey_status cv_hop_merge(const covey_neighbor_sampler *sampler, cv_edge_set *edges,
-                          cv_hop_result *merged)
+covey_status cv_hop_merge(const covey_neighbor_sampler *sampler, const cv_edge_set *edges,
+                          cv_thread_space *space)
 {
-    const cv_hop_request *request = &edges->request;
-    bool edge_ids = sampler->mode.edge_ids;
+    cv_hop_result *merged = &space->drawn;
+    size_t count = edges->request.count;
     size_t total = 0;
-    for (size_t w = 0; w < edges->replies.count; w++)
-        total += edges->replies.data[w].total;
-    CV_TRY(CV_RESIZE(merged->counts, request->count));
-    CV_TRY(CV_RESIZE(merged->neighbors, total));
-    CV_TRY(CV_RESIZE(merged->edge_ids, edge_ids ? total : 0));
-    for (size_t i = 0, at = 0; i < request->count; i++) {
-        cv_hop_reply *reply = &edges->replies.data[owner_of(sampler->graph, request->nodes[i])];
-        size_t count = *reply->counts++;
-        merged->counts.data[i] = (uint32_t)count;
-        memcpy(merged->neighbors.data + at, reply->neighbors, 8 * count);
-        reply->neighbors += count;
-        if (edge_ids) {
-            memcpy(merged->edge_ids.data + at, reply->edge_ids, 8 * count);
-            reply->edge_ids += count;
-        }
-        at += count;
+    CV_TRY(CV_RESERVE(space->hops, edges->answers.count));
+    CV_TRY(CV_RESERVE(space->offsets, count + edges->answers.count));
+    int64_t *offsets = space->offsets.data;
+    for (size_t owner = 0; owner < edges->answers.count; owner++) {
+        const cv_hop_answer *answer = &edges->answers.data[owner];
+        space->hops.data[owner] = (covey_hop){
+            .nodes = answer->neighbors, .offsets = offsets, .edge_ids = answer->edge_ids};
+        offsets[0] = 0;
+        for (size_t i = 0; i < answer->asked; i++)
+            offsets[i + 1] = offsets[i] + answer->counts[i];
+        total += (size_t)offsets[answer->asked];
+        offsets += answer->asked + 1;
     }
+    CV_TRY(CV_RESIZE(merged->counts, count));
+    CV_TRY(CV_RESIZE(merged->neighbors, total));
+    CV_TRY(CV_RESIZE(merged->edge_ids, sampler->mode.edge_ids ? total : 0));
+    cv_merge merge = {.hops = space->hops.data,
+                      .owners = edges->owners.data,
+                      .orders = edges->orders.data,
+                      .nodes = (int64_t *)merged->neighbors.data,
+                      .edge_ids = sampler->mode.edge_ids ? merged->edge_ids.data : NULL};
+    for (size_t i = 0, at = 0; i < count; at += merged->counts.data[i++])
+        merged->counts.data[i] = (uint32_t)cv_merge_item(&merge, i, at);
     return COVEY_OK;
 }

@@ -74,7 +74,7 @@ static covey_status scan(const covey_draw_mode *mode, const uint64_t *hidden, si
             size_t below = cv_count_until((const int64_t *)hidden, hidden_count, (int64_t)pair);
             keep &= below == 0 || hidden[below - 1] != pair;
         }
-        candidates[count] = (cv_ranked){time, edge};
+        candidates[count] = (cv_ranked){.key = time, .index = edge};
         count += keep;
     }
     if (mode->time == COVEY_TIME_LAST && !view->sorted)
@@ -119,7 +119,7 @@ static covey_status narrow(const covey_draw_mode *mode, const cv_hop_request *re
     return COVEY_OK;
 }
 
-/* Writes indices into `from`. `*count` comes as the most that there can be. */
+/* Writes indices into `from`. `*count` is the most to draw, and is lowered if there are fewer. */
 static covey_status pick(const covey_draw_mode *mode, const choice *from, uint64_t key,
                          bool take_all, cv_hop_space *space, size_t *count, uint64_t *picks)
 {
@@ -188,7 +188,8 @@ static void search_times(choice *block, size_t count)
     for (choice *list = block; list < block + count; list++) {
         if (!list->view->sorted || !list->view->times || list->degree == 0)
             continue;
-        searches[open++] = (struct search){list->view->times + list->first, list->degree, list};
+        searches[open++] = (struct search){
+            .at = list->view->times + list->first, .span = list->degree, .list = list};
         __builtin_prefetch(list->view->times + list->first + list->degree / 2);
     }
     while (open) {
@@ -217,8 +218,10 @@ static void open_lists(const cv_list_view *views, int part_bits, const covey_dra
         const cv_list_view *view = &views[cv_place_part(request->nodes[first + i], part_bits)];
         const int64_t *offsets = offsets_of(views, part_bits, request->nodes[first + i]);
         choice *list = &block[i];
-        *list =
-            (choice){view, (uint64_t)offsets[0], (uint64_t)(offsets[1] - offsets[0]), INT64_MAX};
+        *list = (choice){.view = view,
+                         .first = (uint64_t)offsets[0],
+                         .degree = (uint64_t)(offsets[1] - offsets[0]),
+                         .latest = INT64_MAX};
         if (mode->time && (view->times || view->node_times) &&
             __builtin_sub_overflow(request->times[first + i], (int64_t)mode->strictly_before,
                                    &list->latest))

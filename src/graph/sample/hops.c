@@ -1,10 +1,5 @@
 /* The hop loop: draw around the frontier, relabel, and take the new nodes as the next frontier. */
-#include "graph/sample/sampler.h"
-
-static const void *piece(const cv_lists *lists, cv_list_array array, int part)
-{
-    return lists->arrays[array].pieces ? lists->arrays[array].bases[part] : NULL;
-}
+#include "graph/sample/stages.h"
 
 /* Maps only the arrays that the mode reads. */
 static covey_status map_lists(covey_neighbor_sampler *sampler)
@@ -14,59 +9,29 @@ static covey_status map_lists(covey_neighbor_sampler *sampler)
     if (sampler->views_generation == cv_group_generation(graph->group))
         return COVEY_OK;
     for (int type = 0; type < graph->info.edge_type_count; type++) {
-        cv_lists *lists = cv_sampler_lists(sampler, type);
+        cv_lists *lists = cv_sampled_lists(sampler, type);
         for (cv_list_array a = 0; a < CV_LIST_ARRAYS; a++)
             if (cv_draw_mode_reads(mode, a))
                 CV_TRY(cv_graph_use(graph, &lists->arrays[a]));
         for (int part = 0; part < graph->info.parts; part++)
             sampler->views[type * graph->info.parts + part] =
-                (cv_list_view){.offsets = piece(lists, CV_OFFSETS, part),
-                               .neighbors = piece(lists, CV_NEIGHBORS, part),
-                               .ids = piece(lists, CV_EDGE_IDS, part),
-                               .times = piece(lists, CV_EDGE_TIMES, part),
-                               .weights = piece(lists, CV_WEIGHTS, part),
-                               .sums = piece(lists, CV_WEIGHT_SUMS, part),
+                (cv_list_view){.offsets = cv_array_piece(&lists->arrays[CV_OFFSETS], part),
+                               .neighbors = cv_array_piece(&lists->arrays[CV_NEIGHBORS], part),
+                               .ids = cv_array_piece(&lists->arrays[CV_EDGE_IDS], part),
+                               .times = cv_array_piece(&lists->arrays[CV_EDGE_TIMES], part),
+                               .weights = cv_array_piece(&lists->arrays[CV_WEIGHTS], part),
+                               .sums = cv_array_piece(&lists->arrays[CV_WEIGHT_SUMS], part),
                                .sorted = true};
     }
     sampler->views_generation = cv_group_generation(graph->group);
     return COVEY_OK;
 }
 
-static covey_status add_sample(covey_neighbor_sampler *sampler)
-{
-    const covey_graph_info *info = &sampler->graph->info;
-    covey_sample *sample;
-    CV_TRY(CV_ARENA_NEW(&sampler->arena, sample, 1));
-    CV_TRY(CV_ARENA_NEW(&sampler->arena, sample->nodes, (size_t)info->node_type_count));
-    CV_TRY(CV_ARENA_NEW(&sampler->arena, sample->edges, (size_t)info->edge_type_count));
-    sample->graph = sampler->graph;
-    return CV_PUSH(sampler->samples, sample);
-}
-
-covey_status cv_sample_number(covey_neighbor_sampler *sampler, covey_sample *sample, int thread)
-{
-    const covey_graph *graph = sampler->graph;
-    cv_sampler_space *space = &sampler->spaces[thread];
-    if (space->numbered == sample && sample->numbered_by == thread)
-        return COVEY_OK;
-    space->numbered = sample;
-    sample->numbered_by = thread;
-    for (int type = 0; type < graph->info.node_type_count; type++)
-        CV_TRY(cv_numbering_begin(&space->numberings[type], (size_t)graph->nodes[type].info.count,
-                                  32, sampler->options.draw.disjoint, &sample->nodes[type].list));
-    return COVEY_OK;
-}
-
-static bool is_inducing(const covey_neighbor_sampler *sampler)
-{
-    return sampler->hop == sampler->options.hops;
-}
-
 static void move_frontiers(const covey_neighbor_sampler *sampler, covey_sample *sample)
 {
     for (int type = 0; type < sampler->graph->info.node_type_count; type++) {
         cv_node_set *nodes = &sample->nodes[type];
-        nodes->frontier_begin = is_inducing(sampler) ? 0 : nodes->frontier_end;
+        nodes->frontier_begin = cv_is_inducing(sampler) ? 0 : nodes->frontier_end;
         nodes->frontier_end = nodes->list.values.count;
     }
 }
@@ -76,10 +41,9 @@ static covey_status make_request(const covey_neighbor_sampler *sampler, covey_sa
                                  int type)
 {
     const covey_sampling_options *options = &sampler->options;
-    const cv_node_set *nodes = &sample->nodes[cv_sampler_lists(sampler, type)->node_type];
+    const cv_node_set *nodes = &sample->nodes[cv_sampled_lists(sampler, type)->node_type];
     cv_edge_set *edges = &sample->edges[type];
-    int fanout = is_inducing(sampler) ? COVEY_ALL_NEIGHBORS
-                                      : options->fanouts[type * options->hops + sampler->hop];
+    int fanout = cv_hop_fanout(sampler, type);
     cv_hop_request *request = &edges->request;
     *request = (cv_hop_request){.key = cv_hop_key(sample, sampler->hop, type),
                                 .edge_type = type,
@@ -101,20 +65,11 @@ static covey_status make_request(const covey_neighbor_sampler *sampler, covey_sa
     return COVEY_OK;
 }
 
-static covey_status append_ids(cv_int64s *ids, const cv_int64s *more)
-{
-    size_t at = ids->count;
-    CV_TRY(CV_RESIZE(*ids, at + more->count));
-    if (more->count)
-        memcpy(ids->data + at, more->data, more->count * sizeof *more->data);
-    return COVEY_OK;
-}
-
 /* Adds a hop's edges, and the nodes that they lead to. */
 static covey_status add_edges(const covey_neighbor_sampler *sampler, covey_sample *sample, int type,
-                              cv_sampler_space *space)
+                              cv_thread_space *space)
 {
-    const cv_lists *lists = cv_sampler_lists(sampler, type);
+    const cv_lists *lists = cv_sampled_lists(sampler, type);
     const cv_node_set *nodes = &sample->nodes[lists->node_type];
     const cv_hop_result *drawn = &space->drawn;
     cv_edge_set *edges = &sample->edges[type];
@@ -124,7 +79,10 @@ static covey_status add_edges(const covey_neighbor_sampler *sampler, covey_sampl
         return cv_fail(COVEY_ERR_RANGE, "a sample would pass %d edges", CV_SAMPLE_MAX);
     CV_TRY(CV_RESIZE(edges->offsets, nodes->frontier_end + 1));
     CV_TRY(CV_RESIZE(edges->neighbors, first + count));
-    CV_TRY(append_ids(&edges->ids, &drawn->edge_ids));
+    if (drawn->edge_ids.count) {
+        CV_TRY(CV_RESIZE(edges->ids, first + count));
+        memcpy(edges->ids.data + first, drawn->edge_ids.data, count * sizeof *edges->ids.data);
+    }
     int64_t *offsets = edges->offsets.data + nodes->frontier_begin;
     for (size_t i = 0; i < nodes->frontier_end - nodes->frontier_begin; i++)
         offsets[i + 1] = offsets[i] + (i < drawn->counts.count ? drawn->counts.data[i] : 0);
@@ -143,9 +101,9 @@ static covey_status add_edges(const covey_neighbor_sampler *sampler, covey_sampl
 
 /* Replaces the drawn edges by all those that end at a sampled node. */
 static covey_status keep_induced(const covey_neighbor_sampler *sampler, covey_sample *sample,
-                                 int type, const cv_sampler_space *space)
+                                 int type, const cv_thread_space *space)
 {
-    const cv_lists *lists = cv_sampler_lists(sampler, type);
+    const cv_lists *lists = cv_sampled_lists(sampler, type);
     const cv_node_list *nodes = &sample->nodes[lists->node_type].list;
     const cv_hop_result *drawn = &space->drawn;
     cv_edge_set *edges = &sample->edges[type];
@@ -172,21 +130,21 @@ static covey_status take_hop(void *context, size_t task, int thread)
     covey_neighbor_sampler *sampler = context;
     const covey_graph *graph = sampler->graph;
     covey_sample *sample = sampler->samples.data[task];
-    cv_sampler_space *space = &sampler->spaces[thread];
+    cv_thread_space *space = &sampler->spaces[thread];
     CV_TRY(cv_sample_number(sampler, sample, thread));
     for (int type = 0; type < graph->info.edge_type_count; type++) {
         cv_edge_set *edges = &sample->edges[type];
         CV_TRY(make_request(sampler, sample, type));
         if (covey_group_workers(graph->group) > 1)
-            CV_TRY(cv_hop_merge(sampler, edges, &space->drawn));
+            CV_TRY(cv_hop_merge(sampler, edges, space));
         else
             CV_TRY(cv_hop_sample(sampler->views + (size_t)type * (size_t)graph->info.parts,
                                  graph->part_bits, &sampler->mode, &edges->request, &space->hop,
                                  &space->drawn));
-        CV_TRY(is_inducing(sampler) ? keep_induced(sampler, sample, type, space)
-                                    : add_edges(sampler, sample, type, space));
+        CV_TRY(cv_is_inducing(sampler) ? keep_induced(sampler, sample, type, space)
+                                       : add_edges(sampler, sample, type, space));
     }
-    for (int type = 0; !is_inducing(sampler) && type < graph->info.node_type_count; type++) {
+    for (int type = 0; !cv_is_inducing(sampler) && type < graph->info.node_type_count; type++) {
         cv_node_set *nodes = &sample->nodes[type];
         nodes->hop_counts[sampler->hop + 1] =
             (int64_t)(nodes->list.values.count - nodes->frontier_end);
@@ -206,59 +164,50 @@ static covey_status publish(void *context, size_t task, int thread)
         CV_TRY(CV_RESERVE(nodes->ids, count));
         for (size_t i = 0; i < count; i++)
             nodes->ids.data[i] = cv_handle_id(nodes->list.values.data[i]);
-        nodes->view = (covey_sampled_nodes){
-            count, nodes->ids.data, nodes->hop_counts, nodes->list.subgraphs.data, NULL, NULL};
+        nodes->view = (covey_sampled_nodes){.count = count,
+                                            .ids = nodes->ids.data,
+                                            .hop_counts = nodes->hop_counts,
+                                            .subgraphs = nodes->list.subgraphs.data};
     }
     for (int type = 0; type < sampler->graph->info.edge_type_count; type++) {
         cv_edge_set *edges = &sample->edges[type];
-        edges->view = (covey_sampled_edges){edges->neighbors.count,
-                                            edges->offsets.count - 1,
-                                            edges->offsets.data,
-                                            edges->neighbors.data,
-                                            options->induced ? NULL : edges->hop_counts,
-                                            options->draw.edge_ids ? edges->ids.data : NULL,
-                                            NULL};
+        edges->view =
+            (covey_sampled_edges){.count = edges->neighbors.count,
+                                  .expanded = edges->offsets.count - 1,
+                                  .offsets = edges->offsets.data,
+                                  .neighbors = edges->neighbors.data,
+                                  .hop_counts = options->induced ? NULL : edges->hop_counts,
+                                  .ids = options->draw.edge_ids ? edges->ids.data : NULL};
     }
-    sample->pairs = (covey_sampled_pairs){sample->pair_ends[0].count, sample->pair_ends[0].data,
-                                          sample->pair_ends[1].data};
+    sample->pairs = (covey_sampled_pairs){.count = sample->pair_ends[0].count,
+                                          .sources = sample->pair_ends[0].data,
+                                          .targets = sample->pair_ends[1].data};
     return COVEY_OK;
 }
 
-covey_status cv_samples_seed(covey_neighbor_sampler *sampler, covey_status status,
-                             const covey_seeds *seeds, size_t count)
-{
-    while (status == COVEY_OK && sampler->samples.count < count)
-        status = add_sample(sampler);
-    sampler->sample_count = status == COVEY_OK ? count : 0;
-    for (size_t s = 0; s < sampler->sample_count; s++)
-        CV_THEN(status, cv_sample_seed(sampler, &seeds[s], sampler->samples.data[s]));
-    return status;
-}
-
-/* A worker's own failure rides along in `status` to the next exchange, which shares it. */
+/* A worker's own failure is kept in `status` until the next exchange, which tells the others. */
 covey_status covey_neighbor_sample(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
                                    size_t count, const covey_sample **samples)
 {
     const covey_sampling_options *options = &sampler->options;
-    covey_group *group = sampler->graph->group;
+    cv_pool *pool = cv_group_pool(sampler->graph->group);
+    bool is_shared = covey_group_workers(sampler->graph->group) > 1;
     covey_status status = cv_samples_seed(sampler, map_lists(sampler), seeds, count);
     if (options->draw.time)
         CV_TRY(cv_samples_fetch_times(sampler, status));
 
     sampler->mode = options->draw;
     for (sampler->hop = 0; sampler->hop < options->hops + options->induced; sampler->hop++) {
-        sampler->mode.weighted &= !is_inducing(sampler);
+        sampler->mode.weighted &= !cv_is_inducing(sampler);
         for (size_t s = 0; s < sampler->sample_count; s++) {
             move_frontiers(sampler, sampler->samples.data[s]);
-            for (int type = 0;
-                 covey_group_workers(group) > 1 && type < sampler->graph->info.edge_type_count;
-                 type++)
+            for (int type = 0; is_shared && type < sampler->graph->info.edge_type_count; type++)
                 CV_THEN(status, make_request(sampler, sampler->samples.data[s], type));
         }
-        CV_TRY(covey_group_workers(group) > 1 ? cv_hop_exchange(sampler, status) : status);
-        status = cv_pool_run(cv_group_pool(group), sampler->sample_count, take_hop, sampler);
+        CV_TRY(is_shared ? cv_hop_exchange(sampler, status) : status);
+        status = cv_pool_run(pool, sampler->sample_count, take_hop, sampler);
     }
-    CV_THEN(status, cv_pool_run(cv_group_pool(group), sampler->sample_count, publish, sampler));
+    CV_THEN(status, cv_pool_run(pool, sampler->sample_count, publish, sampler));
     CV_TRY(cv_samples_fetch_rows(sampler, status));
     for (size_t s = 0; s < count; s++)
         samples[s] = sampler->samples.data[s];

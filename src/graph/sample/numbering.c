@@ -16,7 +16,7 @@ static uint64_t key_of(const cv_numbering *numbering, const uint64_t *values,
     return values[i] >> numbering->shift | (numbering->disjoint ? (uint64_t)subgraphs[i] << 32 : 0);
 }
 
-/* Raising the base forgets every entry at once; the table is wiped only when the base runs out. */
+/* Raising the base forgets every node at once; the array is wiped only when the base runs out. */
 static covey_status begin_dense(cv_numbering *numbering, size_t id_count, const cv_node_list *list)
 {
     uint64_t base = (uint64_t)numbering->base + numbering->used;
@@ -56,8 +56,8 @@ covey_status cv_numbering_begin(cv_numbering *numbering, size_t id_count, int sh
     return COVEY_OK;
 }
 
-/* Whether a node is new is a coin toss, so neither loop branches on it: each writes the node past
- * the list's end, and moves the end on only if it was new. */
+/* Whether a node is new cannot be predicted, so neither loop branches on it: each writes the node
+ * past the list's end, and moves the end on only if it was new. */
 static void add_dense(cv_numbering *numbering, const uint64_t *values, size_t count,
                       cv_node_list *list, int32_t *locals)
 {
@@ -70,7 +70,7 @@ static void add_dense(cv_numbering *numbering, const uint64_t *values, size_t co
         __builtin_prefetch(&dense[values[CV_MIN(i + LOOK_AHEAD, count - 1)] >> shift], 1);
         uint64_t value = values[i];
         uint32_t *slot = &dense[value >> shift];
-        /* An entry below the base wraps round to more than any local id. */
+        /* A value below the base wraps round to more than any local id. */
         uint32_t local = CV_MIN(*slot - base, next);
         *slot = base + local;
         nodes[next] = value;
@@ -127,6 +127,6 @@ int32_t cv_numbering_find(const cv_numbering *numbering, uint64_t value, int32_t
     uint64_t key = key_of(numbering, &value, &subgraph, 0);
     if (!numbering->is_dense)
         return (int32_t)cv_idmap_find(&numbering->map, key);
-    uint32_t entry = numbering->dense.data[key];
-    return entry < numbering->base ? -1 : (int32_t)(entry - numbering->base);
+    uint32_t stored = numbering->dense.data[key];
+    return stored < numbering->base ? -1 : (int32_t)(stored - numbering->base);
 }

@@ -4,12 +4,11 @@
 
 #include "base/base.h"
 
-/* A type of up to this many nodes is numbered through a table of 4 bytes per node. Past it, and for
- * disjoint samples, a hash map keeps memory in proportion to the sample. */
+/* A type of up to this many nodes is numbered through an array of 4 bytes per node. Past it, and
+ * for disjoint samples, a hash map keeps memory in proportion to the sample. */
 #define CV_DENSE_NODES ((size_t)1 << 22)
 
-/* The nodes that have local ids. A node is a 64-bit value whose id is value >> shift, below 2^32.
- */
+/* The nodes that have local ids. Each is a value whose id is value >> shift, below 2^32. */
 typedef struct cv_node_list {
     cv_uint64s values;
     cv_int32s subgraphs; /* when disjoint */
@@ -32,7 +31,7 @@ covey_status cv_numbering_begin(cv_numbering *numbering, size_t id_count, int sh
                                 const cv_node_list *list);
 
 /* Writes the local ids of `values`, and appends the new ones to `list`. When disjoint, `subgraphs`
- * has an entry per value. */
+ * has one item per value. */
 covey_status cv_numbering_add(cv_numbering *numbering, const uint64_t *values,
                               const int32_t *subgraphs, size_t count, cv_node_list *list,
                               int32_t *locals);

@@ -15,16 +15,21 @@ CV_PORTABLE uint64_t cv_weighted_tries(uint64_t wanted)
     return 8 * wanted + 8;
 }
 
+CV_PORTABLE bool cv_is_picked(const uint64_t *picks, size_t made, uint64_t index)
+{
+    bool taken = false;
+    for (size_t i = 0; i < made; i++)
+        taken |= picks[i] == index;
+    return taken;
+}
+
 /* Floyd's algorithm: `count` < `degree` different indices, every set equally likely. */
 CV_PORTABLE void cv_draw_few(uint64_t key, uint64_t degree, size_t count, uint64_t *picks)
 {
     for (size_t i = 0; i < count; i++) {
         uint64_t top = degree - count + i;
         uint64_t pick = cv_below(cv_draw(key, i), top + 1);
-        bool taken = false;
-        for (size_t j = 0; j < i; j++)
-            taken |= picks[j] == pick;
-        picks[i] = taken ? top : pick;
+        picks[i] = cv_is_picked(picks, i, pick) ? top : pick;
     }
 }
 

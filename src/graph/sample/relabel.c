@@ -65,7 +65,7 @@ static covey_status add_edges(covey_workspace *workspace, const covey_relabel_no
     if (total == 0)
         return COVEY_OK;
     if (type->numbering.disjoint)
-        CV_TRY(cv_workspace_take_subgraphs(workspace, nodes->subgraphs + type->consumed, 0, total));
+        CV_TRY(cv_workspace_take_subgraphs(workspace, nodes->subgraphs + type->consumed, total));
     CV_TRY(CV_RESERVE(workspace->locals, total));
     CV_TRY(cv_numbering_add(&type->numbering, (const uint64_t *)nodes->sampled + type->consumed,
                             workspace->subgraphs.data, total, &type->list, workspace->locals.data));
@@ -98,7 +98,7 @@ covey_status covey_relabel(covey_workspace *workspace, const covey_relabel_nodes
 {
     CV_TRY(begin(workspace, nodes, 1, disjoint));
     cv_relabeled_type *type = workspace->types.data;
-    CV_TRY(add_edges(workspace, nodes, type, (expansion){0, counts, count_count},
+    CV_TRY(add_edges(workspace, nodes, type, (expansion){.counts = counts, .count = count_count},
                      csc ? &columns : &rows, csc ? &rows : &columns));
     if (count_count > type->list.values.count)
         return cv_fail(COVEY_ERR_RANGE, "there are %zu counts for %zu nodes", count_count,
@@ -116,7 +116,8 @@ static covey_status add_hop(covey_workspace *workspace, const covey_relabel_node
         return cv_fail(COVEY_ERR_RANGE, "an edge type joins the node types %d and %d, of %d",
                        edges->source, edges->target, workspace->type_count);
     const cv_relabeled_type *frontier = &workspace->types.data[from];
-    expansion run = {frontier->frontier_begin, edges->counts, edges->hop_sizes[hop]};
+    expansion run = {
+        .first = frontier->frontier_begin, .counts = edges->counts, .count = edges->hop_sizes[hop]};
     if (run.count > frontier->frontier_end - run.first)
         return cv_fail(COVEY_ERR_RANGE, "hop %d has %zu counts for a frontier of %zu nodes", hop,
                        run.count, frontier->frontier_end - run.first);

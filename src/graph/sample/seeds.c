@@ -1,5 +1,19 @@
 /* Starts a sample from seed nodes, or from seed edges and their negatives. */
-#include "graph/sample/sampler.h"
+#include "graph/sample/stages.h"
+
+covey_status cv_sample_number(covey_neighbor_sampler *sampler, covey_sample *sample, int thread)
+{
+    const covey_graph *graph = sampler->graph;
+    cv_thread_space *space = &sampler->spaces[thread];
+    if (space->numbered == sample && sample->numbered_by == thread)
+        return COVEY_OK;
+    space->numbered = sample;
+    sample->numbered_by = thread;
+    for (int type = 0; type < graph->info.node_type_count; type++)
+        CV_TRY(cv_numbering_begin(&space->numberings[type], (size_t)graph->nodes[type].info.count,
+                                  32, sampler->options.draw.disjoint, &sample->nodes[type].list));
+    return COVEY_OK;
+}
 
 static void clear(const covey_graph *graph, covey_sample *sample)
 {
@@ -84,7 +98,7 @@ static covey_status seed_ends(covey_neighbor_sampler *sampler, const covey_seeds
 {
     const covey_sampling_options *options = &sampler->options;
     const covey_edge_type *info = &sampler->graph->edges[seeds->type].info;
-    cv_sampler_space *space = &sampler->spaces[0];
+    cv_thread_space *space = &sampler->spaces[0];
     bool triplet = options->negative_kind == COVEY_NEGATIVES_TRIPLET;
     int type = end ? info->target : info->source;
     uint64_t key = cv_key(sample->key, CV_STREAM_NEGATIVES);
@@ -117,7 +131,7 @@ static covey_status hide_seed_edges(const covey_neighbor_sampler *sampler, const
     const int end_types[] = {info->source, info->target};
     const int64_t *ends[] = {seeds->ids, seeds->targets};
     for (int type = 0; type < sampler->graph->info.edge_type_count; type++) {
-        const cv_lists *lists = cv_sampler_lists(sampler, type);
+        const cv_lists *lists = cv_sampled_lists(sampler, type);
         cv_uint64s *hidden = &sample->edges[type].hidden;
         for (int end = 0; end < 2; end++) {
             bool joins =
@@ -150,8 +164,8 @@ static covey_status seed_edges(covey_neighbor_sampler *sampler, const covey_seed
     return options->hide_seed_edges ? hide_seed_edges(sampler, seeds, sample) : COVEY_OK;
 }
 
-covey_status cv_sample_seed(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
-                            covey_sample *sample)
+static covey_status seed_sample(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
+                                covey_sample *sample)
 {
     const covey_graph *graph = sampler->graph;
     clear(graph, sample);
@@ -172,4 +186,26 @@ covey_status cv_sample_seed(covey_neighbor_sampler *sampler, const covey_seeds *
     for (int type = 0; type < graph->info.edge_type_count; type++)
         CV_TRY(CV_PUSH(sample->edges[type].offsets, 0));
     return COVEY_OK;
+}
+
+static covey_status add_sample(covey_neighbor_sampler *sampler)
+{
+    const covey_graph_info *info = &sampler->graph->info;
+    covey_sample *sample;
+    CV_TRY(CV_ARENA_NEW(&sampler->arena, sample, 1));
+    CV_TRY(CV_ARENA_NEW(&sampler->arena, sample->nodes, (size_t)info->node_type_count));
+    CV_TRY(CV_ARENA_NEW(&sampler->arena, sample->edges, (size_t)info->edge_type_count));
+    sample->graph = sampler->graph;
+    return CV_PUSH(sampler->samples, sample);
+}
+
+covey_status cv_samples_seed(covey_neighbor_sampler *sampler, covey_status status,
+                             const covey_seeds *seeds, size_t count)
+{
+    while (status == COVEY_OK && sampler->samples.count < count)
+        status = add_sample(sampler);
+    sampler->sample_count = status == COVEY_OK ? count : 0;
+    for (size_t s = 0; s < sampler->sample_count; s++)
+        CV_THEN(status, seed_sample(sampler, &seeds[s], sampler->samples.data[s]));
+    return status;
 }

@@ -52,12 +52,12 @@ covey_status cv_check_below(const char *what, const int64_t *values, size_t coun
 }
 
 covey_status cv_workspace_take_subgraphs(covey_workspace *workspace, const int64_t *subgraphs,
-                                         size_t first, size_t count)
+                                         size_t count)
 {
     if (subgraphs)
         CV_TRY(cv_check_below("subgraphs", subgraphs, count, CV_SAMPLE_MAX));
     CV_TRY(CV_RESERVE(workspace->subgraphs, count));
     for (size_t i = 0; i < count; i++)
-        workspace->subgraphs.data[i] = subgraphs ? (int32_t)subgraphs[i] : (int32_t)(first + i);
+        workspace->subgraphs.data[i] = subgraphs ? (int32_t)subgraphs[i] : (int32_t)i;
     return COVEY_OK;
 }

@@ -41,8 +41,8 @@ struct covey_workspace {
 /* Fails unless all `values` are from 0 to bound - 1. `what` names them in the error. */
 covey_status cv_check_below(const char *what, const int64_t *values, size_t count, uint64_t bound);
 
-/* Fills workspace->subgraphs. With NULL, they count up from `first`. */
+/* Fills workspace->subgraphs. With NULL, they count up from 0. */
 covey_status cv_workspace_take_subgraphs(covey_workspace *workspace, const int64_t *subgraphs,
-                                         size_t first, size_t count);
+                                         size_t count);
 
 #endif

@@ -34,14 +34,14 @@ static covey_status lay_out_cache(covey_graph *graph, cv_nodes *nodes, size_t bu
     CV_TRY(cv_graph_use(graph, hot));
     CV_TRY(cv_graph_use(graph, places));
     CV_TRY(cv_row_cache_reset(&nodes->cache, room, row_bytes));
+    int rank = covey_group_rank(graph->group);
     int64_t *found;
     CV_TRY(CV_NEW(found, hot->sizes[0]));
     for (size_t i = 0; i < hot->sizes[0]; i++)
         found[i] = ((const uint32_t *)hot->bases[0])[i];
     covey_status status = cv_graph_look_up(graph, places, hot->sizes[0], found);
     for (size_t i = 0; status == COVEY_OK && i < hot->sizes[0] && nodes->cache.count < room; i++)
-        if (graph->owners[cv_place_part((uint64_t)found[i], graph->part_bits)] !=
-            covey_group_rank(graph->group))
+        if (graph->owners[cv_place_part((uint64_t)found[i], graph->part_bits)] != rank)
             cv_row_cache_admit(&nodes->cache, (uint64_t)found[i]);
     free(found);
     return status;

@@ -31,7 +31,7 @@ cv_array_kind cv_list_array_kind(int type, bool out, cv_list_array array)
 
 cv_array_kind cv_edge_features_kind(int type, int features)
 {
-    cv_array_kind kind = {"", 'f', 4, features};
+    cv_array_kind kind = {.kind = 'f', .item_bytes = 4, .columns = features};
     snprintf(kind.name, sizeof kind.name, "edges%d.features", type);
     return kind;
 }

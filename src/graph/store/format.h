@@ -38,7 +38,7 @@ typedef enum cv_node_array {
     CV_NODE_ARRAYS
 } cv_node_array;
 
-/* The arrays of one direction of an edge type. All but the offsets have an entry per edge. */
+/* The arrays of one direction of an edge type. All but the offsets have a row per edge. */
 typedef enum cv_list_array {
     CV_OFFSETS,
     CV_NEIGHBORS,

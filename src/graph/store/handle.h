@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* A node's place is row << part_bits | part. A handle is id << 32 | place: it names a node the same
- * way under any partitioning, and tells where the node lives without a table of the whole graph. */
+ * way under any partitioning, and tells where the node lives without a map of the whole graph. */
 CV_PORTABLE uint64_t cv_handle(uint32_t id, uint32_t place)
 {
     return (uint64_t)id << 32 | place;

@@ -28,7 +28,8 @@ typedef struct walk {
 
 static covey_status start_walk(covey_graph *graph, cv_lists *lists, walk *self)
 {
-    *self = (walk){graph, lists->arrays, covey_group_rank(graph->group), 0, -1};
+    *self = (walk){
+        .graph = graph, .arrays = lists->arrays, .part = covey_group_rank(graph->group), .at = -1};
     CV_TRY(cv_graph_use(graph, &graph->nodes[0].arrays[CV_NODE_IDS]));
     CV_TRY(cv_graph_use(graph, &lists->arrays[CV_OFFSETS]));
     return cv_graph_use(graph, &lists->arrays[CV_NEIGHBORS]);
@@ -40,8 +41,9 @@ static bool advance(walk *self)
     const covey_graph *graph = self->graph;
     while (self->part < graph->info.parts) {
         if (++self->at == (int64_t)self->arrays[CV_NEIGHBORS].sizes[self->part]) {
-            *self =
-                (walk){graph, self->arrays, self->part + covey_group_workers(graph->group), 0, -1};
+            self->part += covey_group_workers(graph->group);
+            self->row = 0;
+            self->at = -1;
             continue;
         }
         const int64_t *offsets = (const int64_t *)self->arrays[CV_OFFSETS].bases[self->part];
@@ -50,7 +52,8 @@ static bool advance(walk *self)
         const uint64_t *neighbors = (const uint64_t *)self->arrays[CV_NEIGHBORS].bases[self->part];
         const uint32_t *ids =
             (const uint32_t *)graph->nodes[0].arrays[CV_NODE_IDS].bases[self->part];
-        self->edge = (cv_link){cv_handle_id(neighbors[self->at]), ids[self->row]};
+        self->edge =
+            (cv_link){.source = cv_handle_id(neighbors[self->at]), .target = ids[self->row]};
         if (graph->edges[0].symmetric ? self->edge.source < self->edge.target
                                       : self->edge.source != self->edge.target)
             return true;
@@ -97,9 +100,8 @@ static covey_status filter_part(cv_holdout *self, int part)
     return COVEY_OK;
 }
 
-/* The lists are in memory, so they pass for mapped in the present group. They hold neighbours
- * alone.
- */
+/* The filtered lists have only offsets and neighbours. They keep the generation of the whole lists,
+ * so that cv_graph_use does not try to map them. */
 static covey_status filter_lists(cv_holdout *self)
 {
     covey_graph *graph = self->graph;
@@ -118,8 +120,8 @@ static covey_status filter_lists(cv_holdout *self)
     return COVEY_OK;
 }
 
-/* Sends every edge to the worker whose range of edge ids has it. `slots` is by local id, and those
- * of ids without an edge stay loops. */
+/* Sends every edge to the worker whose range of edge ids has it. `slots` is by local id. A slot
+ * that gets no edge stays a self loop, which is in no split. */
 static covey_status gather_edges(cv_holdout *self, covey_status status,
                                  const covey_row_partition *partition, cv_link *slots)
 {
@@ -127,7 +129,8 @@ static covey_status gather_edges(cv_holdout *self, covey_status status,
     cv_array *edge_ids = &self->whole->arrays[CV_EDGE_IDS];
     int64_t *ids = NULL;
     cv_link *edges = NULL;
-    walk own = {graph};
+    int64_t first_id = partition->bounds[covey_group_rank(graph->group)];
+    walk own = {.graph = graph};
     CV_THEN(status, start_walk(graph, self->whole, &own));
     CV_THEN(status, cv_graph_use(graph, edge_ids));
     CV_THEN(status, CV_NEW(ids, ROUND_EDGES));
@@ -143,8 +146,7 @@ static covey_status gather_edges(cv_holdout *self, covey_status status,
         status = covey_push(self->exchanger, partition, cv_ids_of(ids, count), edges, sizeof *edges,
                             &pushed);
         for (size_t i = 0; i < pushed.count; i++)
-            slots[pushed.ids[i] - partition->bounds[covey_group_rank(graph->group)]] =
-                ((const cv_link *)pushed.rows)[i];
+            slots[pushed.ids[i] - first_id] = ((const cv_link *)pushed.rows)[i];
         cv_control_report_progress();
         flags = count == ROUND_EDGES ? FLAG_MORE : 0;
         CV_THEN(status, covey_group_agree(graph->group, &flags));
@@ -154,7 +156,7 @@ static covey_status gather_edges(cv_holdout *self, covey_status status,
     return status;
 }
 
-/* The training run has the slots, and keeps its own edges in their place. */
+/* The slots are in the training run's vector, whose own edges overwrite only slots already read. */
 static covey_status sort_into_runs(cv_holdout *self, size_t slots)
 {
     cv_link *edges = self->runs[COVEY_SPLIT_TRAIN].edges.data;

@@ -30,7 +30,7 @@ typedef struct cv_edge_run {
     cv_int64s bounds; /* of all workers' runs */
 } cv_edge_run;
 
-/* Starts zeroed but for the first two. */
+/* The caller sets `graph` and `shares`, and zeroes the rest. */
 typedef struct cv_holdout {
     covey_graph *graph;
     cv_edge_shares shares;
@@ -45,7 +45,7 @@ typedef struct cv_holdout {
 covey_status cv_holdout_attach(cv_holdout *holdout);
 /* In place of that, in a group of one: only keeps the held-out edges from samples and sweeps. */
 covey_status cv_holdout_hide(cv_holdout *holdout);
-/* Gives the graph all its edges back. Samplers that ran meanwhile must not run again. */
+/* Gives the graph all its edges back. Neighbor samplers that ran meanwhile must not run again. */
 void cv_holdout_free(cv_holdout *holdout);
 
 static inline int64_t cv_holdout_size(const cv_holdout *holdout, covey_split split)

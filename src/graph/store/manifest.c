@@ -1,5 +1,5 @@
 /* Reads graph.json, and refuses one that contradicts itself. */
-#include "graph/store/open.h"
+#include "graph/store/structs.h"
 
 #include "io/io.h"
 
@@ -50,10 +50,10 @@ DEFINE_CHECK(check_edge_ids, uint64_t, values[i] < array->bound)
 /* Leaves an array that the manifest does not list without pieces. */
 static covey_status read_array(covey_graph *graph, cv_array *array, cv_array_kind kind, bool common)
 {
-    json_t *entry = json_object_get(json_object_get(graph->manifest, "arrays"), kind.name);
+    json_t *member = json_object_get(json_object_get(graph->manifest, "arrays"), kind.name);
     array->kind = kind;
     array->common = common;
-    if (!entry)
+    if (!member)
         return COVEY_OK;
     size_t pieces = common ? 1 : (size_t)graph->info.parts;
     CV_TRY(CV_ARENA_NEW(&graph->arena, array->sizes, pieces));
@@ -63,7 +63,7 @@ static covey_status read_array(covey_graph *graph, cv_array *array, cv_array_kin
     for (size_t i = 0; i < pieces; i++) {
         json_int_t rows;
         const char *checksum;
-        if (json_unpack(json_array_get(entry, i), "[Is]", &rows, &checksum) != 0 || rows < 0 ||
+        if (json_unpack(json_array_get(member, i), "[Is]", &rows, &checksum) != 0 || rows < 0 ||
             (uint64_t)rows > (UINT64_C(1) << 60) / cv_row_bytes(&kind))
             return damaged(graph, kind.name);
         array->sizes[i] = (uint64_t)rows;
@@ -106,7 +106,7 @@ static covey_status read_classes(covey_graph *graph, const json_t *classes, cove
     return COVEY_OK;
 }
 
-static covey_status read_node_type(covey_graph *graph, int type, json_t *entry)
+static covey_status read_node_type(covey_graph *graph, int type, json_t *member)
 {
     static cv_check_fn *const checks[CV_NODE_ARRAYS] = {[CV_NODE_IDS] = check_ids,
                                                         [CV_NODE_LABELS] = check_labels,
@@ -124,7 +124,7 @@ static covey_status read_node_type(covey_graph *graph, int type, json_t *entry)
     cv_array *arrays = nodes->arrays;
     json_int_t count;
     json_t *classes;
-    if (json_unpack(entry, "{ss sI si so}", "name", &info->name, "count", &count, "features",
+    if (json_unpack(member, "{ss sI si so}", "name", &info->name, "count", &count, "features",
                     &info->features, "classes", &classes) != 0 ||
         count < 0 || count > COVEY_MAX_NODES || info->features < 0 ||
         info->features > COVEY_MAX_FEATURES)
@@ -202,11 +202,11 @@ static covey_status read_edge_features(covey_graph *graph, int type)
     return sound ? COVEY_OK : damaged(graph, edges->features->kind.name);
 }
 
-static covey_status read_reverse_type(covey_graph *graph, int type, json_t *entry)
+static covey_status read_reverse_type(covey_graph *graph, int type, json_t *member)
 {
     const char *name;
     int of;
-    if (json_unpack(entry, "{ss si}", "name", &name, "reverse_of", &of) != 0 || of < 0 ||
+    if (json_unpack(member, "{ss si}", "name", &name, "reverse_of", &of) != 0 || of < 0 ||
         of >= type)
         return damaged(graph, "an edge type");
     const cv_edges *forward = &graph->edges[of];
@@ -221,23 +221,23 @@ static covey_status read_reverse_type(covey_graph *graph, int type, json_t *entr
     return COVEY_OK;
 }
 
-static covey_status read_edge_type(covey_graph *graph, int type, json_t *entry)
+static covey_status read_edge_type(covey_graph *graph, int type, json_t *member)
 {
-    if (json_object_get(entry, "reverse_of"))
-        return read_reverse_type(graph, type, entry);
+    if (json_object_get(member, "reverse_of"))
+        return read_reverse_type(graph, type, member);
     cv_edges *edges = &graph->edges[type];
     covey_edge_type *info = &edges->info;
     json_int_t ids;
     int symmetric;
     int times;
     int weights;
-    if (json_unpack(entry, "{ss si si sI si sb sb sb}", "name", &info->name, "source",
+    if (json_unpack(member, "{ss si si sI si sb sb sb}", "name", &info->name, "source",
                     &info->source, "target", &info->target, "ids", &ids, "features",
                     &info->features, "symmetric", &symmetric, "times", &times, "weights",
                     &weights) != 0 ||
-        !covey_graph_node_type(graph, info->source) ||
-        !covey_graph_node_type(graph, info->target) || ids < 0 || ids > CV_MAX_EDGES ||
-        info->features < 0 || info->features > COVEY_MAX_FEATURES ||
+        (unsigned)info->source >= (unsigned)graph->info.node_type_count ||
+        (unsigned)info->target >= (unsigned)graph->info.node_type_count || ids < 0 ||
+        ids > CV_MAX_EDGES || info->features < 0 || info->features > COVEY_MAX_FEATURES ||
         (symmetric && info->source != info->target))
         return damaged(graph, "an edge type");
     edges->ids = ids;

@@ -1,4 +1,4 @@
-/* A sparse row: its values that are not zero, by rising column, and then an entry of value 0. */
+/* A sparse row: its values that are not zero, by rising column, ended by one whose value is 0. */
 #ifndef CV_GRAPH_STORE_NONZERO_H
 #define CV_GRAPH_STORE_NONZERO_H
 

@@ -1,7 +1,6 @@
 /* Maps a graph's arrays, and answers questions about its nodes. */
 #include "graph/store/open.h"
 
-#include "base/base.h"
 #include "control/control.h"
 #include "io/io.h"
 
@@ -9,7 +8,7 @@
 
 #define VERIFY_BLOCK ((size_t)4 << 20)
 #define MOST_MAPPED_BYTES ((size_t)16 << 20)
-/* Mapping this much in takes about as long as one read. */
+/* Paging this many bytes in takes about as long as one read from the file. */
 #define BYTES_PER_READ 16384
 
 covey_status covey_graph_open(covey_group *group, const char *folder, covey_graph **result)
@@ -193,13 +192,13 @@ covey_status cv_graph_look_up(const covey_graph *graph, const cv_array *array, s
 {
     bool reads = array->is_looked_up && count <= array->mappings[0].bytes / BYTES_PER_READ + 1;
     for (size_t i = 0; i < count; i++) {
-        uint32_t entry;
+        uint32_t value;
         if (reads)
-            CV_TRY(cv_read_at(array->fd, graph->folder, &entry, sizeof entry,
-                              CV_NPY_HEADER_BYTES + (uint64_t)values[i] * sizeof entry));
+            CV_TRY(cv_read_at(array->fd, graph->folder, &value, sizeof value,
+                              CV_NPY_HEADER_BYTES + (uint64_t)values[i] * sizeof value));
         else
-            entry = ((const uint32_t *)array->bases[0])[values[i]];
-        values[i] = entry;
+            value = ((const uint32_t *)array->bases[0])[values[i]];
+        values[i] = value;
     }
     if (array->is_looked_up && !reads)
         cv_mapping_release(&array->mappings[0]);
@@ -253,7 +252,6 @@ covey_status cv_graph_handles(covey_graph *graph, int type, const int64_t *ids, 
 {
     cv_array *array = &graph->nodes[type].arrays[CV_PLACES];
     CV_TRY(cv_graph_use(graph, array));
-
     for (size_t i = 0; i < count; i++) {
         CV_TRY(check_id(graph, type, ids[i]));
         handles[i] = (uint64_t)ids[i];
@@ -292,11 +290,6 @@ covey_status covey_graph_node_name(covey_graph *graph, int type, int64_t id, con
     return COVEY_OK;
 }
 
-static const void *piece_of(const cv_array *array, int part)
-{
-    return array->pieces ? array->bases[part] : NULL;
-}
-
 covey_status covey_graph_own_nodes(covey_graph *graph, int type, const covey_part_nodes **parts,
                                    size_t *count)
 {
@@ -305,14 +298,16 @@ covey_status covey_graph_own_nodes(covey_graph *graph, int type, const covey_par
         CV_THEN(status, cv_graph_use(graph, &graph->nodes[type].arrays[a]));
     CV_TRY(cv_group_share_failure(graph->group, status));
     cv_nodes *nodes = &graph->nodes[type];
+    const cv_array *arrays = nodes->arrays;
     *parts = nodes->own;
     *count = 0;
     for (int part = covey_group_rank(graph->group); part < graph->info.parts;
          part += covey_group_workers(graph->group))
-        nodes->own[(*count)++] = (covey_part_nodes){
-            nodes->arrays[CV_NODE_IDS].sizes[part], piece_of(&nodes->arrays[CV_NODE_IDS], part),
-            piece_of(&nodes->arrays[CV_NODE_FEATURES], part),
-            piece_of(&nodes->arrays[CV_NODE_LABELS], part),
-            piece_of(&nodes->arrays[CV_NODE_SPLITS], part)};
+        nodes->own[(*count)++] =
+            (covey_part_nodes){.count = arrays[CV_NODE_IDS].sizes[part],
+                               .ids = cv_array_piece(&arrays[CV_NODE_IDS], part),
+                               .features = cv_array_piece(&arrays[CV_NODE_FEATURES], part),
+                               .labels = cv_array_piece(&arrays[CV_NODE_LABELS], part),
+                               .splits = cv_array_piece(&arrays[CV_NODE_SPLITS], part)};
     return COVEY_OK;
 }

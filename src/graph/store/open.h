@@ -1,96 +1,16 @@
-/* An open graph. */
+/* Private calls on an open graph. */
 #ifndef CV_GRAPH_STORE_OPEN_H
 #define CV_GRAPH_STORE_OPEN_H
 
-#include "graph/store/format.h"
-#include "rows/rows.h"
-
-#include <jansson.h>
-
-struct cv_array;
-
-/* Whether these rows of a mapped piece hold only values that are safe to index with. */
-typedef bool cv_check_fn(const covey_graph *graph, const struct cv_array *array, int piece,
-                         size_t begin, size_t end);
-
-/* An array that has a piece in each part, or a single piece outside the parts. */
-typedef struct cv_array {
-    cv_array_kind kind;
-    int pieces; /* 0 if the graph lacks the array */
-    bool common;
-    uint64_t *sizes; /* rows, by piece */
-    uint64_t *checksums;
-    const char **bases; /* NULL where not mapped */
-    cv_mapping *mappings;
-    bool is_looked_up; /* through `fd`, which is then open */
-    int fd;
-    uint64_t generation; /* the group's, when the pieces were last chosen */
-    cv_check_fn *check;
-    int node_type;                   /* whose ids, places or classes the values are */
-    const struct cv_array *measured; /* what the values are offsets into */
-    uint64_t bound;                  /* of edge ids */
-} cv_array;
-
-/* This worker's features once more, as rows of cv_nonzero. */
-typedef struct cv_sparse_features {
-    uint64_t generation; /* the group's, when they were made */
-    cv_arena arena;
-    const char **bases;      /* by part; NULL if the features are dense */
-    const uint64_t **starts; /* as in cv_column */
-    int64_t entries;         /* 1 more than the whole graph has, or 0 until they are counted */
-    size_t cached_row_bytes;
-} cv_sparse_features;
-
-typedef struct cv_nodes {
-    covey_node_type info;
-    cv_array arrays[CV_NODE_ARRAYS];
-    covey_part_nodes *own;
-    cv_row_cache cache; /* of features */
-    cv_sparse_features sparse;
-} cv_nodes;
-
-/* The neighbour lists of one direction of an edge type. */
-typedef struct cv_lists {
-    int node_type; /* that the lists belong to */
-    int neighbor_type;
-    cv_array arrays[CV_LIST_ARRAYS];
-} cv_lists;
-
-typedef struct cv_edges {
-    covey_edge_type info;
-    int64_t ids;        /* edge ids are below this */
-    bool symmetric;     /* every edge is stored both ways under one id, in one set of lists */
-    int reverse_of;     /* the type whose edges these are, turned round, or -1 */
-    cv_lists *lists[2]; /* in-edges, then out-edges */
-    cv_array *features; /* by edge id: part id % parts, row id / parts */
-} cv_edges;
-
-struct covey_graph {
-    covey_group *group;
-    char folder[CV_PATH_MAX];
-    json_t *manifest;
-    cv_arena arena;
-    covey_graph_info info;
-    int part_bits;
-    int *owners;      /* by part, as of the latest cv_graph_use */
-    bool is_streamed; /* read once from end to end, so pages are let go of after they are checked */
-    bool sends_bf16;  /* as sampled nodes' features, which must not change once some are cached */
-    size_t most_mapped_bytes; /* see cv_graph_look_up */
-    size_t cache_bytes;
-    uint64_t cache_generation; /* the group's, when the caches were laid out */
-    cv_nodes *nodes;
-    cv_edges *edges;
-    CV_VECTOR(cv_array *) arrays;
-};
+#include "graph/store/structs.h"
 
 /* Local: makes sure that this worker's pieces are mapped and sound. It does nothing for an array
  * that the graph lacks. */
 covey_status cv_graph_use(covey_graph *graph, cv_array *array);
 
-/* Local: replaces each index by its entry in an array of uint32 that belongs to no part, and is in
- * use. Such an array follows the size of the whole graph, so a large one does not stay mapped in: a
- * few entries are read from its file, which works as well when the page cache has no room for it.
- */
+/* Local: replaces each index by its value in an array of uint32 that is in use and belongs to no
+ * part. Such an array grows with the whole graph, so a large one does not stay mapped in. A few
+ * values are read from its file instead, which also works when the page cache has no room. */
 covey_status cv_graph_look_up(const covey_graph *graph, const cv_array *array, size_t count,
                               int64_t *values);
 
@@ -100,13 +20,11 @@ void cv_graph_release(const covey_graph *graph);
 /* For a pull by handle. */
 cv_column cv_graph_column(const covey_graph *graph, const cv_array *array);
 
-/* The same for `rows`, which has one for each own node of a type. `bases` has room for all parts.
- */
+/* The same for `rows`, which has a row for each own node of a type. `bases` is room by part. */
 cv_column cv_graph_own_column(const covey_graph *graph, int type, const void *rows,
                               size_t row_bytes, const char **bases);
 
-/* Tells apart graphs whose nodes of a type differ in number, in their users' ids or in their order.
- */
+/* Differs between graphs whose nodes of a type differ in number, in names or in order. */
 uint64_t cv_graph_nodes_checksum(const covey_graph *graph, int type);
 
 /* Collective: finds out whether a type's features are mostly zeros, which depends on the graph
@@ -117,14 +35,15 @@ covey_status cv_graph_keep_sparse(covey_graph *graph, int type, bool *is_sparse)
 /* Local: the column of a type's features, with their cache. */
 covey_status cv_graph_features(covey_graph *graph, int type, cv_column *column);
 
+/* In a group of one: appends the places of a type's `most` nodes with the most edges, or of all if
+ * there are fewer, in rising order. */
+covey_status cv_graph_hottest_places(covey_graph *graph, int type, size_t most, cv_uint32s *places);
+
 covey_status cv_graph_check_node_type(const covey_graph *graph, int type);
 covey_status cv_graph_check_edge_type(const covey_graph *graph, int type);
 
 /* Local: fails with COVEY_ERR_RANGE for an id that the type lacks. */
 covey_status cv_graph_handles(covey_graph *graph, int type, const int64_t *ids, size_t count,
                               uint64_t *handles);
-
-/* Fills the graph from its manifest. */
-covey_status cv_graph_read_manifest(covey_graph *graph);
 
 #endif

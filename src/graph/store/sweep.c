@@ -29,7 +29,7 @@ typedef struct sweep {
     CV_VECTOR(visit) visits;
     cv_uint64s neighbors;
     cv_pointers rows;
-    cv_pull pull;
+    cv_router router;
 } sweep;
 
 static covey_status plan_round(sweep *job, size_t edge_limit)
@@ -46,7 +46,9 @@ static covey_status plan_round(sweep *job, size_t edge_limit)
         }
         const uint64_t *offsets =
             (const uint64_t *)arrays[CV_OFFSETS].bases[job->part] + job->row++;
-        visit next = {job->node++, job->neighbors.count, offsets[1] - offsets[0]};
+        visit next = {.node = job->node++,
+                      .first_edge = job->neighbors.count,
+                      .degree = offsets[1] - offsets[0]};
         if (job->wanted && !job->wanted[next.node])
             continue;
         CV_TRY(CV_PUSH(job->visits, next));
@@ -76,8 +78,9 @@ static covey_status run_rounds(sweep *job, const cv_column *column)
     size_t edge_limit = CV_MIN(ROUND_EDGES, ROUND_BYTES / column->row_bytes + 1);
     for (uint32_t flags = FLAG_MORE; flags & FLAG_MORE;) {
         covey_status status = plan_round(job, edge_limit);
-        cv_want want = {job->neighbors.data, job->neighbors.count, job->rows.data};
-        CV_TRY(cv_pull_rows(&job->pull, group, status, column, &want, 1));
+        cv_want want = {
+            .keys = job->neighbors.data, .count = job->neighbors.count, .rows = job->rows.data};
+        CV_TRY(cv_pull_rows(&job->router, group, status, column, &want, 1));
         CV_TRY(cv_pool_run(cv_group_pool(group), (job->visits.count + TASK_NODES - 1) / TASK_NODES,
                            visit_nodes, job));
         cv_control_report_progress();
@@ -115,6 +118,6 @@ covey_status covey_graph_sweep(covey_graph *graph, int edge_type, const void *ro
     free(job.visits.data);
     free(job.neighbors.data);
     free(job.rows.data);
-    cv_pull_free(&job.pull);
+    cv_router_free(&job.router);
     return status;
 }

@@ -25,7 +25,7 @@ static size_t longest(const cv_messages *messages)
 static covey_status move_chunks(covey_group *group, size_t at, size_t chunk_bytes)
 {
     cv_gpu_link *link = group->gpu_link;
-    char *inbox = link->pinned + CV_GPU_PINNED_BYTES;
+    char *incoming = link->pinned + CV_GPU_PINNED_BYTES;
     for (size_t i = 0; i < link->sends.count; i++) {
         const covey_message *message = &link->sends.data[i];
         size_t bytes = chunk_of(message, at, chunk_bytes);
@@ -35,16 +35,16 @@ static covey_status move_chunks(covey_group *group, size_t at, size_t chunk_byte
         cv_group_send(group, message->peer, chunk, bytes);
     }
     for (size_t i = 0; i < link->receives.count; i++)
-        cv_group_receive(group, link->receives.data[i].peer, inbox + i * chunk_bytes,
+        cv_group_receive(group, link->receives.data[i].peer, incoming + i * chunk_bytes,
                          chunk_of(&link->receives.data[i], at, chunk_bytes));
-    /* This also waits until the chunks before have left the inbox. */
+    /* This also waits until the chunks before have left the receiving half. */
     cv_gpu_wait(link->queue);
     CV_TRY(cv_group_transfer(group));
     for (size_t i = 0; i < link->receives.count; i++) {
         const covey_message *message = &link->receives.data[i];
         size_t bytes = chunk_of(message, at, chunk_bytes);
         if (bytes)
-            cv_gpu_copy(link->queue, (char *)message->data + at, inbox + i * chunk_bytes, bytes);
+            cv_gpu_copy(link->queue, (char *)message->data + at, incoming + i * chunk_bytes, bytes);
     }
     return COVEY_OK;
 }

@@ -14,8 +14,8 @@
 typedef struct cv_gpu_exchanger {
     cv_gpu_router router;
     cv_sorted_ids sorted;
-    cv_int64s counts;          /* pinned: of the ids for each worker, as the kernel writes them */
-    CV_VECTOR(size_t) tallies; /* in main memory, for the next two */
+    cv_int64s counts; /* pinned: of the ids for each worker, as the kernel writes them */
+    CV_VECTOR(size_t) host_counts; /* in main memory, for the next two */
     size_t *send_counts;
     size_t *receive_counts;
     size_t received; /* in all */
@@ -24,8 +24,8 @@ typedef struct cv_gpu_exchanger {
     cv_int32s slots;
     cv_int64s sent_ids;
     cv_int64s received_ids;
-    cv_bytes outbox;
-    cv_bytes inbox;
+    cv_bytes sent_rows;
+    cv_bytes received_rows;
 } cv_gpu_exchanger;
 
 /* Local. The queue must outlive the exchanger, which must be closed even if this fails. */

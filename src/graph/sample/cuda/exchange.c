@@ -1,12 +1,13 @@
 #include "graph/sample/cuda/exchange.h"
 
-#include "group/group.h"
+#include <assert.h>
 
 covey_status cv_gpu_hop_exchange_open(const covey_graph *graph, cv_gpu_queue *queue,
                                       cv_gpu_hop_exchange *self)
 {
     size_t workers = (size_t)covey_group_workers(graph->group);
     self->group = graph->group;
+    self->workers = (int)workers;
     self->queue = self->served.queue = queue;
     CV_TRY(cv_gpu_exchanger_open(queue, &self->exchanger));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->sent_hidden, workers));
@@ -45,7 +46,7 @@ static covey_status share_hidden(cv_gpu_hop_exchange *self, const covey_neighbor
         if (hidden->count)
             CV_TRY(cv_bytes_append(own, hidden->data, hidden->count * sizeof *hidden->data));
     }
-    for (int peer = 0; peer < covey_group_workers(self->group); peer++)
+    for (int peer = 0; peer < self->workers; peer++)
         self->sent_hidden[peer] = *own;
     return cv_group_exchange(self->group, COVEY_OK, self->sent_hidden, self->received_hidden);
 }
@@ -57,10 +58,10 @@ static covey_status push_asks(cv_gpu_hop_exchange *self, const cv_gpu_owners *ow
     size_t count = 0;
     for (size_t s = 0; s < own->list.count; s++)
         count += shares[s].request.count;
-    CV_TRY(CV_SAMPLER_RESERVE(self, self->asks, count));
-    CV_TRY(CV_SAMPLER_RESERVE(self, self->positions, count));
-    CV_TRY(CV_SAMPLER_RESERVE(self, self->slots, count));
-    CV_TRY(CV_SAMPLER_RESERVE(self, self->reply_starts, count));
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->asks, count));
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->positions, count));
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->slots, count));
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->reply_starts, count));
     for (size_t s = 0, at = 0, hidden = 0; s < own->list.count; s++) {
         CV_GPU_LAUNCH_BESIDE(self->queue, make_asks, shares[s].request.count,
                              .request = shares[s].request, .first_hidden = (uint32_t)hidden,
@@ -75,8 +76,8 @@ static covey_status push_asks(cv_gpu_hop_exchange *self, const cv_gpu_owners *ow
     size_t received;
     CV_TRY(cv_gpu_push_count(&self->exchanger, self->group, COVEY_OK, &owners->partition, ids,
                              sizeof(cv_gpu_ask), &received));
-    covey_status status = CV_SAMPLER_RESERVE(self, self->served_asks, received);
-    CV_THEN(status, CV_SAMPLER_RESERVE(self, self->served_counts, received));
+    covey_status status = CV_RESERVE_ON_GPU(self, self->served_asks, received);
+    CV_THEN(status, CV_RESERVE_ON_GPU(self, self->served_counts, received));
     /* The positions arrive too, and are not needed. */
     return cv_gpu_push_deliver(&self->exchanger, self->group, status, ids, self->asks.data,
                                sizeof(cv_gpu_ask), self->served_counts.data,
@@ -86,12 +87,12 @@ static covey_status push_asks(cv_gpu_hop_exchange *self, const cv_gpu_owners *ow
 static covey_status list_requests(cv_gpu_hop_exchange *self, const cv_gpu_request *common)
 {
     size_t bytes = 0;
-    for (int peer = 0; peer < covey_group_workers(self->group); peer++)
+    for (int peer = 0; peer < self->workers; peer++)
         bytes += self->received_hidden[peer].count;
-    CV_TRY(CV_SAMPLER_RESERVE(self, self->served_hidden, bytes / sizeof(uint64_t)));
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->served_hidden, bytes / sizeof(uint64_t)));
     uint64_t *hidden = self->served_hidden.data;
     const cv_gpu_ask *asks = self->served_asks.data;
-    for (int peer = 0; peer < covey_group_workers(self->group); peer++) {
+    for (int peer = 0; peer < self->workers; peer++) {
         const cv_bytes *received = &self->received_hidden[peer];
         cv_gpu_request *request = &self->served.list.data[peer].request;
         *request = *common;
@@ -113,7 +114,7 @@ static covey_status serve(cv_gpu_hop_exchange *self, const cv_gpu_request *commo
     CV_TRY(list_requests(self, common));
     CV_TRY(cv_gpu_count_draws(&self->served));
     CV_TRY(cv_gpu_lay_out_drawn(&self->served, &total));
-    CV_TRY(CV_SAMPLER_RESERVE(self, self->served_ids, common->mode.edge_ids ? total : 0));
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->served_ids, common->mode.edge_ids ? total : 0));
     for (size_t peer = 0, node = 0, edge = 0; peer < self->served.list.count; peer++) {
         shares[peer].into = (cv_gpu_drawn_edges){
             .ids = common->mode.edge_ids ? self->served_ids.data + edge : NULL};
@@ -132,18 +133,8 @@ static covey_status serve(cv_gpu_hop_exchange *self, const cv_gpu_request *commo
 static void post(const cv_gpu_hop_exchange *self, const void *from, const size_t *send_counts,
                  void *to, const size_t *receive_counts)
 {
-    const uint64_t *out = from;
-    uint64_t *in = to;
-    for (int peer = 0; peer < covey_group_workers(self->group); peer++) {
-        if (peer == covey_group_rank(self->group)) {
-            cv_gpu_copy(self->queue, in, out, send_counts[peer] * sizeof *out);
-        } else {
-            cv_group_send(self->group, peer, out, send_counts[peer] * sizeof *out);
-            cv_group_receive(self->group, peer, in, receive_counts[peer] * sizeof *in);
-        }
-        out += send_counts[peer];
-        in += receive_counts[peer];
-    }
+    cv_own_share own = cv_group_post_shares(self->group, 8, from, send_counts, to, receive_counts);
+    cv_gpu_copy(self->queue, own.to, own.from, own.bytes);
 }
 
 static covey_status reply(cv_gpu_hop_exchange *self, covey_status status, bool has_ids)
@@ -151,10 +142,10 @@ static covey_status reply(cv_gpu_hop_exchange *self, covey_status status, bool h
     covey_group *group = self->group;
     CV_TRY(cv_group_swap_counts(group, status, 0, self->served_totals, self->reply_totals));
     size_t total = 0;
-    for (int peer = 0; peer < covey_group_workers(group); peer++)
+    for (int peer = 0; peer < self->workers; peer++)
         total += self->reply_totals[peer];
-    status = CV_SAMPLER_RESERVE(self, self->reply_neighbors, total);
-    CV_THEN(status, CV_SAMPLER_RESERVE(self, self->reply_ids, has_ids ? total : 0));
+    status = CV_RESERVE_ON_GPU(self, self->reply_neighbors, total);
+    CV_THEN(status, CV_RESERVE_ON_GPU(self, self->reply_ids, has_ids ? total : 0));
     CV_TRY(cv_group_connect_gpus(group, status, self->queue));
     post(self, self->served_counts.data, self->exchanger.receive_counts, self->reply_starts.data,
          self->exchanger.send_counts);
@@ -168,8 +159,7 @@ static covey_status reply(cv_gpu_hop_exchange *self, covey_status status, bool h
     return cv_group_transfer_on_gpu(group, self->queue);
 }
 
-/* The replies' counts go into the slices' tallies, and then become where each node's reply starts.
- */
+/* Copies the replies' counts into the slices' tallies, and then scans them into starts. */
 static covey_status take_counts(cv_gpu_hop_exchange *self, cv_gpu_shares *own)
 {
     const cv_sorted_ids *sent = &self->exchanger.sorted;
@@ -188,9 +178,10 @@ static covey_status take_counts(cv_gpu_hop_exchange *self, cv_gpu_shares *own)
 covey_status cv_gpu_ask_owners(cv_gpu_hop_exchange *self, const covey_neighbor_sampler *seeded,
                                int type, const cv_gpu_request *common, cv_gpu_shares *own)
 {
+    assert(self->workers == covey_group_workers(self->group));
     if (seeded->options.hide_seed_edges)
         CV_TRY(share_hidden(self, seeded, type));
-    CV_TRY(push_asks(self, &self->owners[cv_sampler_lists(seeded, type)->node_type], own));
+    CV_TRY(push_asks(self, &self->owners[cv_sampled_lists(seeded, type)->node_type], own));
     CV_TRY(reply(self, serve(self, common), common->mode.edge_ids));
     return take_counts(self, own);
 }

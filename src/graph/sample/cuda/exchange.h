@@ -4,12 +4,13 @@
 #define CV_GRAPH_SAMPLE_CUDA_EXCHANGE_H
 
 #include "graph/sample/cuda/shares.h"
-#include "graph/sample/sampler.h"
+#include "graph/sample/stages.h"
 #include "graph/store/cuda/owners.h"
 
 /* It starts zeroed. The vectors are on the GPU unless they say otherwise. */
 typedef struct cv_gpu_hop_exchange {
     covey_group *group;
+    int workers;
     cv_gpu_queue *queue;
     cv_arena arena;
     cv_gpu_exchanger exchanger;
@@ -39,7 +40,8 @@ typedef struct cv_gpu_hop_exchange {
     cv_int64s reply_ids;
 } cv_gpu_hop_exchange;
 
-/* Local. It must be closed even if this fails, and before its queue ends. */
+/* Local. It serves until the group recovers. It must be closed even if this fails, and before its
+ * queue is destroyed. */
 covey_status cv_gpu_hop_exchange_open(const covey_graph *graph, cv_gpu_queue *queue,
                                       cv_gpu_hop_exchange *self);
 void cv_gpu_hop_exchange_close(cv_gpu_hop_exchange *self);

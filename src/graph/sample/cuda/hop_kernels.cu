@@ -59,8 +59,8 @@ CV_DEVICE choice open_choice(const cv_gpu_request *r, size_t node)
 {
     choice list = open_list(r, node);
     list.degree = list.length;
-    if (r->hidden_count && r->suspects[node + 1] > r->suspects[node]) {
-        list.visible = r->visible + (r->suspects[node] - r->suspects[0]);
+    if (r->hidden_count && r->candidates[node + 1] > r->candidates[node]) {
+        list.visible = r->visible + (r->candidates[node] - r->candidates[0]);
         list.degree = (uint64_t)(list.visible[list.length] - list.visible[0]);
     }
     if (r->mode.weighted && r->lists.weights)
@@ -78,23 +78,23 @@ CV_DEVICE size_t hidden_until(const cv_gpu_request *r, size_t node, int64_t neig
                           ((int64_t)cv_handle_id(ask.node) << 32) + neighbor);
 }
 
-CV_KERNEL(count_suspects)
+CV_KERNEL(count_candidates)
 {
     const cv_gpu_request *r = &a->request;
     bool has_hidden =
         thread < r->count && hidden_until(r, thread, UINT32_MAX) > hidden_until(r, thread, -1);
-    r->suspects[thread] = has_hidden ? (int64_t)open_list(r, thread).length : 0;
+    r->candidates[thread] = has_hidden ? (int64_t)open_list(r, thread).length : 0;
 }
 
 CV_KERNEL(mark_visible)
 {
     const cv_gpu_request *r = &a->request;
     r->visible[thread] = 0;
-    if (thread == a->suspect_count)
+    if (thread == a->candidate_count)
         return;
-    size_t node = cv_tally_item(r->suspects, r->count, thread);
+    size_t node = cv_tally_item(r->candidates, r->count, thread);
     choice list = open_list(r, node);
-    uint64_t edge = list.first + thread - (uint64_t)(r->suspects[node] - r->suspects[0]);
+    uint64_t edge = list.first + thread - (uint64_t)(r->candidates[node] - r->candidates[0]);
     int64_t neighbor = cv_handle_id(r->lists.neighbors[list.part][edge]);
     r->visible[thread] = hidden_until(r, node, neighbor) == hidden_until(r, node, neighbor - 1);
 }
@@ -124,14 +124,6 @@ CV_KERNEL(count_draws)
     r->counts[thread] = thread < r->count ? (int64_t)draw_count(r, thread) : 0;
 }
 
-CV_DEVICE bool is_taken(const uint64_t *picks, size_t made, uint64_t edge)
-{
-    bool taken = false;
-    for (size_t i = 0; i < made; i++)
-        taken |= picks[i] == edge;
-    return taken;
-}
-
 CV_DEVICE uint64_t find_by_sum(const choice *list, const double *sums, uint64_t counter)
 {
     double target = cv_unit(cv_draw(list->key, counter)) * sums[list->length - 1];
@@ -152,7 +144,7 @@ CV_DEVICE uint64_t find_by_clock(const choice *list, const uint64_t *picks, size
             continue;
         uint64_t index = list->visible ? (uint64_t)(list->visible[edge] - list->visible[0]) : edge;
         double clock = -log(1 - cv_unit(cv_draw(cv_mix(list->key), index))) / weight;
-        if ((best == UINT64_MAX || clock < earliest) && !is_taken(picks, made, edge)) {
+        if ((best == UINT64_MAX || clock < earliest) && !cv_is_picked(picks, made, edge)) {
             best = edge;
             earliest = clock;
         }
@@ -190,7 +182,7 @@ CV_DEVICE void pick_weighted(const cv_gpu_request *r, const choice *list, size_t
         uint64_t end = tries + (wanted - made < CV_FEW_PICKS ? wanted - made : CV_FEW_PICKS);
         for (; tries < end && made < count; tries++) {
             uint64_t edge = find_by_sum(list, sums, tries);
-            if (r->mode.replace || !is_taken(picks, made, edge))
+            if (r->mode.replace || !cv_is_picked(picks, made, edge))
                 picks[made++] = edge;
         }
     }

@@ -1,8 +1,8 @@
-/* The arguments of the sampler's kernels. Each set is for one slice.
+/* The arguments of the neighbor sampler's kernels. Each set is for one slice.
  *
  * A "tally" has a number for each item and then a 0. The tallies of all slices lie end to end and
- * are scanned as one, so afterwards entry i less entry 0 is the sum of the slice's numbers before
- * i. */
+ * are scanned as one, so afterwards tally[i] - tally[0] is the sum of the slice's numbers before i.
+ */
 #ifndef CV_GRAPH_SAMPLE_CUDA_KERNELS_H
 #define CV_GRAPH_SAMPLE_CUDA_KERNELS_H
 
@@ -10,7 +10,7 @@
 
 #include <covey/sampling.h>
 
-/* The item of a scanned tally that number `index` of all its numbers falls to. */
+/* Which item of a scanned tally covers position `index`. */
 CV_PORTABLE size_t cv_tally_item(const int64_t *tally, size_t count, uint64_t index)
 {
     return cv_count_until(tally, count, tally[0] + (int64_t)index) - 1;
@@ -51,26 +51,24 @@ typedef struct cv_gpu_request {
     size_t hidden_count;
 
     /* The lists that have hidden edges are looked through, edge by edge. */
-    int64_t *suspects; /* a tally by node of the edges to look at */
-    int64_t *visible;  /* a tally of those: 1 unless it is hidden */
-    double *sums;      /* by the same, of the visible weights */
+    int64_t *candidates; /* a tally by node of the edges to look at */
+    int64_t *visible;    /* a tally of those: 1 unless it is hidden */
+    double *sums;        /* by the same, of the visible weights */
 
     int64_t *counts; /* a tally by node of the drawn edges */
     uint64_t *drawn; /* by drawn edge: its index in its list, and later the neighbour's handle */
 } cv_gpu_request;
 
-typedef struct cv_count_suspects_args {
+typedef struct cv_count_candidates_args {
     cv_gpu_request request;
-} cv_count_suspects_args;
+} cv_count_candidates_args;
 
 typedef struct cv_mark_visible_args {
     cv_gpu_request request;
-    size_t suspect_count;
+    size_t candidate_count;
 } cv_mark_visible_args;
 
-typedef struct cv_count_draws_args {
-    cv_gpu_request request;
-} cv_count_draws_args;
+typedef cv_count_candidates_args cv_count_draws_args;
 
 /* Where a hop's edges go. For a peer's request, only the ids are kept. */
 typedef struct cv_gpu_drawn_edges {
@@ -87,10 +85,8 @@ typedef struct cv_pick_edges_args {
     cv_gpu_drawn_edges into;
 } cv_pick_edges_args;
 
-typedef struct cv_fetch_edges_args {
-    cv_gpu_request request;
-    cv_gpu_drawn_edges into;
-} cv_fetch_edges_args;
+/* A thread for each drawn edge. */
+typedef cv_pick_edges_args cv_fetch_edges_args;
 
 typedef struct cv_make_asks_args {
     cv_gpu_request request;
@@ -144,7 +140,7 @@ typedef struct cv_copy_words_args {
 #define CV_GPU_NO_NODE UINT32_MAX
 
 /* Relabelling looks at one row of appearances: the nodes that have local ids, and then the drawn
- * neighbours. A hash table holds the first appearance of each node, whichever thread comes first.
+ * neighbours. A hash map holds the first appearance of each node, whichever thread comes first.
  */
 typedef struct cv_gpu_numbering {
     uint64_t *nodes;
@@ -156,8 +152,8 @@ typedef struct cv_gpu_numbering {
     const int32_t *center_subgraphs; /* by local id of the type that was expanded */
     uint32_t drawn_count;
 
-    uint32_t *table;
-    uint64_t table_mask;
+    uint32_t *map;
+    uint64_t map_mask;
     uint32_t *firsts; /* by drawn edge: its neighbour's first appearance, or CV_GPU_NO_NODE */
     int64_t *marks;   /* a tally by drawn edge */
 } cv_gpu_numbering;

@@ -1,4 +1,4 @@
-/* Puts the owners' replies in the order of a slice's request, as graph/sample/merge.c does. */
+/* Puts the owners' replies in the order of a slice's request, as graph/sample/merge.h does. */
 #include "gpu/device.h"
 #include "graph/sample/cuda/kernels.h"
 

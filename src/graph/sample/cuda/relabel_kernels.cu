@@ -2,6 +2,7 @@
 #include "base/device.h"
 #include "gpu/device.h"
 #include "graph/sample/cuda/kernels.h"
+#include "graph/sample/cuda/widen.h"
 #include "graph/store/handle.h"
 
 CV_DEVICE int32_t subgraph_of(const cv_gpu_numbering *n, uint32_t appearance)
@@ -19,15 +20,15 @@ CV_DEVICE uint64_t key_of(const cv_gpu_numbering *n, uint32_t appearance)
     return (uint64_t)subgraph_of(n, appearance) << 32 | cv_handle_id(handle);
 }
 
-/* A slot only ever passes between appearances of one node, so the table ends the same in any order
- * but for which slot a node has. */
+/* A slot stays with the node that first takes it, and ends up with that node's first appearance.
+ * The order of the threads decides only which slot a node has. */
 CV_KERNEL(enter_nodes)
 {
     const cv_gpu_numbering *n = &a->numbering;
     uint32_t mine = (uint32_t)thread;
     uint64_t key = key_of(n, mine);
     for (uint64_t slot = cv_mix(key);; slot++) {
-        uint32_t *at = &n->table[slot & n->table_mask];
+        uint32_t *at = &n->map[slot & n->map_mask];
         uint32_t holder = cv_atomic_swap_if(at, CV_GPU_NO_NODE, mine);
         if (holder != CV_GPU_NO_NODE && key_of(n, holder) != key)
             continue;
@@ -41,7 +42,7 @@ CV_DEVICE uint32_t first_appearance(const cv_gpu_numbering *n, uint32_t appearan
 {
     uint64_t key = key_of(n, appearance);
     for (uint64_t slot = cv_mix(key);; slot++) {
-        uint32_t holder = n->table[slot & n->table_mask];
+        uint32_t holder = n->map[slot & n->map_mask];
         if (holder == CV_GPU_NO_NODE || holder == appearance || key_of(n, holder) == key)
             return holder;
     }
@@ -88,4 +89,9 @@ CV_KERNEL(keep_marked)
 CV_KERNEL(shrink_offsets)
 {
     a->offsets[thread] = a->marks[a->offsets[thread]] - a->marks[0];
+}
+
+CV_KERNEL(widen_indices)
+{
+    a->to[thread] = a->locals ? a->locals[thread] : (int64_t)cv_handle_id(a->handles[thread]);
 }

@@ -21,7 +21,7 @@ typedef struct cv_gpu_shares {
     cv_int64s totals; /* pinned: by share, of the latest tally */
 
     /* On the GPU, with the shares end to end. */
-    cv_int64s suspects;
+    cv_int64s candidates;
     cv_int64s visible;
     CV_VECTOR(double) sums;
     cv_int64s counts;
@@ -29,7 +29,7 @@ typedef struct cv_gpu_shares {
 } cv_gpu_shares;
 
 /* Makes room on the GPU of anything that has a `queue`. */
-#define CV_SAMPLER_RESERVE(holder, vector, wanted)                                                 \
+#define CV_RESERVE_ON_GPU(holder, vector, wanted)                                                  \
     CV_GPU_RESERVE((holder)->queue, CV_GPU_DEVICE, vector, wanted)
 
 /* Gives each share a tally of its `items` in `room`. */

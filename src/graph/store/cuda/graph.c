@@ -1,7 +1,6 @@
 #include "graph/store/cuda/graph.h"
 
 #include "control/control.h"
-#include "graph/store/cuda/hottest.h"
 
 #define COPY_BYTES ((size_t)64 << 20)
 

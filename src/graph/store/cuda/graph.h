@@ -17,7 +17,7 @@ typedef struct cv_gpu_copy_of {
 
 typedef struct cv_gpu_graph {
     covey_group *alone;
-    covey_graph *host; /* in that group of one if it is whole, and else the caller's */
+    covey_graph *host; /* a whole graph is opened in `alone`; otherwise it is the caller's */
     cv_gpu_queue *queue;
     size_t budget; /* the bytes of the GPU's memory that are left for arrays */
     CV_VECTOR(cv_gpu_copy_of) copies;
@@ -30,13 +30,13 @@ covey_status cv_gpu_graph_default_budget(cv_gpu_queue *queue, int sharers, size_
  * and must be closed even after a failure. */
 covey_status cv_gpu_graph_open(const covey_graph *graph, cv_gpu_queue *queue, size_t budget,
                                cv_gpu_graph *self);
-/* The same for this worker's parts of `graph` itself, until the group recovers. They get no cache.
- */
+/* The same for only this worker's parts, without a cache. It serves until the group recovers. */
 void cv_gpu_graph_open_parts(covey_graph *graph, cv_gpu_queue *queue, size_t budget,
                              cv_gpu_graph *self);
 void cv_gpu_graph_close(cv_gpu_graph *self);
 
-/* `array` is one of `self->host`'s. The column is ready for any queue, and lasts as the graph's. */
+/* `array` is one of `self->host`'s. The column is ready for any queue, and lasts as long as `self`.
+ */
 covey_status cv_gpu_graph_use(cv_gpu_graph *self, cv_array *array, cv_gpu_column *column);
 
 /* The same for a type's features. If they are pinned, up to `most_cached_bytes` of the budget go to
@@ -50,8 +50,7 @@ covey_status cv_gpu_graph_cache(cv_gpu_graph *self, int type, size_t most_cached
 /* Returns that cache to the budget. No queue may still be reading it. */
 void cv_gpu_graph_uncache(cv_gpu_graph *self, cv_gpu_column *column);
 
-/* Packs the rows of `count` nodes into `rows`. Calls that follow each other may run side by side.
- */
+/* Packs the rows of `count` nodes into `rows`. Successive calls may run side by side. */
 void cv_gpu_gather_nodes(cv_gpu_queue *queue, cv_gpu_column column, const uint64_t *handles,
                          size_t count, void *rows);
 /* The same for an edge type's features, by edge id. */

@@ -1,4 +1,5 @@
-#include "graph/store/cuda/hottest.h"
+/* Chooses the nodes whose rows a GPU caches. A GPU has room for more than a graph's files list. */
+#include "graph/store/open.h"
 
 /* Nodes with more edges than this count as equals. */
 #define MOST_DEGREE UINT16_MAX

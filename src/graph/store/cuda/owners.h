@@ -8,11 +8,11 @@
 #include "graph/store/open.h"
 #include "rows/rows.h"
 
-/* It starts zeroed, and holds until the group recovers. */
+/* It starts zeroed, and serves until the group recovers. */
 typedef struct cv_gpu_owners {
     cv_gpu_queue *queue;
     int part_bits;
-    int64_t *bounds; /* of the partition; free it */
+    int64_t *bounds; /* of the partition; the caller frees them */
     covey_row_partition partition;
     int64_t *starts; /* on the GPU: the first position of each part */
 } cv_gpu_owners;

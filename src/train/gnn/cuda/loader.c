@@ -4,7 +4,7 @@
 
 typedef struct slot {
     int64_t step; /* -1 for none */
-    cv_gpu_sampler *sampler;
+    cv_gpu_neighbor_sampler *sampler;
     cv_gpu_batch batch;
     cv_bytes features; /* the slices' rows, end to end */
     cv_bytes labels;
@@ -58,7 +58,8 @@ static covey_status place_graph(cv_gpu_loader *self)
     covey_sampling_options sampling = cv_gnn_sampling(self->run);
     cv_gpu_column places;
     for (size_t i = 0; i < CV_COUNT(self->slots); i++)
-        CV_TRY(cv_gpu_sampler_create(graph, self->queue, &sampling, &self->slots[i].sampler));
+        CV_TRY(
+            cv_gpu_neighbor_sampler_create(graph, self->queue, &sampling, &self->slots[i].sampler));
     if (!self->run->options->shards_graph)
         CV_TRY(cv_gpu_graph_use(graph, &arrays[CV_PLACES], &places));
     if (self->run->task->labels != CV_NO_LABELS)
@@ -96,7 +97,7 @@ void cv_gpu_loader_destroy(cv_gpu_loader *self)
     if (!self)
         return;
     for (size_t i = 0; i < CV_COUNT(self->slots); i++) {
-        cv_gpu_sampler_destroy(self->slots[i].sampler);
+        cv_gpu_neighbor_sampler_destroy(self->slots[i].sampler);
         free(self->slots[i].batch.features.data);
         free(self->slots[i].batch.labels.data);
         free(self->slots[i].batch.factors.data);

@@ -78,7 +78,7 @@ typedef struct pairs {
     const cv_gnn_run *run;
     covey_split split;
     cv_column column;
-    cv_pull pull;
+    cv_router router;
     cv_arena arena;
     size_t round_edges;
     int64_t *ends;
@@ -111,7 +111,7 @@ static covey_status score_round(pairs *self, size_t first, size_t count)
     list_ends(self, first, count);
     covey_status status = cv_graph_handles(graph, 0, self->ends, 4 * count, self->handles);
     cv_want want = {self->handles, 4 * count, self->rows};
-    CV_TRY(cv_pull_rows(&self->pull, graph->group, status, &self->column, &want, 1));
+    CV_TRY(cv_pull_rows(&self->router, graph->group, status, &self->column, &want, 1));
     for (size_t pair = 0; pair < 2 * count; pair++) {
         self->scores[2 * first + pair] = (float)cv_link_logit(
             self->rows[2 * pair], self->rows[2 * pair + 1], cv_shape_outputs(self->run->shape));
@@ -155,7 +155,7 @@ static covey_status score(const cv_gnn_run *run, const cv_outputs *outputs, doub
         self.column = cv_graph_own_column(run->graph, 0, outputs->values, row_bytes, bases);
     for (self.split = COVEY_SPLIT_VAL; self.split <= COVEY_SPLIT_TEST; self.split++)
         CV_THEN(status, score_split(&self, &scores[self.split - COVEY_SPLIT_VAL]));
-    cv_pull_free(&self.pull);
+    cv_router_free(&self.router);
     cv_arena_free(&self.arena);
     return status;
 }

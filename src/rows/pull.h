@@ -1,10 +1,10 @@
-/* Finds the addresses of rows of an array that is spread over parts, fetching those of other
- * workers. Unlike covey_pull it copies no row twice, for callers that read rows where they lie. */
-#ifndef CV_ROWS_COLUMN_H
-#define CV_ROWS_COLUMN_H
+/* Pulling rows from their owners, either as copies or as addresses. */
+#ifndef CV_ROWS_PULL_H
+#define CV_ROWS_PULL_H
 
-#include "base/base.h"
 #include "group/group.h"
+
+#include <covey/sparse.h>
 
 /* Copies of a fixed set of remote rows. Each is filled in when it is first pulled and then never
  * moves, so another thread may read it during a later pull. It starts zeroed. */
@@ -30,11 +30,15 @@ typedef struct cv_column {
     int part_bits;
     uint64_t key_mask;
     size_t row_bytes;
-    cv_row_cache *cache; /* optional, for rows of an even number of bytes that never change */
-    bool sends_bf16;     /* the rows are floats, and those of other workers come rounded */
+    size_t gap_bytes;    /* after each row */
+    cv_row_cache *cache; /* optional, for rows that never change */
+    bool sends_bf16;     /* the rows are floats, which are rounded to bf16 for the trip */
     /* Optional, for rows whose lengths differ: by part, where each begins and the last ends, at
      * multiples of 8 bytes. The cache then keeps none that is longer than `row_bytes`. */
     const uint64_t *const *starts;
+    /* Optional, for copies: given a row's address, returns the one to read instead. */
+    const void *(*redirect)(const void *context, const void *row);
+    const void *context;
 } cv_column;
 
 typedef struct cv_want {
@@ -43,30 +47,16 @@ typedef struct cv_want {
     const void **rows; /* gets the address of each key's row */
 } cv_want;
 
-/* Buffers with one entry per worker. They start zeroed. */
-typedef struct cv_mail {
-    int workers;
-    cv_bytes *requests_out;
-    cv_bytes *requests_in;
-    cv_bytes *replies_out;
-    cv_bytes *replies_in;
-} cv_mail;
-
-/* Makes all of them empty. */
-covey_status cv_mail_reset(cv_mail *mail, int workers);
-void cv_mail_free(cv_mail *mail);
-
-/* A reusable workspace. It starts zeroed. */
-typedef struct cv_pull {
-    cv_mail mail;
-    cv_idmap tickets;
-} cv_pull;
-
-/* Collective. The worker's own rows are not copied, and a remote row travels once however often it
- * is wanted; the addresses last until the workspace's next pull. A failure in `status` is shared
- * with all workers in place of the pull. */
-covey_status cv_pull_rows(cv_pull *pull, covey_group *group, covey_status status,
+/* Collective: finds the address of each wanted row. The worker's own rows are not copied, and a
+ * remote row travels once however often it is wanted; its address lasts until the router's next
+ * call. A failure in `status` is returned on all workers in place of the pull. */
+covey_status cv_pull_rows(cv_router *router, covey_group *group, covey_status status,
                           const cv_column *column, const cv_want *wants, size_t want_count);
-void cv_pull_free(cv_pull *pull);
+
+/* Collective: covey_pull from `shard`, which is this worker's rows by local id as a column of one
+ * part. `status` is shared as above. */
+covey_status cv_pull_copies(covey_exchanger *exchanger, covey_status status,
+                            const covey_row_partition *partition, const cv_column *shard,
+                            covey_ids ids, void *rows);
 
 #endif

@@ -1,6 +1,7 @@
-#include "gpu/loading.h"
+#include "gpu/gpu.h"
 
 #include <assert.h>
+#include <pthread.h>
 
 #define MEGABYTE 1e6
 
@@ -10,7 +11,6 @@ typedef struct block {
 } block;
 
 struct cv_gpu_queue {
-    const cv_gpu_runtime *runtime;
     cv_gpu_queue_options options;
     void *own_stream;
     void *stream; /* the own one, or a borrowed one */
@@ -24,7 +24,51 @@ struct cv_gpu_queue {
     cv_gpu_grid grid;
 };
 
-/* Returns whether the queue is still sound. */
+static const cv_gpu_runtime *runtime; /* set once cv_gpu_count has succeeded */
+static cv_failure loading;
+
+covey_status cv_gpu_find(const char *name, void *function)
+{
+    const char *chosen = getenv(CV_ENV_GPU_PLUGIN);
+    return cv_plugin_load(chosen && *chosen ? chosen : CV_GPU_PLUGIN, name,
+                          "that is the CUDA plug-in, which `make cuda` builds", function);
+}
+
+static covey_status load(void)
+{
+    const cv_gpu_runtime *(*open)(void);
+    CV_TRY(cv_gpu_find("covey_gpu_runtime", &open));
+    if (open()->interface != CV_GPU_INTERFACE)
+        return cv_fail(COVEY_ERR_UNSUPPORTED, "the CUDA plug-in belongs to another version of "
+                                              "Covey; build it again with `make cuda`");
+    runtime = open();
+    return COVEY_OK;
+}
+
+static void load_once(void)
+{
+    cv_failure_keep(&loading, load());
+}
+
+covey_status cv_gpu_count(int *gpus)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_once);
+    CV_TRY(cv_failure_raise(&loading));
+    bool has_driver;
+    cv_gpu_error error = runtime->count(&has_driver, gpus);
+    if (!has_driver)
+        return cv_fail(COVEY_ERR_UNSUPPORTED,
+                       "this machine has no NVIDIA driver: libcuda.so.1 cannot be loaded");
+    if (error || *gpus == 0)
+        return cv_fail(COVEY_ERR_UNSUPPORTED,
+                       "the NVIDIA driver offers no GPU (%s); check nvidia-smi and "
+                       "CUDA_VISIBLE_DEVICES",
+                       error ? error : "it counts none");
+    return COVEY_OK;
+}
+
+/* Keeps a failure, and returns whether the queue is still free of them. */
 static bool check(cv_gpu_queue *queue, const char *work, cv_gpu_error error)
 {
     if (error)
@@ -33,12 +77,12 @@ static bool check(cv_gpu_queue *queue, const char *work, cv_gpu_error error)
     return queue->failure.status == COVEY_OK;
 }
 
-/* Comes before all work. Returns whether the queue is sound. */
+/* Comes before all work: selects the GPU and makes the held launch. Returns as `check` does. */
 static bool prepare(cv_gpu_queue *queue)
 {
     const cv_gpu_kernel *held = queue->held;
     queue->held = NULL;
-    return check(queue, "starting", queue->runtime->select(queue->options.gpu)) &&
+    return check(queue, "starting", runtime->select(queue->options.gpu)) &&
            (!held || check(queue, held->symbol, held->launcher(queue->stream, &queue->grid)));
 }
 
@@ -51,10 +95,9 @@ covey_status cv_gpu_queue_create(cv_gpu_queue_options options, cv_gpu_queue **re
         return cv_fail(COVEY_ERR_ARGUMENT, "there is no GPU %d; this machine has %d", options.gpu,
                        gpus);
     CV_TRY(CV_NEW(queue, 1));
-    queue->runtime = cv_gpu_loaded_runtime();
     queue->options = options;
     if (prepare(queue))
-        check(queue, "starting", queue->runtime->stream_create(options.is_urgent, &queue->stream));
+        check(queue, "starting", runtime->stream_create(options.is_urgent, &queue->stream));
     queue->own_stream = queue->stream;
     covey_status status = cv_failure_raise(&queue->failure);
     if (status == COVEY_OK)
@@ -68,13 +111,13 @@ void cv_gpu_queue_destroy(cv_gpu_queue *queue)
 {
     if (!queue)
         return;
-    queue->runtime->select(queue->options.gpu);
-    queue->runtime->stream_wait(queue->stream);
+    runtime->select(queue->options.gpu);
+    runtime->stream_wait(queue->stream);
     for (size_t i = 0; i < queue->blocks.count; i++)
-        queue->runtime->release(queue->blocks.data[i].kind, queue->blocks.data[i].memory);
+        runtime->release(queue->blocks.data[i].kind, queue->blocks.data[i].memory);
     if (queue->multiplier)
-        queue->runtime->multiplier_destroy(queue->multiplier);
-    queue->runtime->stream_destroy(queue->own_stream);
+        runtime->multiplier_destroy(queue->multiplier);
+    runtime->stream_destroy(queue->own_stream);
     free(queue->blocks.data);
     free(queue);
 }
@@ -87,14 +130,14 @@ int cv_gpu_of(const cv_gpu_queue *queue)
 covey_status cv_gpu_describe(cv_gpu_queue *queue, cv_gpu_info *info)
 {
     if (prepare(queue))
-        check(queue, "describing itself", queue->runtime->describe(info));
+        check(queue, "describing itself", runtime->describe(info));
     return cv_failure_raise(&queue->failure);
 }
 
 static void move_to_stream(cv_gpu_queue *queue, void *stream)
 {
     if (prepare(queue))
-        check(queue, "joining streams", queue->runtime->stream_follow(stream, queue->stream));
+        check(queue, "joining streams", runtime->stream_follow(stream, queue->stream));
     queue->stream = stream;
 }
 
@@ -133,14 +176,14 @@ covey_status cv_gpu_flush(cv_gpu_queue *queue)
 covey_status cv_gpu_wait(cv_gpu_queue *queue)
 {
     if (prepare(queue))
-        check(queue, "its queued work", queue->runtime->stream_wait(queue->stream));
+        check(queue, "its queued work", runtime->stream_wait(queue->stream));
     return cv_failure_raise(&queue->failure);
 }
 
 covey_status cv_gpu_test(cv_gpu_queue *queue, bool *is_done)
 {
     if (prepare(queue))
-        check(queue, "its queued work", queue->runtime->stream_test(queue->stream, is_done));
+        check(queue, "its queued work", runtime->stream_test(queue->stream, is_done));
     return cv_failure_raise(&queue->failure);
 }
 
@@ -148,8 +191,7 @@ void cv_gpu_follow(cv_gpu_queue *queue, cv_gpu_queue *leader)
 {
     cv_failure_keep(&queue->failure, cv_gpu_flush(leader));
     if (prepare(queue))
-        check(queue, "joining streams",
-              queue->runtime->stream_follow(queue->stream, leader->stream));
+        check(queue, "joining streams", runtime->stream_follow(queue->stream, leader->stream));
 }
 
 static covey_status fail_for_room(cv_gpu_queue *queue, cv_gpu_memory kind, double bytes)
@@ -175,7 +217,7 @@ covey_status cv_gpu_allocate(cv_gpu_queue *queue, cv_gpu_memory kind, size_t cou
     void *memory = NULL;
     CV_TRY(CV_RESERVE(queue->blocks, queue->blocks.count + 1));
     if (prepare(queue) && !__builtin_mul_overflow(count, item_bytes, &bytes))
-        check(queue, "taking memory", queue->runtime->allocate(kind, CV_MAX(bytes, 1), &memory));
+        check(queue, "taking memory", runtime->allocate(kind, CV_MAX(bytes, 1), &memory));
     if (!memory)
         return fail_for_room(queue, kind, (double)count * (double)item_bytes);
     queue->blocks.data[queue->blocks.count++] = (block){.memory = memory, .kind = kind};
@@ -192,8 +234,8 @@ void cv_gpu_release(cv_gpu_queue *queue, void *memory)
         at++;
     assert(at < queue->blocks.count);
     prepare(queue);
-    check(queue, "its queued work", queue->runtime->stream_wait(queue->stream));
-    queue->runtime->release(queue->blocks.data[at].kind, memory);
+    check(queue, "its queued work", runtime->stream_wait(queue->stream));
+    runtime->release(queue->blocks.data[at].kind, memory);
     queue->blocks.data[at] = queue->blocks.data[--queue->blocks.count];
 }
 
@@ -223,13 +265,13 @@ covey_status cv_gpu_grow(cv_gpu_queue *queue, cv_gpu_memory kind, void *data, si
 void cv_gpu_copy(cv_gpu_queue *queue, void *to, const void *from, size_t bytes)
 {
     if (prepare(queue) && bytes)
-        check(queue, "a copy", queue->runtime->copy(queue->stream, to, from, bytes));
+        check(queue, "a copy", runtime->copy(queue->stream, to, from, bytes));
 }
 
 void cv_gpu_fill(cv_gpu_queue *queue, void *to, int byte, size_t bytes)
 {
     if (prepare(queue) && bytes)
-        check(queue, "a fill", queue->runtime->fill(queue->stream, to, byte, bytes));
+        check(queue, "a fill", runtime->fill(queue->stream, to, byte, bytes));
 }
 
 static bool reserve_scratch(cv_gpu_queue *queue, size_t bytes)
@@ -240,7 +282,6 @@ static bool reserve_scratch(cv_gpu_queue *queue, size_t bytes)
 
 void cv_gpu_scan(cv_gpu_queue *queue, int64_t *values, size_t count)
 {
-    const cv_gpu_runtime *runtime = queue->runtime;
     size_t bytes = 0;
     if (prepare(queue) && count &&
         check(queue, "a scan", runtime->scan(queue->stream, NULL, &bytes, values, count)) &&
@@ -251,7 +292,6 @@ void cv_gpu_scan(cv_gpu_queue *queue, int64_t *values, size_t count)
 
 void cv_gpu_sort(cv_gpu_queue *queue, cv_gpu_sorting sorting)
 {
-    const cv_gpu_runtime *runtime = queue->runtime;
     size_t bytes = 0;
     if (prepare(queue) && sorting.count &&
         check(queue, "a sort", runtime->sort(queue->stream, NULL, &bytes, &sorting)) &&
@@ -265,7 +305,7 @@ void cv_gpu_multiply(cv_gpu_queue *queue, cv_gpu_product product)
     assert(queue->stream == queue->own_stream);
     if (prepare(queue))
         check(queue, "a matrix product",
-              queue->runtime->multiply(queue->stream, &queue->multiplier, &product));
+              runtime->multiply(queue->stream, &queue->multiplier, &product));
 }
 
 void cv_gpu_launch(cv_gpu_queue *queue, cv_gpu_kernel *kernel, bool may_join, size_t threads,

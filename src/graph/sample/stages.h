@@ -1,10 +1,12 @@
-/* What the stages of the multi-hop sampler share. */
-#ifndef CV_GRAPH_SAMPLE_SAMPLER_H
-#define CV_GRAPH_SAMPLE_SAMPLER_H
+/* What the stages of the neighbor sampler share. */
+#ifndef CV_GRAPH_SAMPLE_STAGES_H
+#define CV_GRAPH_SAMPLE_STAGES_H
 
 #include "graph/sample/hop.h"
 #include "graph/sample/numbering.h"
 #include "graph/store/open.h"
+
+#include <covey/hop.h>
 
 typedef struct cv_node_set {
     cv_node_list list; /* of handles */
@@ -12,25 +14,27 @@ typedef struct cv_node_set {
     size_t frontier_end;
     int64_t hop_counts[COVEY_MAX_HOPS + 1];
     cv_int64s ids;
-    cv_pointers rows;
+    cv_pointers rows; /* of the features */
     cv_int32s labels;
-    cv_pointers copied; /* the rows of cv_samples_copy_rows */
+    cv_pointers pulled; /* other rows, which are copied at once */
     covey_sampled_nodes view;
 } cv_node_set;
 
 /* What one worker drew for one request. */
-typedef struct cv_hop_reply {
+typedef struct cv_hop_answer {
+    size_t asked; /* how many nodes */
     const uint32_t *counts;
-    const uint64_t *neighbors;
+    const int64_t *neighbors;
     const int64_t *edge_ids;
-    size_t total;
-} cv_hop_reply;
+} cv_hop_answer;
 
 typedef struct cv_edge_set {
     cv_uint64s hidden;
-    cv_hop_request request;          /* for the present hop */
-    cv_int64s times;                 /* the request's */
-    CV_VECTOR(cv_hop_reply) replies; /* by worker */
+    cv_hop_request request; /* for the present hop */
+    cv_int64s times;        /* the request's */
+    cv_int64s owners;       /* of its nodes, as in cv_merge */
+    cv_int64s orders;
+    CV_VECTOR(cv_hop_answer) answers; /* by worker */
     cv_int64s offsets;
     cv_int32s neighbors;
     cv_int64s ids;
@@ -53,14 +57,16 @@ struct covey_sample {
 };
 
 /* One thread's workspace. */
-typedef struct cv_sampler_space {
+typedef struct cv_thread_space {
     const covey_sample *numbered; /* whose nodes the numberings hold */
     cv_numbering *numberings;     /* by node type */
     cv_hop_space hop;
     cv_hop_result drawn;
     cv_int32s subgraphs;
     cv_int64s ids;
-} cv_sampler_space;
+    CV_VECTOR(covey_hop) hops; /* the answers that are being merged */
+    cv_int64s offsets;
+} cv_thread_space;
 
 /* A request that this worker serves. */
 typedef struct cv_hop_job {
@@ -75,24 +81,36 @@ struct covey_neighbor_sampler {
     cv_arena arena;
     cv_list_view *views; /* by edge type, then part */
     uint64_t views_generation;
-    cv_sampler_space *spaces;
+    cv_thread_space *spaces;
     CV_VECTOR(covey_sample *) samples;
     size_t sample_count;  /* in the present call */
     covey_draw_mode mode; /* of the present hop */
-    int hop;              /* `hops` while the induced edges are found */
+    int hop;
 
-    cv_mail mail;
-    CV_VECTOR(cv_hop_request) shares; /* of one request, by worker */
-    CV_VECTOR(cv_hop_job) jobs;       /* `count` is how many were ever made */
+    cv_router router;           /* of hops, labels and times */
+    CV_VECTOR(cv_hop_job) jobs; /* `count` is how many were ever made */
     size_t job_count;
 
     CV_VECTOR(cv_want) wants;
-    cv_pull *pulls; /* by node type, then by edge type, and one for labels and times */
+    cv_router *feature_routers; /* by node type, then by edge type; samples point into them */
 };
 
-static inline cv_lists *cv_sampler_lists(const covey_neighbor_sampler *sampler, int edge_type)
+static inline cv_lists *cv_sampled_lists(const covey_neighbor_sampler *sampler, int edge_type)
 {
     return sampler->graph->edges[edge_type].lists[sampler->options.out_edges];
+}
+
+/* Induced edges are found in one more hop, which takes all neighbours of all sampled nodes. */
+static inline bool cv_is_inducing(const covey_neighbor_sampler *sampler)
+{
+    return sampler->hop == sampler->options.hops;
+}
+
+static inline int cv_hop_fanout(const covey_neighbor_sampler *sampler, int edge_type)
+{
+    const covey_sampling_options *options = &sampler->options;
+    return cv_is_inducing(sampler) ? COVEY_ALL_NEIGHBORS
+                                   : options->fanouts[edge_type * options->hops + sampler->hop];
 }
 
 static inline bool cv_draw_mode_reads(const covey_draw_mode *mode, cv_list_array array)
@@ -114,30 +132,18 @@ static inline uint64_t cv_hop_key(const covey_sample *sample, int hop, int edge_
 /* Local: unless `status` is a failure, starts the call's `count` samples. */
 covey_status cv_samples_seed(covey_neighbor_sampler *sampler, covey_status status,
                              const covey_seeds *seeds, size_t count);
-/* Local: starts a sample with its seeds, on the calling thread. */
-covey_status cv_sample_seed(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
-                            covey_sample *sample);
 /* Local: makes a thread's numberings hold a sample's nodes. */
 covey_status cv_sample_number(covey_neighbor_sampler *sampler, covey_sample *sample, int thread);
 
-/* Collective: has every sample's requests served by the nodes' owners, and sets the replies. */
+/* Collective: has every sample's requests served by the nodes' owners, and sets the answers. */
 covey_status cv_hop_exchange(covey_neighbor_sampler *sampler, covey_status status);
-/* Local: puts an edge set's replies in the order of its request. */
-covey_status cv_hop_merge(const covey_neighbor_sampler *sampler, cv_edge_set *edges,
-                          cv_hop_result *merged);
+/* Local: puts an edge set's answers into `space->drawn`, in the order of its request. */
+covey_status cv_hop_merge(const covey_neighbor_sampler *sampler, const cv_edge_set *edges,
+                          cv_thread_space *space);
 
-/* Collective: the times of seeds that were given none; and features and labels. */
+/* Collective: the first fetches the times of seeds that were given none, and the second the
+ * features and labels. Like the exchange, they return a failure in `status` on all workers. */
 covey_status cv_samples_fetch_times(covey_neighbor_sampler *sampler, covey_status status);
 covey_status cv_samples_fetch_rows(covey_neighbor_sampler *sampler, covey_status status);
-
-/* Collective, after covey_neighbor_sample: copies an array's rows for all samples' nodes of a type,
- * or only for their seeds, end to end into `rows`. */
-covey_status cv_samples_copy_rows(covey_neighbor_sampler *sampler, int type, cv_array *array,
-                                  bool of_seeds, cv_bytes *rows);
-
-/* Collective, after a call for one slice, whose features it ends the life of: copies the label or
- * the time of every sampled node of a type into `values`. */
-covey_status cv_sample_fetch_values(covey_neighbor_sampler *sampler, int type, cv_node_array which,
-                                    int64_t *values);
 
 #endif

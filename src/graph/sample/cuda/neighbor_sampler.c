@@ -1,11 +1,12 @@
-/* The GPU sampler's life, and its loop over the hops. The CPU's sampler numbers the seeds and draws
- * their negatives, which is little work. */
+/* The GPU's neighbor sampler and its loop over the hops. The CPU numbers the seeds and draws their
+ * negatives, which is little work. */
+#include "graph/sample/cuda/neighbor_sampler.h"
 #include "graph/sample/cuda/stages.h"
 
-static covey_status use_lists(cv_gpu_sampler *self, cv_gpu_graph *graph, int type)
+static covey_status use_lists(cv_gpu_neighbor_sampler *self, cv_gpu_graph *graph, int type)
 {
     const covey_draw_mode *mode = &self->host->options.draw;
-    cv_lists *lists = cv_sampler_lists(self->host, type);
+    cv_lists *lists = cv_sampled_lists(self->host, type);
     cv_gpu_column columns[CV_LIST_ARRAYS] = {0};
     for (cv_list_array a = 0; a < CV_LIST_ARRAYS; a++)
         if (cv_draw_mode_reads(mode, a))
@@ -20,11 +21,12 @@ static covey_status use_lists(cv_gpu_sampler *self, cv_gpu_graph *graph, int typ
     return COVEY_OK;
 }
 
-covey_status cv_gpu_sampler_create(cv_gpu_graph *graph, cv_gpu_queue *queue,
-                                   const covey_sampling_options *options, cv_gpu_sampler **result)
+covey_status cv_gpu_neighbor_sampler_create(cv_gpu_graph *graph, cv_gpu_queue *queue,
+                                            const covey_sampling_options *options,
+                                            cv_gpu_neighbor_sampler **result)
 {
     int types = graph->host->info.edge_type_count;
-    cv_gpu_sampler *self;
+    cv_gpu_neighbor_sampler *self;
     CV_TRY(CV_NEW(self, 1));
     self->queue = self->own.queue = queue;
     covey_status status = covey_neighbor_sampler_create(graph->host, options, &self->host);
@@ -36,11 +38,11 @@ covey_status cv_gpu_sampler_create(cv_gpu_graph *graph, cv_gpu_queue *queue,
     if (status == COVEY_OK)
         *result = self;
     else
-        cv_gpu_sampler_destroy(self);
+        cv_gpu_neighbor_sampler_destroy(self);
     return status;
 }
 
-void cv_gpu_sampler_destroy(cv_gpu_sampler *self)
+void cv_gpu_neighbor_sampler_destroy(cv_gpu_neighbor_sampler *self)
 {
     if (!self)
         return;
@@ -52,7 +54,7 @@ void cv_gpu_sampler_destroy(cv_gpu_sampler *self)
     free(self);
 }
 
-static covey_status add_sample(cv_gpu_sampler *self)
+static covey_status add_sample(cv_gpu_neighbor_sampler *self)
 {
     const covey_graph_info *info = &self->host->graph->info;
     cv_gpu_sample sample = {0};
@@ -63,7 +65,7 @@ static covey_status add_sample(cv_gpu_sampler *self)
 
 /* The seeds are many short arrays, so one kernel fetches them from pinned memory, in place of a
  * copy for each. */
-static covey_status send(cv_gpu_sampler *self, void *to, const void *from, size_t bytes)
+static covey_status send(cv_gpu_neighbor_sampler *self, void *to, const void *from, size_t bytes)
 {
     cv_bytes *staging = &self->staging;
     if (bytes == 0)
@@ -80,12 +82,13 @@ static covey_status send(cv_gpu_sampler *self, void *to, const void *from, size_
 #define SEND(self, to, from)                                                                       \
     do {                                                                                           \
         (to).count = 0;                                                                            \
-        CV_TRY(CV_SAMPLER_RESERVE(self, to, (from).count));                                        \
+        CV_TRY(CV_RESERVE_ON_GPU(self, to, (from).count));                                         \
         (to).count = (from).count;                                                                 \
         CV_TRY(send(self, (to).data, (from).data, (from).count * sizeof *(from).data));            \
     } while (0)
 
-static covey_status send_seeds(cv_gpu_sampler *self, const covey_sample *from, cv_gpu_sample *to)
+static covey_status send_seeds(cv_gpu_neighbor_sampler *self, const covey_sample *from,
+                               cv_gpu_sample *to)
 {
     const covey_graph_info *info = &self->host->graph->info;
     for (int type = 0; type < info->node_type_count; type++) {
@@ -103,7 +106,7 @@ static covey_status send_seeds(cv_gpu_sampler *self, const covey_sample *from, c
     SEND(self, to->times, from->times);
     size_t pairs = from->pair_ends[0].count;
     to->pair_ends.count = 0;
-    CV_TRY(CV_SAMPLER_RESERVE(self, to->pair_ends, 2 * pairs));
+    CV_TRY(CV_RESERVE_ON_GPU(self, to->pair_ends, 2 * pairs));
     to->pair_ends.count = 2 * pairs;
     for (size_t end = 0; end < 2; end++)
         CV_TRY(send(self, to->pair_ends.data + end * pairs, from->pair_ends[end].data,
@@ -111,10 +114,10 @@ static covey_status send_seeds(cv_gpu_sampler *self, const covey_sample *from, c
     return COVEY_OK;
 }
 
-static covey_status take_hop(cv_gpu_sampler *self)
+static covey_status take_hop(cv_gpu_neighbor_sampler *self)
 {
     const covey_graph_info *info = &self->host->graph->info;
-    bool is_inducing = cv_gpu_is_inducing(self);
+    bool is_inducing = cv_is_inducing(self->host);
     for (size_t s = 0; s < self->count; s++)
         for (int type = 0; type < info->node_type_count; type++) {
             cv_gpu_nodes *nodes = &self->samples.data[s].nodes[type];
@@ -128,14 +131,14 @@ static covey_status take_hop(cv_gpu_sampler *self)
     for (size_t s = 0; !is_inducing && s < self->count; s++)
         for (int type = 0; type < info->node_type_count; type++) {
             cv_gpu_nodes *nodes = &self->samples.data[s].nodes[type];
-            nodes->hop_counts[self->hop + 1] =
+            nodes->hop_counts[self->host->hop + 1] =
                 (int64_t)(nodes->handles.count - nodes->frontier_end);
         }
     return COVEY_OK;
 }
 
-covey_status cv_gpu_neighbor_sample(cv_gpu_sampler *self, const covey_seeds *seeds, size_t count,
-                                    const cv_gpu_sample **samples)
+covey_status cv_gpu_neighbor_sample(cv_gpu_neighbor_sampler *self, const covey_seeds *seeds,
+                                    size_t count, const cv_gpu_sample **samples)
 {
     const covey_sampling_options *options = &self->host->options;
     CV_TRY(cv_samples_seed(self->host, COVEY_OK, seeds, count));
@@ -151,7 +154,7 @@ covey_status cv_gpu_neighbor_sample(cv_gpu_sampler *self, const covey_seeds *see
     self->staging.count = 0;
     for (size_t s = 0; s < count; s++)
         CV_TRY(send_seeds(self, self->host->samples.data[s], &self->samples.data[s]));
-    for (self->hop = 0; self->hop < options->hops + options->induced; self->hop++)
+    for (self->host->hop = 0; self->host->hop < options->hops + options->induced; self->host->hop++)
         CV_TRY(take_hop(self));
     self->staging.count = 0;
     *samples = self->samples.data;

@@ -1,5 +1,5 @@
-/* The multi-hop sampler's life: options, workspaces and samples. */
-#include "graph/sample/sampler.h"
+/* Creating and destroying a neighbor sampler. */
+#include "graph/sample/stages.h"
 
 static covey_status check_graph_fits(const covey_neighbor_sampler *sampler)
 {
@@ -16,7 +16,7 @@ static covey_status check_graph_fits(const covey_neighbor_sampler *sampler)
                            "%s: weighted sampling needs weights, and edge type \"%s\" has none; "
                            "import them, or give the type a fan-out of 0",
                            graph->folder, info->name);
-        any_times |= cv_sampler_lists(sampler, type)->arrays[CV_EDGE_TIMES].pieces > 0;
+        any_times |= cv_sampled_lists(sampler, type)->arrays[CV_EDGE_TIMES].pieces > 0;
     }
     if (options->draw.time && !any_times)
         return cv_fail(
@@ -47,11 +47,6 @@ static covey_status settle_options(covey_neighbor_sampler *sampler,
     return check_graph_fits(sampler);
 }
 
-static size_t pull_count(const covey_graph_info *info)
-{
-    return (size_t)info->node_type_count + (size_t)info->edge_type_count + 1;
-}
-
 static covey_status set_up(covey_neighbor_sampler *sampler, const covey_sampling_options *options)
 {
     const covey_graph_info *info = &sampler->graph->info;
@@ -60,7 +55,8 @@ static covey_status set_up(covey_neighbor_sampler *sampler, const covey_sampling
     CV_TRY(settle_options(sampler, options));
     CV_TRY(
         CV_ARENA_NEW(arena, sampler->views, (size_t)info->edge_type_count * (size_t)info->parts));
-    CV_TRY(CV_ARENA_NEW(arena, sampler->pulls, pull_count(info)));
+    CV_TRY(CV_ARENA_NEW(arena, sampler->feature_routers,
+                        (size_t)(info->node_type_count + info->edge_type_count)));
     CV_TRY(CV_ARENA_NEW(arena, sampler->spaces, (size_t)threads));
     for (int thread = 0; thread < threads; thread++)
         CV_TRY(
@@ -91,14 +87,16 @@ static void free_sample(const covey_graph_info *info, covey_sample *sample)
         free(nodes->list.subgraphs.data);
         free(nodes->ids.data);
         free(nodes->rows.data);
-        free(nodes->copied.data);
+        free(nodes->pulled.data);
         free(nodes->labels.data);
     }
     for (int type = 0; type < info->edge_type_count; type++) {
         cv_edge_set *edges = &sample->edges[type];
         free(edges->hidden.data);
         free(edges->times.data);
-        free(edges->replies.data);
+        free(edges->owners.data);
+        free(edges->orders.data);
+        free(edges->answers.data);
         free(edges->offsets.data);
         free(edges->neighbors.data);
         free(edges->ids.data);
@@ -110,7 +108,7 @@ static void free_sample(const covey_graph_info *info, covey_sample *sample)
     free(sample->pair_ends[1].data);
 }
 
-static void free_space(const covey_graph_info *info, cv_sampler_space *space)
+static void free_space(const covey_graph_info *info, cv_thread_space *space)
 {
     for (int type = 0; space->numberings && type < info->node_type_count; type++)
         cv_numbering_free(&space->numberings[type]);
@@ -118,6 +116,8 @@ static void free_space(const covey_graph_info *info, cv_sampler_space *space)
     cv_hop_result_free(&space->drawn);
     free(space->subgraphs.data);
     free(space->ids.data);
+    free(space->hops.data);
+    free(space->offsets.data);
 }
 
 void covey_neighbor_sampler_destroy(covey_neighbor_sampler *sampler)
@@ -132,11 +132,11 @@ void covey_neighbor_sampler_destroy(covey_neighbor_sampler *sampler)
         free_space(info, &sampler->spaces[thread]);
     for (size_t i = 0; i < sampler->jobs.count; i++)
         cv_hop_result_free(&sampler->jobs.data[i].result);
-    for (size_t i = 0; sampler->pulls && i < pull_count(info); i++)
-        cv_pull_free(&sampler->pulls[i]);
-    cv_mail_free(&sampler->mail);
+    for (int i = 0; sampler->feature_routers && i < info->node_type_count + info->edge_type_count;
+         i++)
+        cv_router_free(&sampler->feature_routers[i]);
+    cv_router_free(&sampler->router);
     free(sampler->samples.data);
-    free(sampler->shares.data);
     free(sampler->jobs.data);
     free(sampler->wants.data);
     cv_arena_free(&sampler->arena);

@@ -1,0 +1,95 @@
+/* What an open graph is made of. */
+#ifndef CV_GRAPH_STORE_STRUCTS_H
+#define CV_GRAPH_STORE_STRUCTS_H
+
+#include "graph/store/format.h"
+#include "rows/rows.h"
+
+#include <jansson.h>
+
+struct cv_array;
+
+/* Whether these rows of a mapped piece hold only values that are safe to index with. */
+typedef bool cv_check_fn(const covey_graph *graph, const struct cv_array *array, int piece,
+                         size_t begin, size_t end);
+
+/* An array that has a piece in each part, or a single piece outside the parts. */
+typedef struct cv_array {
+    cv_array_kind kind;
+    int pieces; /* 0 if the graph lacks the array */
+    bool common;
+    uint64_t *sizes; /* rows, by piece */
+    uint64_t *checksums;
+    const char **bases; /* NULL where not mapped */
+    cv_mapping *mappings;
+    bool is_looked_up; /* through `fd`, which is then open */
+    int fd;
+    uint64_t generation; /* the group's, when the pieces were last chosen */
+    cv_check_fn *check;
+    int node_type;                   /* whose ids, places or classes the values are */
+    const struct cv_array *measured; /* what the values are offsets into */
+    uint64_t bound;                  /* of edge ids */
+} cv_array;
+
+/* This worker's features once more, as rows of cv_nonzero. */
+typedef struct cv_sparse_features {
+    uint64_t generation; /* the group's, when they were made */
+    cv_arena arena;
+    const char **bases;      /* by part; NULL if the features are dense */
+    const uint64_t **starts; /* as in cv_column */
+    int64_t nonzeros;        /* in the whole graph, plus 1; 0 until they are counted */
+    size_t cached_row_bytes;
+} cv_sparse_features;
+
+typedef struct cv_nodes {
+    covey_node_type info;
+    cv_array arrays[CV_NODE_ARRAYS];
+    covey_part_nodes *own;
+    cv_row_cache cache; /* of features */
+    cv_sparse_features sparse;
+} cv_nodes;
+
+/* The neighbour lists of one direction of an edge type. */
+typedef struct cv_lists {
+    int node_type; /* that the lists belong to */
+    int neighbor_type;
+    cv_array arrays[CV_LIST_ARRAYS];
+} cv_lists;
+
+typedef struct cv_edges {
+    covey_edge_type info;
+    int64_t ids;        /* edge ids are below this */
+    bool symmetric;     /* every edge is stored both ways under one id, in one set of lists */
+    int reverse_of;     /* the type whose edges these are, turned round, or -1 */
+    cv_lists *lists[2]; /* in-edges, then out-edges */
+    cv_array *features; /* by edge id: part id % parts, row id / parts */
+} cv_edges;
+
+struct covey_graph {
+    covey_group *group;
+    char folder[CV_PATH_MAX];
+    json_t *manifest;
+    cv_arena arena;
+    covey_graph_info info;
+    int part_bits;
+    int *owners;              /* by part, as of the latest cv_graph_use */
+    bool is_streamed;         /* it is read only once, so pages are released after their check */
+    bool sends_bf16;          /* features are rounded for the trip; set it before any are cached */
+    size_t most_mapped_bytes; /* see cv_graph_look_up */
+    size_t cache_bytes;
+    uint64_t cache_generation; /* the group's, when the caches were laid out */
+    cv_nodes *nodes;
+    cv_edges *edges;
+    CV_VECTOR(cv_array *) arrays;
+};
+
+/* NULL if the graph lacks the array, or the piece is not mapped. */
+static inline const void *cv_array_piece(const cv_array *array, int piece)
+{
+    return array->pieces ? array->bases[piece] : NULL;
+}
+
+/* Fills the graph from its manifest, and maps nothing. */
+covey_status cv_graph_read_manifest(covey_graph *graph);
+
+#endif
