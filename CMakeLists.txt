@@ -9,6 +9,7 @@ option(COVEY_METIS "Offer METIS partitioning if METIS is found" ON)
 option(COVEY_TESTS "Build the tests, examples and benchmarks" OFF)
 option(COVEY_WERROR "Treat warnings as errors" OFF)
 option(COVEY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(COVEY_SANITIZE_THREADS "Build with ThreadSanitizer, and list only the threaded tests" OFF)
 option(COVEY_FUZZ "With COVEY_SANITIZE and clang: build the fuzz targets" OFF)
 set(COVEY_CONDA "${COVEY_CONDA}" CACHE PATH "A conda environment whose libraries are used and installed too")
 
@@ -35,7 +36,10 @@ add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -
   -Wconversion -Wno-sign-conversion -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes -Wmissing-prototypes
   -Wno-missing-field-initializers $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
   $<$<BOOL:${COVEY_WERROR}>:-Werror>)
-if(COVEY_SANITIZE)
+if(COVEY_SANITIZE_THREADS)
+  add_compile_options(-O1 -g1 -fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+elseif(COVEY_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # The sanitizers would bring the system's libstdc++, which may be too old for the plug-ins.
   find_library(cxx_LIBRARY libstdc++.so.6 REQUIRED)

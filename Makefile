@@ -22,8 +22,8 @@ endif
 MAKEFLAGS += --no-print-directory
 C_FILES = $(shell find bench cli examples include python src tests -regex '.*\.\(c\|h\|cu\|cuh\)')
 
-.PHONY: all configure cuda wheel demo test test-c test-sanitized test-cluster test-install \
-	fuzz bench compare tools lint format install clean
+.PHONY: all configure cuda wheel demo test test-c test-sanitized test-threads test-faults \
+	test-cluster test-install fuzz bench compare tools lint format install clean
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command covey_python
@@ -55,6 +55,17 @@ test-c: configure
 
 test-sanitized:
 	$(MAKE) test-c BUILD=$(BUILD)-sanitized CMAKE_FLAGS="$(CMAKE_FLAGS) -DCOVEY_SANITIZE=ON"
+
+test-threads:
+	@$(MAKE) configure BUILD=$(BUILD)-threads CMAKE_FLAGS="$(CMAKE_FLAGS) -DCOVEY_SANITIZE_THREADS=ON"
+	@cmake --build $(BUILD)-threads --parallel $(JOBS) --target threaded_tests
+	cd $(BUILD)-threads && ctest --output-on-failure --parallel $(JOBS)
+
+test-faults: configure
+	@cmake --build $(BUILD) --parallel $(JOBS)
+	@scripts/setup.sh test $(DEPS)
+	COVEY_BUILD=$(BUILD) COVEY_TEST_FAULTS=1 .venv/bin/python -m pytest --timeout 3600 -s \
+		tests/cli/test_fault_sweep.py -k "$(TESTS)"
 
 test-cluster: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
@@ -116,6 +127,7 @@ lint: configure tools
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy
+	.venv/bin/python scripts/structure.py
 	@echo clang-tidy; printf '%s\n' $(filter %.c %kernels.cu,$(C_FILES)) | \
 		xargs -P $(JOBS) -n 1 clang-tidy-14 --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics \
 		--extra-arg=-Wno-unknown-warning-option
@@ -128,4 +140,4 @@ install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-fuzz $(BUILD)-lint
+	rm -rf $(BUILD) $(BUILD)-sanitized $(BUILD)-threads $(BUILD)-fuzz $(BUILD)-lint

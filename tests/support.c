@@ -9,6 +9,14 @@ static char folder[CV_PATH_MAX];
 static cv_arena paths;
 static covey_group *launched;
 
+void skip_unexpectedly(void)
+{
+    const char *strict = getenv("COVEY_TEST_STRICT");
+    if (strict && strcmp(strict, "1") == 0)
+        fail_msg("%s", "an unexpected skip; tests/support.h has the expected one");
+    skip_at_this_group_size();
+}
+
 void check_status(covey_status status, covey_status expected, const char *text, const char *file,
                   int line)
 {

@@ -13,6 +13,17 @@
 
 #include <cmocka.h>
 
+/* The one expected reason to skip a C test: it runs at another of its program's group sizes. */
+static inline void skip_at_this_group_size(void)
+{
+    skip();
+}
+
+/* Any other skip fails with COVEY_TEST_STRICT=1, as under .ci/run. */
+void skip_unexpectedly(void);
+#undef skip
+#define skip() skip_unexpectedly()
+
 /* An empty `text` accepts any message. */
 void check_status(covey_status status, covey_status expected, const char *text, const char *file,
                   int line);

@@ -47,10 +47,14 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     for (size_t i = 0; i < state->components.count; i++)
         if (state->components.data[i]->kind->stage)
             CV_TRY(state->components.data[i]->kind->stage(state->components.data[i]));
-    CV_TRY(cv_blob_prepare(&state->blob, cv_group_timeout(state->group) / 4));
     bool leads = covey_group_rank(state->group) == 0;
+    /* Both look at the blob, which a salvage on another thread may be filling. */
+    pthread_mutex_lock(&state->lock);
+    covey_status prepared = cv_blob_prepare(&state->blob, cv_group_timeout(state->group) / 4);
     double now = cv_now();
     uint32_t flags = cv_saving_flags(state, state->step + steps, now);
+    pthread_mutex_unlock(&state->lock);
+    CV_TRY(prepared);
     flags |= state->stop_wanted ? CV_FLAG_STOP : 0;
     if (leads && now - state->stop_checked_at >= STOP_CHECK_INTERVAL) {
         state->stop_checked_at = now;

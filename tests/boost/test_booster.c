@@ -275,7 +275,7 @@ static void many_checkpoints_are_merged_into_one_piece(void **unused)
     const char *folder = shared_path("many");
     fixture self;
     if (covey_group_workers(launched_group()) > 1)
-        skip();
+        skip_at_this_group_size();
     assert_ok(set_up(&self, launched_group(), folder,
                      (covey_booster_options){.saves_predictions = true}));
     for (int round = 0; round < 260; round++) {

@@ -159,7 +159,7 @@ def run_with(program, sweep, folder, *fault):
 
 
 @pytest.mark.parametrize("name", SWEEPS)
-def test_every_point(program, name, memory_path, record_property):
+def test_every_point(program, name, memory_path):
     sweep = SWEEPS[name]
     if sweep.given and not HAS_ULFM:
         pytest.skip("this MPI cannot recover in place")
@@ -193,7 +193,7 @@ def test_every_point(program, name, memory_path, record_property):
     for (who, kind), length in lengths.items() if IS_WHOLE else [max(lengths.items())]:
         spare = SPARE_RUNS if who == "launcher" else 1
         assert not all(fires(who, kind, length + 1 + more) for more in range(spare))
-    record_property("points", len(chosen) - len(missed))
+    print(f"{type(program).__name__}, {name}: {len(chosen) - len(missed)} faults")
 
 
 def test_the_sweep_has_every_kind_of_file_operation(program, memory_path):

@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include "elastic/elastic.h"
 #include "group/group.h"
 
 #include <math.h>
@@ -112,6 +113,54 @@ static void workers_must_register_alike(void **unused)
     tear_down(&self);
 }
 
+static void fill_with_number(int64_t number, void *room, size_t capacity, bool *is_filled)
+{
+    memcpy(room, &number, sizeof number);
+    *is_filled = true;
+}
+
+static atomic_bool is_committing;
+
+static void *keep_salvaging(void *state)
+{
+    while (is_committing) {
+        cv_state_salvage(state);
+        cv_sleep(1e-4);
+    }
+    return NULL;
+}
+
+/* Python's rescue thread does this when a signal comes. */
+static void another_thread_may_salvage_while_commits_go_on(void **unused)
+{
+    fixture self;
+    pthread_t thread;
+    int64_t saved[2];
+    set_up(&self, "salvaged", 0);
+    assert_ok(cv_state_add_blob(self.state, "blob"));
+    cv_blob *blob = &self.state->blob;
+    blob->source.fill = fill_with_number;
+    blob->next = (cv_blob_plan){.bytes = sizeof(int64_t)};
+    assert_ok(covey_state_sync(self.state));
+    is_committing = true;
+    assert_ok(cv_thread_start(keep_salvaging, self.state, &thread));
+    for (int64_t step = 1; step <= 20; step++) {
+        self.visits[0] = step;
+        blob->next = (cv_blob_plan){.number = step, .bytes = sizeof step, .is_deferred = step % 2};
+        assert_ok(covey_state_commit(self.state, 0));
+        cv_sleep(2e-4);
+    }
+    is_committing = false;
+    pthread_join(thread, NULL);
+    cv_state_salvage(self.state);
+    covey_item items[] = {{.name = "blob", .data = &saved[0], .bytes = sizeof *saved},
+                          {.name = "visits", .data = self.visits, .bytes = sizeof self.visits}};
+    self.visits[0] = 0;
+    assert_ok(covey_store_load(self.state->store, items, CV_COUNT(items), &saved[1]));
+    assert_true(saved[0] == 20 && saved[1] == 20 && self.visits[0] == 20);
+    tear_down(&self);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +168,7 @@ int main(void)
         cmocka_unit_test(a_run_resumes_at_every_position_without_losing_a_sample),
         cmocka_unit_test(another_samplers_checkpoint_is_refused_on_every_worker),
         cmocka_unit_test(workers_must_register_alike),
+        cmocka_unit_test(another_thread_may_salvage_while_commits_go_on),
     };
     return finish_tests(cmocka_run_group_tests(tests, NULL, NULL));
 }

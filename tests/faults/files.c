@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -87,9 +88,11 @@ EXPORTED int rename(const char *from, const char *to)
 
 EXPORTED int mkdir(const char *path, mode_t mode)
 {
-    /* Covey makes every parent of a folder in turn, and the count would depend on their number. */
-    bool is_new = access(path, F_OK) != 0;
-    return is_new && fails("mkdir", path) ? -1 : mkdirat(AT_FDCWD, path, mode);
+    /* Covey makes each parent of a folder in turn. Those above the test's own files do not count.
+     */
+    const char *trace = getenv("FAULT_TRACE");
+    bool is_above = trace && starts_with(trace, path);
+    return !is_above && fails("mkdir", path) ? -1 : mkdirat(AT_FDCWD, path, mode);
 }
 
 EXPORTED int unlink(const char *path)

@@ -102,7 +102,7 @@ static void alltoall_takes_counts_past_two_to_the_31(void **unused)
     size_t bytes = ((size_t)1 << 31) + 4097;
     size_t stride = 1048573;
     if (workers != 2)
-        skip();
+        skip_at_this_group_size();
     char *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(data != MAP_FAILED);
     if (rank == 1)
@@ -189,7 +189,7 @@ static void a_callers_table_fails_until_it_has_recovered(void **unused)
     covey_group_options options = COVEY_GROUP_OPTIONS_INIT;
     options.backend = &table;
     if (workers > 1)
-        skip();
+        skip_at_this_group_size();
     for (int can_shrink = 0; can_shrink < 2; can_shrink++) {
         covey_group *own;
         covey_status failure = can_shrink ? COVEY_ERR_WORKER_LOST : COVEY_ERR_RESTART;

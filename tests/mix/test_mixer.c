@@ -214,7 +214,7 @@ static void a_round_waits_for_partners_alone(void **unused)
 {
     covey_group *group = launched_group();
     if (group->workers < 3)
-        skip();
+        skip_at_this_group_size();
     const char *folder = shared_path("finished");
     fixture self;
     cv_schedule schedule;

@@ -202,7 +202,7 @@ static void two_workers_push_as_dgl_does(void **exchanger)
     static const int64_t due[2][8] = {{0, 8, 10, 0, 2, 4, 8, 8}, {3, 9, 5, 9}};
     int rank = covey_group_rank(launched_group());
     if (covey_group_workers(launched_group()) != 2)
-        skip();
+        skip_at_this_group_size();
     covey_row_partition partition = cv_partition_by_remainder(11, 2);
     covey_pushed pushed;
     assert_ok(covey_push(*exchanger, &partition, cv_ids_of(sent[rank], rank ? 7 : 5), sent[rank], 8,
