@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from driver import BUILD, COVEY
+from driver import BUILD, COVEY, events
 
 
 class Plan:
@@ -42,3 +42,15 @@ class Plan:
         assert done.returncode == code, done.stderr
         assert self.fired() == set(self.faults), done.stderr
         return done
+
+
+def lose_workers(folder, losses, *words):
+    """Runs a command with `folder`/run as its --out, and returns its recover events. `losses` has,
+    by the number of an agreement, the workers that die just before it."""
+    faults = [f"kill:{rank}:agreement:{at}" for at, ranks in losses.items() for rank in ranks]
+    Plan(folder / "trace", *faults).run(*words, "--out", folder / "run")
+    return events(folder / "run", "recover")
+
+
+def groups_of(recoveries):
+    return [(event["how"], len(event["workers"])) for event in recoveries]

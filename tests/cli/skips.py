@@ -1,4 +1,4 @@
-"""A pytest plug-in. With COVEY_TEST_STRICT=1, as under .ci/run, a skip for any reason but these fails."""
+"""A pytest plug-in. With COVEY_TEST_STRICT=1, as under .ci/run, any skip but these fails."""
 
 import os
 import re

@@ -1,9 +1,5 @@
 """`train sage --embedding`: the same bits, lost workers, and the way out to the user's ids."""
 
-import contextlib
-import os
-import signal
-
 import numpy as np
 import pytest
 from driver import (
@@ -22,9 +18,10 @@ from driver import (
     rows_of,
     train,
 )
+from planned import Plan, groups_of, lose_workers
 from safetensors.numpy import load_file
 
-STEPS = 400
+STEPS = 160
 TASKS = {"node": ["--embedding", 8], "link": ["--embedding", 8, "--task", "link", "--batch", 200]}
 PEERS_FLAGS = "--embedding 64 --fanout 10,10 --hidden 64 --lr 0.01 --batch 1024 --epochs 20"
 
@@ -59,78 +56,56 @@ def test_any_worker_count_gives_the_same_model(graph, flags, reference, tmp_path
 
 def test_a_run_extends_on_other_workers_and_parts(graph, flags, reference, tmp_path):
     covey("partition", graph, "--parts", 3, "--method", "stream", "--out", tmp_path / "parted")
-    train(graph, tmp_path / "run", *flags, "--steps", 150, "-n", 2, "--checkpoint-every", 7)
+    train(graph, tmp_path / "run", *flags, "--steps", 60, "-n", 2, "--checkpoint-every", 7)
     train(tmp_path / "parted", tmp_path / "run", *flags, "-n", 4)
-    assert events(tmp_path / "run", "start")[-1]["step"] == 150
+    assert events(tmp_path / "run", "start")[-1]["step"] == 60
     assert_same_outcome(tmp_path / "run", reference)
 
 
-def lose_workers(graph, flags, out, losses, every):
-    """Each loss is the ranks that die together. Returns the recover events."""
-    with Running(
-        out, "train", "sage", graph, *MODEL, *flags, "-n", 4, "--checkpoint-every", every
-    ) as run:
-        run.wait_for("checkpoint" if every < STEPS else "step", 30)
-        for count, ranks in enumerate(losses):
-            run.wait_for_groups(count + 1)
-            pids = run.pids()
-            for number in [signal.SIGSTOP, signal.SIGKILL]:
-                for rank in ranks:
-                    with contextlib.suppress(ProcessLookupError):
-                        os.kill(pids[rank], number)
-        run.finish()
-    return events(out, "recover")
+def command(graph, flags, workers, every):
+    return ["train", "sage", graph, *MODEL, *flags, "-n", workers, "--checkpoint-every", every]
 
 
 @needs_ulfm
 @pytest.mark.parametrize(
-    ("losses", "every"), [([[0]], 10**6), ([[1, 3]], 10**6), ([[3], [0], [1]], 3)], ids=str
+    ("losses", "every"),
+    [({40: [0]}, 10**6), ({40: [1, 3]}, 10**6), ({40: [3], 50: [0], 60: [2]}, 3)],
+    ids=str,
 )
 def test_lost_rows_come_back_from_their_copy(graph, flags, reference, memory_path, losses, every):
-    # ULFM itself sometimes fails, and the run then restarts; the model is checked either way.
-    for trial in range(5):
-        out = memory_path / str(trial)
-        recoveries = lose_workers(graph, flags, out, losses, every)
-        assert_same_outcome(out, reference)
-        if {event["how"] for event in recoveries} == {"in_place"}:
-            assert recoveries[0]["step"] >= 30
-            # With the long interval there was no checkpoint to read.
-            assert every < STEPS or [event["step"] for event in events(out, "checkpoint")] == [
-                STEPS
-            ]
-            return
-    pytest.fail("no trial recovered in place")
+    recoveries = lose_workers(memory_path, losses, *command(graph, flags, 4, every))
+    assert_same_outcome(memory_path / "run", reference)
+    assert [event["how"] for event in recoveries] == ["in_place"] * len(losses)
+    assert recoveries[0]["step"] >= 20
+    # With the long interval there was no checkpoint to read.
+    saved = [event["step"] for event in events(memory_path / "run", "checkpoint")]
+    assert every < STEPS or saved == [STEPS]
 
 
 @needs_ulfm
 def test_recovery_does_not_wait_for_a_stalled_disk(
     graph, flags, reference, memory_path, monkeypatch
 ):
+    out = memory_path / "run"
+    out.mkdir()
+    (out / "stalled").touch()
     monkeypatch.setenv("LD_PRELOAD", str(BUILD / "libstalled_disk.so"))
-    for trial in range(3):
-        out = memory_path / str(trial)
-        out.mkdir()
-        (out / "stalled").touch()
-        with Running(
-            out, "train", "sage", graph, *MODEL, *flags, "-n", 3, "--checkpoint-every", 5
-        ) as run:
-            run.wait_for("step", 30)
-            os.kill(run.pids()[1], signal.SIGKILL)
-            run.wait_for("recover")
-            assert not run.events("checkpoint")
-            (out / "stalled").unlink()
-            run.finish()
-        assert_same_outcome(out, reference)
-        if events(out, "recover")[0]["how"] == "in_place":
-            return
-    pytest.fail("no trial recovered in place")
+    for name, value in Plan(memory_path / "trace", "kill:1:agreement:40").variables.items():
+        monkeypatch.setenv(name, value)
+    with Running(out, *command(graph, flags, 3, 5)) as run:
+        run.wait_for("recover")
+        assert not run.events("checkpoint")
+        (out / "stalled").unlink()
+        run.finish()
+    assert_same_outcome(out, reference)
+    assert groups_of(events(out, "recover")) == [("in_place", 2)]
 
 
 def test_losing_both_copies_falls_back_to_the_checkpoint(graph, flags, reference, memory_path):
-    recoveries = lose_workers(graph, flags, memory_path, [[1, 2]], 10)
-    assert [(event["how"], len(event["workers"])) for event in recoveries] == [("restart", 4)]
-    assert recoveries[0]["step"] >= 30
-    assert_same_outcome(memory_path, reference)
+    recoveries = lose_workers(memory_path, {40: [1, 2]}, *command(graph, flags, 4, 10))
+    assert groups_of(recoveries) == [("restart", 4)]
+    assert recoveries[0]["step"] in (20, 30)
+    assert_same_outcome(memory_path / "run", reference)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """One fault at each point of a short run, and the outcome is that of the run without it.
 
-`make test-faults` takes every point. `make test` takes the last ones and an even sample of the rest.
+`make test-faults` takes every point, and `make test` an even sample of them.
 """
 
 import itertools

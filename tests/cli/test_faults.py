@@ -1,13 +1,11 @@
 """Real processes are killed, and the model stays the same."""
 
-import contextlib
 import os
-import random
 import signal
-import time
 
 import pytest
 from driver import (
+    BUILD,
     MODEL,
     Running,
     events,
@@ -20,15 +18,24 @@ from driver import (
     train,
     wait_until,
 )
+from planned import Plan, groups_of, lose_workers
 
 STEPS = 1200
 LONG = ["--steps", STEPS, "--checkpoint-every", 20]
+SHORT = ["--steps", 60, "--checkpoint-every", 20]
 
 
 @pytest.fixture(scope="module")
 def reference(graph, tmp_path_factory):
     run = tmp_path_factory.mktemp("reference")
     train(graph, run, *LONG)
+    return run
+
+
+@pytest.fixture(scope="module")
+def short_reference(graph, tmp_path_factory):
+    run = tmp_path_factory.mktemp("reference")
+    train(graph, run, *SHORT)
     return run
 
 
@@ -53,53 +60,49 @@ def assert_same_outcome(run, reference):
     assert not any(is_alive(worker["pid"]) for group in groups for worker in group["workers"])
 
 
-def kill_and_finish(start, out, reference, ranks, flags=(), pause=0.0):
-    """Returns the recover events."""
-    with start(out, "-n", 4, *flags) as running:
+@pytest.mark.parametrize(("recovery", "rank"), [("auto", 0), ("auto", 2), ("restart", 0)])
+def test_a_kill_from_outside_under_the_real_mpi(start, reference, tmp_path, recovery, rank):
+    """Open MPI's own recovery fails now and then, so either way of recovering will do."""
+    with start(tmp_path, "-n", 4, "--recovery", recovery) as running:
         running.wait_for("checkpoint", 40)
-        time.sleep(pause)
-        pids = running.pids()
-        for rank in ranks:
-            # The launcher may already have ended the others for a restart.
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pids[rank], signal.SIGKILL)
+        os.kill(running.pids()[rank], signal.SIGKILL)
         running.finish()
-    assert_same_outcome(out, reference)
-    return events(out, "recover")
+    assert_same_outcome(tmp_path, reference)
+    assert events(tmp_path, "recover")[0]["step"] >= 40
+
+
+@pytest.fixture
+def lose(graph, short_reference, tmp_path):
+    def run(losses, *flags):
+        words = ["train", "sage", graph, *MODEL, *SHORT, "-n", 4, *flags]
+        recoveries = lose_workers(tmp_path, losses, *words)
+        assert_same_outcome(tmp_path / "run", short_reference)
+        return recoveries
+
+    return run
 
 
 @needs_ulfm
 @pytest.mark.parametrize("ranks", [[0], [2], [0, 3]], ids=str)
-def test_recovery_in_place(start, reference, tmp_path, ranks):
-    # ULFM itself sometimes fails, and the run then restarts; the model is checked either way.
-    draw = random.Random(len(ranks))
-    for trial in range(5):
-        out = tmp_path / str(trial)
-        recoveries = kill_and_finish(start, out, reference, ranks, pause=draw.uniform(0, 0.05))
-        if {event["how"] for event in recoveries} == {"in_place"}:
-            assert len(recoveries[-1]["workers"]) <= 4 - len(ranks)
-            return
-    pytest.fail("no trial recovered in place")
+def test_recovery_in_place(lose, ranks):
+    recoveries = lose({46: ranks})
+    assert groups_of(recoveries) == [("in_place", 4 - len(ranks))]
+    assert recoveries[0]["step"] > 20
 
 
 @pytest.mark.parametrize("ranks", [[0], [1, 2]], ids=str)
-def test_recovery_by_restart(start, reference, tmp_path, ranks):
-    recoveries = kill_and_finish(start, tmp_path, reference, ranks, ["--recovery", "restart"])
-    assert [(event["how"], len(event["workers"])) for event in recoveries] == [("restart", 4)]
-    assert recoveries[0]["step"] >= 40
-    following = events(tmp_path, "recover", "step")
+def test_recovery_by_restart(lose, tmp_path, ranks):
+    recoveries = lose({46: ranks}, "--recovery", "restart")
+    assert groups_of(recoveries) == [("restart", 4)]
+    assert recoveries[0]["step"] > 20
+    following = events(tmp_path / "run", "recover", "step")
     assert following[following.index(recoveries[0]) + 1]["step"] == recoveries[0]["step"] + 1
 
 
-def test_one_loss_after_another(start, reference, tmp_path):
-    with start(tmp_path, "-n", 4) as running:
-        for losses in range(3):
-            running.wait_for_groups(losses + 1)
-            running.wait_for("step", running.events("start", "recover")[-1]["step"] + 5)
-            os.kill(running.pids()[0], signal.SIGKILL)
-        running.finish()
-    assert_same_outcome(tmp_path, reference)
-    assert len(events(tmp_path, "recover")) >= 3
+@needs_ulfm
+def test_one_loss_after_another(lose):
+    recoveries = lose({10: [0], 20: [1], 30: [2]})
+    assert groups_of(recoveries) == [("in_place", 3), ("in_place", 2), ("in_place", 1)]
 
 
 def test_a_broken_pipe_kills_no_worker(start, tmp_path):
@@ -111,9 +114,8 @@ def test_a_broken_pipe_kills_no_worker(start, tmp_path):
         assert not running.events("recover", "fault")
 
 
-def test_too_few_survivors_restart(start, reference, tmp_path):
-    recoveries = kill_and_finish(start, tmp_path, reference, [1], ["--min-workers", 4])
-    assert [(event["how"], len(event["workers"])) for event in recoveries] == [("restart", 4)]
+def test_too_few_survivors_restart(lose):
+    assert groups_of(lose({46: [1]}, "--min-workers", 4)) == [("restart", 4)]
 
 
 @pytest.mark.parametrize(
@@ -157,6 +159,16 @@ def test_a_signal_saves_and_exits_75(start, graph, reference, tmp_path, workers,
     train(graph, tmp_path, *LONG)
     assert events(tmp_path, "start")[-1]["step"] == stopped_at
     assert_same_outcome(tmp_path, reference)
+
+
+def test_a_signal_between_two_looks_of_the_launcher_still_saves(tmp_path):
+    """It comes while the launcher logs the start: after its look for a signal to pass on, and
+    before it judges whether a stop is overdue."""
+    plan, run = Plan(tmp_path / "trace", "term:launcher:append:1"), tmp_path / "run"
+    program = [BUILD / "count_samples", "wait"]
+    done = plan.run("run", "-n", 2, "--timeout", 10, "--out", run, *program, code=75)
+    assert "stopped with a checkpoint" in done.stderr
+    assert events(run)[-1]["event"] == "stop"
 
 
 def test_a_second_command_on_a_live_run_is_refused(start, graph, tmp_path):

@@ -7,6 +7,7 @@ import signal
 import numpy as np
 import pytest
 from driver import Running, covey, data, events, metrics, model, needs_ulfm, refused, rows_of
+from planned import groups_of, lose_workers
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
@@ -185,7 +186,6 @@ def kill_one(file, out, *flags):
     recovery = events(out, "recover")[0]
     following = events(out, "recover", "step")
     assert following[following.index(recovery) + 1]["step"] == recovery["step"] + 1
-    return recovery["how"]
 
 
 @pytest.mark.parametrize("recovery", ["auto", "restart"])
@@ -198,16 +198,11 @@ def test_a_kill_leaves_the_model_the_same(sparse, reference, memory_path, recove
 @needs_ulfm
 @pytest.mark.parametrize("mix", [[2], [3, "--mix-overlap"], [2, "--mix-hosts"]], ids=str)
 def test_mixing_goes_on_after_a_kill_and_counts_each_row_once(sparse, reference, memory_path, mix):
-    for trial in range(5):
-        out = memory_path / str(trial)
-        how = kill_one(sparse, out, *LONG, "-n", 4, "--mix", *mix)
-        assert metrics(out)["samples"] == 1000 * ROWS
-        assert metrics(out)["train_loss"] == pytest.approx(
-            metrics(reference)["train_loss"], rel=0.1
-        )
-        if how == "in_place":
-            return
-    pytest.fail("no trial recovered in place")
+    words = ["train", "linear", sparse, *LONG, "-n", 4, "--mix", *mix]
+    assert groups_of(lose_workers(memory_path, {5: [0]}, *words)) == [("in_place", 3)]
+    scores = metrics(memory_path / "run")
+    assert scores["samples"] == 1000 * ROWS
+    assert scores["train_loss"] == pytest.approx(metrics(reference)["train_loss"], rel=0.1)
 
 
 def test_workers_without_rows_are_fine(tmp_path):

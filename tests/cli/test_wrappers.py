@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from driver import BUILD, HAS_ULFM, covey, events, is_alive
+from planned import Plan
 
 COUNT = BUILD / "count_samples"
 WRAPPERS = {
@@ -22,11 +23,10 @@ def wrapped(script, *words):
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_a_killed_worker_recovers_whatever_its_wrapper_does(tmp_path, wrapper, workers):
     program = wrapped(WRAPPERS[wrapper], COUNT, f"after:27:0:{workers}")
-    done = covey("run", "-n", workers, "--out", tmp_path, *program)
-    assert set(done.stdout.splitlines()) == {"2 2"}
-    assert events(tmp_path, "recover") and "no progress" not in done.stderr
-    if workers > 1 and HAS_ULFM and "did not recover in place" not in done.stderr:
-        assert events(tmp_path, "recover")[0]["how"] == "in_place"
+    done = Plan(tmp_path / "trace").run("run", "-n", workers, "--out", tmp_path, *program)
+    assert set(done.stdout.splitlines()) == {"2 2"} and "no progress" not in done.stderr
+    how = "in_place" if workers > 1 and HAS_ULFM else "restart"
+    assert [event["how"] for event in events(tmp_path, "recover")] == [how]
 
 
 def test_a_worker_that_is_killed_before_it_uses_covey_is_started_again(tmp_path):

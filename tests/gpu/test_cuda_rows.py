@@ -1,8 +1,11 @@
 """Rows on a GPU under the launchers: the package's tests on a real one, and lost workers."""
 
+import os
+
 import pytest
 from driver import BUILD, covey, events, needs_ulfm
 from launch import launch
+from planned import Plan
 
 # NCCL lets workers share a GPU if it takes them for different hosts.
 SCRIPT = """
@@ -46,13 +49,15 @@ def test_sanitizer_finds_nothing_in_an_exchange_between_workers():
 @needs_ulfm
 @pytest.mark.parametrize("story", ["pinned between between", "nccl sending forming sent"])
 def test_a_table_keeps_its_bits_when_workers_are_killed(tmp_path, story):
-    """Open MPI now and then fails to recover in place, and the run restarts. A wait for a lost
-    worker would end that way too, but every time."""
+    """A GPU machine has only the real MPI, whose own recovery fails now and then, so it gets more
+    tries. A wait for a lost worker would end in a restart too, but every time."""
+    is_real = bool(os.environ.get("COVEY_TEST_GPU"))
+    env = os.environ if is_real else Plan(tmp_path / "trace").env
     losses = len(story.split()) - 1
-    for attempt in range(3):
+    for attempt in range(3 if is_real else 1):
         run = tmp_path / str(attempt)
         program = [BUILD / "test_cuda_recovery", *story.split()]
-        done = covey("run", "-n", losses + 2, "--out", run, "--", *program)
+        done = covey("run", "-n", losses + 2, "--out", run, "--", *program, env=env)
         assert "the same bits" in done.stdout
         if [event["how"] for event in events(run, "recover")] == ["in_place"] * losses:
             assert done.stdout.count("the same bits on 2 workers") == 2

@@ -101,8 +101,8 @@ class Installation:
         assert self.covey("check").endswith("All is well.\n")
         graph = self.graph(folder)
         alone = self.train(graph, folder / "alone")
-        # ULFM itself sometimes fails, and the run then restarts.
-        for trial in range(5):
+        # This tests Open MPI's own recovery, which fails about once in 50, so it gets a second try.
+        for trial in range(2):
             run = folder / f"trial-{trial}"
             libraries = self.train_and_kill(graph, run)
             assert (model(run), last_weights(run)) == alone

@@ -10,6 +10,7 @@ import pytest
 import torch
 from driver import events, needs_ulfm
 from launch import SCRIPTS, command, launch
+from planned import Plan
 
 
 def test_commits_checkpoints_and_restores_need_one_copy_or_none(memory_path):
@@ -73,8 +74,8 @@ def test_one_workers_checkpoint_leaves_streams_equal_only_if_the_program_does(tm
     assert (len(set(shared)), len(set(own))) == (1, 2)
 
 
-def kills(launcher, workers, folder, *words):
-    launch(launcher, workers, folder, SCRIPTS / "state_kills.py", folder, *words)
+def kills(launcher, workers, folder, *words, **env):
+    launch(launcher, workers, folder, SCRIPTS / "state_kills.py", folder, *words, **env)
     notes = list(map(json.loads, (folder / "notes").read_text().splitlines()))
     return torch.load(folder / "result.pt"), notes
 
@@ -88,12 +89,14 @@ def unbroken(tmp_path_factory):
 
 @needs_ulfm
 def test_without_a_copy_a_kill_in_any_part_of_a_step_loses_nothing(tmp_path, unbroken):
-    result, notes = kills("covey", 5, tmp_path, 0, "backward", "average", "step", "commit")
+    stand_in = Plan(tmp_path / "trace").variables
+    result, notes = kills(
+        "covey", 5, tmp_path, 0, "backward", "average", "step", "commit", **stand_in
+    )
     torch.testing.assert_close(result, unbroken, rtol=0, atol=0)
-    # Open MPI's own recovery fails now and then, and the launcher restarts.
-    if all(one["how"] == "in_place" for one in events(tmp_path / "run", "recover")):
-        assert sorted({note["entered"] for note in notes}) == [0, 1, 4, 6, 8]
-        assert len({(note["pid"], note["local_rank"]) for note in notes}) == 5
+    assert [one["how"] for one in events(tmp_path / "run", "recover")] == 4 * ["in_place"]
+    assert sorted({note["entered"] for note in notes}) == [0, 1, 4, 6, 8]
+    assert len({(note["pid"], note["local_rank"]) for note in notes}) == 5
 
 
 def test_without_a_copy_a_survivor_saves_the_step_that_it_is_in(tmp_path, unbroken):
