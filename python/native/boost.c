@@ -105,8 +105,8 @@ covey_status covey_py_booster_set(covey_booster *self, const char *name, const c
 covey_status covey_py_booster_disconnect(covey_booster *self, bool has_failed)
 {
     if (!has_failed)
-        return cv_link_close(self->group);
-    cv_link_break();
+        return cv_connection_close(self->group);
+    cv_connection_break();
     return COVEY_OK;
 }
 

@@ -3,8 +3,8 @@
 #define CV_BOOST_BOOST_H
 
 #include "boost/booster.h"
+#include "boost/connection.h"
 #include "boost/library.h"
-#include "boost/link.h"
 #include "boost/live.h"
 #include "boost/packed.h"
 

@@ -1,8 +1,8 @@
 /* A booster's public calls. */
 #include "boost/booster.h"
 
+#include "boost/connection.h"
 #include "boost/library.h"
-#include "boost/link.h"
 #include "boost/live.h"
 #include "control/control.h"
 
@@ -45,7 +45,7 @@ void covey_booster_destroy(covey_booster *self)
     /* The caller may be cleaning up after a failure, whose text has to stay. */
     cv_failure before = {0};
     cv_failure_keep(&before, COVEY_ERR_ARGUMENT);
-    cv_link_close(self->group);
+    cv_connection_close(self->group);
     cv_failure_raise(&before);
     cv_booster_drop_views(self);
     cv_forest_free(&self->forest);
@@ -104,14 +104,14 @@ covey_status cv_request_read(const covey_booster *self, const covey_matrix *trai
     return COVEY_OK;
 }
 
-/* After a failure the workers' XGBoost may be in different calls, so the booster and the link are
- * marked as unusable. */
+/* After a failure the workers' XGBoost may be in different calls, so the booster and the connection
+ * are marked as unusable. */
 static covey_status end_call(covey_booster *self, covey_status status)
 {
     cv_xgboost_listen(NULL, NULL);
     cv_failure_keep(&self->failure, status);
     if (status != COVEY_OK)
-        cv_link_break();
+        cv_connection_break();
     return status;
 }
 
@@ -127,7 +127,7 @@ covey_status cv_booster_prepare(covey_booster *self, const cv_request *request)
     CV_TRY(begin_call(self));
     covey_status status = cv_booster_set_views(self, request->matrices, request->count);
     CV_THEN(status, cv_booster_go_live(self, request->matrices));
-    CV_THEN(status, cv_link_open(self->group));
+    CV_THEN(status, cv_connection_open(self->group));
     CV_THEN(status, cv_params_seed(&self->params, self->info.rounds, self->live));
     return end_call(self, status);
 }

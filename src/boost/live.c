@@ -1,7 +1,7 @@
 #include "boost/live.h"
 
+#include "boost/connection.h"
 #include "boost/library.h"
-#include "boost/link.h"
 #include "boost/packed.h"
 
 #include <inttypes.h>
@@ -231,7 +231,7 @@ covey_status cv_booster_set_views(covey_booster *self, const covey_matrix *const
     CV_TRY(covey_group_agree(self->group, &flags));
     if (!flags)
         return COVEY_OK;
-    CV_TRY(cv_link_close(NULL));
+    CV_TRY(cv_connection_close(NULL));
     CV_TRY(cv_group_share_failure(self->group, end_live(self)));
 
     void *reference = NULL;
@@ -248,7 +248,7 @@ covey_status cv_booster_go_live(covey_booster *self, const covey_matrix *const *
 {
     if (self->live)
         return COVEY_OK;
-    CV_TRY(cv_link_close(NULL));
+    CV_TRY(cv_connection_close(NULL));
     if (!self->base_score)
         CV_TRY(cv_group_share_failure(self->group, find_base_score(self, matrices[0])));
     self->columns = matrices[0]->rows.columns;

@@ -1,5 +1,5 @@
 /* A matrix, and XGBoost's forms of its rows, whose handles the caller frees. Close this thread's
- * link before making one, or XGBoost waits for the other workers to do the same. */
+ * connection before making one, or XGBoost waits for the other workers to do the same. */
 #ifndef CV_BOOST_MATRIX_H
 #define CV_BOOST_MATRIX_H
 

@@ -49,13 +49,14 @@ static double chance_of(const covey_matrix *matrix, size_t row)
 static covey_status gather(covey_group *group, covey_status status, cv_bytes *bytes)
 {
     size_t workers = (size_t)covey_group_workers(group);
+    size_t rank = (size_t)covey_group_rank(group);
     cv_bytes *lists;
     cv_bytes all = {0};
     CV_TRY(CV_NEW(lists, 2 * workers));
     for (size_t w = 0; w < workers; w++)
         lists[w] = *bytes;
     status = cv_group_exchange(group, status, lists, lists + workers);
-    lists[workers + (size_t)covey_group_rank(group)] = *bytes;
+    lists[workers + rank] = *bytes;
     for (size_t w = workers; w < 2 * workers; w++) {
         CV_THEN(status, cv_bytes_append(&all, lists[w].data, lists[w].count));
         free(lists[w].data);

@@ -1,6 +1,6 @@
 /* A booster in a state. A checkpoint adds a piece with the new rounds from worker 0, and replaces a
  * piece with each worker's margins. docs/formats.md has the layout. */
-#include "boost/link.h"
+#include "boost/connection.h"
 #include "boost/live.h"
 #include "boost/packed.h"
 #include "io/io.h"
@@ -44,7 +44,7 @@ static void rollback(cv_component *component)
 static covey_status regroup(cv_component *component)
 {
     (void)component;
-    cv_link_break();
+    cv_connection_break();
     return cv_fail(COVEY_ERR_RESTART, "a worker was lost, and XGBoost cannot go on without it");
 }
 

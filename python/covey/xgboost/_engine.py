@@ -77,7 +77,7 @@ class Engine(NativeBooster):
         return view(values.value, count.value, np.float32).copy()
 
     def disconnect(self, has_failed: bool = False) -> None:
-        """Closes XGBoost's link after a run of rounds. Collective unless it `has_failed`."""
+        """Closes XGBoost's connection after a run of rounds. Collective unless it `has_failed`."""
         if has_failed:
             self.group._caller.submit(c.py_booster_disconnect, self.handle, True)
         else:

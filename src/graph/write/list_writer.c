@@ -57,7 +57,11 @@ static covey_status extend_list(cv_list_writer *writer, const cv_list_item *item
         writer->weight_sum += items[i].weight;
         sums[i] = writer->weight_sum;
     }
-    const void *columns[CV_LIST_ARRAYS] = {NULL, handles, ids, times, weights, sums};
+    const void *columns[CV_LIST_ARRAYS] = {[CV_NEIGHBORS] = handles,
+                                           [CV_EDGE_IDS] = ids,
+                                           [CV_EDGE_TIMES] = times,
+                                           [CV_WEIGHTS] = weights,
+                                           [CV_WEIGHT_SUMS] = sums};
     for (cv_list_array a = CV_NEIGHBORS; a < CV_LIST_ARRAYS; a++)
         if (writer->files[a])
             CV_TRY(cv_array_file_append(writer->files[a], columns[a], count));

@@ -98,7 +98,7 @@ static covey_status reorder(const char *path, bool ranks, const cv_rows *from, c
     return status;
 }
 
-/* XGBoost takes AUC within each worker's rows, so with that metric each needs a fair sample. */
+/* XGBoost computes AUC within each worker's rows, so with that metric the rows are shuffled. */
 static covey_status read_set(const char *path, const cv_read_options *options, cv_boost_set set,
                              cv_boost_problem *self)
 {

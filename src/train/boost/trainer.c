@@ -192,7 +192,7 @@ static covey_status finish(void *context, json_t *metrics)
 {
     boost *self = context;
     char path[CV_PATH_MAX];
-    CV_TRY(cv_link_close(self->group));
+    CV_TRY(cv_connection_close(self->group));
     CV_TRY(add_scores(self, metrics));
     CV_TRY(cv_path(path, "%s/" CV_BOOST_MODEL_FILE, self->loop->run_folder));
     return self->rank == 0 ? cv_boost_save(self->booster, &self->problem->schema, path) : COVEY_OK;
@@ -229,7 +229,7 @@ covey_status cv_boost_train(covey_group *group, cv_boost_problem *problem,
     covey_status status = gpu ? cv_booster_use_gpu(self.booster, *gpu) : COVEY_OK;
     CV_THEN(status, cv_train(group, loop, &trainer));
     if (status != COVEY_OK && status != COVEY_STOPPED)
-        cv_link_break();
+        cv_connection_break();
     covey_booster_destroy(self.booster);
     for (size_t set = 0; set < CV_COUNT(self.matrices); set++)
         covey_matrix_destroy(self.matrices[set]);

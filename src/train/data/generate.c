@@ -105,7 +105,7 @@ static covey_status write_rows(generator *self)
 covey_status cv_generate_rows(const cv_generate_rows_options *options, const char *path)
 {
     const char *ending = strrchr(path, '.') ? strrchr(path, '.') : "";
-    generator self = {options, strcmp(ending, ".npy") == 0 ? NPY : CSV};
+    generator self = {.options = options, .kind = strcmp(ending, ".npy") == 0 ? NPY : CSV};
     char folder[CV_PATH_MAX];
     struct statvfs disk;
     if (strcmp(ending, ".svm") == 0 || strcmp(ending, ".libsvm") == 0)

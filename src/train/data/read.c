@@ -102,7 +102,7 @@ covey_status cv_read_training_file(const char *path, const cv_read_options *opti
                                    cv_schema *schema, cv_rows *rows)
 {
     for (int role = 0; role < CV_ROLES; role++)
-        schema->roles[role] = (cv_field){"", CV_NO_COLUMN};
+        schema->roles[role] = (cv_field){.name = "", .position = CV_NO_COLUMN};
     return read_file(
         &(cv_reader){path, options, schema, schema, true, rows, .use = options->labels});
 }

@@ -36,6 +36,6 @@ extern const cv_task *const cv_tasks[];
 
 /* The class with the highest logit, and of equals the first. */
 size_t cv_best_class(const float *logits, size_t classes);
-double cv_link_logit(const float *source, const float *target, size_t width);
+double cv_connection_logit(const float *source, const float *target, size_t width);
 
 #endif

@@ -1,4 +1,4 @@
-#include "boost/link.h"
+#include "boost/connection.h"
 
 #include "boost/library.h"
 
@@ -90,11 +90,11 @@ static covey_status start_tracker(const covey_group *group, char *arguments)
     return COVEY_OK;
 }
 
-covey_status cv_link_open(covey_group *group)
+covey_status cv_connection_open(covey_group *group)
 {
     if (present.group == group && !present.is_broken)
         return COVEY_OK;
-    CV_TRY(cv_link_close(NULL));
+    CV_TRY(cv_connection_close(NULL));
     int rank = covey_group_rank(group);
     if (covey_group_workers(group) == 1)
         return COVEY_OK;
@@ -113,7 +113,7 @@ covey_status cv_link_open(covey_group *group)
     return status;
 }
 
-covey_status cv_link_close(const covey_group *group)
+covey_status cv_connection_close(const covey_group *group)
 {
     if (!present.group || (group && present.group != group))
         return COVEY_OK;
@@ -132,7 +132,7 @@ covey_status cv_link_close(const covey_group *group)
     return status;
 }
 
-void cv_link_break(void)
+void cv_connection_break(void)
 {
     present.is_broken |= present.group != NULL;
 }
