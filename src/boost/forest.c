@@ -146,10 +146,7 @@ static int fill_lists(json_t *model, const json_t *earlier, int64_t rounds)
 static covey_status join(const char *earlier, const cv_forest *forest, size_t bytes,
                          cv_forest *joined)
 {
-    json_t *booster =
-        json_object_get(json_object_get(forest->skeleton, "learner"), "gradient_booster");
-    if (json_object_get(booster, "gbtree") ||
-        json_array_size(json_object_get(booster, "weight_drop")))
+    if (json_array_size(json_object_get(model_of(forest->skeleton), "weight_drop")))
         return cv_fail(COVEY_ERR_UNSUPPORTED, "DART cannot start from xgb_model");
     CV_TRY(add_model(joined, earlier, strlen(earlier), 1));
     size_t id = json_array_size(json_object_get(model_of(joined->skeleton), "tree_info"));

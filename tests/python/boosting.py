@@ -25,4 +25,5 @@ def sample():
 
 def trees(booster):
     found = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    return found.get("gbtree", found)["model"]["trees"], found.get("weight_drop")
+    model = found.get("gbtree", found)["model"]
+    return model["trees"], model.get("weight_drop", found.get("weight_drop"))

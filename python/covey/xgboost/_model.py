@@ -22,7 +22,7 @@ class Prefix:
         self.text = bytes(self.booster.save_raw("json"))
         self.model = json.loads(self.text)
         booster = self.model["learner"]["gradient_booster"]
-        if booster["name"] != "gbtree" or booster.get("weight_drop"):
+        if booster["name"] != "gbtree" or booster["model"].get("weight_drop"):
             raise UnsupportedError(
                 "xgb_model must have plain trees, and be neither DART nor linear"
             )

@@ -1,6 +1,7 @@
 """`train` against stock XGBoost's, and against itself after a break."""
 
 import copy
+import json
 import pickle
 
 import numpy as np
@@ -140,6 +141,28 @@ def test_it_goes_on_from_a_model(tmp_path, objective):
         )
     assert model.num_boosted_rounds() == 7
     np.testing.assert_allclose(model.predict(valid), stock.predict(valid), atol=1e-5)
+
+
+@pytest.mark.parametrize("earlier_rounds", [0, 2])
+def test_an_earlier_model_may_have_more_trees_in_a_round(earlier_rounds):
+    rows, valid = frames()
+    first = xgboost.train({"max_depth": 2, "num_parallel_tree": 3}, rows, earlier_rounds)
+    model = train({"max_depth": 2}, rows, 3, xgb_model=first)
+    trees = json.loads(model.save_raw("json"))["learner"]["gradient_booster"]["model"]
+    count = 3 * earlier_rounds
+    assert trees["iteration_indptr"] == [*range(0, count, 3), *range(count, count + 4)]
+    assert [tree["id"] for tree in trees["trees"]] == list(range(count + 3))
+    if earlier_rounds:
+        np.testing.assert_array_equal(model[:earlier_rounds].predict(valid), first.predict(valid))
+
+
+def test_neither_an_earlier_model_nor_the_new_rounds_may_be_dart():
+    rows, _ = frames()
+    first = xgboost.train({"max_depth": 2}, rows, 2)
+    with pytest.raises(covey.UnsupportedError, match="DART cannot start from xgb_model"):
+        train({"rate_drop": 0.5}, rows, 2, xgb_model=first)
+    with pytest.raises(covey.UnsupportedError, match="must have plain trees"):
+        train({}, rows, 2, xgb_model=xgboost.train({"rate_drop": 0.5}, rows, 2))
 
 
 @pytest.mark.filterwarnings("ignore:.*resumes by reloading")
