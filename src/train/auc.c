@@ -1,4 +1,4 @@
-/* A histogram cuts the scores' range into a run per worker, and each worker sorts its own run. */
+/* A histogram cuts the scores into a range per worker, and each worker sorts its own range. */
 #include "train/auc.h"
 
 #include "group/group.h"
@@ -26,7 +26,7 @@ typedef struct ranking {
     int64_t (*bins)[2]; /* negatives, then positives */
     int64_t *bounds;
     int64_t totals[2];
-    int64_t negatives_below; /* this worker's run */
+    int64_t negatives_below; /* this worker's range */
 } ranking;
 
 static covey_status fill_bins(ranking *self, const float *scores, const bool *is_positive,
@@ -45,7 +45,7 @@ static covey_status fill_bins(ranking *self, const float *scores, const bool *is
     return COVEY_OK;
 }
 
-static void cut_runs(ranking *self)
+static void cut_ranges(ranking *self)
 {
     for (size_t bin = 0; bin < BINS; bin++) {
         self->totals[0] += self->bins[bin][0];
@@ -84,7 +84,7 @@ static covey_status rank_scores(ranking *self, const bool *is_positive, size_t c
 {
     covey_group *group = self->group;
     CV_TRY(covey_group_allreduce(group, COVEY_SUM, COVEY_INT64, 2 * BINS, self->bins));
-    cut_runs(self);
+    cut_ranges(self);
     covey_row_partition partition = cv_partition_by_range(self->bounds, covey_group_workers(group));
     covey_pushed pushed;
     CV_TRY(covey_push(self->exchanger, &partition, cv_ids_of(self->keys, count), is_positive,

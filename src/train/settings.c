@@ -4,18 +4,20 @@
 #include "checkpoint/checkpoint.h"
 #include "elastic/elastic.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 void cv_settings_add(cv_settings *settings, const char *name, const char *format, ...)
 {
+    assert(settings->count < CV_MAX_SETTINGS);
     char *value = settings->values[settings->count];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(value, sizeof settings->values[0], format, arguments);
     va_end(arguments);
-    settings->list[settings->count++] = (covey_setting){name, value};
+    settings->list[settings->count++] = (covey_setting){.name = name, .value = value};
 }
 
 void cv_settings_add_number(cv_settings *settings, const char *name, double value)

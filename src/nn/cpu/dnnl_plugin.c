@@ -157,7 +157,7 @@ static dnnl_status_t find_packing(planner *self, plan *made)
     packing *added = malloc(sizeof *added);
     if (!added)
         return dnnl_out_of_memory;
-    *added = (packing){self->packings, made->shape.b, layout};
+    *added = (packing){.next = self->packings, .source = made->shape.b, .layout = layout};
     added->source.version = UINT64_MAX;
     made->packing = self->packings = added;
     dnnl_primitive_desc_t description;
@@ -183,11 +183,11 @@ static dnnl_status_t find_plan(planner *self, const cv_product *p, plan **found)
     plan *made = malloc(sizeof *made);
     if (!made)
         return dnnl_out_of_memory;
-    *made = (plan){self->plans, *p};
+    *made = (plan){.next = self->plans, .shape = *p};
     *found = self->plans = made;
     TRY(describe(p->a, p->rows, p->inner, &made->layouts[LEFT]));
     TRY(describe(p->b, p->inner, p->columns, &made->layouts[RIGHT]));
-    TRY(describe((cv_matrix){p->c, p->c_stride}, p->rows, p->columns, &made->layouts[RESULT]));
+    TRY(describe((cv_matrix){.stride = p->c_stride}, p->rows, p->columns, &made->layouts[RESULT]));
     for (int i = 0; i < OPERANDS; i++)
         TRY(dnnl_memory_create(&made->operands[i], made->layouts[i], engine, DNNL_MEMORY_NONE));
     TRY(choose_primitive(made));
@@ -275,5 +275,5 @@ static covey_status multiply(const cv_product *product)
 
 cv_dnnl covey_dnnl_open(void)
 {
-    return (cv_dnnl){start(), multiply};
+    return (cv_dnnl){.has_bf16 = start(), .multiply = multiply};
 }

@@ -1,8 +1,7 @@
 #include "train/gnn/trainer.h"
 
-#include "train/gnn/stepper.h"
-
 #include "train/gnn/file.h"
+#include "train/gnn/stepper.h"
 
 #include <math.h>
 
@@ -18,7 +17,6 @@ typedef struct gnn {
     cv_gnn_run run;
     const cv_stepper *stepper;
     void *context; /* the stepper's */
-
     cv_arena arena;
     float *best_parameters;
     score best;

@@ -1,7 +1,6 @@
 /* The stepper for a GPU. While it computes one batch, the next is sampled on a queue of its own. */
 #include "control/control.h"
 #include "embedding/embedding.h"
-
 #include "train/gnn/cuda/loader.h"
 #include "train/gnn/cuda/optimizer.h"
 
@@ -74,8 +73,7 @@ static void destroy(void *context)
     free(self);
 }
 
-/* A step that a lost worker cut short may have left work behind. A whole graph stays where it is.
- */
+/* A step that a lost worker cut short may have left work behind. */
 static covey_status attach(void *context)
 {
     stepper *self = context;
