@@ -105,41 +105,30 @@ covey_status covey_group_alltoall(covey_group *group, const void *send, const si
     return cv_group_transfer(group);
 }
 
-static covey_status spread_failure(covey_group *group, int from, const cv_failure *mine)
-{
-    cv_failure failure = *mine;
-    CV_TRY(covey_group_broadcast(group, from, sizeof failure, &failure));
-    return cv_failure_raise(&failure);
-}
-
 /* What each worker tells each other one before the data: how much will come, or that it has failed.
  */
 typedef struct notice {
-    int64_t count; /* -1 announces a failure */
+    size_t count;
     uint64_t signature;
 } notice;
 
-/* Room for a notice to each worker, and then for one from each. */
-static covey_status make_notices(covey_group *group, uint64_t signature, notice **notices)
-{
-    CV_TRY(CV_RESERVE(group->scratch, 2 * (size_t)group->workers * sizeof(notice)));
-    *notices = (notice *)group->scratch.data;
-    for (int peer = 0; peer < group->workers; peer++)
-        (*notices)[peer] = (notice){.signature = signature};
-    return COVEY_OK;
-}
+#define FAILED SIZE_MAX
 
-static covey_status swap_notices(covey_group *group, covey_status status, notice *mine)
+covey_status cv_group_swap_counts(covey_group *group, covey_status status, uint64_t signature,
+                                  const size_t *outgoing, size_t *incoming)
 {
     /* The group itself has failed, so the others learn of it from their own calls. */
     if (status == COVEY_ERR_WORKER_LOST || status == COVEY_ERR_RESTART)
         return status;
     cv_failure failure = {0};
     cv_failure_keep(&failure, status);
+    CV_TRY(CV_RESERVE(group->scratch, 2 * (size_t)group->workers * sizeof(notice)));
+    notice *mine = (notice *)group->scratch.data;
     notice *theirs = mine + group->workers;
     for (int peer = 0; peer < group->workers; peer++) {
-        if (status != COVEY_OK)
-            mine[peer].count = -1;
+        mine[peer] = (notice){.count = FAILED, .signature = signature};
+        if (status == COVEY_OK)
+            mine[peer].count = outgoing ? outgoing[peer] : 0;
         theirs[peer] = mine[peer];
         if (peer == group->rank)
             continue;
@@ -147,52 +136,43 @@ static covey_status swap_notices(covey_group *group, covey_status status, notice
         cv_group_receive(group, peer, &theirs[peer], sizeof *theirs);
     }
     CV_TRY(cv_group_transfer(group));
-    for (int peer = 0; peer < group->workers; peer++)
-        if (theirs[peer].count < 0)
-            CV_TRY(spread_failure(group, peer, &failure));
-    for (int peer = 1; peer < group->workers; peer++)
+    for (int peer = 0; peer < group->workers; peer++) {
+        if (theirs[peer].count == FAILED) {
+            CV_TRY(covey_group_broadcast(group, peer, sizeof failure, &failure));
+            return cv_failure_raise(&failure);
+        }
+    }
+    for (int peer = 0; peer < group->workers; peer++) {
         if (theirs[peer].signature != theirs[0].signature)
             return cv_fail(COVEY_ERR_ARGUMENT,
                            "workers 0 and %d differ in a collective call, or in its sizes, types "
                            "or partition",
                            peer);
-    return COVEY_OK;
+        if (incoming)
+            incoming[peer] = theirs[peer].count;
+    }
+    return status;
 }
 
 covey_status cv_group_share_failure(covey_group *group, covey_status status)
 {
-    notice *notices;
-    CV_TRY(make_notices(group, 0, &notices));
-    CV_TRY(swap_notices(group, status, notices));
-    return status;
-}
-
-covey_status cv_group_swap_counts(covey_group *group, covey_status status, uint64_t signature,
-                                  const size_t *outgoing, size_t *incoming)
-{
-    notice *notices;
-    CV_TRY(make_notices(group, signature, &notices));
-    for (int peer = 0; status == COVEY_OK && peer < group->workers; peer++)
-        notices[peer].count = (int64_t)outgoing[peer];
-    CV_TRY(swap_notices(group, status, notices));
-    for (int peer = 0; peer < group->workers; peer++)
-        incoming[peer] = (size_t)notices[group->workers + peer].count;
+    CV_TRY(cv_group_swap_counts(group, status, 0, NULL, NULL));
     return status;
 }
 
 covey_status cv_group_exchange(covey_group *group, covey_status status, const cv_bytes *outgoing,
                                cv_bytes *incoming)
 {
-    notice *notices;
-    CV_TRY(make_notices(group, 0, &notices));
+    CV_TRY(CV_RESERVE(group->counts, (size_t)group->workers));
+    size_t *counts = group->counts.data;
     for (int peer = 0; status == COVEY_OK && peer < group->workers; peer++)
-        notices[peer].count = (int64_t)outgoing[peer].count;
-    CV_TRY(swap_notices(group, status, notices));
+        counts[peer] = outgoing[peer].count;
+    CV_TRY(cv_group_swap_counts(group, status, 0, counts, counts));
     for (int peer = 0; peer < group->workers; peer++) {
         if (peer == group->rank)
             continue;
         incoming[peer].count = 0;
-        CV_TRY(CV_RESIZE(incoming[peer], (size_t)notices[group->workers + peer].count));
+        CV_TRY(CV_RESIZE(incoming[peer], counts[peer]));
     }
     for (int peer = 0; peer < group->workers; peer++) {
         if (peer == group->rank)

@@ -27,7 +27,7 @@ covey_status cv_group_share_failure(covey_group *group, covey_status status);
 
 /* Collective: incoming[w] gets worker w's outgoing[rank], and `status` is shared as above. Fails on
  * all workers with COVEY_ERR_ARGUMENT unless they give the same `signature`, which stands for the
- * arguments that must be equal. */
+ * arguments that must be equal. The two arrays may be the same, or NULL. */
 covey_status cv_group_swap_counts(covey_group *group, covey_status status, uint64_t signature,
                                   const size_t *outgoing, size_t *incoming);
 

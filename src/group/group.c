@@ -120,6 +120,7 @@ void covey_group_destroy(covey_group *group)
     free(group->sends.data);
     free(group->receives.data);
     free(group->scratch.data);
+    free(group->counts.data);
     free(group->tree.data);
     free(group);
 }

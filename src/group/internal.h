@@ -28,6 +28,7 @@ struct covey_group {
     uint64_t messages_sent;
 
     cv_bytes scratch;
+    CV_VECTOR(size_t) counts;     /* scratch by worker */
     cv_bytes tree;                /* the node lists of a reduction */
     struct cv_gpu_link *gpu_link; /* once GPUs have been connected */
 };

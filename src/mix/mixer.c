@@ -1,5 +1,4 @@
 /* Runs a list of phases, a batch of messages at a time, with or without blocking. */
-#include "mix/blend.h"
 #include "mix/plan.h"
 
 #include <inttypes.h>
@@ -100,6 +99,58 @@ covey_status covey_mixer_cycle(covey_mixer *mixer, int *rounds)
     return COVEY_OK;
 }
 
+#define BLOCK 1024
+
+#define BLEND(type)                                                                                \
+    for (size_t at = 0; at < count; at += BLOCK) {                                                 \
+        type sums[BLOCK];                                                                          \
+        size_t length = CV_MIN(count - at, BLOCK);                                                 \
+        memset(sums, 0, length * sizeof *sums);                                                    \
+        for (int t = 0; t < term_count; t++) {                                                     \
+            const type *term = (const type *)terms[t] + at;                                        \
+            type weight = weights ? (type)weights[t] : 1;                                          \
+            for (size_t i = 0; i < length; i++)                                                    \
+                sums[i] += weight * term[i];                                                       \
+        }                                                                                          \
+        for (size_t i = 0; i < length; i++)                                                        \
+            ((type *)out)[at + i] = sums[i] / (type)divisor;                                       \
+    }
+
+/* out = (weights[0] * terms[0] + weights[1] * terms[1] + ...) / divisor, where NULL weights are all
+ * 1 and `out` may be one of the terms. */
+static void blend(covey_dtype dtype, const void *const *terms, const double *weights,
+                  int term_count, double divisor, size_t count, void *out)
+{
+    if (dtype == COVEY_FLOAT32) {
+        BLEND(float)
+    } else {
+        BLEND(double)
+    }
+}
+
+#define BLEND_BACK(type)                                                                           \
+    do {                                                                                           \
+        type *now = values;                                                                        \
+        for (size_t i = 0; !before && i < count; i++)                                              \
+            now[i] = (type)scale * ((const type *)result)[i];                                      \
+        for (size_t i = 0; before && i < count; i++)                                               \
+            now[i] =                                                                               \
+                (type)scale * ((const type *)result)[i] + (now[i] - ((const type *)before)[i]);    \
+    } while (0)
+
+/* values = scale * result + (values - before), where NULL for `before` leaves out the bracket and
+ * `result` may be `values`. */
+static void blend_back(covey_dtype dtype, const void *result, double scale, const void *before,
+                       size_t count, void *values)
+{
+    if (result == values && scale == 1 && !before)
+        return;
+    if (dtype == COVEY_FLOAT32)
+        BLEND_BACK(float);
+    else
+        BLEND_BACK(double);
+}
+
 typedef struct span {
     size_t start;
     size_t bytes;
@@ -173,8 +224,7 @@ static void fold(const covey_mixer *mixer, const double *weights, int terms, dou
     covey_dtype dtype = mixer->options.dtype;
     size_t count = part.bytes / cv_dtype_bytes(dtype);
     if (how->is_weighted) {
-        cv_blend(dtype, mixer->terms.data, weights, terms, divisor, count,
-                 mixer->result + part.start);
+        blend(dtype, mixer->terms.data, weights, terms, divisor, count, mixer->result + part.start);
         return;
     }
     void *into = (void *)mixer->terms.data[0];
@@ -260,9 +310,9 @@ static covey_status end(covey_mixer *mixer, const char *before, void *const *vec
 {
     CV_TRY(advance(mixer, true));
     for (int i = mixer->options.vectors - 1; i >= 0; i--)
-        cv_blend_back(mixer->options.dtype, mixer->source, mixer->scale,
-                      before ? before + (size_t)i * mixer->bytes : NULL, mixer->options.count,
-                      vectors[i]);
+        blend_back(mixer->options.dtype, mixer->source, mixer->scale,
+                   before ? before + (size_t)i * mixer->bytes : NULL, mixer->options.count,
+                   vectors[i]);
     mixer->is_started = false;
     return COVEY_OK;
 }
@@ -312,9 +362,9 @@ static covey_status run_cycle(covey_mixer *mixer, operation how, bool divides, v
     CV_TRY(begin(mixer, how, mixer->plan.cycle, vectors, vectors[0], vectors[0]));
     CV_TRY(advance(mixer, true));
     if (divides)
-        cv_blend(mixer->options.dtype, (const void *const *)vectors, NULL, 1,
-                 (double)covey_group_workers(mixer->group) * mixer->options.vectors,
-                 mixer->options.count, vectors[0]);
+        blend(mixer->options.dtype, (const void *const *)vectors, NULL, 1,
+              (double)covey_group_workers(mixer->group) * mixer->options.vectors,
+              mixer->options.count, vectors[0]);
     for (int i = 1; i < mixer->options.vectors; i++)
         memcpy(vectors[i], vectors[0], mixer->bytes);
     return COVEY_OK;

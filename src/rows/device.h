@@ -2,6 +2,6 @@
 #ifndef CV_ROWS_DEVICE_H
 #define CV_ROWS_DEVICE_H
 
-#include "rows/cuda/id_kernels.h"
+#include "rows/cuda/kernels.h"
 
 #endif

@@ -38,6 +38,15 @@ static inline const void *read_row(const cv_column *column, const int64_t *keys,
     return column->redirect ? column->redirect(column->context, row) : row;
 }
 
+/* A copy of a shard in which the compiler can see that it has one part and rows of equal length.
+ * Without that, a pull is up to a sixth slower. */
+#define AS_SHARD(column)                                                                           \
+    ((cv_column){.bases = &(const char *){(column)->bases[0]},                                     \
+                 .row_bytes = (column)->row_bytes,                                                 \
+                 .gap_bytes = (column)->gap_bytes,                                                 \
+                 .redirect = (column)->redirect,                                                   \
+                 .context = (column)->context})
+
 typedef struct pull {
     cv_router *router;
     const cv_column *column;
@@ -46,12 +55,11 @@ typedef struct pull {
 } pull;
 
 /* Packs some of the rows that `peer` has asked for, end to end. */
-static void gather(void *context, int peer, size_t first, size_t count, char *to)
+static inline __attribute__((always_inline)) void
+gather(const cv_router *router, cv_column column, int peer, size_t first, size_t count, char *to)
 {
-    const pull *self = context;
-    const cv_column column = *self->column;
-    const int64_t *keys = cv_router_asked(self->router, peer);
-    size_t asked = self->router->receive_counts[peer];
+    const int64_t *keys = cv_router_asked(router, peer);
+    size_t asked = router->receive_counts[peer];
     for (size_t i = first; i < first + count; i++) {
         const void *row = read_row(&column, keys, i, asked);
         size_t bytes = own_row_bytes(&column, (uint64_t)keys[i]);
@@ -63,11 +71,17 @@ static void gather(void *context, int peer, size_t first, size_t count, char *to
     }
 }
 
+static void pack(void *context, int peer, size_t first, size_t count, char *chunk)
+{
+    const pull *self = context;
+    gather(self->router, AS_SHARD(self->column), peer, first, count, chunk);
+}
+
 static void copy_own(void *context, int peer, size_t first, size_t count, char *chunk)
 {
     (void)chunk;
     const pull *self = context;
-    const cv_column column = *self->column;
+    const cv_column column = AS_SHARD(self->column);
     const cv_id_list *request = &self->router->requests[peer];
     for (size_t i = first; i < first + count; i++)
         cv_row_copy(self->rows + request->places.data[i] * column.row_bytes,
@@ -106,7 +120,7 @@ covey_status cv_pull_copies(covey_exchanger *exchanger, covey_status status,
                             .send_counts = router->receive_counts,
                             .receive_counts = router->send_counts,
                             .context = &self,
-                            .pack = gather,
+                            .pack = pack,
                             .keep = copy_own,
                             .unpack = copy_arrived};
     return cv_router_stream(router, &stream);
@@ -230,7 +244,7 @@ static covey_status write_answer(void *context, size_t task, int thread)
     size_t first = cv_share_start(self->router->receive_counts[peer], task % threads, threads);
     size_t end = cv_share_start(self->router->receive_counts[peer], task % threads + 1, threads);
     if (end > first)
-        gather(context, peer, first, end - first,
+        gather(self->router, *self->column, peer, first, end - first,
                answer->data +
                    answer_start(self->column, answer, first) / (self->column->sends_bf16 ? 2 : 1));
     return COVEY_OK;

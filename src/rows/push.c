@@ -20,17 +20,12 @@ void cv_sum_repeats(const cv_router *router, const void *rows, uint32_t place, c
         cv_combine(COVEY_SUM, dtype, sum, (const char *)rows + place * row_bytes, width);
 }
 
-/* Without a chunk, the rows are the worker's own, and go to their place in the result. */
-static void gather(void *context, int peer, size_t first, size_t count, char *chunk)
+static void gather(const push *self, int peer, size_t first, size_t count, bool bypasses_cache,
+                   char *to)
 {
-    const push *self = context;
     const cv_router *router = &self->exchanger->router;
     const cv_uint32s *places = &router->requests[peer].places;
     size_t row_bytes = self->row_bytes;
-    bool bypasses_cache = !chunk && self->bypasses_cache;
-    char *to = chunk ? chunk
-                     : self->exchanger->received_rows.data +
-                           (router->receive_starts[peer] + first) * row_bytes;
     for (size_t i = first; i < first + count; i++, to += row_bytes) {
         uint32_t soon = places->data[CV_MIN(i + CV_ROWS_AHEAD, places->count - 1)];
         cv_row_prefetch(self->rows + soon * row_bytes, row_bytes);
@@ -39,6 +34,20 @@ static void gather(void *context, int peer, size_t first, size_t count, char *ch
         else
             cv_row_copy(to, self->rows + places->data[i] * row_bytes, row_bytes, bypasses_cache);
     }
+}
+
+static void pack(void *context, int peer, size_t first, size_t count, char *chunk)
+{
+    gather(context, peer, first, count, false, chunk);
+}
+
+static void keep(void *context, int peer, size_t first, size_t count, char *chunk)
+{
+    (void)chunk;
+    const push *self = context;
+    size_t row = self->exchanger->router.receive_starts[peer] + first;
+    gather(self, peer, first, count, self->bypasses_cache,
+           self->exchanger->received_rows.data + row * self->row_bytes);
     cv_rows_fence();
 }
 
@@ -61,8 +70,8 @@ static covey_status deliver(push self, covey_status status, const covey_row_part
                                 .send_counts = router->send_counts,
                                 .receive_counts = router->receive_counts,
                                 .context = &self,
-                                .pack = gather,
-                                .keep = gather,
+                                .pack = pack,
+                                .keep = keep,
                                 .destination = exchanger->received_rows.data};
         CV_TRY(cv_router_stream(router, &stream));
     }

@@ -1,4 +1,4 @@
-#include "gpu/cuda/libraries.cuh"
+#include "gpu/cuda/common.cuh"
 
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>

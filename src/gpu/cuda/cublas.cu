@@ -1,5 +1,5 @@
 /* cuBLAS is large, so it is loaded for the first product and not with the plug-in. */
-#include "gpu/cuda/libraries.cuh"
+#include "gpu/cuda/common.cuh"
 
 #include <cublas_v2.h>
 #include <dlfcn.h>

@@ -2,7 +2,7 @@
 #ifndef CV_GPU_CUDA_LAUNCH_CUH
 #define CV_GPU_CUDA_LAUNCH_CUH
 
-#include "gpu/cuda/error.cuh"
+#include "gpu/cuda/common.cuh"
 
 #define CV_DEVICE static __device__ __forceinline__
 #define CV_ALIGNED(bytes) __align__(bytes)

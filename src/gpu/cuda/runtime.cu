@@ -1,5 +1,5 @@
 /* cv_gpu_runtime, over the CUDA runtime. */
-#include "gpu/cuda/libraries.cuh"
+#include "gpu/cuda/common.cuh"
 
 #include <stdio.h>
 #include <string.h>

@@ -44,7 +44,6 @@ void cv_gpu_link_destroy(cv_gpu_link *link)
         return;
     cv_nccl_abort(link);
     cv_gpu_queue_destroy(link->queue);
-    free(link->notices.data);
     free(link->sends.data);
     free(link->receives.data);
     free(link->watches.data);
@@ -150,18 +149,15 @@ static covey_status choose_transport(covey_group *group)
 /* Collective: whether any worker's link is new, or from before a failure. */
 static covey_status find_outdated_links(covey_group *group, covey_status status, bool *must_choose)
 {
-    cv_gpu_link *link = group->gpu_link;
     size_t workers = (size_t)group->workers;
-    CV_THEN(status, CV_RESERVE(link->notices, 2 * workers));
-    CV_THEN(status, CV_RESERVE(link->watches, workers));
-    if (status != COVEY_OK)
-        return cv_group_share_failure(group, status);
-    size_t *theirs = link->notices.data + workers;
-    for (int peer = 0; peer < group->workers; peer++)
-        link->notices.data[peer] = link->generation != group->membership.generation;
-    CV_TRY(cv_group_swap_counts(group, COVEY_OK, 0, link->notices.data, theirs));
-    for (int peer = 0; peer < group->workers; peer++)
-        *must_choose |= theirs[peer] != 0;
+    CV_THEN(status, CV_RESERVE(group->gpu_link->watches, workers));
+    CV_TRY(CV_RESERVE(group->counts, workers));
+    size_t *is_outdated = group->counts.data;
+    for (size_t peer = 0; status == COVEY_OK && peer < workers; peer++)
+        is_outdated[peer] = group->gpu_link->generation != group->membership.generation;
+    CV_TRY(cv_group_swap_counts(group, status, 0, is_outdated, is_outdated));
+    for (size_t peer = 0; peer < workers; peer++)
+        *must_choose |= is_outdated[peer] != 0;
     return COVEY_OK;
 }
 

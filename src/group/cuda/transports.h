@@ -21,9 +21,8 @@ typedef struct cv_nccl_watch {
 
 typedef struct cv_gpu_link {
     cv_gpu_queue *queue;
-    uint64_t generation;       /* that the transport was chosen for, or 0 */
-    CV_VECTOR(size_t) notices; /* one for each worker, and one from each */
-    cv_messages sends;         /* the batch under way */
+    uint64_t generation; /* that the transport was chosen for, or 0 */
+    cv_messages sends;   /* the batch under way */
     cv_messages receives;
 
     char *pinned; /* CV_GPU_PINNED_BYTES for each direction */

@@ -4,7 +4,7 @@
 #define CV_ROWS_CUDA_COPY_H
 
 #include "gpu/gpu.h"
-#include "rows/cuda/row_kernels.h"
+#include "rows/cuda/kernels.h"
 
 static inline cv_gpu_rows cv_gpu_packed_rows(const void *base, size_t count, size_t row_bytes)
 {

@@ -88,7 +88,7 @@ static covey_status route(cv_gpu_exchanger *self, covey_group *group, covey_stat
     }
     uint64_t signature = cv_draw(cv_draw(partition->signature, row_bytes), (uint64_t)way);
     CV_TRY(cv_group_swap_counts(group, status, signature, self->send_counts, self->receive_counts));
-    self->received = sum_before(self->receive_counts, covey_group_workers(group));
+    self->received = sum_before(self->receive_counts, partition->owners);
     return COVEY_OK;
 }
 

@@ -6,7 +6,7 @@
 #define CV_ROWS_CUDA_ROUTER_H
 
 #include "gpu/gpu.h"
-#include "rows/cuda/id_kernels.h"
+#include "rows/cuda/kernels.h"
 #include "rows/partition.h"
 
 /* The most that can be sorted at once. */
