@@ -1,4 +1,4 @@
-/* What the loaders' graph on a GPU shares with their sampler. */
+/* What the loaders' graph on a GPU shares with their neighbor sampler. */
 #ifndef CV_PYTHON_GPU_GRAPH_H
 #define CV_PYTHON_GPU_GRAPH_H
 

@@ -177,7 +177,7 @@ static void every_checkpoint_loads_and_the_folder_stays_small(void **unused)
 {
     static all_rows committed;
     covey_group *lone = lone_group(1);
-    const char *folder = shared_path("layers");
+    const char *folder = shared_path("segments");
     uint64_t random = 3;
     size_t changed = 0;
     size_t written = 0;

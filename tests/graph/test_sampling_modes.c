@@ -8,11 +8,11 @@ typedef struct trial {
     bool disjoint;
 } trial;
 
-typedef struct entry {
+typedef struct neighbor_edge {
     int64_t id;
     int64_t neighbor;
     int64_t time;
-} entry;
+} neighbor_edge;
 
 static size_t edges_checked;
 
@@ -48,7 +48,7 @@ static bool is_hidden(const trial *self, int type, int64_t source, int64_t targe
 
 /* A node's edges that the mode allows, in order of time and then of id. */
 static size_t allowed_edges(const trial *self, int type, int64_t node, int32_t subgraph,
-                            entry *list)
+                            neighbor_edge *list)
 {
     const covey_edge_arrays *edges = &world_edges[type];
     bool out = self->options->out_edges;
@@ -59,7 +59,7 @@ static size_t allowed_edges(const trial *self, int type, int64_t node, int32_t s
         int64_t target = edges->targets[id];
         bool matches =
             (out ? source : target) == node || (type == 0 && (out ? target : source) == node);
-        entry found = {
+        neighbor_edge found = {
             id, (out ? source : target) == node ? (out ? target : source) : (out ? source : target),
             INT64_MIN};
         if (!matches || is_hidden(self, type, source, target))
@@ -100,7 +100,7 @@ static void check_list(const trial *self, int type, size_t local, int fanout)
         covey_sample_nodes(self->sample, out ? arrays->target : arrays->source);
     const covey_sampled_edges *edges = covey_sample_edges(self->sample, type);
     int32_t subgraph = self->disjoint ? nodes->subgraphs[local] : 0;
-    entry list[WORLD_MOST];
+    neighbor_edge list[WORLD_MOST];
     size_t degree = 0;
     for (size_t i = 0, all = allowed_edges(self, type, nodes->ids[local], subgraph, list); i < all;
          i++)

@@ -183,19 +183,19 @@ static covey_status shrink_to_one(void *context, double seconds, int *new_rank, 
     return COVEY_OK;
 }
 
-static void a_callers_table_fails_until_it_has_recovered(void **unused)
+static void a_callers_backend_fails_until_it_has_recovered(void **unused)
 {
-    covey_backend table;
+    covey_backend backend;
     covey_group_options options = COVEY_GROUP_OPTIONS_INIT;
-    options.backend = &table;
+    options.backend = &backend;
     if (workers > 1)
         skip_at_this_group_size();
     for (int can_shrink = 0; can_shrink < 2; can_shrink++) {
         covey_group *own;
         covey_status failure = can_shrink ? COVEY_ERR_WORKER_LOST : COVEY_ERR_RESTART;
-        cv_backend_single(&table);
-        table.agree = lose_a_peer;
-        table.shrink = can_shrink ? shrink_to_one : NULL;
+        cv_backend_single(&backend);
+        backend.agree = lose_a_peer;
+        backend.shrink = can_shrink ? shrink_to_one : NULL;
         assert_ok(covey_group_create(&options, &own));
         assert_fails(covey_group_agree(own, &(uint32_t){0}), failure, "cannot reach its group");
         assert_fails(covey_group_broadcast(own, 0, 0, NULL), failure, "not recovered");
@@ -215,7 +215,7 @@ int main(void)
         cmocka_unit_test(alltoall_takes_counts_past_two_to_the_31),
         cmocka_unit_test(the_sum_over_slices_follows_one_tree_on_any_group),
         cmocka_unit_test(one_workers_failure_is_everyones),
-        cmocka_unit_test(a_callers_table_fails_until_it_has_recovered),
+        cmocka_unit_test(a_callers_backend_fails_until_it_has_recovered),
     };
     group = launched_group();
     rank = covey_group_rank(group);
