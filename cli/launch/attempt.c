@@ -12,7 +12,6 @@
 #include <fcntl.h>
 #include <math.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -228,6 +227,6 @@ void attempt_end(attempt *self)
 
 void attempt_free(attempt *self)
 {
-    output_free(&self->output);
+    free(self->output.kept.data);
     free(self->wanted.data);
 }

@@ -79,7 +79,7 @@ void callers_serve(callers *self)
     for (size_t i = 0; i < self->list.count; i++) {
         caller *from = &self->list.data[i];
         cv_message_kind kind;
-        const char *text;
+        char *text;
         channel_transfer(&from->channel);
         while (channel_take(&from->channel, &kind, &text))
             take_message(self, from, kind, text);

@@ -3,7 +3,6 @@
 #include "launch/resource_limits.h"
 
 #include <ctype.h>
-#include <stdio.h>
 
 /* Open MPI puts each of its explanations between two such lines. */
 #define RULE "------------------------------"

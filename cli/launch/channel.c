@@ -66,10 +66,10 @@ void channel_send(channel *self, cv_message_kind kind, const char *text)
         send_some(self);
 }
 
-bool channel_take(channel *self, cv_message_kind *kind, const char **text)
+bool channel_take(channel *self, cv_message_kind *kind, char **text)
 {
     size_t left = self->received.count - self->taken;
-    const char *start = left ? self->received.data + self->taken : NULL;
+    char *start = left ? self->received.data + self->taken : NULL;
     const char *end = left ? memchr(start + 1, '\0', left - 1) : NULL;
     if (!end)
         return false;
@@ -79,7 +79,7 @@ bool channel_take(channel *self, cv_message_kind *kind, const char **text)
     return true;
 }
 
-bool channel_await(channel *self, cv_message_kind *kind, const char **text)
+bool channel_await(channel *self, cv_message_kind *kind, char **text)
 {
     for (double began = cv_now(); !channel_take(self, kind, text); channel_transfer(self)) {
         struct pollfd wanted = channel_wants(self);

@@ -27,9 +27,9 @@ struct pollfd channel_wants(const channel *self);
 void channel_transfer(channel *self);
 void channel_send(channel *self, cv_message_kind kind, const char *text);
 /* Gives the next whole message that has been received, if there is one. */
-bool channel_take(channel *self, cv_message_kind *kind, const char **text);
+bool channel_take(channel *self, cv_message_kind *kind, char **text);
 /* The same, but it waits for one, for up to a minute. */
-bool channel_await(channel *self, cv_message_kind *kind, const char **text);
+bool channel_await(channel *self, cv_message_kind *kind, char **text);
 void channel_close(channel *self);
 
 #endif

@@ -1,7 +1,6 @@
 #include "launch/environment.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 #include <unistd.h>
 
 /* These describe the launcher's own login or task, and would be wrong for a worker. */
@@ -60,7 +59,7 @@ static void set_variable(const char *text, bool replaces)
 covey_status environment_receive(channel *launcher)
 {
     cv_message_kind kind;
-    const char *text;
+    char *text;
     while (channel_await(launcher, &kind, &text)) {
         if (kind == CV_MESSAGE_START)
             return COVEY_OK;

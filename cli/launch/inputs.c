@@ -72,11 +72,6 @@ covey_status inputs_check(inputs *self)
     return COVEY_OK;
 }
 
-bool inputs_may_be_checked(const inputs *self)
-{
-    return cv_now() >= self->next_check_at;
-}
-
 void inputs_free(inputs *self)
 {
     for (size_t i = 0; self->files && i < self->names.gl_pathc; i++)

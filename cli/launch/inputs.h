@@ -19,16 +19,14 @@ typedef struct inputs {
     int fd; /* of the folder, which may be renamed */
     glob_t names;
     input_file *files;
-    uint64_t summary; /* of all the stamps; other files would give another */
-    double next_check_at;
+    uint64_t summary;     /* of all the stamps; other files would give another */
+    double next_check_at; /* an earlier one would take too much of the launcher's time */
 } inputs;
 
 /* Notes the present state of the files that match `pattern`, as for glob with braces. */
 covey_status inputs_note(const char *folder, const char *pattern, inputs *self);
 /* Fails, naming the file, if one has changed since. */
 covey_status inputs_check(inputs *self);
-/* False while another check would take too much of the launcher's time. */
-bool inputs_may_be_checked(const inputs *self);
 void inputs_free(inputs *self);
 
 #endif

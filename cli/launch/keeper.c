@@ -85,7 +85,7 @@ static covey_status start_worker(keeper *self, char **program)
 static void hear_launcher(keeper *self)
 {
     cv_message_kind kind;
-    const char *text;
+    char *text;
     channel_transfer(&self->launcher);
     while (channel_take(&self->launcher, &kind, &text)) {
         if (kind == CV_MESSAGE_REQUEST)

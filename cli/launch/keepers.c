@@ -85,7 +85,7 @@ static void note_end(reports *found, keeper_link *link, cv_message_kind kind, in
     }
 }
 
-static void take_message(keepers *self, keeper_link *link, cv_message_kind kind, const char *text)
+static void take_message(keepers *self, keeper_link *link, cv_message_kind kind, char *text)
 {
     reports *found = &self->reports;
     switch (kind) {
@@ -134,7 +134,7 @@ static void take_message(keepers *self, keeper_link *link, cv_message_kind kind,
 static bool serve_link(keepers *self, keeper_link *link, bool is_ready)
 {
     cv_message_kind kind;
-    const char *text;
+    char *text;
     if (is_ready)
         channel_transfer(&link->channel);
     while (is_ready && channel_take(&link->channel, &kind, &text)) {

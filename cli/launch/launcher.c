@@ -14,7 +14,6 @@
 #include "train/train.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 #define MAX_FRUITLESS_STARTS 5

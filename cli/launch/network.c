@@ -101,7 +101,7 @@ int accept_caller(int listener)
 static bool is_welcomed(int fd, const char *hello, channel *opened)
 {
     cv_message_kind kind;
-    const char *text;
+    char *text;
     *opened = (channel){.fd = fd};
     channel_send(opened, CV_MESSAGE_HELLO, hello);
     if (channel_await(opened, &kind, &text) && kind == CV_MESSAGE_WELCOME)

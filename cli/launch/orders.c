@@ -3,7 +3,6 @@
 #include "launch/orders.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define ORDERS_FILE "orders"

@@ -80,11 +80,9 @@ static void deliver(job_output *self, int stream, const char *data, size_t bytes
         run_folder_append(self->folder, LOG_FILE, data, bytes);
 }
 
-void output_take_relayed(job_output *self, int stream, const char *text)
+void output_take_relayed(job_output *self, int stream, char *text)
 {
-    self->decoded.count = 0;
-    if (relay_decode(text, &self->decoded) == COVEY_OK)
-        deliver(self, stream, self->decoded.data, self->decoded.count);
+    deliver(self, stream, text, relay_decode(text));
 }
 
 static void pass_on(job_output *self, int stream)
@@ -117,10 +115,4 @@ void output_close(job_output *self)
         pass_on(self, stream);
         cv_close(&self->pipes.read_ends[stream]);
     }
-}
-
-void output_free(job_output *self)
-{
-    free(self->kept.data);
-    free(self->decoded.data);
 }

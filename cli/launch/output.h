@@ -18,8 +18,7 @@ typedef struct job_output {
     pipes pipes;     /* none where the job has the command's stream, or shares the other pipe */
     bool is_joined;  /* both streams go into the pipe of standard error */
     bool is_hurried; /* the job is ending, and may run further ahead of its reader */
-    cv_bytes decoded;
-    cv_bytes kept; /* the end of standard error, and then a zero byte */
+    cv_bytes kept;   /* the end of standard error, and then a zero byte */
 } job_output;
 
 /* `self` has its first two fields. Without MPI, a job keeps a terminal or a file to itself. It
@@ -30,13 +29,12 @@ void output_attach(const job_output *self);
 
 covey_status output_want(const job_output *self, poll_list *wanted);
 void output_serve(job_output *self);
-/* Takes the text of a keeper's message with its worker's output. */
-void output_take_relayed(job_output *self, int stream, const char *text);
+/* Takes the text of a keeper's message with its worker's output, and overwrites it. */
+void output_take_relayed(job_output *self, int stream, char *text);
 /* Whether so much waits for the reader that the job has to wait too. */
 bool output_is_held(const job_output *self);
 const char *output_kept(const job_output *self);
-/* Passes on what is left in the pipes, and closes them. `kept` stays until output_free. */
+/* Passes on what is left in the pipes, and closes them. `kept` stays, for the caller to free. */
 void output_close(job_output *self);
-void output_free(job_output *self);
 
 #endif

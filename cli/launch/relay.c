@@ -103,12 +103,12 @@ static void encode(const char *data, size_t bytes, cv_bytes *text)
     }
 }
 
-covey_status relay_decode(const char *text, cv_bytes *bytes)
+size_t relay_decode(char *text)
 {
-    CV_TRY(CV_RESERVE(*bytes, bytes->count + strlen(text)));
+    size_t bytes = 0;
     for (const char *at = text; *at; at++)
-        bytes->data[bytes->count++] = (char)(*at == ESCAPE && at[1] ? *++at - '0' : *at);
-    return COVEY_OK;
+        text[bytes++] = (char)(*at == ESCAPE && at[1] ? *++at - '0' : *at);
+    return bytes;
 }
 
 static void send_start(relay *self, int stream, size_t bytes)

@@ -45,7 +45,7 @@ void relay_serve(relay *self);
 /* Sends all that the worker has printed, and closes the streams. */
 void relay_close(relay *self);
 
-/* For the launcher: appends the bytes that the text of such a message stands for. */
-covey_status relay_decode(const char *text, cv_bytes *bytes);
+/* For the launcher: turns such a message's text back into the bytes, and returns their count. */
+size_t relay_decode(char *text);
 
 #endif

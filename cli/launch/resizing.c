@@ -5,9 +5,6 @@
 
 #include "io/io.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 static covey_status check_resize(launch_options options, int64_t workers, bool is_stopping)
 {
     options.workers = workers;

@@ -1,6 +1,5 @@
 #include "launch/resource_limits.h"
 
-#include <inttypes.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <unistd.h>

@@ -183,7 +183,7 @@ static verdict visit_folder(watcher *self)
 static verdict check_data(watcher *self)
 {
     monitor *events = self->events;
-    if (events->checkpoint > events->sound_step && inputs_may_be_checked(self->data)) {
+    if (events->checkpoint > events->sound_step && cv_now() >= self->data->next_check_at) {
         if (inputs_check(self->data) != COVEY_OK)
             return VERDICT_RESTART;
         events->sound_step = events->checkpoint;

@@ -114,6 +114,7 @@ PROTOTYPES = {
     "py_group_generation": "lp",
     "py_group_finish_at_exit": "-p",
     "py_report_progress": "-",
+    "py_epoch_cut": "-lllip",
     "py_epoch_order": "-lulup",
     "py_state_add_blob": "Sps",
     "py_state_enter": "Sp",

@@ -48,6 +48,12 @@ class Order:
             c.py_epoch_order(self.samples, self.seed, epoch, len(places), places)
         return places
 
+    def cut(self, cursor: int, batch_size: int, shares: int) -> list[int]:
+        """The places where the shares of the batch at `cursor` begin, and then where it ends."""
+        places = np.empty(shares + 1, np.int64)
+        c.py_epoch_cut(self.samples, cursor, min(batch_size, self.samples), shares, places)
+        return list(places.tolist())
+
     def check_same(self, saved: Mapping[str, Any]) -> None:
         for name, value in dataclasses.asdict(self).items():
             if saved[name] != value:
@@ -147,9 +153,8 @@ class Epochs:
         samples, size = self._order.samples, self._batch_size
 
         def share_from(start: int) -> Share:
-            batch = range(start, min(start + size, samples))
-            first, end = (len(batch) * number // workers for number in (rank, rank + 1))
-            return Share(epoch, batch[first:end], batch)
+            ends = self._order.cut(start, size, workers)
+            return Share(epoch, range(ends[rank], ends[rank + 1]), range(start, ends[-1]))
 
         last = samples - size if self._drop_last else samples - 1
         return map(share_from, range(self._cursor, last + 1, size))
@@ -168,8 +173,8 @@ class Epochs:
         """All workers' slices of the batch. A short batch has fewer, so that none is empty."""
         assert self._slicing
         batch, count = share.batch, min(self._slicing.slices, len(share.batch))
-        ends = [len(batch) * number // count for number in range(count + 1)]
-        return [Share(share.epoch, batch[a:b], batch) for a, b in itertools.pairwise(ends)]
+        ends = self._order.cut(batch.start, len(batch), count)
+        return [Share(share.epoch, range(a, b), batch) for a, b in itertools.pairwise(ends)]
 
     def _own_parts(self, share: Share) -> list[Share]:
         """What this worker loads: its slices, or else its share unless that is empty."""

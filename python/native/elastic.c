@@ -57,10 +57,19 @@ void covey_py_report_progress(void)
     cv_control_report_progress();
 }
 
+void covey_py_epoch_cut(int64_t samples, int64_t cursor, int64_t batch, int shares, int64_t *places)
+{
+    covey_sampler sampler = {.samples = samples, .cursor = cursor};
+    for (int share = 0; share <= shares; share++)
+        places[share] = cv_sampler_place(&sampler, batch, share, shares);
+}
+
 void covey_py_epoch_order(int64_t samples, uint64_t seed, int64_t epoch, size_t count,
                           int64_t *values)
 {
-    cv_sampler_order(&(covey_sampler){samples, seed, true, epoch}, count, values);
+    cv_sampler_order(
+        &(covey_sampler){.samples = samples, .seed = seed, .shuffle = true, .epoch = epoch}, count,
+        values);
 }
 
 covey_status covey_py_state_add_blob(covey_state *state, const char *name)

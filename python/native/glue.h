@@ -18,11 +18,14 @@ COVEY_API int64_t covey_py_group_generation(const covey_group *group);
 COVEY_API void covey_py_group_finish_at_exit(covey_group *group);
 COVEY_API void covey_py_report_progress(void);
 
+/* Cuts the batch at `cursor` as a sampler does: `places` gets each share's start, and the end. */
+COVEY_API void covey_py_epoch_cut(int64_t samples, int64_t cursor, int64_t batch, int shares,
+                                  int64_t *places);
 /* Replaces each place in an epoch, below `samples`, by the id that a sampler serves there. */
 COVEY_API void covey_py_epoch_order(int64_t samples, uint64_t seed, int64_t epoch, size_t count,
                                     int64_t *values);
 
-/* See elastic/state.h. */
+/* See elastic/elastic.h. */
 COVEY_API covey_status covey_py_state_add_blob(covey_state *state, const char *name);
 COVEY_API covey_status covey_py_state_enter(covey_state *state);
 COVEY_API covey_status covey_py_state_leave(covey_state *state, covey_status outcome);

@@ -177,8 +177,8 @@ static covey_status add_item(cv_snapshot *snapshot, const covey_item *items, siz
     return COVEY_OK;
 }
 
-static covey_status hold(covey_store *store, int64_t step, const covey_item *items, size_t count,
-                         bool borrows)
+covey_status cv_store_hold(covey_store *store, int64_t step, const covey_item *items, size_t count,
+                           bool borrows)
 {
     cv_snapshot *snapshot = &store->held;
     if (step < 0)
@@ -199,17 +199,9 @@ static covey_status hold(covey_store *store, int64_t step, const covey_item *ite
     return borrowed < count ? add_item(snapshot, items, borrowed, true) : COVEY_OK;
 }
 
-covey_status cv_store_hold(covey_store *store, int64_t step, const covey_item *items, size_t count)
+covey_status cv_store_release_data(covey_store *store)
 {
-    return hold(store, step, items, count, false);
-}
-
-covey_status cv_store_borrow(covey_store *store, int64_t step, const covey_item *items,
-                             size_t count, bool has_pieces)
-{
-    CV_TRY(hold(store, step, items, count, true));
-    if (!has_pieces)
-        return COVEY_OK;
+    int64_t step = store->held.step;
     json_t *list = json_deep_copy(store->held.items);
     store->held.job = CV_WRITE_DATA;
     covey_status status = cv_store_release(store, NULL);
@@ -297,7 +289,7 @@ bool cv_store_is_busy(covey_store *store)
 covey_status covey_store_save(covey_store *store, int64_t step, const covey_item *items,
                               size_t count)
 {
-    CV_TRY(cv_store_hold(store, step, items, count));
+    CV_TRY(cv_store_hold(store, step, items, count, false));
     return cv_store_release(store, NULL);
 }
 

@@ -10,17 +10,16 @@
 
 const char *cv_store_folder(const covey_store *store);
 
-/* The halves of covey_store_save: the first copies the items, and the second, once the pieces are
- * durable, has them written. It takes over the reference to `pieces`, which may be NULL and which
- * no other thread may go on using. */
-covey_status cv_store_hold(covey_store *store, int64_t step, const covey_item *items, size_t count);
+/* The first half of covey_store_save: copies the items. With `borrows`, the item that grows is not
+ * copied, and its bytes must stay as they are until the store has given them back. */
+covey_status cv_store_hold(covey_store *store, int64_t step, const covey_item *items, size_t count,
+                           bool borrows);
+/* Optional: has the data written at once, so that borrowed bytes need not wait for the pieces. */
+covey_status cv_store_release_data(covey_store *store);
+/* The second half, once the pieces are durable: has the rest written. It takes over the reference
+ * to `pieces`, which may be NULL and which no other thread may go on using. */
 covey_status cv_store_release(covey_store *store, json_t *pieces);
 
-/* cv_store_hold without a copy of the item that grows, of which there is one at most. Its bytes
- * must stay as they are until they are given back, which is before the wait for the disk. With
- * `has_pieces`, the data is written at once, so that the bytes come back before the release. */
-covey_status cv_store_borrow(covey_store *store, int64_t step, const covey_item *items,
-                             size_t count, bool has_pieces);
 /* Whether the store has given the borrowed bytes back, or does so within `seconds`. */
 bool cv_store_gives_back(covey_store *store, const void *bytes, double seconds);
 /* Frees memory that may be borrowed, now or when the store gives it back. */

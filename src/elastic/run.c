@@ -87,21 +87,22 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
 /* Logs each group once. */
 static void announce(covey_state *state)
 {
-    const covey_group *group = state->group;
-    if (state->is_announced && state->announced_generation == cv_group_generation(group))
+    const cv_membership *group = cv_group_membership(state->group);
+    if (state->announced_generation == group->generation)
         return;
     const char *restarted = getenv(CV_ENV_RESTARTED);
     const char *how = restarted && restarted[0] == '1' ? "restart" : NULL;
-    if (state->is_announced)
+    if (state->announced_generation)
         how = "in_place";
-    state->is_announced = true;
-    state->announced_generation = cv_group_generation(group);
+    state->announced_generation = group->generation;
     json_t *workers = json_array();
-    for (int rank = 0; covey_group_rank(group) == 0 && rank < covey_group_workers(group); rank++)
-        json_array_append_new(workers,
-                              json_pack("{si sI so}", "rank", rank, "pid",
-                                        (json_int_t)cv_group_member(group, rank)->pid, "host",
-                                        cv_json_text(cv_group_member(group, rank)->host)));
+    for (size_t rank = 0; covey_group_rank(state->group) == 0 && rank < group->members.count;
+         rank++) {
+        const cv_member *member = &group->members.data[rank];
+        json_array_append_new(workers, json_pack("{si sI so}", "rank", (int)rank, "pid",
+                                                 (json_int_t)member->pid, "host",
+                                                 cv_json_text(member->host)));
+    }
     cv_state_event(
         state, how ? "recover" : "start",
         json_pack("{ss* sI so}", "how", how, "step", (json_int_t)state->step, "workers", workers));

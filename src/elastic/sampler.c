@@ -48,6 +48,12 @@ int64_t covey_sampler_next_size(const covey_sampler *sampler, int64_t batch)
     return batch < 0 ? 0 : CV_MIN(batch, left);
 }
 
+int64_t cv_sampler_place(const covey_sampler *sampler, int64_t batch, int share, int shares)
+{
+    uint64_t size = (uint64_t)covey_sampler_next_size(sampler, batch);
+    return sampler->cursor + (int64_t)cv_share_start(size, (uint64_t)share, (uint64_t)shares);
+}
+
 void cv_sampler_order(const covey_sampler *sampler, size_t count, int64_t *values)
 {
     uint64_t key = cv_draw(cv_key(sampler->seed, CV_STREAM_EPOCH), (uint64_t)sampler->epoch);
@@ -61,13 +67,12 @@ covey_status covey_sampler_share(const covey_sampler *sampler, int64_t batch, in
     if (batch < 1 || share < 0 || share >= shares)
         return cv_fail(COVEY_ERR_ARGUMENT, "there is no share %d of %d in a batch of %" PRId64,
                        share, shares, batch);
-    uint64_t size = (uint64_t)covey_sampler_next_size(sampler, batch);
-    uint64_t start = cv_share_start(size, (uint64_t)share, (uint64_t)shares);
-    uint64_t end = cv_share_start(size, (uint64_t)share + 1, (uint64_t)shares);
-    for (uint64_t i = start; i < end; i++)
-        ids[i - start] = sampler->cursor + (int64_t)i;
-    cv_sampler_order(sampler, end - start, ids);
-    *count = end - start;
+    int64_t start = cv_sampler_place(sampler, batch, share, shares);
+    size_t size = (size_t)(cv_sampler_place(sampler, batch, share + 1, shares) - start);
+    for (size_t i = 0; i < size; i++)
+        ids[i] = start + (int64_t)i;
+    cv_sampler_order(sampler, size, ids);
+    *count = size;
     return COVEY_OK;
 }
 

@@ -13,6 +13,9 @@ struct covey_sampler {
     int64_t cursor;
 };
 
+/* The place in the epoch where that share of the next batch begins, or with share == shares where
+ * the batch ends. Python's samplers cut and order their batches with this call and the next. */
+int64_t cv_sampler_place(const covey_sampler *sampler, int64_t batch, int share, int shares);
 /* Replaces each place in the sampler's epoch by the id that is served there. */
 void cv_sampler_order(const covey_sampler *sampler, size_t count, int64_t *values);
 

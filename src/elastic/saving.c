@@ -25,12 +25,11 @@ static bool is_writing(const covey_state *state)
 
 static covey_status hold_commit(covey_state *state)
 {
-    const covey_item *items = state->committed.data;
-    size_t count = state->committed.count;
-    if (cv_blob_is_large(&state->blob) &&
-        cv_store_gives_back(state->store, state->blob.bytes.data, 0))
-        return cv_store_borrow(state->store, state->step, items, count, state->components.count);
-    return cv_store_hold(state->store, state->step, items, count);
+    covey_store *store = state->store;
+    bool lends =
+        cv_blob_is_large(&state->blob) && cv_store_gives_back(store, state->blob.bytes.data, 0);
+    CV_TRY(cv_store_hold(store, state->step, state->committed.data, state->committed.count, lends));
+    return lends && state->components.count ? cv_store_release_data(store) : COVEY_OK;
 }
 
 covey_status cv_saving_start_alone(covey_state *state)

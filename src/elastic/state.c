@@ -92,7 +92,7 @@ void covey_state_destroy(covey_state *state)
     if (!state)
         return;
     covey_store_close(state->store);
-    if (state->is_announced)
+    if (state->announced_generation)
         cv_control_set_busy(false);
     for (size_t i = 0; i < state->components.count; i++) {
         cv_component *component = state->components.data[i];

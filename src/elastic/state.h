@@ -41,9 +41,8 @@ struct covey_state {
     bool save_is_due;   /* on worker 0 */
     bool awaits_pieces; /* that checkpoint's pieces are being written */
     double stop_checked_at;
-    atomic_bool stop_wanted; /* by the program itself, on any worker */
-    bool is_announced;
-    uint64_t announced_generation;
+    atomic_bool stop_wanted;       /* by the program itself, on any worker */
+    uint64_t announced_generation; /* of the latest group in the log, or 0 */
 
     /* The latest step's event, which waits here if the one before was logged just now. */
     bool step_unlogged;

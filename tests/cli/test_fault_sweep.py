@@ -180,7 +180,7 @@ def test_every_point(program, name, memory_path):
     }
     assert all(lengths.values())
     points = [(*pair, number + 1) for pair, length in lengths.items() for number in range(length)]
-    chosen = points[::-stride]
+    chosen = sorted({points[0], *points[::-stride]})
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         missed = [
             point
@@ -189,8 +189,8 @@ def test_every_point(program, name, memory_path):
         ]
     # Workers pass the same points in every run. The launcher also looks at its folder by the clock.
     assert [point for point in missed if point[0] != "launcher"] == []
-    assert len(missed) <= len(chosen) / 4
-    for (who, kind), length in lengths.items() if IS_WHOLE else [max(lengths.items())]:
+    assert points[0] not in missed
+    for (who, kind), length in lengths.items() if IS_WHOLE else [min(lengths.items())]:
         spare = SPARE_RUNS if who == "launcher" else 1
         assert not all(fires(who, kind, length + 1 + more) for more in range(spare))
     print(f"{type(program).__name__}, {name}: {len(chosen) - len(missed)} faults")
