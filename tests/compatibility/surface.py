@@ -19,7 +19,7 @@ COMMANDS = [
     "train sage",
     "train linear",
 ]
-COMMANDS += ["train boost", "predict", "status", "resize", "report", "run", "export"]
+COMMANDS += ["train gcn", "train boost", "predict", "status", "resize", "report", "run", "export"]
 
 
 def members_of(kind, name, body):

@@ -4,34 +4,23 @@
 
 #define ADAM_BLOCK 32768
 
-/* A batch's samples. There are two, so that one is drawn while the other is trained on. */
-typedef struct loaded {
-    covey_neighbor_sampler *sampler;
-    int64_t step; /* -1 for none */
-    cv_gnn_seeds seeds;
-    CV_VECTOR(const covey_sample *) samples;
-    /* For the slices' seeds and nodes, end to end. */
-    cv_bytes labels;
-    cv_bytes factors;
-} loaded;
-
 typedef struct stepper {
     cv_gnn_run *run;
     const cv_nn_backend *backend;
     cv_nn_space *spaces; /* by thread */
     cv_network network;
     cv_own_factors factors;
-    loaded loads[2]; /* by the step's parity */
 
-    CV_VECTOR(cv_pass) passes;   /* by slice of this worker */
-    CV_VECTOR(void *) gradients; /* of those */
+    /* By the step's parity. */
+    covey_neighbor_sampler *samplers[2];
+    CV_VECTOR(const covey_sample *) samples[2];
+    cv_loaded_batch loads[2];
+
+    const cv_loaded_batch *present;
+    cv_step_embeddings embeddings;
+    CV_VECTOR(void *) gradients; /* by slice of this worker */
     float *gradient;             /* their sum over all workers */
     cv_adam adam;
-
-    /* With embeddings: the nodes of this worker's slices end to end, and a row for each. */
-    cv_int64s nodes;
-    cv_floats embeddings;
-    cv_floats embedding_gradients;
 } stepper;
 
 static covey_status allocate_gradient(stepper *self, void *gradient)
@@ -53,7 +42,7 @@ static covey_status create(cv_gnn_run *run, void **result)
     covey_sampling_options sampling = cv_gnn_sampling(run);
     run->graph->sends_bf16 = self->network.is_bf16;
     for (size_t i = 0; i < CV_COUNT(self->loads); i++)
-        CV_TRY(covey_neighbor_sampler_create(run->graph, &sampling, &self->loads[i].sampler));
+        CV_TRY(covey_neighbor_sampler_create(run->graph, &sampling, &self->samplers[i]));
     return allocate_gradient(self, &self->gradient);
 }
 
@@ -62,21 +51,20 @@ static void destroy(void *context)
     stepper *self = context;
     for (int thread = 0; self->spaces && thread < cv_group_threads(self->run->group); thread++)
         cv_nn_close(&self->spaces[thread]);
-    for (loaded *load = self->loads; load < self->loads + CV_COUNT(self->loads); load++) {
-        covey_neighbor_sampler_destroy(load->sampler);
-        free(load->seeds.slices.data);
-        free(load->seeds.targets.data);
-        free(load->samples.data);
-        free(load->labels.data);
-        free(load->factors.data);
+    for (size_t i = 0; i < CV_COUNT(self->loads); i++) {
+        covey_neighbor_sampler_destroy(self->samplers[i]);
+        cv_loaded_batch_free(&self->loads[i]);
+        free(self->samples[i].data);
+        free(self->loads[i].labels.data);
+        free(self->loads[i].factors.data);
     }
     cv_arena_free(&self->factors.arena);
     free(self->spaces);
-    free(self->passes.data);
+
     free(self->gradients.data);
-    free(self->nodes.data);
-    free(self->embeddings.data);
-    free(self->embedding_gradients.data);
+    free(self->embeddings.nodes.data);
+    free(self->embeddings.rows.data);
+    free(self->embeddings.gradients.data);
     free(self);
 }
 
@@ -94,64 +82,32 @@ static covey_status attach(void *context)
     }
     for (size_t i = 0; i < CV_COUNT(self->loads); i++) {
         self->loads[i].step = -1;
-        CV_TRY(CV_RESIZE(self->loads[i].samples, (size_t)count));
+        CV_TRY(CV_RESIZE(self->samples[i], (size_t)count));
     }
-    CV_TRY(CV_RESIZE(self->passes, (size_t)count));
+
     CV_TRY(cv_own_factors_find(run->graph, run->shape->kind, &self->factors));
     if (!self->backend->takes_sparse_features)
         return COVEY_OK;
     return cv_nn_keep_sparse(run->graph, run->shape, &self->network.has_sparse_features);
 }
 
-static cv_array *labels_of(const cv_gnn_run *run)
-{
-    return run->task->labels == CV_NO_LABELS ? NULL
-                                             : &run->graph->nodes[0].arrays[run->task->labels];
-}
-
 static covey_status load(stepper *self, cv_batch *batch)
 {
-    loaded *into = &self->loads[batch->step % 2];
-    cv_array *labels = labels_of(self->run);
-    CV_TRY(cv_gnn_list_seeds(self->run, batch, &into->seeds));
-    CV_TRY(covey_neighbor_sample(into->sampler, into->seeds.slices.data, into->seeds.slices.count,
-                                 into->samples.data));
+    covey_neighbor_sampler *sampler = self->samplers[batch->step % 2];
+    const covey_sample **samples = self->samples[batch->step % 2].data;
+    cv_loaded_batch *into = &self->loads[batch->step % 2];
+    cv_array *labels = cv_gnn_labels(self->run, self->run->graph);
+    CV_TRY(cv_loaded_batch_begin(into, self->run, batch));
+    CV_TRY(covey_neighbor_sample(sampler, into->seeds.data, into->seeds.count, samples));
     if (labels)
-        CV_TRY(cv_samples_copy_rows(into->sampler, 0, labels, true, &into->labels));
+        CV_TRY(cv_samples_copy_rows(sampler, 0, labels, true, &into->labels));
     if (self->factors.rows)
-        CV_TRY(cv_samples_copy_rows(into->sampler, 0, &self->factors.array, false, &into->factors));
-    into->step = batch->step;
-    return COVEY_OK;
-}
-
-static covey_status pull_embeddings(stepper *self, const loaded *from)
-{
-    size_t width = self->run->shape->embedding;
-    self->nodes.count = 0;
-    for (size_t slice = 0; slice < from->samples.count; slice++) {
-        const covey_sampled_nodes *nodes = covey_sample_nodes(from->samples.data[slice], 0);
-        size_t start = self->nodes.count;
-        CV_TRY(CV_RESIZE(self->nodes, start + nodes->count));
-        memcpy(self->nodes.data + start, nodes->ids, nodes->count * sizeof *nodes->ids);
-    }
-    CV_TRY(CV_RESERVE(self->embeddings, self->nodes.count * width));
-    CV_TRY(CV_RESERVE(self->embedding_gradients, self->nodes.count * width));
-    return covey_table_pull(self->run->table, cv_ids_of(self->nodes.data, self->nodes.count),
-                            self->embeddings.data);
-}
-
-static void list_passes(stepper *self, const cv_batch *batch, const loaded *from)
-{
-    const cv_gnn_run *run = self->run;
-    const cv_array *labels = labels_of(run);
-    size_t first_node = 0;
-    size_t first_seed = 0;
-    for (size_t slice = 0; slice < from->samples.count; slice++) {
-        const covey_sampled_nodes *nodes = covey_sample_nodes(from->samples.data[slice], 0);
-        const covey_sampled_edges *edges = covey_sample_edges(from->samples.data[slice], 0);
-        const covey_sampled_pairs *pairs = covey_sample_pairs(from->samples.data[slice]);
-        cv_pass *pass = &self->passes.data[slice];
-        *pass = cv_gnn_pass(run, batch, slice);
+        CV_TRY(cv_samples_copy_rows(sampler, 0, &self->factors.array, false, &into->factors));
+    for (size_t slice = 0; slice < into->passes.count; slice++) {
+        const covey_sampled_nodes *nodes = covey_sample_nodes(samples[slice], 0);
+        const covey_sampled_edges *edges = covey_sample_edges(samples[slice], 0);
+        const covey_sampled_pairs *pairs = covey_sample_pairs(samples[slice]);
+        cv_pass *pass = &into->passes.data[slice];
         pass->node_counts = nodes->hop_counts;
         pass->edge_counts = edges->hop_counts;
         pass->offsets = edges->offsets;
@@ -161,25 +117,34 @@ static void list_passes(stepper *self, const cv_batch *batch, const loaded *from
         pass->sources = pairs->sources;
         pass->targets = pairs->targets;
         pass->gradient = self->gradients.data[slice];
-        if (labels)
-            pass->labels = from->labels.data + first_seed * cv_row_bytes(&labels->kind);
-        if (self->factors.rows)
-            pass->factors = (const cv_factors *)from->factors.data + first_node;
-        if (run->table) {
-            pass->embeddings = self->embeddings.data + first_node * run->shape->embedding;
-            pass->embedding_gradients =
-                self->embedding_gradients.data + first_node * run->shape->embedding;
-        }
-        first_node += nodes->count;
-        first_seed += (size_t)nodes->hop_counts[0];
     }
+    into->step = batch->step;
+    return COVEY_OK;
+}
+
+static covey_status pull_embeddings(stepper *self, const cv_batch *batch)
+{
+    cv_int64s *ids = &self->embeddings.nodes;
+    ids->count = 0;
+    for (int slice = 0; slice < batch->slice_count; slice++) {
+        const covey_sampled_nodes *nodes =
+            covey_sample_nodes(self->samples[batch->step % 2].data[slice], 0);
+        size_t start = ids->count;
+        CV_TRY(CV_RESIZE(*ids, start + nodes->count));
+        memcpy(ids->data + start, nodes->ids, nodes->count * sizeof *nodes->ids);
+    }
+    size_t values = ids->count * self->run->shape->embedding;
+    CV_TRY(CV_RESERVE(self->embeddings.rows, values));
+    CV_TRY(CV_RESERVE(self->embeddings.gradients, values));
+    return covey_table_pull(self->run->table, cv_ids_of(ids->data, ids->count),
+                            self->embeddings.rows.data);
 }
 
 static covey_status compute_slice(void *context, size_t slice, int thread)
 {
     const stepper *self = context;
     CV_TRY(cv_nn_gradients(&self->spaces[thread], &self->network, &self->run->task->loss,
-                           &self->passes.data[slice], 1));
+                           &self->present->passes.data[slice], 1));
     cv_control_report_progress();
     return COVEY_OK;
 }
@@ -203,19 +168,21 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
 {
     stepper *self = context;
     const cv_gnn_run *run = self->run;
-    const loaded *present = &self->loads[batch->step % 2];
+    const cv_int64s *nodes = &self->embeddings.nodes;
+    cv_loaded_batch *present = &self->loads[batch->step % 2];
     cv_pool *pool = cv_group_pool(run->group);
     size_t count = run->shape->parameters;
     if (present->step != batch->step)
         CV_TRY(load(self, batch));
     if (run->table)
-        CV_TRY(pull_embeddings(self, present));
-    list_passes(self, batch, present);
+        CV_TRY(pull_embeddings(self, batch));
+    cv_loaded_batch_deal(present, run, &self->embeddings);
+    self->present = present;
     if (self->backend->prepare)
         CV_TRY(self->backend->prepare(self->spaces, &self->network));
     cv_job computing;
     cv_failure loading = {0};
-    cv_pool_start(pool, &computing, self->passes.count, compute_slice, self);
+    cv_pool_start(pool, &computing, present->passes.count, compute_slice, self);
     if (next)
         cv_failure_keep(&loading, load(self, next));
     CV_TRY(cv_pool_finish(pool, &computing));
@@ -224,8 +191,8 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
                                   self->gradients.data, self->gradient));
     *loss = self->gradient[count];
     if (run->table)
-        CV_TRY(covey_table_update(run->table, cv_ids_of(self->nodes.data, self->nodes.count),
-                                  self->embedding_gradients.data,
+        CV_TRY(covey_table_update(run->table, cv_ids_of(nodes->data, nodes->count),
+                                  self->embeddings.gradients.data,
                                   run->options->embedding_learning_rate));
     self->adam = cv_gnn_adam(run, batch);
     return cv_pool_run(pool, (count + ADAM_BLOCK - 1) / ADAM_BLOCK, update_block, self);

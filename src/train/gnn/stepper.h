@@ -27,20 +27,41 @@ extern const cv_stepper cv_gpu_stepper;
 
 /* The rest defines a step, and so is the same for both. */
 
-/* The seeds of this worker's slices. It starts zeroed, and its vectors need freeing. */
-typedef struct cv_gnn_seeds {
-    CV_VECTOR(covey_seeds) slices;
-    cv_int64s targets; /* of the seed edges */
-} cv_gnn_seeds;
+/* A batch's samples. A stepper has two, so that one is drawn while the other is trained on. */
+typedef struct cv_loaded_batch {
+    int64_t step;                 /* -1 for none */
+    CV_VECTOR(covey_seeds) seeds; /* by slice of this worker, as are the passes */
+    cv_int64s targets;            /* of the seed edges */
+    CV_VECTOR(cv_pass) passes;
 
-/* Collective. The seeds point into the batch, whose samples this overwrites. */
-covey_status cv_gnn_list_seeds(cv_gnn_run *run, cv_batch *batch, cv_gnn_seeds *seeds);
+    /* Rows for the slices' seeds or nodes, end to end in the backend's memory. Those that the
+     * stepper does not fetch stay NULL. */
+    cv_bytes labels;
+    cv_bytes factors;
+    cv_bytes features;
+} cv_loaded_batch;
 
+/* The nodes of a step's slices end to end, and a row for each. */
+typedef struct cv_step_embeddings {
+    cv_int64s nodes;
+    cv_floats rows;
+    cv_floats gradients;
+} cv_step_embeddings;
+
+/* Collective: lists the seeds, and starts each pass with what follows from the batch alone. The
+ * seeds point into the batch, whose samples this overwrites. */
+covey_status cv_loaded_batch_begin(cv_loaded_batch *self, cv_gnn_run *run, cv_batch *batch);
+/* Gives each pass, whose sample is drawn, its share of the rows and of the embeddings. */
+void cv_loaded_batch_deal(cv_loaded_batch *self, const cv_gnn_run *run,
+                          const cv_step_embeddings *embeddings);
+/* Leaves the rows to their owner. */
+void cv_loaded_batch_free(cv_loaded_batch *self);
+
+/* NULL if the task has no labels. */
+cv_array *cv_gnn_labels(const cv_gnn_run *run, covey_graph *graph);
 covey_sampling_options cv_gnn_sampling(const cv_gnn_run *run);
 /* With the run's own parameters. */
 cv_network cv_gnn_network(const cv_gnn_run *run);
-/* What a pass has from the batch alone. `slice` counts this worker's. */
-cv_pass cv_gnn_pass(const cv_gnn_run *run, const cv_batch *batch, size_t slice);
 cv_adam cv_gnn_adam(const cv_gnn_run *run, const cv_batch *batch);
 /* Collective: `infer` with the run's parameters and table. */
 covey_status cv_gnn_infer_on_cpu(const cv_gnn_run *run, cv_outputs *outputs);

@@ -2,15 +2,6 @@
 
 #define GRAPH_ADVICE "lower --gpu-cache, or have the workers share the graph with --shard-graph"
 
-typedef struct slot {
-    int64_t step; /* -1 for none */
-    cv_gpu_neighbor_sampler *sampler;
-    cv_gpu_batch batch;
-    cv_bytes features; /* the slices' rows, end to end */
-    cv_bytes labels;
-    cv_bytes factors;
-} slot;
-
 struct cv_gpu_loader {
     cv_gnn_run *run;
     cv_gpu_queue *queue;
@@ -20,8 +11,8 @@ struct cv_gpu_loader {
     cv_gpu_column labels;
     cv_gpu_column factors;
     cv_own_factors own_factors;
-    cv_gnn_seeds seeds;
-    slot slots[2]; /* by the step's parity */
+    cv_gpu_neighbor_sampler *samplers[2]; /* by the step's parity, as are the loads */
+    cv_loaded_batch loads[2];
 
     /* For rows that other workers hold. */
     bool is_shared;
@@ -56,14 +47,14 @@ static covey_status place_graph(cv_gpu_loader *self)
     cv_gpu_graph *graph = &self->graph;
     cv_array *arrays = graph->host->nodes[0].arrays;
     covey_sampling_options sampling = cv_gnn_sampling(self->run);
+    cv_array *labels = cv_gnn_labels(self->run, graph->host);
     cv_gpu_column places;
-    for (size_t i = 0; i < CV_COUNT(self->slots); i++)
-        CV_TRY(
-            cv_gpu_neighbor_sampler_create(graph, self->queue, &sampling, &self->slots[i].sampler));
+    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
+        CV_TRY(cv_gpu_neighbor_sampler_create(graph, self->queue, &sampling, &self->samplers[i]));
     if (!self->run->options->shards_graph)
         CV_TRY(cv_gpu_graph_use(graph, &arrays[CV_PLACES], &places));
-    if (self->run->task->labels != CV_NO_LABELS)
-        CV_TRY(cv_gpu_graph_use(graph, &arrays[self->run->task->labels], &self->labels));
+    if (labels)
+        CV_TRY(cv_gpu_graph_use(graph, labels, &self->labels));
     CV_TRY(cv_own_factors_find(graph->host, self->run->shape->kind, &self->own_factors));
     CV_TRY(cv_gpu_graph_use(graph, &self->own_factors.array, &self->factors));
     self->is_shared = covey_group_workers(graph->host->group) > 1;
@@ -96,11 +87,9 @@ void cv_gpu_loader_destroy(cv_gpu_loader *self)
 {
     if (!self)
         return;
-    for (size_t i = 0; i < CV_COUNT(self->slots); i++) {
-        cv_gpu_neighbor_sampler_destroy(self->slots[i].sampler);
-        free(self->slots[i].batch.features.data);
-        free(self->slots[i].batch.labels.data);
-        free(self->slots[i].batch.factors.data);
+    for (size_t i = 0; i < CV_COUNT(self->loads); i++) {
+        cv_gpu_neighbor_sampler_destroy(self->samplers[i]);
+        cv_loaded_batch_free(&self->loads[i]);
     }
     if (self->is_shared)
         cv_gpu_exchanger_close(&self->exchanger);
@@ -110,8 +99,7 @@ void cv_gpu_loader_destroy(cv_gpu_loader *self)
     cv_holdout_free(&self->hidden);
     cv_gpu_graph_close(&self->graph);
     cv_arena_free(&self->own_factors.arena);
-    free(self->seeds.slices.data);
-    free(self->seeds.targets.data);
+
     free(self);
 }
 
@@ -124,35 +112,31 @@ void cv_gpu_loader_lend(cv_gpu_loader *self, cv_network *network)
 
 void cv_gpu_loader_forget(cv_gpu_loader *self)
 {
-    for (size_t i = 0; i < CV_COUNT(self->slots); i++)
-        self->slots[i].step = -1;
+    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
+        self->loads[i].step = -1;
 }
 
-static size_t wanted_rows(const cv_gpu_sample *sample, bool of_seeds)
+/* Packs a column's rows for all slices' nodes, or for their seeds, into `rows`. */
+static covey_status fetch(cv_gpu_loader *self, const cv_loaded_batch *loaded, cv_gpu_column column,
+                          bool of_seeds, cv_bytes *rows)
 {
-    return of_seeds ? (size_t)sample->nodes->hop_counts[0] : sample->nodes->handles.count;
-}
-
-/* Packs a column's rows for all slices' nodes or seeds into `rows`, and notes where each slice's
- * are. */
-static covey_status fetch(cv_gpu_loader *self, const cv_gpu_sample *samples, cv_gpu_column column,
-                          bool of_seeds, cv_bytes *rows, cv_pointers *starts)
-{
+    const cv_shape *shape = self->run->shape;
+    const cv_pass *passes = loaded->passes.data;
+    int layer = of_seeds ? shape->depth - 1 : -1;
     size_t total = 0;
-    for (size_t s = 0; s < starts->count; s++)
-        total += wanted_rows(&samples[s], of_seeds);
+    for (size_t s = 0; s < loaded->passes.count; s++)
+        total += cv_pass_rows(&passes[s], shape, layer);
     CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, *rows, total * column.row_bytes));
     CV_TRY(
         CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->positions, self->is_shared ? total : 0));
-    for (size_t s = 0, at = 0, count; s < starts->count; s++, at += count) {
-        const uint64_t *handles = samples[s].nodes->handles.data;
-        char *start = rows->data + at * column.row_bytes;
-        starts->data[s] = start;
-        count = wanted_rows(&samples[s], of_seeds);
+    for (size_t s = 0, at = 0, count; s < loaded->passes.count; s++, at += count) {
+        count = cv_pass_rows(&passes[s], shape, layer);
         if (self->is_shared)
-            cv_gpu_owners_locate(&self->owners, handles, count, self->positions.data + at);
+            cv_gpu_owners_locate(&self->owners, passes[s].handles, count,
+                                 self->positions.data + at);
         else
-            cv_gpu_gather_nodes(self->queue, column, handles, count, start);
+            cv_gpu_gather_nodes(self->queue, column, passes[s].handles, count,
+                                rows->data + at * column.row_bytes);
     }
     if (!self->is_shared)
         return cv_gpu_flush(self->queue);
@@ -163,34 +147,42 @@ static covey_status fetch(cv_gpu_loader *self, const cv_gpu_sample *samples, cv_
                        cv_ids_of(self->positions.data, total), rows->data);
 }
 
-static covey_status fill_slot(cv_gpu_loader *self, cv_batch *batch, slot *into)
+static covey_status load(cv_gpu_loader *self, cv_batch *batch, cv_loaded_batch *into)
 {
-    cv_gpu_batch *loaded = &into->batch;
-    size_t count = (size_t)batch->slice_count;
-    loaded->queue = self->queue;
-    CV_TRY(cv_gnn_list_seeds(self->run, batch, &self->seeds));
-    CV_TRY(cv_gpu_neighbor_sample(into->sampler, self->seeds.slices.data, count, &loaded->samples));
-    CV_TRY(CV_RESIZE(loaded->features, count));
-    CV_TRY(CV_RESIZE(loaded->labels, count));
-    CV_TRY(CV_RESIZE(loaded->factors, count));
-    for (size_t s = 0; s < count; s++)
-        loaded->features.data[s] = loaded->labels.data[s] = loaded->factors.data[s] = NULL;
+    const cv_gpu_sample *samples;
+    CV_TRY(cv_loaded_batch_begin(into, self->run, batch));
+    CV_TRY(cv_gpu_neighbor_sample(self->samplers[batch->step % 2], into->seeds.data,
+                                  into->seeds.count, &samples));
+    for (size_t s = 0; s < into->passes.count; s++) {
+        cv_pass *pass = &into->passes.data[s];
+        pass->node_counts = samples[s].nodes->hop_counts;
+        pass->edge_counts = samples[s].edges->hop_counts;
+        pass->offsets = samples[s].edges->offsets.data;
+        pass->neighbors = samples[s].edges->neighbors.data;
+        pass->centers = samples[s].edges->centers.data;
+        pass->handles = samples[s].nodes->handles.data;
+        pass->pairs = samples[s].pair_ends.count / 2;
+        pass->sources = samples[s].pair_ends.data;
+        pass->targets = pass->pairs ? pass->sources + pass->pairs : NULL;
+    }
     if (self->labels.bases)
-        CV_TRY(fetch(self, loaded->samples, self->labels, true, &into->labels, &loaded->labels));
+        CV_TRY(fetch(self, into, self->labels, true, &into->labels));
     if (self->factors.bases)
-        CV_TRY(
-            fetch(self, loaded->samples, self->factors, false, &into->factors, &loaded->factors));
+        CV_TRY(fetch(self, into, self->factors, false, &into->factors));
     /* A row is read several times, so one that is far away is fetched once. */
     if (self->features.bases && (self->is_shared || self->features.is_pinned))
-        CV_TRY(fetch(self, loaded->samples, self->features, false, &into->features,
-                     &loaded->features));
+        CV_TRY(fetch(self, into, self->features, false, &into->features));
     into->step = batch->step;
     return COVEY_OK;
 }
 
-covey_status cv_gpu_load(cv_gpu_loader *self, cv_batch *batch, const cv_gpu_batch **loaded)
+covey_status cv_gpu_load(cv_gpu_loader *self, cv_batch *batch, cv_gpu_queue *user,
+                         cv_loaded_batch **loaded)
 {
-    slot *held = &self->slots[batch->step % 2];
-    *loaded = &held->batch;
-    return held->step == batch->step ? COVEY_OK : fill_slot(self, batch, held);
+    *loaded = &self->loads[batch->step % 2];
+    if ((*loaded)->step != batch->step)
+        CV_TRY(load(self, batch, *loaded));
+    if (user)
+        cv_gpu_follow(user, self->queue);
+    return COVEY_OK;
 }

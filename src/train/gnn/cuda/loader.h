@@ -9,15 +9,6 @@
 #define CV_GPU_STEP_ADVICE                                                                         \
     "lower --batch, --fanout or --hidden, or make room by lowering --gpu-cache"
 
-/* By slice of this worker. The arrays are ready for work that follows `queue`. */
-typedef struct cv_gpu_batch {
-    cv_gpu_queue *queue;
-    const cv_gpu_sample *samples;
-    cv_pointers features; /* a row for each node, or NULL where the graph's own are on the GPU */
-    cv_pointers labels;   /* of the seeds, or NULL if the task has none */
-    cv_pointers factors;  /* of the nodes, or NULL if the layers have none */
-} cv_gpu_batch;
-
 typedef struct cv_gpu_loader cv_gpu_loader;
 
 /* Local. With a sharded graph, it lasts until the group recovers. */
@@ -28,8 +19,9 @@ void cv_gpu_loader_destroy(cv_gpu_loader *loader);
 void cv_gpu_loader_lend(cv_gpu_loader *loader, cv_network *network);
 
 /* Collective, unless it has that step's batch already. The result lasts until the call for the step
- * after the next. */
-covey_status cv_gpu_load(cv_gpu_loader *loader, cv_batch *batch, const cv_gpu_batch **loaded);
+ * after the next. Unless `user` is NULL, its later work waits for the batch. */
+covey_status cv_gpu_load(cv_gpu_loader *loader, cv_batch *batch, cv_gpu_queue *user,
+                         cv_loaded_batch **loaded);
 /* Drops both batches, which a recovery has made void. */
 void cv_gpu_loader_forget(cv_gpu_loader *loader);
 

@@ -18,16 +18,11 @@ typedef struct stepper {
     cv_nn_space pass_spaces[PASS_QUEUES];
 
     cv_gpu_loader *loader;
-    const cv_gpu_batch *present;
+
     cv_network network;
     cv_gpu_optimizer optimizer;
-    CV_VECTOR(cv_pass) passes;
-
-    /* With embeddings: the nodes of this worker's slices end to end, and a row for each. */
-    size_t node_count;
-    cv_int64s nodes;
-    cv_floats embeddings;
-    cv_floats embedding_gradients;
+    CV_VECTOR(cv_pass) passes; /* those with seeds */
+    cv_step_embeddings embeddings;
 } stepper;
 
 static covey_status create_queues(stepper *self)
@@ -91,57 +86,40 @@ static covey_status attach(void *context)
     return COVEY_OK;
 }
 
-static covey_status pull_embeddings(stepper *self, const cv_batch *batch)
+static covey_status pull_embeddings(stepper *self, const cv_loaded_batch *from)
 {
-    const cv_gpu_sample *samples = self->present->samples;
+    const cv_shape *shape = self->run->shape;
+    cv_int64s *ids = &self->embeddings.nodes;
     size_t count = 0;
-    for (int s = 0; s < batch->slice_count; s++)
-        count += samples[s].nodes->handles.count;
-    size_t values = count * self->run->shape->embedding;
-    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->nodes, count));
-    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embeddings, values));
-    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embedding_gradients, values));
-    self->node_count = 0;
-    for (int s = 0; s < batch->slice_count; s++) {
-        const cv_uint64s *handles = &samples[s].nodes->handles;
-        CV_GPU_LAUNCH_BESIDE(self->queue, list_ids, handles->count, .handles = handles->data,
-                             .ids = self->nodes.data + self->node_count);
-        self->node_count += handles->count;
+    for (size_t s = 0; s < from->passes.count; s++)
+        count += cv_pass_rows(&from->passes.data[s], shape, -1);
+    ids->count = 0;
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, *ids, count));
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embeddings.rows,
+                          count * shape->embedding));
+    CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embeddings.gradients,
+                          count * shape->embedding));
+    for (size_t s = 0; s < from->passes.count; s++) {
+        size_t nodes = cv_pass_rows(&from->passes.data[s], shape, -1);
+        CV_GPU_LAUNCH_BESIDE(self->queue, list_ids, nodes, .handles = from->passes.data[s].handles,
+                             .ids = ids->data + ids->count);
+        ids->count += nodes;
     }
-    return cv_table_pull_on_gpu(self->run->table, self->nodes.data, count, self->embeddings.data);
+    return cv_table_pull_on_gpu(self->run->table, ids->data, count, self->embeddings.rows.data);
 }
 
 /* A slice without seeds has no pass, and a gradient of zeros. */
-static covey_status list_passes(stepper *self, const cv_batch *batch)
+static covey_status list_passes(stepper *self, const cv_loaded_batch *from)
 {
-    const cv_gpu_optimizer *optimizer = &self->optimizer;
-    size_t start = 0;
+    size_t stride = self->optimizer.gradient_stride;
     self->passes.count = 0;
-    for (size_t s = 0; s < (size_t)batch->slice_count; s++) {
-        const cv_gpu_sample *sample = &self->present->samples[s];
-        cv_pass pass = cv_gnn_pass(self->run, batch, s);
-        pass.node_counts = sample->nodes->hop_counts;
-        pass.edge_counts = sample->edges->hop_counts;
-        pass.offsets = sample->edges->offsets.data;
-        pass.neighbors = sample->edges->neighbors.data;
-        pass.centers = sample->edges->centers.data;
-        pass.handles = sample->nodes->handles.data;
-        pass.features = self->present->features.data[s];
-        pass.factors = self->present->factors.data[s];
-        pass.labels = self->present->labels.data[s];
-        pass.pairs = sample->pair_ends.count / 2;
-        pass.sources = sample->pair_ends.data;
-        pass.targets = pass.pairs ? pass.sources + pass.pairs : NULL;
-        pass.gradient = optimizer->gradients.data + s * optimizer->gradient_stride;
-        if (self->run->table) {
-            pass.embeddings = self->embeddings.data + start;
-            pass.embedding_gradients = self->embedding_gradients.data + start;
-            start += sample->nodes->handles.count * self->run->shape->embedding;
-        }
+    for (size_t s = 0; s < from->passes.count; s++) {
+        cv_pass pass = from->passes.data[s];
+        pass.gradient = self->optimizer.gradients.data + s * stride;
         if (pass.samples)
             CV_TRY(CV_PUSH(self->passes, pass));
         else
-            cv_gpu_fill(self->queue, pass.gradient, 0, optimizer->gradient_stride * sizeof(float));
+            cv_gpu_fill(self->queue, pass.gradient, 0, stride * sizeof(float));
     }
     return COVEY_OK;
 }
@@ -167,20 +145,21 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
 {
     stepper *self = context;
     const cv_gnn_run *run = self->run;
-    CV_TRY(cv_gpu_load(self->loader, batch, &self->present));
-    cv_gpu_follow(self->queue, self->present->queue);
+    cv_loaded_batch *loaded;
+    CV_TRY(cv_gpu_load(self->loader, batch, self->queue, &loaded));
     if (run->table)
-        CV_TRY(pull_embeddings(self, batch));
-    CV_TRY(list_passes(self, batch));
+        CV_TRY(pull_embeddings(self, loaded));
+    cv_loaded_batch_deal(loaded, run, &self->embeddings);
+    CV_TRY(list_passes(self, loaded));
     CV_TRY(compute(self));
-    const cv_gpu_batch *ahead;
+
     if (next)
-        CV_TRY(cv_gpu_load(self->loader, next, &ahead));
+        CV_TRY(cv_gpu_load(self->loader, next, NULL, &loaded));
     CV_TRY(cv_gpu_optimizer_step(&self->optimizer, batch, loss));
     if (!run->table)
         return COVEY_OK;
-    return cv_table_update_on_gpu(run->table, self->nodes.data, self->node_count,
-                                  self->embedding_gradients.data,
+    return cv_table_update_on_gpu(run->table, self->embeddings.nodes.data,
+                                  self->embeddings.nodes.count, self->embeddings.gradients.data,
                                   run->options->embedding_learning_rate);
 }
 
