@@ -12,4 +12,7 @@ void cv_backend_single(covey_backend *backend);
 /* Collective: the backend that the environment asks for. It may start MPI. */
 covey_status cv_backend_choose(covey_backend *backend);
 
+/* How many copies of this program srun has started, or 0 if it is not one of several. */
+long cv_srun_tasks(void);
+
 #endif

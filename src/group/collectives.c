@@ -7,6 +7,13 @@
 /* Above this, a broadcast is cut into pieces so that the root sends the data only once. */
 #define TREE_BROADCAST_BYTES ((size_t)256 << 10)
 
+covey_status cv_group_transfer(covey_group *group)
+{
+    cv_transfer transfer = {0};
+    CV_TRY(cv_group_start(group, CV_COLLECTIVE_TAG, &transfer));
+    return cv_group_wait(group, &transfer);
+}
+
 static covey_status broadcast_by_tree(covey_group *group, int root, size_t bytes, void *data)
 {
     int workers = group->workers;
@@ -24,24 +31,21 @@ static covey_status broadcast_by_tree(covey_group *group, int root, size_t bytes
 static covey_status broadcast_in_pieces(covey_group *group, int root, size_t bytes, char *data)
 {
     int rank = group->rank;
-    uint64_t workers = (uint64_t)group->workers;
-    size_t my_start = cv_share_start(bytes, (uint64_t)rank, workers);
-    size_t my_bytes = cv_share_start(bytes, (uint64_t)rank + 1, workers) - my_start;
+    cv_span own = cv_share_span(bytes, 1, rank, group->workers);
     if (rank != root) {
-        cv_group_receive(group, root, data + my_start, my_bytes);
+        cv_group_receive(group, root, data + own.start, own.bytes);
         CV_TRY(cv_group_transfer(group));
     }
     for (int peer = 0; peer < group->workers; peer++) {
-        size_t start = cv_share_start(bytes, (uint64_t)peer, workers);
-        size_t length = cv_share_start(bytes, (uint64_t)peer + 1, workers) - start;
+        cv_span theirs = cv_share_span(bytes, 1, peer, group->workers);
         if (peer == rank)
             continue;
         if (rank == root)
-            cv_group_send(group, peer, data + start, length);
+            cv_group_send(group, peer, data + theirs.start, theirs.bytes);
         else
-            cv_group_receive(group, peer, data + start, length);
+            cv_group_receive(group, peer, data + theirs.start, theirs.bytes);
         if (peer != root)
-            cv_group_send(group, peer, data + my_start, my_bytes);
+            cv_group_send(group, peer, data + own.start, own.bytes);
     }
     return cv_group_transfer(group);
 }

@@ -9,6 +9,10 @@
 
 #include <covey/group.h>
 
+/* Collective between the workers that have messages for each other: runs the batch that
+ * cv_group_send and cv_group_receive have made. */
+covey_status cv_group_transfer(covey_group *group);
+
 /* The share of an all-to-all that stays with the worker. */
 typedef struct cv_own_share {
     const char *from;
@@ -53,6 +57,19 @@ bool cv_all_finite(covey_dtype dtype, const void *values, size_t count);
 static inline uint64_t cv_share_start(uint64_t total, uint64_t share, uint64_t shares)
 {
     return (uint64_t)((__uint128_t)total * share / shares);
+}
+
+typedef struct cv_span {
+    size_t start;
+    size_t bytes;
+} cv_span;
+
+/* The bytes of that share. */
+static inline cv_span cv_share_span(size_t total, size_t item_bytes, int share, int shares)
+{
+    size_t start = cv_share_start(total, (uint64_t)share, (uint64_t)shares);
+    size_t end = cv_share_start(total, (uint64_t)share + 1, (uint64_t)shares);
+    return (cv_span){.start = start * item_bytes, .bytes = (end - start) * item_bytes};
 }
 
 #endif

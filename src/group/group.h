@@ -8,7 +8,6 @@
 #include "group/cuda/link.h"
 #include "group/membership.h"
 #include "group/router.h"
-#include "group/srun.h"
 #include "group/transfer.h"
 
 /* It belongs to the group, and a recovery changes it in place. */

@@ -104,19 +104,12 @@ static int cover_of(const covey_group *group, reduction *job, int rank, void *co
     return merge_nodes(job, 0, 0, cover);
 }
 
-typedef struct span {
-    size_t start;
-    size_t bytes;
-} span;
-
 /* The columns that a worker combines. */
-static span columns_of(const covey_group *group, const reduction *job, int rank)
+static cv_span columns_of(const covey_group *group, const reduction *job, int rank)
 {
     if (job->count * job->item_bytes <= ONE_ROUND_BYTES)
-        return (span){.bytes = job->count * job->item_bytes};
-    size_t start = cv_share_start(job->count, (uint64_t)rank, (uint64_t)group->workers);
-    size_t end = cv_share_start(job->count, (uint64_t)rank + 1, (uint64_t)group->workers);
-    return (span){.start = start * job->item_bytes, .bytes = (end - start) * job->item_bytes};
+        return (cv_span){.bytes = job->count * job->item_bytes};
+    return cv_share_span(job->count, job->item_bytes, rank, group->workers);
 }
 
 /* Sends each peer its columns of this worker's nodes, and lists every worker's nodes, cut to this
@@ -125,7 +118,7 @@ static covey_status swap_nodes(covey_group *group, reduction *local, const node 
                                int mine_count, reduction *top)
 {
     node cover[MAX_NODES];
-    span own = columns_of(group, local, group->rank);
+    cv_span own = columns_of(group, local, group->rank);
     size_t remote_nodes = 0;
     for (int peer = 0; peer < group->workers; peer++)
         if (peer != group->rank)
@@ -133,7 +126,7 @@ static covey_status swap_nodes(covey_group *group, reduction *local, const node 
     CV_TRY(CV_RESERVE(group->scratch, remote_nodes * own.bytes));
     char *room = group->scratch.data;
     for (int peer = 0; peer < group->workers; peer++) {
-        span theirs = columns_of(group, local, peer);
+        cv_span theirs = columns_of(group, local, peer);
         for (int i = 0; i < mine_count; i++) {
             node cut = mine[i];
             cut.values += theirs.start;
@@ -156,9 +149,9 @@ static covey_status spread_columns(covey_group *group, const reduction *job, cha
 {
     if (job->count * job->item_bytes <= ONE_ROUND_BYTES)
         return COVEY_OK;
-    span own = columns_of(group, job, group->rank);
+    cv_span own = columns_of(group, job, group->rank);
     for (int peer = 0; peer < group->workers; peer++) {
-        span theirs = columns_of(group, job, peer);
+        cv_span theirs = columns_of(group, job, peer);
         if (peer == group->rank)
             continue;
         cv_group_send(group, peer, result + own.start, own.bytes);
@@ -187,7 +180,7 @@ static covey_status reduce(covey_group *group, covey_op op, covey_dtype dtype, i
     if (mine_count < local.node_count)
         CV_TRY(reduce_columns(group, &local));
 
-    span own = columns_of(group, &local, group->rank);
+    cv_span own = columns_of(group, &local, group->rank);
     reduction top = local;
     top.nodes = nodes + slices;
     top.node_count = 0;

@@ -47,8 +47,9 @@ void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes)
     queue(group, &group->receives, peer, data, bytes);
 }
 
-static covey_status start_batch(covey_group *group, int tag, cv_transfer *transfer)
+covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
 {
+    assert(!transfer->is_open);
     const covey_backend *backend = &group->backend;
     size_t sends = group->sends.count;
     size_t receives = group->receives.count;
@@ -60,17 +61,8 @@ static covey_status start_batch(covey_group *group, int tag, cv_transfer *transf
     CV_TRY(cv_group_note(group, backend->start(backend->context, tag, group->sends.data, sends,
                                                group->receives.data, receives, &transfer->batch)));
     transfer->is_open = true;
-    return COVEY_OK;
-}
-
-covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
-{
-    assert(!transfer->is_open);
-    CV_TRY(start_batch(group, tag, transfer));
-    if (transfer->is_open) {
-        transfer->next = group->open;
-        group->open = transfer;
-    }
+    transfer->next = group->open;
+    group->open = transfer;
     return COVEY_OK;
 }
 
@@ -104,16 +96,6 @@ covey_status cv_group_test(covey_group *group, cv_transfer *transfer)
     if (status != COVEY_OK || done)
         close_transfer(group, transfer);
     return cv_group_note(group, status);
-}
-
-covey_status cv_group_transfer(covey_group *group)
-{
-    const covey_backend *backend = &group->backend;
-    cv_transfer transfer = {0};
-    CV_TRY(start_batch(group, CV_COLLECTIVE_TAG, &transfer));
-    if (!transfer.is_open)
-        return COVEY_OK;
-    return cv_group_note(group, backend->wait(backend->context, transfer.batch, group->timeout));
 }
 
 covey_status covey_group_agree(covey_group *group, uint32_t *flags)

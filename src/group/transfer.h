@@ -7,11 +7,9 @@
 /* Fails if the group has failed and not recovered. */
 covey_status cv_group_check(const covey_group *group);
 
-/* These two add to the next batch, and pass over empty messages. cv_group_transfer runs it, and is
- * collective between the workers that have messages for each other. */
+/* These two add to the next batch, and pass over empty messages. */
 void cv_group_send(covey_group *group, int peer, const void *data, size_t bytes);
 void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes);
-covey_status cv_group_transfer(covey_group *group);
 
 /* A batch under way. It starts zeroed. */
 typedef struct cv_transfer {

@@ -151,11 +151,6 @@ static void blend_back(covey_dtype dtype, const void *result, double scale, cons
         BLEND_BACK(double);
 }
 
-typedef struct span {
-    size_t start;
-    size_t bytes;
-} span;
-
 static bool is_in_pieces(const covey_mixer *mixer)
 {
     return mixer->phase->kind == CV_PHASE_MEET && mixer->phase->size > 2 &&
@@ -163,17 +158,15 @@ static bool is_in_pieces(const covey_mixer *mixer)
 }
 
 /* What a member combines. */
-static span span_of(const covey_mixer *mixer, int member)
+static cv_span span_of(const covey_mixer *mixer, int member)
 {
     const cv_phase *phase = mixer->phase;
     if (phase->kind == CV_PHASE_SPREAD || (phase->kind == CV_PHASE_COLLECT && member > 0))
-        return (span){0};
+        return (cv_span){0};
     if (!is_in_pieces(mixer))
-        return (span){.bytes = mixer->bytes};
+        return (cv_span){.bytes = mixer->bytes};
     size_t item_bytes = cv_dtype_bytes(mixer->options.dtype);
-    size_t start = cv_share_start(mixer->options.count, (uint64_t)member, (uint64_t)phase->size);
-    size_t end = cv_share_start(mixer->options.count, (uint64_t)member + 1, (uint64_t)phase->size);
-    return (span){.start = start * item_bytes, .bytes = (end - start) * item_bytes};
+    return cv_share_span(mixer->options.count, item_bytes, member, phase->size);
 }
 
 static void swap(covey_group *group, int peer, const char *from, size_t sent, char *to,
@@ -192,12 +185,12 @@ static covey_status start_batch(covey_mixer *mixer)
 {
     covey_group *group = mixer->group;
     const cv_phase *phase = mixer->phase;
-    span own = span_of(mixer, phase->own);
+    cv_span own = span_of(mixer, phase->own);
     CV_TRY(CV_RESERVE(mixer->incoming, (size_t)(phase->size - 1) * own.bytes));
     char *room = mixer->incoming.data;
     for (int member = 0; member < phase->size; member++) {
         int peer = phase->ranks[member];
-        span theirs = span_of(mixer, member);
+        cv_span theirs = span_of(mixer, member);
         if (member == phase->own) {
             mixer->terms.data[member] = mixer->source + own.start;
         } else if (phase->kind == CV_PHASE_SPREAD) {
@@ -218,7 +211,7 @@ static covey_status start_batch(covey_mixer *mixer)
 /* Every member folds the terms in the same order. Without weights, the first term is overwritten.
  */
 static void fold(const covey_mixer *mixer, const double *weights, int terms, double divisor,
-                 span part)
+                 cv_span part)
 {
     const operation *how = &mixer->operation;
     covey_dtype dtype = mixer->options.dtype;
@@ -241,7 +234,7 @@ static void fold(const covey_mixer *mixer, const double *weights, int terms, dou
 static void end_batch(covey_mixer *mixer)
 {
     const cv_phase *phase = mixer->phase;
-    span own = span_of(mixer, phase->own);
+    cv_span own = span_of(mixer, phase->own);
     if (own.bytes && !mixer->is_handing_out)
         fold(mixer, phase->weights, phase->size, phase->divisor, own);
     mixer->is_handing_out = is_in_pieces(mixer) && !mixer->is_handing_out;
@@ -291,7 +284,7 @@ static covey_status begin(covey_mixer *mixer, operation how, const cv_phase *pha
     for (int i = 0; i < count; i++)
         mixer->terms.data[i] = vectors[i];
     if (count > 1)
-        fold(mixer, NULL, count, count, (span){.bytes = mixer->bytes});
+        fold(mixer, NULL, count, count, (cv_span){.bytes = mixer->bytes});
     return phases ? start_batch(mixer) : COVEY_OK;
 }
 
