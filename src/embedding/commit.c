@@ -85,9 +85,13 @@ void cv_embedding_swap_undo(covey_table *table)
 
 void cv_embedding_rollback(covey_table *table)
 {
+    /* After a recovery the rows will be shared out again, so a GPU's records need no restoring. */
+    bool has_recovered = table->generation != cv_group_generation(table->group);
+    if (table->gpu && (has_recovered || cv_gpu_shard_collect(table) != COVEY_OK))
+        cv_gpu_shard_outdate(table->gpu);
     cv_embedding_swap_undo(table);
     if (table->gpu)
-        cv_gpu_shard_roll_back(table);
+        cv_gpu_shard_restore(table);
     for (size_t i = 0; i < table->changed.count; i++)
         table->marks[table->changed.data[i]] &= (uint8_t)~CV_MARK_CHANGED;
     forget_changes(table);

@@ -44,27 +44,21 @@ static cv_gpu_rows padded_records(const covey_table *table)
     return cv_gpu_packed_rows(records->values, table->shard.rows, records->stride * sizeof(float));
 }
 
-/* Writes the host's records of the first `count` local ids of the chunk over the GPU's. */
-static covey_status upload_chunk(covey_table *table, size_t count)
-{
-    cv_gpu_shard *gpu = table->gpu;
-    for (size_t i = 0; i < count; i++)
-        memcpy(gpu->chunk + i * gpu->records.stride,
-               cv_record(table, &table->shard, gpu->chunk_locals[i]), cv_record_bytes(table));
-    cv_gpu_scatter(gpu->queue, gpu->chunk, cv_ids_of(gpu->chunk_locals, count),
-                   padded_records(table));
-    return cv_gpu_wait(gpu->queue);
-}
-
-/* Without `locals`, the first `total` rows. */
+/* Writes the host's records of `locals` over the GPU's, or without them of the first `total` rows.
+ */
 static covey_status upload(covey_table *table, const int64_t *locals, size_t total)
 {
     cv_gpu_shard *gpu = table->gpu;
     for (size_t first = 0; first < total; first += gpu->chunk_rows) {
         size_t count = CV_MIN(total - first, gpu->chunk_rows);
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
             gpu->chunk_locals[i] = locals ? locals[first + i] : (int64_t)(first + i);
-        CV_TRY(upload_chunk(table, count));
+            memcpy(gpu->chunk + i * gpu->records.stride,
+                   cv_record(table, &table->shard, gpu->chunk_locals[i]), cv_record_bytes(table));
+        }
+        cv_gpu_scatter(gpu->queue, gpu->chunk, cv_ids_of(gpu->chunk_locals, count),
+                       padded_records(table));
+        CV_TRY(cv_gpu_wait(gpu->queue));
         cv_control_report_progress();
     }
     return COVEY_OK;
@@ -154,23 +148,6 @@ covey_status cv_table_move_to_gpu(covey_table *table, cv_gpu_queue *queue)
     return status;
 }
 
-static covey_status count_listed(cv_gpu_shard *gpu, size_t *count)
-{
-    *count = 0;
-    if (!gpu->is_current || !gpu->changes.is_listed)
-        return COVEY_OK;
-    cv_gpu_copy(gpu->queue, gpu->word, gpu->changes.count, sizeof *gpu->word);
-    CV_TRY(cv_gpu_wait(gpu->queue));
-    *count = *gpu->word;
-    return COVEY_OK;
-}
-
-static void list_chunk(cv_gpu_shard *gpu, size_t first, size_t count)
-{
-    cv_gpu_copy(gpu->queue, gpu->chunk_locals, gpu->changes.locals + first,
-                count * sizeof *gpu->chunk_locals);
-}
-
 static void store_chunk(covey_table *table, size_t count)
 {
     const cv_gpu_shard *gpu = table->gpu;
@@ -190,14 +167,17 @@ static void store_chunk(covey_table *table, size_t count)
 covey_status cv_gpu_shard_collect(covey_table *table)
 {
     cv_gpu_shard *gpu = table->gpu;
-    size_t total;
-    CV_TRY(count_listed(gpu, &total));
+    if (!gpu->is_current || !gpu->changes.is_listed)
+        return cv_gpu_flush(gpu->queue);
+    cv_gpu_copy(gpu->queue, gpu->word, gpu->changes.count, sizeof *gpu->word);
+    CV_TRY(cv_gpu_wait(gpu->queue));
+    size_t total = *gpu->word;
     CV_TRY(cv_embedding_reserve_changes(table, total));
     for (size_t first = 0; first < total; first += gpu->chunk_rows) {
         size_t count = CV_MIN(total - first, gpu->chunk_rows);
-        list_chunk(gpu, first, count);
-        cv_gpu_gather(gpu->queue, padded_records(table),
-                      cv_ids_of(gpu->changes.locals + first, count), gpu->chunk);
+        const int64_t *locals = gpu->changes.locals + first;
+        cv_gpu_copy(gpu->queue, gpu->chunk_locals, locals, count * sizeof *locals);
+        cv_gpu_gather(gpu->queue, padded_records(table), cv_ids_of(locals, count), gpu->chunk);
         CV_TRY(cv_gpu_wait(gpu->queue));
         store_chunk(table, count);
     }
@@ -205,28 +185,10 @@ covey_status cv_gpu_shard_collect(covey_table *table)
     return cv_gpu_flush(gpu->queue);
 }
 
-/* The rows to restore are those on the GPU's list, and those that were collected for a commit that
- * then failed. */
-static covey_status restore(covey_table *table)
+/* If this fails, all records are replaced at their next use, which reports the failure. */
+void cv_gpu_shard_restore(covey_table *table)
 {
     cv_gpu_shard *gpu = table->gpu;
-    size_t total;
-    CV_TRY(count_listed(gpu, &total));
-    for (size_t first = 0; first < total; first += gpu->chunk_rows) {
-        size_t count = CV_MIN(total - first, gpu->chunk_rows);
-        list_chunk(gpu, first, count);
-        CV_TRY(cv_gpu_wait(gpu->queue));
-        CV_TRY(upload_chunk(table, count));
-    }
-    CV_GPU_LAUNCH(gpu->queue, table_unlist, total, .changes = gpu->changes);
-    return upload(table, table->changed.data, table->changed.count);
-}
-
-/* Nothing is restored after a recovery, since the rows will be shared out again. If restoring
- * fails, all records are replaced at their next use, which reports the failure. */
-void cv_gpu_shard_roll_back(covey_table *table)
-{
-    cv_gpu_shard *gpu = table->gpu;
-    gpu->is_current = gpu->is_current && table->generation == cv_group_generation(table->group) &&
-                      restore(table) == COVEY_OK;
+    if (gpu->is_current && upload(table, table->changed.data, table->changed.count) != COVEY_OK)
+        gpu->is_current = false;
 }

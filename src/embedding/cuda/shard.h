@@ -38,7 +38,7 @@ void cv_gpu_shard_outdate(cv_gpu_shard *gpu);
 covey_status cv_gpu_shard_refresh(covey_table *table);
 /* Brings the changed records into the host's shard, and notes them in its undo log. */
 covey_status cv_gpu_shard_collect(covey_table *table);
-/* Once the host's shard is back at the latest commit, and before it forgets its changes. */
-void cv_gpu_shard_roll_back(covey_table *table);
+/* Writes the host's changed records over the GPU's, once they are back at the latest commit. */
+void cv_gpu_shard_restore(covey_table *table);
 
 #endif
