@@ -157,7 +157,7 @@ PROTOTYPES = {
     "py_gpu_table_update": "Spuuubpud",
     "py_gather": "Spppuup",
     "py_edge_ends": "-ppp",
-    "py_node_values": "Spibp",
+    "py_node_values": "Sppibp",
     "py_gpu_count": "Sp",
     "py_gpu_graph_open": "Spilp",
     "py_gpu_graph_close": "-p",

@@ -62,8 +62,8 @@ class Neighbors:
         for number, nodes in enumerate(sample.nodes if self._options.node_features else []):
             info = self.graph._nodes[number]
             for name in ["y"] * (info.classes > 0) + ["time"] * info.has_times:
-                nodes.values[name] = self.pool.empty(nodes.ids.shape, np.int64)
-                c.py_node_values(self._handle, number, name == "time", nodes.values[name])
+                values = nodes.values[name] = self.pool.empty(nodes.ids.shape, np.int64)
+                c.py_node_values(self.graph._handle, self._handle, number, name == "time", values)
         return sample
 
     def _features(self, found: Any, width: int) -> Array:

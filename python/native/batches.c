@@ -64,8 +64,14 @@ void covey_py_edge_ends(const covey_sampled_edges *edges, int64_t *neighbors, in
             expanded[i] = (int64_t)node;
 }
 
-covey_status covey_py_node_values(covey_neighbor_sampler *sampler, int type, bool times,
-                                  int64_t *values)
+covey_status covey_py_node_values(covey_graph *graph, covey_neighbor_sampler *sampler, int type,
+                                  bool times, int64_t *values)
 {
-    return cv_sample_fetch_values(sampler, type, times ? CV_NODE_TIMES : CV_NODE_LABELS, values);
+    cv_array *array = &graph->nodes[type].arrays[times ? CV_NODE_TIMES : CV_NODE_LABELS];
+    cv_bytes rows = {0};
+    covey_status status = cv_samples_copy_rows(sampler, type, array, false, &rows);
+    for (size_t i = 0; status == COVEY_OK && i < rows.count / cv_row_bytes(&array->kind); i++)
+        values[i] = times ? ((const int64_t *)rows.data)[i] : ((const int32_t *)rows.data)[i];
+    free(rows.data);
+    return status;
 }

@@ -153,9 +153,9 @@ COVEY_API covey_status covey_py_gather(covey_group *group, const void *base, con
 /* Writes each sampled edge's two local ids. */
 COVEY_API void covey_py_edge_ends(const covey_sampled_edges *edges, int64_t *neighbors,
                                   int64_t *expanded);
-/* See cv_sample_fetch_values. */
-COVEY_API covey_status covey_py_node_values(covey_neighbor_sampler *sampler, int type, bool times,
-                                            int64_t *values);
+/* Collective: fetches the labels or the times of a type's nodes in the latest samples. */
+COVEY_API covey_status covey_py_node_values(covey_graph *graph, covey_neighbor_sampler *sampler,
+                                            int type, bool times, int64_t *values);
 
 /* See cv_gpu_count. */
 COVEY_API covey_status covey_py_gpu_count(int *gpus);

@@ -2,12 +2,6 @@
 
 #include <math.h>
 
-void cv_draw_space_free(cv_draw_space *space)
-{
-    free(space->taken.slots);
-    free(space->keyed.data);
-}
-
 static covey_status forget_picks(cv_draw_space *space, size_t count)
 {
     cv_idmap_clear(&space->taken);
@@ -52,31 +46,26 @@ static bool is_taken(const cv_draw_space *space, const uint64_t *picks, size_t m
     return cv_is_picked(picks, made, index);
 }
 
-static int by_key(const void *a, const void *b)
-{
-    const cv_keyed_index *left = a;
-    const cv_keyed_index *right = b;
-    if (left->key != right->key)
-        return left->key < right->key ? -1 : 1;
-    return (left->index > right->index) - (left->index < right->index);
-}
-
 /* Ranks all that is left by exponential clocks (Efraimidis and Spirakis), which gives the same
  * distribution as further draws would, at a cost that does not depend on the weights. */
-static covey_status finish_by_keys(cv_draw_space *space, uint64_t key, const float *weights,
-                                   uint64_t degree, size_t made, size_t *count, uint64_t *picks)
+static covey_status finish_by_clocks(cv_draw_space *space, uint64_t key, const float *weights,
+                                     uint64_t degree, size_t made, size_t *count, uint64_t *picks)
 {
-    CV_TRY(CV_RESERVE(space->keyed, degree));
-    cv_keyed_index *keyed = space->keyed.data;
+    CV_TRY(CV_RESERVE(space->clocks, degree));
+    cv_ranked *clocks = space->clocks.data;
     size_t left = 0;
-    for (uint64_t i = 0; i < degree; i++)
-        if (weights[i] > 0 && !is_taken(space, picks, made, *count, i))
-            keyed[left++] = (cv_keyed_index){.key = -log(1 - cv_unit(cv_draw(key, i))) / weights[i],
-                                             .index = i};
-    qsort(keyed, left, sizeof *keyed, by_key);
+    for (uint64_t i = 0; i < degree; i++) {
+        if (!(weights[i] > 0) || is_taken(space, picks, made, *count, i))
+            continue;
+        /* No clock is below zero, so their bits are in the same order as their values. */
+        double clock = -log(1 - cv_unit(cv_draw(key, i))) / weights[i];
+        memcpy(&clocks[left].key, &clock, sizeof clock);
+        clocks[left++].index = i;
+    }
+    qsort(clocks, left, sizeof *clocks, cv_compare_ranked);
     *count = CV_MIN(*count, made + left);
     for (size_t i = made; i < *count; i++)
-        picks[i] = keyed[i - made].index;
+        picks[i] = clocks[i - made].index;
     return COVEY_OK;
 }
 
@@ -111,6 +100,7 @@ covey_status cv_draw_weighted(cv_draw_space *space, uint64_t key, const float *w
                 cv_idmap_insert(&space->taken, found[i], 0);
         }
     }
-    return made == wanted ? COVEY_OK
-                          : finish_by_keys(space, cv_mix(key), weights, degree, made, count, picks);
+    return made == wanted
+               ? COVEY_OK
+               : finish_by_clocks(space, cv_mix(key), weights, degree, made, count, picks);
 }

@@ -5,18 +5,11 @@
 #include "base/base.h"
 #include "graph/sample/picks.h"
 
-typedef struct cv_keyed_index {
-    double key;
-    uint64_t index;
-} cv_keyed_index;
-
-/* Starts zeroed. */
+/* Starts zeroed, and is freed with the cv_hop_space that holds it. */
 typedef struct cv_draw_space {
     cv_idmap taken;
-    CV_VECTOR(cv_keyed_index) keyed;
+    CV_VECTOR(cv_ranked) clocks;
 } cv_draw_space;
-
-void cv_draw_space_free(cv_draw_space *space);
 
 /* The draws of cv_draw_few, for any count. */
 covey_status cv_draw_many(cv_draw_space *space, uint64_t key, uint64_t degree, size_t count,

@@ -7,15 +7,9 @@
 #include "graph/sample/merge.h"
 #include "graph/sample/stages.h"
 
-typedef struct request_header {
-    uint64_t key;
-    int64_t edge_type;
-    int64_t fanout;
-    uint64_t count;
-    uint64_t hidden_count;
-} request_header;
-
-#define HEADER_WORDS (sizeof(request_header) / sizeof(int64_t))
+/* A header is the fields of a cv_hop_request that come before its arrays. */
+#define HEADER_BYTES offsetof(cv_hop_request, nodes)
+#define HEADER_WORDS (HEADER_BYTES / sizeof(int64_t))
 
 static size_t padded(size_t count, size_t item_bytes)
 {
@@ -39,12 +33,9 @@ static covey_status finish_request(const covey_draw_mode *mode, const cv_hop_req
         list->ids.count -= HEADER_WORDS;
         return COVEY_OK;
     }
-    request_header header = {.key = whole->key,
-                             .edge_type = whole->edge_type,
-                             .fanout = whole->fanout,
-                             .count = count,
-                             .hidden_count = whole->hidden_count};
-    memcpy(list->ids.data + end - count - HEADER_WORDS, &header, sizeof header);
+    cv_hop_request header = *whole;
+    header.count = count;
+    memcpy(list->ids.data + end - count - HEADER_WORDS, &header, HEADER_BYTES);
     for (size_t i = 0; i < whole->hidden_count; i++)
         CV_TRY(CV_PUSH(list->ids, (int64_t)whole->hidden[i]));
     const uint32_t *places = list->places.data;
@@ -94,17 +85,13 @@ static covey_status list_jobs(covey_neighbor_sampler *sampler, int peer)
         if (sampler->job_count == sampler->jobs.count)
             CV_TRY(CV_PUSH(sampler->jobs, (cv_hop_job){0}));
         cv_hop_job *job = &sampler->jobs.data[sampler->job_count++];
-        const request_header *header = take(&at, 1, sizeof *header);
+        cv_hop_request *request = &job->request;
         job->peer = peer;
-        job->request = (cv_hop_request){.key = header->key,
-                                        .edge_type = header->edge_type,
-                                        .fanout = header->fanout,
-                                        .count = header->count,
-                                        .hidden_count = header->hidden_count};
-        job->request.nodes = take(&at, header->count, 8);
-        job->request.hidden = take(&at, header->hidden_count, 8);
-        job->request.times = take(&at, mode->time ? header->count : 0, 8);
-        job->request.subgraphs = take(&at, mode->disjoint ? header->count : 0, 4);
+        memcpy(request, take(&at, HEADER_WORDS, 8), HEADER_BYTES);
+        request->nodes = take(&at, request->count, 8);
+        request->hidden = take(&at, request->hidden_count, 8);
+        request->times = take(&at, mode->time ? request->count : 0, 8);
+        request->subgraphs = take(&at, mode->disjoint ? request->count : 0, 4);
     }
     return COVEY_OK;
 }

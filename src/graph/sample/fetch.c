@@ -3,8 +3,6 @@
 
 #include "graph/sample/stages.h"
 
-#include <assert.h>
-
 static covey_status want(covey_neighbor_sampler *sampler, const uint64_t *keys, size_t count,
                          cv_pointers *rows)
 {
@@ -88,19 +86,6 @@ covey_status cv_samples_copy_rows(covey_neighbor_sampler *sampler, int type, cv_
         for (size_t i = 0; i < from->count; i++, rows->count += row_bytes)
             memcpy(rows->data + rows->count, from->data[i], row_bytes);
     }
-    return COVEY_OK;
-}
-
-covey_status cv_sample_fetch_values(covey_neighbor_sampler *sampler, int type, cv_node_array which,
-                                    int64_t *values)
-{
-    assert(sampler->sample_count == 1);
-    cv_array *array = &sampler->graph->nodes[type].arrays[which];
-    const cv_pointers *from = &sampler->samples.data[0]->nodes[type].pulled;
-    CV_TRY(pull_array(sampler, COVEY_OK, type, array, ALL_NODES));
-    for (size_t i = 0; i < from->count; i++)
-        values[i] = which == CV_NODE_LABELS ? *(const int32_t *)from->data[i]
-                                            : *(const int64_t *)from->data[i];
     return COVEY_OK;
 }
 

@@ -16,7 +16,8 @@ void cv_hop_result_free(cv_hop_result *result)
 
 void cv_hop_space_free(cv_hop_space *space)
 {
-    cv_draw_space_free(&space->draw);
+    free(space->draw.taken.slots);
+    free(space->draw.clocks.data);
     free(space->candidates.data);
     free(space->weights.data);
     free(space->sums.data);

@@ -23,6 +23,7 @@ typedef struct cv_list_view {
     bool sorted;
 } cv_list_view;
 
+/* The fields before `nodes` travel between workers as they are. */
 typedef struct cv_hop_request {
     uint64_t key;
     int64_t edge_type;

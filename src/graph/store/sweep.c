@@ -104,17 +104,12 @@ covey_status covey_graph_sweep(covey_graph *graph, int edge_type, const void *ro
                  .visit = visit_node,
                  .context = context,
                  .part = covey_group_rank(group)};
-    const char **bases = NULL;
-    covey_status status = CV_NEW(bases, (size_t)graph->info.parts);
-    CV_THEN(status, cv_graph_use(graph, &job.lists->arrays[CV_OFFSETS]));
+    covey_status status = cv_graph_use(graph, &job.lists->arrays[CV_OFFSETS]);
     CV_THEN(status, cv_graph_use(graph, &job.lists->arrays[CV_NEIGHBORS]));
-    status = cv_group_share_failure(group, status);
-    if (status == COVEY_OK && bases) {
-        cv_column column =
-            cv_graph_own_column(graph, job.lists->neighbor_type, rows, row_bytes, bases);
-        status = run_rounds(&job, &column);
-    }
-    free(bases);
+    CV_TRY(cv_group_share_failure(group, status));
+    const char *bases[COVEY_MAX_PARTS] = {0};
+    cv_column column = cv_graph_own_column(graph, job.lists->neighbor_type, rows, row_bytes, bases);
+    status = run_rounds(&job, &column);
     free(job.visits.data);
     free(job.neighbors.data);
     free(job.rows.data);

@@ -5,17 +5,11 @@
 covey_status cv_gpu_hop_exchange_open(const covey_graph *graph, cv_gpu_queue *queue,
                                       cv_gpu_hop_exchange *self)
 {
-    size_t workers = (size_t)covey_group_workers(graph->group);
     self->group = graph->group;
-    self->workers = (int)workers;
     self->queue = self->served.queue = queue;
     CV_TRY(cv_gpu_exchanger_open(queue, &self->exchanger));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->sent_hidden, workers));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->received_hidden, workers));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->served_totals, workers));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->reply_totals, workers));
-    CV_TRY(CV_RESIZE(self->served.list, workers));
-    CV_TRY(CV_ARENA_NEW(&self->arena, self->owners, (size_t)graph->info.node_type_count));
+    CV_TRY(CV_RESIZE(self->served.list, (size_t)covey_group_workers(graph->group)));
+    CV_TRY(CV_NEW(self->owners, (size_t)graph->info.node_type_count));
     self->node_types = graph->info.node_type_count;
     for (int type = 0; type < self->node_types; type++)
         CV_TRY(cv_gpu_owners_open(graph, type, queue, &self->owners[type]));
@@ -29,26 +23,25 @@ void cv_gpu_hop_exchange_close(cv_gpu_hop_exchange *self)
     cv_gpu_exchanger_close(&self->exchanger);
     for (int type = 0; type < self->node_types; type++)
         free(self->owners[type].bounds);
-    for (size_t peer = 0; peer < self->served.list.count; peer++)
-        free(self->received_hidden[peer].data);
+    free(self->owners);
     free(self->served.list.data);
-    cv_arena_free(&self->arena);
+    cv_router_free(&self->router);
 }
 
 /* Every worker gets the hidden edges of all of this one's slices, end to end. They are few. */
 static covey_status share_hidden(cv_gpu_hop_exchange *self, const covey_neighbor_sampler *seeded,
                                  int type)
 {
-    cv_bytes *own = &self->received_hidden[covey_group_rank(self->group)];
-    own->count = 0;
-    for (size_t s = 0; s < seeded->sample_count; s++) {
-        const cv_uint64s *hidden = &seeded->samples.data[s]->edges[type].hidden;
-        if (hidden->count)
-            CV_TRY(cv_bytes_append(own, hidden->data, hidden->count * sizeof *hidden->data));
+    cv_router *router = &self->router;
+    for (int peer = 0; peer < router->workers; peer++) {
+        cv_bytes *to =
+            peer == router->rank ? &router->answers_in[peer] : &router->answers_out[peer];
+        for (size_t s = 0; s < seeded->sample_count; s++) {
+            const cv_uint64s *hidden = &seeded->samples.data[s]->edges[type].hidden;
+            CV_TRY(cv_bytes_append(to, hidden->data, hidden->count * sizeof *hidden->data));
+        }
     }
-    for (int peer = 0; peer < self->workers; peer++)
-        self->sent_hidden[peer] = *own;
-    return cv_group_exchange(self->group, COVEY_OK, self->sent_hidden, self->received_hidden);
+    return cv_router_answer(router, COVEY_OK);
 }
 
 static covey_status push_asks(cv_gpu_hop_exchange *self, const cv_gpu_owners *owners,
@@ -87,13 +80,13 @@ static covey_status push_asks(cv_gpu_hop_exchange *self, const cv_gpu_owners *ow
 static covey_status list_requests(cv_gpu_hop_exchange *self, const cv_gpu_request *common)
 {
     size_t bytes = 0;
-    for (int peer = 0; peer < self->workers; peer++)
-        bytes += self->received_hidden[peer].count;
+    for (int peer = 0; peer < self->router.workers; peer++)
+        bytes += self->router.answers_in[peer].count;
     CV_TRY(CV_RESERVE_ON_GPU(self, self->served_hidden, bytes / sizeof(uint64_t)));
     uint64_t *hidden = self->served_hidden.data;
     const cv_gpu_ask *asks = self->served_asks.data;
-    for (int peer = 0; peer < self->workers; peer++) {
-        const cv_bytes *received = &self->received_hidden[peer];
+    for (int peer = 0; peer < self->router.workers; peer++) {
+        const cv_bytes *received = &self->router.answers_in[peer];
         cv_gpu_request *request = &self->served.list.data[peer].request;
         *request = *common;
         request->asks = asks;
@@ -121,9 +114,9 @@ static covey_status serve(cv_gpu_hop_exchange *self, const cv_gpu_request *commo
         CV_GPU_LAUNCH_BESIDE(self->queue, list_counts, shares[peer].request.count,
                              .tally = shares[peer].request.counts,
                              .counts = self->served_counts.data + node);
-        self->served_totals[peer] = (size_t)self->served.totals.data[peer];
+        self->router.send_counts[peer] = (size_t)self->served.totals.data[peer];
         node += shares[peer].request.count;
-        edge += self->served_totals[peer];
+        edge += self->router.send_counts[peer];
     }
     cv_gpu_draw(&self->served);
     return COVEY_OK;
@@ -140,22 +133,22 @@ static void post(const cv_gpu_hop_exchange *self, const void *from, const size_t
 static covey_status reply(cv_gpu_hop_exchange *self, covey_status status, bool has_ids)
 {
     covey_group *group = self->group;
-    CV_TRY(cv_group_swap_counts(group, status, 0, self->served_totals, self->reply_totals));
+    const size_t *served_totals = self->router.send_counts;
+    size_t *reply_totals = self->router.receive_counts;
+    CV_TRY(cv_group_swap_counts(group, status, 0, served_totals, reply_totals));
     size_t total = 0;
-    for (int peer = 0; peer < self->workers; peer++)
-        total += self->reply_totals[peer];
+    for (int peer = 0; peer < self->router.workers; peer++)
+        total += reply_totals[peer];
     status = CV_RESERVE_ON_GPU(self, self->reply_neighbors, total);
     CV_THEN(status, CV_RESERVE_ON_GPU(self, self->reply_ids, has_ids ? total : 0));
     CV_TRY(cv_group_connect_gpus(group, status, self->queue));
     post(self, self->served_counts.data, self->exchanger.receive_counts, self->reply_starts.data,
          self->exchanger.send_counts);
-    post(self, self->served.drawn.data, self->served_totals, self->reply_neighbors.data,
-         self->reply_totals);
+    post(self, self->served.drawn.data, served_totals, self->reply_neighbors.data, reply_totals);
     CV_TRY(cv_group_transfer_on_gpu(group, self->queue));
     if (!has_ids)
         return COVEY_OK;
-    post(self, self->served_ids.data, self->served_totals, self->reply_ids.data,
-         self->reply_totals);
+    post(self, self->served_ids.data, served_totals, self->reply_ids.data, reply_totals);
     return cv_group_transfer_on_gpu(group, self->queue);
 }
 
@@ -178,7 +171,8 @@ static covey_status take_counts(cv_gpu_hop_exchange *self, cv_gpu_shares *own)
 covey_status cv_gpu_ask_owners(cv_gpu_hop_exchange *self, const covey_neighbor_sampler *seeded,
                                int type, const cv_gpu_request *common, cv_gpu_shares *own)
 {
-    assert(self->workers == covey_group_workers(self->group));
+    assert(self->served.list.count == (size_t)covey_group_workers(self->group));
+    CV_TRY(cv_router_begin(&self->router, self->group, COVEY_OK));
     if (seeded->options.hide_seed_edges)
         CV_TRY(share_hidden(self, seeded, type));
     CV_TRY(push_asks(self, &self->owners[cv_sampled_lists(seeded, type)->node_type], own));

@@ -10,9 +10,8 @@
 /* It starts zeroed. The vectors are on the GPU unless they say otherwise. */
 typedef struct cv_gpu_hop_exchange {
     covey_group *group;
-    int workers;
     cv_gpu_queue *queue;
-    cv_arena arena;
+    cv_router router; /* its answers are the hidden edges, and its counts those of drawn edges */
     cv_gpu_exchanger exchanger;
     cv_gpu_owners *owners; /* by node type */
     int node_types;
@@ -21,12 +20,6 @@ typedef struct cv_gpu_hop_exchange {
     CV_VECTOR(cv_gpu_ask) asks;
     cv_int64s positions;
     cv_uint32s slots; /* each one's number in the order of sending */
-
-    /* In main memory, by worker. */
-    cv_bytes *sent_hidden;
-    cv_bytes *received_hidden;
-    size_t *served_totals;
-    size_t *reply_totals;
 
     cv_gpu_shares served; /* one for each worker */
     cv_uint64s served_hidden;
