@@ -134,21 +134,16 @@ covey_status cv_gpu_describe(cv_gpu_queue *queue, cv_gpu_info *info)
     return cv_failure_raise(&queue->failure);
 }
 
-static void move_to_stream(cv_gpu_queue *queue, void *stream)
+void cv_gpu_borrow_stream(cv_gpu_queue *queue, void *stream)
 {
     if (prepare(queue))
         check(queue, "joining streams", runtime->stream_follow(stream, queue->stream));
     queue->stream = stream;
 }
 
-void cv_gpu_borrow_stream(cv_gpu_queue *queue, void *stream)
-{
-    move_to_stream(queue, stream);
-}
-
 covey_status cv_gpu_return_stream(cv_gpu_queue *queue)
 {
-    move_to_stream(queue, queue->own_stream);
+    cv_gpu_borrow_stream(queue, queue->own_stream);
     return cv_failure_raise(&queue->failure);
 }
 

@@ -5,7 +5,7 @@
  * gives a wrong result here too. The default stream, NULL, works at once. Fresh memory holds NaNs.
  */
 #include "base/bf16.h"
-#include "gpu/kernel.h"
+#include "gpu/device.h"
 
 #include <pthread.h>
 #include <stdlib.h>

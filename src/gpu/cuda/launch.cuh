@@ -1,4 +1,4 @@
-/* The CUDA half of gpu/kernel.h. */
+/* The CUDA half of gpu/device.h. */
 #ifndef CV_GPU_CUDA_LAUNCH_CUH
 #define CV_GPU_CUDA_LAUNCH_CUH
 

@@ -2,7 +2,6 @@
 #include "graph/store/open.h"
 
 #include "control/control.h"
-#include "graph/store/nonzero.h"
 
 /* With narrower or fuller rows, dense products are as fast. */
 #define FEWEST_FEATURES 128

@@ -31,6 +31,12 @@ typedef struct cv_array {
     uint64_t bound;                  /* of edge ids */
 } cv_array;
 
+/* A sparse row: its values that are not zero, by rising column, ended by one whose value is 0. */
+typedef struct cv_nonzero {
+    uint32_t column;
+    float value;
+} cv_nonzero;
+
 /* This worker's features once more, as rows of cv_nonzero. */
 typedef struct cv_sparse_features {
     uint64_t generation; /* the group's, when they were made */

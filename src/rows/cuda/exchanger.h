@@ -1,14 +1,23 @@
 /* Push and pull of rows in a GPU's memory, with the results and the failures of covey/sparse.h.
  *
- * The calls are collective, and share a failure in `status` in place of their work. They read and
- * write their arrays in the queue's order. They wait for the queue's earlier work, and may return
- * before their own is done. */
+ * Unless they are marked local, the calls are collective, and share a failure in `status` in place
+ * of their work. They read and write their arrays in the queue's order. They wait for the queue's
+ * earlier work, and may return before their own is done. */
 #ifndef CV_ROWS_CUDA_EXCHANGER_H
 #define CV_ROWS_CUDA_EXCHANGER_H
 
 #include "group/group.h"
-#include "rows/cuda/copy.h"
 #include "rows/cuda/router.h"
+
+static inline cv_gpu_rows cv_gpu_packed_rows(const void *base, size_t count, size_t row_bytes)
+{
+    return (cv_gpu_rows){.base = base, .count = count, .stride = row_bytes, .row_bytes = row_bytes};
+}
+
+/* Local: packed[i] = from[ids[i]], and to[ids[i]] = packed[i]. Both only add work to the queue, and
+ * pass over ids that are outside the array. A scatter's id may repeat only with the same row. */
+void cv_gpu_gather(cv_gpu_queue *queue, cv_gpu_rows from, covey_ids ids, void *packed);
+void cv_gpu_scatter(cv_gpu_queue *queue, const void *packed, covey_ids ids, cv_gpu_rows to);
 
 /* A workspace. Unless they say otherwise, its vectors are in the GPU's memory. */
 typedef struct cv_gpu_exchanger {

@@ -5,7 +5,7 @@
 
 #include "graph/sample/cuda/shares.h"
 #include "graph/sample/stages.h"
-#include "graph/store/cuda/owners.h"
+#include "graph/store/cuda/graph.h"
 
 /* It starts zeroed. The vectors are on the GPU unless they say otherwise. */
 typedef struct cv_gpu_hop_exchange {

@@ -2,7 +2,6 @@
 #include "base/device.h"
 #include "gpu/device.h"
 #include "graph/sample/cuda/kernels.h"
-#include "graph/sample/cuda/widen.h"
 #include "graph/store/handle.h"
 
 CV_DEVICE int32_t subgraph_of(const cv_gpu_numbering *n, uint32_t appearance)
@@ -89,9 +88,4 @@ CV_KERNEL(keep_marked)
 CV_KERNEL(shrink_offsets)
 {
     a->offsets[thread] = a->marks[a->offsets[thread]] - a->marks[0];
-}
-
-CV_KERNEL(widen_indices)
-{
-    a->to[thread] = a->locals ? a->locals[thread] : (int64_t)cv_handle_id(a->handles[thread]);
 }

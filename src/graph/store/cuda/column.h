@@ -42,4 +42,12 @@ typedef struct cv_locate_nodes_args {
     int64_t *positions;
 } cv_locate_nodes_args;
 
+/* Makes the 64-bit indices of a tensor: a thread writes one of `locals`, or without them the id in
+ * one of `handles`. */
+typedef struct cv_widen_indices_args {
+    const int32_t *locals;
+    const uint64_t *handles;
+    int64_t *to;
+} cv_widen_indices_args;
+
 #endif

@@ -36,3 +36,8 @@ CV_KERNEL(locate_nodes)
     a->positions[thread] =
         a->starts[cv_place_part(handle, a->part_bits)] + cv_place_row(handle, a->part_bits);
 }
+
+CV_KERNEL(widen_indices)
+{
+    a->to[thread] = a->locals ? a->locals[thread] : (int64_t)cv_handle_id(a->handles[thread]);
+}
