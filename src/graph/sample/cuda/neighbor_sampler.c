@@ -1,7 +1,27 @@
-/* The GPU's neighbor sampler and its loop over the hops. The CPU numbers the seeds and draws their
- * negatives, which is little work. */
+/* The GPU's neighbor sampler. The CPU numbers the seeds and draws their negatives, which is little
+ * work. Each hop then draws and relabels, for all slices at once. */
 #include "graph/sample/cuda/neighbor_sampler.h"
-#include "graph/sample/cuda/stages.h"
+
+#include "graph/sample/cuda/exchange.h"
+
+struct cv_gpu_neighbor_sampler {
+    cv_gpu_queue *queue;
+    covey_neighbor_sampler *host; /* has the options and the hop, and seeds the samples */
+    cv_arena arena;
+    cv_gpu_lists *lists; /* by edge type */
+    CV_VECTOR(cv_gpu_sample) samples;
+    size_t count;                 /* of slices in the present call */
+    cv_gpu_shares own;            /* one for each slice */
+    cv_gpu_hop_exchange exchange; /* if the graph's group has several workers */
+    cv_bytes staging;             /* pinned */
+
+    /* On the GPU, with the slices end to end. */
+    cv_int32s drawn_centers; /* these two only while inducing */
+    cv_int64s drawn_ids;
+    cv_uint32s map;
+    cv_uint32s firsts;
+    cv_int64s marks;
+};
 
 static covey_status use_lists(cv_gpu_neighbor_sampler *self, cv_gpu_graph *graph, int type)
 {
@@ -114,6 +134,228 @@ static covey_status send_seeds(cv_gpu_neighbor_sampler *self, const covey_sample
     return COVEY_OK;
 }
 
+static cv_gpu_request common_request(const cv_gpu_neighbor_sampler *self, int type)
+{
+    cv_gpu_request request = {.lists = self->lists[type],
+                              .mode = self->host->options.draw,
+                              .part_bits = self->host->graph->part_bits,
+                              .fanout = cv_hop_fanout(self->host, type)};
+    request.mode.weighted &= !cv_is_inducing(self->host);
+    return request;
+}
+
+static void make_request(cv_gpu_neighbor_sampler *self, size_t slice, int type,
+                         cv_gpu_request request)
+{
+    const cv_gpu_sample *sample = &self->samples.data[slice];
+    const cv_gpu_nodes *nodes = &sample->nodes[cv_sampled_lists(self->host, type)->node_type];
+    request.key = cv_hop_key(self->host->samples.data[slice], self->host->hop, type);
+    request.count = nodes->frontier_end - nodes->frontier_begin;
+    request.nodes = nodes->handles.data + nodes->frontier_begin;
+    if (request.mode.disjoint)
+        request.subgraphs = nodes->subgraphs.data + nodes->frontier_begin;
+    request.times = sample->times.data;
+    request.hidden = sample->edges[type].hidden.data;
+    request.hidden_count = sample->edges[type].hidden.count;
+    self->own.list.data[slice].request = request;
+}
+
+static covey_status grow_edges(cv_gpu_neighbor_sampler *self, cv_gpu_edges *edges, size_t expanded,
+                               size_t more)
+{
+    if (cv_is_inducing(self->host))
+        edges->neighbors.count = edges->centers.count = edges->ids.count = 0;
+    size_t count = edges->neighbors.count;
+    if (more > CV_SAMPLE_MAX - count)
+        return cv_fail(COVEY_ERR_RANGE,
+                       "a sample would pass %d edges; use fewer seeds per slice, or a smaller "
+                       "fan-out",
+                       CV_SAMPLE_MAX);
+    CV_TRY(CV_RESERVE_ON_GPU(self, edges->offsets, expanded + 1));
+    edges->offsets.count = expanded + 1;
+    CV_TRY(CV_RESERVE_ON_GPU(self, edges->neighbors, count + more));
+    CV_TRY(CV_RESERVE_ON_GPU(self, edges->centers, count + more));
+    return CV_RESERVE_ON_GPU(self, edges->ids,
+                             self->host->options.draw.edge_ids ? count + more : 0);
+}
+
+/* While inducing, only some of the drawn edges are kept, so they go to the side first. */
+static void aim_share(cv_gpu_neighbor_sampler *self, size_t slice, int type)
+{
+    const cv_gpu_sample *sample = &self->samples.data[slice];
+    const cv_gpu_edges *edges = &sample->edges[type];
+    size_t first_node = sample->nodes[cv_sampled_lists(self->host, type)->node_type].frontier_begin;
+    cv_gpu_share *share = &self->own.list.data[slice];
+    ptrdiff_t at = share->request.drawn - self->own.drawn.data;
+    bool is_aside = cv_is_inducing(self->host);
+    share->into =
+        (cv_gpu_drawn_edges){.offsets = edges->offsets.data + first_node,
+                             .first_edge = (int64_t)edges->neighbors.count,
+                             .first_node = (int32_t)first_node,
+                             .centers = is_aside ? self->drawn_centers.data + at
+                                                 : edges->centers.data + edges->centers.count};
+    if (share->request.mode.edge_ids)
+        share->into.ids = is_aside ? self->drawn_ids.data + at : edges->ids.data + edges->ids.count;
+    share->numbering = (cv_gpu_numbering){.drawn = share->request.drawn,
+                                          .centers = share->into.centers,
+                                          .drawn_count = (uint32_t)self->own.totals.data[slice]};
+}
+
+static covey_status make_room(cv_gpu_neighbor_sampler *self, int type)
+{
+    int node_type = cv_sampled_lists(self->host, type)->node_type;
+    for (size_t s = 0; s < self->count; s++) {
+        cv_gpu_sample *sample = &self->samples.data[s];
+        CV_TRY(grow_edges(self, &sample->edges[type], sample->nodes[node_type].frontier_end,
+                          (size_t)self->own.totals.data[s]));
+    }
+    size_t total;
+    CV_TRY(cv_gpu_lay_out_drawn(&self->own, &total));
+    size_t aside = cv_is_inducing(self->host) ? total : 0;
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->drawn_centers, aside));
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->drawn_ids, aside));
+    for (size_t s = 0; s < self->count; s++)
+        aim_share(self, s, type);
+    return COVEY_OK;
+}
+
+/* Draws along an edge type, sets the edges' offsets, and fills in the shares' drawn edges. */
+static covey_status draw(cv_gpu_neighbor_sampler *self, int type)
+{
+    cv_gpu_request common = common_request(self, type);
+    bool is_shared = covey_group_workers(self->host->graph->group) > 1;
+    for (size_t s = 0; s < self->count; s++)
+        make_request(self, s, type, common);
+    CV_TRY(is_shared ? cv_gpu_ask_owners(&self->exchange, self->host, type, &common, &self->own)
+                     : cv_gpu_count_draws(&self->own));
+    CV_TRY(make_room(self, type));
+    if (is_shared)
+        cv_gpu_merge(&self->exchange, &self->own);
+    else
+        cv_gpu_draw(&self->own);
+    return COVEY_OK;
+}
+
+/* The vectors move as they grow, so this is done again after that. */
+static void point_at_nodes(cv_gpu_neighbor_sampler *self, size_t slice, int type)
+{
+    const cv_lists *lists = cv_sampled_lists(self->host, type);
+    const cv_gpu_nodes *nodes = self->samples.data[slice].nodes;
+    cv_gpu_numbering *numbering = &self->own.list.data[slice].numbering;
+    numbering->nodes = nodes[lists->neighbor_type].handles.data;
+    numbering->known = (uint32_t)nodes[lists->neighbor_type].handles.count;
+    if (self->host->options.draw.disjoint) {
+        numbering->subgraphs = nodes[lists->neighbor_type].subgraphs.data;
+        numbering->center_subgraphs = nodes[lists->node_type].subgraphs.data;
+    }
+}
+
+static size_t entered_count(const cv_gpu_neighbor_sampler *self, const cv_gpu_numbering *numbering)
+{
+    return (size_t)numbering->known + (cv_is_inducing(self->host) ? 0 : numbering->drawn_count);
+}
+
+/* Each slice gets an empty map that will be at most half full. */
+static covey_status lay_out_maps(cv_gpu_neighbor_sampler *self, int type)
+{
+    cv_gpu_share *shares = self->own.list.data;
+    size_t slots = 0;
+    size_t drawn = 0;
+    for (size_t s = 0; s < self->count; s++) {
+        cv_gpu_numbering *numbering = &shares[s].numbering;
+        point_at_nodes(self, s, type);
+        numbering->map_mask =
+            (UINT64_C(2) << cv_gpu_bits_below(entered_count(self, numbering))) - 1;
+        shares[s].items = numbering->drawn_count;
+        slots += numbering->map_mask + 1;
+        drawn += numbering->drawn_count;
+    }
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->map, slots));
+    CV_TRY(CV_RESERVE_ON_GPU(self, self->firsts, drawn));
+    CV_TRY(cv_gpu_tallies_lay_out(&self->own, &self->marks));
+    cv_gpu_fill(self->queue, self->map.data, 0xff, slots * sizeof *self->map.data);
+    slots = drawn = 0;
+    for (size_t s = 0; s < self->count; s++) {
+        cv_gpu_numbering *numbering = &shares[s].numbering;
+        numbering->map = self->map.data + slots;
+        numbering->firsts = self->firsts.data + drawn;
+        numbering->marks = shares[s].tally;
+        slots += numbering->map_mask + 1;
+        drawn += numbering->drawn_count;
+    }
+    return COVEY_OK;
+}
+
+static void count_edges(const cv_gpu_neighbor_sampler *self, cv_gpu_edges *edges, size_t more)
+{
+    edges->neighbors.count += more;
+    edges->centers.count += more;
+    edges->ids.count += self->host->options.draw.edge_ids ? more : 0;
+}
+
+static covey_status add_nodes(cv_gpu_neighbor_sampler *self, int type)
+{
+    int node_type = cv_sampled_lists(self->host, type)->neighbor_type;
+    bool is_disjoint = self->host->options.draw.disjoint;
+    for (size_t s = 0; s < self->count; s++) {
+        cv_gpu_nodes *nodes = &self->samples.data[s].nodes[node_type];
+        cv_gpu_edges *edges = &self->samples.data[s].edges[type];
+        const cv_gpu_numbering *numbering = &self->own.list.data[s].numbering;
+        size_t count = nodes->handles.count + (size_t)self->own.totals.data[s];
+        if (count > CV_SAMPLE_MAX)
+            return cv_fail(COVEY_ERR_RANGE, "a sample would pass %d nodes", CV_SAMPLE_MAX);
+        CV_TRY(CV_RESERVE_ON_GPU(self, nodes->handles, count));
+        CV_TRY(CV_RESERVE_ON_GPU(self, nodes->subgraphs, is_disjoint ? count : 0));
+        point_at_nodes(self, s, type);
+        CV_GPU_LAUNCH_BESIDE(self->queue, number_nodes, numbering->drawn_count,
+                             .numbering = *numbering,
+                             .neighbors = edges->neighbors.data + edges->neighbors.count);
+        nodes->handles.count = count;
+        nodes->subgraphs.count = is_disjoint ? count : 0;
+        edges->hop_counts[self->host->hop] = numbering->drawn_count;
+        count_edges(self, edges, numbering->drawn_count);
+    }
+    return COVEY_OK;
+}
+
+static void keep_induced(cv_gpu_neighbor_sampler *self, int type)
+{
+    const cv_gpu_share *shares = self->own.list.data;
+    for (size_t s = 0; s < self->count; s++) {
+        cv_gpu_edges *edges = &self->samples.data[s].edges[type];
+        CV_GPU_LAUNCH_BESIDE(self->queue, keep_marked, shares[s].numbering.drawn_count,
+                             .numbering = shares[s].numbering, .drawn_ids = shares[s].into.ids,
+                             .neighbors = edges->neighbors.data, .centers = edges->centers.data,
+                             .ids = self->host->options.draw.edge_ids ? edges->ids.data : NULL);
+        count_edges(self, edges, (size_t)self->own.totals.data[s]);
+    }
+    for (size_t s = 0; s < self->count; s++) {
+        const cv_int64s *offsets = &self->samples.data[s].edges[type].offsets;
+        CV_GPU_LAUNCH_BESIDE(self->queue, shrink_offsets, offsets->count,
+                             .marks = shares[s].numbering.marks, .offsets = offsets->data);
+    }
+}
+
+/* Adds the drawn edges to the samples, with the nodes that they lead to; see cv_gpu_numbering.
+ * While inducing, it puts those that end at a sampled node in place of all earlier edges. */
+static covey_status relabel(cv_gpu_neighbor_sampler *self, int type)
+{
+    const cv_gpu_share *shares = self->own.list.data;
+    CV_TRY(lay_out_maps(self, type));
+    for (size_t s = 0; s < self->count; s++)
+        CV_GPU_LAUNCH_BESIDE(self->queue, enter_nodes, entered_count(self, &shares[s].numbering),
+                             .numbering = shares[s].numbering);
+    for (size_t s = 0; s < self->count; s++)
+        CV_GPU_LAUNCH_BESIDE(self->queue, mark_edges, shares[s].items + 1,
+                             .numbering = shares[s].numbering,
+                             .is_inducing = cv_is_inducing(self->host));
+    CV_TRY(cv_gpu_tallies_add_up(&self->own));
+    if (!cv_is_inducing(self->host))
+        return add_nodes(self, type);
+    keep_induced(self, type);
+    return COVEY_OK;
+}
+
 static covey_status take_hop(cv_gpu_neighbor_sampler *self)
 {
     const covey_graph_info *info = &self->host->graph->info;
@@ -125,8 +367,8 @@ static covey_status take_hop(cv_gpu_neighbor_sampler *self)
             nodes->frontier_end = nodes->handles.count;
         }
     for (int type = 0; type < info->edge_type_count; type++) {
-        CV_TRY(cv_gpu_hop(self, type));
-        CV_TRY(cv_gpu_relabel(self, type));
+        CV_TRY(draw(self, type));
+        CV_TRY(relabel(self, type));
     }
     for (size_t s = 0; !is_inducing && s < self->count; s++)
         for (int type = 0; type < info->node_type_count; type++) {
