@@ -97,9 +97,9 @@ int write_graph(const char *folder, covey_status (*write)(const void *options, c
     }
     if (WIFEXITED(outcome))
         return WEXITSTATUS(outcome);
-    cv_staging *leftover;
-    if (cv_staging_begin(folder, &leftover) == COVEY_OK)
-        cv_staging_end(leftover);
+    cv_staging leftover = {0};
+    cv_staging_begin(folder, &leftover);
+    cv_staging_end(&leftover);
     say("%s: stopped before the graph was written: %s", folder,
         strsignal(received ? received : WTERMSIG(outcome)));
     return EXIT_FAILED;

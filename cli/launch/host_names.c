@@ -102,12 +102,12 @@ static covey_status read_line(reader *self, const char *line, size_t length)
 covey_status hosts_read_file(const char *path, host_list *hosts)
 {
     reader self = {.hosts = hosts};
-    cv_source *source;
+    cv_source source;
     cv_lines *lines;
     const char *line;
     size_t length;
     CV_TRY(cv_source_open(path, &source));
-    CV_TRY(cv_lines_open(source, &lines));
+    CV_TRY(cv_lines_open(&source, &lines));
     covey_status status;
     while ((status = cv_lines_next(lines, &line, &length)) == COVEY_OK && line) {
         snprintf(self.place, sizeof self.place, "%.480s:%" PRId64, path, cv_lines_number(lines));

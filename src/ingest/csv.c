@@ -74,10 +74,10 @@ covey_status cv_csv_open(cv_lines *lines, const cv_header_hints *hints, cv_csv *
 
 covey_status cv_csv_open_path(const char *path, const cv_header_hints *hints, cv_csv **csv)
 {
-    cv_source *source;
+    cv_source source;
     cv_lines *lines;
     CV_TRY(cv_source_open(path, &source));
-    CV_TRY(cv_lines_open(source, &lines));
+    CV_TRY(cv_lines_open(&source, &lines));
     return cv_csv_open(lines, hints, csv);
 }
 

@@ -8,7 +8,7 @@
 #define NO_MARK SIZE_MAX
 
 struct cv_lines {
-    cv_source *source;
+    cv_source source;
     const char *wide_encoding; /* NULL unless the file is UTF-16 or UTF-32 */
     iconv_t converter;
     bool has_converter;
@@ -25,8 +25,8 @@ struct cv_lines {
 
 static const char *wide_encoding_of(const cv_source *source)
 {
-    const unsigned char *start;
-    size_t count = cv_source_peek(source, &start);
+    const unsigned char *start = source->start;
+    size_t count = source->peeked;
     if (count >= 4 && memcmp(start, "\xff\xfe\0\0", 4) == 0)
         return "UTF-32LE";
     if (count >= 2 && (memcmp(start, "\xff\xfe", 2) == 0 || memcmp(start, "\xfe\xff", 2) == 0))
@@ -57,7 +57,7 @@ void cv_lines_close(cv_lines *lines)
         return;
     if (lines->has_converter)
         iconv_close(lines->converter);
-    cv_source_close(lines->source);
+    cv_source_close(&lines->source);
     free(lines->raw.data);
     free(lines->text.data);
     free(lines->line.data);
@@ -66,7 +66,7 @@ void cv_lines_close(cv_lines *lines)
 
 const char *cv_lines_path(const cv_lines *lines)
 {
-    return cv_source_path(lines->source);
+    return lines->source.path;
 }
 
 int64_t cv_lines_number(const cv_lines *lines)
@@ -86,7 +86,7 @@ static covey_status read_block(cv_lines *lines, cv_bytes *into)
 {
     size_t got;
     CV_TRY(CV_RESERVE(*into, into->count + BLOCK_BYTES));
-    CV_TRY(cv_source_read(lines->source, into->data + into->count, BLOCK_BYTES, &got));
+    CV_TRY(cv_source_read(&lines->source, into->data + into->count, BLOCK_BYTES, &got));
     into->count += got;
     lines->ended = got < BLOCK_BYTES;
     return COVEY_OK;
@@ -130,7 +130,7 @@ covey_status cv_lines_open(cv_source *source, cv_lines **result)
         cv_source_close(source);
         return COVEY_ERR_MEMORY;
     }
-    lines->source = source;
+    lines->source = *source;
     lines->mark = NO_MARK;
     lines->wide_encoding = wide_encoding_of(source);
     covey_status status = refill(lines);

@@ -3,14 +3,6 @@
 #include <errno.h>
 #include <zlib.h>
 
-struct cv_source {
-    gzFile file;
-    size_t peeked;
-    size_t served;
-    unsigned char start[CV_SOURCE_PEEK];
-    char path[CV_PATH_MAX];
-};
-
 static covey_status read_file(cv_source *source, void *data, size_t bytes, size_t *got)
 {
     *got = gzfread(data, 1, bytes, source->file);
@@ -53,45 +45,24 @@ static covey_status check_kind(const cv_source *source)
     return COVEY_OK;
 }
 
-static covey_status set_up(cv_source *source, const char *path)
+covey_status cv_source_open(const char *path, cv_source *source)
 {
+    *source = (cv_source){0};
     CV_TRY(cv_path(source->path, "%s", path));
     source->file = gzopen(path, "rbe");
     if (!source->file)
         return cv_fail_errno(COVEY_ERR_INPUT, "%s", path);
     gzbuffer(source->file, 1 << 17);
-    CV_TRY(read_file(source, source->start, sizeof source->start, &source->peeked));
-    return check_kind(source);
-}
-
-covey_status cv_source_open(const char *path, cv_source **result)
-{
-    cv_source *source;
-    CV_TRY(CV_NEW(source, 1));
-    covey_status status = set_up(source, path);
-    if (status == COVEY_OK)
-        *result = source;
-    else
+    covey_status status = read_file(source, source->start, sizeof source->start, &source->peeked);
+    CV_THEN(status, check_kind(source));
+    if (status != COVEY_OK)
         cv_source_close(source);
     return status;
 }
 
 void cv_source_close(cv_source *source)
 {
-    if (source && source->file)
-        gzclose(source->file);
-    free(source);
-}
-
-const char *cv_source_path(const cv_source *source)
-{
-    return source->path;
-}
-
-size_t cv_source_peek(const cv_source *source, const unsigned char **start)
-{
-    *start = source->start;
-    return source->peeked;
+    gzclose(source->file);
 }
 
 covey_status cv_source_read(cv_source *source, void *data, size_t bytes, size_t *got)

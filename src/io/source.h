@@ -4,17 +4,19 @@
 
 #include "base/base.h"
 
-typedef struct cv_source cv_source;
-
 #define CV_SOURCE_PEEK 4096
 
-/* Fails for a missing or empty file, a folder, and archives that are not gzip. */
-covey_status cv_source_open(const char *path, cv_source **source);
-void cv_source_close(cv_source *source);
-const char *cv_source_path(const cv_source *source);
+typedef struct cv_source {
+    char path[CV_PATH_MAX];
+    unsigned char start[CV_SOURCE_PEEK]; /* the file's first bytes, which reading gives too */
+    size_t peeked;                       /* how many of those there are */
+    size_t served;
+    struct gzFile_s *file;
+} cv_source;
 
-/* The file's first bytes, at most CV_SOURCE_PEEK of them. */
-size_t cv_source_peek(const cv_source *source, const unsigned char **start);
+/* Fails for a missing or empty file, a folder, and archives that are not gzip. */
+covey_status cv_source_open(const char *path, cv_source *source);
+void cv_source_close(cv_source *source);
 
 /* `got` falls short of `bytes` only at the end of the file. */
 covey_status cv_source_read(cv_source *source, void *data, size_t bytes, size_t *got);

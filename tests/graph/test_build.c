@@ -21,12 +21,12 @@ static covey_status read_edges(void *context, uint64_t first, size_t count, cv_e
 /* The manifest has every array's checksum. */
 static json_t *build(const cv_edge_source *edges, size_t sort_items)
 {
-    cv_staging *staging;
+    cv_staging staging = {0};
     json_t *manifest;
     cv_graph_source source = {&(cv_node_source){"node", 210}, 1, edges, 1, 3, 0, sort_items};
     assert_ok(cv_staging_begin(scratch_path("built"), &staging));
-    assert_ok(cv_graph_build(&source, staging));
-    cv_staging_end(staging);
+    assert_ok(cv_graph_build(&source, &staging));
+    cv_staging_end(&staging);
     assert_ok(cv_json_read(scratch_path("built/" CV_GRAPH_MANIFEST), &manifest));
     return manifest;
 }

@@ -76,11 +76,11 @@ static void names_are_text_except_for_a_trailing_point_zero(void **unused)
 /* Reads the text's first row. */
 static covey_status read_libsvm(const char *text, cv_libsvm_row *row, bool *is_libsvm)
 {
-    cv_source *source;
+    cv_source source;
     cv_lines *lines;
     bool found;
     assert_ok(cv_source_open(write_scratch("rows.svm", text, strlen(text)), &source));
-    assert_ok(cv_lines_open(source, &lines));
+    assert_ok(cv_lines_open(&source, &lines));
     assert_ok(cv_libsvm_detect(lines, is_libsvm));
     covey_status status = cv_libsvm_next(lines, row, &found);
     cv_lines_close(lines);

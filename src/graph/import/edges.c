@@ -263,9 +263,9 @@ static covey_status read_edges(cv_importer *importer, cv_edge_import *import,
                                cv_edge_source *source, columns *chosen)
 {
     CV_TRY(choose_columns(importer, import, chosen));
-    CV_TRY(cv_scratch_create(importer->staging->folder, &import->rows));
+    CV_TRY(cv_scratch_create(importer->staging.folder, &import->rows));
     if (chosen->features.count)
-        CV_TRY(cv_scratch_create(importer->staging->folder, &import->features));
+        CV_TRY(cv_scratch_create(importer->staging.folder, &import->features));
     for (;;) {
         bool found;
         CV_TRY(cv_csv_next(import->csv, &found));

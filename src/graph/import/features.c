@@ -18,10 +18,10 @@ static covey_status begin_rows(cv_importer *importer, cv_node_import *nodes, uin
         return cv_fail(COVEY_ERR_INPUT, "%s: %" PRIu64 " rows; there may be at most %d", path, rows,
                        COVEY_MAX_NODES);
     snprintf(what, sizeof what, "%s: %" PRIu64 " rows of %" PRIu64 " features", path, rows, width);
-    CV_TRY(cv_staging_check_room(importer->staging, what, rows, 2 * width * sizeof(float)));
+    CV_TRY(cv_staging_check_room(&importer->staging, what, rows, 2 * width * sizeof(float)));
     nodes->feature_count = width;
     nodes->feature_rows = rows;
-    return cv_scratch_create(importer->staging->folder, &nodes->features);
+    return cv_scratch_create(importer->staging.folder, &nodes->features);
 }
 
 /* For the formats that have no columns to name. */
@@ -46,7 +46,7 @@ static covey_status read_exactly(cv_source *source, const cv_npy *npy, void *dat
         return COVEY_OK;
     return cv_fail(COVEY_ERR_INPUT,
                    "%s: truncated: the header declares %" PRIu64 " rows of %" PRIu64 " values",
-                   cv_source_path(source), npy->rows, npy->columns);
+                   source->path, npy->rows, npy->columns);
 }
 
 /* Converts the array's items in the order they are stored. */
@@ -67,8 +67,7 @@ static covey_status convert_items(cv_source *source, const cv_npy *npy, cv_scrat
                 return cv_fail(COVEY_ERR_INPUT,
                                "%s: item [%" PRIu64 ", %" PRIu64 "] is %g, and features must be "
                                "finite 32-bit numbers",
-                               cv_source_path(source),
-                               npy->column_major ? at % npy->rows : at / npy->columns,
+                               source->path, npy->column_major ? at % npy->rows : at / npy->columns,
                                npy->column_major ? at / npy->rows : at % npy->columns, value);
             values[i] = (float)value;
         }
@@ -76,9 +75,8 @@ static covey_status convert_items(cv_source *source, const cv_npy *npy, cv_scrat
     }
     size_t extra;
     CV_TRY(cv_source_read(source, block, 1, &extra));
-    return extra
-               ? cv_fail(COVEY_ERR_INPUT, "%s: more data follows the array", cv_source_path(source))
-               : COVEY_OK;
+    return extra ? cv_fail(COVEY_ERR_INPUT, "%s: more data follows the array", source->path)
+                 : COVEY_OK;
 }
 
 static covey_status transpose(cv_scratch *from, const cv_npy *npy, cv_scratch *to)
@@ -93,16 +91,14 @@ static covey_status transpose(cv_scratch *from, const cv_npy *npy, cv_scratch *t
 
 static covey_status read_npy(cv_importer *importer, cv_node_import *nodes, cv_source *source)
 {
-    const unsigned char *start;
-    size_t peeked = cv_source_peek(source, &start);
     cv_npy npy;
-    CV_TRY(cv_npy_parse(cv_source_path(source), start, peeked, &npy));
+    CV_TRY(cv_npy_parse(source->path, source->start, source->peeked, &npy));
     CV_TRY(begin_rows(importer, nodes, npy.rows, npy.columns));
     CV_TRY(begin_by_position(nodes));
     if (!npy.column_major)
         return convert_items(source, &npy, nodes->features);
     cv_scratch *columns;
-    CV_TRY(cv_scratch_create(importer->staging->folder, &columns));
+    CV_TRY(cv_scratch_create(importer->staging.folder, &columns));
     covey_status status = convert_items(source, &npy, columns);
     CV_THEN(status, transpose(columns, &npy, nodes->features));
     cv_scratch_destroy(columns);
@@ -187,7 +183,7 @@ static covey_status read_libsvm(cv_importer *importer, cv_node_import *nodes, cv
 {
     sparse_rows rows = {.lowest = UINT32_MAX};
     CV_TRY(begin_by_position(nodes));
-    CV_TRY(cv_scratch_create(importer->staging->folder, &rows.file));
+    CV_TRY(cv_scratch_create(importer->staging.folder, &rows.file));
     covey_status status = collect_sparse(importer, nodes, lines, &rows);
     if (status == COVEY_OK)
         cv_import_note_file(importer, lines, NULL);
@@ -326,16 +322,14 @@ covey_status cv_import_features(cv_importer *importer, cv_node_import *nodes)
     const cv_node_files *files = nodes->files;
     if (!files->features || (files->path && strcmp(files->path, files->features) == 0))
         return COVEY_OK;
-    cv_source *source;
-    const unsigned char *start;
+    cv_source source;
     CV_TRY(cv_source_open(files->features, &source));
-    size_t peeked = cv_source_peek(source, &start);
-    if (cv_npy_is(start, peeked)) {
-        covey_status status = read_npy(importer, nodes, source);
-        cv_source_close(source);
+    if (cv_npy_is(source.start, source.peeked)) {
+        covey_status status = read_npy(importer, nodes, &source);
+        cv_source_close(&source);
         return status;
     }
     cv_lines *lines;
-    CV_TRY(cv_lines_open(source, &lines));
+    CV_TRY(cv_lines_open(&source, &lines));
     return read_text(importer, nodes, lines);
 }

@@ -46,10 +46,10 @@ static covey_status read_node_files(cv_importer *importer, const cv_node_files *
 {
     cv_csv *csv = NULL;
     if (files->path) {
-        cv_source *source;
+        cv_source source;
         cv_lines *lines;
         CV_TRY(cv_source_open(files->path, &source));
-        CV_TRY(cv_lines_open(source, &lines));
+        CV_TRY(cv_lines_open(&source, &lines));
         CV_TRY(cv_import_open_node_csv(importer, files, lines, &csv));
     }
     covey_status status = attach_files(importer, files, csv);
@@ -80,7 +80,7 @@ static covey_status import(cv_importer *importer)
                               .edge_type_count = edge_types,
                               .parts = options->parts,
                               .seed = options->seed};
-    return cv_graph_build(&source, importer->staging);
+    return cv_graph_build(&source, &importer->staging);
 }
 
 static void free_importer(cv_importer *importer)
@@ -100,7 +100,7 @@ static void free_importer(cv_importer *importer)
         cv_scratch_destroy(importer->edges[type].rows);
         cv_scratch_destroy(importer->edges[type].features);
     }
-    cv_staging_end(importer->staging);
+    cv_staging_end(&importer->staging);
     cv_arena_free(&importer->arena);
     free(importer);
 }

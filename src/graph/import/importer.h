@@ -46,7 +46,7 @@ typedef struct cv_edge_import {
 
 typedef struct cv_importer {
     const cv_import_options *options;
-    cv_staging *staging;
+    cv_staging staging;
     cv_arena arena;
     bool typed;
     int node_type_count;

@@ -233,7 +233,7 @@ static covey_status read_list(cv_importer *importer, cv_node_import *nodes, cv_c
     cv_import_note_unused(importer, csv, chosen->used, "--feature-columns picks features");
     nodes->feature_count = chosen->features.count;
     if (nodes->feature_count)
-        CV_TRY(cv_scratch_create(importer->staging->folder, &nodes->features));
+        CV_TRY(cv_scratch_create(importer->staging.folder, &nodes->features));
     for (bool found = true; found;) {
         CV_TRY(cv_csv_next(csv, &found));
         if (found)

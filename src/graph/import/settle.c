@@ -181,7 +181,7 @@ static covey_status settle_features(settling *self)
     CV_TRY(cv_scratch_map(nodes->features, &rows));
     if (!in_order) {
         cv_scratch *unordered = nodes->features;
-        CV_TRY(cv_scratch_create(self->importer->staging->folder, &nodes->features));
+        CV_TRY(cv_scratch_create(self->importer->staging.folder, &nodes->features));
         covey_status status = copy_features_in_order(self, rows, nodes->features);
         cv_scratch_destroy(unordered);
         CV_TRY(status);

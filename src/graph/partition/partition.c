@@ -60,13 +60,13 @@ covey_status cv_graph_partition(covey_graph *graph, cv_method method, int parts,
                    {"hash", partition_by_hash}};
     assert((size_t)method < CV_COUNT(methods) && parts >= 1 && parts <= COVEY_MAX_PARTS);
     cv_partitioner self = {.graph = graph, .parts = parts, .seed = seed};
-    cv_staging *staging;
-    CV_TRY(cv_staging_begin(folder, &staging));
-    covey_status status = cv_partitioner_set_up(&self);
+    cv_staging staging = {0};
+    covey_status status = cv_staging_begin(folder, &staging);
+    CV_THEN(status, cv_partitioner_set_up(&self));
     CV_THEN(status, methods[method].run(&self));
     CV_THEN(status, measure(&self, quality));
-    CV_THEN(status, cv_partition_write(&self, methods[method].name, staging));
-    cv_staging_end(staging);
+    CV_THEN(status, cv_partition_write(&self, methods[method].name, &staging));
+    cv_staging_end(&staging);
     free(self.part_of);
     return status;
 }

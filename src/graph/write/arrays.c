@@ -121,7 +121,7 @@ covey_status covey_graph_write(const char *folder, const covey_node_arrays *node
                        "a graph has 1 to %d types of node and of edge, and 1 to %d parts",
                        COVEY_MAX_TYPES, COVEY_MAX_PARTS);
     cv_arena arena = {0};
-    cv_staging *staging = NULL;
+    cv_staging staging = {0};
     cv_node_source node_sources[COVEY_MAX_TYPES];
     cv_edge_source edge_sources[COVEY_MAX_TYPES];
     cv_graph_source graph = {.nodes = node_sources,
@@ -136,8 +136,8 @@ covey_status covey_graph_write(const char *folder, const covey_node_arrays *node
     for (int type = 0; type < edge_types; type++)
         CV_THEN(status, take_edges(struct_at(edges, type), &graph, &arena, &edge_sources[type]));
     CV_THEN(status, cv_staging_begin(folder, &staging));
-    CV_THEN(status, cv_graph_build(&graph, staging));
-    cv_staging_end(staging);
+    CV_THEN(status, cv_graph_build(&graph, &staging));
+    cv_staging_end(&staging);
     cv_arena_free(&arena);
     return status;
 }

@@ -183,13 +183,13 @@ covey_status cv_graph_generate(const cv_generate_options *options, const char *f
                       .key = cv_key(options->seed, CV_STREAM_GENERATE),
                       .pairs = (uint64_t)options->edges / 2,
                       .root_span = fourth_root((double)options->nodes + 0.5) - fourth_root(0.5)};
-    cv_staging *staging;
+    cv_staging staging = {0};
     cv_scratch *file = NULL;
-    CV_TRY(cv_staging_begin(folder, &staging));
-    covey_status status = cv_scratch_create(staging->folder, &file);
-    CV_THEN(status, generate(&self, staging, file));
+    covey_status status = cv_staging_begin(folder, &staging);
+    CV_THEN(status, cv_scratch_create(staging.folder, &file));
+    CV_THEN(status, generate(&self, &staging, file));
     cv_scratch_destroy(file);
-    cv_staging_end(staging);
+    cv_staging_end(&staging);
     cv_arena_free(&self.arena);
     return status;
 }

@@ -55,7 +55,7 @@ static covey_status clear_file(void *context, const char *name)
 
 /* The staging folder's name follows from the target's, so that the next attempt clears up after
  * one that was killed. */
-static covey_status set_up(cv_staging *staging, const char *target)
+covey_status cv_staging_begin(const char *target, cv_staging *staging)
 {
     char parent[CV_PATH_MAX];
     char copy[CV_PATH_MAX];
@@ -76,35 +76,20 @@ static covey_status set_up(cv_staging *staging, const char *target)
         return cv_fail(COVEY_ERR_ARGUMENT, "%s: another command is writing this graph", target);
     }
     staging->lock = lock;
+    staging->is_locked = true;
     staging->arrays = json_object();
     return cv_folder_list(staging->folder, clear_file, staging->folder);
 }
 
-covey_status cv_staging_begin(const char *target, cv_staging **result)
-{
-    cv_staging *staging;
-    CV_TRY(CV_NEW(staging, 1));
-    staging->lock = -1;
-    covey_status status = set_up(staging, target);
-    if (status == COVEY_OK)
-        *result = staging;
-    else
-        cv_staging_end(staging);
-    return status;
-}
-
 void cv_staging_end(cv_staging *staging)
 {
-    if (!staging)
-        return;
-    if (staging->lock >= 0) {
+    if (staging->is_locked) {
         cv_folder_remove(staging->folder);
         close(staging->lock);
     }
     /* Only empty folders go, so a published graph keeps its parents. */
     cv_folders_undo(staging->folder, staging->made_folders);
     json_decref(staging->arrays);
-    free(staging);
 }
 
 static covey_status sync_file(void *context, const char *name)

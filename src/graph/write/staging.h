@@ -7,16 +7,18 @@
 
 #include <jansson.h>
 
+/* Starts zeroed, and needs ending even after a failure. */
 typedef struct cv_staging {
     char target[CV_PATH_MAX];
     char folder[CV_PATH_MAX];
     int made_folders; /* itself and the parents that it lacked */
+    bool is_locked;
     int lock;
     json_t *arrays; /* the manifest's list of them */
 } cv_staging;
 
 /* Refuses a target that holds anything but a graph. */
-covey_status cv_staging_begin(const char *target, cv_staging **staging);
+covey_status cv_staging_begin(const char *target, cv_staging *staging);
 /* Adds the list of arrays to `manifest`, writes it, and puts the folder in the target's place. */
 covey_status cv_staging_publish(cv_staging *staging, json_t *manifest);
 /* Removes whatever was not published. */

@@ -40,19 +40,17 @@ static covey_status detect_libsvm(const cv_reader *reader, cv_lines *lines, bool
 
 static covey_status read_any(cv_reader *reader)
 {
-    cv_source *source;
-    const unsigned char *start;
+    cv_source source;
     CV_TRY(cv_source_open(reader->path, &source));
-    size_t peeked = cv_source_peek(source, &start);
-    if (cv_npy_is(start, peeked)) {
+    if (cv_npy_is(source.start, source.peeked)) {
         covey_status status = check_format(reader, false);
-        CV_THEN(status, cv_read_npy(reader, source));
-        cv_source_close(source);
+        CV_THEN(status, cv_read_npy(reader, &source));
+        cv_source_close(&source);
         return status;
     }
     cv_lines *lines;
     bool is_libsvm = false;
-    CV_TRY(cv_lines_open(source, &lines));
+    CV_TRY(cv_lines_open(&source, &lines));
     covey_status status = detect_libsvm(reader, lines, &is_libsvm);
     CV_THEN(status, check_format(reader, is_libsvm));
     if (status == COVEY_OK)

@@ -24,7 +24,7 @@ static covey_status copy_items(cv_source *source, cv_scratch *copy, array *self)
     if (declared + self->npy.header_bytes != bytes)
         return cv_fail(
             COVEY_ERR_INPUT, "%s: %s: the header declares %" PRIu64 " rows of %" PRIu64 " values",
-            cv_source_path(source),
+            source->path,
             declared + self->npy.header_bytes > bytes ? "truncated" : "more data follows the array",
             self->npy.rows, self->npy.columns);
     const void *data;
@@ -117,10 +117,8 @@ static covey_status read_row(cv_reader *reader, const array *self, uint64_t row)
 covey_status cv_read_npy(cv_reader *reader, cv_source *source)
 {
     array self = {0};
-    const unsigned char *start;
     cv_scratch *copy;
-    size_t peeked = cv_source_peek(source, &start);
-    CV_TRY(cv_npy_parse(reader->path, start, peeked, &self.npy));
+    CV_TRY(cv_npy_parse(reader->path, source->start, source->peeked, &self.npy));
     if (self.npy.columns < 1 || self.npy.columns > CV_MAX_ROW_WIDTH)
         return cv_fail(COVEY_ERR_INPUT, "%s: %" PRIu64 " columns; there may be 1 to %zu",
                        reader->path, self.npy.columns, CV_MAX_ROW_WIDTH);
