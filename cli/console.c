@@ -4,7 +4,6 @@
 
 #include "control/control.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -22,10 +21,7 @@ static const char *escape_of(unsigned char byte)
 CV_PRINTF(1, 2) static void print_error(const char *format, ...)
 {
     char text[8 * CV_ERROR_MAX + 32];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    CV_FORMAT(text, format);
     print_queue_write(STDERR_FILENO, text, strlen(text));
 }
 
@@ -41,10 +37,7 @@ void say(const char *format, ...)
 {
     char text[2 * CV_ERROR_MAX];
     char shown[4 * sizeof text];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    CV_FORMAT(text, format);
     size_t used = 0;
     for (const unsigned char *at = (unsigned char *)text; *at; at++)
         used += (size_t)snprintf(shown + used, 5, escape_of(*at), *at);

@@ -2,7 +2,6 @@
 
 #include "inspect/history.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 typedef struct lister {
@@ -13,11 +12,7 @@ typedef struct lister {
 CV_PRINTF(3, 4) static void tell(const lister *to, const char *name, const char *format, ...)
 {
     char text[CV_ERROR_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized)
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    CV_FORMAT(text, format);
     to->show(to->context, name, text);
 }
 

@@ -7,7 +7,6 @@
 #include "train/train.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #define RATE_SECONDS 30.0
@@ -43,11 +42,7 @@ CV_PRINTF(3, 4)
 static covey_status add_incident(reader *self, incident_kind kind, const char *format, ...)
 {
     char text[CV_ERROR_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized)
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    CV_FORMAT(text, format);
     incident added = {.kind = kind, .time = self->found->seconds, .step = self->step};
     CV_TRY(CV_ARENA_COPY(&self->found->arena, added.text, text));
     return CV_PUSH(self->found->incidents, added);

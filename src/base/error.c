@@ -1,7 +1,6 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,40 +16,27 @@ const char *covey_version(void)
     return COVEY_VERSION;
 }
 
-static void set_text(const char *format, va_list arguments)
-{
-    char text[CV_ERROR_MAX];
-    vsnprintf(text, sizeof text, format, arguments);
-    memcpy(last_error, text, strlen(text) + 1);
-}
-
 void cv_set_error(const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    set_text(format, arguments);
-    va_end(arguments);
+    char text[CV_ERROR_MAX];
+    CV_FORMAT(text, format);
+    memcpy(last_error, text, strlen(text) + 1);
 }
 
 void cv_set_system_error(const char *format, ...)
 {
     int cause = errno;
-    va_list arguments;
-    va_start(arguments, format);
-    set_text(format, arguments);
-    va_end(arguments);
+    char text[CV_ERROR_MAX];
     char buffer[128];
-    cv_set_error("%s: %s", last_error, strerror_r(cause, buffer, sizeof buffer));
+    CV_FORMAT(text, format);
+    cv_set_error("%s: %s", text, strerror_r(cause, buffer, sizeof buffer));
     errno = cause;
 }
 
 void cv_note(covey_warn_fn *note, void *context, const char *format, ...)
 {
     char text[CV_ERROR_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    CV_FORMAT(text, format);
     if (note)
         note(context, text);
 }

@@ -3,9 +3,20 @@
 #define CV_BASE_ERROR_H
 
 #include <covey/status.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #define CV_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define CV_ERROR_MAX 2048
+
+/* In a function whose parameters end in `format, ...`: prints them into the array `text`. */
+#define CV_FORMAT(text, format)                                                                    \
+    do {                                                                                           \
+        va_list arguments_;                                                                        \
+        va_start(arguments_, format);                                                              \
+        vsnprintf(text, sizeof(text), format, arguments_);                                         \
+        va_end(arguments_);                                                                        \
+    } while (0)
 
 /* Sets the thread's error text. The arguments may include covey_last_error(). */
 void cv_set_error(const char *format, ...) CV_PRINTF(1, 2);

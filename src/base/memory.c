@@ -56,6 +56,11 @@ int cv_compare_ranked(const void *a, const void *b)
     return (left->index > right->index) - (left->index < right->index);
 }
 
+int cv_compare_float(const void *a, const void *b)
+{
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
 int cv_compare_uint64(const void *a, const void *b)
 {
     uint64_t left = *(const uint64_t *)a;

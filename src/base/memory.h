@@ -63,6 +63,7 @@ typedef struct cv_ranked {
 /* For qsort, in rising order. */
 int cv_compare_ranked(const void *a, const void *b);
 int cv_compare_uint64(const void *a, const void *b);
+int cv_compare_float(const void *a, const void *b);
 
 covey_status cv_bytes_append(cv_bytes *bytes, const void *data, size_t count);
 

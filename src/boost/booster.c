@@ -43,8 +43,7 @@ void covey_booster_destroy(covey_booster *self)
     if (!self)
         return;
     /* The caller may be cleaning up after a failure, whose text has to stay. */
-    cv_failure before = {0};
-    cv_failure_keep(&before, COVEY_ERR_ARGUMENT);
+    cv_failure before = cv_failure_of(COVEY_ERR_ARGUMENT);
     cv_connection_close(self->group);
     cv_failure_raise(&before);
     cv_booster_drop_views(self);

@@ -3,19 +3,8 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
-
-void cv_csv_set_error(const cv_csv *csv, const char *format, ...)
-{
-    char text[CV_ERROR_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    cv_set_error("%s:%" PRId64 ": %s", cv_lines_path(csv->lines), csv->row.line, text);
-}
 
 void cv_csv_note(const cv_csv *csv, covey_warn_fn *note, void *context)
 {

@@ -66,8 +66,7 @@ covey_status cv_csv_time(cv_csv *csv, size_t column, int64_t *value);
 /* After the last row: tells `note`, unless NULL, of title rows, and as cv_lines_note does. */
 void cv_csv_note(const cv_csv *csv, covey_warn_fn *note, void *context);
 
-/* Sets the error text to the present row's place, then the message. */
-void cv_csv_set_error(const cv_csv *csv, const char *format, ...) CV_PRINTF(2, 3);
-#define cv_csv_fail(csv, ...) (cv_csv_set_error(csv, __VA_ARGS__), COVEY_ERR_INPUT)
+/* Fails at the present row. */
+#define cv_csv_fail(csv, ...) cv_fail_at(cv_lines_path((csv)->lines), (csv)->row.line, __VA_ARGS__)
 
 #endif

@@ -104,8 +104,7 @@ static covey_status put_in_order(cv_lines *lines, cv_libsvm_row *row)
     qsort(nonzeros, count, sizeof *nonzeros, by_index);
     for (size_t i = 1; i < count; i++)
         if (nonzeros[i - 1].index == nonzeros[i].index)
-            return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": index %" PRIu32 " appears twice",
-                           cv_lines_path(lines), cv_lines_number(lines), nonzeros[i].index);
+            return cv_lines_fail(lines, "index %" PRIu32 " appears twice", nonzeros[i].index);
     return COVEY_OK;
 }
 

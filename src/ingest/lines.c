@@ -74,6 +74,13 @@ int64_t cv_lines_number(const cv_lines *lines)
     return lines->number;
 }
 
+void cv_set_error_at(const char *path, int64_t line, const char *format, ...)
+{
+    char text[CV_ERROR_MAX];
+    CV_FORMAT(text, format);
+    cv_set_error("%s:%" PRId64 ": %s", path, line, text);
+}
+
 void cv_lines_note(const cv_lines *lines, covey_warn_fn *note, void *context)
 {
     if (lines->ended_open)
@@ -178,9 +185,7 @@ static covey_status copy_line(cv_lines *lines, char *from, size_t length, bool p
         CV_TRY(CV_RESERVE(lines->line, room));
         char *to = lines->line.data;
         if (iconv(lines->converter, &from, &length, &to, &room) == (size_t)-1)
-            return cv_fail(COVEY_ERR_INPUT,
-                           "%s:%" PRId64 ": neither UTF-8 nor Windows-1252 text; save it as UTF-8",
-                           cv_lines_path(lines), lines->number);
+            return cv_lines_fail(lines, "neither UTF-8 nor Windows-1252 text; save it as UTF-8");
         lines->line.count = (size_t)(to - lines->line.data);
     }
     lines->line.data[lines->line.count] = '\0';
@@ -197,13 +202,13 @@ static covey_status measure_line(cv_lines *lines, size_t *length, bool *plain_as
         for (; text[scanned] > '\r' || (text[scanned] != '\n' && text[scanned] != '\r');
              scanned++) {
             if (text[scanned] == 0)
-                return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": binary data where text should be",
-                               cv_lines_path(lines), lines->number + 1);
+                return cv_fail_at(cv_lines_path(lines), lines->number + 1,
+                                  "binary data where text should be");
             high |= text[scanned];
         }
         if (scanned > CV_LINE_MAX)
-            return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": a line may have at most 16 MiB",
-                           cv_lines_path(lines), lines->number + 1);
+            return cv_fail_at(cv_lines_path(lines), lines->number + 1,
+                              "a line may have at most 16 MiB");
         if (lines->ended || lines->at + scanned + 2 < lines->text.count)
             break;
         CV_TRY(refill(lines));

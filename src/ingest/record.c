@@ -44,8 +44,8 @@ static covey_status read_quoted(cv_lines *lines, char separator, cv_record *reco
         size_t length;
         CV_TRY(cv_lines_next(lines, &at, &length));
         if (!at || text->count > CV_LINE_MAX)
-            return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": a quote opens here and never closes",
-                           cv_lines_path(lines), record->line);
+            return cv_fail_at(cv_lines_path(lines), record->line,
+                              "a quote opens here and never closes");
         CV_TRY(make_room(record, length + 1));
         text->data[text->count++] = '\n';
     }
@@ -53,10 +53,10 @@ static covey_status read_quoted(cv_lines *lines, char separator, cv_record *reco
     if (separator != CV_SEPARATOR_BLANKS)
         at = skip_blanks(at, separator);
     if (!ends_field(*at, separator))
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s:%" PRId64 ": field %zu goes on after its closing quote; write a quote "
-                       "inside a field as \"\"",
-                       cv_lines_path(lines), cv_lines_number(lines), record->starts.count);
+        return cv_lines_fail(
+            lines,
+            "field %zu goes on after its closing quote; write a quote inside a field as \"\"",
+            record->starts.count);
     *cursor = at;
     return COVEY_OK;
 }

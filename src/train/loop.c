@@ -176,17 +176,12 @@ static covey_status take_step(loop *self, covey_state *state, bool is_last)
     return COVEY_OK;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
-}
-
 static double median_seconds(const tally *counts, int64_t steps)
 {
     float sorted[TIMED_STEPS];
     size_t count = (size_t)CV_MIN(steps, TIMED_STEPS);
     memcpy(sorted, counts->seconds, sizeof sorted);
-    qsort(sorted, count, sizeof *sorted, by_value);
+    qsort(sorted, count, sizeof *sorted, cv_compare_float);
     return ((double)sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
 }
 

@@ -6,17 +6,13 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 void cv_settings_add(cv_settings *settings, const char *name, const char *format, ...)
 {
     assert(settings->count < CV_MAX_SETTINGS);
     char *value = settings->values[settings->count];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(value, sizeof settings->values[0], format, arguments);
-    va_end(arguments);
+    CV_FORMAT(settings->values[settings->count], format);
     settings->list[settings->count++] = (covey_setting){.name = name, .value = value};
 }
 

@@ -61,10 +61,9 @@ static covey_status choose_ends(cv_edge_import *import)
 {
     const cv_csv *csv = import->csv;
     if (csv->layout.width < 2)
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s:%" PRId64 ": an edge needs two node ids, parted by a comma, semicolon, "
-                       "tab, bar or blank",
-                       import->file->path, csv->first_line);
+        return cv_fail_at(
+            import->file->path, csv->first_line,
+            "an edge needs two node ids, parted by a comma, semicolon, tab, bar or blank");
     if (import->file->end_columns) {
         cv_uint32s picked = {0};
         covey_status status =

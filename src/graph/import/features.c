@@ -130,10 +130,8 @@ static covey_status collect_sparse(const cv_importer *importer, cv_node_import *
             rows->highest = CV_MAX(rows->highest, row->nonzeros.data[length - 1].index);
         }
         if (rows->highest > COVEY_MAX_FEATURES)
-            return cv_fail(COVEY_ERR_INPUT,
-                           "%s:%" PRId64 ": index %" PRIu32 " is over the limit of %d features",
-                           cv_lines_path(lines), cv_lines_number(lines), rows->highest,
-                           COVEY_MAX_FEATURES);
+            return cv_lines_fail(lines, "index %" PRIu32 " is over the limit of %d features",
+                                 rows->highest, COVEY_MAX_FEATURES);
         CV_TRY(cv_scratch_append(rows->file, &length, sizeof length));
         CV_TRY(
             cv_scratch_append(rows->file, row->nonzeros.data, length * sizeof *row->nonzeros.data));

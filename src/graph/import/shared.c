@@ -136,15 +136,14 @@ covey_status cv_import_label(const cv_importer *importer, cv_node_import *nodes,
         return COVEY_OK;
     }
     if (cv_is_spreadsheet_error(text))
-        return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": the label is the spreadsheet error %s",
-                       cv_lines_path(lines), cv_lines_number(lines), text);
+        return cv_lines_fail(lines, "the label is the spreadsheet error %s", text);
     uint32_t number;
     CV_TRY(cv_names_add(&nodes->classes, text, &number));
     if (number >= COVEY_MAX_CLASSES)
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s:%" PRId64 ": more than %d different labels; name the right column with "
-                       "--label-column, or pass --label-column none",
-                       cv_lines_path(lines), cv_lines_number(lines), COVEY_MAX_CLASSES);
+        return cv_lines_fail(lines,
+                             "more than %d different labels; name the right column with "
+                             "--label-column, or pass --label-column none",
+                             COVEY_MAX_CLASSES);
     *label = (int32_t)number;
     return COVEY_OK;
 }

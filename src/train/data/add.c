@@ -14,9 +14,8 @@ covey_status cv_reader_add_row(cv_reader *reader, const cv_row_nonzero *nonzeros
 covey_status cv_reader_add_weight(cv_reader *reader, int64_t line, float weight)
 {
     if (!(weight >= 0))
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s:%" PRId64 ": the row's weight is %g, and must be 0 or more",
-                       reader->path, line, (double)weight);
+        return cv_fail_at(reader->path, line, "the row's weight is %g, and must be 0 or more",
+                          (double)weight);
     return cv_rows_append(reader->rows, CV_ROW_WEIGHTS, &weight, sizeof weight);
 }
 
@@ -24,8 +23,7 @@ covey_status cv_reader_add_group(cv_reader *reader, int64_t line, const char *na
 {
     uint32_t group;
     if (!name[0])
-        return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": the row has no group, and others have",
-                       reader->path, line);
+        return cv_fail_at(reader->path, line, "the row has no group, and others have");
     CV_TRY(cv_names_add(&reader->groups, name, &group));
     return cv_rows_append(reader->rows, CV_ROW_GROUPS, &group, sizeof group);
 }

@@ -7,10 +7,8 @@
 
 static covey_status refuse_text(const cv_reader *reader, int64_t line, const char *text)
 {
-    return cv_fail(COVEY_ERR_INPUT,
-                   "%s:%" PRId64 ": the label \"%.60s\" is not a finite 32-bit number%s",
-                   reader->path, line, text,
-                   reader->options->labels == CV_LABELS_AUTO ? ", as the others are" : "");
+    return cv_fail_at(reader->path, line, "the label \"%.60s\" is not a finite 32-bit number%s",
+                      text, reader->options->labels == CV_LABELS_AUTO ? ", as the others are" : "");
 }
 
 /* There are too many spellings for classes. */
@@ -21,10 +19,9 @@ static covey_status turn_to_numbers(cv_reader *reader, int64_t line)
     for (size_t i = 0; i < reader->spellings.count; i++)
         texts += isnan(spellings[i].number) != 0;
     if (reader->use == CV_LABELS_CLASSES || 2 * texts > reader->spellings.count)
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s:%" PRId64
-                       ": there are over %zu different labels; is --label-column right?",
-                       reader->path, line, CV_MAX_LABELS);
+        return cv_fail_at(reader->path, line,
+                          "there are over %zu different labels; is --label-column right?",
+                          CV_MAX_LABELS);
     for (size_t i = 0; i < reader->spellings.count; i++)
         if (isnan(spellings[i].number))
             return refuse_text(reader, spellings[i].rows.first_line,
@@ -37,8 +34,7 @@ covey_status cv_labels_add(cv_reader *reader, int64_t line, const char *text, do
 {
     number = fabs(number) <= FLT_MAX ? number + 0.0 : NAN;
     if (cv_is_spreadsheet_error(text))
-        return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": %s stands where the label should be",
-                       reader->path, line, text);
+        return cv_fail_at(reader->path, line, "%s stands where the label should be", text);
     if (reader->use != CV_LABELS_NUMBERS) {
         uint32_t code;
         CV_TRY(cv_names_add(&reader->label_names, text, &code));

@@ -6,8 +6,7 @@ static covey_status read_roles(cv_reader *reader, int64_t line, const cv_libsvm_
 {
     double number;
     if (!row->label[0])
-        return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": the row has no label before its pairs",
-                       reader->path, line);
+        return cv_fail_at(reader->path, line, "the row has no label before its pairs");
     if (!cv_parse_number(row->label, '.', &number))
         number = NAN;
     if (isnan(number) && strpbrk(row->label, ",;"))
@@ -19,9 +18,7 @@ static covey_status read_roles(cv_reader *reader, int64_t line, const cv_libsvm_
     CV_TRY(cv_labels_add(reader, line, row->label, number));
     bool has_groups = reader->groups.offsets.count > 0;
     if (row->query[0] && !has_groups && reader->rows->count)
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s:%" PRId64 ": the row has a qid, and those above have none", reader->path,
-                       line);
+        return cv_fail_at(reader->path, line, "the row has a qid, and those above have none");
     return row->query[0] || has_groups ? cv_reader_add_group(reader, line, row->query) : COVEY_OK;
 }
 
@@ -30,8 +27,8 @@ static covey_status learn_indices(const cv_reader *reader, int64_t line, const c
     cv_schema *schema = reader->learned;
     size_t highest = row->nonzeros.data[row->nonzeros.count - 1].index;
     if (highest >= CV_MAX_ROW_WIDTH)
-        return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ": index %zu is over the limit of %zu",
-                       reader->path, line, highest, CV_MAX_ROW_WIDTH - 1);
+        return cv_fail_at(reader->path, line, "index %zu is over the limit of %zu", highest,
+                          CV_MAX_ROW_WIDTH - 1);
     schema->width = CV_MAX(schema->width, highest + 1);
     if (row->nonzeros.data[0].index == 0 && reader->options->index_base < 0)
         schema->index_base = 0;

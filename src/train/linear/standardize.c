@@ -104,11 +104,6 @@ static covey_status measure_classes(const cv_rows *rows, cv_linear_problem *self
     return COVEY_OK;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
-}
-
 /* Classes are told apart where most rows lie, and a long tail takes the mean far from there. The
  * bias makes up for any centre, so this changes only how fast the optimum is reached. */
 static covey_status center_on_medians(const cv_rows *rows, cv_linear_problem *self)
@@ -130,7 +125,7 @@ static covey_status center_on_medians(const cv_rows *rows, cv_linear_problem *se
         }
     }
     for (size_t place = 0; place < count; place++) {
-        qsort(distances + place * taken, taken, sizeof *distances, by_value);
+        qsort(distances + place * taken, taken, sizeof *distances, cv_compare_float);
         float median = model->centers[centered[place]] + distances[place * taken + taken / 2];
         if (isnormal(median))
             self->features[centered[place]].center = model->centers[centered[place]] = median;
