@@ -6,18 +6,18 @@
 #include <stdio.h>
 #include <strings.h>
 
-void cv_csv_note(const cv_csv *csv, covey_warn_fn *note, void *context)
+void cv_csv_note(const cv_csv *csv, covey_warn_fn *note)
 {
     size_t titles = csv->layout.titles;
     if (titles)
-        cv_note(note, context, "%s: passing over %zu title row%s; the data starts on line %" PRId64,
+        cv_note(note, NULL, "%s: passing over %zu title row%s; the data starts on line %" PRId64,
                 cv_lines_path(csv->lines), titles, titles == 1 ? "" : "s", csv->first_line);
     if (csv->drops_fractions)
         cv_note(
-            note, context,
+            note, NULL,
             "%s: dropping the fractions of seconds; give times as whole milliseconds to keep them",
             cv_lines_path(csv->lines));
-    cv_lines_note(csv->lines, note, context);
+    cv_lines_note(csv->lines, note);
 }
 
 /* Like 1,234: the comma may part thousands or decimals. */
@@ -109,7 +109,7 @@ size_t cv_csv_find(const cv_csv *csv, const char *const *names)
 covey_status cv_csv_pick(const cv_csv *csv, const char *flag, const char *name, size_t *column)
 {
     size_t width = csv->layout.width;
-    size_t found = cv_csv_find(csv, (const char *[]){name, NULL});
+    size_t found = cv_csv_find(csv, CV_NAMES(name));
     int64_t number;
     if (found == CV_NO_COLUMN && cv_parse_integer(name, &number) && number >= 1 &&
         (size_t)number <= width)
@@ -137,8 +137,8 @@ covey_status cv_csv_pick_list(const cv_csv *csv, const char *flag, const char *l
         snprintf(name, sizeof name, "%.*s", (int)length, list);
         list += length + (list[length] == ',');
         char *dash = name + strspn(name, "0123456789");
-        bool is_range = dash > name && *dash == '-' &&
-                        cv_csv_find(csv, (const char *[]){name, NULL}) == CV_NO_COLUMN;
+        bool is_range =
+            dash > name && *dash == '-' && cv_csv_find(csv, CV_NAMES(name)) == CV_NO_COLUMN;
         if (is_range)
             *dash = '\0';
         size_t first;
@@ -172,9 +172,7 @@ bool cv_csv_is_numeric(const cv_csv *csv, size_t column)
     size_t others = 0;
     for (size_t i = 0; i < csv->layout.row_count; i++) {
         const char *text = cv_csv_early_text(csv, i, column);
-        double value;
-        if (cv_parse_number(text, '.', &value) || cv_parse_number(text, ',', &value) ||
-            parse_truth(text, &value))
+        if (cv_is_number(text) || parse_truth(text, &(double){0}))
             numbers++;
         else
             others += !cv_is_missing(text);

@@ -27,6 +27,7 @@ void cv_csv_close(cv_csv *csv);
 const char *cv_csv_name(const cv_csv *csv, size_t column);
 /* The column with the first of `names` (ended by NULL) that the header has, or CV_NO_COLUMN. */
 size_t cv_csv_find(const cv_csv *csv, const char *const *names);
+#define CV_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* The column that a user named, by its name or its number from 1. `flag` is for the error. */
 covey_status cv_csv_pick(const cv_csv *csv, const char *flag, const char *name, size_t *column);
 /* The same for a list of names, numbers and ranges such as 3-9, parted by commas. */
@@ -64,7 +65,7 @@ covey_status cv_csv_date(cv_csv *csv, size_t column, int64_t *value);
 covey_status cv_csv_time(cv_csv *csv, size_t column, int64_t *value);
 
 /* After the last row: tells `note`, unless NULL, of title rows, and as cv_lines_note does. */
-void cv_csv_note(const cv_csv *csv, covey_warn_fn *note, void *context);
+void cv_csv_note(const cv_csv *csv, covey_warn_fn *note);
 
 /* Fails at the present row. */
 #define cv_csv_fail(csv, ...) cv_fail_at(cv_lines_path((csv)->lines), (csv)->row.line, __VA_ARGS__)

@@ -29,12 +29,6 @@ bool cv_names_match(const char *a, const char *b)
     }
 }
 
-static bool is_number(const char *text)
-{
-    double value;
-    return cv_parse_number(text, '.', &value) || cv_parse_number(text, ',', &value);
-}
-
 /* A faulty row ends the sample; the real read reports it in its turn. */
 static void take_sample(cv_lines *lines, char separator, cv_layout *layout, sample *out)
 {
@@ -96,7 +90,7 @@ static size_t filled_fields(const cv_record *row)
 static bool has_number(const cv_record *row)
 {
     for (size_t c = 0; c < row->starts.count; c++)
-        if (is_number(cv_record_field(row, c)))
+        if (cv_is_number(cv_record_field(row, c)))
             return true;
     return false;
 }
@@ -107,8 +101,8 @@ static bool numeric_below(const sample *rows, size_t top, size_t column)
     size_t others = 0;
     for (size_t i = top + 1; i < rows->count; i++) {
         const char *text = cv_record_field(&rows->rows[i], column);
-        numbers += is_number(text);
-        others += !is_number(text) && !cv_is_missing(text) && !rows->rows[i].marked;
+        numbers += cv_is_number(text);
+        others += !cv_is_number(text) && !cv_is_missing(text) && !rows->rows[i].marked;
     }
     return numbers > 0 && numbers >= 2 * others;
 }
@@ -135,7 +129,7 @@ static bool has_expected_names(const sample *rows, size_t top, const cv_header_h
     size_t expected = 0;
     for (size_t c = 0; c < row->starts.count; c++) {
         const char *const *name = hints->names;
-        while (*name && (is_number(*name) || !cv_names_match(cv_record_field(row, c), *name)))
+        while (*name && (cv_is_number(*name) || !cv_names_match(cv_record_field(row, c), *name)))
             name++;
         expected += *name && !recurs_below(rows, top, c);
     }
@@ -155,7 +149,7 @@ static bool is_counting(const sample *rows, size_t top)
     bool fractions = false;
     for (size_t i = top + 1; i < rows->count; i++) {
         const char *text = cv_record_field(&rows->rows[i], 0);
-        fractions |= is_number(text) && !cv_parse_time(text, &value);
+        fractions |= cv_is_number(text) && !cv_parse_time(text, &value);
     }
     return first || row->starts.count >= 5 || fractions;
 }
@@ -185,7 +179,7 @@ static size_t find_header(const sample *rows, const cv_header_hints *hints)
     for (size_t top = 0; top < CV_MIN(rows->count, MAX_TITLE_ROWS); top++) {
         const cv_record *row = &rows->rows[top];
         if (!fits(rows, top)) {
-            if (is_number(cv_record_field(row, 0)))
+            if (cv_is_number(cv_record_field(row, 0)))
                 break;
             continue;
         }
@@ -195,7 +189,7 @@ static size_t find_header(const sample *rows, const cv_header_hints *hints)
             (is_text_above_numbers(rows, top) || hints->header == CV_HEADER_YES))
             found = top;
         bool may_be_title = is_text_above_numbers(rows, top) ||
-                            (!is_number(cv_record_field(row, 0)) && numeric_below(rows, top, 0));
+                            (!cv_is_number(cv_record_field(row, 0)) && numeric_below(rows, top, 0));
         if (!may_be_title)
             break;
     }
@@ -238,7 +232,7 @@ static size_t settle_header(const sample *rows, const cv_header_hints *hints, cv
         rows->remark->starts.count == rows->width && !has_number(rows->remark))
         layout->header = rows->remark;
     size_t first = 0;
-    while (first < rows->count && !is_number(cv_record_field(&rows->rows[first], 0)) &&
+    while (first < rows->count && !cv_is_number(cv_record_field(&rows->rows[first], 0)) &&
            (!fits(rows, first) || rows->rows[first].marked) && numeric_below(rows, first, 0))
         first++;
     layout->titles = first;

@@ -81,11 +81,10 @@ void cv_set_error_at(const char *path, int64_t line, const char *format, ...)
     cv_set_error("%s:%" PRId64 ": %s", path, line, text);
 }
 
-void cv_lines_note(const cv_lines *lines, covey_warn_fn *note, void *context)
+void cv_lines_note(const cv_lines *lines, covey_warn_fn *note)
 {
     if (lines->ended_open)
-        cv_note(note, context,
-                "%s:%" PRId64 ": the last line has no line end; is the file cut short?",
+        cv_note(note, NULL, "%s:%" PRId64 ": the last line has no line end; is the file cut short?",
                 cv_lines_path(lines), lines->number);
 }
 

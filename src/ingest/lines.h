@@ -29,7 +29,7 @@ void cv_set_error_at(const char *path, int64_t line, const char *format, ...) CV
     cv_fail_at(cv_lines_path(lines), cv_lines_number(lines), __VA_ARGS__)
 
 /* After the last line: tells `note`, unless NULL, if that line has no ending. */
-void cv_lines_note(const cv_lines *lines, covey_warn_fn *note, void *context);
+void cv_lines_note(const cv_lines *lines, covey_warn_fn *note);
 
 /* Lines read between a mark and a rewind are kept, and read again; this is how a reader looks
  * ahead. A mark may be rewound to only once, and while a mark is set the file seems to end after

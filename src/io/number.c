@@ -91,6 +91,11 @@ bool cv_parse_number(const char *text, char point, double *value)
     return true;
 }
 
+bool cv_is_number(const char *text)
+{
+    return cv_parse_number(text, '.', &(double){0}) || cv_parse_number(text, ',', &(double){0});
+}
+
 bool cv_is_rounded(const char *text)
 {
     if (!is_digit(text[0]) || (text[1] != '.' && text[1] != ',' && text[1] != 'E'))

@@ -26,6 +26,7 @@ bool cv_parse_integer(const char *text, int64_t *value);
 
 /* A finite decimal number whose fraction follows `point`, which is '.' or ','. */
 bool cv_parse_number(const char *text, char point, double *value);
+bool cv_is_number(const char *text); /* with either mark */
 
 /* Like "1.23457E+14", which is all that a spreadsheet saves of a number with 12 digits or more. */
 bool cv_is_rounded(const char *text);

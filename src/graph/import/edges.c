@@ -1,20 +1,14 @@
 /* Reads edge files into scratch files. */
 #include "graph/import/importer.h"
 
-static const char *const source_names[] = {
-    "src", "source", "from", "src_id", "source_id", "from_id", "source_node", "from_node_id", NULL};
-static const char *const target_names[] = {"dst",         "target",     "to",        "dest",
-                                           "destination", "dst_id",     "target_id", "to_id",
-                                           "target_node", "to_node_id", NULL};
-static const char *const other_names[] = {"node_1",  "node_2",  "node_a", "node_b",
-                                          "id_1",    "id_2",    "weight", "timestamp",
-                                          "user_id", "item_id", NULL};
-
-typedef struct columns {
-    size_t time;
-    size_t weight;
-    cv_uint32s features;
-} columns;
+#define SOURCE_NAMES                                                                               \
+    "src", "source", "from", "src_id", "source_id", "from_id", "source_node", "from_node_id"
+#define TARGET_NAMES                                                                               \
+    "dst", "target", "to", "dest", "destination", "dst_id", "target_id", "to_id", "target_node",   \
+        "to_node_id"
+#define OTHER_NAMES                                                                                \
+    "node_1", "node_2", "node_a", "node_b", "id_1", "id_2", "weight", "timestamp", "user_id",      \
+        "item_id"
 
 /* An edge waits in its scratch file as two node numbers, then its time and weight if it has them.
  */
@@ -52,7 +46,7 @@ static bool has_other_use(const cv_edge_import *import, size_t column)
     const char *uses[] = {"timestamp",          "weight",          "edge_id",
                           column ? NULL : "id", file->time_column, file->weight_column};
     for (size_t i = 0; i < CV_COUNT(uses); i++)
-        if (cv_csv_find(import->csv, (const char *[]){uses[i], NULL}) == column)
+        if (cv_csv_find(import->csv, CV_NAMES(uses[i])) == column)
             return true;
     return cv_csv_is_index(import->csv, column);
 }
@@ -75,8 +69,8 @@ static covey_status choose_ends(cv_edge_import *import)
         free(picked.data);
         return status;
     }
-    import->ends[0] = cv_csv_find(csv, source_names);
-    import->ends[1] = cv_csv_find(csv, target_names);
+    import->ends[0] = cv_csv_find(csv, CV_NAMES(SOURCE_NAMES));
+    import->ends[1] = cv_csv_find(csv, CV_NAMES(TARGET_NAMES));
     if (import->ends[0] != CV_NO_COLUMN && import->ends[1] != CV_NO_COLUMN)
         return COVEY_OK;
     size_t found = 0;
@@ -88,10 +82,9 @@ static covey_status choose_ends(cv_edge_import *import)
 
 covey_status cv_import_open_ends(cv_edge_import *import, cv_header header)
 {
-    const char *names[CV_HEADER_NAMES];
-    cv_import_join_names((const char *const *[]){source_names, target_names, other_names, NULL},
-                         names);
-    CV_TRY(cv_csv_open_path(import->file->path, &(cv_header_hints){header, names}, &import->csv));
+    cv_header_hints hints = {.header = header,
+                             .names = CV_NAMES(SOURCE_NAMES, TARGET_NAMES, OTHER_NAMES)};
+    CV_TRY(cv_csv_open_path(import->file->path, &hints, &import->csv));
     return choose_ends(import);
 }
 
@@ -186,34 +179,34 @@ covey_status cv_import_open_edges(cv_importer *importer, int type)
 static covey_status choose_column(const cv_csv *csv, const char *flag, const char *given,
                                   const char *usual_name, size_t *column)
 {
-    *column = given ? CV_NO_COLUMN : cv_csv_find(csv, (const char *[]){usual_name, NULL});
+    *column = given ? CV_NO_COLUMN : cv_csv_find(csv, CV_NAMES(usual_name));
     return given && strcmp(given, "none") != 0 ? cv_csv_pick(csv, flag, given, column) : COVEY_OK;
 }
 
-static covey_status choose_columns(cv_importer *importer, const cv_edge_import *import,
-                                   columns *chosen)
+static covey_status choose_columns(cv_importer *importer, cv_edge_import *import)
 {
     const cv_csv *csv = import->csv;
     const cv_edge_file *file = import->file;
-    CV_TRY(choose_column(csv, "--time-column", file->time_column, "timestamp", &chosen->time));
-    CV_TRY(choose_column(csv, "--weight-column", file->weight_column, "weight", &chosen->weight));
+    CV_TRY(
+        choose_column(csv, "--time-column", file->time_column, "timestamp", &import->time_column));
+    CV_TRY(choose_column(csv, "--weight-column", file->weight_column, "weight",
+                         &import->weight_column));
     if (file->feature_columns)
         CV_TRY(cv_csv_pick_list(csv, "--edge-feature-columns", file->feature_columns,
-                                &chosen->features));
+                                &import->feature_columns));
     bool *used;
     CV_TRY(CV_ARENA_NEW(&importer->arena, used, csv->layout.width));
     for (size_t c = 0; c < csv->layout.width; c++)
-        used[c] = c == import->ends[0] || c == import->ends[1] || c == chosen->time ||
-                  c == chosen->weight;
-    for (size_t i = 0; i < chosen->features.count; i++)
-        used[chosen->features.data[i]] = true;
+        used[c] = c == import->ends[0] || c == import->ends[1] || c == import->time_column ||
+                  c == import->weight_column;
+    for (size_t i = 0; i < import->feature_columns.count; i++)
+        used[import->feature_columns.data[i]] = true;
     cv_import_note_unused(importer, csv, used,
                           "see --time-column, --weight-column and --edge-feature-columns");
     return COVEY_OK;
 }
 
-static covey_status read_row(const cv_importer *importer, cv_edge_import *import,
-                             const columns *chosen)
+static covey_status read_row(const cv_importer *importer, cv_edge_import *import)
 {
     cv_csv *csv = import->csv;
     uint32_t numbers[2];
@@ -223,14 +216,14 @@ static covey_status read_row(const cv_importer *importer, cv_edge_import *import
         CV_TRY(cv_import_node(nodes, csv, import->ends[end], may_add, &numbers[end]));
     }
     CV_TRY(cv_scratch_append(import->rows, numbers, sizeof numbers));
-    if (chosen->time != CV_NO_COLUMN) {
+    if (import->time_column != CV_NO_COLUMN) {
         int64_t time;
-        CV_TRY(cv_csv_time(csv, chosen->time, &time));
+        CV_TRY(cv_csv_time(csv, import->time_column, &time));
         CV_TRY(cv_scratch_append(import->rows, &time, sizeof time));
     }
-    if (chosen->weight != CV_NO_COLUMN) {
+    if (import->weight_column != CV_NO_COLUMN) {
         float weight;
-        CV_TRY(cv_csv_float(csv, chosen->weight, &weight));
+        CV_TRY(cv_csv_float(csv, import->weight_column, &weight));
         if (weight < 0)
             return cv_csv_fail(csv,
                                "the weight %g is negative; to import without weights, pass "
@@ -238,7 +231,7 @@ static covey_status read_row(const cv_importer *importer, cv_edge_import *import
                                (double)weight);
         CV_TRY(cv_scratch_append(import->rows, &weight, sizeof weight));
     }
-    return cv_import_floats(csv, &chosen->features, import->features);
+    return cv_import_floats(csv, &import->feature_columns, import->features);
 }
 
 /* A first row of text that might be a header is one if the node lists know neither name. */
@@ -258,12 +251,13 @@ static bool is_unnamed_header(const cv_importer *importer, const cv_edge_import 
     return unknown;
 }
 
-static covey_status read_edges(cv_importer *importer, cv_edge_import *import,
-                               cv_edge_source *source, columns *chosen)
+covey_status cv_import_edges(cv_importer *importer, int type)
 {
-    CV_TRY(choose_columns(importer, import, chosen));
+    cv_edge_import *import = &importer->edges[type];
+    cv_edge_source *source = &importer->edge_sources[type];
+    CV_TRY(choose_columns(importer, import));
     CV_TRY(cv_scratch_create(importer->staging.folder, &import->rows));
-    if (chosen->features.count)
+    if (import->feature_columns.count)
         CV_TRY(cv_scratch_create(importer->staging.folder, &import->features));
     for (;;) {
         bool found;
@@ -272,30 +266,21 @@ static covey_status read_edges(cv_importer *importer, cv_edge_import *import,
             break;
         if (source->count == 0 && is_unnamed_header(importer, import))
             continue;
-        CV_TRY(read_row(importer, import, chosen));
+        CV_TRY(read_row(importer, import));
         source->count++;
     }
-    cv_import_note_file(importer, import->csv->lines, import->csv);
+    cv_csv_note(import->csv, importer->options->note);
     const void *features = NULL;
     if (import->features)
         CV_TRY(cv_scratch_map(import->features, &features));
     source->features = features;
-    source->feature_count = (int)chosen->features.count;
-    source->has_times = chosen->time != CV_NO_COLUMN;
-    source->has_weights = chosen->weight != CV_NO_COLUMN;
+    source->feature_count = (int)import->feature_columns.count;
+    source->has_times = import->time_column != CV_NO_COLUMN;
+    source->has_weights = import->weight_column != CV_NO_COLUMN;
     source->undirected = importer->options->undirected;
     source->drop_repeats =
         source->undirected && !source->has_times && !source->has_weights && !features;
     source->read = read_back;
     source->context = import;
     return COVEY_OK;
-}
-
-covey_status cv_import_edges(cv_importer *importer, int type)
-{
-    columns chosen = {0};
-    covey_status status =
-        read_edges(importer, &importer->edges[type], &importer->edge_sources[type], &chosen);
-    free(chosen.features.data);
-    return status;
 }

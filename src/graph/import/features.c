@@ -184,7 +184,7 @@ static covey_status read_libsvm(cv_importer *importer, cv_node_import *nodes, cv
     CV_TRY(cv_scratch_create(importer->staging.folder, &rows.file));
     covey_status status = collect_sparse(importer, nodes, lines, &rows);
     if (status == COVEY_OK)
-        cv_import_note_file(importer, lines, NULL);
+        cv_lines_note(lines, importer->options->note);
     CV_THEN(status, spread_sparse(importer, nodes, &rows));
     cv_libsvm_row_free(&rows.row);
     cv_scratch_destroy(rows.file);
@@ -207,11 +207,11 @@ static size_t find_id_column(const cv_importer *importer, const cv_node_import *
                              const cv_csv *csv)
 {
     const char *path = cv_lines_path(csv->lines);
-    size_t column = cv_csv_find(csv, (const char *[]){nodes->id_name, NULL});
+    size_t column = cv_csv_find(csv, CV_NAMES(nodes->id_name));
     if (column == CV_NO_COLUMN)
-        column = cv_csv_find(csv, (const char *[]){nodes->files->id_column, NULL});
+        column = cv_csv_find(csv, CV_NAMES(nodes->files->id_column));
     if (column == CV_NO_COLUMN)
-        column = cv_csv_find(csv, cv_id_names);
+        column = cv_csv_find(csv, CV_NAMES(CV_ID_NAMES));
     if (column != CV_NO_COLUMN)
         return column;
     bool counted = cv_csv_is_index(csv, 0);
@@ -239,12 +239,12 @@ static covey_status choose_columns(cv_importer *importer, const cv_node_import *
     if (nodes->files->feature_columns)
         return cv_csv_pick_list(csv, "--feature-columns", nodes->files->feature_columns, columns);
     size_t width = csv->layout.width;
-    size_t label = cv_csv_find(csv, (const char *[]){nodes->label_name, NULL});
+    size_t label = cv_csv_find(csv, CV_NAMES(nodes->label_name));
     if (label == CV_NO_COLUMN)
-        label = cv_csv_find(csv, cv_label_names);
+        label = cv_csv_find(csv, CV_NAMES(CV_LABEL_NAMES));
     if (label == CV_NO_COLUMN && width > 1 && !cv_csv_is_numeric(csv, width - 1))
         label = width - 1;
-    size_t split = cv_csv_find(csv, cv_split_names);
+    size_t split = cv_csv_find(csv, CV_NAMES("split"));
     bool *used;
     CV_TRY(CV_ARENA_NEW(&importer->arena, used, width));
     for (size_t c = 0; c < width; c++) {
@@ -271,12 +271,12 @@ static covey_status tie_row_to_node(const cv_importer *importer, cv_node_import 
     return COVEY_OK;
 }
 
-static covey_status read_delimited(cv_importer *importer, cv_node_import *nodes, cv_csv *csv,
-                                   cv_uint32s *columns)
+static covey_status read_delimited(cv_importer *importer, cv_node_import *nodes, cv_csv *csv)
 {
+    cv_uint32s *columns = &nodes->feature_columns;
     /* Without a node list, a file of features that has labels serves as one. */
     if (!nodes->list_path &&
-        (nodes->files->label_column || cv_csv_find(csv, cv_label_names) != CV_NO_COLUMN ||
+        (nodes->files->label_column || cv_csv_find(csv, CV_NAMES(CV_LABEL_NAMES)) != CV_NO_COLUMN ||
          !cv_csv_is_numeric(csv, csv->layout.width - 1)))
         return cv_import_node_list(importer, nodes, csv);
     size_t id = find_id_column(importer, nodes, csv);
@@ -292,7 +292,7 @@ static covey_status read_delimited(cv_importer *importer, cv_node_import *nodes,
             CV_TRY(tie_row_to_node(importer, nodes, csv, id));
         CV_TRY(cv_import_floats(csv, columns, nodes->features));
     }
-    cv_import_note_file(importer, csv->lines, csv);
+    cv_csv_note(csv, importer->options->note);
     return COVEY_OK;
 }
 
@@ -307,10 +307,8 @@ static covey_status read_text(cv_importer *importer, cv_node_import *nodes, cv_l
         return status;
     }
     cv_csv *csv;
-    cv_uint32s columns = {0};
     CV_TRY(cv_import_open_node_csv(importer, nodes->files, lines, &csv));
-    status = read_delimited(importer, nodes, csv, &columns);
-    free(columns.data);
+    status = read_delimited(importer, nodes, csv);
     cv_csv_close(csv);
     return status;
 }

@@ -95,7 +95,9 @@ static void free_importer(cv_importer *importer)
         free(nodes->row_of.data);
         free(nodes->feature_row_of.data);
         free(nodes->feature_labels.data);
+        free(nodes->feature_columns.data);
         cv_scratch_destroy(nodes->features);
+        free(importer->edges[type].feature_columns.data);
         cv_csv_close(importer->edges[type].csv);
         cv_scratch_destroy(importer->edges[type].rows);
         cv_scratch_destroy(importer->edges[type].features);
@@ -122,11 +124,9 @@ static covey_status list_names(covey_graph *graph, cv_names *names)
 {
     for (int64_t id = 0; id < covey_graph_node_type(graph, 0)->count; id++) {
         const char *name;
-        char digits[24];
         uint32_t number;
         CV_TRY(covey_graph_node_name(graph, 0, id, &name));
-        snprintf(digits, sizeof digits, "%" PRId64, id);
-        CV_TRY(cv_names_add(names, name ? name : digits, &number));
+        CV_TRY(cv_names_add(names, name ? name : cv_decimal_of(id).text, &number));
     }
     return COVEY_OK;
 }
@@ -159,7 +159,7 @@ covey_status cv_import_pairs(const cv_import_options *options, covey_graph *grap
     CV_THEN(status, list_names(graph, &names));
     CV_THEN(status, read_pairs(&import, &names, ends));
     if (status == COVEY_OK)
-        cv_csv_note(import.csv, options->note, options->note_context);
+        cv_csv_note(import.csv, options->note);
     cv_names_free(&names);
     cv_csv_close(import.csv);
     return status;

@@ -26,6 +26,7 @@ typedef struct cv_node_import {
     cv_names classes;
     char missing_label[16]; /* a word that was taken to mean no label */
 
+    cv_uint32s feature_columns; /* in the node list, or else in the file of features */
     cv_scratch *features;
     size_t feature_count;
     size_t feature_rows;
@@ -38,6 +39,9 @@ typedef struct cv_edge_import {
     const cv_edge_file *file;
     cv_csv *csv;
     size_t ends[2]; /* the source's and the target's columns */
+    size_t time_column;
+    size_t weight_column;
+    cv_uint32s feature_columns;
     cv_node_import *nodes[2];
     const cv_edge_source *source;
     cv_scratch *rows;
@@ -56,26 +60,17 @@ typedef struct cv_importer {
     cv_edge_source edge_sources[COVEY_MAX_TYPES];
 } cv_importer;
 
-extern const char *const cv_id_names[];
-extern const char *const cv_label_names[];
-extern const char *const cv_split_names[];
+#define CV_ID_NAMES "id", "node_id", "node", "vertex_id", "vertex", "nid"
+#define CV_LABEL_NAMES "label", "labels", "class", "class_label", "target", "category"
 
-#define cv_import_note(importer, ...)                                                              \
-    cv_note((importer)->options->note, (importer)->options->note_context, __VA_ARGS__)
+#define cv_import_note(importer, ...) cv_note((importer)->options->note, NULL, __VA_ARGS__)
 /* Notes the columns that `used` does not mark. */
 void cv_import_note_unused(const cv_importer *importer, const cv_csv *csv, const bool *used,
                            const char *advice);
-/* Notes what a user should know of a text file that has been read to its end; `csv` may be NULL.
- */
-void cv_import_note_file(const cv_importer *importer, const cv_lines *lines, const cv_csv *csv);
 /* The column named for a node type, as movieId or movie is, or CV_NO_COLUMN. */
 size_t cv_import_type_column(const cv_csv *csv, const char *type);
 /* Whether a column is named like paper_id or paperId. */
 bool cv_import_is_id_name(const char *name);
-#define CV_HEADER_NAMES 48
-
-/* Puts lists of names end to end, in room for CV_HEADER_NAMES. All lists end with NULL. */
-void cv_import_join_names(const char *const *const *lists, const char **names);
 /* Finds the node type of this name, or adds it. */
 covey_status cv_import_node_type(cv_importer *importer, const char *name, int *type);
 /* Opens delimited text of nodes or features. Takes over `lines`. */

@@ -12,7 +12,6 @@ typedef struct columns {
     size_t split;
     size_t masks[4]; /* by covey_split, where a node list has these in place of a split */
     size_t time;
-    cv_uint32s features;
     bool *used;
 } columns;
 
@@ -69,26 +68,26 @@ static covey_status guess_id_column(const cv_importer *importer, const cv_node_i
 }
 
 /* The other columns are features if all of them are numbers. */
-static covey_status choose_features(const cv_node_import *nodes, const cv_csv *csv, columns *chosen)
+static covey_status choose_features(cv_node_import *nodes, const cv_csv *csv, columns *chosen)
 {
     const cv_node_files *files = nodes->files;
     bool has_file = files->path && files->features && strcmp(files->path, files->features) != 0;
     if (has_file || (files->feature_columns && strcmp(files->feature_columns, "none") == 0))
         return COVEY_OK;
     if (files->feature_columns)
-        CV_TRY(
-            cv_csv_pick_list(csv, "--feature-columns", files->feature_columns, &chosen->features));
+        CV_TRY(cv_csv_pick_list(csv, "--feature-columns", files->feature_columns,
+                                &nodes->feature_columns));
     for (size_t c = 0; !files->feature_columns && c < csv->layout.width; c++) {
         if (chosen->used[c] || cv_csv_is_index(csv, c) || cv_import_is_id_name(cv_csv_name(csv, c)))
             continue;
         if (!cv_csv_is_numeric(csv, c) && !files->features) {
-            chosen->features.count = 0;
+            nodes->feature_columns.count = 0;
             break;
         }
-        CV_TRY(CV_PUSH(chosen->features, (uint32_t)c));
+        CV_TRY(CV_PUSH(nodes->feature_columns, (uint32_t)c));
     }
-    for (size_t i = 0; i < chosen->features.count; i++)
-        chosen->used[chosen->features.data[i]] = true;
+    for (size_t i = 0; i < nodes->feature_columns.count; i++)
+        chosen->used[nodes->feature_columns.data[i]] = true;
     return COVEY_OK;
 }
 
@@ -122,17 +121,18 @@ static size_t unnamed_split_column(const cv_csv *csv)
     return any && layout->width > 1 ? layout->width - 1 : CV_NO_COLUMN;
 }
 
-static covey_status choose_columns(cv_importer *importer, const cv_node_import *nodes,
-                                   const cv_csv *csv, columns *chosen)
+static covey_status choose_columns(cv_importer *importer, cv_node_import *nodes, const cv_csv *csv,
+                                   columns *chosen)
 {
     const cv_node_files *files = nodes->files;
-    const char *const no_names[] = {NULL};
     CV_TRY(CV_ARENA_NEW(&importer->arena, chosen->used, csv->layout.width));
+    CV_TRY(choose(csv, "--label-column", files->label_column, CV_NAMES(CV_LABEL_NAMES), chosen,
+                  &chosen->label));
     CV_TRY(
-        choose(csv, "--label-column", files->label_column, cv_label_names, chosen, &chosen->label));
-    CV_TRY(choose(csv, "--id-column", files->id_column, cv_id_names, chosen, &chosen->id));
-    CV_TRY(choose(csv, "--node-time-column", files->time_column, no_names, chosen, &chosen->time));
-    CV_TRY(choose(csv, "", NULL, cv_split_names, chosen, &chosen->split));
+        choose(csv, "--id-column", files->id_column, CV_NAMES(CV_ID_NAMES), chosen, &chosen->id));
+    CV_TRY(choose(csv, "--node-time-column", files->time_column, CV_NAMES(NULL), chosen,
+                  &chosen->time));
+    CV_TRY(choose(csv, "", NULL, CV_NAMES("split"), chosen, &chosen->split));
     for (int split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++)
         CV_TRY(choose(csv, "", NULL, mask_names[split], chosen, &chosen->masks[split]));
     if (chosen->split == CV_NO_COLUMN && !chosen->used[csv->layout.width - 1])
@@ -178,13 +178,10 @@ static covey_status read_row(const cv_importer *importer, cv_node_import *nodes,
                              const columns *chosen)
 {
     uint32_t number;
-    if (chosen->id == CV_NO_COLUMN) {
-        char name[24];
-        snprintf(name, sizeof name, "%zu", nodes->listed);
-        CV_TRY(cv_names_add(&nodes->names, name, &number));
-    } else {
+    if (chosen->id == CV_NO_COLUMN)
+        CV_TRY(cv_names_add(&nodes->names, cv_decimal_of((int64_t)nodes->listed).text, &number));
+    else
         CV_TRY(cv_import_node(nodes, csv, chosen->id, true, &number));
-    }
     /* A node list that is read after the edges finds its nodes numbered already. */
     while (nodes->row_of.count <= number)
         CV_TRY(CV_PUSH(nodes->row_of, CV_NO_ROW));
@@ -215,39 +212,31 @@ static covey_status read_row(const cv_importer *importer, cv_node_import *nodes,
         CV_TRY(cv_csv_time(csv, chosen->time, &time));
         CV_TRY(CV_PUSH(nodes->times, time));
     }
-    return cv_import_floats(csv, &chosen->features, nodes->features);
-}
-
-static covey_status read_list(cv_importer *importer, cv_node_import *nodes, cv_csv *csv,
-                              columns *chosen)
-{
-    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->list_path, cv_lines_path(csv->lines)));
-    CV_TRY(choose_columns(importer, nodes, csv, chosen));
-    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->id_name,
-                         chosen->id == CV_NO_COLUMN ? "" : cv_csv_name(csv, chosen->id)));
-    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->label_name,
-                         chosen->label == CV_NO_COLUMN ? "" : cv_csv_name(csv, chosen->label)));
-    if (csv->layout.header_guessed)
-        cv_import_note(importer, "%s: taking the first row as %s; --header changes that",
-                       nodes->list_path, csv->layout.header ? "a header" : "a node");
-    cv_import_note_unused(importer, csv, chosen->used, "--feature-columns picks features");
-    nodes->feature_count = chosen->features.count;
-    if (nodes->feature_count)
-        CV_TRY(cv_scratch_create(importer->staging.folder, &nodes->features));
-    for (bool found = true; found;) {
-        CV_TRY(cv_csv_next(csv, &found));
-        if (found)
-            CV_TRY(read_row(importer, nodes, csv, chosen));
-    }
-    cv_import_note_file(importer, csv->lines, csv);
-    nodes->feature_rows = nodes->feature_count ? nodes->listed : 0;
-    return COVEY_OK;
+    return cv_import_floats(csv, &nodes->feature_columns, nodes->features);
 }
 
 covey_status cv_import_node_list(cv_importer *importer, cv_node_import *nodes, cv_csv *csv)
 {
     columns chosen = {0};
-    covey_status status = read_list(importer, nodes, csv, &chosen);
-    free(chosen.features.data);
-    return status;
+    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->list_path, cv_lines_path(csv->lines)));
+    CV_TRY(choose_columns(importer, nodes, csv, &chosen));
+    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->id_name,
+                         chosen.id == CV_NO_COLUMN ? "" : cv_csv_name(csv, chosen.id)));
+    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->label_name,
+                         chosen.label == CV_NO_COLUMN ? "" : cv_csv_name(csv, chosen.label)));
+    if (csv->layout.header_guessed)
+        cv_import_note(importer, "%s: taking the first row as %s; --header changes that",
+                       nodes->list_path, csv->layout.header ? "a header" : "a node");
+    cv_import_note_unused(importer, csv, chosen.used, "--feature-columns picks features");
+    nodes->feature_count = nodes->feature_columns.count;
+    if (nodes->feature_count)
+        CV_TRY(cv_scratch_create(importer->staging.folder, &nodes->features));
+    for (bool found = true; found;) {
+        CV_TRY(cv_csv_next(csv, &found));
+        if (found)
+            CV_TRY(read_row(importer, nodes, csv, &chosen));
+    }
+    cv_csv_note(csv, importer->options->note);
+    nodes->feature_rows = nodes->feature_count ? nodes->listed : 0;
+    return COVEY_OK;
 }

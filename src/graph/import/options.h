@@ -33,16 +33,13 @@ typedef struct cv_import_options {
     bool undirected;
     bool add_missing_nodes;
     cv_header header;
-    const char
-        *missing_label; /* the one spelling, beside nothing, of no label; NULL for the usual ones */
-    int64_t
-        first_id; /* of the first row of features, without a node list; -1 to tell from the edges */
-    int64_t index_base;    /* of LIBSVM files; -1 to tell from each */
-    int64_t feature_count; /* of LIBSVM files; 0 to tell from each */
+    const char *missing_label; /* the only word for no label; NULL for the usual ones */
+    int64_t first_id;          /* of the first row of features; -1 to tell from the edges */
+    int64_t index_base;        /* of LIBSVM files; -1 to tell from each */
+    int64_t feature_count;     /* of LIBSVM files; 0 to tell from each */
     int parts;
     uint64_t seed;
     covey_warn_fn *note; /* told of each guess, and of each column left out */
-    void *note_context;
 } cv_import_options;
 
 #endif

@@ -42,12 +42,8 @@ static covey_status add_isolated_nodes(const cv_importer *importer, cv_node_impo
                        "%s: the first row could be node 0 or node 1, since no edge names node 0 or "
                        "node %" PRId64 "; pass --first-id 0 or --first-id 1",
                        nodes->files->features, rows);
-    for (int64_t value = base; value < rows + base; value++) {
-        char name[24];
-        uint32_t number;
-        snprintf(name, sizeof name, "%" PRId64, value);
-        CV_TRY(cv_names_add(&nodes->names, name, &number));
-    }
+    for (int64_t value = base; value < rows + base; value++)
+        CV_TRY(cv_names_add(&nodes->names, cv_decimal_of(value).text, &(uint32_t){0}));
     return COVEY_OK;
 }
 

@@ -3,11 +3,6 @@
 
 #include <strings.h>
 
-const char *const cv_id_names[] = {"id", "node_id", "node", "vertex_id", "vertex", "nid", NULL};
-const char *const cv_label_names[] = {"label",  "labels",   "class", "class_label",
-                                      "target", "category", NULL};
-const char *const cv_split_names[] = {"split", NULL};
-
 void cv_import_note_unused(const cv_importer *importer, const cv_csv *csv, const bool *used,
                            const char *advice)
 {
@@ -28,20 +23,11 @@ void cv_import_note_unused(const cv_importer *importer, const cv_csv *csv, const
                        length >= sizeof list ? "..." : "", advice);
 }
 
-void cv_import_note_file(const cv_importer *importer, const cv_lines *lines, const cv_csv *csv)
-{
-    const cv_import_options *options = importer->options;
-    if (csv)
-        cv_csv_note(csv, options->note, options->note_context);
-    else
-        cv_lines_note(lines, options->note, options->note_context);
-}
-
 size_t cv_import_type_column(const cv_csv *csv, const char *type)
 {
     char name[256];
     snprintf(name, sizeof name, "%sid", type);
-    return cv_csv_find(csv, (const char *[]){name, type, NULL});
+    return cv_csv_find(csv, CV_NAMES(name, type));
 }
 
 bool cv_import_is_id_name(const char *name)
@@ -67,23 +53,14 @@ covey_status cv_import_node_type(cv_importer *importer, const char *name, int *t
     return COVEY_OK;
 }
 
-void cv_import_join_names(const char *const *const *lists, const char **names)
-{
-    for (; *lists; lists++)
-        for (const char *const *name = *lists; *name; name++)
-            *names++ = *name;
-    *names = NULL;
-}
-
 covey_status cv_import_open_node_csv(const cv_importer *importer, const cv_node_files *files,
                                      cv_lines *lines, cv_csv **csv)
 {
-    const char *names[CV_HEADER_NAMES];
-    cv_import_join_names((const char *const *[]){cv_id_names, cv_label_names, cv_split_names,
-                                                 (const char *[]){files->id_column, NULL},
-                                                 (const char *[]){files->label_column, NULL}, NULL},
-                         names);
-    cv_header_hints hints = {importer->options->header, names, true};
+    const char *id = files->id_column ? files->id_column : "id";
+    const char *label = files->label_column ? files->label_column : "label";
+    const char *names[] = {CV_ID_NAMES, CV_LABEL_NAMES, "split", id, label, NULL};
+    cv_header_hints hints = {
+        .header = importer->options->header, .names = names, .ends_in_labels = true};
     return cv_csv_open(lines, &hints, csv);
 }
 

@@ -47,7 +47,7 @@ static cv_field_kind kind_of(const char *text)
 {
     if (cv_is_missing(text))
         return CV_FIELD_EMPTY;
-    if (cv_parse_number(text, '.', &(double){0}) || cv_parse_number(text, ',', &(double){0}))
+    if (cv_is_number(text))
         return CV_FIELD_NUMBER;
     bool is_date = cv_parse_date(text, CV_DAY_FIRST, &(int64_t){0}) ||
                    cv_parse_date(text, CV_MONTH_FIRST, &(int64_t){0});
@@ -135,7 +135,7 @@ static covey_status find_column(const cv_reader *reader, const cv_csv *csv, cons
 {
     bool in_place = field->position < csv->layout.width &&
                     strcmp(cv_csv_name(csv, field->position), field->name) == 0;
-    *position = in_place ? field->position : cv_csv_find(csv, (const char *[]){field->name, NULL});
+    *position = in_place ? field->position : cv_csv_find(csv, CV_NAMES(field->name));
     if (*position != CV_NO_COLUMN)
         return COVEY_OK;
     return cv_fail(COVEY_ERR_MISMATCH,
@@ -291,7 +291,7 @@ static covey_status read_rows(cv_reader *reader, cv_csv *csv)
     }
     for (size_t i = 0; reader->learned && i < reader->schema->width; i++)
         note_field(reader, csv, &reader->schema->fields.data[i]);
-    cv_csv_note(csv, reader->options->note, NULL);
+    cv_csv_note(csv, reader->options->note);
     return COVEY_OK;
 }
 

@@ -72,7 +72,7 @@ covey_status cv_read_libsvm(cv_reader *reader, cv_lines *lines)
             CV_THEN(status, add_row(reader, cv_lines_number(lines), &row));
     }
     if (status == COVEY_OK)
-        cv_lines_note(lines, reader->options->note, NULL);
+        cv_lines_note(lines, reader->options->note);
     cv_libsvm_row_free(&row);
     cv_lines_close(lines);
     return status;
