@@ -16,10 +16,6 @@ typedef struct prediction {
     csv_output out;
 } prediction;
 
-/* For the models of rows. */
-covey_status prediction_read_rows(const prediction *request, const cv_schema *schema,
-                                  cv_rows *rows);
-
 /* Nothing is printed unless all of it can be. */
 covey_status predict_gnn(prediction *request, cv_safetensors *file);
 covey_status predict_boost(prediction *request, const char *path);

@@ -91,10 +91,8 @@ static covey_status resize(request *self)
     CV_TRY(cv_path(path, "%s/" CV_EVENTS_FILE, self->folder));
     uint64_t offset = stat(path, &log) == 0 ? (uint64_t)log.st_size : 0;
     CV_TRY(cv_path(path, "%s/" RESIZE_FILE, self->folder));
-    json_t *asked = json_pack("{sI}", "workers", (json_int_t)self->workers);
-    covey_status status = cv_json_write(path, asked);
-    json_decref(asked);
-    return status == COVEY_OK ? await_answer(self, path, offset) : status;
+    CV_TRY(cv_json_write(path, json_pack("{sI}", "workers", (json_int_t)self->workers)));
+    return await_answer(self, path, offset);
 }
 
 int resize_command(char **words)

@@ -118,12 +118,6 @@ static covey_status prepare_run(void *context)
     return cv_run_check(self->loop.run_folder, self->model_file, self->settings, launch->steps);
 }
 
-static covey_status check_workers(void *context, int64_t workers)
-{
-    const training *self = context;
-    return self->check_workers ? self->check_workers(self->context, workers) : COVEY_OK;
-}
-
 static covey_status plan_launch(training *self, const char *worker, char **words, cv_arena *arena)
 {
     char manifest[CV_PATH_MAX];
@@ -146,7 +140,6 @@ static covey_status plan_launch(training *self, const char *worker, char **words
     launch->data_files = self->prepare ? "*" : "{" CV_GRAPH_COMMON ",part-*}/*.npy";
     launch->owns_data = self->prepare != NULL;
     launch->prepare = prepare_run;
-    launch->check_workers = check_workers;
     launch->context = self;
     return COVEY_OK;
 }

@@ -15,9 +15,9 @@ typedef enum device_kind {
 
 typedef struct training {
     int64_t threads;
-    int device;        /* a device_kind */
-    cv_gpu_choice gpu; /* a worker's, with DEVICE_CUDA */
-    launch_options launch;
+    int device;            /* a device_kind */
+    cv_gpu_choice gpu;     /* a worker's, with DEVICE_CUDA */
+    launch_options launch; /* its context is this struct */
     cv_loop_options loop;
     const char *model_file;
     const cv_settings *settings;
@@ -25,8 +25,6 @@ typedef struct training {
     int64_t samples; /* in an epoch; the launcher tells its workers */
     /* Optional: sets `settings` and `samples`, and puts the workers' files in `folder`. */
     covey_status (*prepare)(void *context, const char *folder);
-    /* Optional: may refuse a resize to so many workers. */
-    covey_status (*check_workers)(void *context, int64_t workers);
     void *context;
 } training;
 

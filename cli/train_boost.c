@@ -90,7 +90,7 @@ static covey_status open_problem(job *self, const char *folder)
 
 static covey_status check_params(void *context, int64_t workers)
 {
-    const job *self = context;
+    const job *self = ((const training *)context)->context;
     cv_params params = {0};
     covey_status status =
         cv_params_read(self->problem.params, self->problem.param_count, (int)workers, &params);
@@ -105,7 +105,7 @@ static covey_status prepare(void *context, const char *folder)
 {
     job *self = context;
     cv_boost_problem *problem = &self->problem;
-    CV_TRY(check_params(self, self->run.launch.workers));
+    CV_TRY(check_params(&self->run, self->run.launch.workers));
     CV_TRY(cv_boost_problem_make(self->paths, self->reading, folder, problem));
     describe_rows(self->paths[CV_BOOST_TRAIN], &problem->schema,
                   problem->sets[CV_BOOST_TRAIN].count);
@@ -115,22 +115,18 @@ static covey_status prepare(void *context, const char *folder)
     return status;
 }
 
-static int end(job *self, int code)
-{
-    cv_boost_problem_free(&self->problem);
-    return code;
-}
-
 int train_boost_command(char **words)
 {
     job self = {.run = {.model_file = CV_BOOST_MODEL_FILE,
                         .settings = &self.settings,
                         .prepare = prepare,
-                        .check_workers = check_params,
                         .context = &self}};
     covey_status status = parse(&self, words);
-    return end(&self, status == COVEY_OK ? training_launch(&self.run, "boost-worker", words)
-                                         : conclude(status));
+    self.run.launch.check_workers = check_params;
+    int code =
+        status == COVEY_OK ? training_launch(&self.run, "boost-worker", words) : conclude(status);
+    cv_boost_problem_free(&self.problem);
+    return code;
 }
 
 static covey_status work(void *context, covey_group *group)
@@ -146,5 +142,7 @@ static covey_status work(void *context, covey_group *group)
 int boost_worker_command(char **words)
 {
     job self = {.run.context = &self};
-    return end(&self, training_work(&self.run, words, parse, work));
+    int code = training_work(&self.run, words, parse, work);
+    cv_boost_problem_free(&self.problem);
+    return code;
 }

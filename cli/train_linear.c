@@ -12,7 +12,6 @@ typedef struct job {
     int loss;
     cv_read_options reading;
     cv_linear_options linear;
-    cv_linear_problem problem;
     cv_settings settings;
 } job;
 

@@ -24,25 +24,24 @@ typedef struct trial {
     const launch_options *options;
     char graph[CV_PATH_MAX];
     char run[CV_PATH_MAX];
-    char steps[24];
+    cv_decimal steps;
     bool kills;
 } trial;
 
 /* The run's record has its outcome, so what it prints is dropped. */
 static void become_command(trial *self)
 {
-    char workers[24];
+    cv_decimal workers = cv_decimal_of(self->kills ? self->options->workers : 1);
     char timeout[32];
-    snprintf(workers, sizeof workers, "%" PRId64, self->kills ? self->options->workers : 1);
     snprintf(timeout, sizeof timeout, "%g", self->options->timeout);
     char *hostfile = self->kills ? (char *)self->options->hostfile : NULL;
     char *recovery = self->options->recovery == RECOVERY_AUTO ? "auto" : "restart";
     char *words[] = {"sage",       self->graph, "--fanout",
                      "5,5",        "--hidden",  "16",
                      "--batch",    "64",        "--threads",
-                     "1",          "--steps",   self->steps,
+                     "1",          "--steps",   self->steps.text,
                      "--out",      self->run,   "-n",
-                     workers,      "--timeout", timeout,
+                     workers.text, "--timeout", timeout,
                      "--recovery", recovery,    hostfile ? "--hostfile" : NULL,
                      hostfile,     NULL};
     int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
@@ -86,7 +85,7 @@ static covey_status run_once(trial *self, const char *folder, bool kills, outcom
     char model[CV_PATH_MAX];
     history found = {0};
     self->kills = kills;
-    CV_TRY(cv_path(self->run, "%s/%s-%s", folder, kills ? "killed" : "calm", self->steps));
+    CV_TRY(cv_path(self->run, "%s/%s-%s", folder, kills ? "killed" : "calm", self->steps.text));
     CV_TRY(cv_path(model, "%s/" CV_MODEL_FILE, self->run));
     covey_status status = train(self, &found);
     const json_t *recoveries = json_object_get(found.summary, "recoveries");
@@ -108,7 +107,7 @@ covey_status run_trial(const launch_options *options, const char *folder, char *
     /* On a busy host, the run may be over before the kill. */
     int64_t steps = CV_MAX(WORKER_STEPS / options->workers, LEAST_STEPS);
     for (int tries = 0; tries < 3 && killed.in_place + killed.restarts == 0; tries++, steps *= 4) {
-        snprintf(self.steps, sizeof self.steps, "%" PRId64, steps);
+        self.steps = cv_decimal_of(steps);
         CV_TRY(run_once(&self, folder, true, &killed));
     }
     if (killed.in_place + killed.restarts == 0)
@@ -121,7 +120,7 @@ covey_status run_trial(const launch_options *options, const char *folder, char *
     snprintf(text, FINDING_BYTES,
              "%s steps on %" PRId64 " worker%s; a killed one was recovered %s, and the model "
              "equals one worker's",
-             self.steps, options->workers, options->workers == 1 ? "" : "s",
+             self.steps.text, options->workers, options->workers == 1 ? "" : "s",
              killed.restarts ? "by restart" : "in place");
     return COVEY_OK;
 }

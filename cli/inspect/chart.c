@@ -35,16 +35,9 @@ static double tick_for(double span, double parts)
 
 static void write_number(FILE *out, double value, double end)
 {
-    if (end >= 1e12 || end < 1e4 || value == 0)
-        fprintf(out, "%.7g", value);
-    else
-        fprintf(out, "%.7g%s",
-                value / (end >= 1e9   ? 1e9
-                         : end >= 1e6 ? 1e6
-                                      : 1e3),
-                end >= 1e9   ? "G"
-                : end >= 1e6 ? "M"
-                             : "k");
+    static const char *const suffixes[] = {"", "k", "M", "G"};
+    int thousands = end >= 1e12 || value == 0 ? 0 : (end >= 1e4) + (end >= 1e6) + (end >= 1e9);
+    fprintf(out, "%.7g%s", value / pow(1000, thousands), suffixes[thousands]);
 }
 
 static void draw_y_axis(chart *self, const series *line)

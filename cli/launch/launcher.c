@@ -55,7 +55,7 @@ static void write_record(launcher *self, json_t *fields)
     char path[CV_PATH_MAX];
     if (json_object_update_new(self->record, fields) == 0 &&
         cv_path(path, "%s/" LAUNCH_FILE, self->folder.handle) == COVEY_OK)
-        cv_json_write(path, self->record);
+        cv_json_write(path, json_incref(self->record));
 }
 
 static covey_status prepare(launcher *self, const launch_options *options)

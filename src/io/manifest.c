@@ -1,8 +1,9 @@
 #include "io/manifest.h"
 
-covey_status cv_json_write(const char *path, const json_t *value)
+covey_status cv_json_write(const char *path, json_t *value)
 {
     char *text = value ? json_dumps(value, JSON_INDENT(1) | JSON_REAL_PRECISION(12)) : NULL;
+    json_decref(value);
     if (!text)
         return cv_fail(COVEY_ERR_MEMORY, "%s: cannot build the JSON text", path);
     size_t length = strlen(text);
@@ -62,7 +63,7 @@ covey_status cv_manifest_write(const char *path, const char *format, int version
     CV_THEN(status, checksum_of(manifest, &checksum));
     if (status == COVEY_OK) {
         bool whole = json_object_set_new(manifest, "checksum", json_string(checksum.text)) == 0;
-        status = cv_json_write(path, whole ? manifest : NULL);
+        status = cv_json_write(path, whole ? json_incref(manifest) : NULL);
     }
     json_decref(manifest);
     return status;

@@ -8,8 +8,8 @@
 
 #define CV_JSON_MAX_BYTES ((size_t)256 << 20)
 
-/* Replaces the file durably. A NULL `value` stands for a failed allocation. */
-covey_status cv_json_write(const char *path, const json_t *value);
+/* Replaces the file durably, and takes over `value`. NULL stands for a failed allocation. */
+covey_status cv_json_write(const char *path, json_t *value);
 covey_status cv_json_read(const char *path, json_t **value);
 
 /* A JSON string of any C string: bytes that are not UTF-8 become question marks. */

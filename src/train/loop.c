@@ -227,7 +227,7 @@ static covey_status write_results(loop *self, int64_t steps)
     CV_THEN(status, self->trainer->finish(self->trainer->self, metrics));
     CV_THEN(status, cv_path(path, "%s/" CV_METRICS_FILE, self->options->run_folder));
     if (leads)
-        CV_THEN(status, cv_json_write(path, metrics));
+        CV_THEN(status, cv_json_write(path, json_incref(metrics)));
     json_decref(metrics);
     return status;
 }

@@ -47,10 +47,7 @@ covey_status cv_settings_write(const cv_settings *settings, const char *folder)
 {
     char path[CV_PATH_MAX];
     CV_TRY(cv_path(path, "%s/" CV_SETTINGS_FILE, folder));
-    json_t *object = as_json(settings);
-    covey_status status = cv_json_write(path, object);
-    json_decref(object);
-    return status;
+    return cv_json_write(path, as_json(settings));
 }
 
 static covey_status newest_step(const char *folder, const cv_settings *settings, int64_t *step)

@@ -233,11 +233,9 @@ static covey_status write_description(const char *folder, cv_boost_problem *self
         cv_hex sum = cv_hex_of(cv_draw(cv_rows_checksum(set), cv_hash(schema, strlen(schema))));
         json_array_append_new(fingerprints, set->count ? json_string(sum.text) : json_null());
     }
-    json_t *description = json_pack("{ss so so sI}", "schema", schema, "params", params, "sets",
-                                    fingerprints, "patience", (json_int_t)self->patience);
-    covey_status status = cv_json_write(path, description);
-    json_decref(description);
-    return status;
+    return cv_json_write(path,
+                         json_pack("{ss so so sI}", "schema", schema, "params", params, "sets",
+                                   fingerprints, "patience", (json_int_t)self->patience));
 }
 
 covey_status cv_boost_problem_make(const char *const *paths, cv_read_options options,
