@@ -1,5 +1,4 @@
-#include "inspect/facts.h"
-
+/* A run's summary in words. */
 #include "inspect/history.h"
 
 #include <stdio.h>

@@ -59,4 +59,10 @@ typedef struct duration {
 
 duration duration_of(double seconds);
 
+/* The texts may have anything that the run folder had. */
+typedef void fact_fn(void *context, const char *name, const char *value);
+
+/* Puts a summary into words. */
+void list_facts(const json_t *summary, fact_fn *show, void *context);
+
 #endif

@@ -3,7 +3,6 @@
 #include "console.h"
 #include "flags.h"
 #include "inspect/chart.h"
-#include "inspect/facts.h"
 
 #include <inttypes.h>
 #include <math.h>

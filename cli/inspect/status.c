@@ -1,7 +1,6 @@
 #include "commands.h"
 #include "console.h"
 #include "flags.h"
-#include "inspect/facts.h"
 #include "inspect/history.h"
 
 #include <stdio.h>

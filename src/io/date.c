@@ -1,4 +1,3 @@
-#include "io/date.h"
 
 #include "base/base.h"
 #include "io/number.h"

@@ -2,7 +2,6 @@
 #ifndef CV_IO_IO_H
 #define CV_IO_IO_H
 
-#include "io/date.h"
 #include "io/manifest.h"
 #include "io/names.h"
 #include "io/npy.h"

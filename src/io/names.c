@@ -1,6 +1,5 @@
 #include "io/names.h"
 
-#include "io/date.h"
 #include "io/number.h"
 
 #define HASHED (UINT64_C(1) << 63)

@@ -1,4 +1,4 @@
-/* Numbers in text, whatever the process's locale. Each call takes the whole string or fails. */
+/* Numbers and dates in text, whatever the locale. Each call takes the whole string or fails. */
 #ifndef CV_IO_NUMBER_H
 #define CV_IO_NUMBER_H
 
@@ -38,5 +38,20 @@ bool cv_is_spreadsheet_error(const char *text);
 
 /* The usual spellings of "no value": nothing, NA, N/A, NaN, null, None and the like. */
 bool cv_is_missing(const char *text);
+
+/* How to read 01/02/2024 and 01-02-2024. */
+typedef enum cv_date_order {
+    CV_ORDER_UNKNOWN, /* they are not read */
+    CV_DAY_FIRST,
+    CV_MONTH_FIRST
+} cv_date_order;
+
+/* The whole text as Unix seconds: a date such as 2024-01-31, 31.01.2024, 31 Jan 2024 or Jan 31,
+ * 2024, with an optional time of day and zone. A time without a zone is in UTC, and a fraction of a
+ * second is dropped. */
+bool cv_parse_date(const char *text, cv_date_order order, int64_t *value);
+
+/* A whole number as it stands, or a date whose day and month cannot be mistaken. */
+bool cv_parse_time(const char *text, int64_t *value);
 
 #endif

@@ -3,7 +3,7 @@
 #include "support.h"
 
 #include "inspect/chart.h"
-#include "inspect/facts.h"
+#include "inspect/history.h"
 #include "launch/hosts.h"
 
 #define WORKERS 7

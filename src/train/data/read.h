@@ -2,8 +2,8 @@
 #ifndef CV_TRAIN_DATA_READ_H
 #define CV_TRAIN_DATA_READ_H
 
-#include "train/data/options.h"
 #include "train/data/rows.h"
+#include "train/data/schema.h"
 
 /* These fill rows that have been created, and seal them. A training file also fills the schema. */
 covey_status cv_read_training_file(const char *path, const cv_read_options *options,

@@ -2,8 +2,8 @@
 #ifndef CV_TRAIN_DATA_READER_H
 #define CV_TRAIN_DATA_READER_H
 
-#include "train/data/options.h"
 #include "train/data/rows.h"
+#include "train/data/schema.h"
 
 /* Something that happened in some rows, for one note at the end. */
 typedef struct cv_occurrences {
