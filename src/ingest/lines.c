@@ -10,10 +10,9 @@
 struct cv_lines {
     cv_source source;
     const char *wide_encoding; /* NULL unless the file is UTF-16 or UTF-32 */
-    iconv_t converter;
-    bool has_converter;
-    cv_bytes raw;  /* wide bytes that are not converted yet */
-    cv_bytes text; /* the file from about the present line on */
+    iconv_t converter;         /* NULL until it is needed */
+    cv_bytes raw;              /* wide bytes that are not converted yet */
+    cv_bytes text;             /* the file from about the present line on */
     size_t at;
     bool ended;
     bool ended_open;
@@ -41,13 +40,11 @@ static const char *wide_encoding_of(const cv_source *source)
 
 static covey_status open_converter(cv_lines *lines, const char *encoding)
 {
-    if (lines->has_converter)
-        return COVEY_OK;
-    lines->converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)lines->converter == -1)
+    iconv_t converter = lines->converter ? lines->converter : iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
         return cv_fail(COVEY_ERR_INPUT, "%s: this system cannot read %s; save the file as UTF-8",
                        cv_lines_path(lines), encoding);
-    lines->has_converter = true;
+    lines->converter = converter;
     return COVEY_OK;
 }
 
@@ -55,7 +52,7 @@ void cv_lines_close(cv_lines *lines)
 {
     if (!lines)
         return;
-    if (lines->has_converter)
+    if (lines->converter)
         iconv_close(lines->converter);
     cv_source_close(&lines->source);
     free(lines->raw.data);

@@ -28,7 +28,7 @@ static void count_cut(cv_partitioner *self, int type, size_t id, cv_partition_qu
 static covey_status measure(cv_partitioner *self, cv_partition_quality *quality)
 {
     uint64_t(*loads)[CV_LOADS];
-    CV_TRY(CV_NEW(loads, (size_t)self->parts));
+    CV_TRY(CV_ARENA_NEW(&self->arena, loads, (size_t)self->parts));
     *quality = (cv_partition_quality){0};
     for (int type = 0; type < self->graph->info.node_type_count; type++) {
         for (size_t id = 0; id < (size_t)self->graph->nodes[type].info.count; id++) {
@@ -45,7 +45,6 @@ static covey_status measure(cv_partitioner *self, cv_partition_quality *quality)
             quality->balance[kind] = CV_MAX(quality->balance[kind], ratio);
         }
     }
-    free(loads);
     return COVEY_OK;
 }
 
@@ -67,6 +66,6 @@ covey_status cv_graph_partition(covey_graph *graph, cv_method method, int parts,
     CV_THEN(status, measure(&self, quality));
     CV_THEN(status, cv_partition_write(&self, methods[method].name, &staging));
     cv_staging_end(&staging);
-    free(self.part_of);
+    cv_arena_free(&self.arena);
     return status;
 }

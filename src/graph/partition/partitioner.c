@@ -82,5 +82,5 @@ covey_status cv_partitioner_set_up(cv_partitioner *self)
             self->totals[CV_LOAD_EDGES] += (uint64_t)edges->info.count;
         }
     }
-    return CV_NEW(self->part_of, self->vertices);
+    return CV_ARENA_NEW(&self->arena, self->part_of, self->vertices);
 }

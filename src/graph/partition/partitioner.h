@@ -24,9 +24,10 @@ typedef struct cv_partitioner {
     uint64_t unreleased; /* list items read since the files' pages were last released */
     uint64_t last_id;    /* whose rows were copied last */
     uint16_t *part_of;   /* by vertex */
+    cv_arena arena;
 } cv_partitioner;
 
-/* Maps the graph's arrays, and fills in all that follows `seed`. The caller frees `part_of`. */
+/* Maps the graph's arrays, and fills in all that follows `seed`. The caller frees the arena. */
 covey_status cv_partitioner_set_up(cv_partitioner *self);
 
 /* One node's list in the stored graph. */

@@ -104,32 +104,24 @@ static covey_status copy_edges(cv_partitioner *self, int type, const cv_placemen
                               &(stored_array){.partitioner = self, .array = edges->features});
 }
 
-static covey_status copy_all(cv_partitioner *self, cv_placement *placements, cv_staging *staging)
+covey_status cv_partition_write(cv_partitioner *self, const char *method, cv_staging *staging)
 {
     const covey_graph *graph = self->graph;
+    cv_placement placements[COVEY_MAX_TYPES];
     for (int type = 0; type < graph->info.node_type_count; type++) {
-        CV_TRY(cv_placement_make(&placements[type], (size_t)graph->nodes[type].info.count,
-                                 self->parts, self->part_of + self->first_vertex[type]));
+        CV_TRY(cv_placement_make(&self->arena, (size_t)graph->nodes[type].info.count, self->parts,
+                                 self->part_of + self->first_vertex[type], &placements[type]));
         CV_TRY(copy_nodes(self, type, &placements[type], staging));
     }
     for (int type = 0; type < graph->info.edge_type_count; type++)
         if (graph->edges[type].reverse_of < 0)
             CV_TRY(copy_edges(self, type, placements, staging));
-    return COVEY_OK;
-}
-
-covey_status cv_partition_write(cv_partitioner *self, const char *method, cv_staging *staging)
-{
-    cv_placement placements[COVEY_MAX_TYPES] = {0};
-    json_t *manifest = json_copy(self->graph->manifest);
-    covey_status status = copy_all(self, placements, staging);
-    if (status == COVEY_OK &&
-        json_object_update_new(manifest,
+    json_t *manifest = json_copy(graph->manifest);
+    covey_status status = COVEY_OK;
+    if (json_object_update_new(manifest,
                                json_pack("{si ss}", "parts", self->parts, "method", method)) != 0)
         status = cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
     CV_THEN(status, cv_staging_publish(staging, manifest));
     json_decref(manifest);
-    for (size_t type = 0; type < CV_COUNT(placements); type++)
-        cv_placement_free(&placements[type]);
     return status;
 }

@@ -64,12 +64,11 @@ static void place(cv_partitioner *self, int type, size_t id, part_state *parts)
 covey_status cv_partition_by_stream(cv_partitioner *self)
 {
     part_state *parts; /* and one more, which counts the unplaced neighbours */
-    CV_TRY(CV_NEW(parts, (size_t)self->parts + 1));
+    CV_TRY(CV_ARENA_NEW(&self->arena, parts, (size_t)self->parts + 1));
     for (size_t vertex = 0; vertex < self->vertices; vertex++)
         self->part_of[vertex] = CV_UNPLACED;
     for (int type = 0; type < self->graph->info.node_type_count; type++)
         for (size_t id = 0; id < (size_t)self->graph->nodes[type].info.count; id++)
             place(self, type, id, parts);
-    free(parts);
     return COVEY_OK;
 }

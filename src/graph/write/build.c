@@ -142,7 +142,8 @@ static covey_status write_nodes(builder *self, int type)
 {
     const cv_node_source *nodes = &self->source->nodes[type];
     size_t count = nodes->count;
-    CV_TRY(cv_placement_make(&self->placements[type], count, self->source->parts, NULL));
+    CV_TRY(
+        cv_placement_make(&self->arena, count, self->source->parts, NULL, &self->placements[type]));
     CV_TRY(CV_ARENA_NEW(&self->arena, self->degrees[type], count));
     CV_TRY(cv_placement_write(&self->placements[type], self->staging, type));
     if (nodes->feature_count)
@@ -263,8 +264,6 @@ covey_status cv_graph_build(const cv_graph_source *source, cv_staging *staging)
     self.edge_types = json_array();
     cv_hasher_begin(&self.fingerprint);
     covey_status status = build(&self);
-    for (int type = 0; type < source->node_type_count; type++)
-        cv_placement_free(&self.placements[type]);
     json_decref(self.node_types);
     json_decref(self.edge_types);
     cv_arena_free(&self.arena);

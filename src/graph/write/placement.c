@@ -1,12 +1,12 @@
 #include "graph/write/placement.h"
 
-covey_status cv_placement_make(cv_placement *placement, size_t count, int parts,
-                               const uint16_t *part_of)
+covey_status cv_placement_make(cv_arena *arena, size_t count, int parts, const uint16_t *part_of,
+                               cv_placement *placement)
 {
     *placement = (cv_placement){.count = count, .parts = parts, .part_bits = cv_part_bits(parts)};
-    CV_TRY(CV_NEW(placement->places, count));
-    CV_TRY(CV_NEW(placement->ids, count));
-    CV_TRY(CV_NEW(placement->starts, (size_t)parts + 1));
+    CV_TRY(CV_ARENA_NEW(arena, placement->places, count));
+    CV_TRY(CV_ARENA_NEW(arena, placement->ids, count));
+    CV_TRY(CV_ARENA_NEW(arena, placement->starts, (size_t)parts + 1));
     size_t *starts = placement->starts;
     for (size_t id = 0; id < count; id++) {
         size_t part = part_of ? part_of[id] : id % (size_t)parts;
@@ -21,14 +21,6 @@ covey_status cv_placement_make(cv_placement *placement, size_t count, int parts,
     for (uint32_t id = 0; id < count; id++)
         placement->ids[cv_placement_position(placement, id)] = id;
     return COVEY_OK;
-}
-
-void cv_placement_free(cv_placement *placement)
-{
-    free(placement->places);
-    free(placement->ids);
-    free(placement->starts);
-    *placement = (cv_placement){0};
 }
 
 const void *cv_row_of_array(const void *context, uint64_t id, size_t row_bytes)

@@ -4,7 +4,7 @@
 
 #include "graph/write/staging.h"
 
-/* Starts zeroed. A node's position is its number in the order of parts, then ids. */
+/* Its arrays lie in an arena. A node's position is its number in the order of parts, then ids. */
 typedef struct cv_placement {
     size_t count;
     int parts;
@@ -15,9 +15,8 @@ typedef struct cv_placement {
 } cv_placement;
 
 /* `part_of` is by id. With NULL, node i goes to part i % parts. */
-covey_status cv_placement_make(cv_placement *placement, size_t count, int parts,
-                               const uint16_t *part_of);
-void cv_placement_free(cv_placement *placement);
+covey_status cv_placement_make(cv_arena *arena, size_t count, int parts, const uint16_t *part_of,
+                               cv_placement *placement);
 
 static inline size_t cv_placement_position(const cv_placement *placement, uint32_t id)
 {

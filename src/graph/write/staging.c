@@ -234,8 +234,7 @@ covey_status cv_array_file_close(cv_array_file *file, covey_status status)
     if (!file)
         return status;
     CV_THEN(status, complete(file));
-    if (file->fd >= 0)
-        close(file->fd);
+    cv_close(&file->fd);
     free(file->buffer);
     free(file);
     return status;
