@@ -4,9 +4,6 @@
 
 #include "io/io.h"
 
-#include <stdio.h>
-#include <string.h>
-
 static void begin_field(csv_output *out)
 {
     if (out->in_row)

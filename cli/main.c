@@ -5,7 +5,6 @@
 #include "nn/nn.h"
 
 #include <signal.h>
-#include <stdio.h>
 
 static const struct {
     const char *name;

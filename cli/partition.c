@@ -4,9 +4,6 @@
 
 #include "graph/graph.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 typedef struct job {
     const char *graph;
     int64_t parts;

@@ -8,9 +8,7 @@
 #include "elastic/elastic.h"
 #include "graph/graph.h"
 
-#include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
 
 /* The launcher tells its workers an epoch's samples and the settings' checksum, in one word. */
 #define FINDINGS_BYTES 48

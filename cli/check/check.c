@@ -9,7 +9,6 @@
 
 #include "io/io.h"
 
-#include <stdio.h>
 #include <sys/file.h>
 
 #define NAME_WIDTH 15

@@ -7,7 +7,6 @@
 #include "nn/nn.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>

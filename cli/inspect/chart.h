@@ -4,8 +4,6 @@
 
 #include "inspect/history.h"
 
-#include <stdio.h>
-
 typedef struct chart {
     FILE *out;
     int width;

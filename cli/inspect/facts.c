@@ -1,8 +1,6 @@
 /* A run's summary in words. */
 #include "inspect/history.h"
 
-#include <stdio.h>
-
 typedef struct lister {
     fact_fn *show;
     void *context;

@@ -7,7 +7,6 @@
 #include "train/train.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #define RATE_SECONDS 30.0
 

@@ -4,7 +4,6 @@
 #include "flags.h"
 #include "inspect/chart.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #define HALF_WIDTH 500

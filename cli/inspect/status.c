@@ -3,8 +3,6 @@
 #include "flags.h"
 #include "inspect/history.h"
 
-#include <stdio.h>
-
 #define NAME_WIDTH 17
 
 static void print_fact(void *context, const char *name, const char *value)

@@ -1,4 +1,4 @@
-/* What every other folder builds on. */
+/* What every other folder builds on. It also brings inttypes.h, stdio.h, stdlib.h and string.h. */
 #ifndef CV_BASE_BASE_H
 #define CV_BASE_BASE_H
 

@@ -7,7 +7,6 @@
 #include "control/control.h"
 
 #include <assert.h>
-#include <inttypes.h>
 
 static covey_status set_up(covey_booster *self, const covey_booster_options *given)
 {

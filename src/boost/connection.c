@@ -7,7 +7,6 @@
 #include <jansson.h>
 #include <net/if.h>
 #include <netdb.h>
-#include <stdio.h>
 
 #define ARGUMENT_BYTES 1024
 

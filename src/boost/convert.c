@@ -3,9 +3,7 @@
 #include "boost/matrix.h"
 #include "control/control.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 #define BATCH_NONZEROS ((size_t)1 << 21)
 /* Predicting with many trees is slow, and each batch counts as progress. */

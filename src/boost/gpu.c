@@ -3,8 +3,6 @@
 #include "boost/library.h"
 #include "boost/live.h"
 
-#include <stdio.h>
-
 static bool is_built_with(const char *option)
 {
     const char *text = "";

@@ -3,10 +3,8 @@
 #include "control/control.h"
 
 #include <dlfcn.h>
-#include <inttypes.h>
 #include <link.h>
 #include <pthread.h>
-#include <stdio.h>
 
 /* Earlier ones sample columns from a generator that a resume cannot restore. */
 #define OLDEST_MAJOR 3

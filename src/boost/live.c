@@ -4,8 +4,6 @@
 #include "boost/library.h"
 #include "boost/packed.h"
 
-#include <inttypes.h>
-
 static void free_view(cv_view *view)
 {
     if (view->handle)

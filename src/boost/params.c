@@ -4,8 +4,6 @@
 #include "io/io.h"
 
 #include <covey/group.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
 const char *cv_param_find(const covey_setting *params, size_t count, const char *name)

@@ -4,7 +4,6 @@
  * Each column is sampled by itself, and its zeros are counted apart, so that a column which is
  * rarely present or rarely not 0 keeps its values. Its least and greatest are always kept, since a
  * value outside the cuts would train in one bin and be predicted in another. */
-#include "base/base.h"
 #include "boost/library.h"
 #include "boost/matrix.h"
 

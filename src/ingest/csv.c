@@ -1,9 +1,7 @@
 #include "ingest/csv.h"
 
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <strings.h>
 
 void cv_csv_note(const cv_csv *csv, covey_warn_fn *note)

@@ -1,7 +1,6 @@
 #include "ingest/layout.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <strings.h>
 
 #define MAX_TITLE_ROWS 20

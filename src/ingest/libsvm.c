@@ -1,7 +1,6 @@
 #include "ingest/libsvm.h"
 
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
 
 #define BLANKS " \t"

@@ -2,7 +2,6 @@
 #ifndef CV_INGEST_LIBSVM_H
 #define CV_INGEST_LIBSVM_H
 
-#include "base/base.h"
 #include "ingest/lines.h"
 
 #define CV_LIBSVM_MAX_INDEX INT32_MAX

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <iconv.h>
-#include <inttypes.h>
 
 #define BLOCK_BYTES ((size_t)256 << 10)
 #define NO_MARK SIZE_MAX

@@ -1,7 +1,5 @@
 #include "ingest/record.h"
 
-#include <inttypes.h>
-
 /* The length of the blank at `at`: a space, a tab that is not the separator, or a no-break space.
  */
 static size_t blank_at(const char *at, char separator)

@@ -2,7 +2,6 @@
 #ifndef CV_INGEST_RECORD_H
 #define CV_INGEST_RECORD_H
 
-#include "base/base.h"
 #include "ingest/lines.h"
 
 /* As a separator, this stands for any run of spaces and tabs. */

@@ -1,8 +1,6 @@
 #include "io/npy.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 #define MAGIC "\x93NUMPY"
 #define MAGIC_BYTES 6

@@ -4,7 +4,6 @@
  */
 #include "graph/write/generate.h"
 
-#include "base/base.h"
 #include "graph/write/build.h"
 
 #include <math.h>

@@ -2,7 +2,6 @@
 #ifndef CV_GRAPH_WRITE_STAGING_H
 #define CV_GRAPH_WRITE_STAGING_H
 
-#include "base/base.h"
 #include "graph/store/format.h"
 
 #include <jansson.h>

@@ -5,7 +5,6 @@
 #include "train/boost/model.h"
 #include "train/scores.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #define MOST_WARNINGS 16

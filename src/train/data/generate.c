@@ -4,10 +4,8 @@
 
 #include "io/io.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <sys/statvfs.h>
 
 #define FLUSH_BYTES ((size_t)1 << 20)

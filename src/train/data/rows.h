@@ -3,7 +3,6 @@
 #ifndef CV_TRAIN_DATA_ROWS_H
 #define CV_TRAIN_DATA_ROWS_H
 
-#include "base/base.h"
 #include "ingest/ingest.h"
 
 /* In a run folder, while its command runs. */
