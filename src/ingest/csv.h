@@ -17,6 +17,8 @@ typedef struct cv_csv {
 } cv_csv;
 
 #define CV_NO_COLUMN SIZE_MAX
+/* A list of column names, ended by NULL. */
+#define CV_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Takes over `lines`, even on failure. */
 covey_status cv_csv_open(cv_lines *lines, const cv_header_hints *hints, cv_csv **csv);
@@ -27,7 +29,6 @@ void cv_csv_close(cv_csv *csv);
 const char *cv_csv_name(const cv_csv *csv, size_t column);
 /* The column with the first of `names` (ended by NULL) that the header has, or CV_NO_COLUMN. */
 size_t cv_csv_find(const cv_csv *csv, const char *const *names);
-#define CV_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* The column that a user named, by its name or its number from 1. `flag` is for the error. */
 covey_status cv_csv_pick(const cv_csv *csv, const char *flag, const char *name, size_t *column);
 /* The same for a list of names, numbers and ranges such as 3-9, parted by commas. */

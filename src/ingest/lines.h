@@ -21,10 +21,10 @@ covey_status cv_lines_next(cv_lines *lines, const char **line, size_t *length);
 /* The number of the latest line, from 1. */
 int64_t cv_lines_number(const cv_lines *lines);
 
-/* Bad input: the error text is "PATH:LINE: " and the message. cv_lines_fail names the latest line.
- */
+/* For bad input: the error text is "PATH:LINE: " and the message. */
 void cv_set_error_at(const char *path, int64_t line, const char *format, ...) CV_PRINTF(3, 4);
 #define cv_fail_at(...) (cv_set_error_at(__VA_ARGS__), COVEY_ERR_INPUT)
+/* The same at the latest line. */
 #define cv_lines_fail(lines, ...)                                                                  \
     cv_fail_at(cv_lines_path(lines), cv_lines_number(lines), __VA_ARGS__)
 
