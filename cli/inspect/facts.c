@@ -9,7 +9,7 @@ typedef struct lister {
 CV_PRINTF(3, 4) static void tell(const lister *to, const char *name, const char *format, ...)
 {
     char text[CV_ERROR_MAX];
-    CV_FORMAT(text, format);
+    CV_FORMAT(text, format); // NOLINT(clang-analyzer-valist.Uninitialized)
     to->show(to->context, name, text);
 }
 

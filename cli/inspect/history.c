@@ -41,7 +41,7 @@ CV_PRINTF(3, 4)
 static covey_status add_incident(reader *self, incident_kind kind, const char *format, ...)
 {
     char text[CV_ERROR_MAX];
-    CV_FORMAT(text, format);
+    CV_FORMAT(text, format); // NOLINT(clang-analyzer-valist.Uninitialized)
     incident added = {.kind = kind, .time = self->found->seconds, .step = self->step};
     CV_TRY(CV_ARENA_COPY(&self->found->arena, added.text, text));
     return CV_PUSH(self->found->incidents, added);
