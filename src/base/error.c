@@ -1,7 +1,6 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 static _Thread_local char last_error[CV_ERROR_MAX];

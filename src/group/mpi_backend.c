@@ -5,9 +5,6 @@
 #include <dlfcn.h>
 #include <mpi.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 #if COVEY_HAVE_ULFM
 #include <mpi-ext.h>

@@ -1,7 +1,5 @@
 #include "mix/schedule.h"
 
-#include "base/base.h"
-
 /* A butterfly of the fewest rounds for one size: its last radix, or 0 if there is none. */
 typedef struct factoring {
     int rounds;

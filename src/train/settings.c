@@ -1,12 +1,9 @@
 #include "train/settings.h"
 
-#include "base/base.h"
 #include "checkpoint/checkpoint.h"
 #include "elastic/elastic.h"
 
 #include <assert.h>
-#include <inttypes.h>
-#include <stdio.h>
 
 void cv_settings_add(cv_settings *settings, const char *name, const char *format, ...)
 {

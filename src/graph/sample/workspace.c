@@ -1,7 +1,5 @@
 #include "graph/sample/workspace.h"
 
-#include <inttypes.h>
-
 covey_status covey_workspace_create(int threads, covey_workspace **result)
 {
     if (threads < 1 || threads > COVEY_MAX_THREADS)

@@ -1,7 +1,5 @@
 #include "graph/store/format.h"
 
-#include <stdio.h>
-
 cv_array_kind cv_node_array_kind(int type, cv_node_array array, int features)
 {
     static const cv_array_kind kinds[CV_NODE_ARRAYS] = {

@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <dnnl.h>
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 
 #if DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_OMP && DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_SEQ
 #error "Covey needs a oneDNN built for OpenMP or for one thread"

@@ -1,7 +1,5 @@
 #include "nn/cpu/kernels.h"
 
-#include <string.h>
-
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
