@@ -49,8 +49,8 @@ static void print_pairs(const job *self)
     puts("source,target,probability");
     for (size_t i = 0; i < self->ends.count; i += 2) {
         const uint32_t *pair = self->ends.data + i;
-        double logit = cv_connection_logit(self->rows[pair[0]], self->rows[pair[1]],
-                                           cv_shape_outputs(&self->model.shape));
+        double logit = cv_link_logit(self->rows[pair[0]], self->rows[pair[1]],
+                                     cv_shape_outputs(&self->model.shape));
         print_node(self, pair[0]);
         print_node(self, pair[1]);
         csv_number(&self->request->out, 9, 1 / (1 + exp(-logit)));

@@ -49,7 +49,7 @@ covey_status training_parse(training *self, syntax form, char **words)
 flag training_device_flag(training *self)
 {
     return (flag){"--device", "cpu|cuda", FLAG_CHOICE, &self->device,
-                  "train on processors or on NVIDIA GPUs (cpu)"};
+                  "cuda, for NVIDIA GPUs, is experimental (cpu)"};
 }
 
 void row_flags(cv_read_options *options, flag *list)

@@ -112,6 +112,7 @@ covey_test(nn/test_kernels)
 covey_test(nn/test_reference SOURCES nn/network.c)
 covey_test(nn/test_backends SOURCES nn/network.c)
 covey_test(train/test_auc WORKERS 3 4)
+covey_test(train/test_model_file SOURCES nn/network.c)
 
 if(COVEY_SANITIZE_THREADS)
   covey_threads_test(train/threads ${CMAKE_CURRENT_SOURCE_DIR}/train/threads.sh $<TARGET_FILE:covey_command>)

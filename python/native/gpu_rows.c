@@ -18,7 +18,7 @@ static covey_status try_kernel(covey_py_gpu *gpu)
     int64_t *id;
     CV_TRY(CV_GPU_NEW(gpu->queue, CV_GPU_PINNED, id, 1));
     *id = 0;
-    covey_status status = cv_gpu_check_ids(&gpu->exchanger.router, cv_ids_of(id, 1), 1);
+    covey_status status = cv_gpu_check_ids(&gpu->exchanger.sorter, cv_ids_of(id, 1), 1);
     return status == COVEY_ERR_IO ? COVEY_ERR_UNSUPPORTED : status;
 }
 
@@ -78,7 +78,7 @@ covey_status covey_py_gpu_local_ids(covey_py_gpu *gpu, uint64_t stream, uint64_t
                                     bool is_narrow, const covey_row_partition *partition,
                                     uint64_t locals)
 {
-    return leave(gpu, cv_gpu_local_ids(&enter(gpu, stream)->router, partition,
+    return leave(gpu, cv_gpu_local_ids(&enter(gpu, stream)->sorter, partition,
                                        ids_at(ids, count, is_narrow), pointer(locals)));
 }
 
@@ -86,7 +86,7 @@ covey_status covey_py_gpu_global_ids(covey_py_gpu *gpu, uint64_t stream, uint64_
                                      bool is_narrow, const covey_row_partition *partition,
                                      int owner, uint64_t globals)
 {
-    return leave(gpu, cv_gpu_global_ids(&enter(gpu, stream)->router, partition, owner,
+    return leave(gpu, cv_gpu_global_ids(&enter(gpu, stream)->sorter, partition, owner,
                                         ids_at(ids, count, is_narrow), pointer(globals)));
 }
 
@@ -95,7 +95,7 @@ covey_status covey_py_gpu_permute(covey_py_gpu *gpu, uint64_t stream, uint64_t i
                                   uint64_t order, uint64_t counts)
 {
     return leave(gpu,
-                 cv_gpu_permute(&enter(gpu, stream)->router, partition,
+                 cv_gpu_permute(&enter(gpu, stream)->sorter, partition,
                                 ids_at(ids, count, is_narrow), pointer(order), pointer(counts)));
 }
 

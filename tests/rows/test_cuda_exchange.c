@@ -46,7 +46,7 @@ static void set_up(trial *self, cv_gpu_exchanger *exchanger, int number, int own
 {
     static const size_t sizes[] = {1, 3, 6, 8, 52, 48, 512, 1031};
     uint64_t shared = (uint64_t)number;
-    *self = (trial){.queue = exchanger->router.queue,
+    *self = (trial){.queue = exchanger->sorter.queue,
                     .exchanger = exchanger,
                     .random = cv_draw(shared, (uint64_t)launched_group()->rank),
                     .row_bytes = sizes[number % 8],
@@ -81,7 +81,7 @@ static void *skewed_copy(trial *self, const void *data, size_t bytes)
 
 static void check_maps(trial *self)
 {
-    cv_gpu_router *router = &self->exchanger->router;
+    cv_gpu_sorter *sorter = &self->exchanger->sorter;
     const covey_row_partition *partition = &self->partition;
     size_t bytes = self->ids.count * sizeof(int64_t);
     int64_t *expected = cv_arena_allocate(&self->arena, bytes, 1);
@@ -89,11 +89,11 @@ static void check_maps(trial *self)
     int64_t counts[16];
     int64_t *gpu_counts = copy_to_gpu(self->queue, NULL, sizeof counts);
     assert_ok(covey_row_partition_locate(partition, self->ids, NULL, expected));
-    assert_ok(cv_gpu_local_ids(router, partition, self->gpu_ids, found));
+    assert_ok(cv_gpu_local_ids(sorter, partition, self->gpu_ids, found));
     assert_gpu_holds(self->queue, found, expected, bytes);
 
     assert_ok(covey_row_partition_permute(partition, self->ids, expected, counts));
-    assert_ok(cv_gpu_permute(router, partition, self->gpu_ids, found, gpu_counts));
+    assert_ok(cv_gpu_permute(sorter, partition, self->gpu_ids, found, gpu_counts));
     assert_gpu_holds(self->queue, found, expected, bytes);
     assert_gpu_holds(self->queue, gpu_counts, counts, (size_t)partition->owners * sizeof *counts);
 
@@ -101,7 +101,7 @@ static void check_maps(trial *self)
         size_t size = (size_t)covey_row_partition_size(partition, owner);
         draw_ids(self, size ? self->ids.count : 0, self->ids.dtype, size);
         assert_ok(covey_row_partition_global_ids(partition, owner, self->ids, expected));
-        assert_ok(cv_gpu_global_ids(router, partition, owner, self->gpu_ids, found));
+        assert_ok(cv_gpu_global_ids(sorter, partition, owner, self->gpu_ids, found));
         assert_gpu_holds(self->queue, found, expected, self->ids.count * sizeof *found);
     }
 }
@@ -194,7 +194,7 @@ static void check_dgls_push(cv_gpu_exchanger *exchanger)
     static const char *const rows[2] = {"abcde", "ABCDEFG"};
     static const char *const due_rows[2] = {"aceABCEF", "bdDG"};
     int rank = launched_group()->rank;
-    trial self = {.queue = exchanger->router.queue,
+    trial self = {.queue = exchanger->sorter.queue,
                   .exchanger = exchanger,
                   .partition = cv_partition_by_remainder(11, 2),
                   .row_bytes = 1,
@@ -242,7 +242,7 @@ static void push_and_pull_over_nccl_equal_the_cpus(void **state)
 static covey_status pull_two(cv_gpu_exchanger *exchanger, int64_t id, size_t row_bytes)
 {
     covey_group *group = launched_group();
-    cv_gpu_queue *queue = exchanger->router.queue;
+    cv_gpu_queue *queue = exchanger->sorter.queue;
     covey_row_partition partition = cv_partition_by_remainder(group->workers, group->workers);
     int64_t ids[] = {0, id};
     int64_t *shard = copy_to_gpu(queue, &(int64_t){group->rank}, sizeof *shard);

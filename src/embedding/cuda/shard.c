@@ -27,7 +27,7 @@ void cv_gpu_shard_destroy(cv_gpu_shard *gpu)
         cv_gpu_release(gpu->queue, blocks[i]);
     release_records(gpu);
     cv_gpu_exchanger_close(&gpu->exchanger);
-    cv_gpu_router_close(&gpu->sorter);
+    cv_gpu_sorter_close(&gpu->sorter);
     free(gpu);
 }
 
@@ -127,7 +127,7 @@ static covey_status set_up(covey_table *table, cv_gpu_queue *queue)
     size_t record_bytes = gpu->records.stride * sizeof(float);
     gpu->chunk_rows = CV_MIN(CHUNK_BYTES / record_bytes + 1, (size_t)table->options.rows);
     CV_TRY(cv_gpu_exchanger_open(queue, &gpu->exchanger));
-    CV_TRY(cv_gpu_router_open(queue, &gpu->sorter));
+    CV_TRY(cv_gpu_sorter_open(queue, &gpu->sorter));
     CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->word, 1));
     CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->chunk_locals, gpu->chunk_rows));
     CV_TRY(CV_GPU_NEW(queue, CV_GPU_PINNED, gpu->chunk, gpu->chunk_rows * gpu->records.stride));

@@ -23,7 +23,7 @@ typedef struct cv_gpu_shard {
     uint32_t *word;
 
     cv_gpu_exchanger exchanger;
-    cv_gpu_router sorter; /* of what a push brings */
+    cv_gpu_sorter sorter; /* of what a push brings */
     cv_int64s pushed_ids;
     cv_floats pushed_rows;
     cv_bytes host_ids; /* the arguments of a call that was made with main memory */

@@ -36,7 +36,7 @@ void cv_gpu_scatter(cv_gpu_queue *queue, const void *packed, covey_ids ids, cv_g
 covey_status cv_gpu_exchanger_open(cv_gpu_queue *queue, cv_gpu_exchanger *exchanger)
 {
     *exchanger = (cv_gpu_exchanger){0};
-    return cv_gpu_router_open(queue, &exchanger->router);
+    return cv_gpu_sorter_open(queue, &exchanger->sorter);
 }
 
 void cv_gpu_exchanger_close(cv_gpu_exchanger *self)
@@ -45,15 +45,15 @@ void cv_gpu_exchanger_close(cv_gpu_exchanger *self)
                       self->sent_ids.data,    self->sent_rows.data, self->received_rows.data,
                       self->received_ids.data};
     for (size_t i = 0; i < CV_COUNT(blocks); i++)
-        cv_gpu_release(self->router.queue, blocks[i]);
+        cv_gpu_release(self->sorter.queue, blocks[i]);
     free(self->host_counts.data);
-    cv_gpu_router_close(&self->router);
+    cv_gpu_sorter_close(&self->sorter);
 }
 
 /* Leaves each local id once in `sent_ids`, and in `slots` which of them each place wants. */
 static covey_status merge_repeats(cv_gpu_exchanger *self)
 {
-    cv_gpu_queue *queue = self->router.queue;
+    cv_gpu_queue *queue = self->sorter.queue;
     size_t count = self->sorted.count;
     CV_TRY(CV_GPU_RESERVE(queue, CV_GPU_DEVICE, self->marks, count + 1));
     CV_TRY(CV_GPU_RESERVE(queue, CV_GPU_DEVICE, self->slots, count));
@@ -69,15 +69,15 @@ static covey_status merge_repeats(cv_gpu_exchanger *self)
 static covey_status sort_by_owner(cv_gpu_exchanger *self, const covey_row_partition *partition,
                                   covey_ids ids, direction way)
 {
-    cv_gpu_queue *queue = self->router.queue;
+    cv_gpu_queue *queue = self->sorter.queue;
     size_t owners = (size_t)partition->owners;
     CV_TRY(CV_RESERVE(self->host_counts, 2 * owners));
     self->send_counts = self->host_counts.data;
     self->receive_counts = self->host_counts.data + owners;
-    CV_TRY(cv_gpu_check_ids(&self->router, ids, partition->rows));
+    CV_TRY(cv_gpu_check_ids(&self->sorter, ids, partition->rows));
     CV_TRY(CV_GPU_RESERVE(queue, CV_GPU_PINNED, self->counts, owners));
     CV_TRY(CV_GPU_RESERVE(queue, CV_GPU_DEVICE, self->sent_ids, ids.count));
-    CV_TRY(cv_gpu_sort_ids(&self->router, partition, ids, way == PULL, &self->sorted));
+    CV_TRY(cv_gpu_sort_ids(&self->sorter, partition, ids, way == PULL, &self->sorted));
     if (way == PULL)
         CV_TRY(merge_repeats(self));
     else
@@ -120,7 +120,7 @@ static void post_ids(cv_gpu_exchanger *self, covey_group *group, int64_t *receiv
 {
     cv_own_share own = cv_group_post_shares(group, sizeof(int64_t), self->sent_ids.data,
                                             self->send_counts, received_ids, self->receive_counts);
-    cv_gpu_copy(self->router.queue, own.to, own.from, own.bytes);
+    cv_gpu_copy(self->sorter.queue, own.to, own.from, own.bytes);
 }
 
 /* Gathers the rows that `picks` names, and posts them. The worker's own go straight to their share
@@ -139,7 +139,7 @@ static void post_rows(cv_gpu_exchanger *self, covey_group *group, cv_gpu_rows ro
         covey_ids some = picks;
         some.count = ends[run] - first;
         some.values = (const char *)picks.values + first * cv_dtype_bytes(picks.dtype);
-        cv_gpu_gather(self->router.queue, rows, some,
+        cv_gpu_gather(self->sorter.queue, rows, some,
                       run == 1 ? own.to : self->sent_rows.data + first * rows.row_bytes);
     }
 }
@@ -148,14 +148,14 @@ static void post_rows(cv_gpu_exchanger *self, covey_group *group, cv_gpu_rows ro
 static covey_status pull_alone(cv_gpu_exchanger *self, const covey_row_partition *partition,
                                cv_gpu_rows shard, covey_ids ids, void *rows)
 {
-    CV_TRY(cv_gpu_start_check(&self->router, ids, partition->rows));
-    cv_gpu_gather(self->router.queue, shard, ids, rows);
-    return cv_gpu_finish_check(&self->router, ids, partition->rows);
+    CV_TRY(cv_gpu_start_check(&self->sorter, ids, partition->rows));
+    cv_gpu_gather(self->sorter.queue, shard, ids, rows);
+    return cv_gpu_finish_check(&self->sorter, ids, partition->rows);
 }
 
 static covey_status reserve_for_pull(cv_gpu_exchanger *self, size_t asked, size_t row_bytes)
 {
-    cv_gpu_queue *queue = self->router.queue;
+    cv_gpu_queue *queue = self->sorter.queue;
     CV_TRY(CV_GPU_RESERVE(queue, CV_GPU_DEVICE, self->received_ids, self->received));
     CV_TRY(CV_GPU_RESERVE(queue, CV_GPU_DEVICE, self->sent_rows, self->received * row_bytes));
     return CV_GPU_RESERVE(queue, CV_GPU_DEVICE, self->received_rows, asked * row_bytes);
@@ -165,7 +165,7 @@ covey_status cv_gpu_pull(cv_gpu_exchanger *self, covey_group *group, covey_statu
                          const covey_row_partition *partition, cv_gpu_rows shard, covey_ids ids,
                          void *rows)
 {
-    cv_gpu_queue *queue = self->router.queue;
+    cv_gpu_queue *queue = self->sorter.queue;
     size_t row_bytes = shard.row_bytes;
     int workers = covey_group_workers(group);
     CV_THEN(status, cv_check_pull(row_bytes, !shard.count || shard.base, ids, rows));
@@ -197,7 +197,7 @@ covey_status cv_gpu_push_count(cv_gpu_exchanger *self, covey_group *group, covey
     } else {
         CV_TRY(status);
         CV_TRY(cv_check_owners(partition, covey_group_workers(group)));
-        CV_TRY(cv_gpu_check_ids(&self->router, ids, partition->rows));
+        CV_TRY(cv_gpu_check_ids(&self->sorter, ids, partition->rows));
         self->received = ids.count;
     }
     *count = self->received;
@@ -208,7 +208,7 @@ covey_status cv_gpu_push_deliver(cv_gpu_exchanger *self, covey_group *group, cov
                                  covey_ids ids, const void *rows, size_t row_bytes,
                                  int64_t *received_ids, void *received_rows)
 {
-    cv_gpu_queue *queue = self->router.queue;
+    cv_gpu_queue *queue = self->sorter.queue;
     CV_THEN(status, cv_check_push(row_bytes, ids, rows));
     if (covey_group_workers(group) == 1) {
         CV_TRY(status);

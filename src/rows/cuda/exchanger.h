@@ -7,7 +7,7 @@
 #define CV_ROWS_CUDA_EXCHANGER_H
 
 #include "group/group.h"
-#include "rows/cuda/router.h"
+#include "rows/cuda/partition.h"
 
 static inline cv_gpu_rows cv_gpu_packed_rows(const void *base, size_t count, size_t row_bytes)
 {
@@ -21,7 +21,7 @@ void cv_gpu_scatter(cv_gpu_queue *queue, const void *packed, covey_ids ids, cv_g
 
 /* A workspace. Unless they say otherwise, its vectors are in the GPU's memory. */
 typedef struct cv_gpu_exchanger {
-    cv_gpu_router router;
+    cv_gpu_sorter sorter;
     cv_sorted_ids sorted;
     cv_int64s counts; /* pinned: of the ids for each worker, as the kernel writes them */
     CV_VECTOR(size_t) host_counts; /* in main memory, for the next two */

@@ -130,7 +130,7 @@ static covey_status read_shape(cv_gnn_model *model, size_t classes)
     CV_TRY(cv_safetensors_find(file, &first));
     if (has_embeddings)
         CV_TRY(cv_safetensors_find(file, &model->embeddings));
-    if (!task || tensors % tensors_per_layer(shape) || depth == 0 || depth > COVEY_MAX_HOPS ||
+    if (tensors % tensors_per_layer(shape) || depth == 0 || depth > COVEY_MAX_HOPS ||
         first.rows == 0 || first.columns == 0 || first.columns < model->embeddings.columns ||
         (task->has_classes && classes == 0))
         return cv_fail(COVEY_ERR_INPUT, "%s: these are not the tensors of a %s model", file->path,
@@ -176,20 +176,19 @@ covey_status cv_gnn_load(cv_safetensors *file, cv_gnn_model *model)
 {
     model->file = *file;
     *file = (cv_safetensors){0};
-    char format[64];
-    const cv_layer_kind *const *kind = cv_layer_kinds;
-    /* If none matches, the last one gives the error. */
-    for (; *kind; kind++) {
-        model->shape.kind = *kind;
-        snprintf(format, sizeof format, FORMAT_PREFIX "%s", (*kind)->name);
-        if (strcmp(format, cv_safetensors_text(&model->file, "covey_format")) == 0)
-            break;
-    }
-    CV_TRY(cv_safetensors_check_format(&model->file, format, VERSION));
+    const char *format = cv_safetensors_text(&model->file, "covey_format");
     const char *name = cv_safetensors_text(&model->file, "task");
     const cv_task *const *task = cv_tasks;
+    if (strncmp(format, FORMAT_PREFIX, strlen(FORMAT_PREFIX)) == 0)
+        model->shape.kind = cv_layer_kind_named(format + strlen(FORMAT_PREFIX));
     while (name[0] && *task && strcmp((*task)->name, name) != 0)
         task++;
+    if (!model->shape.kind || !*task)
+        return cv_fail(COVEY_ERR_MISMATCH,
+                       "%s: this Covey does not know the model's %s \"%s\"; upgrade Covey",
+                       model->file.path, model->shape.kind ? "task" : "format",
+                       model->shape.kind ? name : format);
+    CV_TRY(cv_safetensors_check_format(&model->file, format, VERSION));
     model->weights = (cv_gnn_weights){.task = *task,
                                       .shape = &model->shape,
                                       .pull = read_embeddings,

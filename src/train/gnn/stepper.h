@@ -5,7 +5,7 @@
 
 #include "train/gnn/task.h"
 
-/* All but the first and the last are collective. */
+/* `attach`, `step` and `infer` are collective. */
 typedef struct cv_stepper {
     /* The run outlives it. Sets `*self` even if it fails, unless there is nothing to destroy. */
     covey_status (*create)(cv_gnn_run *run, void **self);
@@ -15,8 +15,8 @@ typedef struct cv_stepper {
     covey_status (*step)(void *self, cv_batch *batch, cv_batch *next, double *loss);
     /* The outputs that the task scores, with the present weights. */
     covey_status (*infer)(void *self, cv_outputs *outputs);
-    /* Optional, for a stepper with its own copy of the parameters and moments: brings the run's up
-     * to date. Commits then come every `commit_every` steps. */
+    /* Optional, for a stepper with its own copy of the parameters and moments: copies them
+     * into the run. Commits then come every `commit_every` steps. */
     covey_status (*download)(void *self);
     int64_t commit_every;
     void (*destroy)(void *self);
@@ -25,7 +25,7 @@ typedef struct cv_stepper {
 extern const cv_stepper cv_cpu_stepper;
 extern const cv_stepper cv_gpu_stepper;
 
-/* The rest defines a step, and so is the same for both. */
+/* Both steppers use what follows, so that a step means the same on any device. */
 
 /* A batch's samples. A stepper has two, so that one is drawn while the other is trained on. */
 typedef struct cv_loaded_batch {
@@ -54,13 +54,13 @@ covey_status cv_loaded_batch_begin(cv_loaded_batch *self, cv_gnn_run *run, cv_ba
 /* Gives each pass, whose sample is drawn, its share of the rows and of the embeddings. */
 void cv_loaded_batch_deal(cv_loaded_batch *self, const cv_gnn_run *run,
                           const cv_step_embeddings *embeddings);
-/* Leaves the rows to their owner. */
+/* Does not free `labels`, `factors` and `features`, which the stepper has allocated. */
 void cv_loaded_batch_free(cv_loaded_batch *self);
 
 /* NULL if the task has no labels. */
 cv_array *cv_gnn_labels(const cv_gnn_run *run, covey_graph *graph);
 covey_sampling_options cv_gnn_sampling(const cv_gnn_run *run);
-/* With the run's own parameters. */
+/* A network that reads the run's parameters in main memory. */
 cv_network cv_gnn_network(const cv_gnn_run *run);
 cv_adam cv_gnn_adam(const cv_gnn_run *run, const cv_batch *batch);
 /* Collective: `infer` with the run's parameters and table. */

@@ -35,7 +35,21 @@ typedef struct cv_task {
 extern const cv_task *const cv_tasks[];
 
 /* The class with the highest logit, and of equals the first. */
-size_t cv_best_class(const float *logits, size_t classes);
-double cv_connection_logit(const float *source, const float *target, size_t width);
+static inline size_t cv_best_class(const float *logits, size_t classes)
+{
+    size_t best = 0;
+    for (size_t c = 1; c < classes; c++)
+        if (logits[c] > logits[best])
+            best = c;
+    return best;
+}
+
+static inline double cv_link_logit(const float *source, const float *target, size_t width)
+{
+    double sum = 0;
+    for (size_t i = 0; i < width; i++)
+        sum += (double)source[i] * target[i];
+    return sum;
+}
 
 #endif

@@ -5,7 +5,8 @@
 #include "train/gnn/cuda/kernels.h"
 #include "train/gnn/stepper.h"
 
-/* It starts zeroed but for the first three. The space's queue owns its memory, but for `nodes`. */
+/* The caller sets `run`, `space` and `network`, and frees `nodes`. The space's queue owns the rest.
+ */
 typedef struct cv_gpu_optimizer {
     cv_gnn_run *run;
     cv_nn_space *space;
@@ -24,7 +25,7 @@ typedef struct cv_gpu_optimizer {
 covey_status cv_gpu_optimizer_create(cv_gpu_optimizer *self);
 /* Local: makes room for this worker's slices, and takes the run's parameters and moments. */
 covey_status cv_gpu_optimizer_upload(cv_gpu_optimizer *self);
-/* Local: gives the run the present ones. */
+/* Local: copies the parameters and moments back into the run. */
 covey_status cv_gpu_optimizer_download(cv_gpu_optimizer *self);
 
 /* Collective: adds up all workers' gradients, takes Adam's step and waits for it. Fails with

@@ -41,14 +41,6 @@ static covey_status find_seeds(cv_gnn_run *run, size_t count, int64_t *samples, 
     return COVEY_OK;
 }
 
-double cv_connection_logit(const float *source, const float *target, size_t width)
-{
-    double sum = 0;
-    for (size_t i = 0; i < width; i++)
-        sum += (double)source[i] * target[i];
-    return sum;
-}
-
 /* A seed edge's loss is the mean over it and its negatives. */
 static double logistic_loss(const cv_pass *pass, const float *outputs, size_t width,
                             float *gradients)
@@ -58,7 +50,7 @@ static double logistic_loss(const cv_pass *pass, const float *outputs, size_t wi
     for (size_t pair = 0; pair < pass->pairs; pair++) {
         size_t ends[] = {(size_t)pass->sources[pair] * width, (size_t)pass->targets[pair] * width};
         double sign = pair < pass->samples ? 1 : -1;
-        double margin = sign * cv_connection_logit(outputs + ends[0], outputs + ends[1], width);
+        double margin = sign * cv_link_logit(outputs + ends[0], outputs + ends[1], width);
         loss += weight * (fmax(-margin, 0) + log1p(exp(-fabs(margin))));
         float slope = (float)(-sign * weight * pass->loss_scale / (1 + exp(margin)));
         for (int end = 0; end < 2; end++)
@@ -113,7 +105,7 @@ static covey_status score_round(pairs *self, size_t first, size_t count)
     cv_want want = {self->handles, 4 * count, self->rows};
     CV_TRY(cv_pull_rows(&self->router, graph->group, status, &self->column, &want, 1));
     for (size_t pair = 0; pair < 2 * count; pair++) {
-        self->scores[2 * first + pair] = (float)cv_connection_logit(
+        self->scores[2 * first + pair] = (float)cv_link_logit(
             self->rows[2 * pair], self->rows[2 * pair + 1], cv_shape_outputs(self->run->shape));
         self->is_edge[2 * first + pair] = pair % 2 == 0;
     }
@@ -160,13 +152,13 @@ static covey_status score(const cv_gnn_run *run, const cv_outputs *outputs, doub
     return status;
 }
 
-const cv_task cv_connection_task = {.name = "link",
-                                    .metrics = {"val_auc", "test_auc"},
-                                    .loss = {.on_host = logistic_loss, .on_gpu = cv_gpu_pair_loss},
-                                    .labels = CV_NO_LABELS,
-                                    .learns_edges = true,
-                                    .count_samples = count_samples,
-                                    .add_settings = add_settings,
-                                    .find_seeds = find_seeds,
-                                    .held_out = held_out,
-                                    .score = score};
+const cv_task cv_link_task = {.name = "link",
+                              .metrics = {"val_auc", "test_auc"},
+                              .loss = {.on_host = logistic_loss, .on_gpu = cv_gpu_pair_loss},
+                              .labels = CV_NO_LABELS,
+                              .learns_edges = true,
+                              .count_samples = count_samples,
+                              .add_settings = add_settings,
+                              .find_seeds = find_seeds,
+                              .held_out = held_out,
+                              .score = score};

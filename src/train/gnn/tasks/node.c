@@ -48,15 +48,6 @@ static int64_t held_out(const cv_gnn_run *run, covey_split split)
     return covey_graph_node_type(run->graph, 0)->split_counts[split];
 }
 
-size_t cv_best_class(const float *logits, size_t classes)
-{
-    size_t best = 0;
-    for (size_t c = 1; c < classes; c++)
-        if (logits[c] > logits[best])
-            best = c;
-    return best;
-}
-
 static covey_status score(const cv_gnn_run *run, const cv_outputs *outputs, double scores[2])
 {
     int64_t counts[3] = {0}; /* right in each split, then the nodes whose logit is not finite */
