@@ -2,7 +2,7 @@
 
 #include <covey/graph_arrays.h>
 
-#define EDGES (3 * NODES)
+#define EDGES 1800
 
 static double any_bound(size_t in, size_t out, bool of_bias)
 {
@@ -28,8 +28,9 @@ const cv_layer_kind *kind_number(size_t number)
 
 float *floats_of(network *self, size_t count)
 {
-    float *values;
-    assert_ok(CV_ARENA_NEW(&self->arena, values, count));
+    float *values = cv_arena_allocate(&self->arena, count, sizeof *values);
+    if (!values)
+        abort();
     return values;
 }
 
