@@ -160,7 +160,7 @@ COVEY_API covey_status covey_py_node_values(covey_graph *graph, covey_neighbor_s
 /* See cv_gpu_count. */
 COVEY_API covey_status covey_py_gpu_count(int *gpus);
 
-/* A graph within a GPU's reach; see graph/cuda/graph.h. One thread at a time uses it, its columns
+/* A graph within a GPU's reach; see cv_gpu_graph. One thread at a time uses it, its columns
  * and its samplers. A negative `budget` is the default one. */
 typedef struct covey_py_gpu_graph covey_py_gpu_graph;
 COVEY_API covey_status covey_py_gpu_graph_open(const covey_graph *graph, int gpu, int64_t budget,
