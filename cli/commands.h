@@ -17,6 +17,7 @@ int export_command(char **words);
 int run_command(char **words);
 int status_command(char **words);
 int resize_command(char **words);
+int join_command(char **words);
 int report_command(char **words);
 
 /* These are for the launcher to start. */

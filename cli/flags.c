@@ -101,11 +101,19 @@ static covey_status read_value(const flag *option, const char *text)
     }
 }
 
+static bool is_named(const parser *self, const char *word)
+{
+    for (size_t i = 0; i < self->count; i++)
+        if (strcmp(self->flags[i]->name, word) == 0)
+            return true;
+    return false;
+}
+
 /* Takes "--name value", "--name=value", "-n value" or "-nvalue". The last value wins. */
 static covey_status read_flag(parser *self, char ***words)
 {
     const char *word = **words;
-    size_t length = word[1] == '-' ? strcspn(word, "=") : 2;
+    size_t length = word[1] == '-' || is_named(self, word) ? strcspn(word, "=") : 2;
     for (size_t i = 0; i < self->count; i++) {
         const flag *option = self->flags[i];
         if (strlen(option->name) != length || strncmp(option->name, word, length) != 0)

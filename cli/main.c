@@ -25,6 +25,7 @@ static const struct {
     {"run", NULL, run_command, "launch your own program with the same recovery"},
     {"status", NULL, status_command, "say how far a run is, live or finished"},
     {"resize", NULL, resize_command, "give a live run more or fewer workers"},
+    {"join", NULL, join_command, "add workers on this host to a live run"},
     {"report", NULL, report_command, "write a run's curves and faults as an HTML page"},
     {"gnn-worker", NULL, gnn_worker_command, NULL},
     {"linear-worker", NULL, linear_worker_command, NULL},

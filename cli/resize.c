@@ -22,6 +22,7 @@ typedef struct request {
     int64_t workers;
     double timeout;
     bool is_accepted;
+    bool has_lost_host;
     bool is_done;
 } request;
 
@@ -40,8 +41,10 @@ static covey_status on_event(void *context, const json_t *event)
         self->is_accepted = true;
         self->is_done = cv_json_get_integer(event, "from") == self->workers;
         workers = self->workers;
-    } else if (self->is_accepted && strcmp(cv_json_get_text(event, "how"), "restart") == 0) {
-        self->is_done = true;
+    } else if (self->is_accepted && strcmp(name, "recover") == 0) {
+        self->is_done = workers == self->workers || self->has_lost_host;
+    } else if (self->is_accepted && strcmp(name, "host_lost") == 0) {
+        self->has_lost_host = true;
     } else if (self->is_accepted && strcmp(name, "fault") == 0) {
         say("warning: a fault came first, so the run goes on from its last checkpoint");
     }
@@ -103,10 +106,9 @@ int resize_command(char **words)
         {"--timeout", "SECONDS", FLAG_NUMBER, &self.timeout, "wait this long for them (300)", 0.1,
          1e8},
         {0}};
-    syntax form = {
-        "resize",
-        "Has a live run finish its step, save it, and go on with another number of workers.",
-        {flags}};
+    syntax form = {"resize",
+                   "Has a live run go on with another number of workers, and waits until it does.",
+                   {flags}};
     covey_status status = parse_flags(&form, words);
     return conclude(status == COVEY_OK ? resize(&self) : status);
 }

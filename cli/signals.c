@@ -4,7 +4,6 @@
 
 #include <signal.h>
 
-#define STOP_SECONDS 20.0
 #define HURRIED_SECONDS 0.5
 
 static _Atomic double deadline;

@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* An orderly stop gets this long. */
+#define STOP_SECONDS 20.0
+
 /* From here on, SIGINT, SIGTERM and SIGHUP ask for an orderly stop. */
 void watch_signals(void);
 bool stop_was_asked(void);

@@ -2,7 +2,7 @@
 
 #include "commands.h"
 #include "console.h"
-#include "launch/attempt.h"
+#include "launch/children.h"
 #include "signals.h"
 
 #include "elastic/elastic.h"
@@ -29,6 +29,7 @@ covey_status training_parse(training *self, syntax form, char **words)
                            "(every 5 seconds)", 1, 1e12},
                           {"--min-workers", "W", FLAG_INTEGER, &loop->min_workers,
                            "restart rather than go on with fewer (1)", 1, MAX_WORKERS},
+                          launch_replace_flag(&self->launch),
                           {0}};
     size_t own = form.lists[1] ? 2 : 1;
     form.lists[own] = flags;

@@ -192,7 +192,7 @@ int check_command(char **words)
                    "kills a worker. It leaves no files. --timeout is 20 unless given.",
                    {launch, flags}};
     covey_status status = parse_flags(&form, words);
-    CV_THEN(status, launch_find_hosts(&self.options, &self.hosts));
+    CV_THEN(status, hosts_find(self.options.hostfile, NULL, &self.hosts));
     if (!self.options.workers)
         self.options.workers = CV_MAX((int64_t)self.hosts.count, 2);
     watch_signals();

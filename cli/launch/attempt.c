@@ -4,52 +4,68 @@
 #include "launch/environment.h"
 #include "launch/mpirun.h"
 #include "launch/orders.h"
+#include "launch/places.h"
 #include "launch/resource_limits.h"
 
 #include "elastic/elastic.h"
 #include "group/group.h"
+#include "io/io.h"
 
 #include <fcntl.h>
 #include <math.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#define REAP_SECONDS 10.0
 #define KEEPER_SECONDS 0.5
 #define LEAST_PATIENCE 5.0
 
-covey_status own_program(char *path)
+static const char *backend_of(const launch_options *options)
 {
-    return realpath("/proc/self/exe", path)
-               ? COVEY_OK
-               : cv_fail(COVEY_ERR_IO, "Covey was removed or installed anew while it ran; the same "
-                                       "command resumes the run");
+    if (options->engine == ENGINE_TORCH)
+        return "torch";
+    if (!uses_mpi(options))
+        return "single";
+    return recovers_in_place(options) ? "mpi" : "mpi-restart";
+}
+
+/* The others are the launcher's own children, with its environment and its streams. */
+static bool has_far_keepers(const launch_options *options)
+{
+    return uses_mpi(options) || options->engine == ENGINE_TORCH;
 }
 
 static covey_status make_environment(const attempt *self, cv_bytes *made)
 {
     const attempt_plan *plan = &self->plan;
     const launch_options *options = plan->options;
-    const char *backend = uses_mpi(options) ? "mpi-restart" : "single";
+    /* On the torch engine, the launcher has too few workers wait for more. */
+    bool has_least = plan->is_users && options->engine == ENGINE_MPI;
     char seconds[32];
     /* Also on this host, mpirun changes some variables and may drop others. */
-    if (uses_mpi(options))
+    if (has_far_keepers(options))
         CV_TRY(environment_add_users(made));
     for (const char *const *name = mpirun_altered_variables(); *name; name++)
         CV_TRY(environment_add(made, *name, getenv(*name)));
     /* The watchdog sees the whole run and should act first; a worker's own deadline backs it up. */
     snprintf(seconds, sizeof seconds, "%.0f", fmax(10 * options->timeout, 600));
     CV_TRY(environment_add(made, CV_ENV_TIMEOUT, seconds));
-    CV_TRY(environment_add(made, CV_ENV_BACKEND, recovers_in_place(options) ? "mpi" : backend));
+    CV_TRY(environment_add(made, CV_ENV_BACKEND, backend_of(options)));
+    CV_TRY(environment_add(made, CV_ENV_SUCCESSOR, plan->succession));
+    CV_TRY(environment_add(made, CV_ENV_MIN_WORKERS,
+                           has_least ? cv_decimal_of(options->min_workers).text : NULL));
     CV_TRY(environment_add(made, CV_ENV_CONTROL, self->workers_control));
     CV_TRY(environment_add(made, CV_ENV_RUN, plan->folder->path));
     CV_TRY(environment_add(made, CV_ENV_RESTARTED, plan->is_restart ? "1" : "0"));
     CV_TRY(environment_add(made, CV_ENV_MODEL, options->model_file));
     return plan->shows_transport ? environment_add(made, "OMPI_MCA_pml_base_verbose", "10")
                                  : COVEY_OK;
+}
+
+/* A guest may come from any host. */
+static bool is_open_to_hosts(const launch_options *options)
+{
+    return spans_hosts(options) || options->engine == ENGINE_TORCH;
 }
 
 static covey_status write_orders(const attempt *self)
@@ -60,10 +76,12 @@ static covey_status write_orders(const attempt *self)
     umask(file_mask);
     orders given = {.head = {.launcher = self->keepers.contact,
                              .patience = (int)fmax(options->timeout, LEAST_PATIENCE),
-                             .relays_output = uses_mpi(options),
-                             .outlives_worker = options->workers > 1 && !recovers_in_place(options),
+                             .relays_output = has_far_keepers(options),
+                             .outlives_worker = uses_mpi(options) && options->workers > 1 &&
+                                                !recovers_in_place(options),
                              .file_mask = file_mask},
-                    .working_folder = spans_hosts(options) && getcwd(here, sizeof here) ? here : "",
+                    .working_folder =
+                        is_open_to_hosts(options) && getcwd(here, sizeof here) ? here : "",
                     .program = self->plan.program};
     return orders_write(&given, self->control, self->plan.folder->path);
 }
@@ -88,20 +106,11 @@ static covey_status write_hostfile(attempt *self)
     return hosts_write(self->plan.options->hosts, COVEY_OPEN_MPI, self->hostfile);
 }
 
-/* In a session of its own, the job does not get the terminal's Ctrl-C; the launcher does, and stops
- * it in good order. */
-static void become_job(attempt *self, pid_t launcher)
+static void become_job(attempt *self)
 {
     char program[CV_PATH_MAX];
     char hostfile[32];
     char *words[] = {program, "keeper", self->workers_control, NULL};
-    setsid();
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != launcher)
-        _exit(EXIT_FAILED);
-    signal(SIGPIPE, SIG_DFL);
-    close(STDIN_FILENO);
-    open("/dev/null", O_RDONLY);
     output_attach(&self->output);
     fcntl(self->hostfile, F_SETFD, 0);
     snprintf(hostfile, sizeof hostfile, "/proc/self/fd/%d", self->hostfile);
@@ -126,41 +135,50 @@ covey_status attempt_start(const attempt_plan *plan, attempt *self)
                   .output = {.folder = plan->folder,
                              .targets = {plan->targets[STREAM_OUT], plan->targets[STREAM_ERR]}}};
     allow_open_files(plan->processes);
-    CV_TRY(output_open(&self->output, uses_mpi(options)));
-    CV_TRY(
-        keepers_listen((int)plan->processes, spans_hosts(options), &self->output, &self->keepers));
+    CV_TRY(output_open(&self->output, has_far_keepers(options)));
+    CV_TRY(keepers_listen((int)plan->processes, is_open_to_hosts(options), &self->output,
+                          &self->keepers));
+    self->keepers.holds_start = plan->is_users;
+    if (plan->succession)
+        self->keepers.request = CV_REQUEST_WAIT;
     CV_TRY(make_control_folder(self));
     CV_TRY(make_environment(self, &self->keepers.environment));
     CV_TRY(write_orders(self));
-    if (spans_hosts(options))
+    if (spans_hosts(options) && uses_mpi(options))
         CV_TRY(write_hostfile(self));
     if (uses_mpi(options))
         session_folder_make(&self->session_files);
-    /* Orphans of the job become this process's children, so it can end them and wait for them. */
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    signal(SIGCHLD, SIG_DFL);
-    pid_t launcher = getpid();
-    pid_t child = fork();
+    if (plan->processes == 0)
+        return COVEY_OK;
+    pid_t child = child_start();
     if (child < 0)
         return cv_fail_errno(COVEY_ERR_IO, "cannot start the workers");
     if (child == 0)
-        become_job(self, launcher);
+        become_job(self);
     pipes_detach(&self->output.pipes);
     self->child = child;
-    self->session = child;
     return COVEY_OK;
 }
 
 static bool is_running(attempt *self)
 {
-    int outcome;
-    for (pid_t ended; (ended = waitpid(-1, &outcome, WNOHANG)) > 0;) {
-        if (ended == self->child) {
-            self->child = 0;
-            self->outcome = outcome;
-        }
-    }
-    return self->child != 0;
+    return self->plan.processes == 0 || child_is_running(self->child, &self->outcome);
+}
+
+/* Once all keepers are there, they are in order of rank. */
+static covey_status start_in_places(attempt *self)
+{
+    keepers *all = &self->keepers;
+    keeper_link **links;
+    size_t count = 0;
+    CV_TRY(CV_NEW(links, all->links.count));
+    for (size_t i = 0; i < all->links.count; i++)
+        if (all->links.data[i].rank >= 0)
+            links[count++] = &all->links.data[i];
+    all->holds_start = false;
+    covey_status status = places_start_together(all, links, count);
+    free(links);
+    return status;
 }
 
 bool attempt_follow(attempt *self, double seconds)
@@ -177,46 +195,29 @@ bool attempt_follow(attempt *self, double seconds)
         poll(self->wanted.data, self->wanted.count, 0);
     keepers_serve(&self->keepers, self->wanted.data);
     output_serve(&self->output);
+    const keepers *all = &self->keepers;
+    if (all->holds_start && all->expected && all->reports.connected >= all->expected &&
+        !all->is_dismissing)
+        cv_failure_keep(&self->keepers.trouble, start_in_places(self));
     return was_running;
-}
-
-/* A process keeps its id until its parent has waited for it, so no other process can be hit. */
-bool kill_children(pid_t session)
-{
-    FILE *list = fopen("/proc/thread-self/children", "re");
-    char *word = NULL;
-    size_t room = 0;
-    bool found = false;
-    while (list && getdelim(&word, &room, ' ', list) > 0) {
-        pid_t child = (pid_t)strtol(word, NULL, 10);
-        if (child > 0 && getsid(child) == session)
-            found |= kill(child, SIGKILL) == 0;
-    }
-    free(word);
-    if (list)
-        fclose(list);
-    return found;
 }
 
 /* The keepers get a moment to end their workers, since only they know what else those started. */
 static void kill_job(attempt *self)
 {
-    if (is_running(self))
+    if (self->child && is_running(self))
         kill(self->child, SIGKILL);
-    for (double began = cv_now(); cv_now() - began < REAP_SECONDS; cv_sleep(0.002)) {
-        bool has_keepers = self->keepers.links.count && cv_now() - began < KEEPER_SECONDS;
-        if (has_keepers)
-            attempt_follow(self, 0);
-        else if (!(is_running(self) || kill_children(self->session)))
-            break;
-    }
+    for (double began = cv_now(); self->keepers.links.count && cv_now() - began < KEEPER_SECONDS;
+         cv_sleep(0.002))
+        attempt_follow(self, 0);
+    child_discard(&self->child, 0);
+    children_await_discarded();
 }
 
 void attempt_end(attempt *self)
 {
     keepers_dismiss(&self->keepers);
-    if (self->session)
-        kill_job(self);
+    kill_job(self);
     keepers_close(&self->keepers);
     output_close(&self->output);
     if (self->control[0])

@@ -2,6 +2,7 @@
 #ifndef CV_CLI_LAUNCH_ATTEMPT_H
 #define CV_CLI_LAUNCH_ATTEMPT_H
 
+#include "launch/children.h"
 #include "launch/keepers.h"
 #include "launch/options.h"
 #include "launch/output.h"
@@ -11,16 +12,18 @@ typedef struct attempt_plan {
     const launch_options *options;
     const run_folder *folder;
     char **program;
-    int64_t processes; /* the options' workers, or 1 for a probe */
+    /* The options' workers, or 1 for a probe. With 0, the caller starts the keepers one by one. */
+    int64_t processes;
     bool is_restart;
-    bool shows_transport; /* MPI is to print how it chooses that */
+    bool is_users;          /* the program is, and gets the variables of places.h */
+    const char *succession; /* see CV_ENV_SUCCESSOR */
+    bool shows_transport;   /* MPI is to print how it chooses that */
     output_target targets[STREAMS];
 } attempt_plan;
 
 typedef struct attempt {
     attempt_plan plan;
-    pid_t child;   /* mpirun, or the only worker's keeper; 0 once it has ended */
-    pid_t session; /* of all its processes on this host */
+    pid_t child; /* mpirun, or the only worker's keeper */
     int outcome;
     char control[64];                  /* through the run folder's handle */
     char workers_control[CV_PATH_MAX]; /* the same folder, as the workers find it */
@@ -40,11 +43,5 @@ bool attempt_follow(attempt *self, double seconds);
  * that it has kept stay until it is freed. */
 void attempt_end(attempt *self);
 void attempt_free(attempt *self);
-
-/* This program's path, into a buffer of CV_PATH_MAX bytes. */
-covey_status own_program(char *path);
-
-/* Kills this process's children in that session, and says whether there were any. */
-bool kill_children(pid_t session);
 
 #endif

@@ -20,16 +20,28 @@ covey_status callers_want(const callers *self, poll_list *wanted)
     return COVEY_OK;
 }
 
-static void send_request(const callers *self, const caller *to)
+static void send_request(const callers *self, caller *to)
 {
-    send(to->channel.fd, &(char){(char)self->request}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    channel_send(&to->channel, CV_MESSAGE_REQUEST, (char[]){(char)self->request, '\0'});
+    if (self->is_leaving)
+        channel_send(&to->channel, CV_MESSAGE_REQUEST, (char[]){CV_REQUEST_LEAVE, '\0'});
 }
 
 void callers_request(callers *self, cv_run_request request)
 {
-    self->request = request;
+    if (request == CV_REQUEST_LEAVE)
+        self->is_leaving = true;
+    else
+        self->request = request;
     for (size_t i = 0; i < self->list.count; i++)
         send_request(self, &self->list.data[i]);
+}
+
+void callers_pass_roster(callers *self, cv_message_kind kind, const char *text)
+{
+    for (size_t i = 0; i < self->list.count; i++)
+        if (self->list.data[i].hears_roster)
+            channel_send(&self->list.data[i].channel, kind, text);
 }
 
 /* Anyone on this host can find the socket, so other users are turned away. */
@@ -42,9 +54,10 @@ static void accept_callers(callers *self)
             (peer.uid == geteuid() || peer.uid == 0);
         caller added = {.channel = {.fd = fd}, .pid = peer.pid};
         if (is_ours && CV_PUSH(self->list, added) == COVEY_OK)
-            send_request(self, &added);
+            send_request(self, &self->list.data[self->list.count - 1]);
         else
             close(fd);
+        self->has_had_any |= is_ours;
     }
 }
 
@@ -54,6 +67,7 @@ static void take_message(callers *self, caller *from, cv_message_kind kind, cons
         from->is_member = true;
         self->is_wrapped &= from->pid != self->started;
     }
+    from->hears_roster |= kind == CV_MESSAGE_READY && text[0];
     if (kind == CV_MESSAGE_BUSY || kind == CV_MESSAGE_IDLE || kind == CV_MESSAGE_EXITING)
         from->is_busy = kind == CV_MESSAGE_BUSY;
     else

@@ -3,6 +3,8 @@
 #include "launch/resource_limits.h"
 
 #include <ctype.h>
+#include <signal.h>
+#include <sys/wait.h>
 
 /* Open MPI puts each of its explanations between two such lines. */
 #define RULE "------------------------------"
@@ -15,6 +17,22 @@ bool failed_to_start(const attempt *job)
     if (found->failed)
         return found->failed_joining;
     return !found->killed && (found->connected < job->plan.processes || found->joining > 0);
+}
+
+/* When a start fails, mpirun itself ends the keepers that are up. */
+bool was_struck(const attempt *job, bool was_up)
+{
+    const reports *found = &job->keepers.reports;
+    bool is_mpirun_killed = WIFSIGNALED(job->outcome) && WTERMSIG(job->outcome) == SIGKILL;
+    return found->was_struck || (!found->failed && !found->own_faults &&
+                                 (is_mpirun_killed || (was_up && found->vanished)));
+}
+
+const char *manner_of_death(const reports *found)
+{
+    if (found->signal)
+        return strsignal(found->signal);
+    return found->killed ? "killed under its wrapper" : "lost with its keeper";
 }
 
 typedef struct quote {

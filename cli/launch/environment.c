@@ -60,10 +60,12 @@ covey_status environment_receive(channel *launcher)
 {
     cv_message_kind kind;
     char *text;
-    while (channel_await(launcher, &kind, &text)) {
-        if (kind == CV_MESSAGE_START)
-            return COVEY_OK;
-        set_variable(text, kind == CV_MESSAGE_VARIABLE);
-    }
-    return cv_fail(COVEY_ERR_IO, "the launcher went silent before the worker was started");
+    do {
+        while (channel_await(launcher, &kind, &text)) {
+            if (kind == CV_MESSAGE_START)
+                return COVEY_OK;
+            set_variable(text, kind == CV_MESSAGE_VARIABLE);
+        }
+    } while (!launcher->has_ended);
+    return cv_fail(COVEY_STOPPED, "the launcher hung up before the worker was started");
 }

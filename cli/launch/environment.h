@@ -10,7 +10,8 @@ covey_status environment_add_users(cv_bytes *messages);
 /* With a NULL `value`, the worker has no such variable. */
 covey_status environment_add(cv_bytes *messages, const char *name, const char *value);
 
-/* For a keeper: waits for all of it, and makes it this process's. */
+/* For a keeper: waits for all of it, and makes it this process's. The launcher may hold it back for
+ * long, and hangs up on a keeper that it no longer needs, which is COVEY_STOPPED. */
 covey_status environment_receive(channel *launcher);
 
 #endif

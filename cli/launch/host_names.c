@@ -13,10 +13,11 @@ typedef struct reader {
     host_list *hosts;
     cv_names known;
     size_t listed; /* with repeats */
+    bool is_listing;
     char place[512];
 } reader;
 
-/* A host that is named again gains slots, as in mpirun. */
+/* A host that is named again gains slots, as in mpirun, unless a script has listed it. */
 static covey_status add_host(reader *self, const char *name, int64_t slots, const char *extras)
 {
     host_list *hosts = self->hosts;
@@ -28,14 +29,11 @@ static covey_status add_host(reader *self, const char *name, int64_t slots, cons
         return cv_fail(COVEY_ERR_INPUT, "%s: there may be at most %d hosts", self->place,
                        MAX_HOSTS);
     CV_TRY(cv_names_add(&self->known, name, &number));
-    if (number < hosts->count) {
-        hosts->data[number].slots = CV_MAX(hosts->data[number].slots, 1) + CV_MAX(slots, 1);
-        return COVEY_OK;
-    }
-    host added = {.slots = slots};
-    CV_TRY(CV_ARENA_COPY(&hosts->arena, added.name, name));
-    CV_TRY(CV_ARENA_COPY(&hosts->arena, added.extras, extras));
-    return CV_PUSH(*hosts, added);
+    if (number == hosts->count)
+        return hosts_add(hosts, name, slots, extras);
+    int64_t *known = &hosts->data[number].slots;
+    *known = self->is_listing ? CV_MAX(*known, slots) : CV_MAX(*known, 1) + CV_MAX(slots, 1);
+    return COVEY_OK;
 }
 
 static covey_status read_slots(const reader *self, const char *text, int64_t *slots)
@@ -99,9 +97,8 @@ static covey_status read_line(reader *self, const char *line, size_t length)
     return add_host(self, name, slots ? slots : most, extras);
 }
 
-covey_status hosts_read_file(const char *path, host_list *hosts)
+static covey_status read_lines(reader self, const char *path, const char *shown)
 {
-    reader self = {.hosts = hosts};
     cv_source source;
     cv_lines *lines;
     const char *line;
@@ -110,15 +107,47 @@ covey_status hosts_read_file(const char *path, host_list *hosts)
     CV_TRY(cv_lines_open(&source, &lines));
     covey_status status;
     while ((status = cv_lines_next(lines, &line, &length)) == COVEY_OK && line) {
-        snprintf(self.place, sizeof self.place, "%.480s:%" PRId64, path, cv_lines_number(lines));
+        snprintf(self.place, sizeof self.place, "%.480s:%" PRId64, shown, cv_lines_number(lines));
         if ((status = read_line(&self, line, length)) != COVEY_OK)
             break;
     }
     cv_lines_close(lines);
     cv_names_free(&self.known);
-    if (status == COVEY_OK && hosts->count == 0)
-        return cv_fail(COVEY_ERR_INPUT, "%s: the file names no host", path);
     return status;
+}
+
+covey_status hosts_read_file(const char *path, host_list *hosts)
+{
+    CV_TRY(read_lines((reader){.hosts = hosts}, path, path));
+    return hosts->count ? COVEY_OK : cv_fail(COVEY_ERR_INPUT, "%s: the file names no host", path);
+}
+
+covey_status hosts_read_listing(const char *path, const char *script, host_list *hosts)
+{
+    char shown[CV_PATH_MAX];
+    CV_TRY(cv_path(shown, "the output of %.400s", script));
+    return read_lines((reader){.hosts = hosts, .is_listing = true}, path, shown);
+}
+
+static covey_status read_words(const char *words, host_list *hosts)
+{
+    reader self = {.hosts = hosts, .place = "-H"};
+    covey_status status = COVEY_OK;
+    for (const char *at = words; status == COVEY_OK && *at; at += *at == ',') {
+        size_t length = strcspn(at, ",");
+        status = read_line(&self, at, length);
+        at += length;
+    }
+    cv_names_free(&self.known);
+    CV_TRY(status);
+    return hosts->count ? COVEY_OK : cv_fail(COVEY_ERR_INPUT, "-H names no host");
+}
+
+covey_status hosts_find(const char *path, const char *words, host_list *hosts)
+{
+    if (path)
+        return hosts_read_file(path, hosts);
+    return words ? read_words(words, hosts) : hosts_read_allocation(hosts);
 }
 
 static covey_status not_understood(const reader *self, const char *at)
@@ -238,7 +267,7 @@ covey_status hosts_read_lsf(const char *list, host_list *hosts)
 }
 
 /* Schedulers and hosts differ in whether a name has its domain. */
-static bool is_this_host(const char *name)
+bool is_this_host(const char *name)
 {
     const char *own = own_host_name();
     const char *slurms = getenv("SLURMD_NODENAME");

@@ -10,6 +10,14 @@ const char *own_host_name(void)
     return name;
 }
 
+covey_status hosts_add(host_list *hosts, const char *name, int64_t slots, const char *extras)
+{
+    host added = {.slots = slots};
+    CV_TRY(CV_ARENA_COPY(&hosts->arena, added.name, name));
+    CV_TRY(CV_ARENA_COPY(&hosts->arena, added.extras, extras));
+    return CV_PUSH(*hosts, added);
+}
+
 void hosts_free(host_list *hosts)
 {
     free(hosts->data);
@@ -35,6 +43,8 @@ void hosts_place(host_list *hosts, int64_t workers)
         workers -= share;
         takers--;
     }
+    for (host *at = hosts->data; at < hosts->data + hosts->count; at++)
+        at->has_served |= at->workers > 0;
 }
 
 int64_t hosts_workers_left(const host_list *hosts, int64_t wanted)

@@ -12,7 +12,10 @@ typedef struct host {
     const char *extras; /* words for mpirun, each after a blank */
     int64_t slots;      /* 0 if not given */
     int64_t workers;
+    int64_t members; /* those of them that are in the torch engine's group */
+    bool has_served;
     bool is_lost;
+    bool is_withdrawn; /* it counts as lost because the discovery script no longer lists it */
 } host;
 
 /* Starts zeroed. Without hosts, the run is on this one. */
@@ -24,7 +27,13 @@ typedef struct host_list {
 } host_list;
 
 const char *own_host_name(void);
+bool is_this_host(const char *name);
 
+covey_status hosts_add(host_list *hosts, const char *name, int64_t slots, const char *extras);
+/* From a file, or from words such as "node1:4,node2:2", or with neither from the allocation. */
+covey_status hosts_find(const char *path, const char *words, host_list *hosts);
+/* From what a script has printed, which may name no host, and a host twice. */
+covey_status hosts_read_listing(const char *path, const char *script, host_list *hosts);
 covey_status hosts_read_file(const char *path, host_list *hosts);
 /* From Slurm's SLURM_JOB_NODELIST and SLURM_TASKS_PER_NODE, of which the second may be NULL. */
 covey_status hosts_read_slurm(const char *nodes, const char *tasks, host_list *hosts);

@@ -1,11 +1,14 @@
-/* `covey keeper CONTROL_FOLDER` stands between mpirun and each worker. It gives the worker its
+/* `covey keeper CONTROL_FOLDER [TICKET]` is the parent of each worker. It gives the worker its
  * environment, carries its messages, reports how it ends, and kills it when the launcher is gone.
- */
+ * On the torch engine it has a ticket, and no mpirun above it. */
 #include "commands.h"
 #include "console.h"
-#include "launch/attempt.h"
 #include "launch/callers.h"
+#include "launch/children.h"
+#include "launch/death.h"
 #include "launch/environment.h"
+#include "launch/folder.h"
+#include "launch/hosts.h"
 #include "launch/orders.h"
 #include "launch/relay.h"
 #include "launch/session_folder.h"
@@ -39,6 +42,8 @@ typedef struct keeper {
     double ended_at;
     bool has_children; /* the worker, or what it has left running */
     orders given;
+    char fence[CV_PATH_MAX]; /* its worker's own control folder, if it has a ticket */
+    long memory_kills;
 } keeper;
 
 static void become_worker(const keeper *self, char **program, pid_t keepers_pid)
@@ -64,6 +69,9 @@ static covey_status start_worker(keeper *self, char **program)
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGUSR2);
+    if (self->fence[0])
+        sigaddset(&signals, SIGTERM);
+    self->memory_kills = memory_kills();
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     prctl(PR_SET_PDEATHSIG, SIGUSR2);
@@ -94,6 +102,8 @@ static void hear_launcher(keeper *self)
             self->output.is_paused = kind == CV_MESSAGE_PAUSE;
         else if (kind == CV_MESSAGE_KILL && self->worker)
             kill(self->worker, SIGKILL);
+        else if (kind == CV_MESSAGE_HALT || kind == CV_MESSAGE_OUTCOME || kind == CV_MESSAGE_ROSTER)
+            callers_pass_roster(&self->callers, kind, text);
     }
 }
 
@@ -102,7 +112,8 @@ static void reap(keeper *self)
     struct signalfd_siginfo found;
     int outcome;
     while (read(self->signals, &found, sizeof found) > 0)
-        continue;
+        if (found.ssi_signo == SIGTERM)
+            channel_send(&self->launcher, CV_MESSAGE_NOTICE, "");
     pid_t ended;
     while ((ended = waitpid(-1, &outcome, WNOHANG)) > 0) {
         if (ended == self->worker) {
@@ -219,11 +230,13 @@ static int keep(keeper *self)
         relay_close(&self->output);
         callers_close(&self->callers);
         session_folder_sweep();
-        return EXIT_FAILED;
+        return self->fence[0] ? EXIT_STOPPED : EXIT_FAILED;
     }
     int signal_number = killing_signal(self);
     if (signal_number >= 0) {
         end_descendants(self);
+        if (is_own_death(signal_number, self->callers.has_had_any, self->memory_kills))
+            channel_send(&self->launcher, CV_MESSAGE_OWN_FAULT, "");
         send_last(self, CV_MESSAGE_KILLED, signal_number);
         /* MPI takes a worker for lost only if the process that it started dies of a signal. */
         raise(SIGKILL);
@@ -252,15 +265,43 @@ static void enter_working_folder(keeper *self, const char *folder)
     warn(self);
 }
 
-static covey_status set_up(keeper *self, const char *control_folder, cv_arena *arena)
+/* With a control folder for each worker, the launcher can shut out one alone. */
+static covey_status make_fence(keeper *self, const char *control_folder, greeting *own)
+{
+    CV_TRY(cv_path(self->fence, "%s-XXXXXX", control_folder));
+    if (!mkdtemp(self->fence))
+        return cv_fail_errno(COVEY_ERR_IO, "%s: cannot write in the run folder", control_folder);
+    snprintf(own->fence, sizeof own->fence, "%.6s", strrchr(self->fence, '-') + 1);
+    return COVEY_OK;
+}
+
+/* A guest may see the run folder at another path than the launcher does. */
+static covey_status name_folders(const keeper *self)
+{
+    char run[CV_PATH_MAX];
+    CV_TRY(cv_path_parent(self->fence, run));
+    setenv(CV_ENV_CONTROL, self->fence, 1);
+    setenv(CV_ENV_RUN, run, 1);
+    return COVEY_OK;
+}
+
+static covey_status set_up(keeper *self, const char *control_folder, const char *ticket,
+                           cv_arena *arena)
 {
     const orders *given = &self->given;
-    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    const char *rank = ticket ? ticket : getenv("OMPI_COMM_WORLD_RANK");
     rank = rank ? rank : getenv("PMI_RANK");
+    greeting own = {.rank = rank ? (int)strtol(rank, NULL, 10) : 0, .free_port = find_free_port()};
+    snprintf(own.host, sizeof own.host, "%s", own_host_name());
     CV_TRY(orders_read(control_folder, arena, &self->given));
-    CV_TRY(call_launcher(&given->head.launcher, rank ? rank : "0", given->head.patience,
-                         &self->launcher));
+    if (ticket)
+        CV_TRY(make_fence(self, control_folder, &own));
+    CV_TRY(call_launcher(&given->head.launcher, &own, given->head.patience, &self->launcher));
     CV_TRY(environment_receive(&self->launcher));
+    if (ticket)
+        CV_TRY(name_folders(self));
+    if (getenv(CV_ENV_SUCCESSOR))
+        self->callers.request = CV_REQUEST_WAIT;
     umask(given->head.file_mask);
     enter_working_folder(self, given->working_folder);
     if (given->head.relays_output)
@@ -277,11 +318,14 @@ int keeper_command(char **words)
                    .callers = {.launcher = &self.launcher, .request = CV_REQUEST_NONE},
                    .output = {.pipes = no_pipes},
                    .parent = getppid()};
-    int code = EXIT_FAILED;
-    if (set_up(&self, words[0], &arena) == COVEY_OK)
+    covey_status status = set_up(&self, words[0], words[1], &arena);
+    int code = status == COVEY_STOPPED ? EXIT_STOPPED : EXIT_FAILED;
+    if (status == COVEY_OK)
         code = keep(&self);
-    else
+    else if (status != COVEY_STOPPED)
         say("%s: %s", own_host_name(), covey_last_error());
+    if (self.fence[0])
+        rmdir(self.fence);
     channel_close(&self.launcher);
     cv_arena_free(&arena);
     return code;

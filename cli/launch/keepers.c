@@ -36,7 +36,7 @@ covey_status keepers_want(const keepers *self, poll_list *wanted)
 static void send_to_all(keepers *self, cv_message_kind kind, const char *text)
 {
     for (size_t i = 0; i < self->links.count; i++)
-        if (self->links.data[i].rank >= 0)
+        if (self->links.data[i].is_started)
             channel_send(&self->links.data[i].channel, kind, text);
 }
 
@@ -52,21 +52,62 @@ void keepers_kill_last_worker(keepers *self)
         channel_send(&self->links.data[self->links.count - 1].channel, CV_MESSAGE_KILL, "");
 }
 
-static bool take_hello(keepers *self, keeper_link *link, cv_message_kind kind, const char *text)
+keeper_link *keepers_find(const keepers *self, int rank)
 {
-    size_t length = strlen(self->contact.secret);
-    if (kind != CV_MESSAGE_HELLO || strncmp(text, self->contact.secret, length) != 0)
-        return false;
-    link->rank = (int)CV_MAX(strtol(text + length, NULL, 10), 0);
-    self->reports.connected++;
-    channel_send(&link->channel, CV_MESSAGE_WELCOME, "");
-    if (cv_bytes_append(&link->channel.unsent, self->environment.data, self->environment.count) !=
-        COVEY_OK)
-        return false;
+    for (size_t i = 0; i < self->links.count; i++)
+        if (self->links.data[i].rank == rank)
+            return &self->links.data[i];
+    return NULL;
+}
+
+void keeper_request(keeper_link *link, cv_run_request request)
+{
+    channel_send(&link->channel, CV_MESSAGE_REQUEST, (char[]){(char)request, '\0'});
+}
+
+void keepers_start(keepers *self, keeper_link *link, cv_bytes variables)
+{
+    cv_bytes *unsent = &link->channel.unsent;
+    link->is_started = true;
+    if (cv_bytes_append(unsent, self->environment.data, self->environment.count) != COVEY_OK ||
+        cv_bytes_append(unsent, variables.data, variables.count) != COVEY_OK) {
+        link->channel.has_ended = true;
+        return;
+    }
     channel_send(&link->channel, CV_MESSAGE_START, "");
-    channel_send(&link->channel, CV_MESSAGE_REQUEST, (char[]){(char)self->request, '\0'});
+    keeper_request(link, self->request);
     if (self->is_paused)
         channel_send(&link->channel, CV_MESSAGE_PAUSE, "");
+}
+
+void keeper_dismiss(keeper_link *link)
+{
+    shutdown(link->channel.fd, SHUT_RDWR);
+    link->has_reported_end = true;
+}
+
+bool keepers_have_worker(const keepers *self)
+{
+    for (size_t i = 0; i < self->links.count; i++)
+        if (self->links.data[i].is_started && !self->links.data[i].has_reported_end)
+            return true;
+    return false;
+}
+
+static bool is_heard(const keepers *self, keeper_link *link, cv_message_kind kind, const char *text)
+{
+    return self->hear && self->hear(self->hearer, link, kind, text);
+}
+
+static bool take_hello(keepers *self, keeper_link *link, cv_message_kind kind, const char *text)
+{
+    if (kind != CV_MESSAGE_HELLO || !read_greeting(&self->contact, text, &link->greeting))
+        return false;
+    link->rank = link->greeting.rank < 0 ? self->tickets++ : link->greeting.rank;
+    self->reports.connected++;
+    channel_send(&link->channel, CV_MESSAGE_WELCOME, "");
+    if (!is_heard(self, link, kind, text) && !self->holds_start)
+        keepers_start(self, link, (cv_bytes){0});
     return true;
 }
 
@@ -74,6 +115,8 @@ static void note_end(reports *found, keeper_link *link, cv_message_kind kind, in
 {
     link->has_reported_end = true;
     if (kind == CV_MESSAGE_KILLED) {
+        found->was_struck |= !link->is_own_fault && !found->own_faults && !found->failed;
+        found->own_faults += link->is_own_fault;
         found->killed++;
         found->signal = number;
     } else if (number == 0) {
@@ -88,7 +131,15 @@ static void note_end(reports *found, keeper_link *link, cv_message_kind kind, in
 static void take_message(keepers *self, keeper_link *link, cv_message_kind kind, char *text)
 {
     reports *found = &self->reports;
+    if (is_heard(self, link, kind, text))
+        return;
     switch (kind) {
+    case CV_MESSAGE_READY:
+        found->is_ready = true;
+        break;
+    case CV_MESSAGE_OWN_FAULT:
+        link->is_own_fault = true;
+        break;
     case CV_MESSAGE_PROGRESS:
         found->progress++;
         break;
@@ -109,8 +160,7 @@ static void take_message(keepers *self, keeper_link *link, cv_message_kind kind,
         found->restart_wanted = true;
         break;
     case CV_MESSAGE_DECLINED:
-        if (self->request == CV_REQUEST_RESIZE)
-            keepers_request(self, CV_REQUEST_NONE);
+        found->has_declined = true;
         break;
     case CV_MESSAGE_MODEL:
         snprintf(found->model.text, sizeof found->model.text, "%s", text);
@@ -146,8 +196,8 @@ static bool serve_link(keepers *self, keeper_link *link, bool is_ready)
     if (link->rank < 0)
         return !link->channel.has_ended && link->channel.received.count < HELLO_BYTES &&
                cv_now() - link->accepted_at < HELLO_SECONDS;
-    self->reports.vanished +=
-        link->channel.has_ended && !link->has_reported_end && !self->is_dismissing;
+    if (link->channel.has_ended && !link->has_reported_end && !self->is_dismissing)
+        self->reports.vanished += !is_heard(self, link, CV_MESSAGE_VANISHED, "");
     return !link->channel.has_ended;
 }
 
@@ -193,7 +243,7 @@ void keepers_serve(keepers *self, const struct pollfd *ready)
     if (kept && self->reports.connected > connected)
         qsort(self->links.data, kept, sizeof *self->links.data, by_rank);
     pace_output(self);
-    if (self->reports.connected >= self->expected)
+    if (self->expected && self->reports.connected >= self->expected)
         stop_listening(self);
     for (size_t i = 0; i < CV_COUNT(self->listeners); i++)
         if (ready[i].revents)

@@ -2,6 +2,7 @@
 #include "launch/launcher.h"
 
 #include "console.h"
+#include "launch/cause.h"
 #include "launch/mpirun.h"
 #include "launch/probe.h"
 #include "launch/results.h"
@@ -16,8 +17,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define MAX_FRUITLESS_STARTS 5
-#define FIRST_BACKOFF 0.25
+#define POLL_SECONDS 0.01
 
 void launch_flags(launch_options *options, flag *list)
 {
@@ -33,93 +33,71 @@ void launch_flags(launch_options *options, flag *list)
     memcpy(list, flags, sizeof flags);
 }
 
-typedef struct launcher {
-    launch_options options; /* with the workers of the next attempt */
-    int64_t wanted;         /* by -n, or by the latest resize */
-    host_list hosts;
-    run_folder folder;
-    monitor events;
-    uint64_t own_data; /* the summary of its copy of the data, as the command wrote it */
-    json_t *record;    /* of LAUNCH_FILE */
-} launcher;
-
-covey_status launch_find_hosts(const launch_options *options, host_list *hosts)
+flag launch_replace_flag(launch_options *options)
 {
-    return options->hostfile ? hosts_read_file(options->hostfile, hosts)
-                             : hosts_read_allocation(hosts);
+    return (flag){"--no-replace", NULL, FLAG_SWITCH, &options->no_replace,
+                  "after a loss, go on with fewer workers"};
 }
+
+typedef struct launcher {
+    launch run;
+    json_t *record;   /* of LAUNCH_FILE */
+    shift *successor; /* of the latest attempt, if one has taken over */
+    int fruitless;    /* starts in a row */
+    backoff pause;
+} launcher;
 
 /* Only `status` and `report` read this file, so a run goes on without it. */
 static void write_record(launcher *self, json_t *fields)
 {
     char path[CV_PATH_MAX];
     if (json_object_update_new(self->record, fields) == 0 &&
-        cv_path(path, "%s/" LAUNCH_FILE, self->folder.handle) == COVEY_OK)
+        cv_path(path, "%s/" LAUNCH_FILE, self->run.folder.handle) == COVEY_OK)
         cv_json_write(path, json_incref(self->record));
+}
+
+/* As for horovodrun, -H gives limits. */
+static covey_status check_slots(const launch *run)
+{
+    const host_list *hosts = &run->need.hosts;
+    for (size_t i = 0; i < hosts->count; i++)
+        if (hosts->data[i].slots == 0)
+            return COVEY_OK;
+    if (!run->options.host_words || run->options.workers <= demand_slots(&run->need))
+        return COVEY_OK;
+    return cv_fail(COVEY_ERR_ARGUMENT, "-H gives %" PRId64 " slots for %" PRId64 " workers",
+                   demand_slots(&run->need), run->options.workers);
 }
 
 static covey_status prepare(launcher *self, const launch_options *options)
 {
+    launch *run = &self->run;
     CV_TRY(print_queues_open());
-    covey_status found = launch_find_hosts(options, &self->hosts);
-    /* One worker stays on this host, so it can do without an allocation that cannot be read. */
-    if (found != COVEY_OK && uses_mpi(options))
-        return found;
-    if (found != COVEY_OK)
-        self->hosts.count = 0;
-    self->options = *options;
-    self->options.hosts = &self->hosts;
-    CV_TRY(check_mpi(&self->options));
-    CV_TRY(run_folder_take(options->run_folder, self->hosts.count > 0, &self->folder));
+    run->options = *options;
+    run->options.hosts = &run->need.hosts;
+    CV_TRY(demand_open(&run->need, &run->options, &run->events));
+    CV_TRY(check_slots(run));
+    CV_TRY(check_mpi(&run->options));
+    CV_TRY(run_folder_take(options->run_folder,
+                           run->need.hosts.count > 0 || options->discovery_script, &run->folder));
     if (options->prepare)
         CV_TRY(options->prepare(options->context));
-    self->options.steps = options->steps;
-    self->options.samples_per_step = options->samples_per_step;
-    self->wanted = options->workers;
-    CV_TRY(monitor_open(&self->events, &self->options, &self->folder));
+    run->options.steps = options->steps;
+    run->options.samples_per_step = options->samples_per_step;
+    CV_TRY(monitor_open(&run->events, &run->options, &run->folder));
     self->record = json_object();
-    write_record(self, json_pack("{ss sf so si sI sf}", "command", options->command, "time",
-                                 cv_unix_time(), "host", cv_json_text(own_host_name()), "pid",
-                                 (int)getpid(), "steps", (json_int_t)options->steps,
-                                 "samples_per_step", options->samples_per_step));
+    write_record(self,
+                 json_pack("{ss sf so si sI sf sI ss}", "command", options->command, "time",
+                           cv_unix_time(), "host", cv_json_text(own_host_name()), "pid",
+                           (int)getpid(), "steps", (json_int_t)options->steps, "samples_per_step",
+                           options->samples_per_step, "workers", (json_int_t)run->need.workers,
+                           "engine", options->engine == ENGINE_TORCH ? "torch" : "mpi"));
     return COVEY_OK;
-}
-
-/* The launcher leaves a site's choice of transport alone, and that decides how the run recovers. */
-static covey_status find_transport(launcher *self)
-{
-    launch_options *options = &self->options;
-    if (options->transport[0] || !may_recover_in_place(options))
-        return COVEY_OK;
-    char found[TRANSPORT_BYTES] = RECOVERING_TRANSPORT;
-    if (mpi_chooses_transport(options))
-        CV_TRY(probe_transport(options, &self->folder, found));
-    memcpy(options->transport, found, sizeof found);
-    if (!recovers_in_place(options))
-        say("note: MPI's transport here (pml %s) cannot recover in place, so after a loss the "
-            "workers restart from the last checkpoint",
-            found);
-    return COVEY_OK;
-}
-
-static covey_status note_data(launcher *self, inputs *data)
-{
-    const launch_options *options = &self->options;
-    CV_TRY(inputs_note(options->data_folder, options->data_files, data));
-    if (!options->owns_data)
-        return results_heed_note(&self->folder, data->summary);
-    if (!self->own_data)
-        self->own_data = data->summary;
-    if (data->summary == self->own_data)
-        return COVEY_OK;
-    return cv_fail(COVEY_ERR_IO,
-                   "%s has been changed; the same command makes it anew, and resumes the run",
-                   options->data_folder);
 }
 
 /* Checks that the data and the run folder were left alone during the attempt, and that the model is
  * its own. It may change the verdict. */
-static verdict check_results(launcher *self, const attempt *job, inputs *data, verdict result)
+static verdict check_results(launch *self, const attempt *job, inputs *data, verdict result)
 {
     monitor *events = &self->events;
     cv_failure reason = cv_failure_of(COVEY_ERR_RESTART);
@@ -150,110 +128,102 @@ static verdict check_results(launcher *self, const attempt *job, inputs *data, v
     return result;
 }
 
-static verdict run_attempt(launcher *self, int64_t *resize_to)
+/* `is_struck` is set if a kill from outside has ended it. */
+static verdict run_attempt(launcher *self, bool *is_struck)
 {
-    const launch_options *options = &self->options;
-    attempt job;
-    inputs data = {.fd = -1};
-    hosts_place(&self->hosts, options->workers);
-    monitor_begin_attempt(&self->events);
-    covey_status status = run_folder_locate(&self->folder);
-    CV_THEN(status, own_program((char[CV_PATH_MAX]){0}));
-    CV_THEN(status, find_transport(self));
-    if (options->data_folder)
-        CV_THEN(status, note_data(self, &data));
-    if (status != COVEY_OK) {
-        inputs_free(&data);
-        if (stop_was_asked())
-            return VERDICT_STOPPED;
+    launch *run = &self->run;
+    shift *present = self->successor;
+    self->successor = NULL;
+    covey_status status = present ? COVEY_OK : shift_start(run, NULL, &present);
+    if (status != COVEY_OK && stop_was_asked())
+        return VERDICT_STOPPED;
+    if (status != COVEY_OK)
         return status == COVEY_ERR_RESTART ? VERDICT_RESTART : VERDICT_FAILED;
-    }
-    output_target output = options->model_file ? OUTPUT_LOGGED : OUTPUT_SHOWN;
-    attempt_plan plan = {.options = options,
-                         .folder = &self->folder,
-                         .program = options->program,
-                         .processes = options->workers,
-                         .is_restart = self->events.started,
-                         .targets = {output, output}};
-    verdict result = attempt_start(&plan, &job) == COVEY_OK
-                         ? watch(&job, &self->events, &data, resize_to)
-                         : VERDICT_FAILED;
+    verdict result = watch(run, present, &self->successor);
     cv_failure reason = cv_failure_of(COVEY_ERR_RESTART);
-    attempt_end(&job);
-    monitor_flush(&self->events);
-    monitor_show(&self->events);
-    if (run_folder_check(&self->folder) == COVEY_OK)
-        run_folder_sweep(&self->folder);
+    *is_struck = was_struck(&present->job, run->events.is_up);
+    attempt_end(&present->job);
+    monitor_flush(&run->events);
+    monitor_show(&run->events);
+    if (!self->successor && run_folder_check(&run->folder) == COVEY_OK)
+        run_folder_sweep(&run->folder);
     cv_failure_raise(&reason);
-    result = check_results(self, &job, &data, result);
-    attempt_free(&job);
-    inputs_free(&data);
+    if (!self->successor)
+        result = check_results(run, &present->job, &present->data, result);
+    shift_free(present);
     return result;
 }
 
-/* Returns whether any host was dropped. */
-static bool drop_lost_hosts(launcher *self)
+/* Returns whether any host was dropped. The torch engine finds lost hosts as it starts workers. */
+static bool drop_lost_hosts(launch *run)
 {
+    host_list *hosts = &run->need.hosts;
+    launch_options options = run->options;
     bool has_dropped = false;
-    if (!spans_hosts(&self->options) || self->hosts.count < 2)
+    options.workers = run->need.workers;
+    if (!uses_mpi(&options) || hosts->count < 2)
         return false;
-    probe_hosts(&self->options, &self->folder, false);
-    for (const host *at = self->hosts.data; at < self->hosts.data + self->hosts.count; at++) {
+    hosts_place(hosts, options.workers);
+    probe_hosts(&options, &run->folder, false);
+    for (const host *at = hosts->data; at < hosts->data + hosts->count; at++) {
         if (!at->is_lost || !at->workers)
             continue;
         has_dropped = true;
-        say("the host %s does not answer, and is dropped", at->name);
-        monitor_log(&self->events, "host_lost", json_pack("{ss}", "host", at->name));
+        demand_note_lost(&run->need, at);
     }
-    if (has_dropped)
-        self->options.workers = CV_MAX(hosts_workers_left(&self->hosts, self->wanted), 1);
     return has_dropped;
 }
 
-/* A start is fruitless if it neither reached a new step nor saved a new checkpoint. */
-static verdict plan_restart(launcher *self, bool was_fruitless, int *fruitless)
+/* A start is fruitless if it neither reached a new step nor saved a new checkpoint, and no kill
+ * from outside is to blame. */
+static verdict plan_restart(launcher *self, bool has_moved, bool is_struck)
 {
-    const launch_options *options = &self->options;
-    monitor_log(&self->events, "fault",
+    launch *run = &self->run;
+    monitor_log(&run->events, "fault",
                 json_pack("{so}", "message", cv_json_text(covey_last_error())));
-    *fruitless = was_fruitless ? *fruitless + 1 : 0;
-    bool has_log = faccessat(self->folder.fd, LOG_FILE, F_OK, 0) == 0 && options->run_folder;
-    if (*fruitless == MAX_FRUITLESS_STARTS)
+    self->fruitless = has_moved || is_struck ? 0 : self->fruitless + 1;
+    bool has_log = faccessat(run->folder.fd, LOG_FILE, F_OK, 0) == 0 && run->options.run_folder;
+    if (self->fruitless == MAX_FRUITLESS_TRIES)
         return cv_fail(VERDICT_FAILED, "%s; giving up after %d starts without progress%s%s%s",
-                       covey_last_error(), *fruitless, has_log ? "; see " : "",
-                       has_log ? self->folder.path : "", has_log ? "/" LOG_FILE : "");
+                       covey_last_error(), self->fruitless, has_log ? "; see " : "",
+                       has_log ? run->folder.path : "", has_log ? "/" LOG_FILE : "");
     say("%s; restarting", covey_last_error());
-    if (drop_lost_hosts(self))
-        *fruitless = 0;
-    if (options->workers < options->min_workers)
+    bool has_dropped = drop_lost_hosts(run);
+    if (has_dropped)
+        self->fruitless = 0;
+    if (has_dropped || has_moved)
+        self->pause = (backoff){0};
+    else
+        backoff_note(&self->pause, 0, false);
+    if (run->options.model_file && run->need.workers < run->options.min_workers)
         return cv_fail(VERDICT_FAILED,
                        "the hosts that are left have %" PRId64 " of the %" PRId64
                        " workers that --min-workers asks for; the same command resumes the run",
-                       options->workers, options->min_workers);
-    if (*fruitless > 1)
-        cv_sleep(FIRST_BACKOFF * (1 << (*fruitless - 2)));
+                       run->need.workers, run->options.min_workers);
+    while (!backoff_is_due(&self->pause) && !stop_was_asked())
+        cv_sleep(POLL_SECONDS);
     return VERDICT_RESTART;
 }
 
 static verdict run_attempts(launcher *self)
 {
-    const monitor *events = &self->events;
-    for (int fruitless = 0; !stop_was_asked();) {
+    launch *run = &self->run;
+    const monitor *events = &run->events;
+    for (int64_t least = run->options.workers;; least = least_workers(&run->options)) {
+        if (!self->successor && demand_await(&run->need, least) != COVEY_OK)
+            return VERDICT_FAILED;
+        if (!self->successor && stop_was_asked())
+            return VERDICT_STOPPED;
         int64_t highest_step = events->highest_step;
         int64_t checkpoint = events->checkpoint;
-        int64_t resize_to = 0;
-        verdict result = run_attempt(self, &resize_to);
+        bool is_struck = false;
+        verdict result = run_attempt(self, &is_struck);
         bool has_moved = events->highest_step > highest_step || events->checkpoint > checkpoint;
         if (result == VERDICT_RESTART)
-            result = plan_restart(self, !has_moved, &fruitless);
+            result = plan_restart(self, has_moved, is_struck);
         if (result != VERDICT_RESTART && result != VERDICT_RESIZE)
             return result;
-        if (resize_to) {
-            self->wanted = self->options.workers = resize_to;
-            probe_hosts(&self->options, &self->folder, true);
-        }
     }
-    return VERDICT_STOPPED;
 }
 
 static covey_status print_metrics(const run_folder *folder)
@@ -279,16 +249,17 @@ static int report(launcher *self, verdict result)
                                  "message", has_failed ? cv_json_text(message) : NULL));
     end_progress();
     if (result == VERDICT_DONE)
-        return self->options.model_file ? conclude(print_metrics(&self->folder)) : EXIT_DONE;
+        return self->run.options.model_file ? conclude(print_metrics(&self->run.folder))
+                                            : EXIT_DONE;
     if (has_failed) {
         say("%s", message);
         return result == VERDICT_REFUSED ? EXIT_USAGE : EXIT_FAILED;
     }
-    if (!self->options.run_folder)
-        say("stopped; to resume, add --out %s", self->folder.path);
-    else if (self->events.checkpoint >= 0)
+    if (!self->run.options.run_folder)
+        say("stopped; to resume, add --out %s", self->run.folder.path);
+    else if (self->run.events.checkpoint >= 0)
         say("stopped with a checkpoint at step %" PRId64 "; the same command resumes",
-            self->events.checkpoint);
+            self->run.events.checkpoint);
     else
         say("stopped; the same command resumes");
     return EXIT_STOPPED;
@@ -308,7 +279,7 @@ static int deliver_output(int code)
 
 int launch_run(const launch_options *options)
 {
-    launcher self = {.folder = RUN_FOLDER_INIT, .events.checkpoint = -1};
+    launcher self = {.run = {.folder = RUN_FOLDER_INIT, .events.checkpoint = -1}};
     watch_signals();
     if (cv_srun_tasks())
         say("warning: srun has started this command %ld times, and each is a run of its own; for "
@@ -316,12 +287,13 @@ int launch_run(const launch_options *options)
             cv_srun_tasks());
     covey_status status = prepare(&self, options);
     int code = status == COVEY_OK ? report(&self, run_attempts(&self)) : conclude(status);
-    monitor_close(&self.events);
+    demand_close(&self.run.need);
+    monitor_close(&self.run.events);
     /* A refused trainer has left nothing worth keeping, which cannot be said of a user's program.
      */
-    bool is_unused = options->model_file && code == EXIT_USAGE && self.events.checkpoint < 0;
-    run_folder_release(&self.folder, is_unused || (!options->run_folder && code != EXIT_STOPPED));
+    bool is_unused = options->model_file && code == EXIT_USAGE && self.run.events.checkpoint < 0;
+    run_folder_release(&self.run.folder,
+                       is_unused || (!options->run_folder && code != EXIT_STOPPED));
     json_decref(self.record);
-    hosts_free(&self.hosts);
     return deliver_output(code);
 }

@@ -10,8 +10,7 @@
 /* Fills in LAUNCH_FLAGS flags, of which the last ends the list. */
 void launch_flags(launch_options *options, flag *list);
 
-/* Those of --hostfile, or else of a scheduler's allocation, or else none. */
-covey_status launch_find_hosts(const launch_options *options, host_list *hosts);
+flag launch_replace_flag(launch_options *options);
 
 /* Returns the exit code, having said why if it is not 0. A trainer's metrics are printed last. */
 int launch_run(const launch_options *options);

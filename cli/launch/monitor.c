@@ -74,9 +74,10 @@ covey_status monitor_open(monitor *self, const launch_options *options, const ru
     return mend_log(folder);
 }
 
-void monitor_begin_attempt(monitor *self)
+void monitor_begin_attempt(monitor *self, int64_t workers)
 {
-    self->workers = self->options->workers;
+    self->workers = workers;
+    self->makes_way = false;
     self->sound_step = INT64_MAX;
     self->is_up = false;
     self->done = false;
@@ -104,6 +105,15 @@ static void print_progress(monitor *self)
     self->shown_at = cv_now();
 }
 
+static const char *words_for(const char *how)
+{
+    if (strcmp(how, "join") == 0)
+        return "took in new workers; going on";
+    if (strcmp(how, "leave") == 0)
+        return "let workers go; going on";
+    return strcmp(how, "restart") == 0 ? "restarted" : "lost a worker; recovered in place";
+}
+
 static void on_group(monitor *self, const json_t *event, int64_t step)
 {
     const char *how = json_string_value(json_object_get(event, "how"));
@@ -115,9 +125,8 @@ static void on_group(monitor *self, const json_t *event, int64_t step)
     self->shown_step = step;
     self->first_time = NAN;
     if (how)
-        say("%s at step %" PRId64 " with %" PRId64 " worker%s",
-            strcmp(how, "restart") == 0 ? "restarted" : "lost a worker; recovered in place", step,
-            self->workers, self->workers == 1 ? "" : "s");
+        say("%s at step %" PRId64 " with %" PRId64 " worker%s", words_for(how), step, self->workers,
+            self->workers == 1 ? "" : "s");
     else if (step > 0)
         say("resuming from step %" PRId64, step);
 }
@@ -156,6 +165,7 @@ static void on_event(monitor *self, const char *name, const json_t *event)
     }
     self->done |= strcmp(name, "done") == 0;
     self->stopped |= strcmp(name, "stop") == 0;
+    self->makes_way |= strcmp(name, "stop") == 0 && json_object_get(event, "reason");
 }
 
 /* These are rare, and `status` and `resize` may be waiting for them. */

@@ -25,6 +25,7 @@ typedef struct monitor {
     bool is_up;
     bool done;
     bool stopped;
+    bool makes_way; /* it has stopped so that other workers can go on */
 
     int64_t step;
     double loss;
@@ -37,7 +38,7 @@ typedef struct monitor {
 } monitor;
 
 covey_status monitor_open(monitor *self, const launch_options *options, const run_folder *folder);
-void monitor_begin_attempt(monitor *self);
+void monitor_begin_attempt(monitor *self, int64_t workers);
 /* Takes the line of a worker's event. */
 void monitor_take(monitor *self, const char *line);
 /* Writes the gathered lines. A failure is only a warning, and the next call tries again. */

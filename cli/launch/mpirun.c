@@ -49,19 +49,15 @@ static covey_status check_remote_start(void)
                    path, *odd);
 }
 
-bool spans_hosts(const launch_options *options)
-{
-    return options->hosts->count && uses_mpi(options);
-}
-
 bool uses_mpi(const launch_options *options)
 {
-    return options->workers > 1 || options->hostfile;
+    return options->engine == ENGINE_MPI && may_leave_host(options);
 }
 
 bool may_recover_in_place(const launch_options *options)
 {
-    return COVEY_HAVE_ULFM && options->workers > 1 && options->recovery == RECOVERY_AUTO;
+    return COVEY_HAVE_ULFM && options->engine == ENGINE_MPI && options->workers > 1 &&
+           options->recovery == RECOVERY_AUTO;
 }
 
 bool recovers_in_place(const launch_options *options)
@@ -77,7 +73,7 @@ covey_status check_mpi(const launch_options *options)
     if (uses_mpi(options) && access(mpirun_path(), X_OK) != 0)
         return cv_fail_errno(COVEY_ERR_UNSUPPORTED, "%s (set COVEY_MPIRUN if it has moved)",
                              mpirun_path());
-    return spans_hosts(options) && options->hosts->count > 1 ? check_remote_start() : COVEY_OK;
+    return uses_mpi(options) && options->hosts->count > 1 ? check_remote_start() : COVEY_OK;
 }
 
 /* A list after "^" rules transports out, as Debian does with UCX, and chooses none. */

@@ -14,8 +14,6 @@ const char *mpirun_path(void);
  * would mislead a worker's program, so each worker should get the user's own value, or none. */
 const char *const *mpirun_altered_variables(void);
 
-/* One worker without --hostfile runs here, even in a scheduler's allocation. */
-bool spans_hosts(const launch_options *options);
 bool uses_mpi(const launch_options *options);
 /* Whether it is asked for and this MPI has it; the transport may still rule it out. */
 bool may_recover_in_place(const launch_options *options);

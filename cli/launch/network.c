@@ -182,10 +182,12 @@ static bool call_by_network(const contact *launcher, const char *hello, int pati
     return is_open;
 }
 
-covey_status call_launcher(const contact *launcher, const char *rank, int patience, channel *opened)
+covey_status call_launcher(const contact *launcher, const greeting *own, int patience,
+                           channel *opened)
 {
-    char hello[RANDOM_NAME_BYTES + 16];
-    snprintf(hello, sizeof hello, "%s %.12s", launcher->secret, rank);
+    char hello[RANDOM_NAME_BYTES + sizeof *own + 32];
+    snprintf(hello, sizeof hello, "%s %d %d -%s %s", launcher->secret, own->rank, own->free_port,
+             own->fence, own->host);
     if (call_locally(launcher->local_name, hello, opened))
         return COVEY_OK;
     if (!launcher->port[0])
@@ -199,6 +201,22 @@ covey_status call_launcher(const contact *launcher, const char *rank, int patien
                    launcher->addresses, launcher->port);
 }
 
+bool read_greeting(const contact *own, const char *text, greeting *found)
+{
+    size_t length = strlen(own->secret);
+    char *at = (char *)text + length;
+    if (strncmp(text, own->secret, length) != 0)
+        return false;
+    found->rank = (int)strtol(at, &at, 10);
+    found->free_port = (int)strtol(at, &at, 10);
+    at += strspn(at, " -");
+    /* Without a fence, this leaves the host's name alone. */
+    length = at[-1] == '-' ? strcspn(at, " /") : 0;
+    snprintf(found->fence, sizeof found->fence, "%.*s", (int)length, at);
+    snprintf(found->host, sizeof found->host, "%s", at + length + (at[length] == ' '));
+    return true;
+}
+
 /* Keep-alive covers a connection with nothing to send. TCP_USER_TIMEOUT would cover the rest, but
  * also ends one whose launcher is merely suspended, and so reads nothing. */
 bool is_cut_off(const channel *launcher, int patience)
@@ -208,4 +226,44 @@ bool is_cut_off(const channel *launcher, int patience)
                0 &&
            (state.tcpi_retransmits > 1 || state.tcpi_probes > 1) &&
            state.tcpi_last_ack_recv / 1000 >= (uint32_t)patience;
+}
+
+int find_free_port(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    int fd = socket(AF_INET, SOCKET_KIND, 0);
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) == 0)
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    cv_close(&fd);
+    return ntohs(address.sin_port);
+}
+
+bool is_own_address(const char *text)
+{
+    char own[sizeof(contact){0}.addresses] = " 127.0.0.1 ::1 ";
+    char word[NI_MAXHOST + 2];
+    list_own_addresses(own + strlen(own), sizeof own - strlen(own));
+    snprintf(word, sizeof word, " %s ", text);
+    return strstr(own, word) != NULL;
+}
+
+bool is_on_network(const channel *keeper)
+{
+    int family = AF_UNIX;
+    getsockopt(keeper->fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
+    return family != AF_UNIX;
+}
+
+void find_address(const channel *target, const channel *viewer, char *text)
+{
+    static const char mapped[] = "::ffff:";
+    struct sockaddr_storage address;
+    struct sockaddr *any = (struct sockaddr *)&address;
+    socklen_t length = sizeof address;
+    char found[ADDRESS_BYTES] = "127.0.0.1";
+    if (is_on_network(target) ? getpeername(target->fd, any, &length) == 0
+                              : is_on_network(viewer) && getsockname(viewer->fd, any, &length) == 0)
+        getnameinfo(any, length, found, sizeof found, NULL, 0, NI_NUMERICHOST);
+    bool is_mapped = strncmp(found, mapped, strlen(mapped)) == 0;
+    snprintf(text, ADDRESS_BYTES, "%s", found + (is_mapped ? strlen(mapped) : 0));
 }

@@ -13,12 +13,26 @@ enum {
     RECOVERY_RESTART
 };
 
+enum {
+    ENGINE_MPI,
+    ENGINE_TORCH
+};
+
 typedef struct launch_options {
     const char *command; /* such as "train sage" */
     int64_t workers;
     int64_t min_workers;
+    int64_t max_workers; /* 0 for no limit */
+    int64_t spares;
+    bool no_replace;
+    int engine;
     double timeout;
+    /* At most one of these three names the hosts. */
     const char *hostfile;
+    const char *host_words;
+    const char *discovery_script;
+    int64_t slots_per_host;
+    double elastic_timeout; /* the longest wait for enough hosts; 0 for a trainer, which fails */
     int recovery;
     const char *run_folder; /* NULL for a temporary one */
     char **program;
@@ -45,5 +59,22 @@ typedef struct launch_options {
     covey_status (*check_workers)(void *context, int64_t workers);
     void *context;
 } launch_options;
+
+static inline int64_t least_workers(const launch_options *options)
+{
+    return CV_MAX(options->min_workers, 1);
+}
+
+/* One worker runs here unless hosts are named, even in a scheduler's allocation. */
+static inline bool may_leave_host(const launch_options *options)
+{
+    return options->workers > 1 || options->hostfile || options->host_words ||
+           options->discovery_script;
+}
+
+static inline bool spans_hosts(const launch_options *options)
+{
+    return options->hosts->count && may_leave_host(options);
+}
 
 #endif

@@ -3,11 +3,12 @@
 #include "launch/orders.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define ORDERS_FILE "orders"
 /* It changes whenever this file or the messages do. */
-#define PROTOCOL "covey orders 3"
+#define PROTOCOL "covey orders 4"
 #define WORDS_START (sizeof PROTOCOL + sizeof(orders_head))
 
 static covey_status compose(const orders *given, cv_bytes *text)
@@ -51,6 +52,14 @@ static covey_status parse(const char *path, cv_mapping file, cv_arena *arena, or
     *found = (orders){.working_folder = words[0], .program = words + 1};
     memcpy(&found->head, text + sizeof PROTOCOL, sizeof found->head);
     return found->program[0] ? COVEY_OK : cv_fail(COVEY_ERR_INPUT, "%s: truncated", path);
+}
+
+bool orders_are_written(const char *control_folder)
+{
+    char path[CV_PATH_MAX];
+    struct stat file;
+    return cv_path(path, "%s/" ORDERS_FILE, control_folder) == COVEY_OK && stat(path, &file) == 0 &&
+           (size_t)file.st_size > WORDS_START;
 }
 
 covey_status orders_read(const char *control_folder, cv_arena *arena, orders *found)

@@ -24,6 +24,7 @@ typedef struct orders {
 
 /* Errors name the folder `shown`. */
 covey_status orders_write(const orders *given, const char *control_folder, const char *shown);
+bool orders_are_written(const char *control_folder);
 /* What `found` points to is in `arena`. */
 covey_status orders_read(const char *control_folder, cv_arena *arena, orders *found);
 

@@ -17,14 +17,15 @@ static bool has_reader(int fd)
     return fstat(fd, &info) == 0 && (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode));
 }
 
-covey_status output_open(job_output *self, bool has_mpi)
+covey_status output_open(job_output *self, bool has_relays)
 {
     bool is_shown = self->targets[STREAM_ERR] == OUTPUT_SHOWN;
     self->is_joined = self->targets[STREAM_OUT] == self->targets[STREAM_ERR] &&
                       (!is_shown || streams_are_joined());
     self->pipes = no_pipes;
     for (int stream = self->is_joined ? STREAM_ERR : 0; stream < STREAMS; stream++)
-        if (self->targets[stream] != OUTPUT_SHOWN || has_mpi || has_reader(STDOUT_FILENO + stream))
+        if (self->targets[stream] != OUTPUT_SHOWN || has_relays ||
+            has_reader(STDOUT_FILENO + stream))
             CV_TRY(pipes_open(&self->pipes, stream, false));
     return COVEY_OK;
 }

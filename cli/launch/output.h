@@ -21,9 +21,9 @@ typedef struct job_output {
     cv_bytes kept;   /* the end of standard error, and then a zero byte */
 } job_output;
 
-/* `self` has its first two fields. Without MPI, a job keeps a terminal or a file to itself. It
+/* `self` has its first two fields. Without relays, a job keeps a terminal or a file to itself. It
  * needs closing even after a failure. */
-covey_status output_open(job_output *self, bool has_mpi);
+covey_status output_open(job_output *self, bool has_relays);
 /* After the fork, for the job. */
 void output_attach(const job_output *self);
 

@@ -3,8 +3,10 @@
 #include "commands.h"
 #include "console.h"
 #include "launch/cause.h"
+#include "launch/remote.h"
 #include "signals.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -48,6 +50,7 @@ covey_status probe_host(const launch_options *options, const run_folder *folder,
     one.workers = alone.workers = 1;
     alone.hosts = &(host_list){.data = &one, .count = 1};
     alone.hostfile = one.name;
+    alone.discovery_script = NULL;
     attempt_plan plan = {.options = &alone,
                          .folder = folder,
                          .program = program,
@@ -102,16 +105,37 @@ void test_hosts(const launch_options *options, const run_folder *folder, host_te
     }
 }
 
+/* The alarm outlasts the change of program, and ends a wait for a host that is cut off. */
+static void become_call(const char *host_name)
+{
+    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        dup2(nowhere, stream);
+    alarm((unsigned)START_SECONDS);
+    become_covey_on(host_name, (const char *[]){"idle-worker", NULL});
+    _exit(EXIT_FAILED);
+}
+
 static bool answers(const launch_options *options, const run_folder *folder, host one)
 {
     attempt job;
     char program[CV_PATH_MAX];
+    if (options->engine == ENGINE_TORCH)
+        become_call(one.name);
     if (own_program(program) != COVEY_OK)
         return false;
     char *idle[] = {program, "idle-worker", NULL};
     covey_status status = probe_host(options, folder, one, idle, OUTPUT_LOGGED, &job);
     attempt_free(&job);
     return status == COVEY_OK;
+}
+
+pid_t probe_start(const launch_options *options, const run_folder *folder, host one)
+{
+    pid_t child = child_start();
+    if (child == 0)
+        _exit(!answers(options, folder, one));
+    return child;
 }
 
 void probe_hosts(const launch_options *options, const run_folder *folder, bool were_lost)

@@ -21,6 +21,9 @@ void test_hosts(const launch_options *options, const run_folder *folder, host_te
  * answers, the fault is likelier to be here, and they stay. */
 void probe_hosts(const launch_options *options, const run_folder *folder, bool were_lost);
 
+/* Probes one host in the background. The child exits with 0 if the host has answered. */
+pid_t probe_start(const launch_options *options, const run_folder *folder, host one);
+
 /* Starts MPI on the first host with the site's settings, and names the transport that it takes, in
  * a buffer of TRANSPORT_BYTES. It is COVEY_ERR_RESTART if MPI does not start. */
 covey_status probe_transport(const launch_options *options, const run_folder *folder,

@@ -2,6 +2,8 @@
 
 #include "console.h"
 #include "launch/cause.h"
+#include "launch/crew.h"
+#include "launch/handover.h"
 #include "launch/mpirun.h"
 #include "launch/resizing.h"
 #include "launch/results.h"
@@ -18,12 +20,16 @@
 /* Recovering in place takes milliseconds unless it has hung; it gets this, or a few steps' time. */
 #define RECOVERY_SECONDS 3.0
 #define SAVING_SECONDS 1.0
+/* On the torch engine, the workers that are not hung get this long to come forward. */
+#define ROLL_CALL_SECONDS 3.0
 /* Once the outcome is clear, the job gets this long to save, flush and end by itself. */
 #define EXIT_SECONDS 2.0
 /* Of the time for a stop, this much is left for ending the job and for the last messages. */
 #define CLEARING_SECONDS 0.5
 
 typedef struct watcher {
+    shift *present;
+    demand *need;
     const launch_options *options;
     attempt *job;
     const reports *found;
@@ -38,6 +44,9 @@ typedef struct watcher {
     double visited_at;
     int64_t noted_step;
     resizing resize;
+    /* One of these two changes the workers, by the engine. */
+    handover change;
+    crew *hands;
 } watcher;
 
 static void ask_to_stop(watcher *self)
@@ -46,12 +55,15 @@ static void ask_to_stop(watcher *self)
     self->job->output.is_hurried = true;
     say("stopping after this step; a second signal stops at once");
     keepers_request(&self->job->keepers, CV_REQUEST_STOP);
+    handover_cancel(&self->change);
+    if (self->hands)
+        crew_drop_outsiders(self->hands);
 }
 
 /* Workers that wait for the reader of their output have not hung. */
 static void note_progress(watcher *self)
 {
-    if (output_is_held(&self->job->output))
+    if (output_is_held(&self->job->output) || (self->hands && crew_is_waiting(self->hands)))
         self->moved_at = cv_now();
     if (self->found->progress == self->progress)
         return;
@@ -59,13 +71,6 @@ static void note_progress(watcher *self)
         self->longest_pause = fmax(self->longest_pause, cv_now() - self->moved_at);
     self->progress = self->found->progress;
     self->moved_at = cv_now();
-}
-
-static const char *manner_of_death(const reports *found)
-{
-    if (found->signal)
-        return strsignal(found->signal);
-    return found->killed ? "killed under its wrapper" : "lost with its keeper";
 }
 
 static verdict restart_after_bad_start(const watcher *self)
@@ -99,6 +104,23 @@ static verdict judge_silence(const watcher *self)
     return restart_after_bad_start(self);
 }
 
+static verdict judge_hands(watcher *self)
+{
+    const launch_options *options = self->options;
+    verdict result = crew_follow(self->hands);
+    /* The seats have deadlines of their own, and a spare may have to finish its start. */
+    if (!self->hands->is_founded)
+        self->moved_at = cv_now();
+    bool is_starting = !self->events->is_up || !crew_is_running(self->hands);
+    double allowed = is_starting ? fmax(options->timeout, START_SECONDS) : options->timeout;
+    if (result != VERDICT_NONE || cv_now() - self->moved_at <= allowed)
+        return result;
+    if (!crew_drop_hung(self->hands))
+        return cv_fail(VERDICT_RESTART, "no progress in %g seconds (see --timeout)", allowed);
+    self->moved_at = cv_now() - allowed + ROLL_CALL_SECONDS;
+    return VERDICT_NONE;
+}
+
 static verdict judge_failure(const watcher *self)
 {
     const reports *found = self->found;
@@ -126,22 +148,28 @@ static verdict judge(watcher *self, bool running)
     int lost = found->killed + found->vanished;
     /* Whatever code a stopped program exits with, its run is not done. */
     if (self->events->stopped)
-        return self->resize.asked && !stop_was_asked() ? VERDICT_RESIZE : VERDICT_STOPPED;
+        return self->events->makes_way && !stop_was_asked() ? VERDICT_RESIZE : VERDICT_STOPPED;
     if (options->model_file ? self->events->done
                             : found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;
+    running = self->hands ? crew_is_running(self->hands) : running;
     /* This must not be stop_was_asked(): a signal that came during this turn has not been passed
      * on to the workers yet, so its stop cannot be overdue. */
     if (self->stop_asked_at != 0) {
         bool in_vain = !running || !self->events->started ||
                        cv_now() > stop_deadline() - CLEARING_SECONDS ||
                        cv_now() - self->stop_asked_at > options->timeout;
+        /* A loss on the way must not keep the others from their last commit. */
+        if (self->hands && !in_vain)
+            in_vain = crew_follow(self->hands) != VERDICT_NONE;
         return in_vain ? VERDICT_STOPPED : VERDICT_NONE;
     }
     if (cv_failure_raise(&self->job->keepers.trouble) != COVEY_OK)
         return VERDICT_FAILED;
     if (found->failed)
         return judge_failure(self);
+    if (self->hands)
+        return judge_hands(self);
     /* When a start fails, mpirun ends the keepers that are up, and then says why. */
     if (failed_to_start(self->job))
         lost = 0;
@@ -175,7 +203,7 @@ static verdict visit_folder(watcher *self)
     if (!cv_path_exists(job->workers_control))
         return cv_fail(VERDICT_RESTART, "%s was moved or deleted", job->workers_control);
     if (self->events->is_up)
-        resizing_take_request(&self->resize, stop_was_asked());
+        resizing_take_request(&self->resize, job);
     return VERDICT_NONE;
 }
 
@@ -199,13 +227,11 @@ static verdict check_data(watcher *self)
  * long as they report progress. */
 static void await_saving(watcher *self)
 {
-    const reports *found = self->found;
     double patience = fmin(fmax(SAVING_SECONDS, 2 * self->longest_pause), self->options->timeout);
     keepers_request(&self->job->keepers, CV_REQUEST_GIVE_UP);
     self->moved_at = cv_now();
     for (double began = cv_now(); attempt_follow(self->job, POLL_SECONDS); note_progress(self)) {
-        int ended = found->succeeded + found->failed + found->killed + found->vanished;
-        if (ended >= found->connected || cv_now() - self->moved_at > patience ||
+        if (!keepers_have_worker(&self->job->keepers) || cv_now() - self->moved_at > patience ||
             cv_now() - began > self->options->timeout || stop_was_asked())
             break;
     }
@@ -216,6 +242,8 @@ static void await_exit(const watcher *self)
     job_output *output = &self->job->output;
     output->is_hurried = true;
     for (double began = cv_now(); attempt_follow(self->job, POLL_SECONDS / 5);) {
+        if (self->hands && !keepers_have_worker(&self->job->keepers))
+            break;
         if (output_is_held(output))
             began = cv_now();
         if (cv_now() - began > EXIT_SECONDS ||
@@ -224,44 +252,101 @@ static void await_exit(const watcher *self)
     }
 }
 
-verdict watch(attempt *job, monitor *events, inputs *data, int64_t *resize_to)
+/* Workers that cannot save their step cannot make way, and are asked again after a pause. */
+static void heed_refusal(watcher *self)
 {
-    watcher self = {.options = job->plan.options,
-                    .job = job,
-                    .found = &job->keepers.reports,
-                    .events = events,
-                    .data = data,
+    keepers *all = &self->job->keepers;
+    if (!all->reports.has_declined)
+        return;
+    all->reports.has_declined = false;
+    if (all->request != CV_REQUEST_RESIZE)
+        return;
+    keepers_request(all, CV_REQUEST_NONE);
+    handover_cancel(&self->change);
+    self->change.is_hopeless = false;
+    if (resizing_undo(&self->resize))
+        self->present->version = self->need->version;
+    else
+        backoff_note(&self->need->regrowth, 0, true);
+}
+
+static verdict take_turn(watcher *self)
+{
+    monitor *events = self->events;
+    if (stop_was_asked() && self->stop_asked_at == 0)
+        ask_to_stop(self);
+    bool running = attempt_follow(self->job, POLL_SECONDS);
+    monitor_show(events);
+    note_progress(self);
+    heed_refusal(self);
+    if (self->options->kills_a_worker && !events->has_killed && events->highest_step > 0) {
+        keepers_kill_last_worker(&self->job->keepers);
+        events->has_killed = true;
+    }
+    verdict result = judge(self, running);
+    if (result == VERDICT_NONE)
+        result = visit_folder(self);
+    if (result == VERDICT_NONE)
+        result = check_data(self);
+    if (result == VERDICT_NONE)
+        demand_follow(self->need);
+    if (result == VERDICT_NONE && !self->hands)
+        handover_follow(&self->change);
+    return result;
+}
+
+/* Gives the workers their time to end. */
+static verdict wind_down(watcher *self, verdict result)
+{
+    cv_failure reason = cv_failure_of(COVEY_ERR_RESTART);
+    const monitor *events = self->events;
+    bool has_bad_start = self->found->failed && failed_to_start(self->job);
+    if (self->hands)
+        crew_drop_outsiders(self->hands);
+    bool may_save = self->hands ? result == VERDICT_RESTART || !self->found->failed
+                                : result == VERDICT_RESTART && self->options->workers > 1;
+    if (result == VERDICT_DONE || events->stopped)
+        await_exit(self);
+    else if (may_save && events->is_up)
+        await_saving(self);
+    else if (self->found->failed)
+        await_exit(self);
+    cv_failure_raise(&reason);
+    /* MPI's explanation comes after the worker's exit. */
+    return has_bad_start && result == VERDICT_RESTART ? judge_failure(self) : result;
+}
+
+verdict watch(launch *run, shift *present, shift **successor)
+{
+    crew hands;
+    watcher self = {.present = present,
+                    .need = &run->need,
+                    .options = &present->options,
+                    .job = &present->job,
+                    .found = &present->job.keepers.reports,
+                    .events = &run->events,
+                    .data = &present->data,
                     .moved_at = cv_now(),
                     .up_at = cv_now(),
                     .noted_step = INT64_MAX,
-                    .resize = {.job = job, .events = events}};
+                    .resize = {.need = &run->need},
+                    .change = {.run = run, .present = present},
+                    .hands = run->options.engine == ENGINE_TORCH ? &hands : NULL};
+    monitor_begin_attempt(&run->events, present->options.workers);
+    present->job.keepers.events = &run->events;
+    if (self.hands)
+        crew_open(&hands, run, present);
     verdict result = VERDICT_NONE;
-    job->keepers.events = events;
-    while (result == VERDICT_NONE) {
-        if (stop_was_asked() && self.stop_asked_at == 0)
-            ask_to_stop(&self);
-        bool running = attempt_follow(job, POLL_SECONDS);
-        monitor_show(events);
-        note_progress(&self);
-        resizing_follow(&self.resize);
-        if (self.options->kills_a_worker && !events->has_killed && events->highest_step > 0) {
-            keepers_kill_last_worker(&job->keepers);
-            events->has_killed = true;
-        }
-        result = judge(&self, running);
-        if (result == VERDICT_NONE)
-            result = visit_folder(&self);
-        if (result == VERDICT_NONE)
-            result = check_data(&self);
-    }
-    *resize_to = self.resize.asked ? self.resize.asked : self.resize.settled;
-    cv_failure reason = cv_failure_of(COVEY_ERR_RESTART);
-    bool has_bad_start = self.found->failed && failed_to_start(job);
-    if (result == VERDICT_RESTART && events->is_up && self.options->workers > 1)
-        await_saving(&self);
-    else if (result == VERDICT_DONE || events->stopped || self.found->failed)
-        await_exit(&self);
-    cv_failure_raise(&reason);
-    /* MPI's explanation comes after the worker's exit. */
-    return has_bad_start && result == VERDICT_RESTART ? judge_failure(&self) : result;
+    while (result == VERDICT_NONE)
+        result = take_turn(&self);
+    if (result == VERDICT_RESIZE)
+        *successor = handover_finish(&self.change);
+    /* The workers save while the next group is ended. */
+    if (result == VERDICT_RESTART && self.change.next)
+        keepers_request(&present->job.keepers, CV_REQUEST_GIVE_UP);
+    handover_cancel(&self.change);
+    result = wind_down(&self, result);
+    if (self.hands)
+        crew_close(&hands);
+    return result;
 }

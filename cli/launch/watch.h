@@ -2,22 +2,11 @@
 #ifndef CV_CLI_LAUNCH_WATCH_H
 #define CV_CLI_LAUNCH_WATCH_H
 
-#include "launch/attempt.h"
-#include "launch/inputs.h"
-#include "launch/monitor.h"
+#include "launch/shift.h"
+#include "launch/verdict.h"
 
-typedef enum verdict {
-    VERDICT_NONE,
-    VERDICT_DONE,
-    VERDICT_STOPPED,
-    VERDICT_RESTART,
-    VERDICT_RESIZE,
-    VERDICT_FAILED,
-    VERDICT_REFUSED /* failed on bad input */
-} verdict;
-
-/* For a restart or a failure, the thread's error text says why. Whatever the verdict, `resize_to`
- * is set if a resize was accepted. */
-verdict watch(attempt *job, monitor *events, inputs *data, int64_t *resize_to);
+/* For a restart or a failure, the thread's error text says why. With VERDICT_RESIZE, `successor`
+ * may get workers that have taken over already. */
+verdict watch(launch *run, shift *present, shift **successor);
 
 #endif

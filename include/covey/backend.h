@@ -34,7 +34,8 @@ typedef struct covey_backend {
     /* ORs `flags` over all workers. With shrink, it succeeds on all survivors or on none. */
     covey_status (*agree)(void *context, double seconds, uint32_t *flags);
 
-    /* Optional: after a loss, forms a group of the survivors, in their old order. */
+    /* Optional: after a loss, forms a group of the survivors, in their old order, and of any
+     * newcomers after them. */
     covey_status (*shrink)(void *context, double seconds, int *rank, int *workers);
     /* Optional: the collective half of a clean shutdown. */
     covey_status (*finish)(void *context);

@@ -94,7 +94,8 @@ COVEY_API covey_status covey_state_sync(covey_state *state);
 /* Collective: ends a step. The registered values become the point to roll back to, on all surviving
  * workers or on none, and only one word crosses the network, beside the tables' changed rows.
  * `loss` is for the log; NAN gives none. Returns COVEY_STOPPED, with the commit made, when the
- * launcher wants the run to stop. */
+ * launcher wants the run to stop, or to go on with other workers. A worker that is leaving ends in
+ * this call, and the others get COVEY_ERR_WORKER_LOST, also with the commit made. */
 COVEY_API covey_status covey_state_commit(covey_state *state, double loss);
 /* The same for 1 or more steps at once, where steps are too short to commit each. */
 COVEY_API covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double loss);
@@ -121,7 +122,9 @@ typedef covey_status covey_body_fn(covey_state *state, void *context);
 /* Collective: the recovery loop. It syncs and calls `body`; when a worker is lost, it recovers the
  * group, rolls back, syncs and calls `body` again. When `body` succeeds on all workers, it saves a
  * last checkpoint and records the run as done. On COVEY_STOPPED it saves one and returns that.
- * After any other failure, exit: the launcher restarts the workers if that can help. */
+ * After any other failure, exit: the launcher restarts the workers if that can help.
+ * Under the launcher, SIGTERM makes this worker leave at the next commit, unless the program has
+ * set that signal's action. */
 COVEY_API covey_status covey_state_run(covey_state *state, covey_body_fn *body, void *context);
 
 #endif

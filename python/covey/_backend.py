@@ -7,12 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from covey import _structs
-from covey._errors import RestartError, status_of
+from covey._errors import RestartError, WorkerLostError, status_of
 
 
 class Transport(abc.ABC):
     """See covey_backend. Its calls come from the group's thread, so no signal's handler can run
-    inside one. Any exception means that the group is beyond repair."""
+    inside one. Any exception but `WorkerLostError` means that the group is beyond repair."""
+
+    can_regroup = False
 
     def __init__(self, rank: int, workers: int) -> None:
         self.rank, self.workers = rank, workers
@@ -27,6 +29,14 @@ class Transport(abc.ABC):
     @abc.abstractmethod
     def agree(self, flags: int, seconds: float) -> int: ...
 
+    def regroup(self) -> None:
+        """After a `WorkerLostError`: forms the next group, and sets `rank` and `workers`."""
+        raise RestartError("this transport cannot go on without a worker")
+
+    def has_lost_worker(self) -> bool:
+        """Whether that explains an error which the program has met outside Covey."""
+        return False
+
     def backend(self) -> Any:
         batches: dict[int, Any] = {}
         numbers, cause = itertools.count(1), ctypes.create_string_buffer(1024)
@@ -37,7 +47,8 @@ class Transport(abc.ABC):
                     function(*arguments)
                 except Exception as error:
                     cause.value = str(error).encode(errors="replace")[:1000]
-                    return status_of(RestartError)
+                    is_loss = isinstance(error, WorkerLostError)
+                    return status_of(WorkerLostError if is_loss else RestartError)
                 return 0
 
             return call
@@ -49,6 +60,10 @@ class Transport(abc.ABC):
         def agree(seconds: float, flags: Any) -> None:
             flags[0] = self.agree(flags[0], seconds)
 
+        def shrink(_: float, rank: Any, workers: Any) -> None:
+            self.regroup()
+            rank[0], workers[0] = self.rank, self.workers
+
         return _structs.Backend(
             rank=self.rank,
             workers=self.workers,
@@ -57,5 +72,6 @@ class Transport(abc.ABC):
             test=_structs.Test(lambda *_: 0),
             wait=_structs.Wait(guarded(lambda at, seconds: self.wait(batches.pop(at), seconds))),
             agree=_structs.Agree(guarded(agree)),
+            shrink=_structs.Shrink(guarded(shrink)) if self.can_regroup else _structs.Shrink(),
             error=_structs.Error(lambda _: ctypes.addressof(cause)),
         )

@@ -99,20 +99,25 @@ class Generators:
         self.of_all = _by_kind(padded[None] if are_equal else self._group._allgather(padded))
         self._digests = digests
 
+    def gather_anew(self) -> None:
+        """Collective, in a group where a gather may have reached only some workers."""
+        self._digests = np.empty(0, np.int64)
+        self.gather()
+        self._digests = np.empty(0, np.int64)
+
     def keep(self) -> None:
         """Records this worker's generators, as last gathered, as those of the latest commit."""
         self._committed = self._gathered
 
     def rewind(self) -> None:
-        # A failed gather may have reached only some workers.
-        self._digests = np.empty(0, np.int64)
         for kind, data in zip(KINDS, self._committed, strict=True):
             if data:
                 _write(kind, data)
 
-    def resume(self, saved: dict[str, Array], workers: int) -> None:
-        """After a gather, sets the generators from a checkpoint of so many workers."""
-        rank = self._group.rank
+    def resume(self, saved: dict[str, Array], workers: int, is_newcomer: bool) -> None:
+        """After a gather, sets the generators from a commit of so many workers. A newcomer takes
+        none of their own streams, since the others go on with those."""
+        rank = self._group.rank + is_newcomer * workers * self._group._generation
         for kind, present in zip(KINDS, self._gathered, strict=True):
             rows = saved.get(kind)
             # The program may not have touched its GPU yet.

@@ -14,9 +14,11 @@ from numpy.typing import ArrayLike
 
 from covey import _slurm, _structs
 from covey._arrays import Array, choice, integer, to_numpy
+from covey._backend import Transport
 from covey._caller import Caller, Handle
 from covey._errors import ArgumentError, UnsupportedError
 from covey._native import DTYPES, c
+from covey._roster import is_newcomer
 
 T = TypeVar("T")
 OPS = ["sum", "min", "max"]  # by covey_op
@@ -52,7 +54,7 @@ class Group:
             raise TypeError("get the group from covey.init()")
         self._caller = Caller()
         self._handle = Handle(self._caller, "group_create", c.group_destroy, _options)
-        self._has_torch = False
+        self._transport: Transport | None = None  # if it runs on torch.distributed
         self._local_rank = self._neighbors().index(self.rank)
         # Collective work that makes the workers' values equal again, as a commit needs them.
         self._before_commit: dict[Callable[[], None], None] = {}
@@ -120,6 +122,10 @@ class Group:
         return [rank for rank, host in enumerate(hosts) if host == hosts[self.rank]]
 
     @property
+    def _has_torch(self) -> bool:
+        return self._transport is not None
+
+    @property
     def _generation(self) -> int:
         return int(c.py_group_generation(self._handle))
 
@@ -164,7 +170,7 @@ class Group:
 
 def _is_under_torch() -> bool:
     if "COVEY_BACKEND" in os.environ:
-        return False
+        return os.environ["COVEY_BACKEND"] == "torch"
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return True
@@ -176,7 +182,7 @@ def _leave(group: Group) -> None:
         c.py_group_finish_at_exit(group._handle)
 
 
-def _torch_backend(timeout: float) -> Any:
+def _torch_transport(timeout: float) -> Transport | None:
     """None leaves the choice to the library, which takes MPI or a group of one."""
     step = None
     if not _is_under_torch() and not (step := _slurm.step_without_pmix()):
@@ -185,7 +191,8 @@ def _torch_backend(timeout: float) -> Any:
         from covey.torch._backend import connect
     except ImportError as error:
         if not step:
-            raise UnsupportedError(f"under torchrun, Covey needs PyTorch: {error}") from error
+            under = "with --engine torch" if "COVEY_BACKEND" in os.environ else "under torchrun"
+            raise UnsupportedError(f"{under}, Covey needs PyTorch: {error}") from error
         # MPICH can join the tasks of `srun --mpi=pmi2`, and the library finds out whether it has.
         if "PMI_SIZE" in os.environ:
             return None
@@ -197,14 +204,24 @@ def _torch_backend(timeout: float) -> Any:
 
 
 def _create(threads: int, timeout: float) -> Group:
-    backend = _torch_backend(timeout)
+    transport = _torch_transport(timeout)
+    backend = transport and transport.backend()
+    # A newcomer is alone at first, but not on its host.
+    neighbors = int(os.environ["LOCAL_WORLD_SIZE"]) if is_newcomer() else 0
+    if neighbors and not threads:
+        threads = min(max(c.py_cores() // neighbors, 1), MAX_THREADS)
     group = Group(_structs.GroupOptions(backend=backend, threads=threads, timeout=timeout))
-    group._has_torch = backend is not None
+    group._transport = transport
+    if transport and transport.can_regroup:
+        group._local_rank = int(os.environ["LOCAL_RANK"])
+    if is_newcomer():
+        c.py_group_mark_newcomer(group._handle)
     # C's exit handlers run after Python has dropped its objects.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(group))
     atexit.register(_leave, group)
     # Each worker's PyTorch would take all the host's cores.
-    if "torch" in sys.modules and "OMP_NUM_THREADS" not in os.environ and group.local_workers > 1:
+    is_shared = max(group.local_workers, neighbors) > 1
+    if "torch" in sys.modules and "OMP_NUM_THREADS" not in os.environ and is_shared:
         sys.modules["torch"].set_num_threads(group._threads)
     return group
 
@@ -216,9 +233,9 @@ _creating = threading.Lock()
 def init(*, threads: int = 0, timeout: float = 0) -> Group:
     """Joins the other workers, and returns the group. Later calls return the same one.
 
-    Under `covey run` and `mpirun` it uses MPI. Under `torchrun` it uses `torch.distributed`, which
-    it initialises unless the program has. The tasks of `srun` use MPI if they have PMIx, and
-    `torch.distributed` if not. Alone, the group has one worker.
+    Under `covey run` and `mpirun` it uses MPI. Under `covey run --engine torch` and `torchrun` it
+    uses `torch.distributed`, which it initialises unless the program has. The tasks of `srun` use
+    MPI if they have PMIx, and `torch.distributed` if not. Alone, the group has one worker.
 
     `threads` are for Covey's own work; 0 shares a host's cores among its workers. `timeout` is the
     longest wait for another worker, in seconds; 0 follows `covey run`, or else is 600.

@@ -1,11 +1,13 @@
 """PyTorch's modules and optimisers in a state: their keys, and loading them with no second copy."""
 
+import gc
 import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from covey._codec import Borrowed, is_a, is_tensor, owned, sharding_refusal
+from covey._group import Group
 
 
 def is_module(value: Any) -> bool:
@@ -153,3 +155,15 @@ def load_optimizer(optimizer: Any, saved: Any, written: set[int]) -> None:
             else:
                 state[key] = owned(item, parameter)
     optimizer.load_state_dict(owned(saved))
+
+
+def binds_to_processes(group: Group) -> bool:
+    """Whether the program holds a process group that Covey cannot form anew."""
+    distributed = sys.modules.get("torch.distributed")
+    if not (distributed and distributed.is_available() and distributed.is_initialized()):
+        return False
+    if group._transport is None:
+        return bool(distributed.get_world_size() > 1)
+    wrapper = sys.modules["torch"].nn.parallel.DistributedDataParallel
+    kinds = set(map(type, gc.get_objects())) if group._transport.can_regroup else set()
+    return any(issubclass(kind, wrapper) for kind in kinds)

@@ -29,7 +29,7 @@ from covey._errors import (
     status_of,
 )
 from covey._generators import Generators
-from covey._group import init
+from covey._group import Group, init
 from covey._in_place import InPlace, TensorVersions
 from covey._native import c
 from covey._pending import PendingCommits
@@ -149,7 +149,7 @@ class State:
         self._generators = Generators(group)
         self._differences = _differences.Watch(group)
         self._in_place = None if keep_copy else InPlace(group, self._generators)
-        self._is_synced = False
+        self._is_synced = self._is_in_run = False
         self._given: list[str] = []
         self._held: dict[str, _values.Held] = {}  # at the latest commit
         self._joined: list[Any] = []
@@ -206,22 +206,26 @@ class State:
         checkpoint's, if there is one. After a `WorkerLostError` they are the latest commit's, in a
         group of the survivors. Otherwise they are worker 0's present ones, which it commits."""
         was_synced, has_failed = self._is_synced, self._group._generation < 0
+        if not self._is_in_run:
+            c.py_refuse_newcomers()
         if not was_synced:
             self._adopt(self._stage(self._contents()))
+            if _models.binds_to_processes(self._group):
+                c.py_fix_group(self._handle)
         elif not has_failed:
             self.commit()
         self._group._do(c.py_state_enter, self._handle)
-        if not was_synced:
-            self._generators.gather()
+        is_newcomer = not was_synced and c.py_state_is_from_peer(self._handle)
+        self._generators.gather_anew()
         header = self._load()
         workers = int(header["workers"])
         if was_synced:
             self._generators.rewind()
         else:
-            self._generators.resume(header["generators"], workers)
+            self._generators.resume(header["generators"], workers, is_newcomer)
         self._differences.start_over()
         self._is_synced = True
-        if (was_synced and has_failed) or workers != self._group.workers:
+        if (was_synced and has_failed) or is_newcomer or workers != self._group.workers:
             self._on_new_group()
 
     def checkpoint(self) -> None:
@@ -370,7 +374,10 @@ class State:
 
 def _ask_to_stop(state: State, *_: object) -> None:
     _default_sigterm()
-    c.py_state_ask_stop(state._handle)
+    if not c.py_want_to_leave():
+        c.py_state_ask_stop(state._handle)
+    elif not state._is_synced:
+        signal.raise_signal(signal.SIGTERM)
 
 
 def _default_sigterm() -> None:
@@ -399,11 +406,24 @@ def _stopping_on_sigterm(state: State) -> Iterator[None]:
             _default_sigterm()
 
 
+@contextlib.contextmanager
+def _noticing_losses(group: Group) -> Iterator[None]:
+    """A call of torch.distributed's raises a plain RuntimeError when a worker is lost."""
+    try:
+        yield
+    except RuntimeError as error:
+        transport = None if isinstance(error, CoveyError) else group._transport
+        if transport and transport.has_lost_worker():
+            group._do(c.group_agree, group._handle, ctypes.c_uint32())
+        raise
+
+
 def _take_turn(state: State, body: Callable[[], T]) -> T:
     leave = functools.partial(state._group._do, c.py_state_leave, state._handle)
     try:
         state.sync()
-        result = body()
+        with _noticing_losses(state._group):
+            result = body()
         state._settle()
     except (RestartError, Stopped) as failure:
         with contextlib.suppress(type(failure)):
@@ -423,7 +443,10 @@ def run(body: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
 
     The state is synced before each call. When a worker is lost, the survivors go back to the latest
     commit and the function is called again. Where they cannot go on, they save that commit and
-    raise `RestartError`. On SIGTERM, the next commit is saved and raises `Stopped`.
+    raise `RestartError`. It is also called again when workers have joined or left.
+
+    Under `covey run`, a worker that gets SIGTERM leaves at the next commit. Otherwise that commit
+    is saved and raises `Stopped`.
     """
 
     @functools.wraps(body)
@@ -433,11 +456,13 @@ def run(body: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
         with _stopping_on_sigterm(state):
             while True:
                 try:
+                    state._is_in_run = True
                     return _take_turn(state, lambda: body(state, *args, **kwargs))
                 except WorkerLostError:
                     if state._group._generation >= 0:
                         raise
                 finally:
+                    state._is_in_run = False
                     if state._in_place:
                         state._in_place.stop()
 

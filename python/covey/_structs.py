@@ -58,13 +58,14 @@ Start = CFUNCTYPE(c_int, c_void_p, c_int, _Messages, size, _Messages, size, POIN
 Test = CFUNCTYPE(c_int, c_void_p, c_void_p, POINTER(c_bool))
 Wait = CFUNCTYPE(c_int, c_void_p, c_void_p, c_double)
 Agree = CFUNCTYPE(c_int, c_void_p, c_double, POINTER(ctypes.c_uint32))
+Shrink = CFUNCTYPE(c_int, c_void_p, c_double, POINTER(c_int), POINTER(c_int))
 Error = CFUNCTYPE(c_void_p, c_void_p)
 
 # fmt: off
 Backend = _struct(
     "backend", (size, "size"), (c_void_p, "context"), (c_int, "rank workers"), (Start, "start"),
-    (Test, "test"), (Wait, "wait"), (Agree, "agree"), (c_void_p, "shrink finish destroy"),
-    (Error, "error"))
+    (Test, "test"), (Wait, "wait"), (Agree, "agree"), (Shrink, "shrink"),
+    (c_void_p, "finish destroy"), (Error, "error"))
 GroupOptions = _struct(
     "group_options", (size, "size"), (c_void_p, "backend"), (c_int, "threads"),
     (c_double, "timeout"))

@@ -140,3 +140,42 @@ void covey_py_state_ask_stop(covey_state *state)
 {
     state->stop_wanted = true;
 }
+
+bool covey_py_want_to_leave(void)
+{
+    if (cv_control_has_launcher())
+        cv_control_want_to_leave();
+    return cv_control_has_launcher();
+}
+
+bool covey_py_state_has_requests(covey_state *state)
+{
+    return cv_requests_are_waiting(state);
+}
+
+void covey_py_refuse_newcomers(void)
+{
+    cv_control_send(CV_MESSAGE_CLOSED, "");
+}
+
+void covey_py_fix_group(covey_state *state)
+{
+    if (state)
+        state->is_fixed = true;
+    cv_control_send(CV_MESSAGE_FIXED, "");
+}
+
+int covey_py_cores(void)
+{
+    return cv_cpu_cores();
+}
+
+void covey_py_group_mark_newcomer(covey_group *group)
+{
+    cv_group_mark_newcomer(group);
+}
+
+bool covey_py_state_is_from_peer(const covey_state *state)
+{
+    return state->is_from_peer;
+}

@@ -46,6 +46,16 @@ COVEY_API void covey_py_state_warn(covey_state *state, const char *message);
 COVEY_API const void *covey_py_state_blob(const covey_state *state, size_t *bytes);
 /* From any thread: the next commit returns COVEY_STOPPED on all workers. */
 COVEY_API void covey_py_state_ask_stop(covey_state *state);
+/* Returns false, and does nothing, without a launcher. */
+COVEY_API bool covey_py_want_to_leave(void);
+COVEY_API bool covey_py_state_has_requests(covey_state *state);
+/* These tell the launcher how far the program can follow a change of its group; see
+ * CV_MESSAGE_CLOSED and CV_MESSAGE_FIXED. `state` may be NULL. */
+COVEY_API void covey_py_refuse_newcomers(void);
+COVEY_API void covey_py_fix_group(covey_state *state);
+COVEY_API int covey_py_cores(void);
+COVEY_API void covey_py_group_mark_newcomer(covey_group *group);
+COVEY_API bool covey_py_state_is_from_peer(const covey_state *state);
 
 /* Copies sizes[i] bytes from the address sources[i] to room + offsets[i], on the group's threads if
  * `group` is given. The offsets rise. */

@@ -169,7 +169,8 @@ static covey_status load(cv_component *component, const char *folder, const json
 
 covey_status covey_state_add_booster(covey_state *state, const char *name, covey_booster *self)
 {
-    static const cv_component_kind kind = {.commit = commit,
+    static const cv_component_kind kind = {.is_fixed = true,
+                                           .commit = commit,
                                            .rollback = rollback,
                                            .regroup = regroup,
                                            .begin = begin,

@@ -1,6 +1,7 @@
 #include "control/control.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <unistd.h>
@@ -8,13 +9,16 @@
 #define PROGRESS_INTERVAL 0.05
 /* A keeper reads at once, unless it has been stopped. */
 #define SEND_SECONDS 10
+#define TURN_MILLISECONDS 100
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     int fd;
     bool has_tried;
+    bool has_heard; /* the first request, which a keeper sends at once */
     cv_run_request request;
 } keeper = {.fd = -1, .request = CV_REQUEST_NONE};
+static atomic_bool is_leaving;
 
 socklen_t cv_local_address(const char *name, struct sockaddr_un *address)
 {
@@ -134,16 +138,53 @@ void cv_control_set_busy(bool is_busy)
     cv_control_send(is_busy ? CV_MESSAGE_BUSY : CV_MESSAGE_IDLE, "");
 }
 
-/* A keeper sends its worker nothing but requests, as one byte each. */
+/* On this connection a keeper sends nothing but requests, whose text is one byte. */
+static void take_byte(char byte)
+{
+    if (byte == CV_REQUEST_LEAVE) {
+        is_leaving = true;
+    } else if (byte && byte != CV_MESSAGE_REQUEST) {
+        keeper.request = (cv_run_request)byte;
+        keeper.has_heard = true;
+    }
+}
+
 cv_run_request cv_control_request(void)
 {
     char byte;
     pthread_mutex_lock(&lock);
     while (connect_once() && recv(keeper.fd, &byte, 1, MSG_DONTWAIT) == 1)
-        keeper.request = (cv_run_request)byte;
+        take_byte(byte);
     cv_run_request request = keeper.request;
     pthread_mutex_unlock(&lock);
     return request;
+}
+
+void cv_control_await_turn(void)
+{
+    for (;;) {
+        cv_control_request();
+        pthread_mutex_lock(&lock);
+        struct pollfd wanted = {.fd = keeper.fd, .events = POLLIN | POLLRDHUP};
+        bool must_wait = !keeper.has_heard || keeper.request == CV_REQUEST_WAIT;
+        pthread_mutex_unlock(&lock);
+        if (!must_wait)
+            return;
+        /* Without a keeper the turn never comes, and the other group must be left alone. */
+        if (wanted.fd < 0 ||
+            (poll(&wanted, 1, TURN_MILLISECONDS) > 0 && (wanted.revents & POLLRDHUP)))
+            _exit(1);
+    }
+}
+
+void cv_control_want_to_leave(void)
+{
+    is_leaving = true;
+}
+
+bool cv_control_is_leaving(void)
+{
+    return is_leaving;
 }
 
 void cv_control_decline_resize(void)

@@ -20,6 +20,7 @@ typedef struct cv_component {
 
 /* Those that return a status are collective. */
 typedef struct cv_component_kind {
+    bool is_fixed; /* it cannot go on in another group */
     /* Optional: before a commit's agreement. */
     covey_status (*stage)(cv_component *self);
     void (*commit)(cv_component *self);

@@ -4,6 +4,7 @@
 
 #include "elastic/component.h"
 #include "elastic/events.h"
+#include "elastic/requests.h"
 #include "elastic/state.h"
 
 /* The halves of a turn of covey_state_run, around its body. The first recovers and syncs. The

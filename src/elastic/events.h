@@ -10,6 +10,7 @@
 /* How the launcher tells a worker about its run. */
 #define CV_ENV_RUN "COVEY_RUN_FOLDER"
 #define CV_ENV_RESTARTED "COVEY_RESTARTED"
+#define CV_ENV_MIN_WORKERS "COVEY_MIN_WORKERS"
 
 /* An event as JSON text, without a line end, for the caller to free; or NULL. This and the next
  * take over the reference to `fields`. */

@@ -6,7 +6,6 @@
 #include <math.h>
 
 #define STEP_LOG_INTERVAL 0.02
-#define STOP_CHECK_INTERVAL 0.02
 
 /* The epoch of the step now ending, by the first sampler, which may have moved on to the next. */
 static int64_t epoch_ending(const covey_state *state)
@@ -55,13 +54,7 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     uint32_t flags = cv_saving_flags(state, state->step + steps, now);
     pthread_mutex_unlock(&state->lock);
     CV_TRY(prepared);
-    flags |= state->stop_wanted ? CV_FLAG_STOP : 0;
-    if (leads && now - state->stop_checked_at >= STOP_CHECK_INTERVAL) {
-        state->stop_checked_at = now;
-        cv_run_request request = cv_control_request();
-        flags |= request == CV_REQUEST_STOP ? CV_FLAG_STOP : 0;
-        flags |= request == CV_REQUEST_RESIZE ? CV_FLAG_RESIZE : 0;
-    }
+    flags |= cv_requests_flags(state);
     covey_status agreed = covey_group_agree(state->group, &flags);
     if (agreed == COVEY_OK || state->blob.next.is_decided)
         make_commit(state, steps, loss);
@@ -74,14 +67,7 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
             cv_state_log_step(state);
     }
     CV_TRY(cv_saving_advance(state, flags));
-    bool stops = flags & CV_FLAG_STOP;
-    if (!stops && (flags & CV_FLAG_RESIZE))
-        CV_TRY(cv_saving_secure(state, &stops));
-    if (!stops && (flags & CV_FLAG_RESIZE) && leads)
-        cv_control_decline_resize();
-    if (stops)
-        return cv_fail(COVEY_STOPPED, "stopped on request at step %" PRId64, state->step);
-    return COVEY_OK;
+    return cv_requests_heed(state, flags);
 }
 
 /* Logs each group once. */
@@ -92,8 +78,11 @@ static void announce(covey_state *state)
         return;
     const char *restarted = getenv(CV_ENV_RESTARTED);
     const char *how = restarted && restarted[0] == '1' ? "restart" : NULL;
-    if (state->announced_generation)
-        how = "in_place";
+    if (getenv(CV_ENV_SUCCESSOR))
+        how = getenv(CV_ENV_SUCCESSOR);
+    if (state->announced_generation || state->change)
+        how = state->change ? state->change : "in_place";
+    state->change = NULL;
     state->announced_generation = group->generation;
     json_t *workers = json_array();
     for (size_t rank = 0; covey_group_rank(state->group) == 0 && rank < group->members.count;
@@ -132,7 +121,10 @@ static covey_status conclude(covey_state *state, covey_status outcome)
         state->saved_step = state->step;
     pthread_mutex_unlock(&state->lock);
     cv_state_event(state, outcome == COVEY_OK ? "done" : "stop",
-                   json_pack("{sI}", "step", (json_int_t)state->step));
+                   json_pack("{sI ss*}", "step", (json_int_t)state->step, "reason",
+                             outcome == COVEY_OK ? NULL : state->stop_reason));
+    /* A newcomer would call the program's first training function, and the others their next. */
+    cv_control_send(CV_MESSAGE_CLOSED, "");
     cv_control_set_busy(false);
     return cv_failure_raise(&stop);
 }
@@ -163,6 +155,7 @@ void cv_state_salvage(covey_state *state)
 covey_status cv_state_enter(covey_state *state)
 {
     cv_control_set_busy(true);
+    cv_group_apply(state->group);
     CV_TRY(covey_group_recover(state->group));
     CV_TRY(covey_state_sync(state));
     CV_TRY(check_enough_workers(state));
@@ -184,11 +177,15 @@ covey_status cv_state_leave(covey_state *state, covey_status outcome)
 covey_status covey_state_run(covey_state *state, covey_body_fn *body, void *context)
 {
     covey_status status;
+    bool heeds_notice = false;
     do {
         status = cv_state_enter(state);
+        heeds_notice = heeds_notice || cv_notice_begin();
         CV_THEN(status, body(state, context));
         status = cv_state_leave(state, status);
     } while (status == COVEY_ERR_WORKER_LOST &&
              cv_group_failure(state->group) == COVEY_ERR_WORKER_LOST);
+    if (heeds_notice)
+        cv_notice_end();
     return status;
 }

@@ -8,11 +8,9 @@
 
 #include "elastic/state.h"
 
-/* What a commit's agreement carries. */
-#define CV_FLAG_STOP 1u
+/* What a commit's agreement carries, beside the flags of requests.h. */
 #define CV_FLAG_SAVE 2u    /* worker 0 wants a checkpoint */
 #define CV_FLAG_WRITING 4u /* some worker's pieces are not on disk yet */
-#define CV_FLAG_RESIZE 8u  /* stop, if this commit can be saved */
 
 /* Local, before the commit of `step`: this worker's flags about checkpoints. */
 uint32_t cv_saving_flags(covey_state *state, int64_t step, double now);

@@ -47,6 +47,9 @@ static covey_status set_up(covey_state *state, const covey_state_options *given)
     CV_TRY(cv_options_read(given, sizeof *options, options));
     if (options->checkpoint_every < 0 || !(options->checkpoint_seconds >= 0))
         return cv_fail(COVEY_ERR_ARGUMENT, "a checkpoint interval cannot be negative");
+    const char *least = getenv(CV_ENV_MIN_WORKERS);
+    if (least)
+        options->min_workers = CV_MAX(options->min_workers, (int)strtol(least, NULL, 10));
     const char *folder = options->run_folder ? options->run_folder : getenv(CV_ENV_RUN);
     if (!folder)
         return COVEY_OK;

@@ -1,4 +1,4 @@
-/* The inside of a state, which state.c, saving.c, sync.c and run.c share. */
+/* The inside of a state, which the files of this folder share. */
 #ifndef CV_ELASTIC_STATE_H
 #define CV_ELASTIC_STATE_H
 
@@ -30,6 +30,7 @@ struct covey_state {
     pthread_mutex_t lock;
     bool has_own_folder; /* workers may see different folders, each with other checkpoints */
     bool synced;
+    bool is_from_peer; /* its first sync took the commit from a running worker */
     int64_t step;
     uint64_t generation; /* the group's, at the latest sync */
 
@@ -40,8 +41,14 @@ struct covey_state {
     double saved_at;
     bool save_is_due;   /* on worker 0 */
     bool awaits_pieces; /* that checkpoint's pieces are being written */
-    double stop_checked_at;
-    atomic_bool stop_wanted;       /* by the program itself, on any worker */
+
+    double request_checked_at;
+    atomic_bool stop_wanted; /* by the program itself, on any worker */
+    bool is_fixed;           /* the program has a group of its own, which cannot change */
+    /* For the log: why the run is stopping if it is to go on with other workers, and why the group
+     * has changed if that was no loss. */
+    const char *stop_reason;
+    const char *change;
     uint64_t announced_generation; /* of the latest group in the log, or 0 */
 
     /* The latest step's event, which waits here if the one before was logged just now. */

@@ -1,4 +1,5 @@
-/* Brings every worker's state to the newest commit: from memory, or else from a checkpoint. */
+/* Brings every worker's state to the newest commit: from its own memory, from another
+ * worker's, or else from a checkpoint. */
 #include "control/control.h"
 #include "elastic/saving.h"
 
@@ -114,17 +115,29 @@ static uint64_t layout_of(const covey_state *state)
     return layout;
 }
 
-/* The steps should always match, since a commit and a first sync both end in an agreement. */
-static covey_status check_workers_match(covey_state *state)
+/* `veterans` gets the number of workers that have been synced before. They have the lowest ranks,
+ * and their steps should always match, since a commit and a sync both end in an agreement. */
+static covey_status compare_workers(covey_state *state, int *veterans)
 {
-    int64_t step = state->synced ? state->step : -1;
+    int64_t rank = covey_group_rank(state->group);
     int64_t layout = (int64_t)(layout_of(state) >> 1);
-    int64_t extremes[] = {step, -step, layout, -layout};
-    CV_TRY(
-        covey_group_allreduce(state->group, COVEY_MAX, COVEY_INT64, CV_COUNT(extremes), extremes));
-    if (extremes[2] != -extremes[3])
+    bool is_new = !state->synced;
+    struct {
+        int64_t veterans, minus_first_new, step, minus_step, layout, minus_layout, first_layout;
+    } most = {.veterans = is_new ? 0 : rank + 1,
+              .minus_first_new = is_new ? -rank : -INT64_MAX,
+              .step = is_new ? -1 : state->step,
+              .minus_step = is_new ? -INT64_MAX : -state->step,
+              .layout = layout,
+              .minus_layout = -layout,
+              .first_layout = rank == 0 ? layout : -1};
+    CV_TRY(covey_group_allreduce(state->group, COVEY_MAX, COVEY_INT64,
+                                 sizeof most / sizeof(int64_t), &most));
+    *veterans = (int)most.veterans;
+    /* A newcomer that differs fails alone, and the others go on as after a loss. */
+    if (most.veterans ? layout != most.first_layout : most.layout != -most.minus_layout)
         return cv_fail(COVEY_ERR_ARGUMENT, "the workers registered different names or sizes");
-    if (extremes[0] == -extremes[1])
+    if (!most.veterans || (most.step == -most.minus_step && most.veterans <= -most.minus_first_new))
         return COVEY_OK;
     cv_control_ask_restart();
     return cv_fail(COVEY_ERR_RESTART, "the workers disagree on the latest commit");
@@ -132,7 +145,15 @@ static covey_status check_workers_match(covey_state *state)
 
 static covey_status regroup(covey_state *state)
 {
-    if (state->components.count == 0 || state->generation == cv_group_generation(state->group))
+    if (state->generation == cv_group_generation(state->group))
+        return COVEY_OK;
+    if (state->is_fixed) {
+        cv_control_ask_restart();
+        return cv_fail(
+            COVEY_ERR_RESTART,
+            "a worker was lost, and the program's process group cannot go on without it");
+    }
+    if (state->components.count == 0)
         return COVEY_OK;
     cv_saving_abandon(state);
     /* The workers may differ in how far the latest checkpoint got. */
@@ -158,6 +179,32 @@ static covey_status fill_blob_everywhere(covey_state *state)
     return status;
 }
 
+/* The committed copies become the live values, and a commit that can be saved. */
+static void become_synced(covey_state *state, int64_t step, int64_t saved_step)
+{
+    cv_state_restore_live(state);
+    state->step = CV_MAX(step, 0);
+    state->saved_step = saved_step;
+    state->listed_step = step;
+    state->saved_at = cv_now();
+    state->generation = cv_group_generation(state->group);
+    pthread_mutex_lock(&state->lock);
+    state->synced = true;
+    pthread_mutex_unlock(&state->lock);
+}
+
+/* Workers that are to take over from a running group have done all that they can without its last
+ * checkpoint. */
+static covey_status await_predecessor(covey_group *group)
+{
+    if (!getenv(CV_ENV_SUCCESSOR))
+        return COVEY_OK;
+    CV_TRY(covey_group_agree(group, &(uint32_t){0}));
+    cv_control_send(CV_MESSAGE_READY, "");
+    cv_control_await_turn();
+    return COVEY_OK;
+}
+
 /* Everything is loaded into the committed copies first, so that a loss on the way leaves each
  * worker its own values to start again from. */
 static covey_status first_sync(covey_state *state)
@@ -165,6 +212,7 @@ static covey_status first_sync(covey_state *state)
     covey_group *group = state->group;
     int64_t step;
     int root;
+    CV_TRY(await_predecessor(group));
     CV_TRY(choose_root(state, &root));
     CV_TRY(load_checkpoint(state, root, &step));
     if (step < 0 && covey_group_rank(group) == root)
@@ -177,25 +225,67 @@ static covey_status first_sync(covey_state *state)
                                          state->committed.data[i].data));
     CV_TRY(fill_blob_everywhere(state));
     CV_TRY(cv_blob_share_first(&state->blob, group, root));
-    cv_state_restore_live(state);
-    state->step = CV_MAX(step, 0);
-    state->saved_step = step;
-    state->listed_step = step;
-    state->saved_at = cv_now();
-    state->generation = cv_group_generation(group);
-    pthread_mutex_lock(&state->lock);
-    state->synced = true;
-    pthread_mutex_unlock(&state->lock);
+    become_synced(state, step, step);
     return COVEY_OK;
+}
+
+/* One message for each value, between a newcomer and its veteran. */
+static void queue_commit(covey_state *state, int peer)
+{
+    for (size_t i = 0; i < state->committed.count; i++) {
+        bool is_blob = !state->live.data[i].data;
+        void *data = is_blob ? state->blob.bytes.data : state->committed.data[i].data;
+        size_t bytes = is_blob ? state->blob.bytes.count : state->committed.data[i].bytes;
+        if (state->synced)
+            cv_group_send(state->group, peer, data, bytes);
+        else
+            cv_group_receive(state->group, peer, data, bytes);
+    }
+}
+
+/* Each newcomer gets the committed copies from one veteran, whose own are only read. */
+static covey_status pass_commit_on(covey_state *state, int veterans, int64_t *step)
+{
+    covey_group *group = state->group;
+    int rank = covey_group_rank(group);
+    int workers = covey_group_workers(group);
+    size_t *blob_bytes;
+    CV_TRY(covey_group_broadcast(group, 0, sizeof *step, step));
+    CV_TRY(CV_NEW(blob_bytes, (size_t)workers));
+    covey_status status =
+        covey_group_allgather(group, &state->blob.bytes.count, sizeof *blob_bytes, blob_bytes);
+    if (!state->synced)
+        CV_THEN(status, CV_RESIZE(state->blob.bytes, blob_bytes[rank % veterans]));
+    free(blob_bytes);
+    CV_TRY(status);
+    if (!state->synced)
+        queue_commit(state, rank % veterans);
+    for (int peer = rank + veterans; state->synced && peer < workers; peer += veterans)
+        queue_commit(state, peer);
+    CV_TRY(cv_group_transfer(group));
+    return state->synced ? COVEY_OK : check_samplers(state);
 }
 
 covey_status covey_state_sync(covey_state *state)
 {
+    int veterans;
+    int64_t step = state->step;
     covey_state_rollback(state);
-    CV_TRY(check_workers_match(state));
-    if (!state->synced)
+    CV_TRY(compare_workers(state, &veterans));
+    if (veterans == 0)
         return first_sync(state);
+    if (!state->synced)
+        state->blob.is_missing = false;
     CV_TRY(regroup(state));
     CV_TRY(fill_blob_everywhere(state));
-    return cv_blob_share(&state->blob, state->group, &state->lock);
+    if (veterans < covey_group_workers(state->group))
+        CV_TRY(pass_commit_on(state, veterans, &step));
+    CV_TRY(cv_blob_share(&state->blob, state->group, &state->lock));
+    if (veterans < covey_group_workers(state->group))
+        state->change = "join";
+    if (state->synced)
+        return COVEY_OK;
+    state->is_from_peer = true;
+    become_synced(state, step, -1);
+    return COVEY_OK;
 }

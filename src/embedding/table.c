@@ -35,6 +35,9 @@ static covey_status set_up(covey_table *table, const covey_table_options *given)
     table->generation = cv_group_generation(table->group);
     table->is_pristine = true;
     CV_TRY(covey_exchanger_create(table->group, &table->exchanger));
+    /* On its own, a newcomer would need room for all the rows, so that waits for a pull. */
+    if (cv_group_is_newcomer(table->group))
+        return COVEY_OK;
     return cv_embedding_shard_make(table, covey_group_rank(table->group), true, &table->shard);
 }
 
@@ -88,6 +91,8 @@ static covey_status check_snapshots(const covey_table *table)
 
 static covey_status pull(covey_table *table, bool snapshot, covey_ids ids, float *rows)
 {
+    if (cv_group_is_newcomer(table->group) && !table->is_tracked && !table->shard.records)
+        CV_TRY(cv_embedding_shard_make(table, 0, true, &table->shard));
     covey_row_partition partition = cv_embedding_partition(table);
     size_t row_bytes = (size_t)table->options.width * sizeof *rows;
     cv_column shard = {.bases = &(const char *){(const char *)table->shard.records},

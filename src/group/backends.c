@@ -159,6 +159,9 @@ covey_status cv_backend_choose(covey_backend *backend)
         wanted = getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMI_SIZE") ? "mpi-restart" : "single";
     if (strcmp(wanted, "mpi") == 0 || strcmp(wanted, "mpi-restart") == 0)
         return load_mpi(strcmp(wanted, "mpi") == 0, backend);
+    if (strcmp(wanted, "torch") == 0)
+        return cv_fail(COVEY_ERR_ARGUMENT, "--engine torch is for Python programs; run this one "
+                                           "without that flag");
     if (strcmp(wanted, "single") != 0)
         return cv_fail(COVEY_ERR_ARGUMENT,
                        CV_ENV_BACKEND " is \"%s\"; use single, mpi or mpi-restart", wanted);

@@ -37,6 +37,37 @@ covey_status covey_group_recover(covey_group *group)
     return status;
 }
 
+bool cv_group_is_elastic(const covey_group *group)
+{
+    return group->backend.shrink != NULL;
+}
+
+covey_status cv_group_reopen(covey_group *group)
+{
+    group->failure = COVEY_ERR_WORKER_LOST;
+    return cv_fail(COVEY_ERR_WORKER_LOST, "workers are joining, so the group is formed anew");
+}
+
+void cv_group_mark_newcomer(covey_group *group)
+{
+    group->is_newcomer = true;
+}
+
+void cv_group_apply(covey_group *group)
+{
+    if (!group->is_newcomer)
+        return;
+    group->is_newcomer = false;
+    group->agreed_rank = CV_NO_RANK;
+    group->agreed_workers = 0;
+    group->failure = COVEY_ERR_WORKER_LOST;
+}
+
+bool cv_group_is_newcomer(const covey_group *group)
+{
+    return group->is_newcomer;
+}
+
 /* MPI may end the process when it cannot start, and the launcher has to know that it was MPI. */
 static covey_status choose_backend(covey_backend *backend)
 {

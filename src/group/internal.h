@@ -16,6 +16,7 @@ struct covey_group {
     int agreed_rank; /* these two are of the latest group whose members all agreed on it */
     int agreed_workers;
     covey_status failure; /* stays until the group recovers */
+    bool is_newcomer;
     double timeout;
     int threads;
     cv_pool *pool;

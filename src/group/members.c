@@ -9,6 +9,7 @@ typedef struct introduction {
     cv_member member;
     uint64_t generation;
     int previous_workers;
+    unsigned tags_taken;
 } introduction;
 
 static covey_status number_hosts(cv_membership *record)
@@ -53,7 +54,8 @@ covey_status cv_group_learn_members(covey_group *group)
     size_t workers = (size_t)group->workers;
     introduction mine = {.member = {.pid = getpid(), .previous_rank = group->agreed_rank},
                          .generation = group->membership.generation,
-                         .previous_workers = group->agreed_workers};
+                         .previous_workers = group->agreed_workers,
+                         .tags_taken = group->tags_taken};
     gethostname(mine.member.host, sizeof mine.member.host - 1);
     CV_TRY(CV_RESIZE(group->membership.members, workers));
     CV_TRY(CV_RESERVE(group->scratch, workers * sizeof mine));
@@ -64,5 +66,8 @@ covey_status cv_group_learn_members(covey_group *group)
         CV_TRY(covey_group_agree(group, &(uint32_t){0}));
     group->agreed_rank = group->rank;
     group->agreed_workers = group->workers;
-    return record_change(&group->membership, (introduction *)group->scratch.data, group->workers);
+    const introduction *all = (introduction *)group->scratch.data;
+    for (size_t rank = 0; rank < workers; rank++)
+        group->tags_taken = CV_MAX(group->tags_taken, all[rank].tags_taken);
+    return record_change(&group->membership, all, group->workers);
 }

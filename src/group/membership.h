@@ -15,8 +15,7 @@ typedef struct cv_member {
 
 /* Equal on all workers once a group has been created or has recovered. A recovery may remove, add
  * and reorder workers, so whatever depends on ranks or on their number must be made again for each
- * generation. Several recoveries can come between two looks, and only the latest is described.
- * Today's backends only remove workers; the record is general so that others can add some. */
+ * generation. Several recoveries can come between two looks, and only the latest is described. */
 typedef struct cv_membership {
     uint64_t generation;          /* from 1, so that 0 can mean "never"; recoveries raise it */
     CV_VECTOR(cv_member) members; /* by rank */

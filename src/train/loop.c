@@ -1,6 +1,7 @@
 #include "train/loop.h"
 
 #include "control/control.h"
+#include "elastic/elastic.h"
 #include "group/group.h"
 #include "io/io.h"
 
@@ -98,9 +99,9 @@ static covey_status fill_batch(loop *self, int64_t step)
     return COVEY_OK;
 }
 
-/* Where commits are far apart, worker 0 asks for an early one when the run is to stop, or when a
- * loss would undo several seconds of work. */
-static covey_status check_commit(loop *self, bool is_last, bool *is_due)
+/* Where commits are far apart, an early one is made for a request, or when a loss would undo
+ * several seconds of work. */
+static covey_status check_commit(loop *self, covey_state *state, bool is_last, bool *is_due)
 {
     int64_t checkpoint_every = self->options->checkpoint_every;
     *is_due = !self->trainer->settle || is_last || self->step == self->first_step + 1 ||
@@ -108,9 +109,9 @@ static covey_status check_commit(loop *self, bool is_last, bool *is_due)
               (checkpoint_every && self->step % checkpoint_every == 0);
     if (*is_due || self->step % POLL_STEPS)
         return COVEY_OK;
-    uint32_t flags = covey_group_rank(self->group) == 0 &&
-                     (cv_now() - self->committed_at > MOST_UNCOMMITTED_SECONDS ||
-                      cv_control_request() != CV_REQUEST_NONE);
+    uint32_t flags = cv_requests_are_waiting(state) ||
+                     (covey_group_rank(self->group) == 0 &&
+                      cv_now() - self->committed_at > MOST_UNCOMMITTED_SECONDS);
     CV_TRY(covey_group_agree(self->group, &flags));
     *is_due = flags;
     return COVEY_OK;
@@ -166,7 +167,7 @@ static covey_status take_step(loop *self, covey_state *state, bool is_last)
     /* The time is set before the commit so that it is saved, and again after it to include that. */
     counts->seconds[step % TIMED_STEPS] = (float)(cv_now() - began);
     bool is_due;
-    CV_TRY(check_commit(self, is_last, &is_due));
+    CV_TRY(check_commit(self, state, is_last, &is_due));
     if (!is_due) {
         cv_control_report_progress();
         return COVEY_OK;

@@ -94,11 +94,11 @@ def data(name):
     return DATA / name
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=60, pause=0.003):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.003)
+        time.sleep(pause)
     return value
 
 
@@ -112,12 +112,12 @@ def is_alive(pid):
 class Running:
     """A command in the background, which does not outlive its `with` block."""
 
-    def __init__(self, out, *words, program=(), before=()):
+    def __init__(self, out, *words, program=(), before=(), stdout=subprocess.DEVNULL):
         self.out = out
         self.known = len(events(out))
         self.process = subprocess.Popen(
-            [*before, COVEY, *map(str, words), "--out", out, *program],
-            stdout=subprocess.DEVNULL,
+            [*before, COVEY, *map(str, words), "--out", out, *map(str, program)],
+            stdout=stdout,
             stderr=subprocess.PIPE,
             text=True,
         )
@@ -146,7 +146,29 @@ class Running:
     def pids(self):
         return [worker["pid"] for worker in self.events("start", "recover")[-1]["workers"]]
 
+    def wait_for_workers(self, count, without=()):
+        """Until a group of so many, with none of those process ids, has made a step."""
+
+        def is_there():
+            assert self.process.poll() is None, self.process.stderr.read()
+            found = self.events("start", "recover", "step")
+            groups = [event for event in found if "workers" in event]
+            pids = [worker["pid"] for group in groups[-1:] for worker in group["workers"]]
+            is_wanted = len(pids) == count and not set(pids) & set(without)
+            return pids if is_wanted and found[-1]["event"] == "step" else None
+
+        return wait_until(is_there, pause=0.02)
+
+    def strike(self, rank, number, workers):
+        """Signals a worker, and returns the process ids once there are so many without it."""
+        victim = self.pids()[rank]
+        os.kill(victim, number)
+        return self.wait_for_workers(workers, [victim])
+
+    def hows(self):
+        return [event["how"] for event in self.events("recover")]
+
     def finish(self, code=0):
-        _, messages = self.process.communicate(timeout=200)
+        self.output, messages = self.process.communicate(timeout=200)
         assert self.process.returncode == code, messages
         return messages

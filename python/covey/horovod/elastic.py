@@ -8,6 +8,7 @@ import torch
 
 from covey._arrays import integer
 from covey._group import init
+from covey._native import c
 from covey._sampler import Order
 from covey._state import State, run
 from covey.horovod import _ops
@@ -38,12 +39,15 @@ class TorchState(State):
     def commit(self, loss: SupportsFloat | None = None) -> None:
         if not self._is_synced:
             self.sync()
-        self.check_host_updates()
+        _ops.match("a commit or check_host_updates")
         super().commit(loss)
 
     def check_host_updates(self) -> None:
-        """Collective: finds out now, and not at the next allreduce, whether a worker is lost."""
-        _ops.match("a commit or check_host_updates")
+        """Collective: finds out now whether a worker is lost. If the run is to stop, or workers are
+        waiting to join or to leave, it commits the present values, as Horovod keeps them."""
+        is_due = self._is_synced and c.py_state_has_requests(self._handle)
+        if _ops.match("a commit or check_host_updates", count=int(is_due)).any():
+            super().commit()
 
     def _names(self) -> list[str]:
         return self._given

@@ -120,8 +120,7 @@ class Averager:
             if parameter.grad is not None:
                 parameter.grad = parameter.grad.mul_(factor) if factor else None
         if self._group.workers > 1 and parameters:
-            known = self._mixing._parameters if self._mixing else []
-            if self._mixing is None or list(map(id, known)) != list(map(id, parameters)):
+            if self._mixing is None or not self._mixing.fits(parameters):
                 self._mixing = Mixing(self._group, parameters, self._mix)
             self._mixing.take_round()
             self._group._before_commit[self._level_buffers] = None

@@ -1,23 +1,23 @@
-"""A group's backend over torch.distributed, on Gloo."""
+"""How the workers of a group over torch.distributed meet, under each launcher."""
 
 import atexit
 import os
 import time
 import uuid
-from collections import Counter
 from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from covey._arrays import view
 from covey._backend import Transport
-from covey._errors import RestartError
+from covey._errors import RestartError, UnsupportedError
+from covey._native import c
+from covey._roster import is_newcomer
 from covey._slurm import WAYS_OUT, Step
+from covey.torch._gloo import Gloo
 
 _DEFAULT_TIMEOUT = 600
-_TAG_BITS = 15  # of COVEY_MAX_TAG
 
 
 def _name_attempt(store: Any, rank: int, workers: int, seconds: float) -> str:
@@ -104,42 +104,18 @@ def _join_step(step: Step, timeout: timedelta) -> None:
         ) from error
 
 
-class _Gloo(Transport):
-    def __init__(self, timeout: timedelta) -> None:
-        super().__init__(dist.get_rank(), dist.get_world_size())
-        # A group of its own, so that the program's collectives cannot come between Covey's.
-        self._group: Any = dist.new_group(backend="gloo", timeout=timeout)
-        self._sequence: Counter[tuple[bool, int, int]] = Counter()
-
-    def _post(self, is_send: bool, tag: int, message: Any) -> Any:
-        """Gloo does not promise an order among messages with equal tags, so none are equal."""
-        key = (is_send, message.peer, tag)
-        self._sequence[key] = (self._sequence[key] + 1) % 2 ** (31 - _TAG_BITS)
-        data = torch.from_numpy(view(message.data, message.bytes, "u1"))
-        post = self._group.send if is_send else self._group.recv
-        return post([data], message.peer, self._sequence[key] << _TAG_BITS | tag)
-
-    def start(self, tag: int, sends: list[Any], receives: list[Any]) -> Any:
-        works = [self._post(False, tag, message) for message in receives]
-        return works + [self._post(True, tag, message) for message in sends]
-
-    def wait(self, batch: Any, seconds: float) -> None:
-        """Dropping a failed batch's works makes Gloo let go of their buffers."""
-        deadline = time.monotonic() + seconds
-        for work in batch:
-            # A timeout of 0 would be none.
-            work.wait(timedelta(seconds=max(deadline - time.monotonic(), 0.001)))
-
-    def agree(self, flags: int, seconds: float) -> int:
-        word = torch.tensor([flags], device="cpu")
-        work: Any = dist.all_reduce(word, dist.ReduceOp.BOR, self._group, async_op=True)
-        work.wait(timedelta(seconds=seconds))
-        return int(word)
-
-
-def connect(seconds: float, step: Step | None) -> Any:
-    """Without a step of Slurm's, the workers meet as torchrun's variables say."""
+def connect(seconds: float, step: Step | None) -> Transport:
+    """The workers meet by Covey's launcher, by a step of Slurm's, or by torchrun's variables."""
     timeout = timedelta(seconds=seconds or _DEFAULT_TIMEOUT)
+    has_launcher = os.environ.get("COVEY_BACKEND") == "torch" and "COVEY_KEEPER" in os.environ
+    if has_launcher and not dist.is_initialized():
+        from covey.torch._elastic import Elastic
+
+        return Elastic(timedelta(seconds=seconds or float(os.environ["COVEY_WAIT_SECONDS"])))
+    if is_newcomer():
+        raise UnsupportedError("a worker that has called init_process_group cannot join a group")
+    if has_launcher:
+        c.py_fix_group(None)
     if step:
         _join_step(step, timeout)
     elif not dist.is_initialized():
@@ -147,4 +123,4 @@ def connect(seconds: float, step: Step | None) -> Any:
         _initialize(_meet(store, rank, workers, timeout), rank, workers, timeout)
     if os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0":
         os.environ["COVEY_RESTARTED"] = "1"
-    return _Gloo(timeout).backend()
+    return Gloo(dist.new_group(backend="gloo", timeout=timeout))

@@ -25,6 +25,12 @@ class Mixing:
         )
         self._mixer = Handle(group._caller, "mixer_create", c.mixer_destroy, group._handle, options)
         self._rounds = 0
+        self._generation = group._generation
+
+    def fits(self, parameters: list[Tensor]) -> bool:
+        """A later group may have workers without this mixer."""
+        are_same = list(map(id, self._parameters)) == list(map(id, parameters))
+        return are_same and self._generation == self._group._generation
 
     def take_round(self) -> None:
         # After a commit or a rollback the workers are equal, and start a cycle together.

@@ -1,0 +1,72 @@
+"""The transport of `covey run --engine torch`, whose group is formed anew in living processes."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from covey._backend import Transport
+from covey._errors import WorkerLostError
+from covey._roster import Generation, Roster, is_newcomer
+from covey.torch._gloo import Gloo
+from covey.torch._meshes import Meshes, open_store
+
+# For the launcher's word of a loss, which a call of PyTorch's may notice first.
+_NEWS_SECONDS = 2
+
+
+class Elastic(Transport):
+    can_regroup = True
+
+    def __init__(self, timeout: timedelta) -> None:
+        self._timeout, self._roster, self._place = timeout, Roster(), Generation()
+        self._store: Any = None
+        if is_newcomer():
+            self._connect()
+        while not hasattr(self, "_gloo"):
+            with contextlib.suppress(WorkerLostError):
+                self.regroup()
+
+    def _connect(self) -> None:
+        with self._halting():
+            self._gloo = Gloo(Meshes(self._roster, self._place, self._timeout).own)
+        self.rank, self.workers = self._place.rank, self._place.workers
+
+    @contextlib.contextmanager
+    def _halting(self) -> Iterator[None]:
+        """Makes one worker's failure that of all."""
+        try:
+            if self._place.is_halted:
+                raise WorkerLostError("a worker is lost")
+            yield
+        except (RuntimeError, WorkerLostError) as error:
+            self._roster.halt(self._place)
+            raise WorkerLostError(str(error)) from None
+
+    def regroup(self) -> None:
+        self._roster.halt(self._place)
+        # Closing the old store frees those who still wait in it.
+        self._store = open_store()
+        self._place = self._roster.next_generation(self._store.port)
+        self._connect()
+
+    def start(self, tag: int, sends: list[Any], receives: list[Any]) -> Any:
+        with self._halting():
+            return self._gloo.start(tag, sends, receives)
+
+    def wait(self, batch: Any, seconds: float) -> None:
+        with self._halting():
+            self._gloo.wait(batch, seconds)
+
+    def agree(self, flags: int, seconds: float) -> int:
+        with self._halting():
+            result = None
+            with contextlib.suppress(RuntimeError):
+                result = self._gloo.agree(flags, seconds)
+            result = self._roster.conclude_agreement(self._place, result)
+            if result is None:
+                raise WorkerLostError("a worker is lost")
+            return result
+
+    def has_lost_worker(self) -> bool:
+        return self._roster.wait(lambda: self._place.is_halted, _NEWS_SECONDS)

@@ -1,0 +1,129 @@
+"""`covey run --engine torch`: workers come and go, and the others keep their processes."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+
+import pytest
+from driver import BUILD, COVEY, Running, covey, is_alive, refused, wait_until
+from launch import SCRIPTS
+
+from bench.support.processes import descendants, words_of
+
+
+@contextlib.contextmanager
+def healing(folder, *flags, options=(), before=()):
+    """At its end, the run has to give what one undisturbed worker gives in as many steps."""
+    script = [sys.executable, SCRIPTS / "healing.py", folder]
+    words = ["run", "--engine", "torch", *flags]
+    program = [*script, 0, *options]
+    with Running(
+        folder / "run", *words, program=program, before=before, stdout=subprocess.PIPE
+    ) as running:
+        yield running
+        (folder / "enough").touch()
+        running.messages = running.finish()
+    (folder / "enough").unlink()
+    table = [option for option in options if option == "table"]
+    calm = subprocess.check_output([*script, running.output.split()[0], *table], text=True)
+    assert running.output == calm
+    assert not list((folder / "run").glob(".control-*"))
+
+
+@contextlib.contextmanager
+def joined(run, *flags, before=()):
+    words = [*before, COVEY, "join", run, *flags]
+    with subprocess.Popen(list(map(str, words)), stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def scripts_of(running):
+    found = descendants(running.process.pid)
+    return {pid for pid in found if "".join(words_of(pid)[1:2]).endswith("healing.py")}
+
+
+def test_workers_are_killed_leave_hang_and_join(tmp_path):
+    with healing(tmp_path, "-n", 3, "--timeout", 3, options=["table"]) as running:
+        first = running.wait_for_workers(3)
+        second = running.strike(0, signal.SIGKILL, 3)
+        assert second[:2] == first[1:] and running.hows() == ["in_place", "join"]
+
+        with joined(tmp_path / "run") as guest:
+            assert running.wait_for_workers(4)[:3] == second
+            assert covey("resize", tmp_path / "run", 3).stdout.startswith("3 workers")
+            assert running.wait_for_workers(3)[:2] == first[1:]
+            guest.terminate()
+            assert guest.wait(20) == 0
+        assert running.wait_for_workers(2) == first[1:]
+        assert running.hows()[2:] == ["join", "leave", "leave"]
+
+        (tmp_path / f"hang {first[1]}").touch()
+        assert running.wait_for_workers(2, [first[1]])[0] == first[2]
+        assert not is_alive(first[1])
+        assert not running.events("checkpoint", "fault")
+    assert "made no progress in 3 seconds" in running.messages
+
+
+def test_a_spare_steps_in_and_bad_newcomers_stall_nobody(tmp_path):
+    flags = ["-n", 2, "--spares", 1, "--timeout", 3]
+    with healing(tmp_path, *flags, options=["own collectives"]) as running:
+        first = running.wait_for_workers(2)
+        (spare,) = wait_until(lambda: scripts_of(running) - set(first))
+        assert running.strike(0, signal.SIGSTOP, 2) == [first[1], spare]
+        (tmp_path / "bad newcomers").touch()
+        running.strike(1, signal.SIGTERM, 1)
+        assert running.pids() == [first[1]] and running.hows()[-1] == "leave"
+        wait_until(lambda: len(list(tmp_path.glob("tried *"))) >= 3)
+    assert "exited with code 3; the others train on" in running.messages
+
+
+def test_a_discovery_script_adds_and_removes_a_host(cluster, tmp_path, monkeypatch):
+    monkeypatch.delenv("GLOO_SOCKET_IFNAME")
+    script, listed = tmp_path / "list hosts", tmp_path / "hosts"
+    script.write_text(f"#!/bin/sh\ncat {listed}\n")
+    script.chmod(0o755)
+    listed.write_text("10.0.0.2:1\n")
+    flags = ["-np", 1, "--max-np", 2, "--host-discovery-script", script]
+    with healing(tmp_path, *flags, before=cluster.launcher()) as running:
+        (far,) = running.wait_for_workers(1)
+        listed.write_text("10.0.0.2:1\n10.0.0.1:4\n")
+        near = running.wait_for_workers(2)[1]
+        hosts = [worker["host"] for worker in running.events("recover")[-1]["workers"]]
+        assert running.pids()[0] == far and hosts[0] == cluster.names[1] != hosts[1]
+        listed.write_text("10.0.0.1\n")
+        assert running.wait_for_workers(1) == [near]
+        on_third = ["ip", "netns", "exec", cluster.names[2]]
+        with joined(tmp_path / "run", before=on_third) as guest:
+            running.wait_for_workers(2)
+            assert running.hows() == ["join", "leave", "join"]
+            (tmp_path / "enough").touch()
+            assert guest.wait(60) == 0
+
+
+@pytest.mark.parametrize("engine", ["mpi", "torch"])
+def test_ddp_trains_as_under_torchrun(tmp_path, engine):
+    """One worker is killed at step 2, which costs a restart and no commit."""
+    program = [sys.executable, SCRIPTS / "ddp.py", tmp_path]
+    done = covey("run", "--engine", engine, "-n", 2, "--out", tmp_path / "run", *program)
+    assert sorted(done.stdout.splitlines()) == ["0 of 2: -6.0", "1 of 2: -6.0"]
+    assert "restarted at step 2 with 2 workers" in done.stderr
+
+
+def test_what_the_engine_cannot_do_is_refused(tmp_path):
+    assert "--spares needs --engine torch" in refused("run", "--spares", 1, "true")
+    assert "no run is live there" in refused("join", tmp_path)
+    with Running(tmp_path, "run", program=[BUILD / "count_samples", "wait"]) as running:
+        running.wait_for("step")
+        assert "only a run with --engine torch can be joined" in refused("join", tmp_path)
+
+
+def test_a_program_without_covey_gets_its_place_and_fails_as_a_whole():
+    words = ["run", "--engine", "torch", "-n", 2, "sh", "-c"]
+    done = covey(*words, "echo $RANK $LOCAL_RANK $WORLD_SIZE $MASTER_ADDR")
+    assert sorted(done.stdout.splitlines()) == ["0 0 2 127.0.0.1", "1 1 2 127.0.0.1"]
+    assert "a worker exited with code 7" in covey(*words, "exit $((7 * RANK))", code=1).stderr
+    assert "giving up after 5 starts" in covey(*words, "kill -SEGV $$", code=1).stderr
