@@ -84,7 +84,8 @@ static covey_status take_answer(discovery *self, int outcome, host_list *hosts,
                        self->script, WIFEXITED(outcome) ? "code" : "signal",
                        WIFEXITED(outcome) ? WEXITSTATUS(outcome) : WTERMSIG(outcome));
     snprintf(path, sizeof path, "/proc/self/fd/%d", self->listing);
-    covey_status status = hosts_read_listing(path, self->script, &listed);
+    bool is_empty = lseek(self->listing, 0, SEEK_END) == 0;
+    covey_status status = is_empty ? COVEY_OK : hosts_read_listing(path, self->script, &listed);
     CV_THEN(status, merge(self, &listed, hosts, has_taken_away));
     self->has_answered |= status == COVEY_OK;
     hosts_free(&listed);
