@@ -48,6 +48,8 @@ static void draw_y_axis(chart *self, const series *line)
         low = fmax(fmin(low, at->y), -LARGEST);
         high = fmin(fmax(high, at->y), LARGEST);
     }
+    for (size_t i = 0; self->target && i < self->target->count; i++)
+        high = fmax(high, self->target->data[i].y);
     low = fmin(low, high);
     double span = fmax(high - low, fmax(fabs(high) * 1e-3, 1e-9));
     double tick = fmax(tick_for(span, 5), self->counts ? 1 : 0);
@@ -85,11 +87,11 @@ static void draw_x_axis(const chart *self)
 
 /* The points of one column of pixels become their mean, or for counts their least and their last.
  */
-static void draw_line(const chart *self, const series *line)
+static void draw_line(const chart *self, const series *line, const char *style)
 {
     const point *end = line->data + line->count;
     char pen = self->counts ? 'L' : 'M';
-    fprintf(self->out, "<path class=\"%s\" d=\"", self->counts ? "area" : "line");
+    fprintf(self->out, "<path class=\"%s\" d=\"", style);
     if (self->counts)
         fprintf(self->out, "M%d %.1f", LEFT, top_of(self, 0));
     for (const point *at = line->data, *next; at < end; at = next) {
@@ -113,7 +115,7 @@ static void draw_line(const chart *self, const series *line)
             pen = 'L';
         }
     }
-    if (self->counts)
+    if (self->counts && line != self->target)
         fprintf(self->out, "V%.1fZ", top_of(self, 0));
     fputs("\"/>\n", self->out);
 }
@@ -124,7 +126,9 @@ void chart_begin(chart *self, const series *line)
     fprintf(self->out, "<svg viewBox=\"0 0 %d %d\" role=\"img\">\n", self->width, self->height);
     draw_y_axis(self, line);
     draw_x_axis(self);
-    draw_line(self, line);
+    draw_line(self, line, self->counts ? "area" : "line");
+    if (self->target)
+        draw_line(self, self->target, "target");
 }
 
 void chart_mark(const chart *self, double x, const char *style, const char *title)

@@ -2,7 +2,7 @@
 #ifndef CV_CLI_INSPECT_CHART_H
 #define CV_CLI_INSPECT_CHART_H
 
-#include "inspect/history.h"
+#include "inspect/series.h"
 
 typedef struct chart {
     FILE *out;
@@ -11,7 +11,8 @@ typedef struct chart {
     bool is_by_time; /* or else by step */
     double x_end;
     bool starts_at_zero;
-    bool counts; /* its values are whole, and it is filled */
+    bool counts;          /* its values are whole, and it is filled */
+    const series *target; /* optional: counts that are drawn dashed beside it */
     double y_low;
     double y_high;
 } chart;

@@ -46,6 +46,31 @@ static void tell_workers(const lister *to, const json_t *workers)
         tell(to, "workers", "%zu on %zu hosts", json_array_size(workers), hosts);
 }
 
+static void tell_counts(const lister *to, const json_t *counts)
+{
+    char now[32] = "";
+    if (!counts)
+        return;
+    if (number_of(counts, "now") > 0)
+        snprintf(now, sizeof now, "%.0f now, ", number_of(counts, "now"));
+    tell(to, "worker count", "%s%.0f wanted, least %.0f, mean %.2f", now,
+         number_of(counts, "wanted"), number_of(counts, "least"), number_of(counts, "mean"));
+}
+
+static void tell_unless_zero(const lister *to, const json_t *summary, const char *name)
+{
+    if (number_of(summary, name) > 0)
+        tell(to, name, "%.0f", number_of(summary, name));
+}
+
+static void tell_goodput(const lister *to, const json_t *share)
+{
+    if (json_is_number(share))
+        tell(to, "goodput", "%.1f%%", 100 * json_number_value(share));
+    else
+        tell(to, "goodput", "not known, without calm steps at the wanted worker count");
+}
+
 void list_facts(const json_t *summary, fact_fn *show, void *context)
 {
     const lister *to = &(lister){.show = show, .context = context};
@@ -65,14 +90,17 @@ void list_facts(const json_t *summary, fact_fn *show, void *context)
         tell(to, "validation", "%s %.4g", json_string_value(json_object_get(validation, "name")),
              number_of(validation, "value"));
     tell_workers(to, json_object_get(summary, "workers"));
+    tell_counts(to, json_object_get(summary, "worker_counts"));
     if (json_object_get(summary, "checkpoint"))
         tell(to, "checkpoint", "step %.0f", number_of(summary, "checkpoint"));
     else
         tell(to, "checkpoint", "none");
     tell(to, "recoveries", "%.0f in place, %.0f by restart", number_of(recoveries, "in_place"),
          number_of(recoveries, "restart"));
-    if (number_of(summary, "resizes") > 0)
-        tell(to, "resizes", "%.0f", number_of(summary, "resizes"));
+    tell_unless_zero(to, summary, "resizes");
+    tell_unless_zero(to, summary, "joins");
+    tell_unless_zero(to, summary, "leaves");
+    tell_goodput(to, json_object_get(summary, "goodput"));
     tell_time(to, summary, "seconds", "run time");
     tell_time(to, summary, "seconds_left", "time left");
     tell_time(to, summary, "seconds_since_event", "silent for");

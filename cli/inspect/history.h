@@ -2,23 +2,13 @@
 #ifndef CV_CLI_INSPECT_HISTORY_H
 #define CV_CLI_INSPECT_HISTORY_H
 
-#include "base/base.h"
+#include "inspect/series.h"
 
 #include <jansson.h>
 
-/* A `y` of NAN breaks a line. */
-typedef struct point {
-    double x;
-    double y;
-} point;
-
-typedef CV_VECTOR(point) series;
-
-covey_status series_add(series *line, double x, double y);
-
 typedef enum incident_kind {
     INCIDENT_FAULT,
-    INCIDENT_CHANGE, /* a start, a restart, a resize or an end */
+    INCIDENT_CHANGE, /* a start, a restart, a resize, a join, a leave or an end */
     INCIDENT_WARNING
 } incident_kind;
 
@@ -40,7 +30,8 @@ typedef struct history {
     char score_name[64];
     /* By time. */
     series steps;
-    series workers;
+    series workers; /* 0 between groups */
+    series wanted;
     series checkpoints;
     CV_VECTOR(incident) incidents;
     double seconds;

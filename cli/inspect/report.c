@@ -3,6 +3,7 @@
 #include "console.h"
 #include "flags.h"
 #include "inspect/chart.h"
+#include "inspect/history.h"
 
 #include <math.h>
 
@@ -32,6 +33,7 @@ static const char head[] =
     "path{fill:none;stroke:currentColor;stroke-width:2}.grid{color:var(--rule);stroke-width:1}\n"
     ".line,.area{color:var(--line);stroke-linejoin:round;stroke-linecap:round}\n"
     ".area{fill:currentColor;fill-opacity:.15}\n"
+    ".target{stroke-width:1.5;stroke-dasharray:5 4}\n"
     ".fault{color:var(--fault)}.saved{color:var(--saved)}.warning{color:var(--warning)}\n"
     "table{border-collapse:collapse;width:100%}\n"
     "th,td{text-align:left;padding:3px 24px 3px 0;border-bottom:1px solid var(--rule)}\n"
@@ -103,7 +105,9 @@ static void write_timeline(FILE *out, const history *run)
 {
     chart frame = by_time(out, 150, run);
     frame.counts = true;
-    fputs("<h2>Workers<small>by time</small><small class=\"fault\">| fault</small>"
+    frame.target = &run->wanted;
+    fputs("<h2>Workers<small>by time</small><small>- - wanted</small>"
+          "<small class=\"fault\">| fault</small>"
           "<small class=\"saved\">| checkpoint</small></h2>\n",
           out);
     chart_begin(&frame, &run->workers);
@@ -206,8 +210,8 @@ int report_command(char **words)
                           {0}};
     syntax form = {
         "report",
-        "Writes a run's loss, scores, throughput, workers, faults and checkpoints as one HTML\n"
-        "page, and prints its path.",
+        "Writes a run's loss, scores, throughput, goodput, workers, faults and checkpoints as\n"
+        "one HTML page, and prints its path.",
         {flags}};
     history run = {0};
     char path[CV_PATH_MAX];

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 import subprocess
@@ -64,6 +65,7 @@ def test_a_resized_run_loses_no_step_and_tells_its_story(graph, memory_path):
         live = status(run)
         assert (live["state"], live["resizes"], live["checkpoint"]) == ("running", 2, step)
         assert [worker["pid"] for worker in live["workers"]] == running.pids()
+        assert (live["worker_counts"]["now"], live["worker_counts"]["wanted"]) == (2, 2)
         assert live["step"] > step and live["seconds_left"] > 1000
         os.kill(running.pids()[1], signal.SIGKILL)
         running.wait_for_groups(4)
@@ -75,6 +77,8 @@ def test_a_resized_run_loses_no_step_and_tells_its_story(graph, memory_path):
     done = status(run)
     assert (done["state"], done["step"], done["checkpoint"]) == ("done", total[1], total[1])
     assert done["recoveries"] == {"in_place": 0, "restart": 1}
+    assert status(memory_path / "unbroken")["goodput"] == 1
+    assert (done["worker_counts"]["wanted"], done["worker_counts"]["most"]) == (1, 4)
     assert done["metrics"] == pytest.approx(metrics(run))
     assert re.search(rf"^step +{total[1]} of {total[1]}$", covey("status", run).stdout, re.M)
     page = Page(run)
@@ -154,3 +158,217 @@ def test_texts_stay_texts_and_a_long_log_makes_a_small_page(tmp_path):
     assert text.replace("\x1b", " ") in page.texts and len(page.source) < 40_000
     shown = covey("status", run).stdout
     assert "\x1b" not in shown and "unfinished" in shown and "49999" in shown
+
+
+class Log:
+    """Writes a run's events. Each comes the given seconds after the one before."""
+
+    def __init__(self, run):
+        self.run, self.lines, self.time, self.step = run, [], 1000, 0
+
+    def add(self, seconds, event, **fields):
+        self.time += seconds
+        self.step = fields.get("step", self.step)
+        self.lines.append({"event": event, "time": self.time, "step": self.step, **fields})
+        return self
+
+    def start(self, workers, after=0, **fields):
+        """With a first step that takes 5 seconds, and that goodput leaves out."""
+        return self.add(after, "start", workers=[{}] * workers, **fields).steps(1, 5)
+
+    def recover(self, seconds, how, workers, **fields):
+        return self.add(seconds, "recover", how=how, workers=[{}] * workers, **fields)
+
+    def resize(self, before, to, **fields):
+        return self.add(0, "resize", to=to, **{"from": before}, **fields)
+
+    def steps(self, count, seconds=1, stride=1):
+        for _ in range(count):
+            self.add(seconds, "step", step=self.step + stride)
+        return self
+
+    def launch(self, after=0, **fields):
+        self.time += after
+        (self.run / "launch.json").write_text(json.dumps({"time": self.time, **fields}))
+        return self
+
+    def status(self):
+        lines = [json.dumps(line) + "\n" for line in self.lines]
+        (self.run / "events.jsonl").write_text("".join(lines))
+        return status(self.run)
+
+    def goodput(self):
+        return pytest.approx(self.status()["goodput"])
+
+    def counts(self):
+        """Of recoveries in place, restarts, resizes, joins and leaves."""
+        found = self.status()
+        return (*found["recoveries"].values(), found["resizes"], found["joins"], found["leaves"])
+
+
+@pytest.fixture
+def log(tmp_path):
+    return Log(tmp_path)
+
+
+def test_a_calm_run_has_full_goodput_despite_validations_and_pauses(log):
+    log.start(4)
+    for _ in range(3):
+        log.steps(5, 0.02, stride=7).add(3, "validation", val_auc=0.5).add(1, "checkpoint")
+    log.add(2, "stop").start(2, after=500).steps(10, 3).add(60, "done")
+    assert log.goodput() == 1 and log.counts() == (0, 0, 0, 0, 0)
+    assert re.search(r"^goodput +100.0%$", covey("status", log.run).stdout, re.M)
+
+
+def test_a_loss_and_its_replacement_show_in_the_workers_and_the_goodput(log):
+    log.start(4).steps(10).recover(3, "in_place", 3).steps(5, 2)
+    log.add(1, "stop", reason="resize").recover(1, "join", 4).steps(15).add(5, "done")
+    found = log.status()
+    assert found["goodput"] == 30 / 40 and log.counts() == (1, 0, 0, 1, 0)
+    assert found["worker_counts"] == {
+        "now": 0,
+        "wanted": 4,
+        "least": 3,
+        "most": 4,
+        "mean": (18 * 4 + 11 * 3 + 20 * 4) / 50,
+        "changes": [[0, 4], [18, 3], [29, 0], [30, 4], [50, 0]],
+        "changes_left_out": 0,
+    }
+    shown = covey("status", log.run).stdout
+    assert re.search(r"^worker count +4 wanted, least 3, mean 3.70$", shown, re.M)
+    assert re.search(r"^joins +1\ngoodput +75.0%$", shown, re.M)
+    page = Page(log.run)
+    assert {"75.0%", "a worker joined; now 4"} <= set(page.texts) and "stopped" not in page.texts
+    # 4 workers are at the top of the chart, 3 a quarter lower, and 0 at the bottom.
+    assert set(re.findall(r"V([\d.]+)", page.paths("area")[0])) == {"12.0", "39.5", "122.0"}
+    assert re.findall(r"V([\d.]+)", page.paths("target")[0])[1:].count("122.0") == 0
+
+
+def test_a_spare_is_a_fault_and_a_leave_is_none(log):
+    log.start(4).steps(10).recover(1, "join", 4).steps(10).recover(1, "leave", 2).steps(4, 2)
+    log.add(0, "stop", reason="leave").recover(2, "restart", 1).recover(8, "join", 4)
+    assert log.goodput() == 24 / 40 and log.counts() == (1, 0, 0, 2, 2)
+    page = Page(log.run)
+    assert len(page.paths("fault")) == 1
+    assert {
+        "a worker was lost, and another took its place; now 4",
+        "2 workers left; now 2",
+        "a worker left; now 1",
+        "3 workers joined; now 4",
+    } <= set(page.texts)
+
+
+def test_steps_count_once_if_trained_again_or_never_logged(log):
+    log.start(2).steps(20).add(4, "fault").recover(1, "restart", 2, step=11).steps(15)
+    assert log.goodput() == 25 / 40 and log.counts() == (0, 1, 0, 0, 0)
+    assert log.recover(10, "join", 2, step=29).goodput() == 28 / 50
+    assert log.add(6, "fault").goodput() == 28 / 56
+
+
+def test_a_killed_command_loses_its_unsaved_steps_and_not_the_pause(log):
+    log.start(2).steps(30).launch(after=900).add(1, "warning").add(0, "fault")
+    assert log.goodput() == 1
+    log.start(2, after=1, step=21).steps(10)
+    assert log.goodput() == 30 / 40 and log.status()["seconds"] == 50
+
+
+@pytest.mark.parametrize(
+    ("stop", "up", "down", "counts"),
+    [
+        ({}, "restart", "restart", (0, 0, 2, 0, 0)),
+        ({"reason": "resize"}, "restart", "restart", (0, 0, 2, 0, 0)),
+        ({"reason": "resize"}, "join", "leave", (0, 0, 2, 1, 1)),
+        (None, "join", "leave", (0, 0, 2, 1, 1)),
+    ],
+)
+def test_each_wanted_count_has_its_own_rate(log, stop, up, down, counts):
+    log.start(2).steps(10, 2)
+    for before, to, how, seconds in [(2, 4, up, 1), (4, 2, down, 2)]:
+        log.resize(before, to).steps(1, 3 - seconds)
+        if stop is not None:
+            log.add(0, "stop", **stop)
+        log.recover(4, how, to).steps(10, seconds)
+    # 2 workers could make 21 steps in their 42 seconds. The 19 seconds of 4 have both handovers.
+    assert log.goodput() == 32 / (21 + 19) and log.counts() == counts
+    texts = Page(log.run).texts
+    assert {"resized to 4 workers", "resized to 2 workers"} <= set(texts) and "stopped" not in texts
+
+
+def test_a_resize_that_is_refused_or_called_off_changes_nothing(log):
+    log.start(2).steps(20).resize(2, 1, refused="no").steps(5)
+    log.resize(2, 8).steps(1).resize(2, 8, refused="not saved").steps(20).add(0, "stop")
+    found = log.status()
+    assert (found["goodput"], found["worker_counts"]["wanted"], found["state"]) == (1, 2, "stopped")
+
+
+def test_a_resize_to_the_workers_that_are_left_makes_them_calm(log):
+    log.start(4).steps(10).recover(2, "in_place", 3).steps(3, 2).resize(4, 3).steps(11, 2)
+    assert log.goodput() == 24 / 30 and log.add(0, "stop").status()["state"] == "stopped"
+
+
+def test_goodput_is_not_known_without_calm_steps_at_the_wanted_count(log):
+    assert log.launch(workers=4).status()["goodput"] is None
+    found = log.start(3).steps(10, 2).status()
+    assert (found["goodput"], found["worker_counts"]["wanted"]) == (None, 4)
+    assert re.search(r"^goodput +not known", covey("status", log.run).stdout, re.M)
+    assert log.recover(0, "join", 4).steps(20).goodput() == 30 / 40
+    assert log.resize(4, 8).steps(3).goodput() == 31 / 41
+    assert log.steps(10).status()["goodput"] is None
+
+
+def test_workers_whose_clock_is_behind_the_launchers_keep_their_time(log):
+    log.launch(time=1007.5, workers=2).start(2).steps(11).recover(10, "in_place", 2)
+    assert log.status()["seconds"] == 26 and log.goodput() == 10 / 20
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_disturbances_cost_what_they_took(log, seed):
+    """4 workers make a step a second, so an undisturbed run has as many steps as seconds."""
+    draw = random.Random(seed)
+    log.start(4).steps(5)
+    began_at, workers, area, since = 1005, 4, 0, 1000
+    for _ in range(150):
+        before, workers = workers, draw.randint(1, 4)
+        how = draw.choice(["restart", "in_place", "leave"] if workers < before else ["join"])
+        step = max(log.step - draw.choice([0, 0, 2]), 1)
+        log.recover(draw.random(), how, workers, step=step)
+        area, since = area + before * (log.time - since), log.time
+        stride = draw.randint(1, 3)
+        log.steps(draw.randint(0, 4), stride * 4 / workers, stride)
+    found = log.status()
+    counts = found["worker_counts"]
+    assert found["goodput"] == pytest.approx((log.step - 1) / (log.time - began_at))
+    area += workers * (log.time - since)
+    assert counts["mean"] == pytest.approx(area / (log.time - 1000))
+    assert len(counts["changes"]) == 100 or not counts["changes_left_out"]
+    assert len(counts["changes"]) <= 100 and counts["changes"][-1][1] == workers
+
+
+def test_senseless_events_give_a_share_or_none(log):
+    draw = random.Random(0)
+    odd = [None, "x", -1, 0, 1, 3, 2**63 - 1, -(2**63), 1e308, -1e308, 1e-300, [], [{}], [1, 2]]
+    names = ["start", "recover", "step", "step", "stop", "resize", "fault", "done", "validation"]
+    for _ in range(20):
+        log.launch(time=draw.choice(odd), workers=draw.choice(odd))
+        log.lines = [
+            {key: draw.choice(odd) for key in ["time", "step", "workers", "to", "loss", "val_x"]}
+            | {key: draw.choice(["join", "leave", "resize", 1]) for key in ["how", "reason"]}
+            | {"event": draw.choice(names)}
+            for _ in range(60)
+        ]
+        assert 0 <= (log.status()["goodput"] or 0) <= 1
+        assert not re.search(r"nan|inf", "".join(Page(log.run).source.split("<svg")[1:]))
+
+
+def test_a_log_too_long_to_keep_whole_gives_the_same_figures(log):
+    log.start(2).steps(35_000).recover(30_000, "in_place", 2).steps(35_000)
+    for line in log.lines:
+        line["loss"] = line["step"]
+    found = log.status()
+    assert (found["goodput"], found["loss"]) == (0.7, 70_001)
+    losses, rates = Page(log.run).paths("line")
+    points = [tuple(map(float, pair)) for pair in re.findall(r"([\d.]+) ([\d.]+)", losses)]
+    # The loss is the step, on axes that end at 70,001 and 80,000.
+    assert len(points) > 800
+    assert all(abs((192 - y) / 180 * 80_000 - (x - 56) / 944 * 70_001) < 120 for x, y in points)
+    assert rates.count("M") == 2 and len(set(re.findall(r" ([\d.]+)", rates))) == 1
