@@ -1,4 +1,4 @@
-"""The time from `kill -9` of a random worker to the next finished step, on Cora with 4 workers."""
+"""What `kill -9` of a random worker costs, on Cora with 4 workers."""
 
 import os
 import random
@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from bench.support.common import (
@@ -19,11 +20,13 @@ from bench.support.common import (
     read_events,
 )
 
-FLAGS = [*PLANETOID_FLAGS.split(), "--epochs", "300", "--checkpoint-every", "10"]
+FLAGS = [*PLANETOID_FLAGS.split(), "--epochs", "600", "--checkpoint-every", "10"]
 
 
-def trial(graph: Path, recovery: str, draw: random.Random, model: bytes) -> tuple[str, float]:
-    """Returns how the run recovered, and how long that took."""
+def trial(
+    graph: Path, recovery: str, draw: random.Random, model: bytes
+) -> tuple[str, float, float]:
+    """Returns how the run recovered, how long that took, and the longest pause from then on."""
     run = fresh("run")
     command = [str(COVEY), "train", "sage", str(graph), *FLAGS, "-n", "4", "--recovery", recovery]
     quiet = subprocess.DEVNULL
@@ -37,9 +40,13 @@ def trial(graph: Path, recovery: str, draw: random.Random, model: bytes) -> tupl
     if launcher.returncode != 0 or (run / "model.safetensors").read_bytes() != model:
         sys.exit(f"the run in {run} failed, or ended with another model")
     events = read_events(run)
-    last = max(i for i, event in enumerate(events) if event["event"] == "recover")
-    step = next(event for event in events[last:] if event["event"] == "step")
-    return events[last]["how"], step["time"] - killed_at
+    groups = [event for event in events if event["event"] == "recover"]
+    times = [event["time"] for event in events if event["event"] == "step"]
+    if len(groups[-1]["workers"]) != 4 or groups[-1]["time"] > times[-1]:
+        sys.exit(f"the run in {run} did not train on 4 workers again")
+    goes_on_at = min(at for at in times if at > groups[0]["time"])
+    pause = max(after - before for before, after in pairwise(times) if after > killed_at)
+    return groups[0]["how"], goes_on_at - killed_at, pause
 
 
 def main(trials: int) -> None:
@@ -51,11 +58,12 @@ def main(trials: int) -> None:
     rows = []
     for recovery, count in [("auto", trials), ("restart", max(trials // 4, 1))]:
         results = [trial(graph, recovery, draw, model) for _ in range(count)]
-        for how in sorted({how for how, _ in results}):
-            seconds = [value for kind, value in results if kind == how]
-            times = [f"{statistics.median(seconds):.3f}", f"{max(seconds):.3f}"]
-            rows.append([f"`{recovery}`", f"`{how}`", f"{len(seconds)} of {count}", *times])
-    print_table(["`--recovery`", "Recovered by", "Trials", "Median, s", "Slowest, s"], rows)
+        for how in sorted({result[0] for result in results}):
+            _, *columns = zip(*(result for result in results if result[0] == how), strict=True)
+            times = [f"{pick(own):.3f}" for own in columns for pick in (statistics.median, max)]
+            rows.append([f"`{recovery}`", f"`{how}`", f"{len(columns[0])} of {count}", *times])
+    figures = ["Next step, median, s", "Slowest, s", "Longest pause, median, s", "Slowest, s"]
+    print_table(["`--recovery`", "Recovered by", "Trials", *figures], rows)
 
 
 if __name__ == "__main__":

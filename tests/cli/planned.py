@@ -46,9 +46,9 @@ class Plan:
 
 def lose_workers(folder, losses, *words):
     """Runs a command with `folder`/run as its --out, and returns its recover events. `losses` has,
-    by the number of an agreement, the workers that die just before it."""
+    by the number of an agreement, the workers that die just before it. None is replaced."""
     faults = [f"kill:{rank}:agreement:{at}" for at, ranks in losses.items() for rank in ranks]
-    Plan(folder / "trace", *faults).run(*words, "--out", folder / "run")
+    Plan(folder / "trace", *faults).run(*words, "--no-replace", "--out", folder / "run")
     return events(folder / "run", "recover")
 
 

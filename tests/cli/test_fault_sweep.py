@@ -99,6 +99,9 @@ SWEEPS = {
     "a second worker dies": Sweep(
         "kill", [*TALK, "regroup"], ["0", "2"], given=("kill:1:agreement:4",), thinning=3
     ),
+    "a worker dies as another leaves": Sweep(
+        "kill", TALK, ["0", "2"], given=("term:1:agreed:3",), thinning=6
+    ),
     "a file operation fails": Sweep("fail", ["file"], [*WORKERS, "launcher"], thinning=2),
     "a process dies at a file": Sweep("kill", ["file"], [*WORKERS, "launcher"], thinning=2),
     "a file fails in a resume": Sweep("fail", ["file"], resumes=True, thinning=4),
@@ -136,7 +139,8 @@ def check_failure(fault, done):
 def run_with(program, sweep, folder, *fault):
     """Checks one run, and returns its plan."""
     plan, out = Plan(folder / "trace", *sweep.given, *fault), folder / "run"
-    words = program.words(out, sweep.flags)
+    # A second group would pass its points by the clock.
+    words = program.words(out, ("--no-replace", *sweep.flags))
     if sweep.resumes:
         shutil.copytree(program.inputs / "half", out, ignore=shutil.ignore_patterns(".control-*"))
     done = plan.attempt(*words)

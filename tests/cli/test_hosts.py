@@ -58,7 +58,7 @@ def test_all_of_a_hosts_processes_are_killed(cluster, start, memory_path, refere
 def test_a_cut_off_host_is_dropped_and_a_resize_takes_it_back(
     cluster, start, memory_path, reference
 ):
-    with start("-n", 4, "--hostfile", cluster.hostfile([1, 1, 2])) as running:
+    with start("-n", 4, "--no-replace", "--hostfile", cluster.hostfile([1, 1, 2])) as running:
         running.wait_for("checkpoint", 40)
         stranded = running.pids()[2:]
         ip(f"-n {cluster.names[2]} link set eth0 down")
@@ -67,8 +67,8 @@ def test_a_cut_off_host_is_dropped_and_a_resize_takes_it_back(
         covey("resize", memory_path, 3)
         assert not any(map(is_alive, stranded))
         assert "the host 10.0.0.3 does not answer" in running.finish()
-    restarts = [event for event in events(memory_path, "recover") if event["how"] == "restart"]
-    assert list(map(spread, restarts)) == [[1, 1], [1, 1, 1]]
+    groups = [(event["how"], spread(event)) for event in events(memory_path, "recover")]
+    assert groups[-2:] == [("restart", [1, 1]), ("join", [1, 1, 1])]
     assert last_weights(memory_path) == reference
 
 

@@ -26,7 +26,7 @@ def test_a_killed_worker_recovers_whatever_its_wrapper_does(tmp_path, wrapper, w
     done = Plan(tmp_path / "trace").run("run", "-n", workers, "--out", tmp_path, *program)
     assert set(done.stdout.splitlines()) == {"2 2"} and "no progress" not in done.stderr
     how = "in_place" if workers > 1 and HAS_ULFM else "restart"
-    assert [event["how"] for event in events(tmp_path, "recover")] == [how]
+    assert [event["how"] for event in events(tmp_path, "recover")] in ([how], [how, "join"])
 
 
 def test_a_worker_that_is_killed_before_it_uses_covey_is_started_again(tmp_path):
