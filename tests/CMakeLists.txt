@@ -43,6 +43,8 @@ function(covey_threads_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 240 FAIL_REGULAR_EXPRESSION ThreadSanitizer
     ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:faults>;COVEY_MPIRUN=$<TARGET_FILE:faults_mpirun>")
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT
+    TSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/threads.supp)
 endfunction()
 
 # A test with WORKERS also runs under real MPI, once for each count. A THREADED one also runs under

@@ -78,3 +78,14 @@ covey_status cv_matmul(size_t rows, size_t inner, size_t columns, cv_matrix a, c
                    status == COVEY_ERR_MEMORY ? "ran out of memory in" : "refused", rows, inner,
                    columns);
 }
+
+covey_status cv_matmul_warm_up(void)
+{
+    enum {
+        SIDE = 64
+    };
+    static const float zeros[SIDE * SIDE];
+    float product[SIDE * SIDE];
+    cv_matrix square = {.values = zeros, .stride = SIDE};
+    return cv_matmul(SIDE, SIDE, SIDE, square, square, false, product, SIDE);
+}

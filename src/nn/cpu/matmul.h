@@ -11,6 +11,10 @@
 covey_status cv_matmul(size_t rows, size_t inner, size_t columns, cv_matrix a, cv_matrix b,
                        bool add, float *c, size_t c_stride);
 
+/* oneDNN writes its general code during its first product, which takes 50 ms. This has it do so
+ * now, for workers that are to take over with no pause. */
+covey_status cv_matmul_warm_up(void);
+
 /* Whether products of bf16 have instructions of their own here, and are not done in floats. */
 bool cv_matmul_has_bf16(void);
 

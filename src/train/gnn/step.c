@@ -39,6 +39,7 @@ static covey_status create(cv_gnn_run *run, void **result)
     CV_TRY(CV_NEW(self->spaces, (size_t)threads));
     for (int thread = 0; thread < threads; thread++)
         CV_TRY(cv_nn_open(self->backend, NULL, &self->spaces[thread]));
+    CV_TRY(cv_matmul_warm_up());
     covey_sampling_options sampling = cv_gnn_sampling(run);
     run->graph->sends_bf16 = self->network.is_bf16;
     for (size_t i = 0; i < CV_COUNT(self->loads); i++)
