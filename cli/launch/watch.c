@@ -141,6 +141,14 @@ static verdict judge_failure(const watcher *self)
     return found->code == EXIT_USAGE ? VERDICT_REFUSED : VERDICT_FAILED;
 }
 
+/* Without replacements, a run ends when its last worker leaves. */
+static bool goes_on_after_stop(const watcher *self)
+{
+    bool has_run_out = self->options->no_replace && self->events->workers == 1 &&
+                       self->present->version == self->need->version;
+    return self->events->makes_way && !stop_was_asked() && !has_run_out;
+}
+
 static verdict judge(watcher *self, bool running)
 {
     const launch_options *options = self->options;
@@ -148,7 +156,7 @@ static verdict judge(watcher *self, bool running)
     int lost = found->killed + found->vanished;
     /* Whatever code a stopped program exits with, its run is not done. */
     if (self->events->stopped)
-        return self->events->makes_way && !stop_was_asked() ? VERDICT_RESIZE : VERDICT_STOPPED;
+        return goes_on_after_stop(self) ? VERDICT_RESIZE : VERDICT_STOPPED;
     if (options->model_file ? self->events->done
                             : found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;

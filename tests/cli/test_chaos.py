@@ -1,4 +1,4 @@
-"""A few of bench/elastic/chaos.py's trials: each trainer once, over both transports."""
+"""A few of the random trials of bench/elastic: each trainer once, over both transports."""
 
 import pytest
 

@@ -84,7 +84,8 @@ def test_no_replace_stays_small_until_a_resize(tmp_path, sure_mpi):
         for workers in [3, 1]:
             assert covey("resize", tmp_path, workers).stdout.startswith(f"{workers} worker")
         assert running.hows() == ["leave", "join", "leave"]
-        assert running.strike(0, signal.SIGTERM, 1) and running.hows()[-1] == "restart"
+        os.kill(running.wait_for_workers(1)[0], signal.SIGTERM)
+        running.finish(code=75)
     assert_nothing_was_trained_twice(events(tmp_path))
 
 
@@ -107,6 +108,13 @@ def test_new_workers_that_keep_dying_come_at_growing_intervals(tmp_path, sure_mp
         # A resize is not given up so easily: the present workers stop first.
         assert covey("resize", tmp_path / "run", 3).stdout.startswith("3 workers")
         assert running.hows() == ["leave", "restart"]
+
+
+def test_a_lone_worker_that_leaves_is_replaced(tmp_path):
+    with Running(tmp_path, "run", program=WAITER) as running:
+        running.wait_for_workers(1)
+        running.strike(0, signal.SIGTERM, 1)
+    assert events(tmp_path, "recover")[0]["step"] == events(tmp_path, "stop")[0]["step"]
 
 
 def test_kills_from_outside_are_never_a_reason_to_give_up(tmp_path):

@@ -15,8 +15,9 @@ EXAMPLES = ROOT / "examples" / "python"
 def command(launcher, workers, folder, *words):
     if launcher == "alone":
         start = [sys.executable]
-    elif launcher == "covey":
-        start = [COVEY, "run", "-n", workers, "--out", folder / "run", "--", sys.executable]
+    elif launcher.startswith("covey"):
+        flags = ["-n", workers, "--out", folder / "run", *launcher.split()[1:]]
+        start = [COVEY, "run", *flags, "--", sys.executable]
     else:
         start = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", workers]
         start += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]

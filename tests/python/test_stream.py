@@ -309,7 +309,7 @@ def test_survivors_take_over_the_lanes_of_killed_workers(tmp_path, unbroken):
 
 
 def test_a_stopped_run_resumes_on_another_number_of_workers(tmp_path, unbroken):
-    assert read_on("covey", 1, tmp_path, "7:0:SIGTERM", code=75) is None
+    assert read_on("covey --no-replace", 1, tmp_path, "7:0:SIGTERM", code=75) is None
     assert read_on("covey", 3, tmp_path) == unbroken
     assert events(tmp_path / "run", "start")[-1]["step"] == 4
 

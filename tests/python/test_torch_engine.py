@@ -1,6 +1,7 @@
 """`covey run --engine torch`: workers come and go, and the others keep their processes."""
 
 import contextlib
+import os
 import signal
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from driver import BUILD, COVEY, Running, covey, is_alive, refused, wait_until
 from launch import SCRIPTS
 
 from bench.support.processes import descendants, words_of
+
+KILLS = 20 if os.environ.get("COVEY_TEST_FAULTS") == "1" else 1
 
 
 @contextlib.contextmanager
@@ -48,9 +51,11 @@ def scripts_of(running):
 
 def test_workers_are_killed_leave_hang_and_join(tmp_path):
     with healing(tmp_path, "-n", 3, "--timeout", 3, options=["table"]) as running:
-        first = running.wait_for_workers(3)
-        second = running.strike(0, signal.SIGKILL, 3)
-        assert second[:2] == first[1:] and running.hows() == ["in_place", "join"]
+        second = running.wait_for_workers(3)
+        for rank in [number % 3 for number in reversed(range(KILLS))]:
+            first, second = second, running.strike(rank, signal.SIGKILL, 3)
+            assert second[:2] == first[:rank] + first[rank + 1 :]
+        assert running.hows() == ["in_place", "join"] * KILLS
 
         with joined(tmp_path / "run") as guest:
             assert running.wait_for_workers(4)[:3] == second
@@ -59,7 +64,7 @@ def test_workers_are_killed_leave_hang_and_join(tmp_path):
             guest.terminate()
             assert guest.wait(20) == 0
         assert running.wait_for_workers(2) == first[1:]
-        assert running.hows()[2:] == ["join", "leave", "leave"]
+        assert running.hows()[2 * KILLS :] == ["join", "leave", "leave"]
 
         (tmp_path / f"hang {first[1]}").touch()
         assert running.wait_for_workers(2, [first[1]])[0] == first[2]
