@@ -2,13 +2,13 @@
 #ifndef CV_CLI_CONSOLE_H
 #define CV_CLI_CONSOLE_H
 
-#include "base/base.h"
+#include "control/control.h"
 
 enum {
     EXIT_DONE = 0,
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
-    EXIT_STOPPED = 75
+    EXIT_STOPPED = CV_EXIT_STOPPED
 };
 
 /* Prints "covey: " and a line. It escapes control characters, which may come from users' files. */

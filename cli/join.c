@@ -90,6 +90,9 @@ static covey_status start(const party *self, guest *one)
     if (keeper == 0)
         _exit(
             conclude(become_covey_on(NULL, (const char *[]){"keeper", self->control, "-1", NULL})));
+    if (one == self->guests && one->started_at == 0)
+        say("starting %" PRId64 " worker%s for %s", self->count, self->count == 1 ? "" : "s",
+            self->given);
     one->keeper = keeper;
     one->started_at = cv_now();
     return COVEY_OK;
@@ -151,6 +154,8 @@ static covey_status take_part(party *self)
 static void leave(party *self)
 {
     double began = cv_now();
+    if (stop_was_asked())
+        say("leaving at the next commit; a second signal leaves at once");
     for (guest *one = self->guests; one < self->guests + self->count; one++)
         if (child_is_running(one->keeper, &(int){0}))
             kill(one->keeper, SIGTERM);

@@ -36,8 +36,7 @@ static covey_status on_event(void *context, const json_t *event)
         return COVEY_OK;
     if (strcmp(name, "resize") == 0 && cv_json_get_integer(event, "to") == self->workers) {
         if (refusal)
-            return cv_fail(COVEY_ERR_ARGUMENT, "%s cannot be resized so: %s", self->folder,
-                           refusal);
+            return cv_fail(COVEY_ERR_ARGUMENT, "%s cannot be resized: %s", self->folder, refusal);
         self->is_accepted = true;
         self->is_done = cv_json_get_integer(event, "from") == self->workers;
         workers = self->workers;

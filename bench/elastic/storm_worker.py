@@ -7,6 +7,7 @@ import hashlib
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,6 +40,7 @@ def digest_after(steps: int, enough: Path) -> str:
         group.allreduce(counts)
         averager.average()
         for parameter in model.parameters():
+            assert parameter.grad is not None
             parameter.data.add_(parameter.grad, alpha=-0.05)
         table.step()
         state.seen += counts[:-1]
@@ -57,7 +59,7 @@ def digest_after(steps: int, enough: Path) -> str:
         return [*model.parameters(), table(torch.arange(SAMPLES))]
 
     seen = np.zeros(SAMPLES, np.int64)
-    values = {"model": model, "table": table, "sampler": sampler, "seen": seen}
+    values: dict[str, Any] = {"model": model, "table": table, "sampler": sampler, "seen": seen}
     state = covey.State(**values, step=0, is_over=False, checkpoint_seconds=1)
     weights = b"".join(value.detach().numpy().tobytes() for value in train(state))
     return f"{state.step} {hashlib.sha256(weights + state.seen.tobytes()).hexdigest()}"

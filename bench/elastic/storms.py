@@ -45,8 +45,8 @@ class Trial:
         self.own = draw.randint(2, 4 - bool(program))
         self.guests: list[subprocess.Popen[bytes]] = []
         self.deadline = time.monotonic() + HANG_SECONDS
-        # Python's exit counts as silence too.
-        timeout = "6" if program else "2"
+        # Python's exit counts as silence, and on MPI so does the start of a whole new group.
+        timeout = "40" if "mpi" in words else "6" if program else "2"
         flags = ["-n", str(self.own), "--timeout", timeout, "--out", str(self.run)]
         self.launcher = self.start(*words, *flags, *program)
 
@@ -99,7 +99,7 @@ class Trial:
     def resize(self) -> None:
         self.part()
         self.own = self.draw.choice([count for count in range(1, 5) if count != self.own])
-        words = [COVEY, "resize", self.run, str(self.own)]
+        words = [str(COVEY), "resize", str(self.run), str(self.own)]
         done = subprocess.run(words, capture_output=True, text=True, timeout=HANG_SECONDS)
         assert done.returncode == 0, done.stderr
 

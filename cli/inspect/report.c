@@ -4,6 +4,7 @@
 #include "flags.h"
 #include "inspect/chart.h"
 #include "inspect/history.h"
+#include "launch/folder.h"
 
 #include <math.h>
 
@@ -195,7 +196,7 @@ static covey_status choose_path(const char *folder, const char *given, char *pat
 {
     const char *ending = given ? strrchr(given, '.') : NULL;
     if (!given)
-        return cv_path(path, "%s/report.html", folder);
+        return cv_path(path, "%s/" REPORT_FILE, folder);
     if (cv_path_exists(given) && (!ending || strncmp(ending, ".htm", 4) != 0))
         return cv_fail(COVEY_ERR_ARGUMENT, "--out %s exists, and is no .html file", given);
     return cv_path(path, "%s", given);

@@ -17,6 +17,7 @@ static bool admits_outsiders(const crew *self)
 static void lose(crew *self, seat *one, bool is_own_fault)
 {
     monitor *events = &self->run->events;
+    reports *found = &self->present->job.keepers.reports;
     bool was_member = one->state == SEAT_MEMBER;
     double trained = was_member ? cv_now() - one->since : 0;
     backoff_note(&one->pause, trained, is_own_fault);
@@ -29,9 +30,11 @@ static void lose(crew *self, seat *one, bool is_own_fault)
         self->lost_at = cv_now();
         self->was_own_fault = is_own_fault;
         self->group.has_loss = true;
+        found->was_struck |= !is_own_fault && !found->own_faults && !found->failed;
     }
     if (was_member && is_own_fault && (!self->faults || self->faulty != self->group.generation)) {
-        say("%s", self->loss);
+        if (seats_in(&self->all, SEAT_MEMBER) > 1)
+            say("%s", self->loss);
         self->faults = events->highest_step > self->step_at_faults ? 1 : self->faults + 1;
         self->faulty = self->group.generation;
         self->step_at_faults = events->highest_step;
@@ -54,15 +57,16 @@ static bool hear_end(crew *self, seat *one, const keeper_link *link, cv_message_
     if (kind == CV_MESSAGE_EXITED && is_member && (number == 0 || !is_expendable)) {
         seat_vacate(&self->all, one);
         if (one->state == SEAT_EMPTY)
-            seat_enter(one, SEAT_ABANDONED);
+            seat_enter(one, SEAT_FINISHED);
         return false;
     }
     if (kind == CV_MESSAGE_EXITED)
         cv_set_error("on %s exited with code %d", link->greeting.host, number);
     else if (kind == CV_MESSAGE_KILLED)
-        cv_set_error("died (%s)", number ? strsignal(number) : "killed under its wrapper");
+        cv_set_error("on %s died (%s)", link->greeting.host,
+                     number ? strsignal(number) : "killed under its wrapper");
     else
-        cv_set_error("died (lost with its keeper)");
+        cv_set_error("on %s died (lost with its keeper)", link->greeting.host);
     lose(self, one, kind == CV_MESSAGE_EXITED || link->is_own_fault);
     return !is_member || kind == CV_MESSAGE_EXITED;
 }
@@ -105,6 +109,8 @@ static bool hear(void *context, keeper_link *link, cv_message_kind kind, const c
             say("%s", text);
         return !is_member;
     case CV_MESSAGE_PROGRESS:
+        one->since = is_member ? one->since : cv_now();
+        return !is_member;
     case CV_MESSAGE_RESTART:
         return !is_member;
     default:
@@ -145,9 +151,39 @@ static bool needs_new_start(crew *self)
            (staffing_could_grow(&self->all) && backoff_is_due(&need->regrowth));
 }
 
+static void drop_hung_newcomers(crew *self)
+{
+    double allowed = fmax(self->run->options.timeout, START_SECONDS);
+    FOR_EACH_SEAT (one, &self->all) {
+        if (one->state != SEAT_OUTSIDER || one->store_port || cv_now() - one->since <= allowed)
+            continue;
+        cv_set_error("made no progress in %g seconds (see --timeout)", allowed);
+        lose(self, one, true);
+    }
+}
+
+/* A worker that has exited with 0 while another needs a group had not finished, and is a loss. */
+static void revoke_successes(crew *self)
+{
+    reports *found = &self->present->job.keepers.reports;
+    if (!found->succeeded || !roster_has_ready_member(&self->group))
+        return;
+    found->succeeded = 0;
+    self->group.has_loss = true;
+    snprintf(self->loss, sizeof self->loss, "a worker exited with code 0 while the others trained");
+    say("%s", self->loss);
+    FOR_EACH_SEAT (one, &self->all) {
+        if (one->state != SEAT_FINISHED)
+            continue;
+        backoff_note(&one->pause, 0, true);
+        seat_enter(one, self->run->options.no_replace ? SEAT_ABANDONED : SEAT_EMPTY);
+    }
+}
+
 static covey_status keep_staffed(crew *self)
 {
     demand *need = &self->run->need;
+    drop_hung_newcomers(self);
     if (self->present->version != need->version)
         staffing_reopen(&self->all);
     self->present->version = need->version;
@@ -187,7 +223,8 @@ static verdict judge_crew(crew *self)
     if (self->faults >= MAX_FRUITLESS_TRIES)
         return cv_fail(VERDICT_FAILED, "%s; giving up after %d such faults without progress",
                        self->loss, self->faults);
-    if (crew_is_waiting(self) && (!admits_outsiders(self) || options->no_replace))
+    if (crew_is_waiting(self) && !stop_was_asked() &&
+        (!admits_outsiders(self) || options->no_replace))
         return cv_fail(VERDICT_RESTART, "fewer workers are left than --min-np asks for");
     if (crew_is_waiting(self) && cv_now() - self->group.short_since > options->elastic_timeout)
         return cv_fail(VERDICT_RESTART, "the workers waited %g seconds for more (see --min-np)",
@@ -220,6 +257,7 @@ verdict crew_follow(crew *self)
     if (!self->is_founded)
         return self->run->need.workers < least_workers(&self->run->options) ? VERDICT_RESIZE
                                                                             : VERDICT_NONE;
+    revoke_successes(self);
     verdict result = judge_crew(self);
     if (result == VERDICT_NONE)
         follow_group(self);

@@ -68,7 +68,9 @@ void control_folder_remove(const char *path)
 static covey_status remove_if_leftover(void *context, const char *name)
 {
     char path[CV_PATH_MAX];
-    const char *mark = strstr(name, CV_TEMPORARY_MARK);
+    /* Other commands may be writing these just now. */
+    bool is_others = strstr(name, RESIZE_FILE) || strstr(name, REPORT_FILE);
+    const char *mark = is_others ? NULL : strstr(name, CV_TEMPORARY_MARK);
     CV_TRY(cv_path(path, "%s/%s", (const char *)context, name));
     if (strncmp(name, CONTROL_PREFIX, strlen(CONTROL_PREFIX)) == 0)
         control_folder_remove(path);

@@ -12,6 +12,7 @@
 #define LAUNCH_FILE "launch.json"
 /* `covey resize` leaves it for the launcher: {"workers": N}. */
 #define RESIZE_FILE ".resize"
+#define REPORT_FILE "report.html"
 
 #define RUN_FOLDER_INIT                                                                            \
     {                                                                                              \

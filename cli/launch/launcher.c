@@ -26,7 +26,7 @@ void launch_flags(launch_options *options, flag *list)
         {"--hostfile", "FILE", FLAG_TEXT, &options->hostfile,
          "the hosts, in mpirun's format (the scheduler's, or this one)"},
         {"--timeout", "SECONDS", FLAG_NUMBER, &options->timeout,
-         "restart after this long without progress", 0.1, 1e8},
+         "give workers up after this long without progress", 0.1, 1e8},
         {"--recovery", "auto|restart", FLAG_CHOICE, &options->recovery,
          "restart never recovers in place (auto)"},
         {0}};
@@ -188,6 +188,9 @@ static verdict plan_restart(launcher *self, bool has_moved, bool is_struck)
                        covey_last_error(), self->fruitless, has_log ? "; see " : "",
                        has_log ? run->folder.path : "", has_log ? "/" LOG_FILE : "");
     say("%s; restarting", covey_last_error());
+    if (is_struck && !has_moved && self->pause.failures == MAX_FRUITLESS_TRIES)
+        say("warning: the workers keep being killed before they get any further; if they kill "
+            "themselves, or are killed for their use of memory, stop the run");
     bool has_dropped = drop_lost_hosts(run);
     if (has_dropped)
         self->fruitless = 0;

@@ -2,7 +2,7 @@
 
 #include "launch/environment.h"
 
-#include "io/io.h"
+#include "elastic/elastic.h"
 
 typedef struct place {
     int64_t rank;
@@ -29,6 +29,9 @@ static covey_status describe(const keeper_link *link, place own, cv_bytes *varia
     CV_TRY(add_number(variables, "LOCAL_WORLD_SIZE", own.local_workers));
     CV_TRY(environment_add(variables, "MASTER_ADDR", address));
     CV_TRY(add_number(variables, "MASTER_PORT", own.first->greeting.free_port));
+    /* One that finds no member left has to load a checkpoint. */
+    if (own.is_newcomer)
+        CV_TRY(environment_add(variables, CV_ENV_RESTARTED, "1"));
     return environment_add(variables, ENV_NEWCOMER, own.is_newcomer ? "1" : NULL);
 }
 

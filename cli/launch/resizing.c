@@ -20,8 +20,8 @@ static covey_status check_resize(const demand *need, int64_t workers)
         return cv_fail(COVEY_ERR_ARGUMENT, "the run has --max-np %" PRId64, options.max_workers);
     if (workers <= need->guests)
         return cv_fail(COVEY_ERR_ARGUMENT,
-                       "%" PRId64
-                       " of its workers belong to `covey join`, and leave when that ends",
+                       "`covey join` has added %" PRId64
+                       " of its workers, and a resize keeps those",
                        need->guests);
     if (options.discovery_script && workers - need->guests > demand_slots(need))
         return cv_fail(COVEY_ERR_ARGUMENT, "the discovery script's hosts have %" PRId64 " slots",

@@ -54,6 +54,16 @@ static seat *find_exception(const roster *self, bool (*holds)(const seat *one))
     return NULL;
 }
 
+static bool is_unready(const seat *one)
+{
+    return !is_ready(one);
+}
+
+bool roster_has_ready_member(const roster *self)
+{
+    return find_exception(self, is_unready) != NULL;
+}
+
 seat *roster_find_straggler(const roster *self)
 {
     bool (*is_done)(const seat *) = self->is_settled || !self->generation ? is_ready : has_reported;

@@ -29,6 +29,7 @@ void roster_halt(roster *self);
  * Returns whether outsiders are waiting for the present generation to end. */
 bool roster_follow(roster *self, int64_t least, bool admits_outsiders);
 
+bool roster_has_ready_member(const roster *self);
 /* In a halted generation: a member that keeps the others waiting, or NULL if none or all do. */
 seat *roster_find_straggler(const roster *self);
 /* A new member of a generation whose workers could not connect though all of them lived. */

@@ -14,6 +14,7 @@ typedef enum seat_state {
     SEAT_WAITING,  /* that is connected, and has not started its worker */
     SEAT_OUTSIDER, /* the worker runs, and is not in the group: a newcomer or a spare */
     SEAT_MEMBER,
+    SEAT_FINISHED,  /* its worker has exited by itself */
     SEAT_ABANDONED, /* empty, and not to be filled */
     SEAT_REMOVED
 } seat_state;

@@ -49,6 +49,11 @@ typedef struct watcher {
     crew *hands;
 } watcher;
 
+static bool is_out_of_time(void)
+{
+    return stop_was_asked() && cv_now() > stop_deadline() - CLEARING_SECONDS;
+}
+
 static void ask_to_stop(watcher *self)
 {
     self->stop_asked_at = cv_now();
@@ -130,8 +135,9 @@ static verdict judge_failure(const watcher *self)
     }
     /* A trainer names its own errors, so any other exit is MPI's doing. A user's program that meets
      * a lost worker may well exit with an error of its own. */
+    bool has_loss = found->killed > 0 || (self->hands && self->hands->lost_at != 0);
     bool may_be_fault =
-        found->restart_wanted || (self->options->model_file ? !found->error[0] : found->killed > 0);
+        found->restart_wanted || (self->options->model_file ? !found->error[0] : has_loss);
     if (found->error[0])
         cv_set_error("%s", found->error);
     else
@@ -157,19 +163,21 @@ static verdict judge(watcher *self, bool running)
     /* Whatever code a stopped program exits with, its run is not done. */
     if (self->events->stopped)
         return goes_on_after_stop(self) ? VERDICT_RESIZE : VERDICT_STOPPED;
-    if (options->model_file ? self->events->done
-                            : found->succeeded >= self->events->workers && !found->failed)
+    if (options->model_file
+            ? self->events->done
+            : !self->hands && found->succeeded >= self->events->workers && !found->failed)
         return VERDICT_DONE;
     running = self->hands ? crew_is_running(self->hands) : running;
     /* This must not be stop_was_asked(): a signal that came during this turn has not been passed
      * on to the workers yet, so its stop cannot be overdue. */
     if (self->stop_asked_at != 0) {
-        bool in_vain = !running || !self->events->started ||
-                       cv_now() > stop_deadline() - CLEARING_SECONDS ||
+        bool in_vain = !running || !self->events->started || is_out_of_time() ||
                        cv_now() - self->stop_asked_at > options->timeout;
         /* A loss on the way must not keep the others from their last commit. */
-        if (self->hands && !in_vain)
-            in_vain = crew_follow(self->hands) != VERDICT_NONE;
+        verdict of_crew = self->hands ? crew_follow(self->hands) : VERDICT_NONE;
+        if (of_crew == VERDICT_DONE)
+            return of_crew;
+        in_vain |= of_crew != VERDICT_NONE;
         return in_vain ? VERDICT_STOPPED : VERDICT_NONE;
     }
     if (cv_failure_raise(&self->job->keepers.trouble) != COVEY_OK)
@@ -240,7 +248,7 @@ static void await_saving(watcher *self)
     self->moved_at = cv_now();
     for (double began = cv_now(); attempt_follow(self->job, POLL_SECONDS); note_progress(self)) {
         if (!keepers_have_worker(&self->job->keepers) || cv_now() - self->moved_at > patience ||
-            cv_now() - began > self->options->timeout || stop_was_asked())
+            cv_now() - began > self->options->timeout || is_out_of_time())
             break;
     }
 }
@@ -254,8 +262,7 @@ static void await_exit(const watcher *self)
             break;
         if (output_is_held(output))
             began = cv_now();
-        if (cv_now() - began > EXIT_SECONDS ||
-            (stop_was_asked() && cv_now() > stop_deadline() - CLEARING_SECONDS))
+        if (cv_now() - began > EXIT_SECONDS || is_out_of_time())
             break;
     }
 }
@@ -349,6 +356,8 @@ verdict watch(launch *run, shift *present, shift **successor)
         result = take_turn(&self);
     if (result == VERDICT_RESIZE)
         *successor = handover_finish(&self.change);
+    if (result == VERDICT_RESIZE && self.hands && run->events.is_up)
+        say("all workers restart from this commit, since the change could not be made in place");
     /* The workers save while the next group is ended. */
     if (result == VERDICT_RESTART && self.change.next)
         keepers_request(&present->job.keepers, CV_REQUEST_GIVE_UP);

@@ -42,7 +42,7 @@ class Roster:
     def __init__(self) -> None:
         self._present = Generation()
         self._has_given_up = False
-        self._changed = threading.Condition()
+        self._changed, self._halting = threading.Condition(), threading.Lock()
         self._keeper = socket.socket(socket.AF_UNIX)
         self._keeper.connect("\0" + os.environ["COVEY_KEEPER"])
         threading.Thread(target=self._listen, name="covey roster", daemon=True).start()
@@ -56,16 +56,18 @@ class Roster:
         return self._present
 
     def halt(self, generation: Generation) -> None:
-        """From here on it ends no agreement, so the standing that the launcher gets is final."""
-        with self._changed:
-            if generation.is_halted:
-                return
-            generation.is_halted = True
-            self._report(generation)
-            endings, generation.when_halted = generation.when_halted, []
-            self._changed.notify_all()
-        for end in endings:
-            end()
+        """From here on it ends no agreement, so the standing that the launcher gets is final. Once
+        this returns, on any thread, no message of it is written to memory any more."""
+        with self._halting:
+            with self._changed:
+                if generation.is_halted:
+                    return
+                generation.is_halted = True
+                self._report(generation)
+                endings, generation.when_halted = generation.when_halted, []
+                self._changed.notify_all()
+            for end in endings:
+                end()
 
     def end_at_halt(self, generation: Generation, end: Callable[[], None]) -> None:
         with self._changed:

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <unistd.h>
@@ -40,10 +41,17 @@ static void forget_parents_connection(void)
     keeper.has_tried = false;
 }
 
+/* A machine's notice may also hit the processes that a worker depends on, such as its loaders. So
+ * an error after a notice counts as a death by that signal. */
 static void report_exit(int code, void *unused)
 {
     char text[8];
     (void)unused;
+    if (keeper.has_tried && code != 0 && code != CV_EXIT_STOPPED && is_leaving) {
+        fflush(NULL);
+        signal(SIGTERM, SIG_DFL);
+        raise(SIGTERM);
+    }
     snprintf(text, sizeof text, "%d", code & 0xff);
     if (keeper.has_tried)
         cv_control_send(CV_MESSAGE_EXITING, text);

@@ -18,6 +18,8 @@
  * event is to call that. */
 #define CV_ENV_SUCCESSOR "COVEY_SUCCESSOR"
 
+#define CV_EXIT_STOPPED 75
+
 /* A message is one of these bytes, a text that may be empty, and a zero byte. */
 typedef enum cv_message_kind {
     /* From a worker to the launcher. */

@@ -74,7 +74,7 @@ covey_status cv_embedding_check_ready(const covey_table *table)
         return cv_fail(COVEY_ERR_ARGUMENT, "the group has changed, and the table needs %s",
                        table->is_tracked ? "its state to be synced"
                                          : "to be in a state to survive that");
-    if ((table->is_tracked && !table->marks) || !table->shard.records)
+    if ((table->is_tracked && !table->marks) || !table->shard.owners)
         return cv_fail(COVEY_ERR_ARGUMENT, "a table in a state is used before the first sync");
     return COVEY_OK;
 }

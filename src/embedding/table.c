@@ -91,7 +91,7 @@ static covey_status check_snapshots(const covey_table *table)
 
 static covey_status pull(covey_table *table, bool snapshot, covey_ids ids, float *rows)
 {
-    if (cv_group_is_newcomer(table->group) && !table->is_tracked && !table->shard.records)
+    if (cv_group_is_newcomer(table->group) && !table->is_tracked && !table->shard.owners)
         CV_TRY(cv_embedding_shard_make(table, 0, true, &table->shard));
     covey_row_partition partition = cv_embedding_partition(table);
     size_t row_bytes = (size_t)table->options.width * sizeof *rows;

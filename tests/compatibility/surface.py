@@ -20,6 +20,7 @@ COMMANDS = [
     "train linear",
 ]
 COMMANDS += ["train gcn", "train boost", "predict", "status", "resize", "report", "run", "export"]
+COMMANDS += ["join"]
 
 
 def members_of(kind, name, body):
@@ -90,7 +91,7 @@ def flags():
     for command in COMMANDS:
         yield f"covey {command}"
         for flag in re.findall(
-            r"(?m)^ +(--?[a-z][a-z-]*)", covey(*command.split(), "--help").stdout
+            r"(?m)^ +(--?[a-zH][a-z-]*)", covey(*command.split(), "--help").stdout
         ):
             yield f"covey {command} {flag}"
 

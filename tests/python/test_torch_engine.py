@@ -10,7 +10,7 @@ import pytest
 from driver import BUILD, COVEY, Running, covey, is_alive, refused, wait_until
 from launch import SCRIPTS
 
-from bench.support.processes import descendants, words_of
+from bench.support.processes import children, descendants, send, words_of
 
 KILLS = 20 if os.environ.get("COVEY_TEST_FAULTS") == "1" else 1
 
@@ -45,12 +45,12 @@ def joined(run, *flags, before=()):
 
 
 def scripts_of(running):
-    found = descendants(running.process.pid)
+    found = [pid for keeper in children(running.process.pid) for pid in children(keeper)]
     return {pid for pid in found if "".join(words_of(pid)[1:2]).endswith("healing.py")}
 
 
 def test_workers_are_killed_leave_hang_and_join(tmp_path):
-    with healing(tmp_path, "-n", 3, "--timeout", 3, options=["table"]) as running:
+    with healing(tmp_path, "-n", 3, "--timeout", 4, options=["table"]) as running:
         second = running.wait_for_workers(3)
         for rank in [number % 3 for number in reversed(range(KILLS))]:
             first, second = second, running.strike(rank, signal.SIGKILL, 3)
@@ -70,20 +70,35 @@ def test_workers_are_killed_leave_hang_and_join(tmp_path):
         assert running.wait_for_workers(2, [first[1]])[0] == first[2]
         assert not is_alive(first[1])
         assert not running.events("checkpoint", "fault")
-    assert "made no progress in 3 seconds" in running.messages
+    assert "made no progress in 4 seconds" in running.messages
 
 
 def test_a_spare_steps_in_and_bad_newcomers_stall_nobody(tmp_path):
-    flags = ["-n", 2, "--spares", 1, "--timeout", 3]
-    with healing(tmp_path, *flags, options=["own collectives"]) as running:
+    flags = ["-n", 2, "--spares", 1, "--timeout", 4]
+    with healing(tmp_path, *flags, options=["own collectives", "loader"]) as running:
         first = running.wait_for_workers(2)
         (spare,) = wait_until(lambda: scripts_of(running) - set(first))
         assert running.strike(0, signal.SIGSTOP, 2) == [first[1], spare]
         (tmp_path / "bad newcomers").touch()
-        running.strike(1, signal.SIGTERM, 1)
-        assert running.pids() == [first[1]] and running.hows()[-1] == "leave"
+        # As when its machine shuts down. The loader's death may come before the next commit.
+        for pid in [spare, *wait_until(lambda: descendants(spare))]:
+            send(pid, signal.SIGTERM)
+        assert running.wait_for_workers(1) == [first[1]]
         wait_until(lambda: len(list(tmp_path.glob("tried *"))) >= 3)
     assert "exited with code 3; the others train on" in running.messages
+
+
+def test_an_early_exit_with_0_is_no_success_and_a_stop_while_short_saves(tmp_path):
+    program = [sys.executable, SCRIPTS / "healing.py", tmp_path, 0, "exit on a notice"]
+    flags = ["--engine", "torch", "-n", 2, "--min-np", 2]
+    with Running(tmp_path / "run", "run", *flags, program=program) as running:
+        victim = running.wait_for_workers(2)[1]
+        (tmp_path / "bad newcomers").touch()
+        os.kill(victim, signal.SIGTERM)
+        wait_until(lambda: list(tmp_path.glob("tried *")))
+        running.process.terminate()
+        assert "waiting until there are 2 workers" in running.finish(code=75)
+    assert running.events("checkpoint")[-1]["step"] == running.events("step")[-1]["step"] > 0
 
 
 def test_a_discovery_script_adds_and_removes_a_host(cluster, tmp_path, monkeypatch):

@@ -1,9 +1,9 @@
 """The transport of `covey run --engine torch`, whose group is formed anew in living processes."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from covey._backend import Transport
 from covey._errors import WorkerLostError
@@ -11,6 +11,7 @@ from covey._roster import Generation, Roster, is_newcomer
 from covey.torch._gloo import Gloo
 from covey.torch._meshes import Meshes, open_store
 
+T = TypeVar("T")
 # For the launcher's word of a loss, which a call of PyTorch's may notice first.
 _NEWS_SECONDS = 2
 
@@ -28,20 +29,19 @@ class Elastic(Transport):
                 self.regroup()
 
     def _connect(self) -> None:
-        with self._halting():
-            self._gloo = Gloo(Meshes(self._roster, self._place, self._timeout).own)
+        self._gloo = Gloo(self._halting(Meshes, self._roster, self._place, self._timeout).own)
         self.rank, self.workers = self._place.rank, self._place.workers
 
-    @contextlib.contextmanager
-    def _halting(self) -> Iterator[None]:
+    def _halting(self, work: Callable[..., T], *arguments: Any) -> T:
         """Makes one worker's failure that of all."""
-        try:
-            if self._place.is_halted:
-                raise WorkerLostError("a worker is lost")
-            yield
-        except (RuntimeError, WorkerLostError) as error:
-            self._roster.halt(self._place)
-            raise WorkerLostError(str(error)) from None
+        cause = "a worker is lost"
+        if not self._place.is_halted:
+            try:
+                return work(*arguments)
+            except (RuntimeError, WorkerLostError) as error:
+                cause = str(error)
+        self._roster.halt(self._place)
+        raise WorkerLostError(cause)
 
     def regroup(self) -> None:
         self._roster.halt(self._place)
@@ -51,22 +51,22 @@ class Elastic(Transport):
         self._connect()
 
     def start(self, tag: int, sends: list[Any], receives: list[Any]) -> Any:
-        with self._halting():
-            return self._gloo.start(tag, sends, receives)
+        return self._halting(self._gloo.start, tag, sends, receives)
 
     def wait(self, batch: Any, seconds: float) -> None:
-        with self._halting():
-            self._gloo.wait(batch, seconds)
+        self._halting(self._gloo.wait, batch, seconds)
 
     def agree(self, flags: int, seconds: float) -> int:
-        with self._halting():
-            result = None
-            with contextlib.suppress(RuntimeError):
-                result = self._gloo.agree(flags, seconds)
-            result = self._roster.conclude_agreement(self._place, result)
-            if result is None:
-                raise WorkerLostError("a worker is lost")
-            return result
+        return self._halting(self._agree, flags, seconds)
+
+    def _agree(self, flags: int, seconds: float) -> int:
+        result = None
+        with contextlib.suppress(RuntimeError):
+            result = self._gloo.agree(flags, seconds)
+        result = self._roster.conclude_agreement(self._place, result)
+        if result is None:
+            raise WorkerLostError("a worker is lost")
+        return result
 
     def has_lost_worker(self) -> bool:
         return self._roster.wait(lambda: self._place.is_halted, _NEWS_SECONDS)

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import gc
 import os
 import sys
 import threading
@@ -29,6 +30,9 @@ def _create(store: Any, rank: int, workers: int, timeout: timedelta) -> Any:
 
 
 dist.Backend.register_backend(_BACKEND, _create, devices=["cpu"])
+# A forked process, such as a DataLoader's, must not collect an earlier generation's process groups,
+# whose threads it does not have.
+os.register_at_fork(after_in_child=gc.freeze)
 
 
 def open_store() -> Any:

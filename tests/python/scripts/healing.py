@@ -3,8 +3,10 @@
 Usage: healing.py FOLDER STEPS [OPTION]...
 """
 
+import gc
 import hashlib
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -32,13 +34,22 @@ table = covey.torch.Embedding(SAMPLES, 6, lr=0.01) if "table" in options else No
 # A newcomer that kept its own weights would show.
 if "COVEY_NEWCOMER" in os.environ:
     torch.nn.init.zeros_(model[0].weight)
-optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+# An optimiser takes as long to import as all the rest, so not every test has one.
+optimizer = torch.optim.Adam(model.parameters(), lr=0.01) if table else None
 sampler = covey.BatchSampler(SAMPLES, BATCH, slices=4)
 averager = covey.torch.Averager(model, sampler)
+loader = None
+if "loader" in options:
+    # Its processes collect at once whatever an earlier group has left behind.
+    loader = torch.utils.data.DataLoader(
+        range(SAMPLES), batch_sampler=sampler, num_workers=1, worker_init_fn=lambda _: gc.collect()
+    )
+if "exit on a notice" in options:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
 def take_step(state, step):
-    optimizer.zero_grad()
+    model.zero_grad()
     mine = np.zeros(SAMPLES + 1, np.int64)
     for ids in step:
         ids = torch.as_tensor(ids)
@@ -53,9 +64,12 @@ def take_step(state, step):
     else:
         group.allreduce(mine)
     averager.average()
-    optimizer.step()
     if table:
+        optimizer.step()
         table.step()
+    else:
+        for parameter in model.parameters():
+            parameter.data -= 0.05 * parameter.grad
     state.seen += mine[:-1]
     state.step += 1
     state.is_over = bool(mine[-1]) or state.step == steps
@@ -65,7 +79,7 @@ def take_step(state, step):
 @covey.run
 def train(state):
     while not state.is_over:
-        for step in sampler.steps():
+        for step in sampler.steps(loader):
             take_step(state, step)
             if state.is_over:
                 break
