@@ -91,9 +91,9 @@ static void follow_script(demand *self)
         return;
     say("the hosts have changed, and now have room for %" PRId64 " worker%s", workers,
         workers == 1 ? "" : "s");
+    json_int_t guests = self->guests;
     monitor_log(self->events, "resize",
-                json_pack("{sI sI}", "from", (json_int_t)(self->workers + self->guests), "to",
-                          (json_int_t)(workers + self->guests)));
+                json_pack("{sI sI}", "from", guests + self->workers, "to", guests + workers));
     self->workers = workers;
 }
 

@@ -320,11 +320,10 @@ static verdict wind_down(watcher *self, verdict result)
         crew_drop_outsiders(self->hands);
     bool may_save = self->hands ? result == VERDICT_RESTART || !self->found->failed
                                 : result == VERDICT_RESTART && self->options->workers > 1;
-    if (result == VERDICT_DONE || events->stopped)
-        await_exit(self);
-    else if (may_save && events->is_up)
+    bool has_ended = result == VERDICT_DONE || events->stopped;
+    if (may_save && events->is_up && !has_ended)
         await_saving(self);
-    else if (self->found->failed)
+    else if (has_ended || self->found->failed)
         await_exit(self);
     cv_failure_raise(&reason);
     /* MPI's explanation comes after the worker's exit. */

@@ -1,6 +1,7 @@
 """The command on several hosts: in a job of Slurm's, and over ssh with a hostfile."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -8,7 +9,10 @@ import pytest
 import real_slurm
 import real_ssh
 from driver import HAS_ULFM, MODEL, events, model, wait_until
+from launch import SCRIPTS
 from machines import SYSTEM_PATH
+
+from bench.support.hosts import ip
 
 JOBS = {"slurm": real_slurm.Job, "ssh": real_ssh.Job}
 
@@ -70,9 +74,36 @@ def test_a_worker_on_another_host_is_killed(cluster, submit, command, graph, mem
     assert [worker["host"] for worker in workers] == [host.name for host in cluster.hosts]
     cluster.hosts[-1].run("sh", "-c", f"kill -9 {workers[-1]['pid']}")
     said = job.finish() + "".join(log.read_text() for log in run.glob("workers.log"))
-    (recovery,) = events(run, "recover")
+    recovery = events(run, "recover")[0]
     assert recovery["how"] == ("in_place" if HAS_ULFM else "restart"), said
     assert model(run) == model_of_one_worker(command, graph, memory_path / "alone", steps)
+
+
+def test_the_torch_engine_replaces_a_worker_on_its_host_or_else_on_a_free_one(
+    kind, cluster, command, memory_path
+):
+    run, script = memory_path / "run", [sys.executable, SCRIPTS / "healing.py", memory_path]
+    flags = ["--engine", "torch", "-n", 2, "--timeout", 5, "--out", run]
+    env = {"PYTHONPATH": os.environ["PYTHONPATH"]}
+    job = JOBS[kind](cluster, command, "run", *flags, *script, 0, env=env)
+    names = [host.name for host in cluster.hosts]
+
+    def group_after(changes):
+        wait_during(job, lambda: len(events(run, "start", "recover")) > changes)
+        return events(run, "start", "recover")[changes]["workers"]
+
+    first, second = group_after(0)
+    cluster.hosts[1].run("sh", "-c", f"kill -9 {second['pid']}")
+    assert [worker["host"] for worker in group_after(2)] == names[:2]
+    ip(f"-n {cluster.network.names[1]} link set eth0 down")
+    survivor, newcomer = group_after(4)
+    assert (survivor, newcomer["host"]) == (first, names[2])
+    ip(f"-n {cluster.network.names[1]} link set eth0 up")
+    (memory_path / "enough").touch()
+    said = job.finish()
+    (memory_path / "enough").unlink()
+    calm = subprocess.check_output([*script, str(events(run, "done")[0]["step"])], text=True)
+    assert calm in said
 
 
 def files_with(marker, folder):
