@@ -96,9 +96,11 @@ def test_the_torch_engine_replaces_a_worker_on_its_host_or_else_on_a_free_one(
     cluster.hosts[1].run("sh", "-c", f"kill -9 {second['pid']}")
     assert [worker["host"] for worker in group_after(2)] == names[:2]
     ip(f"-n {cluster.network.names[1]} link set eth0 down")
-    survivor, newcomer = group_after(4)
-    assert (survivor, newcomer["host"]) == (first, names[2])
+    wait_during(job, lambda: events(run, "host_lost"))
     ip(f"-n {cluster.network.names[1]} link set eth0 up")
+    # Slurm's cluster has a third host. The other has two, and so takes its second back.
+    survivor, newcomer = group_after(4)
+    assert (survivor, newcomer["host"]) == (first, names[-1])
     (memory_path / "enough").touch()
     said = job.finish()
     (memory_path / "enough").unlink()
