@@ -16,6 +16,7 @@ EXPECTED = [
     # These have targets of their own.
     "make test-install",
     "make test-cluster",
+    "make test-faults",
     # test_launchers.py runs these again on three workers.
     "it takes several workers",
 ]

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from driver import BUILD, COVEY, Running, covey, is_alive, refused, wait_until
@@ -78,8 +79,10 @@ def test_a_spare_steps_in_and_bad_newcomers_stall_nobody(tmp_path):
     with healing(tmp_path, *flags, options=["own collectives", "loader"]) as running:
         first = running.wait_for_workers(2)
         (spare,) = wait_until(lambda: scripts_of(running) - set(first))
-        assert running.strike(0, signal.SIGSTOP, 2) == [first[1], spare]
+        # The next spare starts as soon as this one steps in, and has to be a bad one.
+        wait_until(lambda: "libtorch" in Path(f"/proc/{spare}/maps").read_text())
         (tmp_path / "bad newcomers").touch()
+        assert running.strike(0, signal.SIGSTOP, 2) == [first[1], spare]
         # As when its machine shuts down. The loader's death may come before the next commit.
         for pid in [spare, *wait_until(lambda: descendants(spare))]:
             send(pid, signal.SIGTERM)
@@ -147,3 +150,35 @@ def test_a_program_without_covey_gets_its_place_and_fails_as_a_whole():
     assert sorted(done.stdout.splitlines()) == ["0 0 2 127.0.0.1", "1 1 2 127.0.0.1"]
     assert "a worker exited with code 7" in covey(*words, "exit $((7 * RANK))", code=1).stderr
     assert "giving up after 5 starts" in covey(*words, "kill -SEGV $$", code=1).stderr
+
+
+def test_an_error_after_a_lost_keeper_is_no_fault_of_the_programs(tmp_path):
+    """At the first start, worker 1 loses its keeper, and worker 0 fails for lack of it."""
+    first = f'test "$RANK" = 1 && kill -9 $PPID; sleep 0.5; touch {tmp_path}/mark; exit 1'
+    script = f"test -e {tmp_path}/mark || {{ {first}; }}"
+    done = covey("run", "--engine", "torch", "-n", 2, "sh", "-c", script)
+    assert done.stderr.count("restarting") == 1
+
+
+@pytest.mark.skipif(KILLS == 1, reason="it waits for 20 seconds; make test-faults runs it")
+def test_a_newcomer_that_hangs_is_dropped(tmp_path):
+    with healing(tmp_path, "-n", 2, "--timeout", 4) as running:
+        first = running.wait_for_workers(2)
+        os.kill(first[1], signal.SIGKILL)
+        (hung,) = wait_until(lambda: scripts_of(running) - set(first))
+        os.kill(hung, signal.SIGSTOP)
+        assert running.wait_for_workers(2, [first[1], hung])[0] == first[0]
+
+
+def test_check_host_updates_heeds_a_resize_and_a_stop(tmp_path):
+    program = [sys.executable, SCRIPTS / "seldom_commits.py"]
+    words = ["run", "--engine", "torch", "-n", 2]
+    with Running(tmp_path, *words, program=program, stdout=subprocess.PIPE) as running:
+        running.wait_for_workers(2)
+        assert covey("resize", tmp_path, 1, "--timeout", 30).stdout.startswith("1 worker")
+        running.wait_for_workers(1)
+        running.process.terminate()
+        assert "stopped with a checkpoint" in running.finish(code=75)
+    lines = running.output.splitlines()
+    resumed = [line for line in lines if line.startswith("from")][-1].split()[1]
+    assert lines.count(f"at {resumed}") == 2 and lines.count("at 1") == 2
