@@ -145,7 +145,7 @@ endif()
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/fuzz_*.c)
 add_library(fuzz_support STATIC EXCLUDE_FROM_ALL fuzz/support.c ../cli/launch/host_names.c
   ../cli/launch/hosts.c ../cli/launch/folder.c ../cli/inspect/history.c ../cli/inspect/facts.c
-  ../cli/inspect/chart.c)
+  ../cli/inspect/chart.c ../cli/inspect/series.c ../cli/inspect/roster.c ../cli/inspect/goodput.c)
 target_include_directories(fuzz_support PUBLIC ../cli)
 target_link_libraries(fuzz_support PUBLIC covey_static)
 add_custom_target(fuzzers)
