@@ -29,7 +29,8 @@ typedef struct covey_mixer_options {
     }
 
 /* Local; all workers create their mixers in the same order, with the same options. The group must
- * outlive the mixer, which follows it through recoveries. */
+ * outlive the mixer, which follows it through recoveries. Once workers have joined the group, all
+ * must also use their mixers in the same order. */
 COVEY_API covey_status covey_mixer_create(covey_group *group, const covey_mixer_options *options,
                                           covey_mixer **mixer);
 /* Waits for the messages of a round that was started and not finished. */

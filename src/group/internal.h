@@ -25,6 +25,7 @@ struct covey_group {
     cv_messages receives;
     struct cv_transfer *open; /* the batches under way */
     unsigned tags_taken;
+    bool has_grown; /* whether a worker has ever joined others */
     uint64_t bytes_sent;
     uint64_t messages_sent;
 

@@ -9,7 +9,7 @@ typedef struct introduction {
     cv_member member;
     uint64_t generation;
     int previous_workers;
-    unsigned tags_taken;
+    bool has_grown;
 } introduction;
 
 static covey_status number_hosts(cv_membership *record)
@@ -55,7 +55,7 @@ covey_status cv_group_learn_members(covey_group *group)
     introduction mine = {.member = {.pid = getpid(), .previous_rank = group->agreed_rank},
                          .generation = group->membership.generation,
                          .previous_workers = group->agreed_workers,
-                         .tags_taken = group->tags_taken};
+                         .has_grown = group->has_grown};
     gethostname(mine.member.host, sizeof mine.member.host - 1);
     CV_TRY(CV_RESIZE(group->membership.members, workers));
     CV_TRY(CV_RESERVE(group->scratch, workers * sizeof mine));
@@ -68,6 +68,10 @@ covey_status cv_group_learn_members(covey_group *group)
     group->agreed_workers = group->workers;
     const introduction *all = (introduction *)group->scratch.data;
     for (size_t rank = 0; rank < workers; rank++)
-        group->tags_taken = CV_MAX(group->tags_taken, all[rank].tags_taken);
-    return record_change(&group->membership, all, group->workers);
+        group->has_grown |= all[rank].has_grown;
+    CV_TRY(record_change(&group->membership, all, group->workers));
+    group->has_grown |= group->membership.previous_workers && group->membership.joined.count;
+    if (group->has_grown)
+        group->tags_taken = 0;
+    return COVEY_OK;
 }

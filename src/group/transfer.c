@@ -105,7 +105,18 @@ covey_status covey_group_agree(covey_group *group, uint32_t *flags)
                          group->backend.agree(group->backend.context, group->timeout, flags));
 }
 
-int cv_group_take_tag(covey_group *group)
+static cv_tag next_tag(covey_group *group)
 {
-    return 1 + (int)(group->tags_taken++ % COVEY_MAX_TAG);
+    return (cv_tag){1 + (int)(group->tags_taken++ % COVEY_MAX_TAG), group->membership.generation};
+}
+
+cv_tag cv_group_take_tag(covey_group *group)
+{
+    return group->has_grown ? (cv_tag){0} : next_tag(group);
+}
+
+void cv_group_renew_tag(covey_group *group, cv_tag *tag)
+{
+    if (group->has_grown && tag->generation != group->membership.generation)
+        *tag = next_tag(group);
 }

@@ -18,12 +18,20 @@ typedef struct cv_transfer {
     struct cv_transfer *next;
 } cv_transfer;
 
+/* Batches that other collectives may come between need a tag of their own. All workers take their
+ * tags in the same order, and renew one before each use. A newcomer has not taken the tags that the
+ * others have, so once a group has grown, each generation hands them out in order of first use. */
+#define CV_COLLECTIVE_TAG 0
+typedef struct cv_tag {
+    int value;
+    uint64_t generation;
+} cv_tag;
+cv_tag cv_group_take_tag(covey_group *group);
+void cv_group_renew_tag(covey_group *group, cv_tag *tag);
+
 /* The halves of cv_group_transfer, for batches that overlap other work. Every batch that was
  * started must be waited for, even after a failure, before its buffers are used again; a recovery
- * waits for any that are left. Batches that other collectives may come between need a tag of their
- * own, which all workers must take in the same order. */
-#define CV_COLLECTIVE_TAG 0
-int cv_group_take_tag(covey_group *group);
+ * waits for any that are left. */
 covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer);
 covey_status cv_group_wait(covey_group *group, cv_transfer *transfer);
 /* Moves a batch along without blocking, and closes it if it has ended. */

@@ -24,7 +24,7 @@ struct covey_mixer {
     covey_group *group;
     covey_mixer_options options;
     size_t bytes; /* of a vector */
-    int tag;
+    cv_tag tag;
     cv_mix_plan plan;
     uint64_t generation; /* the group's, when the plan was made */
 
@@ -205,7 +205,7 @@ static covey_status start_batch(covey_mixer *mixer)
             room += own.bytes;
         }
     }
-    return cv_group_start(group, mixer->tag, &mixer->transfer);
+    return cv_group_start(group, mixer->tag.value, &mixer->transfer);
 }
 
 /* Every member folds the terms in the same order. Without weights, the first term is overwritten.
@@ -276,6 +276,7 @@ static covey_status begin(covey_mixer *mixer, operation how, const cv_phase *pha
                           void *const *vectors, const char *source, char *result)
 {
     int count = mixer->options.vectors;
+    cv_group_renew_tag(mixer->group, &mixer->tag);
     mixer->operation = how;
     mixer->phase = phases;
     mixer->is_handing_out = false;

@@ -362,14 +362,27 @@ static covey_status mix_ranks(worker *self)
     return covey_mixer_mean(self->mixer, (void *[]){&self->mean});
 }
 
-static void a_mixer_follows_the_group(void **unused)
+static covey_status mix_ranks_anew(worker *self)
 {
-    const char *groups[] = {"ab", "cbdea", "ec"};
+    covey_mixer *kept = self->mixer;
+    self->mixer = NULL;
+    covey_status status = mix_ranks(self);
+    covey_mixer_destroy(self->mixer);
+    self->mixer = kept;
+    return status;
+}
+
+/* One mixer is made when a worker first needs it, and another anew in each group. */
+static void mixers_follow_the_group(void **unused)
+{
+    const char *groups[] = {"ab", "cbdea", "ec", "fec", "fc"};
     for (size_t i = 0; i < CV_COUNT(groups); i++) {
         change_to(groups[i]);
-        on_all(mix_ranks, COVEY_OK, "");
-        for (int rank = 0; rank < world.size; rank++)
-            assert_near(worker_at(rank)->mean, (world.size - 1) / 2.0, 0);
+        for (size_t turn = i; turn < i + 3; turn++) {
+            on_all(turn % 2 ? mix_ranks_anew : mix_ranks, COVEY_OK, "");
+            for (int rank = 0; rank < world.size; rank++)
+                assert_near(worker_at(rank)->mean, (world.size - 1) / 2.0, 0);
+        }
     }
 }
 
@@ -379,7 +392,7 @@ int main(void)
         cmocka_unit_test_teardown(every_worker_records_who_left_and_who_joined, end_world),
         cmocka_unit_test_teardown(a_recovery_that_fails_on_one_worker_counts_on_none, end_world),
         cmocka_unit_test_teardown(a_table_keeps_its_rows_as_the_group_changes, end_world),
-        cmocka_unit_test_teardown(a_mixer_follows_the_group, end_world),
+        cmocka_unit_test_teardown(mixers_follow_the_group, end_world),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
