@@ -92,7 +92,7 @@ def test_recovery_does_not_wait_for_a_stalled_disk(
     monkeypatch.setenv("LD_PRELOAD", str(BUILD / "libstalled_disk.so"))
     for name, value in Plan(memory_path / "trace", "kill:1:agreement:40").variables.items():
         monkeypatch.setenv(name, value)
-    with Running(out, *command(graph, flags, 3, 5)) as run:
+    with Running(out, *command(graph, flags, 3, 5), "--no-replace") as run:
         run.wait_for("recover")
         assert not run.events("checkpoint")
         (out / "stalled").unlink()
