@@ -57,7 +57,8 @@ def test_a_table_keeps_its_bits_when_workers_are_killed(tmp_path, story):
     for attempt in range(3 if is_real else 1):
         run = tmp_path / str(attempt)
         program = [BUILD / "test_cuda_recovery", *story.split()]
-        done = covey("run", "-n", losses + 2, "--out", run, "--", *program, env=env)
+        flags = ["-n", losses + 2, "--no-replace", "--out", run]
+        done = covey("run", *flags, "--", *program, env=env)
         assert "the same bits" in done.stdout
         if [event["how"] for event in events(run, "recover")] == ["in_place"] * losses:
             assert done.stdout.count("the same bits on 2 workers") == 2

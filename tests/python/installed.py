@@ -106,7 +106,7 @@ class Installation:
             run = folder / f"trial-{trial}"
             libraries = self.train_and_kill(graph, run)
             assert (model(run), last_weights(run)) == alone
-            if [event["how"] for event in events(run, "recover")] == [how]:
+            if [event["how"] for event in events(run, "recover")] in ([how], [how, "join"]):
                 return libraries
         raise AssertionError(f"no trial's recovery was {how}")
 
