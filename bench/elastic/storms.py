@@ -214,7 +214,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first trial's number")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--at-once", type=int, default=2, help="trials that run side by side")
+    parser.add_argument("--at-once", type=int, default=3, help="trials that run side by side")
     flags = parser.parse_args()
     storms = Storms(fresh("storms"), flags.seed)
 

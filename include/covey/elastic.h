@@ -104,7 +104,8 @@ COVEY_API covey_status covey_state_commit_steps(covey_state *state, int64_t step
 COVEY_API void covey_state_rollback(covey_state *state);
 
 /* Collective: starts saving the latest commit in the background, unless that is done already. With
- * tables or boosters, it waits until those are written. */
+ * tables or boosters, it waits until those are written, and a recovery must be followed by a sync
+ * first. */
 COVEY_API covey_status covey_state_checkpoint(covey_state *state);
 
 /* Local: tells the launcher's watchdog that long work between two commits is moving. */

@@ -156,6 +156,10 @@ covey_status covey_state_checkpoint(covey_state *state)
 {
     if (!state->store || !state->synced)
         return COVEY_OK;
+    /* The pieces of these workers would pass for the whole, without those of the lost ones. */
+    if (state->components.count && state->generation != cv_group_generation(state->group))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "the group has changed, and the state must be synced before a checkpoint");
     CV_TRY(await_pieces(state));
     CV_TRY(begin(state));
     return await_pieces(state);

@@ -4,6 +4,7 @@
 
 #include "embedding/internal.h"
 
+#include <covey/elastic.h>
 #include <covey/mixer.h>
 
 #define MOST_WORKERS 8
@@ -30,6 +31,7 @@ typedef struct worker {
     int rank;
     covey_group *group;
     covey_table *table;
+    covey_state *state;
     covey_mixer *mixer;
     bool fails_next_wait;
     covey_status (*task)(struct worker *self);
@@ -51,6 +53,7 @@ static struct {
     uint32_t agreed_flags;
     int agreements;
     int groups;
+    const char *run_folder;
     worker workers[MOST_WORKERS];
 } world = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
@@ -227,6 +230,7 @@ static int end_world(void **unused)
 {
     for (worker *self = world.workers; self < world.workers + MOST_WORKERS; self++) {
         covey_mixer_destroy(self->mixer);
+        covey_state_destroy(self->state);
         covey_table_destroy(self->table);
         covey_group_destroy(self->group);
         *self = (worker){0};
@@ -351,6 +355,43 @@ static void a_table_keeps_its_rows_as_the_group_changes(void **unused)
     on_all(reshard_table, COVEY_ERR_RESTART, "worker 0's embedding rows were lost");
 }
 
+static covey_status sync_state(worker *self)
+{
+    return covey_state_sync(self->state);
+}
+
+static covey_status save_state(worker *self)
+{
+    return covey_state_checkpoint(self->state);
+}
+
+static covey_status commit_table(worker *self)
+{
+    covey_state_options options = COVEY_STATE_OPTIONS_INIT;
+    options.run_folder = world.run_folder;
+    CV_TRY(create_table(self));
+    CV_TRY(covey_state_create(self->group, &options, &self->state));
+    CV_TRY(covey_state_add_table(self->state, "table", self->table));
+    CV_TRY(sync_state(self));
+    CV_TRY(covey_table_update(self->table, cv_ids_of(&(int64_t){self->rank}, 1),
+                              (float[WIDTH]){1, 1}, 0.5));
+    return covey_state_commit(self->state, 0);
+}
+
+static void a_part_of_a_table_is_never_saved_as_the_whole(void **unused)
+{
+    world.run_folder = scratch_path("part");
+    change_to("abcd");
+    on_all(commit_table, COVEY_OK, "");
+    change_to("abc");
+    on_all(save_state, COVEY_ERR_ARGUMENT, "must be synced");
+    on_all(sync_state, COVEY_OK, "");
+    on_all(save_state, COVEY_OK, "");
+    change_to("a");
+    on_all(sync_state, COVEY_ERR_RESTART, "rows were lost");
+    on_all(save_state, COVEY_ERR_ARGUMENT, "must be synced");
+}
+
 static covey_status mix_ranks(worker *self)
 {
     covey_mixer_options options = COVEY_MIXER_OPTIONS_INIT;
@@ -392,7 +433,8 @@ int main(void)
         cmocka_unit_test_teardown(every_worker_records_who_left_and_who_joined, end_world),
         cmocka_unit_test_teardown(a_recovery_that_fails_on_one_worker_counts_on_none, end_world),
         cmocka_unit_test_teardown(a_table_keeps_its_rows_as_the_group_changes, end_world),
+        cmocka_unit_test_teardown(a_part_of_a_table_is_never_saved_as_the_whole, end_world),
         cmocka_unit_test_teardown(mixers_follow_the_group, end_world),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return finish_tests(cmocka_run_group_tests(tests, NULL, NULL));
 }

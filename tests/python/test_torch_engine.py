@@ -170,6 +170,17 @@ def test_a_newcomer_that_hangs_is_dropped(tmp_path):
         assert running.wait_for_workers(2, [first[1], hung])[0] == first[0]
 
 
+@pytest.mark.skipif(KILLS == 1, reason="it starts 7 processes; make test-faults runs it")
+def test_a_lone_survivor_does_not_save_its_part_of_a_table(tmp_path):
+    with healing(tmp_path, "-n", 3, options=["table"]) as running:
+        first = running.wait_for_workers(3)
+        for number in [signal.SIGSTOP, signal.SIGKILL]:
+            for pid in first[1:]:
+                os.kill(pid, number)
+        running.wait_for_workers(3, first)
+    assert "lost together with their copy" in running.messages
+
+
 def test_check_host_updates_heeds_a_resize_and_a_stop(tmp_path):
     program = [sys.executable, SCRIPTS / "seldom_commits.py"]
     words = ["run", "--engine", "torch", "-n", 2]
