@@ -181,6 +181,20 @@ def test_a_lone_survivor_does_not_save_its_part_of_a_table(tmp_path):
     assert "lost together with their copy" in running.messages
 
 
+@pytest.mark.parametrize("carrier", ["covey", "torch"][: 1 + (KILLS > 1)])
+def test_a_kill_in_the_middle_of_a_message_stalls_nobody(tmp_path, carrier):
+    """Gloo would wait for the rest until the run's timeout, which is longer than a test waits."""
+    program = [sys.executable, SCRIPTS / "long_messages.py", carrier]
+    with Running(tmp_path, "run", "--engine", "torch", "-n", 2, program=program) as running:
+        for _ in range(min(KILLS, 4)):
+            survivor, victim = running.wait_for_workers(2)
+            step = running.events("step")[-1]["step"]
+            os.kill(victim, signal.SIGKILL)
+            later = running.wait_for_workers(2, [victim])
+            assert later[0] == survivor or carrier == "torch"
+            assert running.events("recover")[-1]["step"] >= step
+
+
 def test_check_host_updates_heeds_a_resize_and_a_stop(tmp_path):
     program = [sys.executable, SCRIPTS / "seldom_commits.py"]
     words = ["run", "--engine", "torch", "-n", 2]

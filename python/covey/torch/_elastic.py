@@ -10,6 +10,7 @@ from covey._errors import WorkerLostError
 from covey._roster import Generation, Roster, is_newcomer
 from covey.torch._gloo import Gloo
 from covey.torch._meshes import Meshes, open_store
+from covey.torch._waiter import Waiter
 
 T = TypeVar("T")
 # For the launcher's word of a loss, which a call of PyTorch's may notice first.
@@ -30,6 +31,7 @@ class Elastic(Transport):
 
     def _connect(self) -> None:
         self._gloo = Gloo(self._halting(Meshes, self._roster, self._place, self._timeout).own)
+        self._waiter = Waiter(self._roster, self._place)
         self.rank, self.workers = self._place.rank, self._place.workers
 
     def _halting(self, work: Callable[..., T], *arguments: Any) -> T:
@@ -54,15 +56,15 @@ class Elastic(Transport):
         return self._halting(self._gloo.start, tag, sends, receives)
 
     def wait(self, batch: Any, seconds: float) -> None:
-        self._halting(self._gloo.wait, batch, seconds)
+        self._halting(self._waiter.do, self._gloo.wait, batch, seconds)
 
     def agree(self, flags: int, seconds: float) -> int:
         return self._halting(self._agree, flags, seconds)
 
     def _agree(self, flags: int, seconds: float) -> int:
         result = None
-        with contextlib.suppress(RuntimeError):
-            result = self._gloo.agree(flags, seconds)
+        with contextlib.suppress(RuntimeError, WorkerLostError):
+            result = self._waiter.do(self._gloo.agree, flags, seconds)
         result = self._roster.conclude_agreement(self._place, result)
         if result is None:
             raise WorkerLostError("a worker is lost")

@@ -19,6 +19,7 @@ from covey._roster import Generation, Roster
 _BACKEND = "covey_gloo"
 _CALL_SECONDS = 5
 _CONNECT_SECONDS = 20
+_STUCK_SECONDS = 3
 _UNUSED_TAG = 2**31 - 1
 _gloo: Any = dist.ProcessGroupGloo
 _connected: list[Any] = []  # for init_process_group to take
@@ -55,6 +56,19 @@ def _revoke(mesh: Any) -> None:
         with contextlib.suppress(RuntimeError):
             never = mesh.recv([torch.empty(1, device="cpu")], peer, _UNUSED_TAG)
             never.wait(timedelta(milliseconds=1))
+
+
+def _end_if_stuck(mesh: Any) -> None:
+    """Revoking misses a wait for a message that was under way, and nothing can free a program that
+    is in one. A barrier shows that, since it first waits for all earlier work. Aborting has the
+    latest commit saved."""
+    probe = mesh.barrier()
+    with contextlib.suppress(RuntimeError):
+        probe.wait(timedelta(seconds=_STUCK_SECONDS))
+    if not probe.is_completed():
+        cause = "a call of torch.distributed's is stuck on a lost worker"
+        print(f"covey: {cause}, so this worker ends too", file=sys.stderr, flush=True)
+        os.abort()
 
 
 class Meshes:
@@ -118,6 +132,7 @@ class Meshes:
             _revoke(mesh)
         if self._nccl:
             self._nccl.abort()
+        _end_if_stuck(self._meshes[1])
 
 
 def _shut_down() -> None:
