@@ -5,10 +5,10 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from driver import BUILD, COVEY, Running, covey, is_alive, refused, wait_until
+from installed import libraries_of
 from launch import SCRIPTS
 
 from bench.support.processes import children, descendants, send, words_of
@@ -50,6 +50,13 @@ def scripts_of(running):
     return {pid for pid in found if "".join(words_of(pid)[1:2]).endswith("healing.py")}
 
 
+def spare_beside(running, workers):
+    """Waits until it has loaded PyTorch, by when it has looked for "bad newcomers"."""
+    (spare,) = wait_until(lambda: scripts_of(running) - set(workers))
+    wait_until(lambda: any("libtorch" in path.name for path in libraries_of(spare)))
+    return spare
+
+
 def test_workers_are_killed_leave_hang_and_join(tmp_path):
     with healing(tmp_path, "-n", 3, "--timeout", 4, options=["table"]) as running:
         second = running.wait_for_workers(3)
@@ -77,8 +84,7 @@ def test_workers_are_killed_leave_hang_and_join(tmp_path):
 def test_a_spare_takes_a_hung_workers_place(tmp_path):
     with healing(tmp_path, "-n", 2, "--spares", 1, "--timeout", 4) as running:
         first = running.wait_for_workers(2)
-        (spare,) = wait_until(lambda: scripts_of(running) - set(first))
-        wait_until(lambda: "libtorch" in Path(f"/proc/{spare}/maps").read_text())
+        spare = spare_beside(running, first)
         assert running.strike(0, signal.SIGSTOP, 2) == [first[1], spare]
 
 
@@ -89,9 +95,8 @@ def test_a_spare_steps_in_and_bad_newcomers_stall_nobody(tmp_path):
     flags = ["-n", 2, "--spares", 1, "--timeout", 4]
     with healing(tmp_path, *flags, options=["own collectives", "loader"]) as running:
         first = running.wait_for_workers(2)
-        (spare,) = wait_until(lambda: scripts_of(running) - set(first))
+        spare = spare_beside(running, first)
         # The next spare starts as soon as this one steps in, and has to be a bad one.
-        wait_until(lambda: "libtorch" in Path(f"/proc/{spare}/maps").read_text())
         (tmp_path / "bad newcomers").touch()
         assert running.strike(0, signal.SIGSTOP, 2) == [first[1], spare]
         # As when its machine shuts down. The loader's death may come before the next commit.
