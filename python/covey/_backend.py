@@ -33,8 +33,8 @@ class Transport(abc.ABC):
         """After a `WorkerLostError`: forms the next group, and sets `rank` and `workers`."""
         raise RestartError("this transport cannot go on without a worker")
 
-    def has_lost_worker(self) -> bool:
-        """Whether that explains an error which the program has met outside Covey."""
+    def has_lost_worker(self, seconds: float) -> bool:
+        """Whether word of that has come, or comes in so many seconds. It sends no message."""
         return False
 
     def backend(self) -> Any:

@@ -63,6 +63,7 @@ class Group:
         self._after_slices: dict[Callable[[], None], None] = {}
         self._after_average: dict[Callable[[], None], None] = {}
         self._step: Any = None  # the latest with slices
+        self._will_retry = False  # after a loss, as within a function of `covey.run`
 
     @property
     def rank(self) -> int:
@@ -116,6 +117,11 @@ class Group:
         due, self._before_commit = self._before_commit, {}
         for settle in due:
             settle()
+
+    def _notice_loss(self, seconds: float = 0) -> None:
+        """Raises now what the next collective call would, if a worker is known to be lost."""
+        if self._will_retry and self._transport and self._transport.has_lost_worker(seconds):
+            self._do(c.group_agree, self._handle, ctypes.c_uint32())
 
     def _neighbors(self) -> list[int]:
         hosts = [c.py_group_host(self._handle, rank) for rank in range(self.workers)]

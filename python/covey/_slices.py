@@ -62,6 +62,8 @@ class Step:
                 self._begin_slice(number)
                 self._end_slice()
                 continue
+            # After a loss, the step is taken again from its start.
+            self._slicing.group._notice_loss()
             # What the loading draws, if it is in this process, must not shift the model's draws.
             self._seed("loading", number)
             batch = next(self._batches)

@@ -9,6 +9,7 @@ import math
 import os
 import signal
 import threading
+import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -39,6 +40,8 @@ T = TypeVar("T")
 S = TypeVar("S", bound="State")
 P = ParamSpec("P")
 
+# For the launcher's word of a loss, which a call of PyTorch's may notice first.
+_NEWS_SECONDS = 2
 _numbers = itertools.count(1)
 _states: weakref.WeakSet["State"] = weakref.WeakSet()
 
@@ -409,13 +412,15 @@ def _stopping_on_sigterm(state: State) -> Iterator[None]:
 @contextlib.contextmanager
 def _noticing_losses(group: Group) -> Iterator[None]:
     """A call of torch.distributed's raises a plain RuntimeError when a worker is lost."""
+    group._will_retry = True
     try:
         yield
     except RuntimeError as error:
-        transport = None if isinstance(error, CoveyError) else group._transport
-        if transport and transport.has_lost_worker():
-            group._do(c.group_agree, group._handle, ctypes.c_uint32())
+        if not isinstance(error, CoveyError):
+            group._notice_loss(_NEWS_SECONDS)
         raise
+    finally:
+        group._will_retry = False
 
 
 def _take_turn(state: State, body: Callable[[], T]) -> T:
@@ -438,6 +443,14 @@ def _take_turn(state: State, body: Callable[[], T]) -> T:
     return result
 
 
+def _let_go(failure: BaseException | None) -> None:
+    """Frees what the broken-off calls held, which a cycle may leave to the garbage collector. That
+    would keep activations in memory, and it takes 5 seconds to end a DataLoader's processes."""
+    while failure:
+        traceback.clear_frames(failure.__traceback__)
+        failure = failure.__context__
+
+
 def run(body: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
     """Makes a training function elastic. Its first argument is a `State`, from which it trains on.
 
@@ -458,9 +471,10 @@ def run(body: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
                 try:
                     state._is_in_run = True
                     return _take_turn(state, lambda: body(state, *args, **kwargs))
-                except WorkerLostError:
+                except WorkerLostError as loss:
                     if state._group._generation >= 0:
                         raise
+                    _let_go(loss)
                 finally:
                     state._is_in_run = False
                     if state._in_place:

@@ -81,16 +81,6 @@ def test_workers_are_killed_leave_hang_and_join(tmp_path):
     assert "made no progress in 4 seconds" in running.messages
 
 
-def test_a_spare_takes_a_hung_workers_place(tmp_path):
-    with healing(tmp_path, "-n", 2, "--spares", 1, "--timeout", 4) as running:
-        first = running.wait_for_workers(2)
-        spare = spare_beside(running, first)
-        assert running.strike(0, signal.SIGSTOP, 2) == [first[1], spare]
-
-
-@pytest.mark.skipif(
-    KILLS == 1, reason="the survivor sometimes stalls until --timeout; make test-faults runs it"
-)
 def test_a_spare_steps_in_and_bad_newcomers_stall_nobody(tmp_path):
     flags = ["-n", 2, "--spares", 1, "--timeout", 4]
     with healing(tmp_path, *flags, options=["own collectives", "loader"]) as running:

@@ -6,15 +6,13 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from covey._backend import Transport
-from covey._errors import WorkerLostError
+from covey._errors import RestartError, WorkerLostError
 from covey._roster import Generation, Roster, is_newcomer
 from covey.torch._gloo import Gloo
 from covey.torch._meshes import Meshes, open_store
 from covey.torch._waiter import Waiter
 
 T = TypeVar("T")
-# For the launcher's word of a loss, which a call of PyTorch's may notice first.
-_NEWS_SECONDS = 2
 
 
 class Elastic(Transport):
@@ -70,5 +68,7 @@ class Elastic(Transport):
             raise WorkerLostError("a worker is lost")
         return result
 
-    def has_lost_worker(self) -> bool:
-        return self._roster.wait(lambda: self._place.is_halted, _NEWS_SECONDS)
+    def has_lost_worker(self, seconds: float) -> bool:
+        with contextlib.suppress(RestartError):
+            self._roster.wait(lambda: self._place.is_halted, seconds)
+        return self._place.is_halted

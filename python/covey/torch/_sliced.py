@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from covey._errors import ArgumentError, UnsupportedError
+from covey._group import signature
 from covey._slices import Slicing, Step
 from covey.torch import _buffers, _gradients, _tree
 from covey.torch._embedding import set_gradients_aside, weigh_gradients
@@ -220,7 +221,14 @@ class SlicedGradients:
             return lists
         tensors = [one.parameter for one in self._gradients]
         tensors += [place.get() for place in self._buffers.places]
-        group._match("average", step._position, [(one.shape, one.dtype) for one in tensors])
+        kinds = [(one.shape, one.dtype) for one in tensors]
+        # As a rule all workers have the same marks and know the weights, which saves a round.
+        usual = [count / step._unit for count in step._counts]
+        is_usual = all(weight == usual[number] for number, weight in step._weights.items())
+        digest = signature(lists[:-1], usual) if is_usual else -1
+        digests = group._match("average", step._position, kinds, count=digest)
+        if is_usual and (digests == digest).all():
+            return [*lists[:-1], usual]
         marks = np.array([mark for marks in lists for mark in marks], np.float64)
         group._allreduce(marks, "sum")
         ends = np.cumsum(list(map(len, lists)))

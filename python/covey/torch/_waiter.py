@@ -1,11 +1,10 @@
 """Waits for Gloo in a way that a halt can end."""
 
 import contextlib
-import queue
-import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from covey._caller import Caller
 from covey._errors import RestartError, WorkerLostError
 from covey._roster import Generation, Roster
 
@@ -17,30 +16,17 @@ class Waiter:
     So a thread of the generation's does the waiting, and a halt leaves it behind."""
 
     def __init__(self, roster: Roster, place: Generation) -> None:
-        self._roster, self._place = roster, place
-        self._jobs: queue.SimpleQueue[tuple[Any, ...] | None] = queue.SimpleQueue()
-        self._results: list[Any] = []
-        threading.Thread(target=self._serve, name="covey waiter", daemon=True).start()
-        roster.end_at_halt(place, lambda: self._jobs.put(None))
+        self._roster, self._place, self._caller = roster, place, Caller()
 
     def do(self, work: Callable[..., T], *arguments: Any) -> T:
-        self._jobs.put((work, *arguments))
+        roster, future = self._roster, self._caller.submit(work, *arguments)
+        future.add_done_callback(lambda _: roster.wake())
         # A launcher that gives up halts the generation too, and the next one raises this again.
         with contextlib.suppress(RestartError):
-            self._roster.wait(lambda: bool(self._results) or self._place.is_halted)
-        if not self._results:
+            roster.wait(lambda: future.done() or self._place.is_halted)
+        if not future.done():
             raise WorkerLostError("a worker is lost")
-        result: T = self._results.pop()
-        if isinstance(result, Exception):
-            raise result
-        return result
-
-    def _serve(self) -> None:
-        while job := self._jobs.get():
-            try:
-                result = job[0](*job[1:])
-            except Exception as error:
-                result = error.with_traceback(None)
-            del job
-            self._results.append(result)
-            self._roster.wake()
+        # Raising the failure itself would put it in a cycle with this frame, and Gloo's works too.
+        if isinstance(failure := future.exception(), RuntimeError):
+            raise WorkerLostError(str(failure))
+        return future.result()

@@ -5,6 +5,7 @@ Usage: healing.py FOLDER STEPS [OPTION]...
 
 import gc
 import hashlib
+import multiprocessing
 import os
 import signal
 import sys
@@ -44,11 +45,14 @@ if "loader" in options:
     loader = torch.utils.data.DataLoader(
         range(SAMPLES), batch_sampler=sampler, num_workers=1, worker_init_fn=lambda _: gc.collect()
     )
+    # A broken-off loop's loader must not be left to the collector, which is slow to end it.
+    gc.disable()
 if "exit on a notice" in options:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
 def take_step(state, step):
+    assert len(multiprocessing.active_children()) <= 1
     model.zero_grad()
     mine = np.zeros(SAMPLES + 1, np.int64)
     for ids in step:
