@@ -49,6 +49,7 @@ endif()
 if(COVEY_FUZZ)
   # Only clang minds the end of an empty vector, which is NULL + 0.
   add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow)
+  add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endif()
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 add_compile_definitions(_GNU_SOURCE COVEY_VERSION="${PROJECT_VERSION}" COVEY_BIN_TO_LIB="${bin_to_lib}"
@@ -57,7 +58,7 @@ add_compile_definitions(_GNU_SOURCE COVEY_VERSION="${PROJECT_VERSION}" COVEY_BIN
 
 # The command and the tests link the library's objects, and so can reach its private functions.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(nn/.*|train/.*|group/mpi_backend)\\.c$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(nn/.*|train/.*|group/mpi_backend|ingest/duckdb_plugin)\\.c$")
 add_library(covey_objects OBJECT ${core_sources})
 target_include_directories(covey_objects PUBLIC include src)
 target_link_libraries(covey_objects PUBLIC ${COVEY_LIBRARIES})
@@ -88,6 +89,13 @@ target_include_directories(covey_command PRIVATE cli)
 target_link_libraries(covey_command PRIVATE covey_static)
 target_compile_definitions(covey_command PRIVATE COVEY_MPIRUN="${COVEY_MPIRUN}"
   COVEY_OPEN_MPI=${COVEY_OPEN_MPI})
+
+if(duckdb_LIBRARY)
+  add_library(covey_duckdb MODULE src/ingest/duckdb_plugin.c)
+  target_include_directories(covey_duckdb PRIVATE src)
+  target_link_libraries(covey_duckdb PRIVATE ${duckdb_LIBRARY})
+  add_dependencies(covey_static covey_duckdb)
+endif()
 
 if(COVEY_MPIRUN)
   add_library(covey_mpi MODULE src/group/mpi_backend.c)

@@ -144,6 +144,11 @@ static covey_status read_operand(parser *self, const char *word)
             return read_value(self->flags[i], word);
         }
     }
+    if (strstr(word, "part-") && cv_path_exists(word))
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "%s does not expect \"%s\"; give part files as their folder, or as a "
+                       "pattern in quotes",
+                       self->syntax->command, word);
     return cv_fail(COVEY_ERR_ARGUMENT, "%s does not expect \"%s\"; see `covey %s --help`",
                    self->syntax->command, word, self->syntax->command);
 }

@@ -27,6 +27,17 @@ typedef struct flag {
     size_t offset; /* for `call` to use */
 } flag;
 
+/* For the commands that read users' tables, and their cv_reading. */
+#define HEADER_FLAG(reading)                                                                       \
+    {                                                                                              \
+        "--header", "auto|yes|no", FLAG_CHOICE, &(reading).header,                                 \
+            "whether text has a header (auto)"                                                     \
+    }
+#define ENCODING_FLAG(reading)                                                                     \
+    {                                                                                              \
+        "--encoding", "NAME", FLAG_TEXT, &(reading).encoding, "of text, such as SHIFT_JIS (UTF-8)" \
+    }
+
 typedef struct syntax {
     const char *command;
     const char *summary;

@@ -9,6 +9,8 @@ typedef struct file_list {
     void *files; /* each begins with its file's path */
     size_t file_bytes;
     size_t count;
+    struct file_list **latest; /* points at the list that the latest file went to */
+    size_t ignored_offset;     /* of a file's ignored_columns */
 } file_list;
 
 static covey_status set_field(void *target, const flag *option, const char *text)
@@ -25,7 +27,16 @@ static covey_status set_field(void *target, const flag *option, const char *text
     if (*field)
         field = (const char **)(file + list->file_bytes);
     *field = text;
+    if (option->offset == 0 || strcmp(option->name, "--features") == 0)
+        *list->latest = list;
     return COVEY_OK;
+}
+
+/* Both kinds of file have this flag. */
+static covey_status set_ignored(void *target, const flag *option, const char *text)
+{
+    file_list *list = *(file_list **)target;
+    return set_field(list, &(flag){option->name, .offset = list->ignored_offset}, text);
 }
 
 #define EDGE_FLAG(name, value, field, help)                                                        \
@@ -49,16 +60,19 @@ int import_command(char **words)
 {
     cv_edge_file edge_files[COVEY_MAX_TYPES] = {0};
     cv_node_files node_files[COVEY_MAX_TYPES] = {0};
-    file_list edges = {.files = edge_files, .file_bytes = sizeof *edge_files};
-    file_list nodes = {.files = node_files, .file_bytes = sizeof *node_files};
+    file_list *latest;
+    file_list edges = {edge_files, sizeof *edge_files, 0, &latest,
+                       offsetof(cv_edge_file, ignored_columns)};
+    file_list nodes = {node_files, sizeof *node_files, 0, &latest,
+                       offsetof(cv_node_files, ignored_columns)};
+    latest = &nodes;
     cv_import_options options = {.nodes = node_files,
                                  .edges = edge_files,
                                  .first_id = -1,
                                  .index_base = -1,
-                                 .note = say_note};
+                                 .reading.note = say_note};
     const char *out = NULL;
     int64_t parts = 8;
-    int header = CV_HEADER_AUTO;
     const flag flags[] = {
         EDGE_FLAG("--edges", "FILE", path, "an edge list; give one per edge type"),
         EDGE_FLAG("--edge-type", "SOURCE:NAME:TARGET", type, "its type, as in user:rates:movie"),
@@ -70,13 +84,22 @@ int import_command(char **words)
         EDGE_FLAG("--edge-feature-columns", "LIST", feature_columns, "its columns of features"),
         NODE_FLAG("--nodes", "FILE", path, "a table of nodes; give one per node type"),
         NODE_FLAG("--node-type", "NAME", type, "their type"),
-        NODE_FLAG("--features", "FILE", features, "their features: LIBSVM, delimited text or .npy"),
+        NODE_FLAG("--features", "FILE", features, "their features, as a table or LIBSVM"),
         NODE_FLAG("--id-column", "NAME", id_column, "their column of ids (id, or the first)"),
         NODE_FLAG("--label-column", "NAME", label_column,
                   "their labels (label, or the last), or none"),
         NODE_FLAG("--feature-columns", "LIST", feature_columns,
                   "their columns of features, or none"),
+        NODE_FLAG("--text-columns", "LIST", text_columns,
+                  "their categories, even if they hold numbers"),
+        NODE_FLAG("--split-column", "NAME", split_column, "their splits (split), or none"),
         NODE_FLAG("--node-time-column", "NAME", time_column, "their column of times"),
+        {"--ignore-columns", "LIST", FLAG_CALL, &latest,
+         "columns to leave out of the file before it", .call = set_ignored},
+        {"--label-kind", CV_LABEL_KINDS, FLAG_CHOICE, &options.label_kind,
+         "what the labels are (auto)"},
+        {"--keep-na", NULL, FLAG_SWITCH, &options.keeps_na,
+         "among categories, NA and None are no missing values"},
         {"--undirected", NULL, FLAG_SWITCH, &options.undirected, "keep every edge both ways"},
         {"--add-missing-nodes", NULL, FLAG_SWITCH, &options.add_missing_nodes,
          "add unlisted nodes, unlabelled and with zeros as features"},
@@ -88,7 +111,10 @@ int import_command(char **words)
          "LIBSVM's first index (1, unless the file uses 0)", 0, 1},
         {"--feature-count", "D", FLAG_INTEGER, &options.feature_count,
          "LIBSVM's width (from its highest index)", 1, COVEY_MAX_FEATURES},
-        {"--header", "auto|yes|no", FLAG_CHOICE, &header, "whether the files have a header (auto)"},
+        HEADER_FLAG(options.reading),
+        ENCODING_FLAG(options.reading),
+        {"--threads", "T", FLAG_INTEGER, &options.reading.threads, "threads (all cores)", 1,
+         COVEY_MAX_THREADS},
         {"--parts", "P", FLAG_INTEGER, &parts, "parts to store the graph in (8)", 1,
          COVEY_MAX_PARTS},
         {"--seed", "S", FLAG_SEED, &options.seed,
@@ -97,15 +123,16 @@ int import_command(char **words)
         {0}};
     syntax form = {
         "import",
-        "Makes a graph from text or .npy files, gzipped or not. A column is given by its name "
-        "or\nits number from 1. The flags after --edges or --nodes are about that file.",
+        "Makes a graph from delimited text, Parquet or .npy, or from folders of such part "
+        "files.\nA "
+        "column is given by its name or its number from 1. The flags after --edges or --nodes\nare "
+        "about that file.",
         {flags}};
     covey_status status = parse_flags(&form, words);
     if (status == COVEY_OK && nodes.count && !node_files[0].path && !node_files[0].features)
         status = cv_fail(COVEY_ERR_ARGUMENT, "the flags about nodes need --nodes or --features");
     options.edge_count = edges.count;
     options.node_count = nodes.count;
-    options.header = (cv_header)header;
     options.parts = (int)parts;
     return status == COVEY_OK ? write_graph(out, import, &options) : conclude(status);
 }

@@ -24,37 +24,45 @@ static void print_node(const job *self, int64_t id)
     const char *name = NULL;
     covey_graph_node_name(self->opened.graph, 0, id, &name);
     if (name)
-        csv_text(&self->request->out, name);
+        answers_text(&self->request->out, name);
     else
-        csv_number(&self->request->out, 10, (double)id);
+        answers_number(&self->request->out, 10, (double)id);
 }
 
-static void print_labels(const job *self)
+static covey_status print_labels(job *self)
 {
-    csv_output *out = &self->request->out;
-    size_t classes = cv_shape_outputs(&self->model.shape);
-    puts("id,label,probability");
+    answers *out = &self->request->out;
+    class_columns classes = {self->model.class_names, cv_shape_outputs(&self->model.shape), 6};
+    double *margins;
+    CV_TRY(CV_ARENA_NEW(&self->model.arena, margins, classes.count + 1));
+    answers_column(out, CV_DUCKDB_INTEGER, "id");
+    answers_class_columns(out, &classes);
+    answers_end_row(out);
+    margins[classes.count] = -INFINITY;
     for (int64_t id = 0; id < self->nodes; id++) {
-        size_t best = cv_best_class(self->rows[id], classes);
-        cv_softmax(self->rows[id], classes);
+        for (size_t k = 0; k < classes.count; k++)
+            margins[k] = self->rows[id][k];
         print_node(self, id);
-        csv_text(out, self->model.class_names[best]);
-        csv_number(out, 6, self->rows[id][best]);
-        csv_end_row(out);
+        answers_classes(out, &classes, margins, CV_MAX(classes.count, 2));
+        answers_end_row(out);
     }
+    return COVEY_OK;
 }
 
 static void print_pairs(const job *self)
 {
-    puts("source,target,probability");
+    answers_column(&self->request->out, CV_DUCKDB_INTEGER, "source");
+    answers_column(&self->request->out, CV_DUCKDB_INTEGER, "target");
+    answers_column(&self->request->out, CV_DUCKDB_REAL, "probability");
+    answers_end_row(&self->request->out);
     for (size_t i = 0; i < self->ends.count; i += 2) {
         const uint32_t *pair = self->ends.data + i;
         double logit = cv_link_logit(self->rows[pair[0]], self->rows[pair[1]],
                                      cv_shape_outputs(&self->model.shape));
         print_node(self, pair[0]);
         print_node(self, pair[1]);
-        csv_number(&self->request->out, 9, 1 / (1 + exp(-logit)));
-        csv_end_row(&self->request->out);
+        answers_number(&self->request->out, 9, 1 / (1 + exp(-logit)));
+        answers_end_row(&self->request->out);
     }
 }
 
@@ -63,10 +71,10 @@ static void print_vectors(const job *self)
 {
     bool learned = self->request->embeddings;
     size_t width = learned ? self->model.shape.embedding : cv_shape_outputs(&self->model.shape);
-    fputs("id", stdout);
+    answers_column(&self->request->out, CV_DUCKDB_INTEGER, "id");
     for (size_t i = 0; i < width; i++)
-        printf(",%s%zu", learned ? "e" : "z", i);
-    putchar('\n');
+        answers_column(&self->request->out, CV_DUCKDB_REAL, "%s%zu", learned ? "e" : "z", i);
+    answers_end_row(&self->request->out);
     for (int64_t id = 0; id < self->nodes; id++) {
         const char *row = learned ? (const char *)self->model.embeddings.values +
                                         (size_t)id * width * sizeof(float)
@@ -75,9 +83,9 @@ static void print_vectors(const job *self)
         for (size_t i = 0; i < width; i++) {
             float value;
             memcpy(&value, row + i * sizeof value, sizeof value);
-            csv_number(&self->request->out, 9, value);
+            answers_number(&self->request->out, 9, value);
         }
-        csv_end_row(&self->request->out);
+        answers_end_row(&self->request->out);
     }
 }
 
@@ -106,6 +114,10 @@ static covey_status check_request(const prediction *request, const cv_gnn_weight
 {
     if (request->pairs && request->embeddings)
         return cv_fail(COVEY_ERR_ARGUMENT, "give --pairs or --embeddings, not both");
+    if (request->id_column)
+        return cv_fail(COVEY_ERR_ARGUMENT, "--id-column is for tables; a graph has its nodes' ids");
+    if (request->out.has_all_classes && (request->embeddings || !model->task->has_classes))
+        return cv_fail(COVEY_ERR_ARGUMENT, "--probabilities needs a model of classes");
     if (request->pairs && !model->task->learns_edges)
         return cv_fail(COVEY_ERR_ARGUMENT, "--pairs needs a model trained with --task link");
     if (request->embeddings && !model->shape->embedding)
@@ -118,16 +130,16 @@ static covey_status predict(job *self)
     const prediction *request = self->request;
     const char *name;
     CV_TRY(check_request(request, &self->model.weights));
-    CV_TRY(local_graph_open(request->data, (int)request->threads, &self->opened));
+    CV_TRY(local_graph_open(request->data, (int)request->reading.threads, &self->opened));
     covey_graph *graph = self->opened.graph;
     CV_TRY(cv_gnn_check_graph(graph, request->data, self->model.shape.kind));
+    CV_TRY(cv_gnn_match_columns(&self->model, graph, request->data, say_note));
     CV_TRY(cv_gnn_model_check(&self->model, graph, request->data));
     self->nodes = covey_graph_node_type(graph, 0)->count;
     if (self->nodes)
         CV_TRY(covey_graph_node_name(graph, 0, 0, &name));
     cv_import_options pairs = {.edges = &(cv_edge_file){.path = request->pairs},
-                               .header = (cv_header)request->header,
-                               .note = say_note};
+                               .reading = request->reading};
     if (request->pairs)
         CV_TRY(cv_import_pairs(&pairs, graph, &self->ends));
     if (!request->embeddings)
@@ -137,7 +149,7 @@ static covey_status predict(job *self)
     else if (request->embeddings || !self->model.weights.task->has_classes)
         print_vectors(self);
     else
-        print_labels(self);
+        return print_labels(self);
     return COVEY_OK;
 }
 

@@ -1,107 +1,132 @@
 /* `covey predict` for the models of rows: boosted trees and linear models. */
-#include "console.h"
 #include "prediction.h"
 
-#include <math.h>
+/* What both kinds of model share. It starts zeroed but for the first. */
+typedef struct job {
+    prediction *request;
+    cv_rows rows;
+    cv_row_ids ids;
+    const char *next_id;
+    bool replaces_count; /* the rows' own ids are named id too */
+    class_columns classes;
+    size_t outputs;
+    double *values;
+} job;
 
-static covey_status read_rows(const prediction *request, const cv_schema *schema, cv_rows *rows)
+static covey_status read_rows(job *self, const cv_schema *schema)
 {
-    const char *folder = getenv("TMPDIR");
-    cv_read_options options = {
-        .header = request->header, .scratch_folder = folder ? folder : "/tmp", .note = say_note};
+    const prediction *request = self->request;
+    cv_read_options options = {.reading = request->reading};
+    self->ids.column = request->id_column;
     if (request->pairs || request->embeddings)
         return cv_fail(COVEY_ERR_ARGUMENT, "--pairs and --embeddings are for models of graphs");
-    CV_TRY(cv_rows_create(options.scratch_folder, NULL, rows));
-    return cv_read_other_file(request->data, &options, schema, false, rows);
+    if (request->out.has_all_classes && !schema->classes.count)
+        return cv_fail(COVEY_ERR_ARGUMENT, "--probabilities needs a model of classes");
+    CV_TRY(cv_rows_create(options.reading.scratch_folder, NULL, &self->rows));
+    return cv_read_for_prediction(request->data, &options, schema, &self->ids, &self->rows);
 }
 
-static void print_boosted(const cv_boost_model *model, const cv_floats *values, size_t rows,
-                          csv_output *out)
+static covey_status print_header(job *self)
 {
-    const cv_schema *schema = &model->schema;
-    size_t outputs = values->count / rows;
-    fputs(schema->classes.count ? (model->is_hinge ? "id,label,score" : "id,label,probability")
-          : outputs == 1        ? "id,prediction"
-                                : "id",
-          stdout);
-    for (size_t k = 0; !schema->classes.count && outputs > 1 && k < outputs; k++)
-        printf(",prediction%zu", k);
-    putchar('\n');
-    for (size_t row = 0; row < rows; row++) {
-        const float *own = values->data + row * outputs;
-        double probability;
-        csv_number(out, 15, (double)row);
-        if (schema->classes.count) {
-            size_t best = cv_boost_class(own, outputs, &probability);
-            csv_text(out, best < schema->classes.count ? schema->classes.data[best] : "");
-            csv_number(out, 7, model->is_hinge ? fabsf(own[0]) : probability);
-        }
-        for (size_t k = 0; !schema->classes.count && k < outputs; k++)
-            csv_number(out, 9, own[k]);
-        csv_end_row(out);
+    answers *out = &self->request->out;
+    const char *name = self->ids.name;
+    self->next_id = self->ids.texts.data;
+    self->replaces_count = strcmp(name, "id") == 0;
+    CV_TRY(CV_NEW(self->values, self->outputs));
+    answers_column(out, CV_DUCKDB_INTEGER, "id");
+    if (self->classes.count)
+        answers_class_columns(out, &self->classes);
+    for (size_t k = 0; !self->classes.count && k < self->outputs; k++)
+        answers_column(out, CV_DUCKDB_REAL, self->outputs > 1 ? "prediction%zu" : "prediction", k);
+    /* Parquet's readers would take ID and id for one name. */
+    if (name[0] && !self->replaces_count)
+        answers_column(out, CV_DUCKDB_INTEGER, "%s%s",
+                       cv_names_match(name, "id") || cv_names_match(name, "label") ? "input_" : "",
+                       name);
+    answers_end_row(out);
+    return COVEY_OK;
+}
+
+/* From `values`. */
+static void print_row(job *self, size_t row)
+{
+    answers *out = &self->request->out;
+    if (self->replaces_count)
+        answers_text(out, self->next_id);
+    else
+        answers_number(out, 15, (double)row);
+    if (self->classes.count)
+        answers_classes(out, &self->classes, self->values, self->outputs);
+    for (size_t k = 0; !self->classes.count && k < self->outputs; k++)
+        answers_number(out, 9, self->values[k]);
+    if (self->next_id && !self->replaces_count)
+        answers_text(out, self->next_id);
+    if (self->next_id)
+        self->next_id += strlen(self->next_id) + 1;
+    answers_end_row(out);
+}
+
+static void end_job(job *self)
+{
+    cv_rows_close(&self->rows);
+    free(self->ids.texts.data);
+    free(self->values);
+}
+
+static covey_status print_boosted(job *self, const cv_boost_model *model, const cv_floats *values)
+{
+    self->classes = (class_columns){model->schema.classes.data, model->schema.classes.count, 7,
+                                    model->is_hinge};
+    self->outputs = values->count / self->rows.count;
+    CV_TRY(print_header(self));
+    for (size_t row = 0; row < self->rows.count; row++) {
+        for (size_t k = 0; k < self->outputs; k++)
+            self->values[k] = values->data[row * self->outputs + k];
+        print_row(self, row);
     }
+    return COVEY_OK;
 }
 
 covey_status predict_boost(prediction *request, const char *path)
 {
+    job self = {request};
     cv_boost_model model = {0};
-    cv_rows read = {0};
     covey_rows rows;
     cv_floats values = {0};
-    int threads = request->threads ? (int)request->threads : cv_cpu_cores();
+    int threads = request->reading.threads ? (int)request->reading.threads : cv_cpu_cores();
     covey_status status = cv_boost_load(path, threads, &model);
-    CV_THEN(status, read_rows(request, &model.schema, &read));
-    CV_THEN(status, cv_boost_share(&model.schema, &read, false, 0, 1, &rows));
+    CV_THEN(status, read_rows(&self, &model.schema));
+    CV_THEN(status, cv_boost_share(&model.schema, &self.rows, false, 0, 1, &rows));
     CV_THEN(status,
             cv_predict_rows(model.handle, &rows, model.schema.classes.count > 0, threads, &values));
-    if (status == COVEY_OK)
-        print_boosted(&model, &values, read.count, &request->out);
+    CV_THEN(status, print_boosted(&self, &model, &values));
     free(values.data);
-    cv_rows_close(&read);
+    end_job(&self);
     cv_boost_model_free(&model);
     return status;
 }
 
-/* The probability of the chosen class, or for an SVM its output. */
-static double confidence(const cv_linear_model *model, const double *outputs, size_t best)
+static covey_status print_linear(job *self, cv_linear_model *model)
 {
-    double top = model->outputs == 1 ? fabs(outputs[0]) : outputs[best];
-    double sum = model->outputs == 1 ? 1 + exp(-top) : 0;
-    for (size_t k = 0; model->outputs > 1 && k < model->outputs; k++)
-        sum += exp(outputs[k] - top);
-    return model->loss == CV_LOSS_HINGE ? top : 1 / sum;
-}
-
-static covey_status print_linear(cv_linear_model *model, const cv_rows *rows, csv_output *out)
-{
-    static const char *const headers[] = {"id,label,probability", "id,label,score",
-                                          "id,prediction"};
-    double *outputs;
-    CV_TRY(CV_ARENA_NEW(&model->arena, outputs, model->outputs));
-    puts(headers[model->loss]);
-    for (size_t row = 0; row < rows->count; row++) {
-        CV_TRY(cv_linear_score(model, rows, row, outputs));
-        size_t best = cv_linear_class(model, outputs);
-        csv_number(out, 15, (double)row);
-        if (model->loss == CV_LOSS_SQUARED) {
-            csv_number(out, 9, outputs[0]);
-        } else {
-            csv_text(out, model->schema.classes.data[best]);
-            csv_number(out, 6, confidence(model, outputs, best));
-        }
-        csv_end_row(out);
+    self->classes = (class_columns){model->schema.classes.data, model->schema.classes.count, 6,
+                                    model->loss == CV_LOSS_HINGE};
+    self->outputs = model->outputs;
+    CV_TRY(print_header(self));
+    for (size_t row = 0; row < self->rows.count; row++) {
+        CV_TRY(cv_linear_score(model, &self->rows, row, self->values));
+        print_row(self, row);
     }
     return COVEY_OK;
 }
 
 covey_status predict_linear(prediction *request, const cv_safetensors *file)
 {
+    job self = {request};
     cv_linear_model model = {0};
-    cv_rows rows = {0};
     covey_status status = cv_linear_load(file, &model);
-    CV_THEN(status, read_rows(request, &model.schema, &rows));
-    CV_THEN(status, print_linear(&model, &rows, &request->out));
-    cv_rows_close(&rows);
+    CV_THEN(status, read_rows(&self, &model.schema));
+    CV_THEN(status, print_linear(&self, &model));
+    end_job(&self);
     cv_linear_free(&model);
     return status;
 }

@@ -2,7 +2,7 @@
 #ifndef CV_CLI_PREDICTION_H
 #define CV_CLI_PREDICTION_H
 
-#include "csv.h"
+#include "answers.h"
 
 #include "io/io.h"
 #include "train/train.h"
@@ -11,9 +11,9 @@ typedef struct prediction {
     const char *data;
     const char *pairs;
     bool embeddings;
-    int header; /* a cv_header */
-    int64_t threads;
-    csv_output out;
+    const char *id_column;
+    cv_reading reading;
+    answers out;
 } prediction;
 
 /* Nothing is printed unless all of it can be. */

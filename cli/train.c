@@ -55,15 +55,25 @@ flag training_device_flag(training *self)
 
 void row_flags(cv_read_options *options, flag *list)
 {
-    *options = (cv_read_options){.note = say_note, .is_stopped = stop_was_asked, .index_base = -1};
+    *options =
+        (cv_read_options){.reading.note = say_note, .is_stopped = stop_was_asked, .index_base = -1};
     const flag flags[ROW_FLAGS] = {
         {"--label-column", "NAME", FLAG_TEXT, &options->role_columns[CV_ROLE_LABEL],
          "(label, class, target or y, or else the last)"},
+        {"--label-kind", CV_LABEL_KINDS, FLAG_CHOICE, &options->label_kind,
+         "what the labels are (auto)"},
+        {"--weight-column", "NAME", FLAG_TEXT, &options->role_columns[CV_ROLE_WEIGHT],
+         "each row's weight (none)"},
+        {"--split-column", "NAME", FLAG_TEXT, &options->split_column,
+         "whether each row is for train, val or test (none)"},
         {"--feature-columns", "LIST", FLAG_TEXT, &options->feature_columns, "(all the others)"},
+        {"--ignore-columns", "LIST", FLAG_TEXT, &options->ignored_columns, "leave these out"},
         {"--text-columns", "LIST", FLAG_TEXT, &options->text_columns,
          "read these as categories even if they hold numbers"},
-        {"--header", "auto|yes|no", FLAG_CHOICE, &options->header,
-         "whether text has a header (auto)"},
+        {"--keep-na", NULL, FLAG_SWITCH, &options->keeps_na,
+         "among categories, NA and None are no missing values"},
+        HEADER_FLAG(options->reading),
+        ENCODING_FLAG(options->reading),
         {"--index-base", "0|1", FLAG_INTEGER, &options->index_base,
          "the first LIBSVM index (1, unless the file uses 0)", 0, 1},
         {0}};
@@ -77,7 +87,7 @@ void describe_rows(const char *path, const cv_schema *schema, size_t rows)
     size_t text_fields = 0;
     size_t classes = schema->classes.count;
     for (size_t i = 0; i < schema->fields.count; i++)
-        text_fields += schema->fields.data[i].kind == CV_FIELD_TEXT;
+        text_fields += schema->fields.data[i].kind == CV_KIND_TEXT;
     if (text_fields)
         snprintf(texts, sizeof texts, " (%zu of text)", text_fields);
     if (classes)

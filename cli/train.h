@@ -34,7 +34,8 @@ covey_status training_parse(training *self, syntax form, char **words);
 /* For the trainers that can use a GPU. */
 flag training_device_flag(training *self);
 
-#define ROW_FLAGS 6
+#define ROW_FLAGS 12
+#define ROW_FORMATS "delimited text, Parquet, LIBSVM or .npy; part files too"
 
 /* For the trainers that read rows: sets the defaults, and fills a list of ROW_FLAGS flags. */
 void row_flags(cv_read_options *options, flag *list);

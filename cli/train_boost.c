@@ -6,8 +6,6 @@
 #include "io/io.h"
 #include "train/train.h"
 
-#define DEFAULT_PATIENCE 20
-
 typedef struct job {
     training run;
     const char *paths[CV_BOOST_SETS];
@@ -48,7 +46,7 @@ static covey_status parse(void *context, char **words)
     flag columns[ROW_FLAGS];
     row_flags(&self->reading, columns);
     const flag flags[] = {
-        {"FILE", NULL, FLAG_TEXT, &self->paths[CV_BOOST_TRAIN], "LIBSVM, delimited text or .npy"},
+        {"FILE", NULL, FLAG_TEXT, &self->paths[CV_BOOST_TRAIN], ROW_FORMATS},
         {"--rounds", "R", FLAG_INTEGER, &self->run.loop.steps, "boosting rounds", 1, 1e9,
          .required = true},
         {"--param", "KEY=VALUE", FLAG_CALL, asked, "one of XGBoost's parameters; it may repeat",
@@ -58,8 +56,6 @@ static covey_status parse(void *context, char **words)
          "rows to choose the best round by"},
         {"--early-stopping", "ROUNDS", FLAG_INTEGER, &asked->patience,
          "stop after so many without a better one; 0 never (20)", 0, 1e9},
-        {"--weight-column", "NAME", FLAG_TEXT, &self->reading.role_columns[CV_ROLE_WEIGHT],
-         "each row's weight (none)"},
         {"--group-column", "NAME", FLAG_TEXT, &self->reading.role_columns[CV_ROLE_GROUP],
          "each row's query, for ranking"},
         training_device_flag(&self->run),
@@ -72,10 +68,6 @@ static covey_status parse(void *context, char **words)
     CV_TRY(training_parse(&self->run, form, words));
     self->seed = cv_decimal_of((int64_t)self->run.loop.seed);
     self->run.launch.recovery = RECOVERY_RESTART;
-    if (asked->patience > 0 && !self->paths[CV_BOOST_VALID])
-        return cv_fail(COVEY_ERR_ARGUMENT, "early stopping needs --valid");
-    if (asked->patience < 0)
-        asked->patience = self->paths[CV_BOOST_VALID] ? DEFAULT_PATIENCE : 0;
     return COVEY_OK;
 }
 

@@ -8,6 +8,7 @@
 typedef struct job {
     training run;
     const char *train;
+    const char *valid;
     const char *test;
     int loss;
     cv_read_options reading;
@@ -37,7 +38,8 @@ static covey_status parse(void *context, char **words)
     flag columns[ROW_FLAGS];
     row_flags(&self->reading, columns);
     const flag flags[] = {
-        {"FILE", NULL, FLAG_TEXT, &self->train, "LIBSVM, delimited text or .npy"},
+        {"FILE", NULL, FLAG_TEXT, &self->train, ROW_FORMATS},
+        {"--valid", "FILE", FLAG_TEXT, &self->valid, "rows to compare settings by"},
         {"--test", "FILE", FLAG_TEXT, &self->test, "rows to score the model on"},
         {"--loss", "logistic|hinge|squared", FLAG_CHOICE, &self->loss,
          "(logistic for classes, squared for quantities)"},
@@ -78,8 +80,8 @@ static covey_status prepare(void *context, const char *folder)
 {
     job *self = context;
     cv_linear_problem problem = {0};
-    covey_status status = cv_linear_problem_make(self->train, self->test, self->reading,
-                                                 (cv_loss)self->loss, folder, &problem);
+    covey_status status = cv_linear_problem_make(
+        self->train, self->valid, self->test, self->reading, (cv_loss)self->loss, folder, &problem);
     if (status == COVEY_OK) {
         describe_rows(self->train, &problem.model.schema, problem.train.count);
         cv_linear_settle(&problem, &self->run.loop, &self->linear, &self->settings);

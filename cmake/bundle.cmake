@@ -8,6 +8,11 @@ install(CODE "
   cmake_path(APPEND CMAKE_INSTALL_PREFIX [[${bundle}]] OUTPUT_VARIABLE bundle)
   file(REMOVE_RECURSE \"\$ENV{DESTDIR}\${bundle}\")")
 
+if(TARGET covey_duckdb)
+  install(TARGETS covey_duckdb LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  list(APPEND COVEY_INSTALLED ${CMAKE_INSTALL_LIBDIR}/libcovey_duckdb.so)
+endif()
+
 set(flags "")
 cmake_path(IS_PREFIX COVEY_PYPI_XGBOOST "${xgboost_LIBRARY}" xgboost_is_from_pypi)
 cmake_path(IS_PREFIX COVEY_CONDA "${xgboost_LIBRARY}" xgboost_is_from_conda)

@@ -16,7 +16,7 @@ endif()
 # CMake does not fold a line that begins with a space.
 function(covey_lacks what)
   message(FATAL_ERROR "Covey needs ${what}. Put micromamba, mamba or conda on PATH, or on Debian and "
-    "Ubuntu run:\n  sudo apt-get install gcc libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev "
+    "Ubuntu run:\n  sudo apt-get install gcc libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev libzstd-dev "
     "libopenmpi-dev openmpi-bin libmetis-dev")
 endfunction()
 
@@ -36,8 +36,9 @@ find_package(Threads REQUIRED)
 covey_find(jansson jansson.h libjansson-dev)
 covey_find(xxhash xxhash.h libxxhash-dev)
 covey_find(z zlib.h zlib1g-dev)
+covey_find(zstd zstd.h libzstd-dev)
 covey_find(dnnl dnnl.h libdnnl-dev)
-set(COVEY_LIBRARIES Covey::jansson Covey::xxhash Covey::z Threads::Threads m ${CMAKE_DL_LIBS})
+set(COVEY_LIBRARIES Covey::jansson Covey::xxhash Covey::z Covey::zstd Threads::Threads m ${CMAKE_DL_LIBS})
 
 # The C library has iconv, but where GNU libiconv is installed its header comes first.
 covey_find(iconv iconv.h libc6-dev OPTIONAL)
@@ -52,6 +53,9 @@ if(TARGET Covey::metis)
   set(COVEY_HAVE_METIS ON)
   list(APPEND COVEY_LIBRARIES Covey::metis)
 endif()
+
+# Debian has none, and without it Covey does all but read and write Parquet.
+find_library(duckdb_LIBRARY duckdb)
 
 # It is loaded at run time, so this is only one of the places to look.
 set(COVEY_XGBOOST_PATH "")
@@ -116,7 +120,7 @@ endfunction()
 
 covey_rpath(COVEY_MPI_RPATH ${MPI_C_LIBRARIES})
 covey_rpath(CMAKE_INSTALL_RPATH ${jansson_LIBRARY} ${z_LIBRARY} ${dnnl_LIBRARY} ${iconv_LIBRARY}
-  ${metis_LIBRARY})
+  ${metis_LIBRARY} ${zstd_LIBRARY} ${duckdb_LIBRARY})
 
 if(COVEY_HAVE_ULFM)
   message(STATUS "Covey: workers start with ${COVEY_MPIRUN}, and recover in place or by restart")

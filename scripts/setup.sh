@@ -24,7 +24,7 @@ deps=${2:-}
 # Where conda is a function of the shell, only its variable leads to the program.
 conda=$(command -v micromamba || command -v mamba || command -v conda ||
     command -v "${MAMBA_EXE:-${CONDA_EXE:-}}" || true)
-libraries=('onednn=3.*=omp*' jansson xxhash zlib metis patchelf)
+libraries=('onednn=3.*=omp*' jansson xxhash zlib zstd libduckdb=1.5 metis patchelf)
 
 have() {
     command -v "$1" >/dev/null 2>&1 || { [ "$deps" = conda ] && [ -x ".env/bin/$1" ]; }
@@ -105,7 +105,7 @@ for_build() {
         have cmake || tools+=(cmake)
         have pkg-config || tools+=(pkg-config)
         [ -n "${MPI_HOME:-}" ] || tools+=(libopenmpi-dev openmpi-bin)
-        apt_install libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev libmetis-dev libcmocka-dev \
+        apt_install libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev libzstd-dev libmetis-dev libcmocka-dev \
             "${tools[@]}"
         xgboost_for_system || do_without_xgboost
     fi
@@ -120,8 +120,6 @@ for_pip() {
         platform=linux-$(uname -m | sed s/x86_64/64/)
         specs+=("gcc_impl_$platform=12" "sysroot_$platform=2.28")
     fi
-    # Open MPI needs libxml2, whose usual build brings ICU: 35 MB that nothing here uses.
-    export CONDA_PINNED_PACKAGES='icu<0' MAMBA_PINNED_PACKAGES='icu<0'
     [ "$deps" = system ] || conda_install "${specs[@]}"
     # PyPI's build uses the system's libstdc++, as everything else in a Python process does.
     [ -d .xgboost ] || xgboost_from_pypi "$python" ||

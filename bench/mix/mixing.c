@@ -121,8 +121,9 @@ static covey_status run(bench *self, char **words)
     CV_TRY(covey_group_create(&(covey_group_options){sizeof(covey_group_options), .threads = 1},
                               &self->group));
     if (covey_group_rank(self->group) == 0)
-        status = cv_linear_problem_make(words[1], words[2], (cv_read_options){.index_base = -1},
-                                        CV_LOSS_LOGISTIC, words[3], &made);
+        status =
+            cv_linear_problem_make(words[1], NULL, words[2], (cv_read_options){.index_base = -1},
+                                   CV_LOSS_LOGISTIC, words[3], &made);
     cv_linear_problem_free(&made);
     CV_TRY(cv_group_share_failure(self->group, status));
     CV_TRY(cv_linear_problem_open(words[3], &self->problem));

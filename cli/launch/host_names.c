@@ -99,19 +99,18 @@ static covey_status read_line(reader *self, const char *line, size_t length)
 
 static covey_status read_lines(reader self, const char *path, const char *shown)
 {
-    cv_source source;
-    cv_lines *lines;
-    const char *line;
+    cv_source source = {0};
+    cv_lines lines = {0};
+    const char *line = "";
     size_t length;
-    CV_TRY(cv_source_open(path, &source));
-    CV_TRY(cv_lines_open(&source, &lines));
-    covey_status status;
-    while ((status = cv_lines_next(lines, &line, &length)) == COVEY_OK && line) {
-        snprintf(self.place, sizeof self.place, "%.480s:%" PRId64, shown, cv_lines_number(lines));
-        if ((status = read_line(&self, line, length)) != COVEY_OK)
-            break;
+    covey_status status = cv_source_open(path, &source);
+    CV_THEN(status, cv_lines_open(&source, NULL, &lines));
+    while (CV_THEN(status, cv_lines_next(&lines, &line, &length)) == COVEY_OK && line) {
+        snprintf(self.place, sizeof self.place, "%.480s:%" PRId64, shown, lines.number);
+        status = read_line(&self, line, length);
     }
-    cv_lines_close(lines);
+    cv_lines_close(&lines);
+    cv_source_close(&source);
     cv_names_free(&self.known);
     return status;
 }

@@ -57,8 +57,15 @@ void cv_scratch_destroy(cv_scratch *scratch)
     free(scratch);
 }
 
-static covey_status flush(cv_scratch *scratch)
+int cv_scratch_fd(const cv_scratch *scratch)
 {
+    return scratch->fd;
+}
+
+covey_status cv_scratch_flush(cv_scratch *scratch)
+{
+    if (!scratch->buffered)
+        return COVEY_OK;
     CV_TRY(cv_scratch_write(scratch, scratch->buffer, scratch->buffered, scratch->flushed));
     scratch->flushed += scratch->buffered;
     scratch->buffered = 0;
@@ -73,7 +80,7 @@ covey_status cv_scratch_append(cv_scratch *scratch, const void *data, size_t byt
         scratch->buffered += take;
         done += take;
         if (scratch->buffered == BUFFER_BYTES)
-            CV_TRY(flush(scratch));
+            CV_TRY(cv_scratch_flush(scratch));
     }
     return COVEY_OK;
 }
@@ -85,13 +92,13 @@ covey_status cv_scratch_write(cv_scratch *scratch, const void *data, size_t byte
 
 covey_status cv_scratch_read(cv_scratch *scratch, void *data, size_t bytes, uint64_t offset)
 {
-    CV_TRY(flush(scratch));
+    CV_TRY(cv_scratch_flush(scratch));
     return cv_read_at(scratch->fd, scratch->name, data, bytes, offset);
 }
 
 covey_status cv_scratch_map(cv_scratch *scratch, const void **data)
 {
-    CV_TRY(flush(scratch));
+    CV_TRY(cv_scratch_flush(scratch));
     if (!scratch->mapping.data)
         CV_TRY(cv_mapping_open_fd(scratch->fd, scratch->name, &scratch->mapping));
     *data = scratch->mapping.data;

@@ -13,6 +13,9 @@ covey_status cv_scratch_create_named(const char *path, cv_scratch **scratch);
 void cv_scratch_destroy(cv_scratch *scratch);
 
 covey_status cv_scratch_append(cv_scratch *scratch, const void *data, size_t bytes);
+/* Puts what was appended into the file. After that, any threads may write and read at once. */
+covey_status cv_scratch_flush(cv_scratch *scratch);
+int cv_scratch_fd(const cv_scratch *scratch);
 covey_status cv_scratch_write(cv_scratch *scratch, const void *data, size_t bytes, uint64_t offset);
 covey_status cv_scratch_read(cv_scratch *scratch, void *data, size_t bytes, uint64_t offset);
 /* Ends the writing. The view lasts as long as the scratch file. */

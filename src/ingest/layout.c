@@ -18,9 +18,9 @@ typedef struct sample {
 
 bool cv_names_match(const char *a, const char *b)
 {
-    for (;; a++, b++) {
-        a += strspn(a, " _-.#%");
-        b += strspn(b, " _-.#%");
+    for (a += strspn(a, "#%"), b += strspn(b, "#%");; a++, b++) {
+        a += strspn(a, " _-.");
+        b += strspn(b, " _-.");
         if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
             return false;
         if (!*a)
@@ -106,18 +106,13 @@ static bool numeric_below(const sample *rows, size_t top, size_t column)
     return numbers > 0 && numbers >= 2 * others;
 }
 
-static bool same_row(const cv_record *a, const cv_record *b)
-{
-    return a->text.count == b->text.count && memcmp(a->text.data, b->text.data, a->text.count) == 0;
-}
-
 static bool recurs_below(const sample *rows, size_t top, size_t column)
 {
     const char *text = cv_record_field(&rows->rows[top], column);
     for (size_t i = top + 1; i < rows->count; i++)
         for (size_t c = 0; c < rows->rows[i].starts.count; c++)
             if (strcmp(cv_record_field(&rows->rows[i], c), text) == 0 &&
-                !same_row(&rows->rows[i], &rows->rows[top]))
+                !cv_records_match(&rows->rows[i], &rows->rows[top]))
                 return true;
     return false;
 }
@@ -257,7 +252,7 @@ covey_status cv_layout_detect(cv_lines *lines, const cv_header_hints *hints, cv_
     size_t first = rows.count ? settle_header(&rows, hints, layout) : 0;
     if (first == rows.count) {
         CV_TRY(cv_failure_raise(&rows.failure));
-        return cv_fail(COVEY_ERR_INPUT, "%s: the file has no rows of data", cv_lines_path(lines));
+        return cv_fail(COVEY_ERR_INPUT, "%s: the file has no rows of data", lines->path);
     }
     layout->rows = rows.rows + first;
     layout->row_count = rows.count - first;

@@ -40,7 +40,7 @@ typedef struct cv_layout {
 covey_status cv_layout_detect(cv_lines *lines, const cv_header_hints *hints, cv_layout *layout);
 void cv_layout_free(cv_layout *layout);
 
-/* Column names compare without regard to case, blanks, underscores, dashes, dots and marks. */
+/* Whether two names differ only in case, blanks, underscores, dashes, dots and a comment's mark. */
 bool cv_names_match(const char *a, const char *b);
 
 #endif

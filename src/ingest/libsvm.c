@@ -46,7 +46,7 @@ static int vote(const char *line)
     return is_label && looks_like_pair(second, strcspn(second, BLANKS), true) ? 1 : -1;
 }
 
-covey_status cv_libsvm_detect(cv_lines *lines, bool *is_libsvm)
+covey_status cv_libsvm_detect(cv_lines *lines, bool is_expected, bool *is_libsvm)
 {
     int votes[3] = {0};
     cv_lines_mark(lines);
@@ -59,7 +59,7 @@ covey_status cv_libsvm_detect(cv_lines *lines, bool *is_libsvm)
         votes[1 + vote(line)]++;
     }
     cv_lines_rewind(lines);
-    *is_libsvm = votes[2] > 0 && votes[2] >= votes[0];
+    *is_libsvm = (votes[2] > 0 || is_expected) && votes[2] >= votes[0];
     return COVEY_OK;
 }
 
@@ -78,8 +78,8 @@ static covey_status parse_pair(cv_lines *lines, cv_libsvm_row *row, char *word)
     if (colon)
         *colon = ':';
     if (problem)
-        return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ":%td: \"%.40s\" %s", cv_lines_path(lines),
-                       cv_lines_number(lines), word - row->text.data + 1, word, problem);
+        return cv_fail(COVEY_ERR_INPUT, "%s:%" PRId64 ":%td: \"%.40s\" %s", lines->path,
+                       lines->number, word - row->text.data + 1, word, problem);
     cv_row_nonzero nonzero = {(uint32_t)index, (float)value};
     return CV_PUSH(row->nonzeros, nonzero);
 }

@@ -19,8 +19,9 @@ typedef struct cv_libsvm_row {
     cv_bytes text;
 } cv_libsvm_row;
 
-/* Whether the lines ahead look like LIBSVM. Consumes none. */
-covey_status cv_libsvm_detect(cv_lines *lines, bool *is_libsvm);
+/* Whether the lines ahead look like LIBSVM. Consumes none. A row whose values are all zero is a
+ * label alone, so where LIBSVM is expected, it takes no pair to show it. */
+covey_status cv_libsvm_detect(cv_lines *lines, bool is_expected, bool *is_libsvm);
 
 /* Passes over blank lines and comments. `found` is false after the last row. */
 covey_status cv_libsvm_next(cv_lines *lines, cv_libsvm_row *row, bool *found);

@@ -42,8 +42,7 @@ static covey_status read_quoted(cv_lines *lines, char separator, cv_record *reco
         size_t length;
         CV_TRY(cv_lines_next(lines, &at, &length));
         if (!at || text->count > CV_LINE_MAX)
-            return cv_fail_at(cv_lines_path(lines), record->line,
-                              "a quote opens here and never closes");
+            return cv_fail_at(lines->path, record->line, "a quote opens here and never closes");
         CV_TRY(make_room(record, length + 1));
         text->data[text->count++] = '\n';
     }
@@ -61,15 +60,25 @@ static covey_status read_quoted(cv_lines *lines, char separator, cv_record *reco
 
 static const char *read_plain(const char *at, char separator, cv_bytes *text)
 {
-    char *start = text->data + text->count;
-    char *to = start;
+    char *to = text->data + text->count;
     while (!ends_field(*at, separator))
         *to++ = *at++;
-    while (to > start && (to[-1] == ' ' || to[-1] == '\t' ||
-                          (to - start > 1 && blank_at(to - 2, separator) == 2)))
-        to -= to[-1] == '\xa0' ? 2 : 1;
     text->count = (size_t)(to - text->data);
     return at;
+}
+
+void cv_drop_padding(cv_bytes *text, size_t first)
+{
+    char *start = text->data + first;
+    char *end = text->data + text->count;
+    while (end > start &&
+           (blank_at(end - 1, 0) == 1 || (end - start > 1 && blank_at(end - 2, 0) == 2)))
+        end -= end[-1] == '\xa0' ? 2 : 1;
+    *end = '\0';
+    const char *kept = skip_blanks(start, 0);
+    if (kept > start)
+        memmove(start, kept, (size_t)(end - kept) + 1);
+    text->count = first + (size_t)(end - kept);
 }
 
 static covey_status split(cv_lines *lines, const char *at, char separator, cv_record *record)
@@ -78,12 +87,17 @@ static covey_status split(cv_lines *lines, const char *at, char separator, cv_re
         at = skip_blanks(at, separator);
         if (separator == CV_SEPARATOR_BLANKS && !*at)
             return COVEY_OK;
-        CV_TRY(CV_PUSH(record->starts, (uint32_t)record->text.count));
-        if (*at == '"' && !record->remark)
+        size_t first = record->text.count;
+        bool is_quoted = *at == '"' && !record->remark;
+        CV_TRY(CV_PUSH(record->starts, (uint32_t)first));
+        if (is_quoted)
             CV_TRY(read_quoted(lines, separator, record, &at));
         else
             at = read_plain(at, separator, &record->text);
-        record->text.data[record->text.count++] = '\0';
+        record->text.data[record->text.count] = '\0';
+        if (!is_quoted || !record->keeps_padding)
+            cv_drop_padding(&record->text, first);
+        record->text.count++;
         if (!*at++)
             return COVEY_OK;
     }
@@ -99,7 +113,7 @@ covey_status cv_record_read(cv_lines *lines, char separator, cv_record *record)
         CV_TRY(cv_lines_next(lines, &line, &length));
         if (!line)
             return COVEY_OK;
-        record->line = cv_lines_number(lines);
+        record->line = lines->number;
         line = skip_blanks(line, separator);
         record->marked = *line == '#' || *line == '%';
         record->remark = record->marked && (line[1] == ' ' || line[1] == line[0] || !line[1]);

@@ -10,9 +10,11 @@
 static const char *read_time_of_day(const char *text, struct tm *date)
 {
     static const char *const forms[] = {"%I:%M:%S %p", "%I:%M %p", "%H:%M:%S", "%H:%M"};
+    size_t digits = strspn(text, "0123456789");
+    const char *compact = digits == 6 ? "%H%M%S" : digits == 4 ? "%H%M" : NULL;
     for (size_t i = 0; i < CV_COUNT(forms); i++) {
         struct tm clock = *date;
-        const char *rest = strptime_l(text, forms[i], &clock, cv_c_locale());
+        const char *rest = strptime_l(text, compact ? compact : forms[i], &clock, cv_c_locale());
         if (!rest)
             continue;
         *date = clock;
@@ -56,6 +58,9 @@ bool cv_parse_date(const char *text, cv_date_order order, int64_t *value)
                  {"%d-%b-%Y"},
                  {"%b %d, %Y"},
                  {"%b %d %Y"}};
+    /* Eight digits alone are a number. */
+    if (strspn(text, "0123456789") == 8)
+        return text[8] == 'T' && read_form(text, "%Y%m%d", value);
     for (size_t i = 0; i < CV_COUNT(forms); i++)
         if ((!forms[i].order || forms[i].order == order) && read_form(text, forms[i].form, value))
             return true;

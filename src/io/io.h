@@ -8,6 +8,5 @@
 #include "io/number.h"
 #include "io/python_state.h"
 #include "io/safetensors.h"
-#include "io/source.h"
 
 #endif

@@ -2,8 +2,6 @@
 
 #include "io/number.h"
 
-#define HASHED (UINT64_C(1) << 63)
-
 /* Accepts "1.20e+01", which has all its digits, and R's "1e+05". It refuses "1.2E+14", since a
  * spreadsheet writes that after dropping digits from a number of 12 places or more. */
 static bool is_whole_with_exponent(const char *name, uint64_t *value)
@@ -20,8 +18,7 @@ static bool is_whole_with_exponent(const char *name, uint64_t *value)
     return true;
 }
 
-/* A whole number is its own key, so that finding it never touches the stored text. */
-static uint64_t key_of(const char *name)
+uint64_t cv_name_key(const char *name)
 {
     uint64_t value = 0;
     size_t digits = 0;
@@ -33,29 +30,28 @@ static uint64_t key_of(const char *name)
         return value;
     if (digits == 1 && is_whole_with_exponent(name, &value))
         return value;
-    return cv_hash(name, strlen(name)) | HASHED;
+    return cv_hash(name, strlen(name)) | CV_HASHED_KEY;
 }
 
 /* Moves `key` past those of other names that hash alike. */
 static uint32_t look_up(const cv_names *names, const char *name, uint64_t *key)
 {
-    for (;; *key = (*key + 1) | HASHED) {
+    for (;; *key = (*key + 1) | CV_HASHED_KEY) {
         uint32_t number = names->numbers.slots ? cv_idmap_find(&names->numbers, *key) : CV_NO_NAME;
-        if (number == CV_NO_NAME || !(*key & HASHED) ||
+        if (number == CV_NO_NAME || !(*key & CV_HASHED_KEY) ||
             strcmp(cv_names_get(names, number), name) == 0)
             return number;
     }
 }
 
-uint32_t cv_names_find(const cv_names *names, const char *name)
+uint32_t cv_names_find_key(const cv_names *names, uint64_t key, const char *name)
 {
-    uint64_t key = key_of(name);
     return look_up(names, name, &key);
 }
 
 covey_status cv_names_add(cv_names *names, const char *name, uint32_t *number)
 {
-    uint64_t key = key_of(name);
+    uint64_t key = cv_name_key(name);
     *number = look_up(names, name, &key);
     if (*number != CV_NO_NAME)
         return COVEY_OK;
@@ -64,7 +60,7 @@ covey_status cv_names_add(cv_names *names, const char *name, uint32_t *number)
     CV_TRY(CV_PUSH(names->offsets, (int64_t)names->text.count));
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRIu64, key);
-    const char *stored = key & HASHED ? name : digits;
+    const char *stored = key & CV_HASHED_KEY ? name : digits;
     CV_TRY(cv_bytes_append(&names->text, stored, strlen(stored) + 1));
     *number = cv_idmap_insert(&names->numbers, key, (uint32_t)count);
     return COVEY_OK;

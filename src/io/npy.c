@@ -70,10 +70,10 @@ covey_status cv_npy_parse(const char *path, const void *start, size_t bytes, cv_
     uint32_t length = 0;
     memcpy(&length, data + 8, length_bytes);
     cv_npy npy = {.header_bytes = 8 + length_bytes + length};
-    if (npy.header_bytes > CV_MIN(bytes, CV_SOURCE_PEEK))
+    if (npy.header_bytes > CV_MIN(bytes, CV_NPY_MOST_HEADER_BYTES))
         return cv_fail(COVEY_ERR_INPUT, "%s: the .npy header is truncated or over %d bytes", path,
-                       CV_SOURCE_PEEK);
-    char header[CV_SOURCE_PEEK];
+                       CV_NPY_MOST_HEADER_BYTES);
+    char header[CV_NPY_MOST_HEADER_BYTES];
     memcpy(header, data + 8 + length_bytes, length);
     header[length] = '\0';
     CV_TRY(parse_type(path, value_of(header, "descr"), &npy));
@@ -93,24 +93,35 @@ static double half_value(uint64_t bits)
     return bits & 0x8000 ? -magnitude : magnitude;
 }
 
+static uint64_t bits_of(const cv_npy *npy, const void *item)
+{
+    uint64_t bits = 0;
+    if (npy->item_bytes == 4)
+        memcpy(&bits, item, 4);
+    else
+        memcpy(&bits, item, (size_t)npy->item_bytes);
+    return npy->big_endian ? __builtin_bswap64(bits) >> (64 - 8 * npy->item_bytes) : bits;
+}
+
+bool cv_npy_integer(const cv_npy *npy, const void *item, int64_t *value)
+{
+    if (npy->kind == 'f')
+        return false;
+    int spare_bits = npy->kind == 'i' ? 64 - 8 * npy->item_bytes : 0;
+    *value = (int64_t)(bits_of(npy, item) << spare_bits) >> spare_bits;
+    return npy->kind == 'i' || *value >= 0;
+}
+
 double cv_npy_value(const cv_npy *npy, const void *item)
 {
     union {
         uint64_t bits;
         float single;
         double twice;
-    } value = {0};
-    int spare_bits = 64 - 8 * npy->item_bytes;
-    if (npy->item_bytes == 4)
-        memcpy(&value.bits, item, 4);
-    else
-        memcpy(&value.bits, item, (size_t)npy->item_bytes);
-    if (npy->big_endian)
-        value.bits = __builtin_bswap64(value.bits) >> spare_bits;
-    if (npy->kind == 'i')
-        return (double)((int64_t)(value.bits << spare_bits) >> spare_bits);
+    } value = {bits_of(npy, item)};
+    int64_t whole;
     if (npy->kind != 'f')
-        return (double)value.bits;
+        return cv_npy_integer(npy, item, &whole) ? (double)whole : (double)value.bits;
     if (npy->item_bytes == 2)
         return half_value(value.bits);
     return npy->item_bytes == 4 ? (double)value.single : value.twice;

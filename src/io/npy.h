@@ -2,7 +2,9 @@
 #ifndef CV_IO_NPY_H
 #define CV_IO_NPY_H
 
-#include "io/source.h"
+#include "base/base.h"
+
+#define CV_NPY_MOST_HEADER_BYTES 4096
 
 /* An array of at most two dimensions; one of fewer has a single column. */
 typedef struct cv_npy {
@@ -22,6 +24,8 @@ covey_status cv_npy_parse(const char *path, const void *start, size_t bytes, cv_
 
 /* The value of the item that starts at `item`. */
 double cv_npy_value(const cv_npy *npy, const void *item);
+/* The same with all its digits. Returns false unless it has a type of integers, and fits. */
+bool cv_npy_integer(const cv_npy *npy, const void *item, int64_t *value);
 
 /* Covey's own headers have a fixed size, so one can be written after its data. */
 #define CV_NPY_HEADER_BYTES 128

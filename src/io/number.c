@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <pthread.h>
+#include <strings.h>
 
 #define NUMBER_MAX 400
 
@@ -94,6 +95,20 @@ bool cv_parse_number(const char *text, char point, double *value)
 bool cv_is_number(const char *text)
 {
     return cv_parse_number(text, '.', &(double){0}) || cv_parse_number(text, ',', &(double){0});
+}
+
+bool cv_is_ambiguous(const char *text)
+{
+    text += strspn(text, "+-");
+    size_t whole = strspn(text, "0123456789");
+    return whole >= 1 && whole <= 3 && text[0] != '0' && text[whole] == ',' &&
+           strspn(text + whole + 1, "0123456789") == 3 && !text[whole + 4];
+}
+
+bool cv_parse_truth(const char *text, double *value)
+{
+    *value = strcasecmp(text, "true") == 0;
+    return *value > 0 || strcasecmp(text, "false") == 0;
 }
 
 bool cv_is_rounded(const char *text)

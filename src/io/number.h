@@ -28,6 +28,11 @@ bool cv_parse_integer(const char *text, int64_t *value);
 bool cv_parse_number(const char *text, char point, double *value);
 bool cv_is_number(const char *text); /* with either mark */
 
+/* Like 1,234: the comma may part thousands or decimals. */
+bool cv_is_ambiguous(const char *text);
+/* "true" and "false", in any case, as 1 and 0. */
+bool cv_parse_truth(const char *text, double *value);
+
 /* Like "1.23457E+14", which is all that a spreadsheet saves of a number with 12 digits or more. */
 bool cv_is_rounded(const char *text);
 #define CV_ROUNDED_ADVICE                                                                          \
@@ -46,9 +51,9 @@ typedef enum cv_date_order {
     CV_MONTH_FIRST
 } cv_date_order;
 
-/* The whole text as Unix seconds: a date such as 2024-01-31, 31.01.2024, 31 Jan 2024 or Jan 31,
- * 2024, with an optional time of day and zone. A time without a zone is in UTC, and a fraction of a
- * second is dropped. */
+/* The whole text as Unix seconds: a date such as 2024-01-31, 31.01.2024, 31 Jan 2024, Jan 31,
+ * 2024 or 20240131T1200, with an optional time of day and zone. A time without a zone is in UTC,
+ * and a fraction of a second is dropped. */
 bool cv_parse_date(const char *text, cv_date_order order, int64_t *value);
 
 /* A whole number as it stands, or a date whose day and month cannot be mistaken. */

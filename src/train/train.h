@@ -8,6 +8,7 @@
 #include "train/data/generate.h"
 #include "train/data/read.h"
 #include "train/data/rows.h"
+#include "train/gnn/columns.h"
 #include "train/gnn/file.h"
 #include "train/linear/descent.h"
 #include "train/linear/model.h"

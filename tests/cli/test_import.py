@@ -159,8 +159,8 @@ def test_an_unclear_first_id_is_asked_for(tmp_path):
 def test_masks_are_a_split_and_a_missing_label_can_be_named(tmp_path):
     nodes = "id,label,train_mask,test_mask\n0,None,True,False\n1,Mild,0,1\n2,-1,0,0\n3,Bad,0,0\n"
     messages = covey(*command(tmp_path, edges=EDGES, nodes=nodes)).stderr
-    assert 'taking the label "None" to mean unlabelled' in messages
-    assert "taking the label -1 as a class" in messages
+    assert 'taking "None" in column 2 (label) to mean unlabelled' in messages
+    assert "taking -1 in column 2 (label) as a class" in messages
     graph = imported(tmp_path, "--missing-label", -1, edges=EDGES, nodes=nodes)
     assert graph.manifest["node_types"][0]["classes"] == ["Bad", "Mild", "None"]
     assert graph.manifest["node_types"][0]["features"] == 0
@@ -203,34 +203,34 @@ def test_a_table_goes_to_a_type_only_by_its_first_column(tmp_path):
 def test_stray_labels_are_pointed_out(tmp_path):
     nodes = "id,label\n0,cat\n1,cat\n2,Cat.\n3,dog\n4,dog\n"
     messages = covey(*command(tmp_path, edges=EDGES, nodes=nodes)).stderr
-    assert 'the labels "Cat." and "cat" are different classes' in messages
-    assert '1 of the 3 classes have a single node, such as "Cat."' in messages
+    assert 'column 2 (label) has both "cat" and "Cat."' in messages
+    assert '1 of the 3 classes in column 2 (label) have a single node, such as "Cat."' in messages
 
 
 BAD_FILES = [
     ("edges", "1.23457E+14,1\n", "has lost digits in a spreadsheet"),
     ("edges", "src,dst,timestamp\n0,1,1.7067E+12\n", "has lost digits in a spreadsheet"),
-    ("nodes", NODES + "Total,,\n", 'nodes:7: column 1 has "Total" where a node id should be'),
+    ("nodes", NODES + "Total,,\n", 'nodes:7: column 1 (id) has "Total" where a node id should be'),
     (
         "edges",
         "src,dst,timestamp\n0,1,2021\n1,2,2020-01-01\n",
-        "edges:3: column 3 mixes numbers and",
+        'edges:3: "2020-01-01" in column 3 (timestamp) mixes numbers and',
     ),
-    ("edges", "src,dst\n0,1\n#N/A,2\n2,3\n", 'edges:3: column 1 has "#N/A" where a node id'),
+    ("edges", "src,dst\n0,1\n#N/A,2\n2,3\n", 'edges:3: column 1 (src) has "#N/A" where a node id'),
     ("edges", "%%MatrixMarket matrix\n4 4 1\n1 2 1\n", "Matrix Market"),
     ("nodes", ",paper,label\n0,2,a\n1,0,b\n2,1,a\n", "pass --id-column 1 or --id-column 2"),
-    ("nodes", NODES + "5,#REF!,\n", "nodes:7: the label is the spreadsheet error"),
+    ("nodes", NODES + "5,#REF!,\n", 'nodes:7: "#REF!" in column 2 (label) is a spreadsheet'),
     ("edges", "", "edges: the file is empty"),
     ("edges", "src,dst\n", "edges: the file has no rows of data"),
     ("edges", "src,dst\n0,1\n2", "edges:3: 1 field"),
-    ("edges", "src,dst\n0,1\n2,", "edges:3: column 2 has no node id"),
+    ("edges", "src,dst\n0,1\n2,", "edges:3: column 2 (dst) has no node id"),
     ("edges", "0\n1\n", "edges:1: an edge needs two node ids"),
     ("edges", "0,1\n1,p_77\n", 'edges:2: node "p_77" is not in'),
     ("edges", "0,x\n1,2\n", 'edges:1: node "x" is not in'),
     ("edges", "0,1\n1,\x1b[2J\n", r'node "\x1b[2J"'),
     ("edges", gzip.compress(EDGES.encode())[:-3], "edges: the gzip data is truncated"),
     ("nodes", NODES + "1,a,\n", 'nodes:7: node "1" is listed twice'),
-    ("nodes", NODES + "5,a,tra", 'nodes:7: the split is "tra"'),
+    ("nodes", NODES + "5,a,tra", 'nodes:7: "tra" in column 3 (split) is no split'),
     ("features", SVM[:-7], "features: 4 rows of features, but"),
     ("features", SVM[:-2], 'features:5:3: "3:" has no finite'),
     ("features", SVM + "0 2000000000:1\n", "features:6: index 2000000000 is over the limit"),
@@ -244,7 +244,7 @@ BAD_FILES = [
     (
         "features",
         npy(FEATURES).replace(b"(5, 3), }" + 13 * b" ", b"(999999999, 999999), }"),
-        "would take",
+        "truncated: the header declares 999999999 rows",
     ),
 ]
 

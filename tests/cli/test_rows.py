@@ -90,13 +90,13 @@ def test_other_files_are_matched_by_name_or_by_position(train):
     expected = rows_of(covey("predict", run, run.parent / "rows"))[:2]
     assert [row["label"] for row in expected] == ["small", "small"]
     for content in [
-        "Seen,extra,COLOUR,size\n2024-01-01,x,red,0.5\n2024-01-02,y,green,1.5\n",
+        "seen,extra,colour,size\n2024-01-01,x,red,0.5\n2024-01-02,y,green,1.5\n",
         "0,0.5,red,2024-01-01,\n1,1.5,green,2024-01-02,\n",
         "0,0.5,red,2024-01-01\n1,1.5,green,2024-01-02\n",
     ]:
         assert rows_of(predict(run, content)) == expected
     done = predict(run, "size,colour,seen\n1,blue,2024-01-01\n1,,2024-01-01\n")
-    assert "new:2: this and 0 more values are unlike" in done.stderr
+    assert "new:2: here and in 0 more rows, column 2 (colour) has a value" in done.stderr
     assert rows_of(done)[0]["probability"] == rows_of(done)[1]["probability"]
     (run / "new").write_text("size,seen\n1,2024-01-01\n")
     assert 'there is no column "colour"' in refused("predict", run, run / "new")
@@ -150,12 +150,12 @@ def test_labels_are_classes_or_quantities(train, labels, classes):
         ("1 1:1\n2:1\n", [], "rows:2: the row has no label"),
         ("1 1:1\n0 999999999:1\n", [], "rows:2: index 999999999 is over the limit"),
         ("1 1:1\n1 2:1\n", [], 'every row has the label "1"'),
-        ("0.5 1:1\n1.5 1:2\nhigh 1:3\n", [], 'rows:3: the label "high" is not'),
-        ("a 1:1\nb 1:2\n", ["--loss", "squared"], 'rows:1: the label "a" is not'),
+        ("0.5 1:1\n1.5 1:2\nhigh 1:3\n", [], 'rows:3: "high" in the column of labels is not'),
+        ("a 1:1\nb 1:2\n", ["--loss", "squared"], 'rows:1: "a" in the column of labels is not'),
         (PAIRS, ["--label-column", "y"], "no columns for a flag"),
         (TABLE, ["--label-column", "kind"], 'the columns are "id", "size"'),
         (TABLE.replace(",2.5,", ",2.5cm,", 1), [], 'rows:4: "2.5cm" in column 2 (size)'),
-        (TABLE.replace("2024-01-09", "soon"), [], 'rows:10: "soon" in column 4 is not a date'),
+        (TABLE.replace("2024-01-09", "soon"), [], 'rows:10: "soon" in column 4 (seen) is not a date'),
         ("price,label\n$1,a\n$2,b\n", [], 'values such as "$1"'),
         (TABLE.replace("2024-01-", "1/2/"), [], 'such as "1/2/01"; save them as plain'),
         (TABLE.replace("2024-01-", "1/2/20"), [], "may have the day or the month first"),

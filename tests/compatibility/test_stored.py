@@ -16,21 +16,22 @@ import covey.xgboost
 from covey.pyg import NeighborLoader
 
 
-def cells(text):
+def cells(text, width=None):
     def parsed(cell):
         try:
             return float(cell)
         except ValueError:
             return cell
 
-    return [parsed(cell) for row in csv.reader(text.splitlines()) for cell in row]
+    return [parsed(cell) for row in csv.reader(text.splitlines()) for cell in row[:width]]
 
 
 def assert_predicts(folder, run, steps):
-    """Other processors round otherwise."""
-    expected = cells((folder / f"{run}-{steps}.csv").read_text())
+    """Other processors round otherwise, and later releases may add columns at the end."""
+    text = (folder / f"{run}-{steps}.csv").read_text()
+    expected, width = cells(text), text.partition("\n")[0].count(",") + 1
     assert len(expected) > NODES
-    assert cells(stored.predict(folder, run)) == pytest.approx(expected, abs=2e-4)
+    assert cells(stored.predict(folder, run), width) == pytest.approx(expected, abs=2e-4)
 
 
 @pytest.mark.parametrize("run", RUNS)
@@ -41,7 +42,8 @@ def test_a_model_predicts_and_its_checkpoint_is_trained_on(stored_set, run):
     assert events(stored_set / run, "start")[0]["step"] == 6
     if run == "boost":
         # Another XGBoost may grow other trees.
-        assert stored.predict(stored_set, run) != (stored_set / "boost-6.csv").read_text()
+        before = cells((stored_set / "boost-6.csv").read_text(), 3)
+        assert cells(stored.predict(stored_set, run), 3) != before
     else:
         assert_predicts(stored_set, run, 9)
         # The best epoch may be an earlier one, so this is what shows the last weights.

@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                  .first_id = -1,
                                  .index_base = -1,
                                  .parts = 2,
-                                 .note = ignore};
+                                 .reading = {.threads = 2, .note = ignore}};
     covey_graph *graph;
     if (fuzz_accepts(cv_graph_import(&options, "imported"))) {
         fuzz_require(covey_graph_open(fuzz_group(), "imported", &graph));

@@ -9,15 +9,17 @@
 
 static void predict(cv_linear_model *model)
 {
-    cv_read_options options = {.scratch_folder = ".", .index_base = -1};
+    cv_read_options options = {.reading.scratch_folder = ".", .index_base = -1};
     cv_rows rows = {0};
+    cv_row_ids ids = {0};
     double *outputs;
     fuzz_require(CV_NEW(outputs, model->outputs));
     fuzz_require(cv_rows_create(".", NULL, &rows));
-    if (fuzz_accepts(cv_read_other_file("rows.csv", &options, &model->schema, false, &rows)))
+    if (fuzz_accepts(cv_read_for_prediction("rows.csv", &options, &model->schema, &ids, &rows)))
         for (size_t row = 0; row < rows.count; row++)
             fuzz_accepts(cv_linear_score(model, &rows, row, outputs));
     cv_rows_close(&rows);
+    free(ids.texts.data);
     free(outputs);
 }
 

@@ -1,4 +1,4 @@
-/* The readers of LIBSVM, delimited text and .npy, gzipped or not, as the trainers use them. */
+/* The readers of LIBSVM, delimited text and .npy, compressed or not, as the trainers use them. */
 #include "support.h"
 
 #include "train/data/read.h"
@@ -19,8 +19,14 @@ static void read_again(const cv_read_options *options, cv_schema *schema)
     fuzz_require(cv_schema_describe(schema, &text));
     fuzz_require(cv_schema_parse(text, "the model", &stored));
     fuzz_require(cv_rows_create(".", NULL, &rows));
-    if (fuzz_accepts(cv_read_other_file("input", options, &stored, true, &rows)))
+    if (fuzz_accepts(cv_read_held_out("input", NULL, COVEY_SPLIT_TEST, options, &stored, &rows)))
         check_rows(&stored, &rows);
+    cv_rows_close(&rows);
+    cv_row_ids ids = {0};
+    fuzz_require(cv_rows_create(".", NULL, &rows));
+    if (fuzz_accepts(cv_read_for_prediction("input", options, &stored, &ids, &rows)))
+        check_rows(&stored, &rows);
+    free(ids.texts.data);
     cv_rows_close(&rows);
     cv_schema_free(&stored);
 }
@@ -31,8 +37,9 @@ static void ignore(void *context, const char *message)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    cv_read_options options = {
-        .scratch_folder = ".", .note = ignore, .index_base = -1, .most_numeric_classes = 32};
+    cv_read_options options = {.reading = {.scratch_folder = ".", .note = ignore},
+                               .index_base = -1,
+                               .most_numeric_classes = 32};
     cv_schema schema = {0};
     cv_rows rows = {0};
     fuzz_write("input", data, size);

@@ -4,7 +4,9 @@
 set -euo pipefail
 covey=$(realpath "$1")
 build=$(realpath "$2")
-runs=$3
+# A number of runs, or of seconds such as 600s.
+length=-runs=$3
+[[ $3 != *s ]] || length=-max_total_time=${3%s}
 seed=$4
 shift 4
 [ $# -gt 0 ] || set -- rows import graph checkpoint model launch
@@ -29,6 +31,8 @@ gzip <rows.svm >../seeds/rows/zipped
 printf '\xef\xbb\xbfTitle\r\n\r\nsep=;\r\nA;B;\r\n1,5;2;\r\n# x\r\n2,5;3;\r\n' >../seeds/rows/saved
 iconv -t UTF-16 rows.csv >../seeds/rows/wide
 { cat edges.csv && printf '\f' && cat nodes.csv; } >../seeds/import/tables
+{ cat edges.csv && seq -f '%g,"a' 100 199 | sed 's/$/\nb",1,2,3/' && seq -f 'a,%g,5,1.5,1' 120; } >../seeds/import/long
+printf '\x28\xb5\x2f\xfd\x20\x08\x41\0\0%s' $'1,a\n2,b\n' >../seeds/rows/zstd
 printf 'userId movieId\n1 2\n2 2\n' >../seeds/import/typed
 for features in rows.svm rows.npy; do
     { printf '0 1\n1 0\n\f\f' && cat $features; } >../seeds/import/$features
@@ -44,7 +48,7 @@ printf 'a slots = 2 port=22 # note\nb:3\na\n' >../seeds/launch/hostfile
 # A declared size that cannot be had is an error like any other.
 export ASAN_OPTIONS=allocator_may_return_null=1
 for target in "$@"; do
-    if "$build/fuzz_$target" -seed="$seed" -runs="$runs" -max_len=2048 -timeout=60 \
+    if "$build/fuzz_$target" -seed="$seed" "$length" -max_len=4096 -timeout=60 \
         -artifact_prefix="$build/$target-" "../seeds/$target" >log 2>&1; then
         echo "fuzz_$target: $(grep -o 'DONE *cov: [0-9]*' log | tr -s ' '), $(tail -1 log)"
     else

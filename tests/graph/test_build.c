@@ -19,11 +19,12 @@ static covey_status read_edges(void *context, uint64_t first, size_t count, cv_e
 }
 
 /* The manifest has every array's checksum. */
-static json_t *build(const cv_edge_source *edges, size_t sort_items)
+static json_t *build(const cv_edge_source *edges, size_t sort_items, int threads)
 {
     cv_staging staging = {0};
     json_t *manifest;
-    cv_graph_source source = {&(cv_node_source){"node", 210}, 1, edges, 1, 3, 0, sort_items};
+    cv_graph_source source = {
+        &(cv_node_source){"node", 210}, 1, edges, 1, 3, 0, threads, sort_items};
     assert_ok(cv_staging_begin(scratch_path("built"), &staging));
     assert_ok(cv_graph_build(&source, &staging));
     cv_staging_end(&staging);
@@ -31,19 +32,19 @@ static json_t *build(const cv_edge_source *edges, size_t sort_items)
     return manifest;
 }
 
-static void sorting_through_small_buckets_gives_the_same_files(void **unused)
+static void sorting_through_small_buckets_on_any_threads_gives_the_same_files(void **unused)
 {
-    for (int form = 0; form < 4; form++) {
+    for (int form = 0; form < 5; form++) {
         cv_edge_source edges = {"edge",
                                 .count = 9001,
-                                .has_times = form == 1,
-                                .has_weights = form == 2,
+                                .has_times = form == 1 || form == 4,
+                                .has_weights = form == 2 || form == 4,
                                 .undirected = form >= 2,
                                 .drop_repeats = form == 3,
                                 .read = read_edges};
-        json_t *at_once = build(&edges, 0);
+        json_t *at_once = build(&edges, 0, 1);
         for (size_t items = 1; items < 3000; items *= 37) {
-            json_t *in_buckets = build(&edges, items);
+            json_t *in_buckets = build(&edges, items, 2 + form);
             assert_true(json_equal(in_buckets, at_once));
             json_decref(in_buckets);
         }
@@ -100,7 +101,7 @@ static void two_types_may_not_share_a_name(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sorting_through_small_buckets_gives_the_same_files),
+        cmocka_unit_test(sorting_through_small_buckets_on_any_threads_gives_the_same_files),
         cmocka_unit_test(two_types_may_not_share_a_name),
         cmocka_unit_test(bad_arrays_are_refused_and_leave_nothing),
     };

@@ -1,26 +1,57 @@
 #include "support.h"
 
-#include "ingest/csv.h"
+#include "ingest/ingest.h"
 
 #include <zlib.h>
+#include <zstd.h>
 
-static const cv_header_hints hints = {CV_HEADER_AUTO, (const char *[]){"id", NULL}, true};
+static cv_reading reading;
 
-/* Writes each row as its fields, each followed by a bar, and then a slash. */
+static covey_status open_frame(const char *path, cv_frame **frame)
+{
+    return cv_frame_open(path, &reading, (cv_expectation){CV_NAMES("id")}, frame);
+}
+
+/* Writes the row as its fields, each followed by a bar, and then a slash. */
+static covey_status append_row(const cv_frame *frame, cv_bytes *text)
+{
+    for (size_t c = 0; c < frame->columns.count; c++) {
+        CV_TRY(cv_bytes_append(text, frame->cells[c].text, strlen(frame->cells[c].text)));
+        CV_TRY(cv_bytes_append(text, "|", 1));
+    }
+    return cv_bytes_append(text, "/", 1);
+}
+
+#define PIECES 3
+
+/* The whole text, and then each piece's. */
+static covey_status take_row(void *texts, size_t piece, cv_frame *frame)
+{
+    return append_row(frame, (cv_bytes *)texts + 1 + piece);
+}
+
+static size_t pieces_kept;
+
+static covey_status end_piece(void *context, size_t piece, bool is_kept, int64_t lines_before)
+{
+    cv_bytes *texts = context;
+    size_t count = is_kept ? texts[1 + piece].count : 0;
+    pieces_kept += count && lines_before;
+    texts[1 + piece].count = 0;
+    return count ? cv_bytes_append(texts, texts[1 + piece].data, count) : COVEY_OK;
+}
+
 static covey_status flatten(const char *path, cv_bytes *text)
 {
-    cv_csv *csv;
-    CV_TRY(cv_csv_open_path(path, &hints, &csv));
-    covey_status status = COVEY_OK;
-    for (bool found = true; status == COVEY_OK && found;) {
-        status = cv_csv_next(csv, &found);
-        for (size_t c = 0; status == COVEY_OK && found && c < csv->layout.width; c++) {
-            assert_ok(cv_bytes_append(text, cv_csv_text(csv, c), strlen(cv_csv_text(csv, c))));
-            assert_ok(cv_bytes_append(text, "|", 1));
-        }
-        assert_ok(cv_bytes_append(text, found ? "/" : "", 1));
-    }
-    cv_csv_close(csv);
+    cv_frame *frame = NULL;
+    cv_bytes texts[1 + PIECES] = {0};
+    covey_status status = open_frame(path, &frame);
+    CV_THEN(status, cv_frame_scan(frame, &(cv_scan){texts, PIECES, take_row, end_piece}));
+    assert_ok(cv_bytes_append(texts, "", 1));
+    *text = texts[0];
+    for (size_t piece = 0; piece < PIECES; piece++)
+        free(texts[1 + piece].data);
+    cv_frame_close(frame);
     return status;
 }
 
@@ -61,6 +92,7 @@ static void untidy_files_read_like_the_clean_one(void **unused)
         ",id,label\n,1,a\n,2,b\n,3,a\n",
         "id,label\n1,a\nid,label\n2,b\n3,a\n",
         "name,kind\n1,a\n2,b\n3,a\n",
+        "\"id\",\" label\"\n\" 1\",\" a \"\n2,\"\tb\"\n\"3 \",\"a\xc2\xa0\"\n",
         "1 a # first\n2 b\n3 a\n",
     };
     for (size_t i = 0; i < CV_COUNT(forms); i++)
@@ -84,6 +116,16 @@ static void other_encodings_become_utf8(void **unused)
     }
 }
 
+static void a_file_has_one_encoding(void **unused)
+{
+    assert_refused(text_file("1,\xc3\xa9\n2,b\n3,\xe9\n"), "table.csv:3: this line is not UTF-8");
+    assert_refused(text_file("1,\xe9\n2,\xc3\xa9\n"), "table.csv:2: this line is not Windows-1252");
+    assert_refused(text_file("1,\xc3\xa9\n2,\xc3"), "table.csv:2: this line is not UTF-8");
+    reading.encoding = "SHIFT_JIS";
+    assert_reads(text_file("1,\x95\x7c\n2,b\n"), "1|\xe6\x80\x96|/2|b|/");
+    reading.encoding = NULL;
+}
+
 static void text_that_only_looks_like_a_comment_is_data(void **unused)
 {
     assert_reads(text_file("id,label\n#python,a\n#c,b\n\"# x\",a\n"), "#python|a|/#c|b|/# x|a|/");
@@ -101,9 +143,10 @@ static void random_fields_survive_quoting(void **unused)
         char header[32];
         assert_ok(cv_bytes_append(&file, header,
                                   (size_t)sprintf(header, "id%sb%sc\n", separator, separator)));
-        /* The last rounds are long enough for rows to straddle the reader's blocks. */
-        for (size_t field = 0; field < (round < 57 ? 30 : 150000); field++) {
-            assert_ok(cv_bytes_append(&file, "\"", 1));
+        /* The last rounds are long enough for rows to straddle blocks, and threads' pieces. */
+        for (size_t field = 0; field < (round < 57 ? 30 : 450000); field++) {
+            assert_ok(cv_bytes_append(&file, "\"<", 2));
+            assert_ok(cv_bytes_append(&expected, "<", 1));
             for (size_t length = 1 + next_below(&random, 6); length > 0; length--) {
                 const char *piece = pieces[next_below(&random, CV_COUNT(pieces))];
                 assert_ok(cv_bytes_append(&expected, piece, strlen(piece)));
@@ -111,21 +154,21 @@ static void random_fields_survive_quoting(void **unused)
                 assert_ok(cv_bytes_append(&file, piece, strlen(piece)));
             }
             bool last = field % 3 == 2;
-            assert_ok(cv_bytes_append(&file, "\"", 1));
+            assert_ok(cv_bytes_append(&file, ">\"", 2));
             assert_ok(cv_bytes_append(&file, last ? "\r\n" : separator, 1 + last));
-            assert_ok(cv_bytes_append(&expected, "|/", 1 + last));
+            assert_ok(cv_bytes_append(&expected, ">|/", 2 + last));
         }
         assert_ok(cv_bytes_append(&expected, "", 1));
         assert_reads(write_scratch("random.csv", file.data, file.count), expected.data);
         free(file.data);
         free(expected.data);
     }
+    assert_true(pieces_kept > 0);
 }
 
 static void faults_name_their_line_and_cause(void **unused)
 {
     assert_refused(scratch_path("absent.csv"), "absent.csv: No such file");
-    assert_refused(scratch_path(""), "is a folder");
     assert_refused(text_file(""), "the file is empty");
     assert_refused(text_file("id,label\n\n"), "no rows of data");
     assert_refused(text_file("id,label\n1,a\n2"), "table.csv:3: 1 field, where the header has 2");
@@ -163,21 +206,67 @@ static void gzip_is_read_and_its_truncation_noticed(void **unused)
     cv_mapping_close(&whole);
 }
 
+static void so_is_zstd_in_several_frames(void **unused)
+{
+    char packed[128];
+    size_t first = ZSTD_compress(packed, sizeof packed, "id,label\n1,a\n", 13, 1);
+    size_t whole = first + ZSTD_compress(packed + first, sizeof packed - first, "2,b\n", 4, 1);
+    assert_reads(write_scratch("table.zst", packed, whole), "1|a|/2|b|/");
+    for (size_t bytes = 4; bytes < whole; bytes++)
+        if (bytes != first)
+            assert_refused(write_scratch("cut.zst", packed, bytes), "truncated");
+}
+
+/* Reads the text's first row. */
+static covey_status read_libsvm(const char *text, cv_libsvm_row *row, bool *is_libsvm)
+{
+    cv_source source = {0};
+    cv_lines lines = {0};
+    bool found;
+    assert_ok(cv_source_open(write_scratch("rows.svm", text, strlen(text)), &source));
+    assert_ok(cv_lines_open(&source, NULL, &lines));
+    assert_ok(cv_libsvm_detect(&lines, false, is_libsvm));
+    covey_status status = cv_libsvm_next(&lines, row, &found);
+    cv_lines_close(&lines);
+    cv_source_close(&source);
+    return status;
+}
+
+static void libsvm_rows_are_sorted_and_checked(void **unused)
+{
+    cv_libsvm_row row = {0};
+    bool is_libsvm;
+    assert_ok(read_libsvm("# made by hand\n\n+1 qid:3 9:0.5\t2:-1e1 # why\r\n", &row, &is_libsvm));
+    assert_true(is_libsvm);
+    assert_string_equal(row.label, "+1");
+    assert_int_equal(row.nonzeros.count, 2);
+    assert_memory_equal(row.nonzeros.data, ((cv_row_nonzero[]){{2, -10}, {9, 0.5f}}),
+                        2 * sizeof(cv_row_nonzero));
+    assert_fails(read_libsvm("1 2:1 2:3\n", &row, &is_libsvm), COVEY_ERR_INPUT,
+                 ":1: index 2 appears twice");
+    assert_fails(read_libsvm("1 2:1 3:\n", &row, &is_libsvm), COVEY_ERR_INPUT,
+                 ":1:7: \"3:\" has no finite");
+    assert_fails(read_libsvm("1 2:1 99999999999:1\n", &row, &is_libsvm), COVEY_ERR_INPUT, ":1:7:");
+    assert_fails(read_libsvm("1 2 3\n", &row, &is_libsvm), COVEY_ERR_INPUT, "not index:value");
+    assert_false(is_libsvm);
+    cv_libsvm_row_free(&row);
+}
+
 static covey_status sum_second_column(const char *text, float *sum)
 {
-    cv_csv *csv;
-    assert_ok(cv_csv_open_path(text_file(text), &hints, &csv));
+    cv_frame *frame;
+    assert_ok(open_frame(text_file(text), &frame));
     covey_status status;
     bool found;
     *sum = 0;
-    while ((status = cv_csv_next(csv, &found)) == COVEY_OK && found) {
+    while ((status = cv_frame_next(frame, &found)) == COVEY_OK && found) {
         float value;
-        status = cv_csv_float(csv, 1, &value);
+        status = cv_frame_float(frame, 1, &value);
         if (status != COVEY_OK)
             break;
         *sum += value;
     }
-    cv_csv_close(csv);
+    cv_frame_close(frame);
     return status;
 }
 
@@ -207,6 +296,9 @@ int main(void)
         cmocka_unit_test(faults_name_their_line_and_cause),
         cmocka_unit_test(an_endless_line_is_refused),
         cmocka_unit_test(gzip_is_read_and_its_truncation_noticed),
+        cmocka_unit_test(so_is_zstd_in_several_frames),
+        cmocka_unit_test(a_file_has_one_encoding),
+        cmocka_unit_test(libsvm_rows_are_sorted_and_checked),
         cmocka_unit_test(decimal_commas_are_read_unless_ambiguous),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "ingest/libsvm.h"
+#include "io/io.h"
 #include "io/manifest.h"
 #include "io/names.h"
 #include "io/npy.h"
@@ -73,40 +73,6 @@ static void names_are_text_except_for_a_trailing_point_zero(void **unused)
     cv_names_free(&names);
 }
 
-/* Reads the text's first row. */
-static covey_status read_libsvm(const char *text, cv_libsvm_row *row, bool *is_libsvm)
-{
-    cv_source source;
-    cv_lines *lines;
-    bool found;
-    assert_ok(cv_source_open(write_scratch("rows.svm", text, strlen(text)), &source));
-    assert_ok(cv_lines_open(&source, &lines));
-    assert_ok(cv_libsvm_detect(lines, is_libsvm));
-    covey_status status = cv_libsvm_next(lines, row, &found);
-    cv_lines_close(lines);
-    return status;
-}
-
-static void libsvm_rows_are_sorted_and_checked(void **unused)
-{
-    cv_libsvm_row row = {0};
-    bool is_libsvm;
-    assert_ok(read_libsvm("# made by hand\n\n+1 qid:3 9:0.5\t2:-1e1 # why\r\n", &row, &is_libsvm));
-    assert_true(is_libsvm);
-    assert_string_equal(row.label, "+1");
-    assert_int_equal(row.nonzeros.count, 2);
-    assert_memory_equal(row.nonzeros.data, ((cv_row_nonzero[]){{2, -10}, {9, 0.5f}}),
-                        2 * sizeof(cv_row_nonzero));
-    assert_fails(read_libsvm("1 2:1 2:3\n", &row, &is_libsvm), COVEY_ERR_INPUT,
-                 ":1: index 2 appears twice");
-    assert_fails(read_libsvm("1 2:1 3:\n", &row, &is_libsvm), COVEY_ERR_INPUT,
-                 ":1:7: \"3:\" has no finite");
-    assert_fails(read_libsvm("1 2:1 99999999999:1\n", &row, &is_libsvm), COVEY_ERR_INPUT, ":1:7:");
-    assert_fails(read_libsvm("1 2 3\n", &row, &is_libsvm), COVEY_ERR_INPUT, "not index:value");
-    assert_false(is_libsvm);
-    cv_libsvm_row_free(&row);
-}
-
 static void npy_headers_read_back_and_cut_ones_are_refused(void **unused)
 {
     char header[CV_NPY_HEADER_BYTES];
@@ -164,7 +130,6 @@ int main(void)
         cmocka_unit_test(numbers_have_the_bits_that_strtod_gives),
         cmocka_unit_test(times_keep_all_64_bits_and_may_be_dates),
         cmocka_unit_test(names_are_text_except_for_a_trailing_point_zero),
-        cmocka_unit_test(libsvm_rows_are_sorted_and_checked),
         cmocka_unit_test(npy_headers_read_back_and_cut_ones_are_refused),
         cmocka_unit_test(any_flipped_byte_of_a_model_is_noticed),
         cmocka_unit_test(a_later_format_is_told_from_damage),

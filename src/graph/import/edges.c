@@ -1,17 +1,10 @@
 /* Reads edge files into scratch files. */
 #include "graph/import/importer.h"
 
-#define SOURCE_NAMES                                                                               \
-    "src", "source", "from", "src_id", "source_id", "from_id", "source_node", "from_node_id"
-#define TARGET_NAMES                                                                               \
-    "dst", "target", "to", "dest", "destination", "dst_id", "target_id", "to_id", "target_node",   \
-        "to_node_id"
-#define OTHER_NAMES                                                                                \
-    "node_1", "node_2", "node_a", "node_b", "id_1", "id_2", "weight", "timestamp", "user_id",      \
-        "item_id"
+#define AHEAD 16
 
-/* An edge waits in its scratch file as two node numbers, then its time and weight if it has them.
- */
+/* An edge waits in its scratch file as two node numbers, which later become ids, and then its time
+ * and weight if it has them. */
 #define MAX_ROW_BYTES 20
 
 static size_t row_bytes(bool has_times, bool has_weights)
@@ -28,10 +21,8 @@ static covey_status read_back(void *context, uint64_t first, size_t count, cv_ed
     CV_TRY(cv_scratch_read(import->rows, rows, count * bytes, first * bytes));
     for (size_t i = 0; i < count; i++) {
         const char *row = rows + i * bytes;
-        uint32_t numbers[2];
-        memcpy(numbers, row, sizeof numbers);
-        edges[i].source = import->nodes[0]->ids[numbers[0]];
-        edges[i].target = import->nodes[1]->ids[numbers[1]];
+        memcpy(&edges[i].source, row, 4);
+        memcpy(&edges[i].target, row + 4, 4);
         if (source->has_times)
             memcpy(&edges[i].time, row + 8, 8);
         if (source->has_weights)
@@ -40,247 +31,213 @@ static covey_status read_back(void *context, uint64_t first, size_t count, cv_ed
     return COVEY_OK;
 }
 
-static bool has_other_use(const cv_edge_import *import, size_t column)
+static covey_status renumber_block(void *context, size_t block, int thread)
 {
-    const cv_edge_file *file = import->file;
-    const char *uses[] = {"timestamp",          "weight",          "edge_id",
-                          column ? NULL : "id", file->time_column, file->weight_column};
-    for (size_t i = 0; i < CV_COUNT(uses); i++)
-        if (cv_csv_find(import->csv, CV_NAMES(uses[i])) == column)
-            return true;
-    return cv_csv_is_index(import->csv, column);
+    (void)thread;
+    const cv_edge_import *import = context;
+    size_t bytes = row_bytes(import->source->has_times, import->source->has_weights);
+    uint64_t first = (uint64_t)block * CV_EDGE_BLOCK;
+    size_t count = (size_t)CV_MIN(import->source->count - first, CV_EDGE_BLOCK);
+    uint32_t words[CV_EDGE_BLOCK * MAX_ROW_BYTES / 4];
+    CV_TRY(cv_scratch_read(import->rows, words, count * bytes, first * bytes));
+    for (size_t at = 0; at < count * bytes / 4; at += bytes / 4)
+        for (size_t end = 0; end < 2; end++)
+            words[at + end] = import->nodes[end]->ids[words[at + end]];
+    return cv_scratch_write(import->rows, words, count * bytes, first * bytes);
 }
 
-static covey_status choose_ends(cv_edge_import *import)
-{
-    const cv_csv *csv = import->csv;
-    if (csv->layout.width < 2)
-        return cv_fail_at(
-            import->file->path, csv->first_line,
-            "an edge needs two node ids, parted by a comma, semicolon, tab, bar or blank");
-    if (import->file->end_columns) {
-        cv_uint32s picked = {0};
-        covey_status status =
-            cv_csv_pick_list(csv, "--edge-columns", import->file->end_columns, &picked);
-        if (status == COVEY_OK && picked.count != 2)
-            status = cv_fail(COVEY_ERR_ARGUMENT, "--edge-columns takes two columns: SOURCE,TARGET");
-        for (size_t i = 0; status == COVEY_OK && i < 2; i++)
-            import->ends[i] = picked.data[i];
-        free(picked.data);
-        return status;
-    }
-    import->ends[0] = cv_csv_find(csv, CV_NAMES(SOURCE_NAMES));
-    import->ends[1] = cv_csv_find(csv, CV_NAMES(TARGET_NAMES));
-    if (import->ends[0] != CV_NO_COLUMN && import->ends[1] != CV_NO_COLUMN)
-        return COVEY_OK;
-    size_t found = 0;
-    for (size_t c = 0; c < csv->layout.width && found < 2; c++)
-        if (csv->layout.width - c == 2 - found || !has_other_use(import, c))
-            import->ends[found++] = c;
-    return COVEY_OK;
-}
-
-covey_status cv_import_open_ends(cv_edge_import *import, cv_header header)
-{
-    cv_header_hints hints = {.header = header,
-                             .names = CV_NAMES(SOURCE_NAMES, TARGET_NAMES, OTHER_NAMES)};
-    CV_TRY(cv_csv_open_path(import->file->path, &hints, &import->csv));
-    return choose_ends(import);
-}
-
-/* Columns named for the two types, as userId and movie are, are the ends wherever they stand. */
-static void follow_type_names(cv_edge_import *import, const char *source, const char *target)
-{
-    size_t ends[] = {cv_import_type_column(import->csv, source),
-                     cv_import_type_column(import->csv, target)};
-    if (!import->file->end_columns && ends[0] != CV_NO_COLUMN && ends[1] != CV_NO_COLUMN &&
-        ends[0] != ends[1])
-        memcpy(import->ends, ends, sizeof ends);
-}
-
-/* The kind of thing that a column such as userId or movie_id names, if it is a well-known one. */
-static const char *entity_of(const char *column)
-{
-    static const char *const entities[] = {"user", "customer", "movie",  "item",  "product",
-                                           "book", "song",     "author", "paper", "business"};
-    for (size_t i = 0; i < CV_COUNT(entities); i++) {
-        char name[32];
-        snprintf(name, sizeof name, "%sid", entities[i]);
-        if (cv_names_match(column, name))
-            return entities[i];
-    }
-    return NULL;
-}
-
-/* Sets the source's, the edge's and the target's type names. */
-static covey_status name_types(cv_importer *importer, const cv_edge_import *import,
-                               const char **names)
-{
-    const char *given = import->file->type;
-    char *text;
-    if (given) {
-        CV_TRY(CV_ARENA_COPY(&importer->arena, text, given));
-        for (int i = 0; i < 3; i++)
-            names[i] = strsep(&text, ":");
-        if (text || !names[2] || !names[0][0] || !names[1][0] || !names[2][0])
-            return cv_fail(
-                COVEY_ERR_ARGUMENT,
-                "--edge-type is \"%s\"; write SOURCE:NAME:TARGET, as in user:rates:movie", given);
-        importer->typed |= strcmp(names[0], names[2]) != 0;
-        return COVEY_OK;
-    }
-    names[0] = entity_of(cv_csv_name(import->csv, import->ends[0]));
-    names[2] = entity_of(cv_csv_name(import->csv, import->ends[1]));
-    bool two_types = names[0] && names[2] && names[0] != names[2];
-    const cv_import_options *options = importer->options;
-    const char *only = options->node_count == 1 ? options->nodes[0].type : NULL;
-    if (!two_types && options->node_count > 1)
-        return cv_fail(COVEY_ERR_ARGUMENT, "%s: the graph has several node types; add --edge-type",
-                       import->file->path);
-    if (!two_types)
-        names[0] = names[2] = only ? only : "node";
-    names[1] = "edge";
-    if (two_types || options->edge_count > 1) {
-        const char *slash = strrchr(import->file->path, '/');
-        CV_TRY(CV_ARENA_COPY(&importer->arena, text, slash ? slash + 1 : import->file->path));
-        names[1] = strsep(&text, ".");
-        cv_import_note(importer, "%s: taking the edges as %s:%s:%s; --edge-type changes that",
-                       import->file->path, names[0], names[1], names[2]);
-    }
-    importer->typed |= two_types;
-    return COVEY_OK;
-}
-
-covey_status cv_import_open_edges(cv_importer *importer, int type)
+covey_status cv_import_renumber_edges(cv_importer *importer, int type)
 {
     cv_edge_import *import = &importer->edges[type];
-    cv_edge_source *source = &importer->edge_sources[type];
-    const char *names[3];
-    import->file = &importer->options->edges[type];
-    import->source = source;
-    CV_TRY(cv_import_open_ends(import, importer->options->header));
-    CV_TRY(name_types(importer, import, names));
-    follow_type_names(import, names[0], names[2]);
-    source->name = names[1];
-    CV_TRY(cv_import_node_type(importer, names[0], &source->source));
-    CV_TRY(cv_import_node_type(importer, names[2], &source->target));
-    import->nodes[0] = &importer->nodes[source->source];
-    import->nodes[1] = &importer->nodes[source->target];
-    for (const cv_edge_source *other = importer->edge_sources; other < source; other++)
-        if (strcmp(other->name, source->name) == 0 && other->source == source->source &&
-            other->target == source->target)
-            return cv_fail(COVEY_ERR_ARGUMENT,
-                           "%s: edge type %s:%s:%s is given twice; join the files, or name another "
-                           "with --edge-type",
-                           import->file->path, names[0], names[1], names[2]);
-    return COVEY_OK;
+    cv_pool *pool;
+    CV_TRY(cv_pool_create((int)importer->reading.threads, &pool));
+    covey_status status = cv_pool_run(
+        pool, (import->source->count + CV_EDGE_BLOCK - 1) / CV_EDGE_BLOCK, renumber_block, import);
+    cv_pool_destroy(pool);
+    return status;
 }
 
-static covey_status choose_column(const cv_csv *csv, const char *flag, const char *given,
-                                  const char *usual_name, size_t *column)
+static covey_status choose_columns(cv_edge_import *import)
 {
-    *column = given ? CV_NO_COLUMN : cv_csv_find(csv, CV_NAMES(usual_name));
-    return given && strcmp(given, "none") != 0 ? cv_csv_pick(csv, flag, given, column) : COVEY_OK;
-}
-
-static covey_status choose_columns(cv_importer *importer, cv_edge_import *import)
-{
-    const cv_csv *csv = import->csv;
+    cv_frame *frame = import->frame;
     const cv_edge_file *file = import->file;
-    CV_TRY(
-        choose_column(csv, "--time-column", file->time_column, "timestamp", &import->time_column));
-    CV_TRY(choose_column(csv, "--weight-column", file->weight_column, "weight",
-                         &import->weight_column));
-    if (file->feature_columns)
-        CV_TRY(cv_csv_pick_list(csv, "--edge-feature-columns", file->feature_columns,
-                                &import->feature_columns));
-    bool *used;
-    CV_TRY(CV_ARENA_NEW(&importer->arena, used, csv->layout.width));
-    for (size_t c = 0; c < csv->layout.width; c++)
-        used[c] = c == import->ends[0] || c == import->ends[1] || c == import->time_column ||
-                  c == import->weight_column;
-    for (size_t i = 0; i < import->feature_columns.count; i++)
-        used[import->feature_columns.data[i]] = true;
-    cv_import_note_unused(importer, csv, used,
-                          "see --time-column, --weight-column and --edge-feature-columns");
+    for (int end = 0; end < 2; end++)
+        cv_column_take(frame, import->ends[end]);
+    CV_TRY(cv_column_choose(frame, "--time-column", file->time_column, CV_NAMES("timestamp"),
+                            &import->time_column));
+    CV_TRY(cv_column_choose(frame, "--weight-column", file->weight_column, CV_NAMES("weight"),
+                            &import->weight_column));
+    CV_TRY(cv_columns_take(frame, "--edge-feature-columns", file->feature_columns, CV_COLUMN_READ,
+                           &import->feature_columns));
+    cv_import_note_unused(frame, "see --time-column, --weight-column and --edge-feature-columns");
     return COVEY_OK;
 }
 
-static covey_status read_row(const cv_importer *importer, cv_edge_import *import)
+/* An edge whose ends have yet to get their numbers. */
+typedef struct parsed_edge {
+    uint64_t keys[2]; /* as from cv_name_key */
+    int64_t time;
+    float weight;
+    cv_location at;
+} parsed_edge;
+
+/* What one thread has read. */
+typedef struct piece {
+    _Alignas(64) CV_VECTOR(parsed_edge) edges;
+    cv_bytes names; /* those with hashed keys, end to end */
+    cv_floats features;
+    cv_bytes rows;
+} piece;
+
+typedef struct edge_reader {
+    const cv_importer *importer;
+    cv_edge_import *import;
+    piece *pieces;
+} edge_reader;
+
+static covey_status take_key(const cv_cell *cell, cv_bytes *names, uint64_t *key)
 {
-    cv_csv *csv = import->csv;
-    uint32_t numbers[2];
-    for (int end = 0; end < 2; end++) {
-        cv_node_import *nodes = import->nodes[end];
-        bool may_add = !nodes->list_path || importer->options->add_missing_nodes;
-        CV_TRY(cv_import_node(nodes, csv, import->ends[end], may_add, &numbers[end]));
+    if (cell->type == CV_CELL_INTEGER && cell->integer >= 0 &&
+        cell->integer <= CV_MOST_NUMBER_KEY) {
+        *key = (uint64_t)cell->integer;
+        return COVEY_OK;
     }
-    CV_TRY(cv_scratch_append(import->rows, numbers, sizeof numbers));
-    if (import->time_column != CV_NO_COLUMN) {
-        int64_t time;
-        CV_TRY(cv_csv_time(csv, import->time_column, &time));
-        CV_TRY(cv_scratch_append(import->rows, &time, sizeof time));
+    const char *name = cv_cell_text(cell);
+    *key = cv_name_key(name);
+    return *key & CV_HASHED_KEY ? cv_bytes_append(names, name, strlen(name) + 1) : COVEY_OK;
+}
+
+static covey_status take_edge(void *context, size_t index, cv_frame *frame)
+{
+    const edge_reader *self = context;
+    const cv_edge_import *import = self->import;
+    piece *own = &self->pieces[index];
+    parsed_edge edge = {.at = frame->at};
+    for (int end = 0; end < 2; end++)
+        CV_TRY(take_key(&frame->cells[import->ends[end]], &own->names, &edge.keys[end]));
+    if (import->time_column != CV_NO_COLUMN)
+        CV_TRY(cv_frame_time(frame, import->time_column, &edge.time));
+    if (import->weight_column != CV_NO_COLUMN)
+        CV_TRY(cv_frame_float(frame, import->weight_column, &edge.weight));
+    if (edge.weight < 0)
+        return cv_frame_refuse(frame, import->weight_column,
+                               "is a negative weight; to import without weights, pass "
+                               "--weight-column none");
+    for (size_t i = 0; i < import->feature_columns.count; i++) {
+        float value;
+        CV_TRY(cv_frame_float(frame, import->feature_columns.data[i], &value));
+        CV_TRY(CV_PUSH(own->features, value));
     }
-    if (import->weight_column != CV_NO_COLUMN) {
-        float weight;
-        CV_TRY(cv_csv_float(csv, import->weight_column, &weight));
-        if (weight < 0)
-            return cv_csv_fail(csv,
-                               "the weight %g is negative; to import without weights, pass "
-                               "--weight-column none",
-                               (double)weight);
-        CV_TRY(cv_scratch_append(import->rows, &weight, sizeof weight));
+    return CV_PUSH(own->edges, edge);
+}
+
+/* Nodes are numbered in order of first appearance, so this is done in the order of the file. */
+static covey_status number_edges(const edge_reader *self, piece *own, int64_t lines_before)
+{
+    cv_edge_import *import = self->import;
+    cv_edge_source *source = import->source;
+    size_t bytes = row_bytes(source->has_times, source->has_weights);
+    const char *next_name = own->names.data;
+    CV_TRY(CV_RESIZE(own->rows, own->edges.count * bytes));
+    for (size_t i = 0; i < own->edges.count; i++) {
+        const parsed_edge *edge = &own->edges.data[i];
+        const parsed_edge *ahead = &own->edges.data[CV_MIN(i + AHEAD, own->edges.count - 1)];
+        char *row = own->rows.data + i * bytes;
+        for (size_t end = 0; end < 2; end++) {
+            cv_node_import *nodes = import->nodes[end];
+            const char *name = edge->keys[end] & CV_HASHED_KEY ? next_name : NULL;
+            if (name)
+                next_name += strlen(name) + 1;
+            if (nodes->names.numbers.slots)
+                cv_idmap_prefetch(&nodes->names.numbers, ahead->keys[end]);
+            uint32_t number = cv_names_find_key(&nodes->names, edge->keys[end], name);
+            if (number == CV_NO_NAME)
+                CV_TRY(cv_import_node(
+                    nodes, import->frame,
+                    (cv_location){edge->at.path, edge->at.number + lines_before}, import->ends[end],
+                    name ? name : cv_decimal_of((int64_t)edge->keys[end]).text,
+                    !nodes->list_path || self->importer->options->add_missing_nodes, &number));
+            memcpy(row + 4 * end, &number, 4);
+        }
+        if (source->has_times)
+            memcpy(row + 8, &edge->time, 8);
+        if (source->has_weights)
+            memcpy(row + bytes - 4, &edge->weight, 4);
     }
-    return cv_import_floats(csv, &import->feature_columns, import->features);
+    source->count += own->edges.count;
+    if (import->features)
+        CV_TRY(cv_scratch_append(import->features, own->features.data,
+                                 own->features.count * sizeof(float)));
+    return cv_scratch_append(import->rows, own->rows.data, own->rows.count);
+}
+
+static covey_status end_piece(void *context, size_t index, bool is_kept, int64_t lines_before)
+{
+    const edge_reader *self = context;
+    piece *own = &self->pieces[index];
+    CV_TRY(is_kept ? number_edges(self, own, lines_before) : COVEY_OK);
+    own->edges.count = own->names.count = own->features.count = 0;
+    return COVEY_OK;
 }
 
 /* A first row of text that might be a header is one if the node lists know neither name. */
-static bool is_unnamed_header(const cv_importer *importer, const cv_edge_import *import)
+static covey_status pass_unnamed_header(cv_edge_import *import)
 {
-    const cv_csv *csv = import->csv;
-    if (!csv->layout.header_guessed || csv->row.line != csv->first_line)
-        return false;
+    cv_frame *frame = import->frame;
+    if (!frame->layout.header_guessed)
+        return COVEY_OK;
     bool unknown = true;
     for (int end = 0; end < 2; end++)
         unknown &= import->nodes[end]->list_path &&
-                   cv_names_find(&import->nodes[end]->names, cv_csv_text(csv, import->ends[end])) ==
-                       CV_NO_NAME;
+                   cv_names_find(&import->nodes[end]->names,
+                                 cv_frame_early(frame, 0, import->ends[end])->text) == CV_NO_NAME;
     if (unknown || !import->nodes[0]->list_path)
-        cv_import_note(importer, "%s: taking the first row as %s; --header changes that",
-                       import->file->path, unknown ? "a header" : "an edge");
-    return unknown;
+        cv_frame_note(frame, "taking the first row as %s; --header changes that",
+                      unknown ? "a header" : "an edge");
+    return unknown ? cv_frame_next(frame, &(bool){false}) : COVEY_OK;
+}
+
+static covey_status read_edges(const cv_importer *importer, cv_edge_import *import)
+{
+    size_t threads = (size_t)importer->reading.threads;
+    edge_reader self = {importer, import};
+    CV_TRY(pass_unnamed_header(import));
+    CV_TRY(CV_NEW(self.pieces, threads));
+    covey_status status =
+        cv_frame_scan(import->frame, &(cv_scan){&self, threads, take_edge, end_piece});
+    for (piece *own = self.pieces; own < self.pieces + threads; own++) {
+        free(own->edges.data);
+        free(own->names.data);
+        free(own->features.data);
+        free(own->rows.data);
+    }
+    free(self.pieces);
+    return status;
 }
 
 covey_status cv_import_edges(cv_importer *importer, int type)
 {
     cv_edge_import *import = &importer->edges[type];
-    cv_edge_source *source = &importer->edge_sources[type];
-    CV_TRY(choose_columns(importer, import));
+    cv_edge_source *source = import->source;
+    const void *features = NULL;
+    CV_TRY(choose_columns(import));
+    source->has_times = import->time_column != CV_NO_COLUMN;
+    source->has_weights = import->weight_column != CV_NO_COLUMN;
     CV_TRY(cv_scratch_create(importer->staging.folder, &import->rows));
     if (import->feature_columns.count)
         CV_TRY(cv_scratch_create(importer->staging.folder, &import->features));
-    for (;;) {
-        bool found;
-        CV_TRY(cv_csv_next(import->csv, &found));
-        if (!found)
-            break;
-        if (source->count == 0 && is_unnamed_header(importer, import))
-            continue;
-        CV_TRY(read_row(importer, import));
-        source->count++;
-    }
-    cv_csv_note(import->csv, importer->options->note);
-    const void *features = NULL;
+    CV_TRY(read_edges(importer, import));
+    cv_frame_note_times(import->frame, import->time_column);
+    cv_frame_close(import->frame);
+    import->frame = NULL;
     if (import->features)
         CV_TRY(cv_scratch_map(import->features, &features));
     source->features = features;
     source->feature_count = (int)import->feature_columns.count;
-    source->has_times = import->time_column != CV_NO_COLUMN;
-    source->has_weights = import->weight_column != CV_NO_COLUMN;
     source->undirected = importer->options->undirected;
     source->drop_repeats =
         source->undirected && !source->has_times && !source->has_weights && !features;
     source->read = read_back;
     source->context = import;
-    return COVEY_OK;
+    return cv_scratch_flush(import->rows);
 }

@@ -5,7 +5,7 @@
 
 /* With types, a node list that is given none goes to the type that its first column names. */
 static covey_status type_of_files(cv_importer *importer, const cv_node_files *files,
-                                  const cv_csv *csv, int *type)
+                                  const cv_frame *frame, int *type)
 {
     int known = importer->node_type_count;
     if (files->type || !importer->typed) {
@@ -17,8 +17,9 @@ static covey_status type_of_files(cv_importer *importer, const cv_node_files *fi
                 importer->nodes[*type].type);
         return COVEY_OK;
     }
-    for (*type = 0; csv && *type < known; ++*type)
-        if (cv_import_type_column(csv, importer->nodes[*type].type) == cv_csv_is_index(csv, 0))
+    for (*type = 0; frame && *type < known; ++*type)
+        if (cv_import_type_column(frame, importer->nodes[*type].type) ==
+            cv_column_is_index(frame, 0))
             return COVEY_OK;
     *type = 0;
     if (importer->node_type_count == 1)
@@ -28,10 +29,10 @@ static covey_status type_of_files(cv_importer *importer, const cv_node_files *fi
                    files->path ? files->path : files->features);
 }
 
-static covey_status attach_files(cv_importer *importer, const cv_node_files *files, cv_csv *csv)
+static covey_status attach_files(cv_importer *importer, const cv_node_files *files, cv_frame *frame)
 {
     int type;
-    CV_TRY(type_of_files(importer, files, csv, &type));
+    CV_TRY(type_of_files(importer, files, frame, &type));
     cv_node_import *nodes = &importer->nodes[type];
     if (nodes->files->path || nodes->files->features)
         return cv_fail(
@@ -39,21 +40,16 @@ static covey_status attach_files(cv_importer *importer, const cv_node_files *fil
             "node type \"%s\" is given files twice; give each --nodes its own --node-type",
             nodes->type);
     nodes->files = files;
-    return csv ? cv_import_node_list(importer, nodes, csv) : COVEY_OK;
+    return frame ? cv_import_node_list(importer, nodes, frame) : COVEY_OK;
 }
 
 static covey_status read_node_files(cv_importer *importer, const cv_node_files *files)
 {
-    cv_csv *csv = NULL;
-    if (files->path) {
-        cv_source source;
-        cv_lines *lines;
-        CV_TRY(cv_source_open(files->path, &source));
-        CV_TRY(cv_lines_open(&source, &lines));
-        CV_TRY(cv_import_open_node_csv(importer, files, lines, &csv));
-    }
-    covey_status status = attach_files(importer, files, csv);
-    cv_csv_close(csv);
+    cv_frame *frame = NULL;
+    covey_status status =
+        files->path ? cv_import_open_nodes(importer, files, true, &frame) : COVEY_OK;
+    CV_THEN(status, attach_files(importer, files, frame));
+    cv_frame_close(frame);
     return status;
 }
 
@@ -71,15 +67,18 @@ static covey_status import(cv_importer *importer)
     for (int type = 0; type < edge_types; type++)
         CV_TRY(cv_import_edges(importer, type));
     for (int type = 0; type < importer->node_type_count; type++) {
-        CV_TRY(cv_import_features(importer, &importer->nodes[type]));
+        CV_TRY(cv_import_feature_file(importer, &importer->nodes[type]));
         CV_TRY(cv_import_settle_nodes(importer, type));
     }
+    for (int type = 0; type < edge_types; type++)
+        CV_TRY(cv_import_renumber_edges(importer, type));
     cv_graph_source source = {.nodes = importer->node_sources,
                               .node_type_count = importer->node_type_count,
                               .edges = importer->edge_sources,
                               .edge_type_count = edge_types,
                               .parts = options->parts,
-                              .seed = options->seed};
+                              .seed = options->seed,
+                              .threads = (int)importer->reading.threads};
     return cv_graph_build(&source, &importer->staging);
 }
 
@@ -88,17 +87,14 @@ static void free_importer(cv_importer *importer)
     for (int type = 0; type < COVEY_MAX_TYPES; type++) {
         cv_node_import *nodes = &importer->nodes[type];
         cv_names_free(&nodes->names);
-        cv_names_free(&nodes->classes);
         free(nodes->labels.data);
         free(nodes->splits.data);
         free(nodes->times.data);
         free(nodes->row_of.data);
         free(nodes->feature_row_of.data);
-        free(nodes->feature_labels.data);
-        free(nodes->feature_columns.data);
-        cv_scratch_destroy(nodes->features);
+        cv_node_features_free(&nodes->features);
         free(importer->edges[type].feature_columns.data);
-        cv_csv_close(importer->edges[type].csv);
+        cv_frame_close(importer->edges[type].frame);
         cv_scratch_destroy(importer->edges[type].rows);
         cv_scratch_destroy(importer->edges[type].features);
     }
@@ -111,9 +107,15 @@ covey_status cv_graph_import(const cv_import_options *options, const char *folde
 {
     if (options->edge_count < 1 || options->edge_count > COVEY_MAX_TYPES)
         return cv_fail(COVEY_ERR_ARGUMENT, "a graph takes 1 to %d edge files", COVEY_MAX_TYPES);
+    if (options->label_kind > CV_LABELS_CLASSES)
+        return cv_fail(COVEY_ERR_ARGUMENT, "--label-kind: a graph's labels can only be classes");
     cv_importer *importer;
     CV_TRY(CV_NEW(importer, 1));
     importer->options = options;
+    importer->reading = options->reading;
+    importer->reading.scratch_folder = importer->staging.folder;
+    importer->reading.threads =
+        options->reading.threads ? options->reading.threads : cv_cpu_cores();
     covey_status status = cv_staging_begin(folder, &importer->staging);
     CV_THEN(status, import(importer));
     free_importer(importer);
@@ -134,18 +136,20 @@ static covey_status list_names(covey_graph *graph, cv_names *names)
 static covey_status read_pairs(const cv_edge_import *import, const cv_names *names,
                                cv_uint32s *ends)
 {
+    for (int end = 0; end < 2; end++)
+        cv_column_take(import->frame, import->ends[end]);
     for (;;) {
         bool found;
-        CV_TRY(cv_csv_next(import->csv, &found));
+        CV_TRY(cv_frame_next(import->frame, &found));
         if (!found)
             return COVEY_OK;
         for (int end = 0; end < 2; end++) {
-            const char *name = cv_csv_text(import->csv, import->ends[end]);
+            const char *name = cv_cell_text(&import->frame->cells[import->ends[end]]);
             uint32_t id = cv_names_find(names, name);
             if (id == CV_NO_NAME)
-                return cv_csv_fail(import->csv, "node \"%.100s\" is not in the graph%s", name,
-                                   ends->count < 2 ? "; if this is a header, pass --header yes"
-                                                   : "");
+                return cv_frame_fail(import->frame, "node \"%.100s\" is not in the graph%s", name,
+                                     ends->count < 2 ? "; if this is a header, pass --header yes"
+                                                     : "");
             CV_TRY(CV_PUSH(*ends, id));
         }
     }
@@ -155,12 +159,10 @@ covey_status cv_import_pairs(const cv_import_options *options, covey_graph *grap
 {
     cv_edge_import import = {.file = options->edges};
     cv_names names = {0};
-    covey_status status = cv_import_open_ends(&import, options->header);
+    covey_status status = cv_import_open_ends(&import, &options->reading);
     CV_THEN(status, list_names(graph, &names));
     CV_THEN(status, read_pairs(&import, &names, ends));
-    if (status == COVEY_OK)
-        cv_csv_note(import.csv, options->note);
     cv_names_free(&names);
-    cv_csv_close(import.csv);
+    cv_frame_close(import.frame);
     return status;
 }

@@ -2,10 +2,9 @@
 #ifndef CV_GRAPH_IMPORT_IMPORTER_H
 #define CV_GRAPH_IMPORT_IMPORTER_H
 
+#include "graph/import/features.h"
 #include "graph/import/options.h"
 #include "graph/write/build.h"
-
-#define CV_NO_ROW UINT32_MAX
 
 /* While files are read, a node goes by its number: its order of first appearance. */
 typedef struct cv_node_import {
@@ -20,30 +19,25 @@ typedef struct cv_node_import {
 
     /* The node list's rows. The arrays after `row_of` are by row, and any of them may be empty. */
     cv_uint32s row_of; /* by number */
-    CV_VECTOR(int32_t) labels;
     CV_VECTOR(uint8_t) splits;
     cv_int64s times;
-    cv_names classes;
-    char missing_label[16]; /* a word that was taken to mean no label */
+    cv_floats labels; /* as in cv_labels; LIBSVM's are by row of features */
+    bool are_labels_libsvms;
 
-    cv_uint32s feature_columns; /* in the node list, or else in the file of features */
-    cv_scratch *features;
-    size_t feature_count;
-    size_t feature_rows;
-    cv_uint32s feature_row_of;         /* by number; empty unless a file of features has ids */
-    CV_VECTOR(int32_t) feature_labels; /* LIBSVM's, by feature row */
-    bool features_by_position;         /* they come from a file of their own, without ids */
+    cv_node_features features; /* its schema also has the classes */
+    cv_uint32s feature_row_of; /* by number; empty unless a file of features has ids */
+    bool features_by_position; /* they come from a file of their own, without ids */
 } cv_node_import;
 
 typedef struct cv_edge_import {
     const cv_edge_file *file;
-    cv_csv *csv;
+    cv_frame *frame;
     size_t ends[2]; /* the source's and the target's columns */
     size_t time_column;
     size_t weight_column;
     cv_uint32s feature_columns;
     cv_node_import *nodes[2];
-    const cv_edge_source *source;
+    cv_edge_source *source;
     cv_scratch *rows;
     cv_scratch *features;
 } cv_edge_import;
@@ -51,6 +45,7 @@ typedef struct cv_edge_import {
 typedef struct cv_importer {
     const cv_import_options *options;
     cv_staging staging;
+    cv_reading reading;
     cv_arena arena;
     bool typed;
     int node_type_count;
@@ -61,37 +56,30 @@ typedef struct cv_importer {
 } cv_importer;
 
 #define CV_ID_NAMES "id", "node_id", "node", "vertex_id", "vertex", "nid"
-#define CV_LABEL_NAMES "label", "labels", "class", "class_label", "target", "category"
 
-#define cv_import_note(importer, ...) cv_note((importer)->options->note, NULL, __VA_ARGS__)
-/* Notes the columns that `used` does not mark. */
-void cv_import_note_unused(const cv_importer *importer, const cv_csv *csv, const bool *used,
-                           const char *advice);
+#define cv_import_note(importer, ...) cv_note((importer)->reading.note, NULL, __VA_ARGS__)
+/* Notes the columns that are still free. */
+void cv_import_note_unused(const cv_frame *frame, const char *advice);
 /* The column named for a node type, as movieId or movie is, or CV_NO_COLUMN. */
-size_t cv_import_type_column(const cv_csv *csv, const char *type);
-/* Whether a column is named like paper_id or paperId. */
-bool cv_import_is_id_name(const char *name);
+size_t cv_import_type_column(const cv_frame *frame, const char *type);
 /* Finds the node type of this name, or adds it. */
 covey_status cv_import_node_type(cv_importer *importer, const char *name, int *type);
-/* Opens delimited text of nodes or features. Takes over `lines`. */
-covey_status cv_import_open_node_csv(const cv_importer *importer, const cv_node_files *files,
-                                     cv_lines *lines, cv_csv **csv);
-/* Appends these columns of the present row to `rows`, as floats. */
-covey_status cv_import_floats(cv_csv *csv, const cv_uint32s *columns, cv_scratch *rows);
-/* The number of the node that the present row names in `column`, which is added if `may_add`. */
-covey_status cv_import_node(cv_node_import *nodes, const cv_csv *csv, size_t column, bool may_add,
-                            uint32_t *number);
-/* The class of a label, or -1 for a missing one. */
-covey_status cv_import_label(const cv_importer *importer, cv_node_import *nodes,
-                             const cv_lines *lines, const char *text, int32_t *label);
+/* The number of the node that the row at `at` names in `column`, which is added if `may_add`. */
+covey_status cv_import_node(cv_node_import *nodes, const cv_frame *frame, cv_location at,
+                            size_t column, const char *name, bool may_add, uint32_t *number);
 
-covey_status cv_import_node_list(cv_importer *importer, cv_node_import *nodes, cv_csv *csv);
-covey_status cv_import_features(cv_importer *importer, cv_node_import *nodes);
+/* Opens one of the two files of `files`. */
+covey_status cv_import_open_nodes(const cv_importer *importer, const cv_node_files *files,
+                                  bool is_list, cv_frame **frame);
+covey_status cv_import_node_list(cv_importer *importer, cv_node_import *nodes, cv_frame *frame);
+covey_status cv_import_feature_file(cv_importer *importer, cv_node_import *nodes);
 /* Opens an edge file and settles its types; then reads it. */
 covey_status cv_import_open_edges(cv_importer *importer, int type);
-/* Opens `import->file`, and chooses the columns of the two ends. */
-covey_status cv_import_open_ends(cv_edge_import *import, cv_header header);
 covey_status cv_import_edges(cv_importer *importer, int type);
+/* Once the nodes are settled. */
+covey_status cv_import_renumber_edges(cv_importer *importer, int type);
+/* Opens `import->file`, and chooses the columns of the two ends. */
+covey_status cv_import_open_ends(cv_edge_import *import, const cv_reading *reading);
 /* Settles a type's ids and fills its entry of node_sources. */
 covey_status cv_import_settle_nodes(cv_importer *importer, int type);
 

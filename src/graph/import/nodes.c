@@ -1,242 +1,223 @@
-/* Reads a node list. */
-#include "graph/import/importer.h"
+/* Reads a node list, or a file of features. */
+#include "graph/import/node_columns.h"
 
-#include <strings.h>
+/* With more different numbers, and no run of codes, labels are quantities. */
+#define MOST_NUMERIC_CLASSES 100
 
-static const char *const mask_names[4][3] = {
-    {NULL}, {"train_mask"}, {"val_mask", "valid_mask"}, {"test_mask"}};
+typedef struct node_reader {
+    cv_importer *importer;
+    cv_node_import *nodes;
+    cv_frame *frame;
+    bool is_list;
+    cv_node_columns columns;
+    cv_fields fields;
+    cv_labels labels;
+    bool has_features;
+} node_reader;
 
-typedef struct columns {
-    size_t id; /* with none, a row's number is its id */
-    size_t label;
-    size_t split;
-    size_t masks[4]; /* by covey_split, where a node list has these in place of a split */
-    size_t time;
-    bool *used;
-} columns;
-
-static covey_status choose(const cv_csv *csv, const char *flag, const char *given,
-                           const char *const *names, columns *chosen, size_t *column)
+covey_status cv_import_open_nodes(const cv_importer *importer, const cv_node_files *files,
+                                  bool is_list, cv_frame **frame)
 {
-    *column = given ? CV_NO_COLUMN : cv_csv_find(csv, names);
-    if (*column != CV_NO_COLUMN && chosen->used[*column])
-        *column = CV_NO_COLUMN;
-    if (given && strcmp(given, "none") != 0)
-        CV_TRY(cv_csv_pick(csv, flag, given, column));
-    if (*column != CV_NO_COLUMN && chosen->used[*column])
-        return cv_fail(COVEY_ERR_ARGUMENT, "%s: %s names a column that has another use",
-                       cv_lines_path(csv->lines), flag);
-    if (*column != CV_NO_COLUMN)
-        chosen->used[*column] = true;
-    return COVEY_OK;
+    const char *id = files->id_column ? files->id_column : "id";
+    const char *label = files->label_column ? files->label_column : "label";
+    const char *names[] = {CV_ID_NAMES, CV_LABEL_NAMES, "category", "split", id, label, NULL};
+    return cv_frame_open(is_list ? files->path : files->features, &importer->reading,
+                         (cv_expectation){.names = names, .may_be_libsvm = !is_list}, frame);
 }
 
-static bool counts_rows(const cv_csv *csv)
+/* A file that is read after the edges finds its nodes numbered already. */
+static covey_status tie_row_to_node(node_reader *self, size_t row)
 {
-    int64_t first = 0;
-    int64_t value = 0;
-    bool counts = cv_csv_is_index(csv, 0) && cv_parse_integer(cv_csv_early_text(csv, 0, 0), &first);
-    for (size_t i = 0; counts && i < csv->layout.row_count; i++)
-        counts = cv_parse_integer(cv_csv_early_text(csv, i, 0), &value) &&
-                 value == (int64_t)i + (first == 1);
-    return counts;
-}
-
-/* For a node list without a column named for ids: the first, or the one after a row counter. A file
- * of features has ids only in a column of text, or one named like paper_id. */
-static covey_status guess_id_column(const cv_importer *importer, const cv_node_import *nodes,
-                                    const cv_csv *csv, columns *chosen)
-{
-    const char *path = cv_lines_path(csv->lines);
-    size_t column =
-        counts_rows(csv) && csv->layout.width > 1 && !chosen->used[1] && cv_csv_is_distinct(csv, 1);
-    const char *name = cv_csv_name(csv, column);
-    bool may_be_feature = cv_csv_is_numeric(csv, column) && !cv_import_is_id_name(name);
-    if (column == 1 && may_be_feature)
-        return cv_fail(COVEY_ERR_INPUT,
-                       "%s: the ids could be the row counter in column 1, or \"%s\"; pass "
-                       "--id-column 1 or --id-column 2",
-                       path, name);
-    if (chosen->used[column] || (may_be_feature && !nodes->files->path && name[0]))
-        cv_import_note(
-            importer,
-            "%s: there is no column of ids, so row i is node i, from 0; --id-column names one",
-            path);
-    else
-        chosen->id = column;
-    return COVEY_OK;
-}
-
-/* The other columns are features if all of them are numbers. */
-static covey_status choose_features(cv_node_import *nodes, const cv_csv *csv, columns *chosen)
-{
-    const cv_node_files *files = nodes->files;
-    bool has_file = files->path && files->features && strcmp(files->path, files->features) != 0;
-    if (has_file || (files->feature_columns && strcmp(files->feature_columns, "none") == 0))
-        return COVEY_OK;
-    if (files->feature_columns)
-        CV_TRY(cv_csv_pick_list(csv, "--feature-columns", files->feature_columns,
-                                &nodes->feature_columns));
-    for (size_t c = 0; !files->feature_columns && c < csv->layout.width; c++) {
-        if (chosen->used[c] || cv_csv_is_index(csv, c) || cv_import_is_id_name(cv_csv_name(csv, c)))
-            continue;
-        if (!cv_csv_is_numeric(csv, c) && !files->features) {
-            nodes->feature_columns.count = 0;
-            break;
-        }
-        CV_TRY(CV_PUSH(nodes->feature_columns, (uint32_t)c));
-    }
-    for (size_t i = 0; i < nodes->feature_columns.count; i++)
-        chosen->used[nodes->feature_columns.data[i]] = true;
-    return COVEY_OK;
-}
-
-static bool parse_split(const char *text, uint8_t *split)
-{
-    static const char *const spellings[][5] = {{"none", "unlabeled", "unlabelled", "unused"},
-                                               {"train", "training"},
-                                               {"val", "valid", "validation", "dev"},
-                                               {"test", "testing"}};
-    for (size_t i = 0; i < CV_COUNT(spellings); i++) {
-        *split = (uint8_t)i;
-        for (const char *const *word = spellings[i]; *word; word++)
-            if (strcasecmp(text, *word) == 0)
-                return true;
-    }
-    *split = COVEY_SPLIT_NONE;
-    return cv_is_missing(text);
-}
-
-/* Without a header, a last column that opens with "train" or the like is the split. */
-static size_t unnamed_split_column(const cv_csv *csv)
-{
-    const cv_layout *layout = &csv->layout;
-    bool any = false;
-    for (size_t i = 0; i < layout->row_count; i++) {
-        uint8_t split;
-        if (!parse_split(cv_csv_early_text(csv, i, layout->width - 1), &split))
-            return CV_NO_COLUMN;
-        any |= split != COVEY_SPLIT_NONE;
-    }
-    return any && layout->width > 1 ? layout->width - 1 : CV_NO_COLUMN;
-}
-
-static covey_status choose_columns(cv_importer *importer, cv_node_import *nodes, const cv_csv *csv,
-                                   columns *chosen)
-{
-    const cv_node_files *files = nodes->files;
-    CV_TRY(CV_ARENA_NEW(&importer->arena, chosen->used, csv->layout.width));
-    CV_TRY(choose(csv, "--label-column", files->label_column, CV_NAMES(CV_LABEL_NAMES), chosen,
-                  &chosen->label));
-    CV_TRY(
-        choose(csv, "--id-column", files->id_column, CV_NAMES(CV_ID_NAMES), chosen, &chosen->id));
-    CV_TRY(choose(csv, "--node-time-column", files->time_column, CV_NAMES(NULL), chosen,
-                  &chosen->time));
-    CV_TRY(choose(csv, "", NULL, CV_NAMES("split"), chosen, &chosen->split));
-    for (int split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++)
-        CV_TRY(choose(csv, "", NULL, mask_names[split], chosen, &chosen->masks[split]));
-    if (chosen->split == CV_NO_COLUMN && !chosen->used[csv->layout.width - 1])
-        chosen->split = unnamed_split_column(csv);
-    if (chosen->split != CV_NO_COLUMN)
-        chosen->used[chosen->split] = true;
-    if (chosen->id == CV_NO_COLUMN && !files->id_column) {
-        chosen->id = cv_import_type_column(csv, nodes->type);
-        if (chosen->id == CV_NO_COLUMN)
-            CV_TRY(guess_id_column(importer, nodes, csv, chosen));
-        if (chosen->id != CV_NO_COLUMN)
-            chosen->used[chosen->id] = true;
-    }
-    bool guess_label = chosen->label == CV_NO_COLUMN && !files->label_column && !importer->typed;
-    for (size_t c = csv->layout.width; guess_label && c-- > 0;) {
-        if (chosen->used[c] || cv_csv_is_index(csv, c))
-            continue;
-        chosen->label = c;
-        chosen->used[c] = true;
-        cv_import_note(
-            importer, "%s: taking the labels from column %zu%s%s; --label-column changes that",
-            cv_lines_path(csv->lines), c + 1, csv->layout.header ? ", " : "", cv_csv_name(csv, c));
-        break;
-    }
-    return choose_features(nodes, csv, chosen);
-}
-
-static covey_status read_masks(cv_node_import *nodes, cv_csv *csv, const columns *chosen)
-{
-    uint8_t found = COVEY_SPLIT_NONE;
-    for (int split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++) {
-        float mask = 0;
-        if (chosen->masks[split] != CV_NO_COLUMN)
-            CV_TRY(cv_csv_float(csv, chosen->masks[split], &mask));
-        if (mask != 0 && found != COVEY_SPLIT_NONE)
-            return cv_csv_fail(csv, "the node is in two masks, and may be in one at most");
-        found = mask != 0 ? (uint8_t)split : found;
-    }
-    return CV_PUSH(nodes->splits, found);
-}
-
-static covey_status read_row(const cv_importer *importer, cv_node_import *nodes, cv_csv *csv,
-                             const columns *chosen)
-{
+    cv_node_import *nodes = self->nodes;
+    const cv_frame *frame = self->frame;
+    size_t id = self->columns.id;
+    cv_uint32s *rows = self->is_list ? &nodes->row_of : &nodes->feature_row_of;
+    cv_cell counter = {CV_CELL_INTEGER, .integer = (int64_t)row};
+    const char *name = cv_cell_text(id == CV_NO_COLUMN ? &counter : &frame->cells[id]);
+    bool may_add = self->is_list || !nodes->list_path || self->importer->options->add_missing_nodes;
     uint32_t number;
-    if (chosen->id == CV_NO_COLUMN)
-        CV_TRY(cv_names_add(&nodes->names, cv_decimal_of((int64_t)nodes->listed).text, &number));
-    else
-        CV_TRY(cv_import_node(nodes, csv, chosen->id, true, &number));
-    /* A node list that is read after the edges finds its nodes numbered already. */
-    while (nodes->row_of.count <= number)
-        CV_TRY(CV_PUSH(nodes->row_of, CV_NO_ROW));
-    if (nodes->row_of.data[number] != CV_NO_ROW)
-        return cv_csv_fail(csv,
-                           "node \"%.100s\" is listed twice; if column %zu does not hold "
-                           "the ids, name the right one with --id-column",
-                           cv_names_get(&nodes->names, number), chosen->id + 1);
-    nodes->row_of.data[number] = (uint32_t)nodes->listed++;
+    CV_TRY(cv_import_node(nodes, frame, frame->at, id, name, may_add, &number));
+    while (rows->count <= number)
+        CV_TRY(CV_PUSH(*rows, CV_NO_ROW));
+    if (rows->data[number] != CV_NO_ROW)
+        return cv_frame_fail(frame,
+                             "node \"%.100s\" is listed twice; if %s does not hold the ids, name "
+                             "the right one with --id-column",
+                             name, cv_column_title(frame, id).text);
+    rows->data[number] = (uint32_t)row;
+    return COVEY_OK;
+}
 
-    if (chosen->label != CV_NO_COLUMN) {
-        int32_t label;
-        CV_TRY(
-            cv_import_label(importer, nodes, csv->lines, cv_csv_text(csv, chosen->label), &label));
-        CV_TRY(CV_PUSH(nodes->labels, label));
+static covey_status read_masks(node_reader *self, uint8_t *found)
+{
+    for (uint8_t split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++) {
+        float mask = 0;
+        if (self->columns.masks[split] != CV_NO_COLUMN)
+            CV_TRY(cv_frame_float(self->frame, self->columns.masks[split], &mask));
+        if (mask != 0 && *found != COVEY_SPLIT_NONE)
+            return cv_frame_fail(self->frame,
+                                 "the node is in two masks, and may be in one at most");
+        *found = mask != 0 ? split : *found;
     }
-    if (chosen->split != CV_NO_COLUMN) {
-        uint8_t split;
-        if (!parse_split(cv_csv_text(csv, chosen->split), &split))
-            return cv_csv_fail(csv, "the split is \"%.60s\"; write train, val, test or nothing",
-                               cv_csv_text(csv, chosen->split));
+    return COVEY_OK;
+}
+
+static covey_status read_row(node_reader *self, size_t row)
+{
+    cv_node_import *nodes = self->nodes;
+    const cv_node_columns *columns = &self->columns;
+    uint8_t split = COVEY_SPLIT_NONE;
+    int64_t time;
+    if (self->is_list || columns->id != CV_NO_COLUMN)
+        CV_TRY(tie_row_to_node(self, row));
+    nodes->listed += self->is_list;
+    if (columns->label != CV_NO_COLUMN)
+        CV_TRY(cv_labels_add(&self->labels, true, &(bool){false}));
+    if (columns->split != CV_NO_COLUMN || columns->masks[COVEY_SPLIT_TRAIN] != CV_NO_COLUMN) {
+        CV_TRY(columns->split == CV_NO_COLUMN
+                   ? read_masks(self, &split)
+                   : cv_frame_split(self->frame, columns->split, &split));
         CV_TRY(CV_PUSH(nodes->splits, split));
-    } else if (chosen->masks[COVEY_SPLIT_TRAIN] != CV_NO_COLUMN) {
-        CV_TRY(read_masks(nodes, csv, chosen));
     }
-    if (chosen->time != CV_NO_COLUMN) {
-        int64_t time;
-        CV_TRY(cv_csv_time(csv, chosen->time, &time));
+    if (columns->time != CV_NO_COLUMN) {
+        CV_TRY(cv_frame_time(self->frame, columns->time, &time));
         CV_TRY(CV_PUSH(nodes->times, time));
     }
-    return cv_import_floats(csv, &nodes->feature_columns, nodes->features);
+    return self->has_features ? cv_node_features_add(&nodes->features, &self->fields) : COVEY_OK;
 }
 
-covey_status cv_import_node_list(cv_importer *importer, cv_node_import *nodes, cv_csv *csv)
+static void note_labels(const node_reader *self, const cv_schema *schema)
 {
-    columns chosen = {0};
-    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->list_path, cv_lines_path(csv->lines)));
-    CV_TRY(choose_columns(importer, nodes, csv, &chosen));
-    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->id_name,
-                         chosen.id == CV_NO_COLUMN ? "" : cv_csv_name(csv, chosen.id)));
-    CV_TRY(CV_ARENA_COPY(&importer->arena, nodes->label_name,
-                         chosen.label == CV_NO_COLUMN ? "" : cv_csv_name(csv, chosen.label)));
-    if (csv->layout.header_guessed)
-        cv_import_note(importer, "%s: taking the first row as %s; --header changes that",
-                       nodes->list_path, csv->layout.header ? "a header" : "a node");
-    cv_import_note_unused(importer, csv, chosen.used, "--feature-columns picks features");
-    nodes->feature_count = nodes->feature_columns.count;
-    if (nodes->feature_count)
-        CV_TRY(cv_scratch_create(importer->staging.folder, &nodes->features));
-    for (bool found = true; found;) {
-        CV_TRY(cv_csv_next(csv, &found));
-        if (found)
-            CV_TRY(read_row(importer, nodes, csv, &chosen));
+    const cv_labels *labels = &self->labels;
+    cv_phrase title = cv_column_title(self->frame, labels->column);
+    size_t lone = 0;
+    const char *example = NULL;
+    if (labels->kind == CV_LABELS_QUANTITIES) {
+        cv_frame_note(self->frame,
+                      "%s has quantities, so the graph gets no labels; --label-kind class makes "
+                      "them classes",
+                      title.text);
+        return;
     }
-    cv_csv_note(csv, importer->options->note);
-    nodes->feature_rows = nodes->feature_count ? nodes->listed : 0;
+    if (labels->missing_text[0])
+        cv_frame_note(self->frame,
+                      "taking \"%s\" in %s to mean unlabelled; --missing-label changes that",
+                      labels->missing_text, title.text);
+    if (schema->classes.count > 2 && strcmp(schema->classes.data[0], "-1") == 0)
+        cv_frame_note(self->frame,
+                      "taking -1 in %s as a class; if it means unlabelled, pass --missing-label -1",
+                      title.text);
+    for (size_t i = 0; i < labels->spellings.count; i++)
+        if (labels->spellings.data[i].rows.count == 1 && !lone++)
+            example = cv_names_get(&labels->names, i);
+    if (example)
+        cv_frame_note(self->frame,
+                      "%zu of the %zu classes in %s have a single node, such as \"%.60s\"", lone,
+                      schema->classes.count, title.text, example);
+}
+
+static covey_status end_labels(node_reader *self)
+{
+    cv_schema *schema = &self->nodes->features.schema;
+    CV_TRY(cv_labels_learn(&self->labels, schema));
+    CV_TRY(cv_labels_number(&self->labels, schema));
+    note_labels(self, schema);
+    self->nodes->labels = self->labels.values;
+    self->nodes->are_labels_libsvms = !self->is_list;
+    self->labels.values = (cv_floats){0};
     return COVEY_OK;
+}
+
+static covey_status begin_features(node_reader *self)
+{
+    const cv_node_files *files = self->nodes->files;
+    cv_node_features *features = &self->nodes->features;
+    self->fields.frame = self->frame;
+    self->has_features = !self->is_list || self->columns.features.count;
+    features->schema.keeps_na = self->importer->options->keeps_na;
+    if (self->has_features)
+        CV_TRY(cv_fields_learn(&self->fields, &features->schema, &self->columns.features,
+                               files->text_columns, !files->feature_columns));
+    if (self->frame->format != &cv_libsvm_format)
+        cv_import_note_unused(self->frame, "--feature-columns picks features");
+    return self->has_features
+               ? cv_node_features_begin(features, self->frame, &self->importer->staging)
+               : COVEY_OK;
+}
+
+static covey_status read_rows(node_reader *self)
+{
+    const cv_import_options *options = self->importer->options;
+    cv_node_import *nodes = self->nodes;
+    self->labels = (cv_labels){self->frame,
+                               self->columns.label,
+                               (cv_label_kind)options->label_kind,
+                               MOST_NUMERIC_CLASSES,
+                               true,
+                               options->missing_label};
+    CV_TRY(begin_features(self));
+    for (size_t row = 0;; row++) {
+        bool found;
+        CV_TRY(cv_frame_next(self->frame, &found));
+        if (!found)
+            break;
+        CV_TRY(read_row(self, row));
+    }
+    cv_frame_note_times(self->frame, self->columns.time);
+    if (self->has_features)
+        CV_TRY(cv_node_features_end(&nodes->features, &self->fields, options,
+                                    nodes->files->feature_columns));
+    if (!self->is_list && !nodes->features.width)
+        return cv_fail(COVEY_ERR_INPUT, "%s: the file has no features", self->frame->name);
+    return self->columns.label == CV_NO_COLUMN ? COVEY_OK : end_labels(self);
+}
+
+static covey_status choose_columns(node_reader *self)
+{
+    cv_node_import *nodes = self->nodes;
+    cv_frame *frame = self->frame;
+    cv_arena *arena = &self->importer->arena;
+    if (!self->is_list) {
+        CV_TRY(cv_choose_feature_columns(nodes, frame, &self->columns));
+        nodes->features_by_position = self->columns.id == CV_NO_COLUMN;
+        return COVEY_OK;
+    }
+    nodes->list_path = frame->name;
+    CV_TRY(cv_choose_list_columns(self->importer, nodes, frame, &self->columns));
+    if (frame->layout.header_guessed)
+        cv_frame_note(frame, "taking the first row as %s; --header changes that",
+                      frame->has_header ? "a header" : "a node");
+    if (self->columns.id != CV_NO_COLUMN)
+        CV_TRY(CV_ARENA_COPY(arena, nodes->id_name, cv_column_name(frame, self->columns.id)));
+    if (self->columns.label != CV_NO_COLUMN)
+        CV_TRY(CV_ARENA_COPY(arena, nodes->label_name, cv_column_name(frame, self->columns.label)));
+    return COVEY_OK;
+}
+
+static covey_status read_frame(node_reader self)
+{
+    covey_status status = choose_columns(&self);
+    CV_THEN(status, read_rows(&self));
+    free(self.columns.features.data);
+    cv_fields_free(&self.fields);
+    cv_labels_free(&self.labels);
+    return status;
+}
+
+covey_status cv_import_node_list(cv_importer *importer, cv_node_import *nodes, cv_frame *frame)
+{
+    return read_frame((node_reader){importer, nodes, frame, true});
+}
+
+covey_status cv_import_feature_file(cv_importer *importer, cv_node_import *nodes)
+{
+    const cv_node_files *files = nodes->files;
+    cv_frame *frame = NULL;
+    if (!files->features || (files->path && strcmp(files->path, files->features) == 0))
+        return COVEY_OK;
+    covey_status status = cv_import_open_nodes(importer, files, false, &frame);
+    CV_THEN(status,
+            read_frame((node_reader){importer, nodes, frame, cv_serves_as_list(nodes, frame)}));
+    cv_frame_close(frame);
+    return status;
 }

@@ -13,7 +13,10 @@ typedef struct cv_node_files {
     const char *id_column;
     const char *label_column;
     const char *time_column;
+    const char *split_column;
     const char *feature_columns;
+    const char *text_columns;
+    const char *ignored_columns;
 } cv_node_files;
 
 typedef struct cv_edge_file {
@@ -23,6 +26,7 @@ typedef struct cv_edge_file {
     const char *time_column;
     const char *weight_column;
     const char *feature_columns;
+    const char *ignored_columns;
 } cv_edge_file;
 
 typedef struct cv_import_options {
@@ -32,14 +36,15 @@ typedef struct cv_import_options {
     size_t edge_count;
     bool undirected;
     bool add_missing_nodes;
-    cv_header header;
+    cv_reading reading;
+    int label_kind;            /* a cv_label_kind */
+    bool keeps_na;             /* as in cv_schema */
     const char *missing_label; /* the only word for no label; NULL for the usual ones */
     int64_t first_id;          /* of the first row of features; -1 to tell from the edges */
     int64_t index_base;        /* of LIBSVM files; -1 to tell from each */
     int64_t feature_count;     /* of LIBSVM files; 0 to tell from each */
     int parts;
     uint64_t seed;
-    covey_warn_fn *note; /* told of each guess, and of each column left out */
 } cv_import_options;
 
 #endif

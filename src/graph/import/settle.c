@@ -1,9 +1,10 @@
 /* Gives the imported nodes their ids, and puts what is known of them in that order. */
 #include "graph/import/importer.h"
 
+#include <math.h>
+
 /* Text among ids that are nearly all numbers is likely a slip. */
 #define STRAY_SHARE 10
-#define MAX_COMPARED_CLASSES 1000
 
 typedef struct settling {
     cv_importer *importer;
@@ -23,7 +24,7 @@ static bool plain_number(const char *name, int64_t *value)
 /* With features and no node list, row i is node i, whether or not an edge names it. */
 static covey_status add_isolated_nodes(const cv_importer *importer, cv_node_import *nodes)
 {
-    int64_t rows = (int64_t)nodes->feature_rows;
+    int64_t rows = (int64_t)nodes->features.rows;
     int64_t given = importer->options->first_id;
     int64_t base = given >= 0 ? given : cv_names_find(&nodes->names, "0") == CV_NO_NAME;
     int64_t highest = 0;
@@ -115,7 +116,7 @@ static uint32_t listed_row(const settling *self, size_t id)
 static bool features_follow_ids(const settling *self)
 {
     return self->nodes->features_by_position && self->consecutive &&
-           self->nodes->feature_rows == self->source->count;
+           self->nodes->features.rows == self->source->count;
 }
 
 static uint32_t feature_row(const settling *self, size_t id)
@@ -125,22 +126,19 @@ static uint32_t feature_row(const settling *self, size_t id)
     return features_follow_ids(self) ? (uint32_t)id : listed_row(self, id);
 }
 
-static covey_status check_feature_rows(const settling *self, bool *in_order)
+static covey_status list_feature_rows(const settling *self, const char *path, uint32_t *rows)
 {
     const cv_node_import *nodes = self->nodes;
-    const char *path = nodes->files->features ? nodes->files->features : nodes->list_path;
     if (nodes->features_by_position && !features_follow_ids(self) &&
-        nodes->feature_rows != nodes->listed)
+        nodes->features.rows != nodes->listed)
         return cv_fail(COVEY_ERR_INPUT, "%s: %zu rows of features, but %s lists %zu nodes%s", path,
-                       nodes->feature_rows, nodes->list_path, nodes->listed,
-                       nodes->feature_rows < nodes->listed ? "; is the file cut short?" : "");
+                       nodes->features.rows, nodes->list_path, nodes->listed,
+                       nodes->features.rows < nodes->listed ? "; is the file cut short?" : "");
     bool list_in_order = true;
-    *in_order = true;
     for (size_t id = 0; id < self->source->count; id++) {
-        uint32_t row = feature_row(self, id);
-        *in_order &= row == id;
+        rows[id] = feature_row(self, id);
         list_in_order &= listed_row(self, id) == id || listed_row(self, id) == CV_NO_ROW;
-        if (row == CV_NO_ROW && !self->importer->options->add_missing_nodes)
+        if (rows[id] == CV_NO_ROW && !self->importer->options->add_missing_nodes)
             return cv_fail(COVEY_ERR_INPUT,
                            "%s: there is no row for node \"%.100s\"; add one, or pass "
                            "--add-missing-nodes to give it zeros",
@@ -153,155 +151,32 @@ static covey_status check_feature_rows(const settling *self, bool *in_order)
     return COVEY_OK;
 }
 
-static covey_status copy_features_in_order(const settling *self, const char *rows, cv_scratch *to)
-{
-    size_t bytes = self->nodes->feature_count * sizeof(float);
-    char *zeros;
-    CV_TRY(CV_ARENA_NEW(&self->importer->arena, zeros, bytes));
-    for (size_t id = 0; id < self->source->count; id++) {
-        uint32_t row = feature_row(self, id);
-        CV_TRY(cv_scratch_append(to, row == CV_NO_ROW ? zeros : rows + row * bytes, bytes));
-    }
-    return COVEY_OK;
-}
-
 static covey_status settle_features(settling *self)
 {
     cv_node_import *nodes = self->nodes;
-    const void *rows;
-    bool in_order;
-    if (nodes->feature_count > COVEY_MAX_FEATURES)
-        return cv_fail(COVEY_ERR_INPUT, "%s: %zu features per node; there may be at most %d",
-                       nodes->list_path, nodes->feature_count, COVEY_MAX_FEATURES);
-    CV_TRY(check_feature_rows(self, &in_order));
-    CV_TRY(cv_scratch_map(nodes->features, &rows));
-    if (!in_order) {
-        cv_scratch *unordered = nodes->features;
-        CV_TRY(cv_scratch_create(self->importer->staging.folder, &nodes->features));
-        covey_status status = copy_features_in_order(self, rows, nodes->features);
-        cv_scratch_destroy(unordered);
-        CV_TRY(status);
-        CV_TRY(cv_scratch_map(nodes->features, &rows));
-    }
-    self->source->features = rows;
-    self->source->feature_count = (int)nodes->feature_count;
-    return COVEY_OK;
-}
-
-typedef struct class_name {
-    const char *text;
-    double value;
-    bool is_number;
-    uint32_t number;
-} class_name;
-
-/* Numbers come first, by value. */
-static int by_class(const void *a, const void *b)
-{
-    const class_name *left = a;
-    const class_name *right = b;
-    if (left->is_number != right->is_number)
-        return left->is_number ? -1 : 1;
-    if (left->is_number && left->value != right->value)
-        return left->value < right->value ? -1 : 1;
-    return strcmp(left->text, right->text);
-}
-
-/* Sorts the classes, so that their order does not depend on that of the rows. "+1" and "1" are one
- * class. */
-static covey_status order_classes(settling *self, int32_t **class_of)
-{
-    cv_arena *arena = &self->importer->arena;
-    size_t count = self->nodes->classes.offsets.count;
-    class_name *order;
-    const char **names;
-    CV_TRY(CV_ARENA_NEW(arena, order, count));
-    CV_TRY(CV_ARENA_NEW(arena, names, count));
-    CV_TRY(CV_ARENA_NEW(arena, *class_of, count));
-    for (uint32_t i = 0; i < count; i++) {
-        order[i] = (class_name){.text = cv_names_get(&self->nodes->classes, i), .number = i};
-        order[i].is_number = cv_parse_number(order[i].text, '.', &order[i].value);
-    }
-    qsort(order, count, sizeof *order, by_class);
-    int classes = 0;
-    for (size_t i = 0; i < count; i++) {
-        const char *last = classes ? names[classes - 1] : "";
-        if (last[0] != '+' || !order[i].is_number || strcmp(last + 1, order[i].text) != 0)
-            names[classes++] = order[i].text;
-        (*class_of)[order[i].number] = classes - 1;
-    }
-    self->source->classes = classes;
-    self->source->class_names = names;
-    return COVEY_OK;
-}
-
-/* A label that was mistyped, or written in another case or Unicode form, becomes a class of its
- * own. */
-static covey_status note_stray_labels(const settling *self, const char *path)
-{
-    const cv_node_source *source = self->source;
-    size_t *sizes;
-    size_t lone = 0;
-    const char *example = NULL;
-    CV_TRY(CV_ARENA_NEW(&self->importer->arena, sizes, (size_t)source->classes + 1));
-    for (size_t id = 0; id < source->count; id++)
-        sizes[source->labels[id] + 1]++;
-    for (int c = 0; c < source->classes; c++) {
-        lone += sizes[c + 1] == 1;
-        example = sizes[c + 1] == 1 ? source->class_names[c] : example;
-        for (int other = 0; source->classes <= MAX_COMPARED_CLASSES && other < c; other++)
-            if (!cv_parse_number(source->class_names[c], '.', &(double){0}) &&
-                cv_names_match(source->class_names[c], source->class_names[other]))
-                cv_import_note(self->importer,
-                               "%s: the labels \"%s\" and \"%s\" are different classes", path,
-                               source->class_names[other], source->class_names[c]);
-    }
-    if (example)
-        cv_import_note(self->importer,
-                       "%s: %zu of the %d classes have a single node, such as \"%s\"", path, lone,
-                       source->classes, example);
-    return COVEY_OK;
-}
-
-static covey_status note_labels(const settling *self)
-{
-    const cv_node_import *nodes = self->nodes;
-    const char *path = nodes->labels.count ? nodes->list_path : nodes->files->features;
-    if (nodes->missing_label[0])
-        cv_import_note(
-            self->importer,
-            "%s: taking the label \"%s\" to mean unlabelled; --missing-label changes that", path,
-            nodes->missing_label);
-    if (self->source->classes > 2 && strcmp(self->source->class_names[0], "-1") == 0)
-        cv_import_note(
-            self->importer,
-            "%s: taking the label -1 as a class; if it means unlabelled, pass --missing-label -1",
-            path);
-    if (!nodes->splits.count)
-        cv_import_note(
-            self->importer,
-            "%s: there is no split column, so the labelled nodes are split 60/20/20 at random",
-            path);
-    return note_stray_labels(self, path);
+    const char *path = nodes->files->features ? nodes->files->features : nodes->list_path;
+    uint32_t *rows;
+    CV_TRY(CV_NEW(rows, self->source->count));
+    covey_status status = list_feature_rows(self, path, rows);
+    CV_THEN(status, cv_node_features_settle(&nodes->features, path, rows, &self->importer->staging,
+                                            self->source));
+    free(rows);
+    return status;
 }
 
 static covey_status settle_labels(settling *self)
 {
     const cv_node_import *nodes = self->nodes;
-    int32_t *class_of;
     int32_t *labels;
     uint8_t *splits;
-    CV_TRY(order_classes(self, &class_of));
     CV_TRY(CV_ARENA_NEW(&self->importer->arena, labels, self->source->count));
     CV_TRY(CV_ARENA_NEW(&self->importer->arena, splits, self->source->count));
     size_t dropped = 0;
     for (size_t id = 0; id < self->source->count; id++) {
         uint32_t row = listed_row(self, id);
-        uint32_t label_row = nodes->labels.count ? row : feature_row(self, id);
-        const int32_t *found =
-            nodes->labels.count ? nodes->labels.data : nodes->feature_labels.data;
-        labels[id] =
-            label_row == CV_NO_ROW || found[label_row] < 0 ? -1 : class_of[found[label_row]];
+        uint32_t label_row = nodes->are_labels_libsvms ? feature_row(self, id) : row;
+        float label = label_row == CV_NO_ROW ? NAN : nodes->labels.data[label_row];
+        labels[id] = isnan(label) ? -1 : (int32_t)label;
         if (row == CV_NO_ROW || !nodes->splits.count)
             continue;
         dropped += labels[id] < 0 && nodes->splits.data[row] != COVEY_SPLIT_NONE;
@@ -311,9 +186,16 @@ static covey_status settle_labels(settling *self)
         cv_import_note(self->importer,
                        "%s: %zu nodes have a split but no label, and so are in no split",
                        nodes->list_path, dropped);
+    if (!nodes->splits.count)
+        cv_import_note(
+            self->importer,
+            "%s: there is no split column, so the labelled nodes are split 60/20/20 at random",
+            nodes->are_labels_libsvms ? nodes->files->features : nodes->list_path);
+    self->source->classes = (int)nodes->features.schema.classes.count;
+    self->source->class_names = nodes->features.schema.classes.data;
     self->source->labels = labels;
     self->source->splits = nodes->splits.count ? splits : NULL;
-    return note_labels(self);
+    return COVEY_OK;
 }
 
 static covey_status settle_times(settling *self)
@@ -341,9 +223,9 @@ covey_status cv_import_settle_nodes(cv_importer *importer, int type)
     CV_TRY(assign_ids(&self));
     if (!self.own_ids)
         CV_TRY(keep_names(&self));
-    if (nodes->features)
+    if (nodes->features.width)
         CV_TRY(settle_features(&self));
-    if (nodes->classes.offsets.count)
+    if (nodes->features.schema.classes.count)
         CV_TRY(settle_labels(&self));
     if (nodes->times.count)
         CV_TRY(settle_times(&self));

@@ -87,7 +87,8 @@ static covey_status copy_edges(cv_partitioner *self, int type, const cv_placemen
                                  .has_times = lists->arrays[CV_EDGE_TIMES].pieces > 0,
                                  .has_weights = edges->info.has_weights,
                                  .nodes = &placements[lists->node_type],
-                                 .neighbors = &placements[lists->neighbor_type]};
+                                 .neighbors = &placements[lists->neighbor_type],
+                                 .end_part = self->parts};
         covey_status status = COVEY_OK;
         size_t mean_degree = (size_t)edges->info.count / CV_MAX(writer.nodes->count, 1);
         for (uint32_t position = 0; status == COVEY_OK && position < writer.nodes->count;

@@ -98,4 +98,11 @@ static inline const void *cv_array_piece(const cv_array *array, int piece)
 /* Fills the graph from its manifest, and maps nothing. */
 covey_status cv_graph_read_manifest(covey_graph *graph);
 
+/* The columns that a node type's features were made from, as in docs/formats.md, or NULL. */
+static inline const json_t *cv_graph_columns(const covey_graph *graph, int type)
+{
+    const json_t *types = json_object_get(graph->manifest, "node_types");
+    return json_object_get(json_array_get(types, (size_t)type), "columns");
+}
+
 #endif

@@ -187,9 +187,7 @@ static covey_status write_lists(builder *self, int type, bool out)
                              .has_weights = edges->has_weights,
                              .nodes = &self->placements[node_type],
                              .neighbors = &self->placements[neighbor_type]};
-    return cv_list_writer_close(
-        &writer,
-        cv_lists_sort(self->source, &writer, self->degrees[node_type], &self->fingerprint));
+    return cv_lists_sort(self->source, &writer, self->degrees[node_type], &self->fingerprint);
 }
 
 static covey_status write_edges(builder *self, int type)
@@ -222,7 +220,13 @@ static covey_status publish(builder *self)
     covey_status status = COVEY_OK;
     if (types)
         cv_hasher_add(&self->fingerprint, types, strlen(types));
-    if (!types ||
+    /* The fingerprint is of the content, and the columns' names are no part of that. */
+    bool failed = !types;
+    for (int type = 0; type < self->source->node_type_count; type++)
+        if (self->source->nodes[type].columns)
+            failed |= json_object_set(json_array_get(self->node_types, (size_t)type), "columns",
+                                      self->source->nodes[type].columns) != 0;
+    if (failed ||
         json_object_update_new(manifest,
                                json_pack("{si ss ss}", "parts", self->source->parts, "method",
                                          "hash", "fingerprint",

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #define BLOCK 512
+#define AHEAD 32
 
 static covey_status end_part(cv_list_writer *writer, covey_status status)
 {
@@ -22,9 +23,9 @@ static covey_status begin_part(cv_list_writer *writer)
         if (a == CV_EDGE_TIMES ? !writer->has_times : a > CV_EDGE_TIMES && !writer->has_weights)
             continue;
         cv_array_kind kind = cv_list_array_kind(writer->edge_type, writer->out, a);
-        CV_TRY(cv_array_file_open(writer->staging, &kind, writer->parts_begun, &writer->files[a]));
+        CV_TRY(cv_array_file_open(writer->staging, &kind, writer->next_part, &writer->files[a]));
     }
-    writer->parts_begun++;
+    writer->next_part++;
     writer->items = 0;
     return COVEY_OK;
 }
@@ -33,7 +34,7 @@ static covey_status begin_part(cv_list_writer *writer)
 static covey_status begin_lists(cv_list_writer *writer, size_t end)
 {
     for (; writer->position < end; writer->position++) {
-        while (writer->position == writer->nodes->starts[writer->parts_begun])
+        while (writer->position == writer->nodes->starts[writer->next_part])
             CV_TRY(begin_part(writer));
         CV_TRY(cv_array_file_append(writer->files[CV_OFFSETS], &writer->items, 1));
         writer->weight_sum = 0;
@@ -72,10 +73,12 @@ static covey_status extend_list(cv_list_writer *writer, const cv_list_item *item
 covey_status cv_list_writer_add(cv_list_writer *writer, const cv_list_item *items, size_t count)
 {
     assert(count == 0 || items[0].position + 1 >= writer->position);
-    for (size_t at = 0, run; at < count; at += run) {
+    for (size_t at = 0, fetched = 0, run; at < count; at += run) {
         run = 1;
         while (run < BLOCK && at + run < count && items[at + run].position == items[at].position)
             run++;
+        for (; fetched < CV_MIN(at + run + AHEAD, count); fetched++)
+            __builtin_prefetch(&writer->neighbors->places[items[fetched].neighbor]);
         CV_TRY(begin_lists(writer, (size_t)items[at].position + 1));
         CV_TRY(extend_list(writer, items + at, run));
     }
@@ -84,8 +87,8 @@ covey_status cv_list_writer_add(cv_list_writer *writer, const cv_list_item *item
 
 covey_status cv_list_writer_close(cv_list_writer *writer, covey_status status)
 {
-    CV_THEN(status, begin_lists(writer, writer->nodes->count));
-    while (status == COVEY_OK && writer->parts_begun < writer->nodes->parts)
+    CV_THEN(status, begin_lists(writer, writer->nodes->starts[writer->end_part]));
+    while (status == COVEY_OK && writer->next_part < writer->end_part)
         status = begin_part(writer);
     return end_part(writer, status);
 }

@@ -1,4 +1,4 @@
-/* Writes the neighbour lists of one direction of an edge type. */
+/* Writes the neighbour lists of one direction of an edge type, for a run of parts. */
 #ifndef CV_GRAPH_WRITE_LIST_WRITER_H
 #define CV_GRAPH_WRITE_LIST_WRITER_H
 
@@ -21,10 +21,11 @@ typedef struct cv_list_writer {
     bool has_weights;
     const cv_placement *nodes;
     const cv_placement *neighbors;
-
-    int parts_begun;
+    int next_part; /* at first, the run's first */
+    int end_part;
     size_t position; /* of the next list to begin */
-    int64_t items;   /* in the present part */
+
+    int64_t items; /* in the present part */
     double weight_sum;
     cv_array_file *files[CV_LIST_ARRAYS];
 } cv_list_writer;

@@ -1,67 +1,13 @@
-/* What a graph is built from, and the sort of its edges into neighbour lists. */
+/* Sorts edges into neighbour lists. */
 #ifndef CV_GRAPH_WRITE_SORT_H
 #define CV_GRAPH_WRITE_SORT_H
 
 #include "graph/write/list_writer.h"
+#include "graph/write/sources.h"
 
-/* Every array is by id, and optional. */
-typedef struct cv_node_source {
-    const char *name;
-    size_t count;
-    int feature_count;
-    const float *features;
-    int classes;
-    const char *const *class_names;
-    const int32_t *labels;
-    const uint8_t *splits; /* NULL splits the labelled nodes 60/20/20 */
-    const int64_t *times;
-    const char *name_text; /* the user's ids, each ended by a zero byte */
-    size_t name_bytes;
-    const int64_t *name_offsets;
-} cv_node_source;
-
-typedef struct cv_edge {
-    uint32_t source;
-    uint32_t target;
-    int64_t time;
-    float weight;
-    uint32_t zero; /* in place of padding, since the bytes are hashed */
-} cv_edge;
-
-#define CV_EDGE_BLOCK 4096
-
-/* An edge's id is its number in the source. */
-typedef struct cv_edge_source {
-    const char *name;
-    int source;
-    int target;
-    uint64_t count;
-    bool has_times;
-    bool has_weights;
-    /* Within one node type, each edge is stored both ways. Between two, a type "rev_NAME" follows
-     * all the sources' types. Either way the two directions share the edge's id. */
-    bool undirected;
-    bool drop_repeats; /* keep only the first edge between two nodes */
-    int feature_count;
-    const float *features;
-    /* Called several times over, for at most CV_EDGE_BLOCK edges, which come zeroed. */
-    covey_status (*read)(void *context, uint64_t first, size_t count, cv_edge *edges);
-    void *context;
-} cv_edge_source;
-
-typedef struct cv_graph_source {
-    const cv_node_source *nodes;
-    int node_type_count;
-    const cv_edge_source *edges;
-    int edge_type_count;
-    int parts;
-    uint64_t seed;     /* of the split */
-    size_t sort_items; /* how many list items to sort at a time; 0 for the default */
-} cv_graph_source;
-
-/* Sorts one direction of an edge type into `writer`, adds the edges to `fingerprint`, and adds
- * each list's length to `degrees`, by id. */
-covey_status cv_lists_sort(const cv_graph_source *graph, cv_list_writer *writer, uint64_t *degrees,
-                           cv_hasher *fingerprint);
+/* Sorts and writes one direction of an edge type, which `lists` describes but for its parts. It
+ * adds the edges to `fingerprint`, and each list's length to `degrees`, by id. */
+covey_status cv_lists_sort(const cv_graph_source *graph, const cv_list_writer *lists,
+                           uint64_t *degrees, cv_hasher *fingerprint);
 
 #endif

@@ -148,6 +148,7 @@ covey_status cv_staging_check_room(const cv_staging *staging, const char *what, 
 struct cv_array_file {
     cv_staging *staging;
     cv_array_kind kind;
+    size_t piece;
     int fd;
     uint64_t rows;
     uint64_t flushed;
@@ -167,6 +168,7 @@ covey_status cv_array_file_open(cv_staging *staging, const cv_array_kind *kind, 
     CV_TRY(CV_NEW(file, 1));
     file->staging = staging;
     file->kind = *kind;
+    file->piece = (size_t)CV_MAX(part, 0);
     file->fd = -1;
     file->buffered = CV_NPY_HEADER_BYTES;
     file->buffer = malloc(BUFFER_BYTES);
@@ -190,6 +192,8 @@ static covey_status flush(cv_array_file *file)
     size_t header = file->flushed ? 0 : CV_NPY_HEADER_BYTES;
     cv_hasher_add(&file->hash, file->buffer + header, file->buffered - header);
     CV_TRY(cv_write_at(file->fd, file->path, file->buffer, file->buffered, file->flushed));
+    /* The disk can work meanwhile, and the final sync has little left to wait for. */
+    sync_file_range(file->fd, (off_t)file->flushed, (off_t)file->buffered, SYNC_FILE_RANGE_WRITE);
     file->flushed += file->buffered;
     file->buffered = 0;
     return COVEY_OK;
@@ -210,6 +214,23 @@ covey_status cv_array_file_append(cv_array_file *file, const void *rows, size_t 
     return COVEY_OK;
 }
 
+static int list_piece(const cv_array_file *file)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    json_t *arrays = file->staging->arrays;
+    if (!json_object_get(arrays, file->kind.name))
+        json_object_set_new(arrays, file->kind.name, json_array());
+    json_t *pieces = json_object_get(arrays, file->kind.name);
+    while (json_array_size(pieces) <= file->piece && json_array_append(pieces, json_null()) == 0)
+        continue;
+    cv_hex checksum = cv_hex_of(cv_hasher_value(&file->hash));
+    int failed = json_array_set_new(pieces, file->piece,
+                                    json_pack("[Is]", (json_int_t)file->rows, checksum.text));
+    pthread_mutex_unlock(&lock);
+    return failed;
+}
+
 static covey_status complete(cv_array_file *file)
 {
     const cv_array_kind *kind = &file->kind;
@@ -219,14 +240,8 @@ static covey_status complete(cv_array_file *file)
     CV_TRY(cv_write_at(file->fd, file->path, header, sizeof header, 0));
     if (fsync(file->fd) != 0)
         return cv_fail_errno(COVEY_ERR_IO, "%s: cannot sync", file->path);
-    json_t *arrays = file->staging->arrays;
-    if (!json_object_get(arrays, kind->name))
-        json_object_set_new(arrays, kind->name, json_array());
-    json_t *piece =
-        json_pack("[Is]", (json_int_t)file->rows, cv_hex_of(cv_hasher_value(&file->hash)).text);
-    if (json_array_append_new(json_object_get(arrays, kind->name), piece) != 0)
-        return cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
-    return COVEY_OK;
+    return list_piece(file) == 0 ? COVEY_OK
+                                 : cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
 }
 
 covey_status cv_array_file_close(cv_array_file *file, covey_status status)

@@ -27,7 +27,7 @@ void cv_staging_end(cv_staging *staging);
 covey_status cv_staging_check_room(const cv_staging *staging, const char *what, uint64_t rows,
                                    uint64_t row_bytes);
 
-/* One piece of an array, written front to back. An array's pieces are closed in rising order. */
+/* One piece of an array, written front to back. Threads may write different pieces at once. */
 typedef struct cv_array_file cv_array_file;
 
 covey_status cv_array_file_open(cv_staging *staging, const cv_array_kind *kind, int part,

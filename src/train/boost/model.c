@@ -47,7 +47,7 @@ static int name_categories(const cv_schema *schema, cv_model_extras *extras)
     for (size_t i = 0; i < schema->fields.count; i++) {
         const cv_field *field = &schema->fields.data[i];
         failed |=
-            json_array_append_new(types, json_string(field->kind == CV_FIELD_TEXT ? "c" : "q"));
+            json_array_append_new(types, json_string(field->kind == CV_KIND_TEXT ? "c" : "q"));
         failed |= add_categories(&field->categories, columns, order);
         failed |= json_array_append_new(segments, json_integer((json_int_t)json_array_size(order)));
     }
@@ -55,6 +55,25 @@ static int name_categories(const cv_schema *schema, cv_model_extras *extras)
         json_pack("{so so so}", "enc", columns, "feature_segments", segments, "sorted_idx", order);
     return failed | json_object_set_new(extras->learner, "feature_types", types) |
            !extras->categories;
+}
+
+/* XGBoost's bindings take names only if all differ, and none has a sign that its dumps use. */
+static int name_features(const cv_schema *schema, json_t *learner)
+{
+    json_t *names = json_array();
+    json_t *seen = json_object();
+    int failed = 0;
+    for (size_t i = 0; i < schema->fields.count; i++) {
+        const char *name = schema->fields.data[i].name;
+        failed |= json_array_append_new(names, json_string(name));
+        if (name[0] && !strpbrk(name, "[]<"))
+            failed |= json_object_set_new(seen, name, json_null());
+    }
+    if (json_object_size(seen) && json_object_size(seen) == schema->fields.count)
+        failed |= json_object_set(learner, "feature_names", names);
+    json_decref(names);
+    json_decref(seen);
+    return failed;
 }
 
 /* Where the checksum's digits are, in a text as Covey wrote it. */
@@ -85,7 +104,8 @@ covey_status cv_boost_save(covey_booster *booster, cv_schema *schema, const char
     bool has_categories = false;
     for (size_t i = 0; i < schema->fields.count; i++)
         has_categories |= schema->fields.data[i].categories.offsets.count > 0;
-    bool failed = has_categories && name_categories(schema, &extras);
+    bool failed = name_features(schema, extras.learner) ||
+                  (has_categories && name_categories(schema, &extras));
     covey_status status = cv_booster_write(booster, extras);
     json_decref(extras.learner);
     json_decref(extras.categories);

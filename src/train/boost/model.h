@@ -4,7 +4,6 @@
 
 #include "boost/boost.h"
 #include "train/data/rows.h"
-#include "train/data/schema.h"
 
 /* Local: replaces the file durably. */
 covey_status cv_boost_save(covey_booster *booster, cv_schema *schema, const char *path);

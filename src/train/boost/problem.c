@@ -7,6 +7,7 @@
 
 #define DESCRIPTION "problem.json"
 #define TRIAL_ROWS 64
+#define DEFAULT_PATIENCE 20
 
 static const char *const set_names[CV_BOOST_SETS] = {"train", "valid", "test"};
 
@@ -18,7 +19,8 @@ static const char *objective_of(const cv_boost_problem *self)
 
 static bool objective_is(const cv_boost_problem *self, const char *family)
 {
-    return strncmp(objective_of(self), family, strlen(family)) == 0;
+    const char *objective = cv_param_find(self->params, self->param_count, "objective");
+    return objective && strncmp(objective, family, strlen(family)) == 0;
 }
 
 bool cv_boost_ranks(const cv_boost_problem *self)
@@ -46,7 +48,7 @@ covey_status cv_boost_share(cv_schema *schema, const cv_rows *set, bool whole_gr
     }
     CV_TRY(CV_ARENA_NEW(&schema->arena, is_text, schema->fields.count));
     for (size_t i = 0; i < schema->fields.count; i++)
-        is_text[i] = schema->fields.data[i].kind == CV_FIELD_TEXT;
+        is_text[i] = schema->fields.data[i].kind == CV_KIND_TEXT;
     *rows = (covey_rows){.size = sizeof *rows,
                          .count = bounds[1] - bounds[0],
                          .columns = schema->width,
@@ -67,7 +69,7 @@ static covey_status reorder(const char *path, bool ranks, const cv_rows *from, c
 {
     cv_ranked *order;
     uint64_t key = cv_key(0, CV_STREAM_ROW_ORDER);
-    if (ranks && !from->groups)
+    if (ranks && from->count && !from->groups)
         return cv_fail(COVEY_ERR_INPUT,
                        "%s: ranking needs each row's group, from qid or --group-column", path);
     CV_TRY(CV_NEW(order, from->count));
@@ -99,20 +101,23 @@ static covey_status reorder(const char *path, bool ranks, const cv_rows *from, c
 }
 
 /* XGBoost computes AUC within each worker's rows, so with that metric the rows are shuffled. */
-static covey_status read_set(const char *path, const cv_read_options *options, cv_boost_set set,
-                             cv_boost_problem *self)
+static covey_status read_set(const char *const *paths, const cv_read_options *options,
+                             cv_boost_set set, cv_boost_problem *self)
 {
+    const char *path = paths[set] ? paths[set] : paths[CV_BOOST_TRAIN];
+    covey_split split = set == CV_BOOST_VALID ? COVEY_SPLIT_VAL : COVEY_SPLIT_TEST;
     bool ranks = cv_boost_ranks(self);
     bool shuffles =
         set != CV_BOOST_TEST && cv_param_has_metric(self->params, self->param_count, "auc");
     cv_rows as_read = {0};
     cv_rows *rows = ranks || shuffles ? &as_read : &self->sets[set];
-    covey_status status = cv_rows_create(options->scratch_folder, set_names[set], &self->sets[set]);
+    covey_status status =
+        cv_rows_create(options->reading.scratch_folder, set_names[set], &self->sets[set]);
     if (rows == &as_read)
-        CV_THEN(status, cv_rows_create(options->scratch_folder, NULL, rows));
+        CV_THEN(status, cv_rows_create(options->reading.scratch_folder, NULL, rows));
     CV_THEN(status, set == CV_BOOST_TRAIN
                         ? cv_read_training_file(path, options, &self->schema, rows)
-                        : cv_read_other_file(path, options, &self->schema, true, rows));
+                        : cv_read_held_out(paths[set], path, split, options, &self->schema, rows));
     for (size_t row = 0; status == COVEY_OK && set == CV_BOOST_VALID &&
                          self->schema.classes.count && row < rows->count;
          row++)
@@ -248,17 +253,22 @@ covey_status cv_boost_problem_make(const char *const *paths, cv_read_options opt
                        objective_of(self));
     CV_TRY(cv_xgboost_load());
     bool is_open = !objective_of(self)[0];
-    options.labels = is_open || objective_is(self, "binary:") ? CV_LABELS_AUTO : CV_LABELS_NUMBERS;
     if (objective_is(self, "multi:") ||
         (is_open && cv_param_find(self->params, self->param_count, "num_class")))
-        options.labels = CV_LABELS_CLASSES;
+        CV_TRY(cv_read_require_labels(&options, CV_LABELS_CLASSES, "the objective"));
+    else if (!is_open && !objective_is(self, "binary:"))
+        CV_TRY(cv_read_require_labels(&options, CV_LABELS_QUANTITIES, "the objective"));
     options.most_numeric_classes = 2;
-    options.scratch_folder = folder;
-    CV_TRY(read_set(paths[CV_BOOST_TRAIN], &options, CV_BOOST_TRAIN, self));
-    CV_TRY(settle_objective(paths[CV_BOOST_TRAIN], options.note, self));
+    options.reading.scratch_folder = folder;
+    CV_TRY(read_set(paths, &options, CV_BOOST_TRAIN, self));
+    CV_TRY(settle_objective(paths[CV_BOOST_TRAIN], options.reading.note, self));
     for (cv_boost_set set = CV_BOOST_VALID; set < CV_BOOST_SETS; set++)
-        if (paths[set])
-            CV_TRY(read_set(paths[set], &options, set, self));
+        CV_TRY(read_set(paths, &options, set, self));
+    if (self->patience > 0 && !self->sets[CV_BOOST_VALID].count)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "early stopping needs --valid, or rows whose split is val");
+    if (self->patience < 0)
+        self->patience = self->sets[CV_BOOST_VALID].count ? DEFAULT_PATIENCE : 0;
     CV_TRY(try_a_round(self));
     return write_description(folder, self);
 }

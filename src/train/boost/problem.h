@@ -20,7 +20,7 @@ typedef enum cv_boost_set {
 typedef struct cv_boost_problem {
     covey_setting params[CV_MAX_PARAMS + 3];
     size_t param_count;
-    int64_t patience;
+    int64_t patience; /* -1 for the default */
     cv_schema schema;
     cv_rows sets[CV_BOOST_SETS]; /* without rows where there is no file */
     const char *fingerprints[CV_BOOST_TEST];

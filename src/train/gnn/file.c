@@ -37,10 +37,12 @@ static json_t *metadata_of(const covey_graph *graph, const cv_gnn_weights *weigh
         json_array_append_new(classes, json_string(nodes->class_names[i]));
     char *classes_text = classes ? json_dumps(classes, JSON_COMPACT) : NULL;
     cv_hex checksum = cv_hex_of(cv_graph_nodes_checksum(graph, 0));
+    char *columns_text = json_dumps(cv_graph_columns(graph, 0), JSON_COMPACT);
     json_t *metadata =
-        json_pack("{ss+ ss ss ss* ss*}", "covey_format", FORMAT_PREFIX, shape->kind->name,
+        json_pack("{ss+ ss ss ss* ss* ss*}", "covey_format", FORMAT_PREFIX, shape->kind->name,
                   "covey_version", VERSION, "task", weights->task->name, "classes", classes_text,
-                  "nodes", shape->embedding ? checksum.text : NULL);
+                  "nodes", shape->embedding ? checksum.text : NULL, "columns", columns_text);
+    free(columns_text);
     json_decref(classes);
     free(classes_text);
     return metadata;

@@ -180,6 +180,7 @@ INLINED covey_status add_block(const cv_descent *self, size_t first, size_t end,
                                float *restrict slopes, cv_gradient *gradient)
 {
     const int64_t *rows = self->rows + first;
+    const float *weights = self->problem->train.weights;
     size_t count = CV_MIN(end - first, outputs == 1 ? BLOCK_ROWS : 1);
     for (size_t i = 0; i < count; i++)
         predict(self, (size_t)rows[i], outputs, slopes + i);
@@ -190,6 +191,11 @@ INLINED covey_status add_block(const cv_descent *self, size_t first, size_t end,
             prefetch_nonzeros(&self->problem->train, rows[i + BLOCK_ROWS]);
         double loss = differentiate(self->problem->summary.loss,
                                     self->problem->train.labels[rows[i]], outputs, slopes + i);
+        if (weights) {
+            loss *= weights[rows[i]];
+            for (size_t k = 0; k < outputs; k++)
+                slopes[i + k] *= weights[rows[i]];
+        }
         if (!(loss < RANGE && fabsf(slopes[i]) < self->most_slope))
             return cv_fail(COVEY_ERR_NUMERIC, "the loss of a row is out of range");
         gradient->loss += (double)(int64_t)(loss * UNIT) / UNIT;

@@ -15,7 +15,7 @@ covey_status cv_linear_lay_out(cv_linear_model *model, const char *name)
     CV_TRY(CV_ARENA_NEW(&model->arena, model->firsts, schema->fields.count + 1));
     for (size_t i = 0; i < schema->fields.count; i++) {
         const cv_field *field = &schema->fields.data[i];
-        model->features += 1 + (field->kind == CV_FIELD_TEXT ? field->categories.offsets.count : 1);
+        model->features += 1 + (field->kind == CV_KIND_TEXT ? field->categories.offsets.count : 1);
         model->firsts[i + 1] = (uint32_t)model->features;
     }
     if ((model->features + 1) * model->outputs > CV_LINEAR_MAX_PARAMETERS)
@@ -72,7 +72,7 @@ static cv_row_nonzero *expand_fields(const cv_linear_model *model, const cv_row_
         uint32_t first = model->firsts[field];
         if (nonzero == end || nonzero->index != field)
             out = put(model, model->firsts[field + 1] - 1, 1, out);
-        else if (model->schema.fields.data[field].kind == CV_FIELD_TEXT)
+        else if (model->schema.fields.data[field].kind == CV_KIND_TEXT)
             out = put(model, first + (uint32_t)nonzero++->value, 1, out);
         else
             out = put(model, first, nonzero++->value, out);

@@ -8,7 +8,6 @@
 
 #include "io/io.h"
 #include "train/data/rows.h"
-#include "train/data/schema.h"
 
 #define CV_LINEAR_FORMAT "covey-linear"
 #define CV_LINEAR_MAX_PARAMETERS ((size_t)1 << 28)

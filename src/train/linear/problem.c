@@ -60,13 +60,15 @@ covey_status cv_linear_problem_open(const char *folder, cv_linear_problem *self)
     cv_mapping_close(&file);
     CV_TRY(status);
     CV_TRY(cv_rows_open(folder, "train", &self->train));
-    return self->summary.has_test ? cv_rows_open(folder, "test", &self->test) : COVEY_OK;
+    CV_TRY(cv_rows_open(folder, "valid", &self->valid));
+    return cv_rows_open(folder, "test", &self->test);
 }
 
 void cv_linear_problem_free(cv_linear_problem *self)
 {
     cv_linear_free(&self->model);
     cv_rows_close(&self->train);
+    cv_rows_close(&self->valid);
     cv_rows_close(&self->test);
 }
 
@@ -95,7 +97,7 @@ covey_status cv_linear_problem_solve(cv_linear_problem *self, const float *weigh
     for (size_t field = 0; field < model->schema.fields.count; field++) {
         const cv_feature *value = &self->features[model->firsts[field]];
         float *pair = model->weights + model->firsts[field] * outputs;
-        bool is_number = model->schema.fields.data[field].kind != CV_FIELD_TEXT;
+        bool is_number = model->schema.fields.data[field].kind != CV_KIND_TEXT;
         for (size_t k = 0; is_number && value[1].rows == 0 && k < outputs; k++)
             pair[outputs + k] = pair[k] * (value->mean - value->center) + 0.0f;
     }

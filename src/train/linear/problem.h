@@ -19,7 +19,6 @@ typedef struct cv_feature {
 /* Plain data, which passes from the command to its workers in a file. */
 typedef struct cv_linear_summary {
     cv_loss loss;
-    bool has_test;
     uint64_t fingerprint;
     double label_mean;
     double label_deviation;
@@ -37,13 +36,16 @@ typedef struct cv_linear_problem {
     float *axes;           /* a row for each centred feature, and a column for each axis */
     float *first_biases;   /* the best without any feature */
     size_t bytes;          /* of those three, which share one block */
-    cv_rows train;         /* standardised, with the features' numbers and the bias */
-    cv_rows test;          /* as read */
+    cv_rows train; /* standardised, with the features' numbers and the bias; the mean weight is 1 */
+    cv_rows valid; /* these two are as read, and may have no rows */
+    cv_rows test;
 } cv_linear_problem;
 
-/* Reads the files into `folder`. `loss` is CV_LOSSES to follow the labels; `test` may be NULL. */
-covey_status cv_linear_problem_make(const char *train, const char *test, cv_read_options options,
-                                    cv_loss loss, const char *folder, cv_linear_problem *problem);
+/* Reads the files into `folder`. `loss` is CV_LOSSES to follow the labels. `valid` and `test` may
+ * be NULL. */
+covey_status cv_linear_problem_make(const char *train, const char *valid, const char *test,
+                                    cv_read_options options, cv_loss loss, const char *folder,
+                                    cv_linear_problem *problem);
 covey_status cv_linear_problem_open(const char *folder, cv_linear_problem *problem);
 void cv_linear_problem_free(cv_linear_problem *problem);
 

@@ -67,7 +67,7 @@ static covey_status measure_features(const cv_rows *rows, cv_linear_problem *sel
     for (size_t feature = 0; feature <= model->features; feature++)
         self->features[feature].factor = 1;
     for (size_t c = schema->index_base; c < schema->width; c++) {
-        if (!schema->is_libsvm && schema->fields.data[c].kind == CV_FIELD_TEXT)
+        if (!schema->is_libsvm && schema->fields.data[c].kind == CV_KIND_TEXT)
             continue;
         size_t feature = schema->is_libsvm ? c - schema->index_base : model->firsts[c];
         double present =
@@ -294,28 +294,46 @@ static covey_status standardize(const cv_rows *rows, cv_linear_problem *self)
     return write_rows(rows, self);
 }
 
-covey_status cv_linear_problem_make(const char *train, const char *test, cv_read_options options,
-                                    cv_loss loss, const char *folder, cv_linear_problem *self)
+/* So that the rate and the penalty mean what they do without weights. */
+static covey_status scale_weights(const char *name, const cv_rows *rows, cv_rows *to)
+{
+    double mean = 0;
+    for (size_t row = 0; row < rows->count; row++)
+        mean += rows->weights[row] / (double)rows->count;
+    if (mean == 0)
+        return cv_fail(COVEY_ERR_INPUT, "%s: every row has the weight 0", name);
+    for (size_t row = 0; row < rows->count; row++)
+        CV_TRY(cv_rows_append(to, CV_ROW_WEIGHTS, &(float){(float)(rows->weights[row] / mean)},
+                              sizeof(float)));
+    return COVEY_OK;
+}
+
+covey_status cv_linear_problem_make(const char *train, const char *valid, const char *test,
+                                    cv_read_options options, cv_loss loss, const char *folder,
+                                    cv_linear_problem *self)
 {
     cv_rows rows = {0};
     cv_schema *schema = &self->model.schema;
-    options.labels = loss == CV_LOSSES         ? CV_LABELS_AUTO
-                     : loss == CV_LOSS_SQUARED ? CV_LABELS_NUMBERS
-                                               : CV_LABELS_CLASSES;
+    if (loss != CV_LOSSES)
+        CV_TRY(cv_read_require_labels(
+            &options, loss == CV_LOSS_SQUARED ? CV_LABELS_QUANTITIES : CV_LABELS_CLASSES,
+            "--loss"));
     options.most_numeric_classes = MOST_NUMERIC_CLASSES;
-    options.scratch_folder = folder;
-    self->summary.has_test = test != NULL;
+    options.reading.scratch_folder = folder;
     covey_status status = cv_rows_create(folder, NULL, &rows);
     CV_THEN(status, cv_read_training_file(train, &options, schema, &rows));
-    if (test) {
-        CV_THEN(status, cv_rows_create(folder, "test", &self->test));
-        CV_THEN(status, cv_read_other_file(test, &options, schema, true, &self->test));
-    }
+    CV_THEN(status, cv_rows_create(folder, "valid", &self->valid));
+    CV_THEN(status,
+            cv_read_held_out(valid, train, COVEY_SPLIT_VAL, &options, schema, &self->valid));
+    CV_THEN(status, cv_rows_create(folder, "test", &self->test));
+    CV_THEN(status, cv_read_held_out(test, train, COVEY_SPLIT_TEST, &options, schema, &self->test));
     if (loss == CV_LOSSES)
         loss = schema->classes.count ? CV_LOSS_LOGISTIC : CV_LOSS_SQUARED;
     self->summary.loss = self->model.loss = loss;
     CV_THEN(status, cv_linear_problem_lay_out(train, self));
     CV_THEN(status, cv_rows_create(folder, "train", &self->train));
+    if (rows.weights)
+        CV_THEN(status, scale_weights(train, &rows, &self->train));
     CV_THEN(status, standardize(&rows, self));
     CV_THEN(status, cv_linear_problem_save(folder, cv_rows_checksum(&rows), self));
     cv_rows_close(&rows);

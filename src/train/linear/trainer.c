@@ -146,10 +146,9 @@ static covey_status settle(void *context, int64_t step)
     return COVEY_OK;
 }
 
-static covey_status test(linear *self, json_t *metrics)
+static covey_status score(linear *self, const cv_rows *rows, const char *split, json_t *metrics)
 {
     cv_linear_model *model = &self->problem->model;
-    const cv_rows *rows = &self->problem->test;
     cv_scores scores = {.classes = model->schema.classes.count};
     uint64_t rank = (uint64_t)covey_group_rank(self->group);
     uint64_t workers = (uint64_t)covey_group_workers(self->group);
@@ -164,7 +163,7 @@ static covey_status test(linear *self, json_t *metrics)
                                       outputs[0]));
     }
     free(outputs);
-    return cv_scores_end(&scores, self->group, status, "test", metrics);
+    return cv_scores_end(&scores, self->group, status, split, metrics);
 }
 
 static covey_status finish(void *context, json_t *metrics)
@@ -175,8 +174,10 @@ static covey_status finish(void *context, json_t *metrics)
     if (step % self->options->commit_every)
         update_average(self, step, self->average);
     CV_TRY(cv_linear_problem_solve(self->problem, self->average));
-    if (self->problem->summary.has_test)
-        CV_TRY(test(self, metrics));
+    if (self->problem->valid.count)
+        CV_TRY(score(self, &self->problem->valid, "val", metrics));
+    if (self->problem->test.count)
+        CV_TRY(score(self, &self->problem->test, "test", metrics));
     char path[CV_PATH_MAX];
     CV_TRY(cv_path(path, "%s/" CV_MODEL_FILE, self->loop->run_folder));
     return covey_group_rank(self->group) == 0 ? cv_linear_save(&self->problem->model, path)

@@ -1,4 +1,4 @@
-#include "train/data/schema.h"
+#include "ingest/schema.h"
 
 static const char *const kind_names[] = {"empty", "number", "time", "text"};
 static const char *const role_names[] = {"label", "weight", "group"};
@@ -15,7 +15,7 @@ void cv_schema_free(cv_schema *schema)
 
 static json_t *field_to_json(const cv_field *field, bool with_kind)
 {
-    json_t *categories = field->kind == CV_FIELD_TEXT ? json_array() : NULL;
+    json_t *categories = field->kind == CV_KIND_TEXT ? json_array() : NULL;
     for (size_t i = 0; categories && i < field->categories.offsets.count; i++)
         json_array_append_new(categories, json_string(cv_names_get(&field->categories, i)));
     return json_pack("{ss sI ss* so*}", "name", field->name, "column",
@@ -31,6 +31,8 @@ covey_status cv_schema_describe(cv_schema *schema, const char **text)
                                      : json_pack("{ss sI s[]}", "format", "columns", "columns",
                                                  (json_int_t)schema->file_columns, "features");
     int failed = json_object_set_new(json, "classes", json_array());
+    if (schema->keeps_na)
+        failed |= json_object_set_new(json, "keep_na", json_true());
     for (size_t i = 0; i < schema->fields.count; i++)
         failed |= json_array_append_new(json_object_get(json, "features"),
                                         field_to_json(&schema->fields.data[i], true));
@@ -54,7 +56,7 @@ covey_status cv_schema_describe(cv_schema *schema, const char **text)
 static covey_status read_field(json_t *json, cv_schema *schema, cv_field *field)
 {
     const char *name;
-    const char *kind = kind_names[CV_FIELD_EMPTY];
+    const char *kind = kind_names[CV_KIND_EMPTY];
     json_int_t column;
     json_t *categories = NULL;
     if (json_unpack(json, "{ss sI s?s s?o}", "name", &name, "column", &column, "kind", &kind,
@@ -62,8 +64,8 @@ static covey_status read_field(json_t *json, cv_schema *schema, cv_field *field)
         column < 1 || (size_t)column > schema->file_columns)
         return COVEY_ERR_INPUT;
     field->position = (size_t)column - 1;
-    for (field->kind = CV_FIELD_EMPTY; strcmp(kind, kind_names[field->kind]) != 0; field->kind++)
-        if (field->kind == CV_FIELD_TEXT)
+    for (field->kind = CV_KIND_EMPTY; strcmp(kind, kind_names[field->kind]) != 0; field->kind++)
+        if (field->kind == CV_KIND_TEXT)
             return COVEY_ERR_INPUT;
     for (size_t i = 0; i < json_array_size(categories); i++) {
         const char *category = json_string_value(json_array_get(categories, i));
@@ -72,7 +74,11 @@ static covey_status read_field(json_t *json, cv_schema *schema, cv_field *field)
         if (number != i)
             return COVEY_ERR_INPUT;
     }
-    return CV_ARENA_COPY(&schema->arena, field->name, name);
+    cv_bytes copy = {.count = strlen(name)};
+    CV_TRY(CV_ARENA_COPY(&schema->arena, copy.data, name));
+    cv_drop_padding(&copy, 0);
+    field->name = copy.data;
+    return COVEY_OK;
 }
 
 static covey_status read_schema(json_t *json, cv_schema *schema)
@@ -89,6 +95,7 @@ static covey_status read_schema(json_t *json, cv_schema *schema)
         (unsigned)base > 1 || highest < base || (size_t)highest >= CV_MAX_ROW_WIDTH ||
         (size_t)columns > CV_MAX_ROW_WIDTH)
         return COVEY_ERR_INPUT;
+    schema->keeps_na = json_is_true(json_object_get(json, "keep_na"));
     schema->is_libsvm = strcmp(format, "libsvm") == 0;
     schema->index_base = (uint32_t)base;
     schema->width = schema->is_libsvm ? (size_t)highest + 1 : json_array_size(features);
@@ -120,4 +127,17 @@ covey_status cv_schema_parse(const char *text, const char *path, cv_schema *sche
     if (status == COVEY_ERR_INPUT)
         return cv_fail(status, "%s: damaged: the description of the data is malformed", path);
     return status;
+}
+
+bool cv_schema_has_padding(const cv_schema *schema)
+{
+    for (size_t f = 0; f < schema->fields.count; f++) {
+        const cv_names *categories = &schema->fields.data[f].categories;
+        for (size_t i = 0; i < categories->offsets.count; i++) {
+            const char *name = cv_names_get(categories, i);
+            if (name[0] && (strchr(" \t", name[0]) || strchr(" \t", name[strlen(name) - 1])))
+                return true;
+        }
+    }
+    return false;
 }

@@ -1,26 +1,17 @@
 /* What a training file showed about its columns and labels. It is stored with the model, so that
  * other files are read the same way. */
-#ifndef CV_TRAIN_DATA_SCHEMA_H
-#define CV_TRAIN_DATA_SCHEMA_H
+#ifndef CV_INGEST_SCHEMA_H
+#define CV_INGEST_SCHEMA_H
 
-#include "ingest/ingest.h"
-#include "io/io.h"
+#include "ingest/columns.h"
 
-#define CV_MAX_ROW_WIDTH ((size_t)1 << 25)
 #define CV_MAX_CATEGORIES ((size_t)1 << 24) /* so that a float holds their numbers */
 #define CV_MAX_LABELS ((size_t)1 << 16)
-
-typedef enum cv_field_kind {
-    CV_FIELD_EMPTY, /* no row had a value */
-    CV_FIELD_NUMBER,
-    CV_FIELD_TIME, /* dates, as Unix seconds */
-    CV_FIELD_TEXT  /* as the number of a category */
-} cv_field_kind;
 
 typedef struct cv_field {
     const char *name; /* empty without a header */
     size_t position;  /* in the training file, or CV_NO_COLUMN */
-    cv_field_kind kind;
+    cv_kind kind;     /* a time is read as Unix seconds, and text as its category's number */
     cv_names categories;
 } cv_field;
 
@@ -38,6 +29,7 @@ typedef struct cv_schema {
     uint32_t index_base;
     size_t width; /* the indices are below this */
 
+    bool keeps_na; /* words such as NA are categories like any other */
     size_t file_columns;
     CV_VECTOR(cv_field) fields;
     cv_field roles[CV_ROLES];
@@ -54,26 +46,7 @@ covey_status cv_schema_describe(cv_schema *schema, const char **text);
 /* Fails with COVEY_ERR_INPUT, naming `path`, if the text is malformed. */
 covey_status cv_schema_parse(const char *text, const char *path, cv_schema *schema);
 
-typedef enum cv_label_use {
-    CV_LABELS_AUTO,
-    CV_LABELS_CLASSES,
-    CV_LABELS_NUMBERS
-} cv_label_use;
-
-/* How to read a file of rows. */
-typedef struct cv_read_options {
-    int header; /* a cv_header */
-    const char *scratch_folder;
-    covey_warn_fn *note; /* told of each guess, and of whatever is left out */
-    bool (*is_stopped)(void);
-
-    /* For a training file. NULL leaves a choice to the reader. */
-    const char *role_columns[CV_ROLES];
-    const char *feature_columns;
-    const char *text_columns;
-    int64_t index_base; /* -1 to tell from the file */
-    cv_label_use labels;
-    size_t most_numeric_classes; /* with more different numbers, automatic labels are quantities */
-} cv_read_options;
+/* Earlier releases kept the blanks inside quotes. A model whose categories show that goes on so. */
+bool cv_schema_has_padding(const cv_schema *schema);
 
 #endif

@@ -1,0 +1,152 @@
+/* Opens edge files, and finds their ends and types. */
+#include "graph/import/importer.h"
+
+#include <libgen.h>
+
+#define SOURCE_NAMES                                                                               \
+    "src", "source", "from", "src_id", "source_id", "from_id", "source_node", "from_node_id"
+#define TARGET_NAMES                                                                               \
+    "dst", "target", "to", "dest", "destination", "dst_id", "target_id", "to_id", "target_node",   \
+        "to_node_id"
+#define OTHER_NAMES                                                                                \
+    "node_1", "node_2", "node_a", "node_b", "id_1", "id_2", "weight", "timestamp", "user_id",      \
+        "item_id"
+
+static bool has_other_use(const cv_edge_import *import, size_t column)
+{
+    const cv_edge_file *file = import->file;
+    const char *uses[] = {"timestamp",          "weight",          "edge_id",
+                          column ? NULL : "id", file->time_column, file->weight_column};
+    for (size_t i = 0; i < CV_COUNT(uses); i++)
+        if (cv_column_find(import->frame, CV_NAMES(uses[i])) == column)
+            return true;
+    return cv_column_is_index(import->frame, column) || !cv_column_is_free(import->frame, column);
+}
+
+static covey_status choose_ends(cv_edge_import *import)
+{
+    const cv_frame *frame = import->frame;
+    if (frame->columns.count < 2)
+        return cv_frame_fail_at(
+            frame, frame->early_locations[0],
+            "an edge needs two node ids, parted by a comma, semicolon, tab, bar or blank");
+    if (import->file->end_columns) {
+        cv_uint32s picked = {0};
+        covey_status status =
+            cv_columns_pick(frame, "--edge-columns", import->file->end_columns, &picked);
+        if (status == COVEY_OK && picked.count != 2)
+            status = cv_fail(COVEY_ERR_ARGUMENT, "--edge-columns takes two columns: SOURCE,TARGET");
+        for (size_t i = 0; status == COVEY_OK && i < 2; i++)
+            import->ends[i] = picked.data[i];
+        free(picked.data);
+        return status;
+    }
+    import->ends[0] = cv_column_find(frame, CV_NAMES(SOURCE_NAMES));
+    import->ends[1] = cv_column_find(frame, CV_NAMES(TARGET_NAMES));
+    if (import->ends[0] != CV_NO_COLUMN && import->ends[1] != CV_NO_COLUMN)
+        return COVEY_OK;
+    size_t found = 0;
+    for (size_t c = 0; c < frame->columns.count && found < 2; c++)
+        if (frame->columns.count - c == 2 - found || !has_other_use(import, c))
+            import->ends[found++] = c;
+    return COVEY_OK;
+}
+
+covey_status cv_import_open_ends(cv_edge_import *import, const cv_reading *reading)
+{
+    static const char *const names[] = {SOURCE_NAMES, TARGET_NAMES, OTHER_NAMES, NULL};
+    CV_TRY(cv_frame_open(import->file->path, reading,
+                         (cv_expectation){.names = names, .has_edges = true}, &import->frame));
+    CV_TRY(cv_columns_ignore(import->frame, import->file->ignored_columns));
+    return choose_ends(import);
+}
+
+/* Columns named for the two types, as userId and movie are, are the ends wherever they stand. */
+static void follow_type_names(cv_edge_import *import, const char *source, const char *target)
+{
+    size_t ends[] = {cv_import_type_column(import->frame, source),
+                     cv_import_type_column(import->frame, target)};
+    if (!import->file->end_columns && ends[0] != CV_NO_COLUMN && ends[1] != CV_NO_COLUMN &&
+        ends[0] != ends[1])
+        memcpy(import->ends, ends, sizeof ends);
+}
+
+/* The kind of thing that a column such as userId or movie_id names, if it is a well-known one. */
+static const char *entity_of(const char *column)
+{
+    static const char *const entities[] = {"user", "customer", "movie",  "item",  "product",
+                                           "book", "song",     "author", "paper", "business"};
+    for (size_t i = 0; i < CV_COUNT(entities); i++) {
+        char name[32];
+        snprintf(name, sizeof name, "%sid", entities[i]);
+        if (cv_names_match(column, name))
+            return entities[i];
+    }
+    return NULL;
+}
+
+/* Sets the source's, the edge's and the target's type names. */
+static covey_status name_types(cv_importer *importer, const cv_edge_import *import,
+                               const char **names)
+{
+    const char *given = import->file->type;
+    char *text;
+    if (given) {
+        CV_TRY(CV_ARENA_COPY(&importer->arena, text, given));
+        for (int i = 0; i < 3; i++)
+            names[i] = strsep(&text, ":");
+        if (text || !names[2] || !names[0][0] || !names[1][0] || !names[2][0])
+            return cv_fail(
+                COVEY_ERR_ARGUMENT,
+                "--edge-type is \"%s\"; write SOURCE:NAME:TARGET, as in user:rates:movie", given);
+        importer->typed |= strcmp(names[0], names[2]) != 0;
+        return COVEY_OK;
+    }
+    names[0] = entity_of(cv_column_name(import->frame, import->ends[0]));
+    names[2] = entity_of(cv_column_name(import->frame, import->ends[1]));
+    bool two_types = names[0] && names[2] && names[0] != names[2];
+    const cv_import_options *options = importer->options;
+    const char *only = options->node_count == 1 ? options->nodes[0].type : NULL;
+    if (!two_types && options->node_count > 1)
+        return cv_fail(COVEY_ERR_ARGUMENT, "%s: the graph has several node types; add --edge-type",
+                       import->file->path);
+    if (!two_types)
+        names[0] = names[2] = only ? only : "node";
+    names[1] = "edge";
+    if (two_types || options->edge_count > 1) {
+        CV_TRY(CV_ARENA_COPY(&importer->arena, text, import->frame->name));
+        /* Part files that a pattern matches go by their folder. */
+        text = strpbrk(text, "*?") && strchr(text, '/') ? dirname(text) : text;
+        text = basename(text);
+        names[1] = strsep(&text, ".");
+        cv_import_note(importer, "%s: taking the edges as %s:%s:%s; --edge-type changes that",
+                       import->frame->name, names[0], names[1], names[2]);
+    }
+    importer->typed |= two_types;
+    return COVEY_OK;
+}
+
+covey_status cv_import_open_edges(cv_importer *importer, int type)
+{
+    cv_edge_import *import = &importer->edges[type];
+    cv_edge_source *source = &importer->edge_sources[type];
+    const char *names[3];
+    import->file = &importer->options->edges[type];
+    import->source = source;
+    CV_TRY(cv_import_open_ends(import, &importer->reading));
+    CV_TRY(name_types(importer, import, names));
+    follow_type_names(import, names[0], names[2]);
+    source->name = names[1];
+    CV_TRY(cv_import_node_type(importer, names[0], &source->source));
+    CV_TRY(cv_import_node_type(importer, names[2], &source->target));
+    import->nodes[0] = &importer->nodes[source->source];
+    import->nodes[1] = &importer->nodes[source->target];
+    for (const cv_edge_source *other = importer->edge_sources; other < source; other++)
+        if (strcmp(other->name, source->name) == 0 && other->source == source->source &&
+            other->target == source->target)
+            return cv_fail(COVEY_ERR_ARGUMENT,
+                           "%s: edge type %s:%s:%s is given twice; join the files, or name another "
+                           "with --edge-type",
+                           import->frame->name, names[0], names[1], names[2]);
+    return COVEY_OK;
+}
