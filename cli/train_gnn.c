@@ -185,6 +185,7 @@ static covey_status work(void *context, covey_group *group)
     self->plan.samples = self->run.samples;
     const cv_loop_options *loop = &self->run.loop;
     covey_status status = cv_gnn_plan_make(graph, self->graph, loop, &self->gnn, &self->plan);
+    CV_THEN(status, cv_gnn_scale_columns(graph, self->graph));
     CV_THEN(status, cv_gnn_train(group, graph, loop, &self->gnn, &self->plan));
     covey_graph_close(graph);
     return status;

@@ -207,9 +207,8 @@ covey_status cv_frame_next(cv_frame *frame, bool *found)
     }
     for (size_t c = 0; *found && frame->has_unfit && c < frame->columns.count; c++)
         if (frame->cells[c].type == CV_CELL_UNFIT && frame->columns.data[c].use == CV_COLUMN_READ)
-            return cv_frame_fail(frame,
-                                 "%s holds %s, which is no number, category, time or list of "
-                                 "numbers of one length; --ignore-columns leaves it out",
-                                 cv_column_title(frame, c).text, frame->cells[c].text);
+            return cv_frame_fail(
+                frame, "%s holds %s, which Covey cannot use; --ignore-columns leaves it out",
+                cv_column_title(frame, c).text, frame->cells[c].text);
     return COVEY_OK;
 }

@@ -127,7 +127,8 @@ static covey_status fill_cells(cv_frame *frame, cv_parquet *self, size_t c)
     for (size_t i = 0; i < count; i++)
         cells[i] = (cv_cell){CV_CELL_TEXT, .text = ""};
     if (column->type == CV_DUCKDB_OTHER) {
-        *cells = unfit(frame, "nested values, or others of a rare type");
+        *cells = unfit(frame, strpbrk(column->type_name, "([") ? "nested values or lists of text"
+                                                               : "values of a rare type");
     } else if (!is_present(column->present, self->row)) {
         return COVEY_OK;
     } else if (column->type == CV_DUCKDB_LIST) {

@@ -19,6 +19,9 @@ DATA = Path(os.environ.get("COVEY_TEST_DATA", ROOT.parent / "shared" / "data"))
 CACHE = (BUILD / "CMakeCache.txt").read_text()
 HAS_ULFM = "COVEY_HAVE_ULFM:INTERNAL=1" in CACHE
 needs_ulfm = pytest.mark.skipif(not HAS_ULFM, reason="this MPI cannot recover in place")
+needs_parquet = pytest.mark.skipif(
+    "duckdb_LIBRARY-NOTFOUND" in CACHE, reason="this build has no DuckDB"
+)
 needs_root = pytest.mark.skipif(
     bool(os.geteuid() or not shutil.which("ip") or subprocess.call(["unshare", "-n", "true"])),
     reason="namespaces need root and iproute2",

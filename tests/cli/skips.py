@@ -13,6 +13,8 @@ EXPECTED = [
     "a libxgboost.so with CUDA",
     # The real data is not part of the repository.
     "point COVEY_TEST_DATA at the test data",
+    # Debian has none.
+    "this build has no DuckDB",
     # These have targets of their own.
     "make test-install",
     "make test-cluster",

@@ -155,7 +155,11 @@ def test_labels_are_classes_or_quantities(train, labels, classes):
         (PAIRS, ["--label-column", "y"], "no columns for a flag"),
         (TABLE, ["--label-column", "kind"], 'the columns are "id", "size"'),
         (TABLE.replace(",2.5,", ",2.5cm,", 1), [], 'rows:4: "2.5cm" in column 2 (size)'),
-        (TABLE.replace("2024-01-09", "soon"), [], 'rows:10: "soon" in column 4 (seen) is not a date'),
+        (
+            TABLE.replace("2024-01-09", "soon"),
+            [],
+            'rows:10: "soon" in column 4 (seen) is not a date',
+        ),
         ("price,label\n$1,a\n$2,b\n", [], 'values such as "$1"'),
         (TABLE.replace("2024-01-", "1/2/"), [], 'such as "1/2/01"; save them as plain'),
         (TABLE.replace("2024-01-", "1/2/20"), [], "may have the day or the month first"),

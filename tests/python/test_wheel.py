@@ -11,6 +11,8 @@ import sys
 import zipfile
 from types import SimpleNamespace
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from driver import BUILD, ROOT, events
 from installed import Installation, call, copy_checkout, new_venv, pip
@@ -95,6 +97,7 @@ def test_what_is_bundled_has_its_licence(package):
     folder = package / "lib/covey/licenses"
     listed = re.findall(r"(?m)^(\S+) \S+: ", (folder / "NOTICE").read_text())
     assert {"openmpi", "libpmix", "ucx", "libfabric1", "onednn", "libstdcxx", "metis"} < {*listed}
+    assert {"libduckdb", "zstd"} < {*listed}
     for name in [*listed, "xgboost-cpu"]:
         assert any(path.stat().st_size > 500 for path in (folder / name).iterdir()), name
 
@@ -126,6 +129,14 @@ def test_workers_keep_a_shells_functions(installed):
 
 def test_it_boosts_trees(installed, tmp_path):
     installed.check_boosting(tmp_path)
+
+
+@needs_conda
+def test_it_reads_and_writes_parquet(installed, tmp_path):
+    pq.write_table(pa.table({"x": [1, 2, 8, 9], "label": list("aabb")}), tmp_path / "rows")
+    installed.covey("train", "linear", tmp_path / "rows", "--out", tmp_path / "run")
+    installed.covey("predict", tmp_path / "run", tmp_path / "rows", "--out", tmp_path / "a.parquet")
+    assert pq.read_table(tmp_path / "a.parquet")["label"].to_pylist() == list("aabb")
 
 
 @needs_conda

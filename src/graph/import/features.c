@@ -1,5 +1,7 @@
 #include "graph/import/features.h"
 
+#include "graph/import/scaling.h"
+
 #include <math.h>
 
 /* A column with more is likelier to hold names than categories, and would fill the disk. */
@@ -31,6 +33,7 @@ covey_status cv_node_features_begin(cv_node_features *self, const cv_frame *fram
                                     const cv_staging *staging)
 {
     self->schema.is_libsvm = frame->format == &cv_libsvm_format;
+    self->is_array = frame->format == &cv_npy_format;
     self->lowest = UINT32_MAX;
     CV_TRY(check_size(staging, frame->name, frame->npy.rows, self->schema.width));
     CV_TRY(CV_NEW(self->columns, self->schema.width));
@@ -65,7 +68,7 @@ covey_status cv_node_features_add(cv_node_features *self, cv_fields *fields)
     for (size_t i = 0; i < self->row.count; i++) {
         bool is_present = value < fields->row.data + fields->row.count && value->index == i;
         /* Programs take an array's columns as they are, so it gets no more of them. */
-        if (!is_present && frame->format == &cv_npy_format)
+        if (!is_present && self->is_array)
             return cv_fail(COVEY_ERR_INPUT,
                            "%s: item [%" PRId64 ", %zu] is nan, and an array's features must be "
                            "finite",
@@ -116,7 +119,7 @@ covey_status cv_node_features_end(cv_node_features *self, const cv_fields *field
     const cv_frame *frame = fields->frame;
     if (self->schema.is_libsvm)
         return end_pairs(self, frame, options);
-    bool is_described = frame->has_header;
+    self->is_described = frame->has_header;
     self->description = json_array();
     for (size_t i = 0; i < self->schema.width; i++) {
         const cv_field *field = &self->schema.fields.data[i];
@@ -137,12 +140,10 @@ covey_status cv_node_features_end(cv_node_features *self, const cv_fields *field
                           self->rows - column->present);
         cv_fields_note(fields, i);
         self->width += column->width;
-        is_described |= categories || column->width == 2;
+        self->is_described |= categories || column->width == 2;
         if (json_array_append_new(self->description, describe(field, column)) != 0)
             return cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
     }
-    if (!is_described)
-        json_array_clear(self->description);
     return COVEY_OK;
 }
 
@@ -204,6 +205,8 @@ covey_status cv_node_features_settle(cv_node_features *self, const char *path, c
     CV_TRY(cv_scratch_map(self->file, &features));
     source->features = features;
     source->feature_count = (int)self->width;
-    source->columns = json_array_size(self->description) ? self->description : NULL;
+    if (self->description && !self->is_array)
+        CV_TRY(cv_describe_scaling(source, self->description, &self->is_described));
+    source->columns = self->is_described ? self->description : NULL;
     return COVEY_OK;
 }

@@ -28,6 +28,8 @@ typedef struct cv_node_features {
     cv_uint64s ends; /* of LIBSVM's rows, in pairs */
     uint32_t lowest; /* of their indices */
     json_t *description;
+    bool is_described; /* the graph needs that, or can make use of it */
+    bool is_array;
 } cv_node_features;
 
 /* The fields have been learned into the features' schema, unless the frame is LIBSVM. */

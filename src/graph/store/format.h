@@ -6,6 +6,7 @@
 #include "graph/store/handle.h"
 
 #include <covey/graph.h>
+#include <jansson.h>
 
 #define CV_GRAPH_FORMAT "covey-graph"
 #define CV_GRAPH_VERSION 1
@@ -63,6 +64,13 @@ cv_array_kind cv_edge_features_kind(int type, int features);
 static inline size_t cv_row_bytes(const cv_array_kind *kind)
 {
     return (size_t)kind->item_bytes * (size_t)CV_MAX(kind->columns, 1);
+}
+
+/* How many features one of a node type's "columns" has become. */
+static inline size_t cv_column_width(const json_t *column)
+{
+    const json_t *categories = json_object_get(column, "categories");
+    return categories ? json_array_size(categories) : json_object_get(column, "fill") ? 2 : 1;
 }
 
 /* With `kind` NULL, the path of the part's folder. */

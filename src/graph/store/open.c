@@ -4,6 +4,7 @@
 #include "control/control.h"
 #include "io/io.h"
 
+#include <assert.h>
 #include <unistd.h>
 
 #define VERIFY_BLOCK ((size_t)4 << 20)
@@ -28,6 +29,8 @@ covey_status covey_graph_open(covey_group *group, const char *folder, covey_grap
 
 static void unmap_piece(cv_array *array, int piece)
 {
+    if (array->scalings && !array->mappings[piece].data)
+        free((void *)array->bases[piece]);
     array->bases[piece] = NULL;
     cv_mapping_close(&array->mappings[piece]);
     if (array->is_looked_up)
@@ -126,6 +129,34 @@ static const char *find_fault(const covey_graph *graph, cv_array *array, int pie
     return check_values(graph, array, piece);
 }
 
+static covey_status scale_piece(cv_array *array, int piece)
+{
+    size_t width = (size_t)array->kind.columns;
+    const float *from = (const float *)array->bases[piece];
+    float *to = cv_allocate(array->sizes[piece], width * sizeof *to);
+    for (size_t at = 0; to && at < array->sizes[piece] * width; at += width)
+        for (size_t i = 0; i < width; i++)
+            to[at + i] =
+                (float)((from[at + i] - array->scalings[i].center) / array->scalings[i].scale);
+    unmap_piece(array, piece);
+    array->bases[piece] = (const char *)to;
+    return to ? COVEY_OK : COVEY_ERR_MEMORY;
+}
+
+covey_status cv_graph_scale_features(covey_graph *graph, int type, size_t feature,
+                                     cv_scaling scaling)
+{
+    cv_array *array = &graph->nodes[type].arrays[CV_NODE_FEATURES];
+    assert(feature < (size_t)array->kind.columns);
+    if (!array->scalings) {
+        CV_TRY(CV_ARENA_NEW(&graph->arena, array->scalings, (size_t)array->kind.columns));
+        for (int i = 0; i < array->kind.columns; i++)
+            array->scalings[i].scale = 1;
+    }
+    array->scalings[feature] = scaling;
+    return COVEY_OK;
+}
+
 static covey_status map_piece(covey_graph *graph, cv_array *array, int piece)
 {
     char path[CV_PATH_MAX];
@@ -138,7 +169,7 @@ static covey_status map_piece(covey_graph *graph, cv_array *array, int piece)
     CV_TRY(status);
     const char *fault = find_fault(graph, array, piece);
     if (!fault)
-        return COVEY_OK;
+        return array->scalings ? scale_piece(array, piece) : COVEY_OK;
     unmap_piece(array, piece);
     return cv_fail(COVEY_ERR_INPUT, "%s: damaged: %s; copy or import the graph again", path, fault);
 }

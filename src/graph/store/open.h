@@ -8,6 +8,10 @@
  * that the graph lacks. */
 covey_status cv_graph_use(covey_graph *graph, cv_array *array);
 
+/* Local, and before the features are first used: has them served scaled. */
+covey_status cv_graph_scale_features(covey_graph *graph, int type, size_t feature,
+                                     cv_scaling scaling);
+
 /* Local: replaces each index by its value in an array of uint32 that is in use and belongs to no
  * part. Such an array grows with the whole graph, so a large one does not stay mapped in. A few
  * values are read from its file instead, which also works when the page cache has no room. */

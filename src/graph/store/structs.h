@@ -13,6 +13,12 @@ struct cv_array;
 typedef bool cv_check_fn(const covey_graph *graph, const struct cv_array *array, int piece,
                          size_t begin, size_t end);
 
+/* A feature is used as (value - center) / scale. */
+typedef struct cv_scaling {
+    double center;
+    double scale;
+} cv_scaling;
+
 /* An array that has a piece in each part, or a single piece outside the parts. */
 typedef struct cv_array {
     cv_array_kind kind;
@@ -24,7 +30,8 @@ typedef struct cv_array {
     cv_mapping *mappings;
     bool is_looked_up; /* through `fd`, which is then open */
     int fd;
-    uint64_t generation; /* the group's, when the pieces were last chosen */
+    uint64_t generation;  /* the group's, when the pieces were last chosen */
+    cv_scaling *scalings; /* by feature; with these, `bases` are scaled copies in memory */
     cv_check_fn *check;
     int node_type;                   /* whose ids, places or classes the values are */
     const struct cv_array *measured; /* what the values are offsets into */

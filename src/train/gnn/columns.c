@@ -8,6 +8,7 @@ typedef struct column {
     const json_t *categories;
     const json_t *fill;
     size_t first;
+    cv_scaling scaling; /* with a scale of 0 for none */
 } column;
 
 /* One matrix of the first layer, as it is and as it will be. */
@@ -24,9 +25,13 @@ static covey_status list_columns(const json_t *list, size_t features, const char
     CV_TRY(CV_ARENA_NEW(arena, *result, json_array_size(list)));
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *member = json_array_get(list, i);
-        column one = {cv_json_get_text(member, "name"), json_object_get(member, "categories"),
-                      json_object_get(member, "fill"), first};
-        first += one.categories ? json_array_size(one.categories) : one.fill ? 2 : 1;
+        column one = {cv_json_get_text(member, "name"),
+                      json_object_get(member, "categories"),
+                      json_object_get(member, "fill"),
+                      first,
+                      {json_number_value(json_object_get(member, "center")),
+                       json_number_value(json_object_get(member, "scale"))}};
+        first += cv_column_width(member);
         (*result)[i] = one;
     }
     return first == features ? COVEY_OK
@@ -59,7 +64,8 @@ static size_t move_column(const matrices *self, const column *known, const colum
     if (!given->categories && given->fill && known->fill) {
         add_row(self, known->first + 1, given->first + 1, 1);
         add_row(self, known->first, given->first + 1,
-                json_number_value(known->fill) - json_number_value(given->fill));
+                (json_number_value(known->fill) - json_number_value(given->fill)) /
+                    (known->scaling.scale ? known->scaling.scale : 1));
     }
     return unknown;
 }
@@ -84,9 +90,42 @@ static covey_status find_column(const column *known, size_t place, const column 
     return COVEY_OK;
 }
 
-static covey_status refit(cv_gnn_model *model, const json_t *known_list, const json_t *given_list,
-                          size_t features, const char *name, covey_warn_fn *note)
+static covey_status scale(covey_graph *graph, const column *like, const column *given)
 {
+    bool is_scaled = like->scaling.scale > 0 && !given->categories;
+    return is_scaled ? cv_graph_scale_features(graph, 0, given->first, like->scaling) : COVEY_OK;
+}
+
+static covey_status scale_all(covey_graph *graph, const json_t *list, const char *owner)
+{
+    column *columns;
+    size_t features = (size_t)covey_graph_node_type(graph, 0)->features;
+    CV_TRY(list ? list_columns(list, features, owner, &graph->arena, &columns) : COVEY_OK);
+    for (size_t i = 0; list && i < json_array_size(list); i++)
+        CV_TRY(scale(graph, &columns[i], &columns[i]));
+    return COVEY_OK;
+}
+
+covey_status cv_gnn_scale_columns(covey_graph *graph, const char *name)
+{
+    return scale_all(graph, cv_graph_columns(graph, 0), name);
+}
+
+void cv_gnn_add_scaling(const covey_graph *graph, cv_settings *settings)
+{
+    const json_t *list = cv_graph_columns(graph, 0);
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        count += json_object_get(json_array_get(list, i), "scale") != NULL;
+    if (count)
+        cv_settings_add(settings, "the number of scaled columns", "%zu", count);
+}
+
+static covey_status refit(cv_gnn_model *model, const json_t *known_list, covey_graph *graph,
+                          const char *name, covey_warn_fn *note)
+{
+    const json_t *given_list = cv_graph_columns(graph, 0);
+    size_t features = (size_t)covey_graph_node_type(graph, 0)->features;
     cv_shape old = model->shape;
     cv_shape *shape = &model->shape;
     const float *before = model->weights.parameters;
@@ -109,6 +148,7 @@ static covey_status refit(cv_gnn_model *model, const json_t *known_list, const j
         for (size_t i = 0; i < json_array_size(known_list); i++) {
             const column *found;
             CV_TRY(find_column(&known[i], i, given, json_array_size(given_list), name, &found));
+            CV_TRY(scale(graph, &known[i], found));
             size_t unknown = move_column(&pair, &known[i], found);
             if (unknown && m == 0)
                 cv_note(note, NULL,
@@ -121,15 +161,16 @@ static covey_status refit(cv_gnn_model *model, const json_t *known_list, const j
     return COVEY_OK;
 }
 
-covey_status cv_gnn_match_columns(cv_gnn_model *model, const covey_graph *graph, const char *name,
+covey_status cv_gnn_match_columns(cv_gnn_model *model, covey_graph *graph, const char *name,
                                   covey_warn_fn *note)
 {
     json_t *known = json_loads(cv_safetensors_text(&model->file, "columns"), 0, NULL);
     const json_t *given = cv_graph_columns(graph, 0);
     covey_status status = COVEY_OK;
     if (known && given && !json_equal(known, given))
-        status = refit(model, known, given, (size_t)covey_graph_node_type(graph, 0)->features, name,
-                       note);
+        status = refit(model, known, graph, name, note);
+    else if (model->shape.features == (size_t)covey_graph_node_type(graph, 0)->features)
+        status = scale_all(graph, known, model->file.path);
     json_decref(known);
     return status;
 }

@@ -1,13 +1,18 @@
-/* Matches a graph's columns with those that a model was trained on, by their exact names. */
+/* The columns that a graph's features were made from, in training and in prediction. */
 #ifndef CV_TRAIN_GNN_COLUMNS_H
 #define CV_TRAIN_GNN_COLUMNS_H
 
 #include "train/gnn/file.h"
 
-/* The first layer is linear in the features. So the model is made to fit a graph with other columns
- * between its own, other categories or other means, by changing that layer's weights. It does
- * nothing unless both have columns with names. `name` is for messages. */
-covey_status cv_gnn_match_columns(cv_gnn_model *model, const covey_graph *graph, const char *name,
+/* Local: has the graph scale its features as its own columns say. */
+covey_status cv_gnn_scale_columns(covey_graph *graph, const char *name);
+/* Adds that scaling to the settings, if there is any. */
+void cv_gnn_add_scaling(const covey_graph *graph, cv_settings *settings);
+
+/* Finds the model's columns in the graph by their exact names, and has them scaled as in training.
+ * The first layer is linear in the features, so changing its weights makes the model fit a graph
+ * with more columns, other categories or other means. `name` is for messages. */
+covey_status cv_gnn_match_columns(cv_gnn_model *model, covey_graph *graph, const char *name,
                                   covey_warn_fn *note);
 
 #endif

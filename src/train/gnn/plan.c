@@ -1,5 +1,7 @@
 #include "train/gnn/plan.h"
 
+#include "train/gnn/columns.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -26,7 +28,7 @@ static void list_settings(const covey_graph *graph, const cv_gnn_options *option
     cv_settings_add(settings, "the trainer", "%s", options->kind->name);
     cv_settings_add(settings, "the graph's fingerprint", "%s",
                     covey_graph_describe(graph)->fingerprint);
-
+    cv_gnn_add_scaling(graph, settings);
     cv_settings_add(settings, "--fanout", "%s", fanouts);
     cv_settings_add(settings, "--hidden", "%" PRId64, options->hidden);
     cv_settings_add_number(settings, "--dropout", options->dropout);
