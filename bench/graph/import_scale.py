@@ -1,16 +1,23 @@
 """Time and peak memory of import and of streaming partitioning, as the edges grow tenfold."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
-from bench.support.common import COVEY, fresh, print_table, scan_seconds
+from bench.support.common import COVEY, PEERS, ROOT, fresh, print_table
+from bench.support.processes import descendants
 
+RELEASE = "6e8aaa350fd92430c9f8362ea43feacb5de35b5e"
 NODES = 1_000_000
 BLOCK = 1_000_000
 # A child's peak memory starts from its parent's, so the command is measured from a small process.
@@ -36,37 +43,88 @@ def write_edges(path: Path, count: int) -> None:
             file.write(rows.tobytes())
 
 
-def measure(*words: object) -> list[str]:
-    began = time.perf_counter()
-    command = [sys.executable, "-S", "-c", MEASURE, str(COVEY), *map(str, words)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    busy, kilobytes = map(float, output.split())
-    return [f"{time.perf_counter() - began:.1f}", f"{busy:.1f}", f"{kilobytes * 1024 / 1e6:.0f}"]
+class Cost(NamedTuple):
+    seconds: float
+    busy: float
+    megabytes: float
+    disk: int
+
+
+def released_command() -> Path:
+    folder = PEERS / "first-release"
+    if not (folder / "build" / "covey").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        subprocess.run(["make", "-C", folder], stdout=sys.stderr, check=True)
+    return folder / "build" / "covey"
+
+
+def temporary_bytes(parent: int) -> int:
+    total = 0
+    for pid in descendants(parent):
+        with contextlib.suppress(OSError):
+            files = [path.stat() for path in Path(f"/proc/{pid}/fd").iterdir()]
+            total += sum(512 * file.st_blocks for file in files if file.st_nlink == 0)
+    return total
+
+
+def measure(command: Path, *words: object) -> Cost:
+    os.sync()
+    began, disk = time.perf_counter(), 0
+    line = [sys.executable, "-S", "-c", MEASURE, str(command), *map(str, words)]
+    with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
+        while process.poll() is None:
+            disk = max(disk, temporary_bytes(process.pid))
+            time.sleep(0.05)
+        seconds = time.perf_counter() - began
+        busy, kilobytes = map(float, process.communicate()[0].split())
+    return Cost(seconds, busy, kilobytes * 1024 / 1e6, disk)
+
+
+def best_import(command: Path, edges: Path, *flags: str, tries: int = 3) -> Cost:
+    costs, graph = [], edges.with_name("graph")
+    for _ in range(tries):
+        shutil.rmtree(graph, ignore_errors=True)
+        costs.append(measure(command, "import", "--edges", edges, *flags, "--out", graph))
+    return min(costs)
+
+
+def other_forms(edges: Path) -> dict[str, Cost]:
+    table, path = pyarrow.csv.read_csv(edges), edges.with_suffix(".parquet")
+    pyarrow.parquet.write_table(table, path)
+    costs = {"`import` from Parquet": best_import(COVEY, path)}
+    values = pa.array(np.random.default_rng(1).integers(0, 10**9, len(table)))
+    table = table.append_column("timestamp", values).append_column("weight", values)
+    pyarrow.parquet.write_table(table, path)
+    name = "`import` from Parquet, undirected, with times and weights"
+    return costs | {name: best_import(COVEY, path, "--undirected", tries=1)}
 
 
 def main() -> None:
-    rows = []
+    rows, release = [], released_command()
     for millions in [20, 200]:
         folder = fresh("scale")
         folder.mkdir()
-        write_edges(folder / "edges.csv", millions * 10**6)
-        os.sync()
-        flags = ["--edges", folder / "edges.csv", "--out", folder / "graph"]
-        limit = f"{scan_seconds(folder / 'edges.csv'):.2f}"
-        rows.append(["`import`", f"{millions} million", *measure("import", *flags), limit])
-        (folder / "edges.csv").unlink()
+        edges, costs = folder / "edges.csv", {}
+        write_edges(edges, millions * 10**6)
+        if millions == 20:
+            costs["`import`, first release"] = before = best_import(release, edges)
+            costs |= other_forms(edges)
+        costs["`import`"] = best_import(COVEY, edges, tries=3 if millions == 20 else 1)
+        edges.unlink()
         flags = [folder / "graph", "--parts", "8", "--method", "stream", "--out", folder / "parted"]
-        rows.append(
-            [
-                "`partition --method stream`",
-                f"{millions} million",
-                *measure("partition", *flags),
-                "",
-            ]
-        )
+        costs["`partition --method stream`"] = measure(COVEY, "partition", *flags)
+        for name, cost in costs.items():
+            ratio = before.seconds / 20 / (cost.seconds / millions)
+            is_alike = name.startswith("`import`") and "times" not in name
+            figures = [f"{cost.seconds:.1f}", f"{ratio:.2f}" * is_alike, f"{cost.busy:.1f}"]
+            sizes = [f"{cost.megabytes:.0f}", f"{cost.disk / millions / 1e6:.1f}"]
+            rows.append([name, f"{millions} million", *figures, *sizes])
         shutil.rmtree(folder)
     rows.sort(key=lambda row: row[0])
-    print_table(["Command", "Edges", "Seconds", "CPU seconds", "Peak MB", "Limit, s"], rows)
+    speeds = ["Seconds", "Edges a second, to the release's", "CPU seconds"]
+    print_table(["Command", "Edges", *speeds, "Peak MB", "Temporary bytes a row"], rows)
 
 
 if __name__ == "__main__":

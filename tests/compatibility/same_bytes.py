@@ -4,6 +4,7 @@ NEW trains on 1 and on 3 workers, and also resumes a run that OLD began.
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -32,7 +33,12 @@ def run(command, words, *more):
 def outcome(command, words, folder, workers):
     run(command, f"train {words} 24 -n {workers} --out {folder}")
     predicted = run(command, f"predict {folder} {words.split()[1]}")
-    return next(Path(folder).glob("model.*")).read_bytes(), predicted
+    model = next(Path(folder).glob("model.*")).read_bytes()
+    # Earlier builds gave no feature names, and no column for the positive class.
+    model = re.sub(rb'"feature_names":\[.*?\]|"covey_checksum":"\w+"', b"", model)
+    if b"positive_" in predicted:
+        predicted = re.sub(rb"(?m),[^,\n]*$", b"", predicted)
+    return model, predicted
 
 
 def differences(old, new):
