@@ -47,7 +47,7 @@ demo: all
 
 test: test-c
 	@scripts/setup.sh test $(DEPS)
-	COVEY_BUILD=$(BUILD) .venv/bin/python -m pytest
+	scripts/test.sh $(BUILD)
 
 test-c: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
