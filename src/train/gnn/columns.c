@@ -65,7 +65,7 @@ static size_t move_column(const matrices *self, const column *known, const colum
         add_row(self, known->first + 1, given->first + 1, 1);
         add_row(self, known->first, given->first + 1,
                 (json_number_value(known->fill) - json_number_value(given->fill)) /
-                    (known->scaling.scale ? known->scaling.scale : 1));
+                    (known->scaling.scale > 0 ? known->scaling.scale : 1));
     }
     return unknown;
 }
