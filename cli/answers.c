@@ -9,13 +9,17 @@
 covey_status answers_begin(answers *out)
 {
     char folder[CV_PATH_MAX];
-    if (!out->path) {
+    if (!out->path || strcmp(out->path, "-") == 0) {
+        out->path = NULL;
         out->stream = stdout;
         return COVEY_OK;
     }
+    const char *ending = strrchr(out->path, '.');
+    if (ending && (strcmp(ending, ".gz") == 0 || strcmp(ending, ".zst") == 0))
+        return cv_fail(COVEY_ERR_ARGUMENT, "--out %s: write .parquet, or CSV and then compress it",
+                       out->path);
     CV_TRY(cv_path_parent(out->path, folder));
     CV_TRY(cv_folder_create(folder));
-    const char *ending = strrchr(out->path, '.');
     if (ending && strcasecmp(ending, ".parquet") == 0) {
         CV_TRY(cv_scratch_create(folder, &out->draft));
         out->raw = true;

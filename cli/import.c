@@ -9,9 +9,14 @@ typedef struct file_list {
     void *files; /* each begins with its file's path */
     size_t file_bytes;
     size_t count;
-    struct file_list **latest; /* points at the list that the latest file went to */
-    size_t ignored_offset;     /* of a file's ignored_columns */
+    struct latest_file *latest;
 } file_list;
+
+/* Which file an --ignore-columns is about. */
+typedef struct latest_file {
+    file_list *list;
+    size_t ignored_offset;
+} latest_file;
 
 static covey_status set_field(void *target, const flag *option, const char *text)
 {
@@ -27,16 +32,19 @@ static covey_status set_field(void *target, const flag *option, const char *text
     if (*field)
         field = (const char **)(file + list->file_bytes);
     *field = text;
-    if (option->offset == 0 || strcmp(option->name, "--features") == 0)
-        *list->latest = list;
+    if (strcmp(option->name, "--edges") == 0)
+        *list->latest = (latest_file){list, offsetof(cv_edge_file, ignored_columns)};
+    if (strcmp(option->name, "--nodes") == 0)
+        *list->latest = (latest_file){list, offsetof(cv_node_files, ignored_columns)};
+    if (strcmp(option->name, "--features") == 0)
+        *list->latest = (latest_file){list, offsetof(cv_node_files, ignored_features)};
     return COVEY_OK;
 }
 
-/* Both kinds of file have this flag. */
 static covey_status set_ignored(void *target, const flag *option, const char *text)
 {
-    file_list *list = *(file_list **)target;
-    return set_field(list, &(flag){option->name, .offset = list->ignored_offset}, text);
+    const latest_file *latest = target;
+    return set_field(latest->list, &(flag){option->name, .offset = latest->ignored_offset}, text);
 }
 
 #define EDGE_FLAG(name, value, field, help)                                                        \
@@ -60,12 +68,10 @@ int import_command(char **words)
 {
     cv_edge_file edge_files[COVEY_MAX_TYPES] = {0};
     cv_node_files node_files[COVEY_MAX_TYPES] = {0};
-    file_list *latest;
-    file_list edges = {edge_files, sizeof *edge_files, 0, &latest,
-                       offsetof(cv_edge_file, ignored_columns)};
-    file_list nodes = {node_files, sizeof *node_files, 0, &latest,
-                       offsetof(cv_node_files, ignored_columns)};
-    latest = &nodes;
+    latest_file latest;
+    file_list edges = {.files = edge_files, .file_bytes = sizeof *edge_files, .latest = &latest};
+    file_list nodes = {.files = node_files, .file_bytes = sizeof *node_files, .latest = &latest};
+    latest = (latest_file){&nodes, offsetof(cv_node_files, ignored_columns)};
     cv_import_options options = {.nodes = node_files,
                                  .edges = edge_files,
                                  .first_id = -1,

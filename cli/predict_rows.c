@@ -1,6 +1,8 @@
 /* `covey predict` for the models of rows: boosted trees and linear models. */
 #include "prediction.h"
 
+#include <strings.h>
+
 /* What both kinds of model share. It starts zeroed but for the first. */
 typedef struct job {
     prediction *request;
@@ -26,6 +28,16 @@ static covey_status read_rows(job *self, const cv_schema *schema)
     return cv_read_for_prediction(request->data, &options, schema, &self->ids, &self->rows);
 }
 
+/* Some of Parquet's readers take ID and id for one name. */
+static bool is_taken(const char *name)
+{
+    static const char *const own[] = {"id", "label", "probability", "score", "prediction"};
+    for (size_t i = 0; i < CV_COUNT(own); i++)
+        if (strcasecmp(name, own[i]) == 0)
+            return true;
+    return false;
+}
+
 static covey_status print_header(job *self)
 {
     answers *out = &self->request->out;
@@ -38,11 +50,8 @@ static covey_status print_header(job *self)
         answers_class_columns(out, &self->classes);
     for (size_t k = 0; !self->classes.count && k < self->outputs; k++)
         answers_column(out, CV_DUCKDB_REAL, self->outputs > 1 ? "prediction%zu" : "prediction", k);
-    /* Parquet's readers would take ID and id for one name. */
     if (name[0] && !self->replaces_count)
-        answers_column(out, CV_DUCKDB_INTEGER, "%s%s",
-                       cv_names_match(name, "id") || cv_names_match(name, "label") ? "input_" : "",
-                       name);
+        answers_column(out, CV_DUCKDB_INTEGER, "%s%s", is_taken(name) ? "input_" : "", name);
     answers_end_row(out);
     return COVEY_OK;
 }

@@ -53,6 +53,17 @@ flag training_device_flag(training *self)
                   "cuda, for NVIDIA GPUs, is experimental (cpu)"};
 }
 
+/* If the last one won, as with other flags, the first one's columns would be trained on. */
+static covey_status set_ignored(void *target, const flag *option, const char *text)
+{
+    const char **list = target;
+    if (*list)
+        return cv_fail(COVEY_ERR_ARGUMENT, "%s is given twice; give one list, such as %.60s,%.60s",
+                       option->name, *list, text);
+    *list = text;
+    return COVEY_OK;
+}
+
 void row_flags(cv_read_options *options, flag *list)
 {
     *options =
@@ -67,7 +78,8 @@ void row_flags(cv_read_options *options, flag *list)
         {"--split-column", "NAME", FLAG_TEXT, &options->split_column,
          "whether each row is for train, val or test (none)"},
         {"--feature-columns", "LIST", FLAG_TEXT, &options->feature_columns, "(all the others)"},
-        {"--ignore-columns", "LIST", FLAG_TEXT, &options->ignored_columns, "leave these out"},
+        {"--ignore-columns", "LIST", FLAG_CALL, &options->ignored_columns, "leave these out",
+         .call = set_ignored},
         {"--text-columns", "LIST", FLAG_TEXT, &options->text_columns,
          "read these as categories even if they hold numbers"},
         {"--keep-na", NULL, FLAG_SWITCH, &options->keeps_na,

@@ -30,6 +30,11 @@ static covey_status open_array(cv_frame *frame)
         npy->columns = 2;
         npy->column_major = !npy->column_major;
     }
+    if (frame->expected.has_edges && (npy->columns < 2 || npy->columns > CV_MAX(npy->rows, 4)))
+        return cv_fail(COVEY_ERR_INPUT,
+                       "%s: the array is %" PRIu64 " x %" PRIu64 "; give two rows of ids, or a row "
+                       "for each edge",
+                       source->path, npy->rows, npy->columns);
     if (frame->columns.count)
         return npy->columns == frame->own_width ? COVEY_OK : cv_frame_refuse_part(frame, "width");
     for (size_t c = 0; c < npy->columns; c++)

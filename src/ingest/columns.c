@@ -58,7 +58,7 @@ static covey_status pick(const cv_frame *frame, const char *flag, const char *na
         name[0] == '-' ? ", and leave columns out with --ignore-columns" : "");
 }
 
-covey_status cv_column_choose(cv_frame *frame, const char *flag, const char *given,
+covey_status cv_column_locate(const cv_frame *frame, const char *flag, const char *given,
                               const char *const *names, size_t *column)
 {
     *column = given ? CV_NO_COLUMN : cv_column_find(frame, names);
@@ -67,6 +67,13 @@ covey_status cv_column_choose(cv_frame *frame, const char *flag, const char *giv
     if (*column != CV_NO_COLUMN && !cv_column_is_free(frame, *column))
         return cv_fail(COVEY_ERR_ARGUMENT, "%s: %s names %s, which is ignored or has another use",
                        frame->name, flag, cv_column_title(frame, *column).text);
+    return COVEY_OK;
+}
+
+covey_status cv_column_choose(cv_frame *frame, const char *flag, const char *given,
+                              const char *const *names, size_t *column)
+{
+    CV_TRY(cv_column_locate(frame, flag, given, names, column));
     cv_column_take(frame, *column);
     return COVEY_OK;
 }
@@ -138,12 +145,24 @@ covey_status cv_columns_ignore(cv_frame *frame, const char *list)
     return status;
 }
 
-size_t cv_column_of_labels(const cv_frame *frame)
+size_t cv_column_assume_labels(cv_frame *frame, size_t column)
+{
+    bool is_plain =
+        column + 1 == frame->columns.count && strcmp(cv_column_name(frame, column), "y") == 0;
+    if (column != CV_NO_COLUMN && !is_plain)
+        cv_frame_note(frame, "taking the labels from %s; --label-column changes that",
+                      cv_column_title(frame, column).text);
+    return cv_column_take(frame, column);
+}
+
+size_t cv_column_take_labels(cv_frame *frame)
 {
     size_t column = cv_column_find(frame, CV_NAMES(CV_LABEL_NAMES));
     size_t y = find(frame, "y", true);
     /* After an x, it may be a coordinate. */
-    return column == CV_NO_COLUMN && y < find(frame, "x", false) ? y : column;
+    if (column == CV_NO_COLUMN && y < find(frame, "x", false))
+        return cv_column_assume_labels(frame, y);
+    return cv_column_take(frame, column);
 }
 
 size_t cv_column_guess_labels(cv_frame *frame)
@@ -153,10 +172,7 @@ size_t cv_column_guess_labels(cv_frame *frame)
            (!cv_column_is_free(frame, column) || frame->columns.data[column].list ||
             cv_column_is_index(frame, column)))
         column--;
-    if (column != CV_NO_COLUMN && strcmp(cv_column_name(frame, column), "y") != 0)
-        cv_frame_note(frame, "taking the labels from %s; --label-column changes that",
-                      cv_column_title(frame, column).text);
-    return cv_column_take(frame, column);
+    return cv_column_assume_labels(frame, column);
 }
 
 bool cv_column_is_index(const cv_frame *frame, size_t column)

@@ -25,8 +25,11 @@ size_t cv_column_take(cv_frame *frame, size_t column);
 /* The free column with the first of `names` that there is one for, or CV_NO_COLUMN. */
 size_t cv_column_find(const cv_frame *frame, const char *const *names);
 
-/* Takes the column that the user gave to `flag`, by its name or its number from 1. If nothing was
+/* The free column that the user gave to `flag`, by its name or its number from 1. If nothing was
  * given, it is the one that has one of `names`, if any; and for "none" it is CV_NO_COLUMN. */
+covey_status cv_column_locate(const cv_frame *frame, const char *flag, const char *given,
+                              const char *const *names, size_t *column);
+/* The same, and takes it. */
 covey_status cv_column_choose(cv_frame *frame, const char *flag, const char *given,
                               const char *const *names, size_t *column);
 
@@ -38,8 +41,10 @@ covey_status cv_columns_take(cv_frame *frame, const char *flag, const char *list
                              cv_uint32s *columns);
 covey_status cv_columns_ignore(cv_frame *frame, const char *list);
 
-/* The free column whose name says that it has the labels, or CV_NO_COLUMN. */
-size_t cv_column_of_labels(const cv_frame *frame);
+/* Takes the free column whose name says that it has the labels, if there is one. */
+size_t cv_column_take_labels(cv_frame *frame);
+/* Takes this column for the labels, and says so. */
+size_t cv_column_assume_labels(cv_frame *frame, size_t column);
 /* Takes the last free column for the labels, if there is one, and says so. */
 size_t cv_column_guess_labels(cv_frame *frame);
 

@@ -1,13 +1,18 @@
 /* Delimited text and LIBSVM as frames. docs/data.md lists what is accepted. */
 #include "ingest/structs.h"
 
-static covey_status learn_layout(cv_frame *frame)
+static covey_status detect_layout(cv_frame *frame, cv_layout *layout)
 {
-    const cv_layout *layout = &frame->layout;
     cv_header_hints hints = {.header = (cv_header)frame->reading.header,
                              .names = frame->expected.names,
                              .ends_in_labels = !frame->expected.has_edges};
-    CV_TRY(cv_layout_detect(&frame->lines, &hints, &frame->layout));
+    return cv_layout_detect(&frame->lines, &hints, layout);
+}
+
+static covey_status learn_layout(cv_frame *frame)
+{
+    const cv_layout *layout = &frame->layout;
+    CV_TRY(detect_layout(frame, &frame->layout));
     frame->first_line = layout->rows[0].line;
     frame->has_header = layout->header;
     frame->record.keeps_padding = frame->expected.keeps_padding;
@@ -25,6 +30,18 @@ static covey_status learn_layout(cv_frame *frame)
     return COVEY_OK;
 }
 
+/* Where the largest part has no row that is a header, no other may have one. */
+static covey_status check_headless(cv_frame *frame)
+{
+    const cv_record *known = frame->layout.header;
+    cv_layout own = {0};
+    bool has_header = detect_layout(frame, &own) == COVEY_OK && own.header && !own.header_guessed;
+    bool differs =
+        has_header && (known ? !cv_records_match(known, own.header) : !own.header->remark);
+    cv_layout_free(&own);
+    return differs ? cv_frame_refuse_part(frame, "their headers") : COVEY_OK;
+}
+
 static covey_status open_csv(cv_frame *frame)
 {
     const cv_layout *layout = &frame->layout;
@@ -32,7 +49,7 @@ static covey_status open_csv(cv_frame *frame)
         return learn_layout(frame);
     frame->first_line = 0;
     if (!layout->header || layout->header->remark)
-        return COVEY_OK;
+        return check_headless(frame);
     for (size_t rows = 0; rows <= layout->titles + 1; rows += !frame->record.remark) {
         CV_TRY(cv_record_read(&frame->lines, layout->separator, &frame->record));
         if (frame->record.starts.count ? cv_records_match(&frame->record, layout->header) : !rows)

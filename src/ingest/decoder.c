@@ -58,13 +58,17 @@ static bool is_ascii(const char *bytes, size_t count)
     return all < 0x80;
 }
 
-/* An accented letter in UTF-8 would come out as "Ã" and a sign, and so spell a name twice. */
+/* A letter or a sign of Windows-1252 that is written in UTF-8 would come out as two or three
+ * others, and so spell a name twice. This finds the first. */
 static size_t before_utf8(const cv_bytes *raw)
 {
-    size_t at = 0;
-    while (at + 1 < raw->count && (raw->data[at] != '\xc3' || (raw->data[at + 1] & 0xc0) != 0x80))
-        at++;
-    return at + 1 < raw->count ? at : raw->count;
+    const unsigned char *bytes = (const unsigned char *)raw->data;
+    for (size_t at = 0; at + 1 < raw->count; at++)
+        if (((bytes[at] == 0xc2 || bytes[at] == 0xc3 || bytes[at] == 0xc5) &&
+             bytes[at + 1] >> 6 == 2) ||
+            (bytes[at] == 0xe2 && bytes[at + 1] >= 0x80 && bytes[at + 1] <= 0x84))
+            return at;
+    return raw->count;
 }
 
 /* Returns whether all was sound, but for a character that the block's end cuts through. */

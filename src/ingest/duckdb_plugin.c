@@ -16,6 +16,7 @@ struct cv_duckdb {
     duckdb_handle block;
     cv_duckdb_column *columns;
     size_t count;
+    char *pandas;
     char error[512];
 };
 
@@ -38,7 +39,9 @@ static void drop_columns(cv_duckdb *self)
         free(self->columns[c].type_name);
     }
     free(self->columns);
+    free(self->pandas);
     self->columns = NULL;
+    self->pandas = NULL;
     self->count = 0;
 }
 
@@ -173,6 +176,12 @@ static const char *describe(cv_duckdb *self, int fd)
             column->type = type_of(column->type_name);
         }
     }
+    if (!error)
+        error =
+            run(self, fd,
+                "SELECT value FROM parquet_kv_metadata($1) WHERE key = 'pandas' AND value NOTNULL");
+    if (!error && !(error = fetch(self, &rows)) && rows)
+        self->pandas = copy_text(self, 0, 0);
     for (size_t c = 0; !error && c < self->count; c++) {
         if (self->columns[c].type != CV_DUCKDB_LIST)
             continue;
@@ -208,6 +217,11 @@ static const char *read_file(cv_duckdb *self, int fd, cv_duckdb_column **columns
     *columns = self->columns;
     *count = self->count;
     return error;
+}
+
+static const char *pandas_of(const cv_duckdb *self)
+{
+    return self->pandas;
 }
 
 static const char *next_block(cv_duckdb *self, size_t *rows)
@@ -250,4 +264,4 @@ static const char *convert(cv_duckdb *self, int from, const cv_duckdb_type *type
 }
 
 __attribute__((visibility("default"))) const cv_duckdb_calls covey_duckdb_calls = {
-    open_database, close_database, read_file, next_block, text_at, convert};
+    open_database, close_database, read_file, pandas_of, next_block, text_at, convert};

@@ -43,6 +43,8 @@ typedef struct cv_duckdb_calls {
 
     /* Begins to read a Parquet file. The columns last until the next file. */
     const char *(*read)(cv_duckdb *database, int fd, cv_duckdb_column **columns, size_t *count);
+    /* What pandas has stored in that file about its frame, or NULL. */
+    const char *(*pandas)(const cv_duckdb *database);
     /* Points the columns at the next block of rows, of which there are none at the end. */
     const char *(*next)(cv_duckdb *database, size_t *rows);
     const char *(*text)(const cv_duckdb_column *column, size_t row, size_t *length);

@@ -59,9 +59,18 @@ static covey_status take_keys(cv_frame *frame)
 {
     frame->keys.count = 0;
     CV_TRY(cv_parts_keys(&frame->parts, frame->part, &frame->keys));
-    size_t keys = frame->keys.count / 2;
+    frame->own_width = frame->filled ? frame->own_width : frame->columns.count;
+    /* Some writers keep the column in the files too. */
+    size_t keys = 0;
+    for (size_t i = 0; i < frame->keys.count; i += 2) {
+        size_t c = 0;
+        while (c < frame->own_width &&
+               strcmp(frame->columns.data[c].name, frame->keys.data[i]) != 0)
+            c++;
+        if (c == frame->own_width)
+            memmove(&frame->keys.data[2 * keys++], &frame->keys.data[i], 2 * sizeof(void *));
+    }
     if (!frame->filled) {
-        frame->own_width = frame->columns.count;
         for (size_t i = 0; i < keys; i++)
             CV_TRY(cv_frame_add_column(frame, frame->keys.data[2 * i], NULL));
         CV_TRY(CV_NEW(frame->filled, frame->columns.count));
@@ -144,8 +153,6 @@ static covey_status read_early_rows(cv_frame *frame)
         if (frame->early.data[i].type != CV_CELL_TEXT)
             continue;
         frame->early.data[i].text = text;
-        if (strchr(text, ',') && cv_parse_number(text, ',', &(double){0}) && !cv_is_ambiguous(text))
-            frame->habits.point = ',';
         text += strlen(text) + 1;
     }
     frame->resumed_at = frame->at;
@@ -207,8 +214,7 @@ covey_status cv_frame_next(cv_frame *frame, bool *found)
     }
     for (size_t c = 0; *found && frame->has_unfit && c < frame->columns.count; c++)
         if (frame->cells[c].type == CV_CELL_UNFIT && frame->columns.data[c].use == CV_COLUMN_READ)
-            return cv_frame_fail(
-                frame, "%s holds %s, which Covey cannot use; --ignore-columns leaves it out",
-                cv_column_title(frame, c).text, frame->cells[c].text);
+            return cv_frame_fail(frame, "%s holds %s, which Covey cannot use; choose other columns",
+                                 cv_column_title(frame, c).text, frame->cells[c].text);
     return COVEY_OK;
 }

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <float.h>
 #include <math.h>
+#include <strings.h>
 
 #define NO_CODE UINT32_MAX
 /* More classes than this that all look like amounts are no classes. */
@@ -81,7 +82,7 @@ covey_status cv_labels_add(cv_labels *self, bool keeps_missing, bool *is_missing
         return CV_PUSH(self->values, value + 0.0f);
     }
     const char *text = cv_cell_text(cell);
-    bool has_comma = frame->format != &cv_libsvm_format && strchr(text, ',');
+    bool has_comma = frame->format != &cv_libsvm_format && !self->is_of_nodes && strchr(text, ',');
     double number = NAN;
     if (is_typed || cv_parse_number(text, has_comma ? ',' : '.', &number))
         CV_TRY(cv_frame_float(frame, self->column, &value));
@@ -108,9 +109,10 @@ typedef struct label {
     const char *text;
     double number;
     size_t index;
+    bool is_spelt; /* so that 1.1 and 1.10 differ */
 } label;
 
-/* Numbers come first, and equal numbers are one label however they are written. */
+/* Numbers come first, and equal numbers are one label unless their spelling counts. */
 static int compare_labels(const void *a, const void *b)
 {
     const label *left = a;
@@ -119,6 +121,8 @@ static int compare_labels(const void *a, const void *b)
         return strcmp(left->text, right->text);
     if (isnan(left->number) || isnan(right->number))
         return isnan(left->number) ? 1 : -1;
+    if (left->number == right->number && left->is_spelt)
+        return strcmp(left->text + (left->text[0] == '+'), right->text + (right->text[0] == '+'));
     return (left->number > right->number) - (left->number < right->number);
 }
 
@@ -133,7 +137,8 @@ static size_t list_labels(const cv_labels *self, label *labels)
 {
     size_t count = 0;
     for (size_t i = 0; i < self->spellings.count; i++)
-        labels[i] = (label){cv_names_get(&self->names, i), self->spellings.data[i].number, i};
+        labels[i] = (label){cv_names_get(&self->names, i), self->spellings.data[i].number, i,
+                            self->is_of_nodes};
     qsort(labels, self->spellings.count, sizeof *labels, compare_in_order);
     for (size_t i = 0; i < self->spellings.count; i++)
         if (i == 0 || compare_labels(&labels[count - 1], &labels[i]) != 0)
@@ -155,30 +160,35 @@ static bool are_quantities(const cv_labels *self, const label *labels, size_t co
     return self->is_of_nodes ? are_many && !are_codes : are_many || has_fractions;
 }
 
-/* Like $1,250.00, EUR 12, 30%, 12 kg or a date; but not like B12. */
-static bool is_formatted_amount(const char *text)
+/* Like $1,250.00, 30%, EUR 12.50 or 12 kg. With `is_loose`, also like 9A, 9-10 or a date. */
+static bool is_formatted_amount(const char *text, bool is_loose)
 {
     size_t before = strcspn(text, "0123456789");
     bool has_letters = false;
     for (size_t i = 0; i < before; i++)
         has_letters |= isalpha((unsigned char)text[i]) != 0;
-    size_t end = before + strspn(text + before, "0123456789.,:/' -");
-    return text[before] && strlen(text + end) <= 8 && !strpbrk(text + end, "0123456789") &&
-           (!has_letters || (before <= 4 && strchr(" $", text[before - 1])));
+    const char *figure = text + before;
+    size_t length = strspn(figure, "0123456789.,:/' -");
+    const char *unit = figure + length;
+    if (!length || strlen(unit) > 8 || strpbrk(unit, "0123456789") ||
+        (has_letters && (before > 4 || !strchr(" $", figure[-1]))))
+        return false;
+    /* Signs of currencies beyond ASCII begin with one of these bytes. */
+    return is_loose || strpbrk(text, "$%(\xc2\xe2") || (*unit && unit[-1] == ' ') ||
+           memchr(figure, ',', length) || ((before || *unit) && memchr(figure, '.', length));
 }
 
 static covey_status check_classes(const cv_labels *self, const label *labels, size_t count)
 {
+    bool are_thin = count >= 10 && 2 * count > self->codes.count;
     size_t amounts = 0;
     const char *example = NULL;
     for (size_t i = 0; i < count; i++) {
-        amounts += is_formatted_amount(labels[i].text);
-        if (isnan(labels[i].number) && is_formatted_amount(labels[i].text))
-            example = labels[i].text;
+        bool is_amount = isnan(labels[i].number) && is_formatted_amount(labels[i].text, are_thin);
+        amounts += is_amount || !isnan(labels[i].number);
+        example = is_amount ? labels[i].text : example;
     }
-    bool are_many =
-        count > MOST_FORMATTED_CLASSES || (count >= 10 && 2 * count > self->codes.count);
-    if (!example || !are_many || 2 * amounts <= count)
+    if (!example || 2 * amounts <= count || (count <= MOST_FORMATTED_CLASSES && !are_thin))
         return COVEY_OK;
     return cv_fail(COVEY_ERR_INPUT,
                    "%s: %s has %zu labels such as \"%.60s\"; save quantities as plain numbers, or "
@@ -211,6 +221,15 @@ covey_status cv_labels_learn(cv_labels *self, cv_schema *schema)
     return COVEY_OK;
 }
 
+/* Programs write True, true or TRUE. */
+static const label *find_class(const label *key, const label *classes, size_t count)
+{
+    const label *found = bsearch(key, classes, count, sizeof *classes, compare_labels);
+    for (size_t i = 0; !found && i < count && cv_parse_truth(key->text, &(double){0}); i++)
+        found = strcasecmp(classes[i].text, key->text) == 0 ? &classes[i] : NULL;
+    return found;
+}
+
 covey_status cv_labels_number(cv_labels *self, const cv_schema *schema)
 {
     label *classes;
@@ -227,8 +246,8 @@ covey_status cv_labels_number(cv_labels *self, const cv_schema *schema)
     size_t strangers = 0;
     for (size_t i = 0; i < self->spellings.count; i++) {
         cv_spelling *spelling = &self->spellings.data[i];
-        label key = {cv_names_get(&self->names, i), spelling->number};
-        const label *found = bsearch(&key, classes, count, sizeof *classes, compare_labels);
+        label key = {cv_names_get(&self->names, i), spelling->number, 0, self->is_of_nodes};
+        const label *found = find_class(&key, classes, count);
         spelling->class_index = found ? (float)found->index : -1;
         strangers += found ? 0 : spelling->rows.count;
         /* A rare class may miss the training file; a common one means other labels altogether. */

@@ -29,8 +29,9 @@ typedef struct cv_labels {
     size_t column;
     cv_label_kind kind;
     size_t most_numeric_classes; /* with more different numbers, they are quantities */
-    bool is_of_nodes;            /* then a few fractions, and many codes from 0 up, are classes */
-    const char *missing_word;    /* the only one, or NULL for the usual ones */
+    bool is_of_nodes; /* then a few fractions, or many codes from 0 up, are classes as they are
+                         spelt */
+    const char *missing_word; /* the only one, or NULL for the usual ones */
 
     cv_floats values; /* by row: a quantity, or at the end a class's index; NAN for none */
     cv_names names;

@@ -25,6 +25,7 @@ void cv_set_error_at(const char *path, int64_t line, const char *format, ...)
 covey_status cv_lines_fill(cv_lines *lines, size_t bytes)
 {
     cv_bytes *text = &lines->text;
+    CV_TRY(cv_failure_raise(&lines->failure));
     if (lines->at && !lines->is_marked) {
         text->count -= lines->at;
         memmove(text->data, text->data + lines->at, text->count + 1);
@@ -38,12 +39,14 @@ covey_status cv_lines_fill(cv_lines *lines, size_t bytes)
     /* A vector always has room for one more item: a sentinel ends every scan for a line's end. */
     if (text->data)
         text->data[text->count] = '\n';
-    if (status != COVEY_ERR_MISMATCH)
-        return status;
-    int64_t line = lines->number + 1;
-    for (size_t i = lines->at; i < text->count; i++)
-        line += text->data[i] == '\n';
-    return cv_fail_at(lines->path, line, "%s", covey_last_error());
+    if (status == COVEY_ERR_MISMATCH) {
+        int64_t line = lines->number + 1;
+        for (size_t i = lines->at; text->data && i < text->count; i++)
+            line += text->data[i] == '\n';
+        status = cv_fail_at(lines->path, line, "%s", covey_last_error());
+    }
+    cv_failure_keep(&lines->failure, status);
+    return status;
 }
 
 /* Finds the length of the line at `at`, reading on until its ending is whole in the buffer. */

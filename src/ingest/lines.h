@@ -19,6 +19,7 @@ typedef struct cv_lines {
     size_t mark;
     int64_t mark_number;
     cv_bytes line;
+    cv_failure failure; /* to read; it stays, since the source may have moved past its cause */
 } cv_lines;
 
 covey_status cv_lines_open(cv_source *source, const char *encoding, cv_lines *lines);

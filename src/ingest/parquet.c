@@ -1,10 +1,10 @@
-/* A column of lists of numbers becomes a column for each item. pandas keeps an index without a name
- * in the last column, which becomes the unnamed first one, as in its CSV files. */
+/* A column of lists of numbers becomes a column for each item. What pandas has saved reads like its
+ * CSV files, with the index first and with True and False. */
 #include "ingest/parquet.h"
 
 #include "ingest/structs.h"
 
-#define PANDAS_INDEX "__index_level_0__"
+#define PANDAS_INDEX "__index_level_"
 
 struct cv_parquet {
     const cv_duckdb_calls *calls;
@@ -14,6 +14,9 @@ struct cv_parquet {
     size_t row; /* in the block */
     size_t rows;
     cv_bytes texts; /* of the present row */
+    bool is_of_pandas;
+    bool has_range;      /* an index that pandas has only described, which is column 0 */
+    json_int_t range[2]; /* its start in this part, and its step */
 
     /* By column of the file: its name, and where its cells begin and end. */
     const char **names;
@@ -48,14 +51,38 @@ static covey_status check(const cv_frame *frame, const char *error)
                  : COVEY_OK;
 }
 
-static covey_status add_columns(cv_frame *frame, cv_parquet *self)
+/* `indices` counts the last columns, which hold the index. */
+static covey_status read_pandas(cv_frame *frame, cv_parquet *self, size_t *indices)
 {
-    bool has_index = strcmp(self->columns[self->count - 1].name, PANDAS_INDEX) == 0;
+    const char *text = self->calls->pandas(self->database);
+    const char *name = NULL;
+    json_t *pandas = text ? json_loads(text, 0, NULL) : NULL;
+    json_t *index = json_object_get(pandas, "index_columns");
+    bool has_range = json_unpack(index, "[{ss sI sI}]", "name", &name, "start", &self->range[0],
+                                 "step", &self->range[1]) == 0;
+    for (size_t i = json_array_size(index); i-- > 0 && *indices < self->count; ++*indices)
+        if (!json_is_string(json_array_get(index, i)) ||
+            strcmp(json_string_value(json_array_get(index, i)),
+                   self->columns[self->count - 1 - *indices].name) != 0)
+            break;
+    covey_status status = COVEY_OK;
+    if (!self->names && has_range)
+        status = cv_frame_add_column(frame, name, NULL);
+    else if (self->names && has_range != self->has_range)
+        status = cv_frame_refuse_part(frame, "their indices");
+    self->has_range = has_range;
+    self->is_of_pandas = pandas;
+    json_decref(pandas);
+    return status;
+}
+
+static covey_status add_columns(cv_frame *frame, cv_parquet *self, size_t indices)
+{
     CV_TRY(CV_ARENA_NEW(&frame->arena, self->names, self->count + 1));
     CV_TRY(CV_ARENA_NEW(&frame->arena, self->spans, self->count));
     frame->has_header = true;
     for (size_t i = 0; i < self->count; i++) {
-        size_t c = (i + self->count - has_index) % self->count;
+        size_t c = (i + self->count - indices) % self->count;
         const cv_duckdb_column *column = &self->columns[c];
         CV_TRY(CV_ARENA_COPY(&frame->arena, self->names[c], column->name));
         self->texts.count = 0;
@@ -63,8 +90,11 @@ static covey_status add_columns(cv_frame *frame, cv_parquet *self)
         self->texts.count--;
         cv_drop_padding(&self->texts, 0);
         self->spans[c][0] = frame->columns.count;
+        bool is_unnamed = strncmp(column->name, PANDAS_INDEX, strlen(PANDAS_INDEX)) == 0;
         if (!column->length)
-            CV_TRY(cv_frame_add_column(frame, has_index && !i ? "" : self->texts.data, NULL));
+            CV_TRY(cv_frame_add_column(frame, is_unnamed && !i ? "" : self->texts.data, NULL));
+        if (!column->length && is_unnamed && i)
+            frame->columns.data[self->spans[c][0]].use = CV_COLUMN_IGNORED;
         for (size_t item = 0; item < column->length; item++) {
             char name[256];
             snprintf(name, sizeof name, "%.200s_%zu", self->texts.data, item);
@@ -78,14 +108,16 @@ static covey_status add_columns(cv_frame *frame, cv_parquet *self)
 static covey_status open_parquet(cv_frame *frame)
 {
     int fd;
+    size_t indices = 0;
     if (!frame->parquet)
         CV_TRY(start(frame->reading.threads, frame->source.path, &frame->parquet));
     cv_parquet *self = frame->parquet;
     CV_TRY(cv_source_whole(&frame->source, frame->reading.scratch_folder, &fd));
     CV_TRY(check(frame, self->calls->read(self->database, fd, &self->columns, &self->count)));
     self->row = self->rows = 0;
+    CV_TRY(read_pandas(frame, self, &indices));
     if (!self->names)
-        return add_columns(frame, self);
+        return add_columns(frame, self, indices);
     size_t same = 0;
     while (same < self->count && self->names[same] &&
            strcmp(self->names[same], self->columns[same].name) == 0)
@@ -147,6 +179,8 @@ static covey_status fill_cells(cv_frame *frame, cv_parquet *self, size_t c)
         CV_TRY(CV_RESERVE(self->texts, first + length + 1));
         CV_TRY(cv_bytes_append(&self->texts, text, length));
         self->texts.data[self->texts.count] = '\0';
+        if (self->is_of_pandas && strcmp(column->type_name, "BOOLEAN") == 0)
+            self->texts.data[first] = text[0] == 't' ? 'T' : 'F';
         cv_drop_padding(&self->texts, first);
         self->texts.count++;
     }
@@ -173,6 +207,11 @@ static covey_status next_in_parquet(cv_frame *frame, bool *found)
         cell->text = self->texts.data + at;
         at += strlen(cell->text) + 1;
     }
+    if (self->has_range)
+        frame->filled[0] =
+            (cv_cell){CV_CELL_INTEGER,
+                      .integer = (int64_t)((uint64_t)self->range[0] +
+                                           (uint64_t)self->range[1] * (uint64_t)frame->at.number)};
     self->row++;
     frame->at.number++;
     return COVEY_OK;

@@ -47,9 +47,10 @@ typedef struct cv_frame_column {
 
 /* How the numbers and times so far were written. It has no padding, so memcmp compares it. */
 typedef struct cv_habits {
-    char point;           /* the decimal mark, once a number has shown it */
-    bool has_time[2];     /* whether a date, and a number, has been read as a time */
-    bool drops_fractions; /* of a second */
+    char point;            /* the decimal mark, once a number has shown it */
+    bool has_sought_point; /* in the first rows */
+    bool has_time[2];      /* whether a date, and a number, has been read as a time */
+    bool drops_fractions;  /* of a second */
 } cv_habits;
 
 typedef struct cv_frame cv_frame;

@@ -1,5 +1,7 @@
 #include "ingest/values.h"
 
+#include "ingest/columns.h"
+
 #include <float.h>
 #include <math.h>
 #include <strings.h>
@@ -12,10 +14,27 @@ covey_status cv_frame_refuse(const cv_frame *frame, size_t column, const char *p
                          cv_column_title(frame, column).text, problem);
 }
 
+/* A number such as 0,5 in the first rows shows what one such as 1,250 before it means. */
+static void seek_decimal_comma(cv_frame *frame)
+{
+    frame->habits.has_sought_point = true;
+    for (size_t i = 0; i < frame->early.count && !frame->habits.point; i++) {
+        const cv_cell *cell = &frame->early.data[i];
+        size_t column = i % frame->columns.count;
+        if (cell->type == CV_CELL_TEXT && strchr(cell->text, ',') &&
+            cv_parse_number(cell->text, ',', &(double){0}) && !cv_is_ambiguous(cell->text) &&
+            frame->columns.data[column].use == CV_COLUMN_READ &&
+            cv_column_is_numeric(frame, column))
+            frame->habits.point = ',';
+    }
+}
+
 /* Returns what is wrong with the text, or NULL. */
 static const char *parse_float(cv_frame *frame, const char *text, double *value)
 {
     const char *mark = strpbrk(text, ".,");
+    if (!frame->habits.has_sought_point)
+        seek_decimal_comma(frame);
     char point = frame->habits.point;
     if (!cv_parse_number(text, (char)(mark ? *mark : '.'), value)) {
         *value = cv_parse_truth(text, value) ? *value : NAN;

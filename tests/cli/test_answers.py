@@ -32,6 +32,11 @@ def test_answers_carry_the_rows_own_ids(tmp_path, name, column, form):
     assert fit.predict(path, "--id-column", "months")[13]["months"] == "1"
 
 
+def test_ids_that_repeat_are_still_the_rows_own(tmp_path):
+    fit = Fit(tmp_path, customers(tmp_path, "id", range(48)))
+    assert [row["id"] for row in fit.predict(customers(tmp_path, "id", "778"))] == [*"778"]
+
+
 @KINDS
 def test_the_positive_class_and_every_class_get_their_probability(tmp_path, kind):
     path = customers(tmp_path, "id", range(48))

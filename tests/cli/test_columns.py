@@ -53,8 +53,20 @@ def test_the_label_kind_can_be_given(tmp_path):
     assert len(Fit(tmp_path, path, "--label-kind", "class", kind="boost").schema["classes"]) == 3
     flags = ["--label-kind", "class", "--loss", "squared"]
     assert "--loss takes quantities" in Fit(tmp_path, path, *flags, code=2).messages
-    codes = write(tmp_path / "t", "x,label", [[i, f"B{i}"] for i in range(40)])
-    assert len(Fit(tmp_path, codes).schema["classes"]) == 40
+    for form, count in [("B{}", 40), ("{}A", 400)]:
+        codes = write(tmp_path / "t", "x,label", [[i, form.format(i % 40)] for i in range(count)])
+        assert len(Fit(tmp_path, codes).schema["classes"]) == 40
+
+
+def test_a_nodes_class_is_as_it_is_spelt(tmp_path):
+    nodes = write(tmp_path / "n", "id,label", [[i, ["1.1", "1.10"][i % 2]] for i in range(9)])
+    graph = manifest_of(tmp_path, "--edges", write(tmp_path / "e", "", [[0, 1]]), "--nodes", nodes)
+    assert graph["node_types"][0]["classes"] == ["1.1", "1.10"]
+
+
+def test_an_ignored_column_says_nothing_of_the_decimal_mark(tmp_path):
+    path = write(tmp_path / "t", "tags,x,label", [["1,5", i + 0.5, i % 2] for i in range(20)])
+    assert list(Fit(tmp_path, path, "--ignore-columns", "tags").features) == ["x"]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +87,8 @@ def test_features_are_left_out_or_kept_in_the_order_given(tmp_path):
     path = write(tmp_path / "t", HEADER, ROWS)
     assert list(Fit(tmp_path, path, "--ignore-columns", "sector").features) == ["age", "joined"]
     assert list(Fit(tmp_path, path, "--feature-columns", "3,age,3").features) == ["joined", "age"]
+    twice = ["--ignore-columns", "sector", "--ignore-columns", "age"]
+    assert "give one list, such as sector,age" in Fit(tmp_path, path, *twice, code=2).messages
     numbered = write(tmp_path / "n", "0,1,2,label", ROWS)
     for table, given in [(path, "-age"), (numbered, "-2")]:
         done = Fit(tmp_path, table, "--feature-columns", given, code=2)
@@ -118,7 +132,7 @@ def test_a_split_column_is_three_files(tmp_path, kind):
     )
     flags = ["--valid", valid, "--test", test, "--ignore-columns", "part"]
     three = Fit(tmp_path, train, *flags, kind=kind)
-    assert one.model == three.model
+    assert one.model == three.model and "(sector) has a value" in one.messages
     for name in ["val_rmse", "test_rmse"]:
         assert metrics(one.run)[name] == metrics(three.run)[name]
     done = Fit(tmp_path, whole, "--split-column", "sector", kind=kind, code=2)
@@ -162,6 +176,10 @@ def test_a_node_table_takes_categories_and_missing_values(tmp_path):
     assert StoredGraph(tmp_path / "graph").node_array("features").tolist() == expected
     graph = manifest_of(tmp_path, *words[1:], "--ignore-columns", "size,name")
     assert graph["node_types"][0]["columns"] == [{"name": "city", "categories": ["Oslo", "Lima"]}]
+    more = write(tmp_path / "more", "id,a,b", [[i, i, -i] for i in range(4)])
+    flags = ["--ignore-columns", "name", "--features", more, "--ignore-columns", "a"]
+    graph = manifest_of(tmp_path, *words[1:], *flags)
+    assert graph["node_types"][0]["columns"] == [{"name": "b"}]
 
 
 def test_a_graphs_split_and_label_kind_can_be_given(tmp_path):
@@ -195,6 +213,8 @@ def test_a_network_scales_its_columns_and_finds_them_by_name(tmp_path, kind):
         covey("train", kind, graph, *flags, "--out", tmp_path / str(workers))
     models = [(tmp_path / run / "model.safetensors").read_bytes() for run in "13"]
     assert models[0] == models[1] and metrics(tmp_path / "1")["test_accuracy"] > 0.85
+    # The first release would predict without the scaling.
+    assert b'"covey_version":"2"' in models[0]
     expected = predictions(header, rows)
     # Other columns, another order of categories, a new category, and other means.
     more = [*rows, *([400 + i, f"x{i}", 9e5, "Rome", 0] for i in range(50))]

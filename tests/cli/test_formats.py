@@ -6,6 +6,7 @@ import random
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -92,6 +93,23 @@ def test_edges_may_be_an_array_either_way_round(tmp_path, kind):
         assert manifest_of(tmp_path, "--edges", tmp_path / "e.npy") == expected
 
 
+def test_an_array_of_three_long_rows_is_no_list_of_edges(tmp_path):
+    np.save(tmp_path / "e.npy", np.ones((3, 50), int))
+    assert "3 x 50" in refused("import", "--edges", tmp_path / "e.npy", "--out", tmp_path / "g")
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd"])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_large_compressed_file_that_was_cut_is_refused(tmp_path, codec, threads):
+    draw, path = random.Random(4), tmp_path / "edges"
+    text = "".join(f"{draw.randrange(9999)},{draw.randrange(9999)}\n" for _ in range(300_000))
+    whole = pa.compress(text.encode(), codec, asbytes=True)
+    for kept in [len(whole) // 3, len(whole) * 9 // 10, len(whole) - 2]:
+        path.write_bytes(whole[:kept])
+        words = ["import", "--edges", path, "--threads", threads, "--out", tmp_path / "g"]
+        assert "is truncated" in refused(*words)
+
+
 def test_any_threads_give_the_same_graph_and_the_same_error(tmp_path):
     draw = random.Random(3)
     names = [*map(str, range(500)), "x", '"two\nlines"', "é"]
@@ -120,6 +138,17 @@ def test_folders_that_spark_partitions_by_are_columns(tmp_path):
     expected = Fit(tmp_path, whole).model
     assert Fit(tmp_path, tmp_path / "x=1").model == expected
     assert Fit(tmp_path, tmp_path / "x=1/*/*/*.csv").model == expected
+    for number, first in enumerate(range(0, 20, 5)):
+        path = tmp_path / "kept" / f"label={rows[first][2]}" / f"part-{number}"
+        write(path, "label,size", [[row[2], row[0]] for row in rows[first : first + 5]])
+    assert list(Fit(tmp_path, tmp_path / "kept").features) == ["size"]
+
+
+def test_a_header_in_one_part_alone_is_no_edge(tmp_path):
+    write(tmp_path / "parts" / "part-0", "src,dst", [[0, 1], [1, 2]])
+    write(tmp_path / "parts" / "part-1", "", [[i, i + 1] for i in range(30)])
+    words = ["import", "--edges", tmp_path / "parts", "--out", tmp_path / "g"]
+    assert "differ in their headers" in refused(*words)
 
 
 @pytest.mark.parametrize(
@@ -154,6 +183,9 @@ def test_a_file_has_one_encoding(tmp_path):
     words = ["import", "--edges", path, "--out", tmp_path / "graph"]
     path.write_bytes(text.encode() + "crêpe,bakery\n".encode("cp1252"))
     assert "edges.csv:4: this line is not UTF-8" in refused(*words)
+    for name in ["café", "œuf", "5 €"]:
+        path.write_bytes(f"{name},a\n".encode("cp1252") + f"{name},b\n".encode())
+        assert "edges.csv:2: " in refused(*words)
     path.write_bytes(text.encode())
     expected = manifest_of(tmp_path, "--edges", path)
     path.write_bytes(text.encode("gb18030"))
@@ -218,15 +250,30 @@ def test_apaches_files_give_pyarrows_values_or_name_their_unfit_columns(tmp_path
 
 
 @needs_parquet
-def test_a_list_of_numbers_is_a_column_for_each_and_a_pandas_index_is_none(tmp_path):
+def test_a_list_of_numbers_is_a_column_for_each(tmp_path):
     vectors = [[i % 7, i % 3 / 4] for i in range(40)]
     labels = [int(first > 3) for first, _ in vectors]
-    flat = [[i, *vectors[i], labels[i]] for i in range(40)]
+    flat = [[*vectors[i], labels[i]] for i in range(40)]
     columns = {"v": pa.array(vectors, pa.list_(pa.float32())), "y": labels}
-    pq.write_table(pa.table(columns | {"__index_level_0__": range(40)}), tmp_path / "t")
-    expected = Fit(tmp_path, write(tmp_path / "t.csv", ",v_0,v_1,y", flat)).model
+    pq.write_table(pa.table(columns), tmp_path / "t")
+    expected = Fit(tmp_path, write(tmp_path / "t.csv", "v_0,v_1,y", flat)).model
     assert Fit(tmp_path, tmp_path / "t").model == expected
     assert Fit(tmp_path, tmp_path / "t", "--feature-columns", "v").model == expected
+
+
+@needs_parquet
+@pytest.mark.parametrize(
+    "index",
+    [pd.Index([*range(1, 40), 0]), pd.RangeIndex(100, 180, 2, name="id"),
+     pd.Index([f"c{i}" for i in range(40)], name="id")],
+)  # fmt: skip
+def test_parquet_from_pandas_reads_like_its_csv(tmp_path, index):
+    table = pd.DataFrame({"size": np.arange(40) % 7, "label": np.arange(40) % 7 > 3}, index)
+    table.to_csv(tmp_path / "t.csv")
+    table.to_parquet(tmp_path / "t.parquet")
+    fit = Fit(tmp_path, tmp_path / "t.csv")
+    assert Fit(tmp_path, tmp_path / "t.parquet").model == fit.model
+    assert fit.predict(tmp_path / "t.parquet") == fit.predict(tmp_path / "t.csv")
 
 
 @needs_parquet

@@ -256,6 +256,7 @@ static covey_status sum_second_column(const char *text, float *sum)
 {
     cv_frame *frame;
     assert_ok(open_frame(text_file(text), &frame));
+    cv_column_take(frame, 1);
     covey_status status;
     bool found;
     *sum = 0;

@@ -61,12 +61,13 @@ static covey_status choose_columns(cv_edge_import *import)
 {
     cv_frame *frame = import->frame;
     const cv_edge_file *file = import->file;
-    for (int end = 0; end < 2; end++)
-        cv_column_take(frame, import->ends[end]);
-    CV_TRY(cv_column_choose(frame, "--time-column", file->time_column, CV_NAMES("timestamp"),
+    CV_TRY(cv_column_locate(frame, "--time-column", file->time_column, CV_NAMES("timestamp"),
                             &import->time_column));
-    CV_TRY(cv_column_choose(frame, "--weight-column", file->weight_column, CV_NAMES("weight"),
+    CV_TRY(cv_column_locate(frame, "--weight-column", file->weight_column, CV_NAMES("weight"),
                             &import->weight_column));
+    size_t used[] = {import->ends[0], import->ends[1], import->time_column, import->weight_column};
+    for (size_t i = 0; i < CV_COUNT(used); i++)
+        cv_column_take(frame, used[i]);
     CV_TRY(cv_columns_take(frame, "--edge-feature-columns", file->feature_columns, CV_COLUMN_READ,
                            &import->feature_columns));
     cv_import_note_unused(frame, "see --time-column, --weight-column and --edge-feature-columns");

@@ -128,9 +128,10 @@ covey_status cv_node_features_end(cv_node_features *self, const cv_fields *field
         bool has_names =
             categories > MOST_CATEGORIES || (categories > 2 && 2 * categories > self->rows);
         if (!column->present || (has_names && !are_chosen)) {
-            cv_frame_note(frame, "not using %s, which has %zu different values%s",
-                          cv_column_title(frame, field->position).text, categories,
-                          categories ? "; --feature-columns picks features" : "");
+            cv_frame_note(
+                frame, "not using %s, which %s", cv_column_title(frame, field->position).text,
+                categories ? "has too many different values; --feature-columns picks features"
+                           : "is empty");
             continue;
         }
         column->width = categories ? categories : column->present < self->rows ? 2 : 1;

@@ -93,7 +93,8 @@ covey_status cv_choose_list_columns(const cv_importer *importer, const cv_node_i
     const cv_node_files *files = nodes->files;
     bool has_features =
         !files->path || !files->features || strcmp(files->path, files->features) == 0;
-    CV_TRY(cv_columns_ignore(frame, has_features ? files->ignored_columns : NULL));
+    CV_TRY(cv_columns_ignore(frame, files->ignored_columns));
+    CV_TRY(cv_columns_ignore(frame, has_features ? files->ignored_features : NULL));
     CV_TRY(cv_column_choose(frame, "--label-column", files->label_column, CV_NAMES(NULL),
                             &chosen->label));
     CV_TRY(cv_column_choose(frame, "--id-column", files->id_column, CV_NAMES(CV_ID_NAMES),
@@ -101,7 +102,7 @@ covey_status cv_choose_list_columns(const cv_importer *importer, const cv_node_i
     CV_TRY(cv_column_choose(frame, "--node-time-column", files->time_column, CV_NAMES(NULL),
                             &chosen->time));
     if (!files->label_column)
-        chosen->label = cv_column_take(frame, cv_column_of_labels(frame));
+        chosen->label = cv_column_take_labels(frame);
     CV_TRY(choose_splits(files, frame, chosen));
     if (chosen->id == CV_NO_COLUMN && !files->id_column) {
         chosen->id = cv_column_take(frame, cv_import_type_column(frame, nodes->type));
@@ -112,11 +113,8 @@ covey_status cv_choose_list_columns(const cv_importer *importer, const cv_node_i
                                &chosen->features));
     if (chosen->label == CV_NO_COLUMN && !files->label_column) {
         /* Released commands rely on this one name beyond those of row tables. */
-        chosen->label = cv_column_take(frame, cv_column_find(frame, CV_NAMES("category")));
-        if (chosen->label != CV_NO_COLUMN)
-            cv_frame_note(frame, "taking the labels from %s; --label-column changes that",
-                          cv_column_title(frame, chosen->label).text);
-        else if (!importer->typed)
+        chosen->label = cv_column_assume_labels(frame, cv_column_find(frame, CV_NAMES("category")));
+        if (chosen->label == CV_NO_COLUMN && !importer->typed)
             chosen->label = cv_column_guess_labels(frame);
     }
     return has_features && !files->feature_columns ? list_free_columns(frame, &chosen->features)
@@ -193,7 +191,8 @@ covey_status cv_choose_feature_columns(const cv_node_import *nodes, cv_frame *fr
          (files->label_column && !is_none(files->label_column))))
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "%s: LIBSVM and .npy files have no columns for a flag to name", frame->name);
-    CV_TRY(cv_columns_ignore(frame, files->ignored_columns));
+    CV_TRY(cv_columns_ignore(frame, files->path ? NULL : files->ignored_columns));
+    CV_TRY(cv_columns_ignore(frame, files->ignored_features));
     if (frame->format == &cv_libsvm_format && !nodes->labels.count && !files->label_column)
         chosen->label = CV_LIBSVM_LABEL;
     if (!is_matrix(frame))

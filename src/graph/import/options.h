@@ -17,6 +17,7 @@ typedef struct cv_node_files {
     const char *feature_columns;
     const char *text_columns;
     const char *ignored_columns;
+    const char *ignored_features; /* in the file of features */
 } cv_node_files;
 
 typedef struct cv_edge_file {

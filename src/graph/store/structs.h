@@ -112,4 +112,13 @@ static inline const json_t *cv_graph_columns(const covey_graph *graph, int type)
     return json_object_get(json_array_get(types, (size_t)type), "columns");
 }
 
+static inline size_t cv_graph_scaled_columns(const covey_graph *graph, int type)
+{
+    const json_t *list = cv_graph_columns(graph, type);
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        count += json_object_get(json_array_get(list, i), "scale") != NULL;
+    return count;
+}
+
 #endif

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #define STOP_CHECK_ROWS 4096
-#define ID_NAMES "id", "row_id", "index"
 
 typedef struct reader {
     const cv_read_options *options;
@@ -43,7 +42,10 @@ static covey_status open_frame(reader *self, const char *path)
                                .may_be_libsvm = true,
                                .is_libsvm = schema->is_libsvm,
                                .keeps_padding = cv_schema_has_padding(schema)};
-    CV_TRY(cv_frame_open(path, &self->options->reading, expected, &self->frame));
+    /* What is odd about the file itself has been said when its training rows were read. */
+    cv_reading reading = self->options->reading;
+    reading.note = self->split > COVEY_SPLIT_TRAIN ? NULL : reading.note;
+    CV_TRY(cv_frame_open(path, &reading, expected, &self->frame));
     if (self->frame->layout.header_guessed)
         cv_frame_note(self->frame, "taking the first row as %s; --header changes that",
                       self->frame->has_header ? "the header" : "data");
@@ -96,14 +98,14 @@ static covey_status learn_columns(reader *self)
         schema->width = 1 + schema->index_base;
         return cv_columns_pick(frame, "", options->text_columns, &self->feature_columns);
     }
-    size_t id = cv_column_find(frame, CV_NAMES(ID_NAMES));
+    size_t id = cv_column_find(frame, CV_NAMES("id", "row_id", "index"));
     if (!options->feature_columns && id != CV_NO_COLUMN && cv_column_is_distinct(frame, id)) {
         frame->columns.data[id].use = CV_COLUMN_IGNORED;
         cv_frame_note(frame, "not using %s; --feature-columns picks features",
                       cv_column_title(frame, id).text);
     }
     if (!options->role_columns[CV_ROLE_LABEL]) {
-        size_t named = cv_column_take(frame, cv_column_of_labels(frame));
+        size_t named = cv_column_take_labels(frame);
         roles[CV_ROLE_LABEL] = named == CV_NO_COLUMN ? cv_column_guess_labels(frame) : named;
     }
     CV_TRY(list_features(self));
@@ -118,19 +120,27 @@ static covey_status learn_columns(reader *self)
                            false);
 }
 
+static size_t guess_ids(const cv_frame *frame)
+{
+    size_t repeating = CV_NO_COLUMN;
+    for (size_t c = 0; c < frame->columns.count; c++) {
+        if (cv_column_is_named_id(frame, c) && cv_column_is_distinct(frame, c))
+            return c;
+        if (cv_column_is_named_id(frame, c))
+            repeating = CV_MIN(repeating, c);
+    }
+    size_t index = cv_column_is_index(frame, 0) ? 0 : cv_column_find(frame, CV_NAMES("index"));
+    return index == CV_NO_COLUMN ? repeating : index;
+}
+
 /* The ids may be features too, so they are chosen before any column is taken. */
 static covey_status choose_ids(reader *self)
 {
     cv_frame *frame = self->frame;
     size_t *id = &self->id_column;
-    CV_TRY(cv_column_choose(frame, "--id-column", self->ids->column, CV_NAMES(ID_NAMES), id));
-    if (!self->ids->column && *id != CV_NO_COLUMN && !cv_column_is_distinct(frame, *id))
-        *id = CV_NO_COLUMN;
-    for (size_t c = 0; !self->ids->column && *id == CV_NO_COLUMN && c < frame->columns.count; c++)
-        if (cv_column_is_named_id(frame, c) && cv_column_is_distinct(frame, c))
-            *id = cv_column_take(frame, c);
-    if (!self->ids->column && *id == CV_NO_COLUMN && cv_column_is_index(frame, 0))
-        *id = cv_column_take(frame, 0);
+    CV_TRY(cv_column_choose(frame, "--id-column", self->ids->column, CV_NAMES("id", "row_id"), id));
+    if (!self->ids->column && *id == CV_NO_COLUMN)
+        *id = cv_column_take(frame, guess_ids(frame));
     if (*id != CV_NO_COLUMN)
         snprintf(self->ids->name, sizeof self->ids->name, "%s",
                  cv_column_name(frame, *id)[0] ? cv_column_name(frame, *id) : "index");
@@ -248,8 +258,9 @@ static covey_status add_row(reader *self)
 
 static covey_status conclude(reader *self)
 {
-    const cv_frame *frame = self->frame;
+    cv_frame *frame = self->frame;
     cv_labels *labels = &self->labels;
+    frame->reading.note = self->options->reading.note;
     if (self->rows->count == 0 && self->split <= COVEY_SPLIT_TRAIN)
         return cv_fail(COVEY_ERR_INPUT, "%s: the file has no rows%s", frame->name,
                        labels->missing.count ? " with a label"
@@ -327,13 +338,11 @@ covey_status cv_read_held_out(const char *path, const char *training_path, covey
                               const cv_read_options *options, const cv_schema *schema,
                               cv_rows *rows)
 {
-    cv_read_options again = *options;
-    again.reading.note = NULL;
     if (path)
         return read_file(path, &(reader){options, schema, rows});
     if (!options->split_column || strcmp(options->split_column, "none") == 0)
         return cv_rows_seal(rows);
-    return read_file(training_path, &(reader){&again, schema, rows, .split = split});
+    return read_file(training_path, &(reader){options, schema, rows, .split = split});
 }
 
 covey_status cv_read_for_prediction(const char *path, const cv_read_options *options,

@@ -80,7 +80,7 @@ static covey_status find_column(const column *known, size_t place, const column 
     if (!*found)
         return cv_fail(COVEY_ERR_MISMATCH,
                        "%s: the nodes have no column \"%.100s\", which the model was trained on; "
-                       "import's --feature-columns picks features",
+                       "see import's notes on the columns that it leaves out",
                        name, known->name);
     if (!known->categories != !(*found)->categories)
         return cv_fail(COVEY_ERR_MISMATCH,
@@ -113,10 +113,7 @@ covey_status cv_gnn_scale_columns(covey_graph *graph, const char *name)
 
 void cv_gnn_add_scaling(const covey_graph *graph, cv_settings *settings)
 {
-    const json_t *list = cv_graph_columns(graph, 0);
-    size_t count = 0;
-    for (size_t i = 0; i < json_array_size(list); i++)
-        count += json_object_get(json_array_get(list, i), "scale") != NULL;
+    size_t count = cv_graph_scaled_columns(graph, 0);
     if (count)
         cv_settings_add(settings, "the number of scaled columns", "%zu", count);
 }

@@ -3,7 +3,9 @@
 #include "graph/graph.h"
 #include "rows/rows.h"
 
-#define VERSION "1"
+/* A model has the lowest version that can use it: the first would not scale the features. */
+#define PLAIN_VERSION "1"
+#define VERSION "2"
 #define EMBEDDINGS "embedding.weight"
 #define PIECE_BYTES ((size_t)4 << 20)
 
@@ -40,8 +42,9 @@ static json_t *metadata_of(const covey_graph *graph, const cv_gnn_weights *weigh
     char *columns_text = json_dumps(cv_graph_columns(graph, 0), JSON_COMPACT);
     json_t *metadata =
         json_pack("{ss+ ss ss ss* ss* ss*}", "covey_format", FORMAT_PREFIX, shape->kind->name,
-                  "covey_version", VERSION, "task", weights->task->name, "classes", classes_text,
-                  "nodes", shape->embedding ? checksum.text : NULL, "columns", columns_text);
+                  "covey_version", cv_graph_scaled_columns(graph, 0) ? VERSION : PLAIN_VERSION,
+                  "task", weights->task->name, "classes", classes_text, "nodes",
+                  shape->embedding ? checksum.text : NULL, "columns", columns_text);
     free(columns_text);
     json_decref(classes);
     free(classes_text);
@@ -190,7 +193,8 @@ covey_status cv_gnn_load(cv_safetensors *file, cv_gnn_model *model)
                        "%s: this Covey does not know the model's %s \"%s\"; upgrade Covey",
                        model->file.path, model->shape.kind ? "task" : "format",
                        model->shape.kind ? name : format);
-    CV_TRY(cv_safetensors_check_format(&model->file, format, VERSION));
+    if (strcmp(cv_safetensors_text(&model->file, "covey_version"), PLAIN_VERSION) != 0)
+        CV_TRY(cv_safetensors_check_format(&model->file, format, VERSION));
     model->weights = (cv_gnn_weights){.task = *task,
                                       .shape = &model->shape,
                                       .pull = read_embeddings,
