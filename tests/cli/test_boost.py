@@ -96,7 +96,7 @@ def test_penguins_load_in_stock_xgboost_by_the_categories_names(tmp_path, label)
     table = pd.read_csv(penguins).drop(columns=label)
     # Their codes are in the order of the alphabet, and Covey's in order of appearance.
     table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
-    assert "f0" in stock(tmp_path).get_score()
+    assert table.columns[0] in stock(tmp_path).get_score()
     assert_same_classes(
         tmp_path, penguins, stock(tmp_path).predict(xgboost.DMatrix(table, enable_categorical=True))
     )
@@ -220,7 +220,7 @@ def test_ranking_keeps_groups_whole(queries, tmp_path):
     one = boost(queries[0], tmp_path / "1", 8, *flags)
     assert boost(queries[1], tmp_path / "4", 8, "-n", 4, *flags) == one
     table = pd.read_csv(queries[0])
-    matrix = xgboost.DMatrix(table[["a", "b", "c"]].to_numpy(), table["label"], group=[10] * 30)
+    matrix = xgboost.DMatrix(table[["a", "b", "c"]], table["label"], group=[10] * 30)
     model = stock(tmp_path / "4")
     model.set_param("eval_metric", "ndcg@3")
     theirs = float(model.eval(matrix).split(":")[1])
@@ -318,7 +318,7 @@ def test_validation_heeds_weights(tmp_path):
 
 def test_hinge_prints_scores_and_no_probabilities(tables, tmp_path):
     boost(tables[0], tmp_path, 3, *params("objective=binary:hinge"))
-    rows = xgboost.DMatrix(pd.read_csv(tables[1]).to_numpy()[:, :-1])
+    rows = xgboost.DMatrix(pd.read_csv(tables[1]).iloc[:, :-1])
     margins = stock(tmp_path).predict(rows, output_margin=True)
     scores = printed(tmp_path, tables[1])["score"].astype(float)
     assert list(scores) == pytest.approx(abs(margins), abs=1e-5)

@@ -23,7 +23,7 @@ from driver import MODEL, covey, events, refused
         ("--min-workers 2", "more than -n 1"),
         ("--hidden 65536", "would pass 2^30 parameters"),
         ("--hostfile absent", "absent: No such file"),
-        ("--hostfile .", ".: is a folder"),
+        ("--hostfile .", ".: cannot read: Is a directory"),
         ("extra", 'does not expect "extra"'),
     ],
 )
