@@ -24,7 +24,8 @@ deps=${2:-}
 # Where conda is a function of the shell, only its variable leads to the program.
 conda=$(command -v micromamba || command -v mamba || command -v conda ||
     command -v "${MAMBA_EXE:-${CONDA_EXE:-}}" || true)
-libraries=('onednn=3.*=omp*' jansson xxhash zlib zstd libduckdb=1.5 metis patchelf)
+libraries=('onednn=3.*=omp*' jansson xxhash zlib zstd metis patchelf)
+duckdb=libduckdb=1.5
 
 have() {
     command -v "$1" >/dev/null 2>&1 || { [ "$deps" = conda ] && [ -x ".env/bin/$1" ]; }
@@ -99,14 +100,14 @@ for_build() {
         # `make install` bundles the libraries with a Python script.
         python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || tools+=(python)
         [ -n "${MPI_HOME:-}" ] || tools+=(openmpi=5)
-        conda_install "${libraries[@]}" 'libxgboost=3.*=cpu*' cmocka "${tools[@]}"
+        conda_install "${libraries[@]}" "$duckdb" 'libxgboost=3.*=cpu*' cmocka "${tools[@]}"
     else
         have cc || tools+=(gcc libc6-dev)
         have cmake || tools+=(cmake)
         have pkg-config || tools+=(pkg-config)
         [ -n "${MPI_HOME:-}" ] || tools+=(libopenmpi-dev openmpi-bin)
-        apt_install libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev libzstd-dev libmetis-dev libcmocka-dev \
-            "${tools[@]}"
+        apt_install libdnnl-dev libjansson-dev libxxhash-dev zlib1g-dev libzstd-dev \
+            libmetis-dev libcmocka-dev "${tools[@]}"
         xgboost_for_system || do_without_xgboost
     fi
 }
@@ -120,7 +121,12 @@ for_pip() {
         platform=linux-$(uname -m | sed s/x86_64/64/)
         specs+=("gcc_impl_$platform=12" "sysroot_$platform=2.28")
     fi
-    [ "$deps" = system ] || conda_install "${specs[@]}"
+    if [ "$deps" != system ]; then
+        # Open MPI needs libxml2, whose usual build would load ICU, and so a second libstdc++, into
+        # every worker. Only DuckDB gets ICU, and it is added without changing the others.
+        CONDA_PINNED_PACKAGES='icu<0' MAMBA_PINNED_PACKAGES='icu<0' conda_install "${specs[@]}"
+        [ -f .env/lib/libduckdb.so ] || conda_tool install .env --no-deps "$duckdb" icu
+    fi
     # PyPI's build uses the system's libstdc++, as everything else in a Python process does.
     [ -d .xgboost ] || xgboost_from_pypi "$python" ||
         { [[ $wanted != *" manylinux "* ]] && do_without_xgboost; }

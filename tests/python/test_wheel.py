@@ -132,11 +132,12 @@ def test_it_boosts_trees(installed, tmp_path):
 
 
 @needs_conda
-def test_it_reads_and_writes_parquet(installed, tmp_path):
-    pq.write_table(pa.table({"x": [1, 2, 8, 9], "label": list("aabb")}), tmp_path / "rows")
-    installed.covey("train", "linear", tmp_path / "rows", "--out", tmp_path / "run")
+@pytest.mark.parametrize("kind", [["linear"], ["boost", "--rounds", 2, "-n", 2]])
+def test_it_reads_and_writes_parquet(installed, tmp_path, kind):
+    pq.write_table(pa.table({"x": [1, 2, 8, 9] * 9, "label": list("aabb") * 9}), tmp_path / "rows")
+    installed.covey("train", *kind, tmp_path / "rows", "--out", tmp_path / "run")
     installed.covey("predict", tmp_path / "run", tmp_path / "rows", "--out", tmp_path / "a.parquet")
-    assert pq.read_table(tmp_path / "a.parquet")["label"].to_pylist() == list("aabb")
+    assert pq.read_table(tmp_path / "a.parquet")["label"].to_pylist() == list("aabb") * 9
 
 
 @needs_conda

@@ -50,14 +50,14 @@ static covey_status tie_row_to_node(node_reader *self, size_t row)
 
 static covey_status read_masks(node_reader *self, uint8_t *found)
 {
-    for (uint8_t split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++) {
+    for (int split = COVEY_SPLIT_TRAIN; split <= COVEY_SPLIT_TEST; split++) {
         float mask = 0;
         if (self->columns.masks[split] != CV_NO_COLUMN)
             CV_TRY(cv_frame_float(self->frame, self->columns.masks[split], &mask));
         if (mask != 0 && *found != COVEY_SPLIT_NONE)
             return cv_frame_fail(self->frame,
                                  "the node is in two masks, and may be in one at most");
-        *found = mask != 0 ? split : *found;
+        *found = mask != 0 ? (uint8_t)split : *found;
     }
     return COVEY_OK;
 }
