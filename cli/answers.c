@@ -128,7 +128,8 @@ void answers_classes(answers *out, const class_columns *classes, const double *m
     for (size_t i = 0; i < leading + (out->has_all_classes ? classes->count : 0); i++) {
         size_t k = i >= leading ? i - leading : i ? 1 : best;
         double margin = k < count ? margins[k] : -INFINITY;
+        double value = classes->has_scores ? margin + 0.0 : exp(margin - margins[best]) / sum;
         answers_number(out, classes->digits,
-                       classes->has_scores ? margin + 0.0 : exp(margin - margins[best]) / sum);
+                       classes->probabilities ? classes->probabilities[k] : value);
     }
 }

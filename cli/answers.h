@@ -35,7 +35,8 @@ typedef struct class_columns {
     const char *const *names;
     size_t count;
     int digits;
-    bool has_scores; /* in place of probabilities */
+    bool has_scores;            /* in place of probabilities */
+    const float *probabilities; /* of the present row, if the model gives its own */
 } class_columns;
 
 void answers_class_columns(answers *out, const class_columns *classes);

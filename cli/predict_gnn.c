@@ -42,6 +42,8 @@ static covey_status print_labels(job *self)
     for (int64_t id = 0; id < self->nodes; id++) {
         for (size_t k = 0; k < classes.count; k++)
             margins[k] = self->rows[id][k];
+        cv_softmax(self->rows[id], classes.count);
+        classes.probabilities = self->rows[id];
         print_node(self, id);
         answers_classes(out, &classes, margins, CV_MAX(classes.count, 2));
         answers_end_row(out);
