@@ -3,11 +3,12 @@
 cv_array_kind cv_node_array_kind(int type, cv_node_array array, int features)
 {
     static const cv_array_kind kinds[CV_NODE_ARRAYS] = {
-        {"ids", 'u', 4, 0},     {"features", 'f', 4, 0},     {"labels", 'i', 4, 0},
-        {"splits", 'u', 1, 0},  {"times", 'i', 8, 0},        {"places", 'u', 4, 0},
-        {"train", 'u', 4, 0},   {"val", 'u', 4, 0},          {"test", 'u', 4, 0},
-        {"names", 'u', 1, 0},   {"name-offsets", 'i', 8, 0}, {"hot", 'u', 4, 0},
-        {"by-time", 'u', 4, 0}, {"sorted-times", 'i', 8, 0},
+        {"ids", 'u', 4, 0},          {"features", 'f', 4, 0}, {"labels", 'i', 4, 0},
+        {"splits", 'u', 1, 0},       {"times", 'i', 8, 0},    {"quantities", 'f', 4, 0},
+        {"label-sets", 'u', 4, 0},   {"places", 'u', 4, 0},   {"train", 'u', 4, 0},
+        {"val", 'u', 4, 0},          {"test", 'u', 4, 0},     {"names", 'u', 1, 0},
+        {"name-offsets", 'i', 8, 0}, {"hot", 'u', 4, 0},      {"by-time", 'u', 4, 0},
+        {"sorted-times", 'i', 8, 0},
     };
     cv_array_kind kind = kinds[array];
     snprintf(kind.name, sizeof kind.name, "nodes%d.%.16s", type, kinds[array].name);

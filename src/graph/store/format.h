@@ -27,6 +27,8 @@ typedef enum cv_node_array {
     CV_NODE_LABELS,
     CV_NODE_SPLITS,
     CV_NODE_TIMES,
+    CV_NODE_QUANTITIES, /* a float, or NAN for an unlabelled node */
+    CV_NODE_LABEL_SETS, /* label k is bit k % 32 of word k / 32 */
     CV_PLACES,
     CV_TRAIN_NODES,
     CV_VAL_NODES,

@@ -131,6 +131,8 @@ static covey_status read_node_type(covey_graph *graph, int type, json_t *member)
         return damaged(graph, "a node type");
     info->count = count;
     CV_TRY(read_classes(graph, classes, info));
+    nodes->labels = (cv_labelling){
+        .array = CV_NODE_LABELS, .count = (size_t)info->classes, .names = info->class_names};
     for (cv_node_array a = 0; a < CV_NODE_ARRAYS; a++) {
         CV_TRY(read_array(graph, &arrays[a], cv_node_array_kind(type, a, info->features),
                           a >= CV_PLACES));
@@ -245,6 +247,7 @@ static covey_status read_edge_type(covey_graph *graph, int type, json_t *member)
     edges->reverse_of = -1;
     info->has_times = times;
     info->has_weights = weights;
+    CV_TRY(CV_ARENA_NEW(&graph->arena, edges->splits, 1));
     CV_TRY(read_lists(graph, type, false));
     edges->lists[1] = edges->lists[0];
     if (!symmetric)

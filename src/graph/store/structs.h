@@ -54,8 +54,18 @@ typedef struct cv_sparse_features {
     size_t cached_row_bytes;
 } cv_sparse_features;
 
+/* What a type's labels are. */
+typedef struct cv_labelling {
+    /* CV_NODE_LABELS, CV_NODE_QUANTITIES or CV_NODE_LABEL_SETS; it means nothing without labels. */
+    cv_node_array array;
+    size_t count;             /* of classes or of possible labels; 1 for quantities, 0 for none */
+    const char *const *names; /* NULL for quantities */
+    cv_scaling scaling;       /* of quantities: the training nodes' mean and deviation */
+} cv_labelling;
+
 typedef struct cv_nodes {
     covey_node_type info;
+    cv_labelling labels;
     cv_array arrays[CV_NODE_ARRAYS];
     covey_part_nodes *own;
     cv_row_cache cache; /* of features */
@@ -75,6 +85,7 @@ typedef struct cv_edges {
     bool symmetric;     /* every edge is stored both ways under one id, in one set of lists */
     int reverse_of;     /* the type whose edges these are, turned round, or -1 */
     cv_lists *lists[2]; /* in-edges, then out-edges */
+    cv_array *splits; /* by edge id, in no part: a covey_split; without pieces if there are none */
     cv_array *features; /* by edge id: part id % parts, row id / parts */
 } cv_edges;
 
