@@ -21,6 +21,7 @@ void cv_hop_space_free(cv_hop_space *space)
     free(space->candidates.data);
     free(space->weights.data);
     free(space->sums.data);
+    free(space->gaps.data);
 }
 
 covey_status cv_draw_mode_settle(covey_draw_mode *mode)
@@ -37,12 +38,13 @@ covey_status cv_draw_mode_settle(covey_draw_mode *mode)
     return COVEY_OK;
 }
 
-/* The edges that a node may draw from: a run of its list, or else the candidates. */
+/* The edges that a node may draw from: a run of its list less the gaps, or else the candidates. */
 typedef struct choice {
     const cv_list_view *view;
     uint64_t first;
     uint64_t degree;
-    int64_t latest; /* time allowed */
+    int64_t latest;        /* time allowed */
+    const cv_int64s *gaps; /* for each hidden edge in the run, how many others come before it */
     const cv_ranked *candidates;
     const float *weights;
     const double *sums;
@@ -97,6 +99,30 @@ static covey_status scan(const covey_draw_mode *mode, const uint64_t *hidden, si
     return COVEY_OK;
 }
 
+/* Narrows `from` by looking its hidden edges up among its `count` entries of a cv_hubs. */
+static covey_status leave_gaps(const uint64_t *entries, size_t count, const uint64_t *hidden,
+                               size_t hidden_count, cv_int64s *gaps, choice *from)
+{
+    gaps->count = 0;
+    for (size_t i = 0; i < hidden_count; i++) {
+        if (i > 0 && hidden[i] == hidden[i - 1])
+            continue;
+        /* A time limit may have ended the run before the list's end. */
+        uint64_t least = hidden[i] << 32;
+        size_t at = cv_count_until((const int64_t *)entries, count, (int64_t)least - 1);
+        for (; at < count && entries[at] - least < from->degree; at++)
+            CV_TRY(CV_PUSH(*gaps, (int64_t)(entries[at] - least)));
+    }
+    if (gaps->count == 0)
+        return COVEY_OK;
+    qsort(gaps->data, gaps->count, sizeof *gaps->data, cv_compare_uint64);
+    for (size_t i = 0; i < gaps->count; i++)
+        gaps->data[i] -= (int64_t)i;
+    from->gaps = gaps;
+    from->degree -= gaps->count;
+    return COVEY_OK;
+}
+
 /* Applies weights, hidden edges, and the times of a list that is not sorted. */
 static covey_status narrow(const covey_draw_mode *mode, const cv_hop_request *request,
                            uint64_t handle, cv_hop_space *space, choice *from)
@@ -110,6 +136,12 @@ static covey_status narrow(const covey_draw_mode *mode, const cv_hop_request *re
         hidden = hidden_from(request, node);
         if (hidden < request->hidden + request->hidden_count && (*hidden ^ node) >> 32 == 0)
             hidden_count = (size_t)(hidden_from(request, node + UINT32_MAX) - hidden);
+    }
+    if (hidden_count && view->hubs && !mode->weighted && from->degree >= CV_HUB_DEGREE) {
+        size_t count;
+        const uint64_t *entries = cv_hubs_find(view->hubs, from->first, &count);
+        if (entries)
+            return leave_gaps(entries, count, hidden, hidden_count, &space->gaps, from);
     }
     if (hidden_count || (timed && !view->sorted) || (mode->weighted && !view->sums))
         return scan(mode, hidden, hidden_count, space, from);
@@ -150,6 +182,8 @@ static void note_addresses(const choice *from, size_t count, uint64_t *picks, in
     const cv_list_view *view = from->view;
     for (size_t i = 0; from->candidates && i < count; i++)
         picks[i] = from->candidates[picks[i]].index - from->first;
+    for (size_t i = 0; from->gaps && i < count; i++)
+        picks[i] += cv_count_until(from->gaps->data, from->gaps->count, (int64_t)picks[i]);
     for (size_t i = 0; edge_ids && i < count; i++) {
         uint64_t edge = from->first + picks[i];
         edge_ids[i] = view->ids ? (intptr_t)&view->ids[edge] : (int64_t)edge;

@@ -3,6 +3,7 @@
 #define CV_GRAPH_SAMPLE_HOP_H
 
 #include "graph/sample/draw.h"
+#include "graph/sample/hubs.h"
 
 #include <covey/sampling.h>
 
@@ -21,6 +22,7 @@ typedef struct cv_list_view {
      * caller's arrays have neither, and are scanned. */
     const double *sums;
     bool sorted;
+    const cv_hubs *hubs; /* of sorted lists; NULL has hidden edges found by a scan */
 } cv_list_view;
 
 /* The fields before `nodes` travel between workers as they are. */
@@ -49,6 +51,7 @@ typedef struct cv_hop_space {
     CV_VECTOR(cv_ranked) candidates; /* edges, each with its time */
     cv_floats weights;
     CV_VECTOR(double) sums;
+    cv_int64s gaps;
 } cv_hop_space;
 
 /* `views` is by part. */

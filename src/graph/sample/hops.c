@@ -1,6 +1,24 @@
 /* The hop loop: draw around the frontier, relabel, and take the new nodes as the next frontier. */
 #include "graph/sample/stages.h"
 
+/* Weighted draws need the sums of the weights that are left, so they scan in any case. */
+static covey_status index_hubs(covey_neighbor_sampler *sampler, int type)
+{
+    const covey_graph *graph = sampler->graph;
+    if (!sampler->options.hide_seed_edges || sampler->options.draw.weighted)
+        return COVEY_OK;
+    const uint64_t *sizes = cv_sampled_lists(sampler, type)->arrays[CV_OFFSETS].sizes;
+    for (int part = 0; part < graph->info.parts; part++) {
+        cv_list_view *view = &sampler->views[type * graph->info.parts + part];
+        cv_hubs *hubs = &sampler->hubs[type * graph->info.parts + part];
+        cv_hubs_free(hubs);
+        if (view->offsets)
+            CV_TRY(cv_hubs_index(hubs, view->offsets, sizes[part] - 1, view->neighbors));
+        view->hubs = hubs;
+    }
+    return COVEY_OK;
+}
+
 /* Maps only the arrays that the mode reads. */
 static covey_status map_lists(covey_neighbor_sampler *sampler)
 {
@@ -22,6 +40,7 @@ static covey_status map_lists(covey_neighbor_sampler *sampler)
                                .weights = cv_array_piece(&lists->arrays[CV_WEIGHTS], part),
                                .sums = cv_array_piece(&lists->arrays[CV_WEIGHT_SUMS], part),
                                .sorted = true};
+        CV_TRY(index_hubs(sampler, type));
     }
     sampler->views_generation = cv_group_generation(graph->group);
     return COVEY_OK;

@@ -53,8 +53,9 @@ static covey_status set_up(covey_neighbor_sampler *sampler, const covey_sampling
     int threads = cv_group_threads(sampler->graph->group);
     cv_arena *arena = &sampler->arena;
     CV_TRY(settle_options(sampler, options));
-    CV_TRY(
-        CV_ARENA_NEW(arena, sampler->views, (size_t)info->edge_type_count * (size_t)info->parts));
+    size_t views = (size_t)info->edge_type_count * (size_t)info->parts;
+    CV_TRY(CV_ARENA_NEW(arena, sampler->views, views));
+    CV_TRY(CV_ARENA_NEW(arena, sampler->hubs, views));
     CV_TRY(CV_ARENA_NEW(arena, sampler->feature_routers,
                         (size_t)(info->node_type_count + info->edge_type_count)));
     CV_TRY(CV_ARENA_NEW(arena, sampler->spaces, (size_t)threads));
@@ -135,6 +136,8 @@ void covey_neighbor_sampler_destroy(covey_neighbor_sampler *sampler)
     for (int i = 0; sampler->feature_routers && i < info->node_type_count + info->edge_type_count;
          i++)
         cv_router_free(&sampler->feature_routers[i]);
+    for (int i = 0; sampler->hubs && i < info->edge_type_count * info->parts; i++)
+        cv_hubs_free(&sampler->hubs[i]);
     cv_router_free(&sampler->router);
     free(sampler->samples.data);
     free(sampler->jobs.data);

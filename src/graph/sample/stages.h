@@ -80,6 +80,7 @@ struct covey_neighbor_sampler {
     covey_sampling_options options; /* with fan-outs by type */
     cv_arena arena;
     cv_list_view *views; /* by edge type, then part */
+    cv_hubs *hubs;       /* the same; filled only where seed edges are hidden */
     uint64_t views_generation;
     cv_thread_space *spaces;
     CV_VECTOR(covey_sample *) samples;
