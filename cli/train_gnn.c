@@ -47,7 +47,7 @@ static covey_status read_fanouts(void *target, const flag *option, const char *t
 /* Refuses flags that would have no effect, and gives the others their defaults. */
 static covey_status settle(cv_gnn_options *gnn)
 {
-    cv_edge_shares *held_out = &gnn->held_out;
+    cv_edge_splitting *held_out = &gnn->held_out;
     if (!gnn->embedding && (gnn->embedding_learning_rate > 0 || gnn->embedding_optimizer != UNSET))
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "--embedding-lr and --embedding-optimizer need --embedding");

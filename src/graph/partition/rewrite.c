@@ -1,6 +1,7 @@
 /* Copies a stored graph into new parts. */
 #include "graph/partition/partitioner.h"
 #include "graph/write/list_writer.h"
+#include "io/io.h"
 
 #define BLOCK 1024
 
@@ -33,6 +34,11 @@ static const void *edge_row(const void *context, uint64_t id, size_t row_bytes)
     return stored->array->bases[id % parts] + id / parts * row_bytes;
 }
 
+static covey_status copy_common(const cv_array *array, cv_staging *staging)
+{
+    return cv_array_write(staging, &array->kind, CV_NO_PART, array->bases[0], array->sizes[0]);
+}
+
 static covey_status copy_nodes(cv_partitioner *self, int type, const cv_placement *placement,
                                cv_staging *staging)
 {
@@ -42,8 +48,7 @@ static covey_status copy_nodes(cv_partitioner *self, int type, const cv_placemen
         if (!array->pieces || a == CV_NODE_IDS || a == CV_PLACES)
             continue;
         CV_TRY(array->common
-                   ? cv_array_write(staging, &array->kind, CV_NO_PART, array->bases[0],
-                                    array->sizes[0])
+                   ? copy_common(array, staging)
                    : cv_placement_write_rows(placement, staging, &array->kind, node_row,
                                              &(stored_array){.partitioner = self, .array = array}));
     }
@@ -98,6 +103,8 @@ static covey_status copy_edges(cv_partitioner *self, int type, const cv_placemen
         }
         CV_TRY(cv_list_writer_close(&writer, status));
     }
+    if (edges->splits->pieces)
+        CV_TRY(copy_common(edges->splits, staging));
     if (!edges->info.features)
         return COVEY_OK;
     return cv_edge_rows_write(staging, &edges->features->kind, self->parts, (uint64_t)edges->ids,
@@ -122,7 +129,8 @@ covey_status cv_partition_write(cv_partitioner *self, const char *method, cv_sta
     if (json_object_update_new(manifest,
                                json_pack("{si ss}", "parts", self->parts, "method", method)) != 0)
         status = cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
-    CV_THEN(status, cv_staging_publish(staging, manifest));
+    int version = (int)cv_json_get_integer(manifest, "version");
+    CV_THEN(status, cv_staging_publish(staging, version, manifest));
     json_decref(manifest);
     return status;
 }

@@ -1,6 +1,6 @@
 #include "graph/store/format.h"
 
-cv_array_kind cv_node_array_kind(int type, cv_node_array array, int features)
+cv_array_kind cv_node_array_kind(int type, cv_node_array array, int width)
 {
     static const cv_array_kind kinds[CV_NODE_ARRAYS] = {
         {"ids", 'u', 4, 0},          {"features", 'f', 4, 0}, {"labels", 'i', 4, 0},
@@ -12,7 +12,9 @@ cv_array_kind cv_node_array_kind(int type, cv_node_array array, int features)
     };
     cv_array_kind kind = kinds[array];
     snprintf(kind.name, sizeof kind.name, "nodes%d.%.16s", type, kinds[array].name);
-    kind.columns = array == CV_NODE_FEATURES ? features : 0;
+    kind.columns = array == CV_NODE_FEATURES ? width : 0;
+    if (array == CV_NODE_LABEL_SETS)
+        kind.columns = (int)cv_label_set_words((size_t)width);
     return kind;
 }
 
@@ -32,6 +34,13 @@ cv_array_kind cv_edge_features_kind(int type, int features)
 {
     cv_array_kind kind = {.kind = 'f', .item_bytes = 4, .columns = features};
     snprintf(kind.name, sizeof kind.name, "edges%d.features", type);
+    return kind;
+}
+
+cv_array_kind cv_edge_splits_kind(int type)
+{
+    cv_array_kind kind = {.kind = 'u', .item_bytes = 1};
+    snprintf(kind.name, sizeof kind.name, "edges%d.splits", type);
     return kind;
 }
 

@@ -9,7 +9,9 @@
 #include <jansson.h>
 
 #define CV_GRAPH_FORMAT "covey-graph"
-#define CV_GRAPH_VERSION 1
+/* Version 2 adds quantities, sets of labels, and edges' splits. A graph that has none of these is
+ * written as version 1. */
+#define CV_GRAPH_VERSION 2
 #define CV_GRAPH_MANIFEST "graph.json"
 #define CV_GRAPH_COMMON "common" /* the folder of arrays that belong to no part */
 #define CV_NO_PART (-1)
@@ -59,9 +61,16 @@ typedef struct cv_array_kind {
     int columns; /* 0 for one dimension */
 } cv_array_kind;
 
-cv_array_kind cv_node_array_kind(int type, cv_node_array array, int features);
+/* `width` is the number of features, or of possible labels in a set; other arrays ignore it. */
+cv_array_kind cv_node_array_kind(int type, cv_node_array array, int width);
 cv_array_kind cv_list_array_kind(int type, bool out, cv_list_array array);
 cv_array_kind cv_edge_features_kind(int type, int features);
+cv_array_kind cv_edge_splits_kind(int type);
+
+static inline size_t cv_label_set_words(size_t labels)
+{
+    return (labels + 31) / 32;
+}
 
 static inline size_t cv_row_bytes(const cv_array_kind *kind)
 {

@@ -1,47 +1,67 @@
-/* Splits a graph's edges for link prediction, and keeps the held-out ones from every sample and
- * sweep. It works on edge type 0, which must join nodes of type 0.
+/* Splits the edges of one type for link prediction, and keeps the held-out ones from every sample
+ * and sweep over in-edges. No result depends on the workers or the parts.
  *
- * An edge's split is a hash of its two ends, so its reverse and its duplicates go with it. A self
- * loop stays in the graph and is in no split. */
+ * Within one node type, a self loop stays in the graph and is in no split. An edge's time is the
+ * latest of its own and its ends' times.
+ *
+ * By hash, a pair's repeated edges are all in its split. By the other methods, a pair has the
+ * earliest split among its edges. A held-out pair then counts once, and a training pair's edges
+ * from the held-out period are in no split.
+ *
+ * Edges of every type between the ends of a held-out pair are hidden, in both directions. So is the
+ * future: by cutoff, every edge from the first instant on; and by time, every edge at a source that
+ * is later than its last training edge, unless all of the source's edges are for training. */
 #ifndef CV_GRAPH_STORE_HOLDOUT_H
 #define CV_GRAPH_STORE_HOLDOUT_H
 
 #include "graph/store/open.h"
 #include "rows/rows.h"
 
-typedef struct cv_edge_shares {
+typedef enum cv_split_method {
+    CV_SPLIT_BY_HASH,   /* of an edge's two ends */
+    CV_SPLIT_BY_TIME,   /* each source's latest edges; within one node type, the same as CUTOFF */
+    CV_SPLIT_BY_CUTOFF, /* the type's latest edges; those of equal time stay together */
+    CV_SPLIT_BY_COLUMN  /* the splits that the graph stores; the shares are not used */
+} cv_split_method;
+
+/* The type must have what the method needs: times, or stored splits. */
+typedef struct cv_edge_splitting {
+    int type;   /* the edge type to predict, which may be a reverse type */
+    int method; /* a cv_split_method */
     double val;
     double test;
-} cv_edge_shares;
+} cv_edge_splitting;
 
 typedef struct cv_link {
     uint32_t source;
     uint32_t target;
 } cv_link;
 
-covey_split cv_edge_split(cv_edge_shares shares, uint32_t source, uint32_t target);
+/* In a group of one: what cv_holdout_size will give for the train, val and test splits. */
+covey_status cv_holdout_count(covey_graph *graph, cv_edge_splitting splitting, int64_t counts[4]);
 
-/* Local: counts the edges in this worker's parts by covey_split. An undirected one counts once. */
-covey_status cv_holdout_count(covey_graph *graph, cv_edge_shares shares, int64_t counts[4]);
-
-/* A split's edges are numbered in order of edge id, and each worker has one run of them. */
+/* A split's edges are numbered in order of edge id, and each worker has one run of them. An
+ * undirected edge counts once, with the lower id as its source. */
 typedef struct cv_edge_run {
     CV_VECTOR(cv_link) edges;
     cv_int64s bounds; /* of all workers' runs */
 } cv_edge_run;
 
-/* The caller sets `graph` and `shares`, and zeroes the rest. */
+/* The caller sets `graph`, `splitting` and `keeps_links`, and zeroes the rest. */
 typedef struct cv_holdout {
     covey_graph *graph;
-    cv_edge_shares shares;
+    cv_edge_splitting splitting;
+    bool keeps_links;    /* for cv_holdout_links */
     cv_edge_run runs[4]; /* by covey_split */
-    cv_lists *whole;
-    cv_lists seen; /* which the graph uses in their place */
+    cv_lists **whole;    /* by edge type: the in-lists that the graph gets back */
+    const cv_lists *links;
+    uint8_t **link_splits; /* by part */
     cv_arena arena;
     covey_exchanger *exchanger;
 } cv_holdout;
 
-/* Collective, whenever the group is new and before it samples. */
+/* Collective, whenever the group is new and before it samples. In-lists that lose an edge are
+ * replaced by ones that have only offsets and neighbours. */
 covey_status cv_holdout_attach(cv_holdout *holdout);
 /* In place of that, in a group of one: only keeps the held-out edges from samples and sweeps. */
 covey_status cv_holdout_hide(cv_holdout *holdout);
@@ -56,5 +76,17 @@ static inline int64_t cv_holdout_size(const cv_holdout *holdout, covey_split spl
 /* Collective: fetches training edges by their numbers. */
 covey_status cv_holdout_pull(cv_holdout *holdout, const int64_t *numbers, size_t count,
                              cv_link *edges);
+
+/* A held-out pair has its split on one of its edges, and COVEY_SPLIT_NONE on the repeats. Both ends
+ * of an undirected edge list it. */
+typedef struct cv_source_links {
+    size_t count;
+    const uint64_t *targets; /* handles */
+    const uint8_t *splits;   /* covey_split by edge */
+} cv_source_links;
+
+/* With `keeps_links`, after cv_holdout_attach: all out-edges of the type, held out or not, of one
+ * of this worker's source nodes. */
+cv_source_links cv_holdout_links(const cv_holdout *holdout, int part, size_t row);
 
 #endif

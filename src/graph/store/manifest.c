@@ -204,6 +204,18 @@ static covey_status read_edge_features(covey_graph *graph, int type)
     return sound ? COVEY_OK : damaged(graph, edges->features->kind.name);
 }
 
+static covey_status read_edge_splits(covey_graph *graph, int type, bool is_wanted)
+{
+    cv_edges *edges = &graph->edges[type];
+    CV_TRY(CV_ARENA_NEW(&graph->arena, edges->splits, 1));
+    CV_TRY(read_array(graph, edges->splits, cv_edge_splits_kind(type), true));
+    edges->splits->check = check_splits;
+    if (edges->splits->pieces != is_wanted ||
+        (is_wanted && total_rows(edges->splits) != (uint64_t)edges->ids))
+        return damaged(graph, edges->splits->kind.name);
+    return COVEY_OK;
+}
+
 static covey_status read_reverse_type(covey_graph *graph, int type, json_t *member)
 {
     const char *name;
@@ -247,7 +259,7 @@ static covey_status read_edge_type(covey_graph *graph, int type, json_t *member)
     edges->reverse_of = -1;
     info->has_times = times;
     info->has_weights = weights;
-    CV_TRY(CV_ARENA_NEW(&graph->arena, edges->splits, 1));
+    CV_TRY(read_edge_splits(graph, type, json_is_true(json_object_get(member, "splits"))));
     CV_TRY(read_lists(graph, type, false));
     edges->lists[1] = edges->lists[0];
     if (!symmetric)

@@ -13,6 +13,7 @@ typedef struct builder {
     uint64_t *degrees[COVEY_MAX_TYPES]; /* by id */
     json_t *node_types;
     json_t *edge_types;
+    int version; /* the earliest that has all the arrays */
     cv_hasher fingerprint;
     cv_arena arena;
 } builder;
@@ -190,6 +191,15 @@ static covey_status write_lists(builder *self, int type, bool out)
     return cv_lists_sort(self->source, &writer, self->degrees[node_type], &self->fingerprint);
 }
 
+static covey_status write_edge_splits(builder *self, int type)
+{
+    const cv_edge_source *edges = &self->source->edges[type];
+    cv_array_kind kind = cv_edge_splits_kind(type);
+    self->version = 2;
+    cv_hasher_add(&self->fingerprint, edges->splits, edges->count);
+    return cv_array_write(self->staging, &kind, CV_NO_PART, edges->splits, edges->count);
+}
+
 static covey_status write_edges(builder *self, int type)
 {
     const cv_edge_source *edges = &self->source->edges[type];
@@ -204,12 +214,14 @@ static covey_status write_edges(builder *self, int type)
         CV_TRY(cv_edge_rows_write(self->staging, &kind, self->source->parts, edges->count,
                                   cv_row_of_array, edges->features));
     }
+    if (edges->splits)
+        CV_TRY(write_edge_splits(self, type));
     return add_type(self->edge_types, edges->name,
-                    json_pack("{ss si si sI si sb sb sb}", "name", edges->name, "source",
+                    json_pack("{ss si si sI si sb sb sb so*}", "name", edges->name, "source",
                               edges->source, "target", edges->target, "ids",
                               (json_int_t)edges->count, "features", edges->feature_count,
                               "symmetric", symmetric, "times", edges->has_times, "weights",
-                              edges->has_weights));
+                              edges->has_weights, "splits", edges->splits ? json_true() : NULL));
 }
 
 static covey_status publish(builder *self)
@@ -232,7 +244,7 @@ static covey_status publish(builder *self)
                                          "hash", "fingerprint",
                                          cv_hex_of(cv_hasher_value(&self->fingerprint)).text)) != 0)
         status = cv_fail(COVEY_ERR_MEMORY, "out of memory for a manifest");
-    CV_THEN(status, cv_staging_publish(self->staging, manifest));
+    CV_THEN(status, cv_staging_publish(self->staging, self->version, manifest));
     free(types);
     json_decref(manifest);
     return status;
@@ -262,7 +274,7 @@ static covey_status build(builder *self)
 
 covey_status cv_graph_build(const cv_graph_source *source, cv_staging *staging)
 {
-    builder self = {.source = source, .staging = staging};
+    builder self = {.source = source, .staging = staging, .version = 1};
     assert(source->node_type_count <= COVEY_MAX_TYPES && source->parts >= 1);
     self.node_types = json_array();
     self.edge_types = json_array();

@@ -47,6 +47,7 @@ typedef struct cv_edge_source {
     bool drop_repeats; /* keep only the first edge between two nodes */
     int feature_count;
     const float *features;
+    const uint8_t *splits; /* optional: a covey_split by id */
     /* Called several times over and by any threads, for at most CV_EDGE_BLOCK edges, which come
      * zeroed. */
     covey_status (*read)(void *context, uint64_t first, size_t count, cv_edge *edges);

@@ -118,13 +118,13 @@ static covey_status take_targets_place(const cv_staging *staging)
     return COVEY_OK;
 }
 
-covey_status cv_staging_publish(cv_staging *staging, json_t *manifest)
+covey_status cv_staging_publish(cv_staging *staging, int version, json_t *manifest)
 {
     char path[CV_PATH_MAX];
     CV_TRY(cv_folder_list(staging->folder, sync_file, staging->folder));
     CV_TRY(cv_path(path, "%s/" CV_GRAPH_MANIFEST, staging->folder));
     bool whole = json_object_set(manifest, "arrays", staging->arrays) == 0;
-    CV_TRY(cv_manifest_write(path, CV_GRAPH_FORMAT, CV_GRAPH_VERSION, whole ? manifest : NULL));
+    CV_TRY(cv_manifest_write(path, CV_GRAPH_FORMAT, version, whole ? manifest : NULL));
     CV_TRY(check_target(staging->target));
     CV_TRY(take_targets_place(staging));
     CV_TRY(cv_path_parent(staging->target, path));

@@ -19,7 +19,7 @@ typedef struct cv_staging {
 /* Refuses a target that holds anything but a graph. */
 covey_status cv_staging_begin(const char *target, cv_staging *staging);
 /* Adds the list of arrays to `manifest`, writes it, and puts the folder in the target's place. */
-covey_status cv_staging_publish(cv_staging *staging, json_t *manifest);
+covey_status cv_staging_publish(cv_staging *staging, int version, json_t *manifest);
 /* Removes whatever was not published. */
 void cv_staging_end(cv_staging *staging);
 

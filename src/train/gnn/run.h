@@ -28,7 +28,7 @@ typedef struct cv_gnn_options {
     double embedding_learning_rate;
 
     int64_t negatives;
-    cv_edge_shares held_out;
+    cv_edge_splitting held_out;
 
     /* These change no setting, so a run may resume with others. */
     const cv_gpu_choice *gpu; /* NULL trains on the CPU */

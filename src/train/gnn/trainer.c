@@ -161,7 +161,7 @@ covey_status cv_gnn_train(covey_group *group, covey_graph *graph, const cv_loop_
                         .task = cv_tasks[options->task],
                         .shape = &plan->shape,
                         .samples = plan->samples,
-                        .holdout = {.graph = graph, .shares = options->held_out}},
+                        .holdout = {.graph = graph, .splitting = options->held_out}},
                 .stepper = options->gpu ? &cv_gpu_stepper : &cv_cpu_stepper};
     cv_trainer trainer = {.self = &self,
                           .samples = plan->samples,
