@@ -25,7 +25,8 @@ PEER_PACKAGES = {
     "horovod": "python=3.9 horovod=0.28.1=cpu* pytorch=2.1.*=cpu* numpy<2",
     "plot": "python=3.12 matplotlib-base",
     "xgboost": "python=3.12 libxgboost=3.4.2=cpu* py-xgboost=3.4.2=cpu*",
-    "pyg": "python=3.12 pyg-lib=0.4.0=cpu* pytorch_geometric=2.7.0 pytorch=2.7.1=cpu_mkl*",
+    "pyg": "python=3.12 pyg-lib=0.4.0=cpu* pytorch_geometric=2.7.0 pytorch=2.7.1=cpu_mkl*"
+    " libopenblas",
 }
 # Keeps freed memory in the process and puts it on huge pages, which both peers gain much from.
 TUNED_MALLOC = (
@@ -135,7 +136,11 @@ def run_peer(
     limited = ["MKL", "OPENBLAS", "OMP"] if threads else ["MKL", "OPENBLAS"]
     env |= {f"{name}_NUM_THREADS": str(threads or 1) for name in limited}
     if openblas:
-        env["LD_PRELOAD"] = str(prefix / "lib" / "libopenblas.so.0")
+        library = prefix / "lib" / "libopenblas.so.0"
+        # The loader would only warn, and the peer would run on MKL under another name.
+        if not library.exists():
+            sys.exit(f"{library} is missing; remove {prefix} to have it installed again")
+        env["LD_PRELOAD"] = str(library)
     command = [str(prefix / "bin" / "python"), "-m", f"bench.peers.{module}", *map(str, words)]
     if workers > 1:
         command = [str(COVEY), "run", "-n", str(workers), "--", *command]

@@ -1,4 +1,4 @@
-"""The main job: GraphSAGE's steps on workload G, timed from a run's events."""
+"""The main job: a graph network's steps on workload G, timed from a run's events."""
 
 import statistics
 import subprocess
@@ -46,10 +46,10 @@ class Run:
 
 
 @contextmanager
-def training(graph: Path, flags: str, name: str = "run") -> Iterator[Run]:
+def training(graph: Path, flags: str, name: str = "run", kind: str = "sage") -> Iterator[Run]:
     """The run is cut off at the end of the block, which spares it an evaluation."""
     folder, quiet = fresh(name), subprocess.DEVNULL
-    words = [COVEY, "train", "sage", graph, *f"{MODEL} {flags}".split(), "--out", folder]
+    words = [COVEY, "train", kind, graph, *f"{MODEL} {flags}".split(), "--out", folder]
     with subprocess.Popen(list(map(str, words)), stdout=quiet, stderr=quiet) as launcher:
         try:
             yield Run(folder, launcher)
@@ -59,8 +59,8 @@ def training(graph: Path, flags: str, name: str = "run") -> Iterator[Run]:
                 time.sleep(0.05)
 
 
-def step_seconds(graph: Path, flags: str, steps: int = 20) -> float:
-    with training(graph, flags) as run:
+def step_seconds(graph: Path, flags: str, steps: int = 20, kind: str = "sage") -> float:
+    with training(graph, flags, kind=kind) as run:
         return run.step_seconds(steps)
 
 

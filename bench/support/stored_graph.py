@@ -29,6 +29,13 @@ class StoredGraph:
         rows: Array = np.concatenate(self.pieces(f"nodes{node_type}.{name}"))[order]
         return rows
 
+    def ends(self, edge_type: int) -> tuple[int, int]:
+        """The node types of its sources and its targets."""
+        entry = self.manifest["edge_types"][edge_type]
+        if "reverse_of" in entry:
+            return self.ends(entry["reverse_of"])[::-1]
+        return entry["source"], entry["target"]
+
     def lists(self, edge_type: int = 0, direction: str = "in") -> dict[str, Array]:
         """Compressed lists in order of node id: offsets, neighbors, ids and what else there is."""
         entry = self.manifest["edge_types"][edge_type]

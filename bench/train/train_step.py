@@ -23,7 +23,7 @@ def main() -> None:
     # The sides take turns, so that a slow spell of the machine falls on both.
     for _ in range(ROUNDS):
         for name, openblas in PEERS.items():
-            runs[name].append(run_peer("dgl", "dgl_step", graph, STEPS, openblas=openblas))
+            runs[name].append(run_peer("dgl", "dgl_step", "sage", graph, STEPS, openblas=openblas))
         for name, (slices, precision) in WAYS.items():
             flags = f"--batch 1024 --threads 1 --slices {slices} --precision {precision}"
             runs[name].append(step_seconds(graph, flags, STEPS))
