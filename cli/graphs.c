@@ -25,6 +25,22 @@ void local_graph_close(local_graph *opened)
     covey_group_destroy(opened->group);
 }
 
+static void describe_labels(const cv_nodes *nodes)
+{
+    const cv_labelling *labels = &nodes->labels;
+    const int64_t *counts = nodes->info.split_counts;
+    if (labels->count == 0)
+        return;
+    if (labels->array == CV_NODE_QUANTITIES)
+        printf(", quantities as labels");
+    else if (labels->array == CV_NODE_LABEL_SETS)
+        printf(", sets of %zu labels", labels->count);
+    else
+        printf(", %zu classes", labels->count);
+    printf("; %" PRId64 " train, %" PRId64 " val, %" PRId64 " test", counts[COVEY_SPLIT_TRAIN],
+           counts[COVEY_SPLIT_VAL], counts[COVEY_SPLIT_TEST]);
+}
+
 static void describe(const covey_graph *graph, const char *folder)
 {
     const covey_graph_info *info = covey_graph_describe(graph);
@@ -35,10 +51,7 @@ static void describe(const covey_graph *graph, const char *folder)
         const covey_node_type *nodes = covey_graph_node_type(graph, type);
         printf("  %" PRId64 " %s%snodes, %d features", nodes->count, typed ? nodes->name : "",
                typed ? " " : "", nodes->features);
-        if (nodes->classes)
-            printf(", %d classes; %" PRId64 " train, %" PRId64 " val, %" PRId64 " test",
-                   nodes->classes, nodes->split_counts[COVEY_SPLIT_TRAIN],
-                   nodes->split_counts[COVEY_SPLIT_VAL], nodes->split_counts[COVEY_SPLIT_TEST]);
+        describe_labels(&graph->nodes[type]);
         printf("%s\n", nodes->has_times ? ", with times" : "");
     }
     for (int type = 0; type < info->edge_type_count; type++) {
@@ -49,8 +62,9 @@ static void describe(const covey_graph *graph, const char *folder)
                    covey_graph_node_type(graph, edges->target)->name);
         if (edges->features)
             printf(", %d features", edges->features);
-        printf("%s%s\n", edges->has_times ? ", with times" : "",
-               edges->has_weights ? ", with weights" : "");
+        printf("%s%s%s\n", edges->has_times ? ", with times" : "",
+               edges->has_weights ? ", with weights" : "",
+               graph->edges[type].splits->pieces ? ", with splits" : "");
     }
 }
 

@@ -143,7 +143,7 @@ static covey_status predict(job *self)
     cv_import_options pairs = {.edges = &(cv_edge_file){.path = request->pairs},
                                .reading = request->reading};
     if (request->pairs)
-        CV_TRY(cv_import_pairs(&pairs, graph, &self->ends));
+        CV_TRY(cv_import_pairs(&pairs, graph, (const int[]){0, 0}, &self->ends));
     if (!request->embeddings)
         CV_TRY(infer(self));
     if (request->pairs)

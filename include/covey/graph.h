@@ -31,7 +31,7 @@ typedef struct covey_node_type {
     const char *name;
     int64_t count;
     int features; /* float32 values per node */
-    int classes;  /* 0 without labels */
+    int classes;  /* 0 unless the labels are classes */
     const char *const *class_names;
     int64_t split_counts[4]; /* by covey_split */
     bool has_times;

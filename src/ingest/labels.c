@@ -82,7 +82,8 @@ covey_status cv_labels_add(cv_labels *self, bool keeps_missing, bool *is_missing
         return CV_PUSH(self->values, value + 0.0f);
     }
     const char *text = cv_cell_text(cell);
-    bool has_comma = frame->format != &cv_libsvm_format && !self->is_of_nodes && strchr(text, ',');
+    bool may_have_comma = !self->is_of_nodes || self->kind == CV_LABELS_QUANTITIES;
+    bool has_comma = frame->format != &cv_libsvm_format && may_have_comma && strchr(text, ',');
     double number = NAN;
     if (is_typed || cv_parse_number(text, has_comma ? ',' : '.', &number))
         CV_TRY(cv_frame_float(frame, self->column, &value));

@@ -187,7 +187,7 @@ def test_a_graphs_split_and_label_kind_can_be_given(tmp_path):
     flags = ["--edges", write(tmp_path / "e", "", [[0, 1]]), "--nodes", tmp_path / "nodes"]
     write(tmp_path / "nodes", "id,fold,code,price", rows)
     done = covey("import", *flags, "--out", tmp_path / "graph")
-    assert "column 4 (price) has quantities" in done.stderr and "classes" not in done.stdout
+    assert "column 4 (price) as quantities" in done.stderr and "quantities" in done.stdout
     assert (
         len(manifest_of(tmp_path, *flags, "--label-kind", "class")["node_types"][0]["classes"])
         == 200

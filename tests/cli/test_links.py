@@ -73,9 +73,14 @@ def test_pairs_are_scored_by_the_printed_vectors(edges, tmp_path):
     assert float(near["probability"]) > float(far["probability"])
     expected = 1 / (1 + np.exp(-vectors["n0"] @ vectors["n299"]))
     assert float(far["probability"]) == pytest.approx(expected)
-    pairs.write_text("src,dst\nn1,n2\nn1,n300\n")
+    pairs.write_text("src,dst\nn2,n1\nn1,n300\nn0,n299\nnew,n1\n")
+    done = covey("predict", tmp_path / "run", graph, "--pairs", pairs)
+    assert rows_of(done) == [near, far]
+    assert "leaving out 2 rows" in done.stderr
+    assert f'node "n300" at {pairs}:3, node "new" at {pairs}:5' in done.stderr
+    pairs.write_text("left,right\nn1,n300\n")
     message = refused("predict", tmp_path / "run", graph, "--pairs", pairs)
-    assert 'pairs.csv:3: node "n300" is not in the graph' in message
+    assert "every row has a node that is not in the graph" in message and "--header yes" in message
 
 
 def test_a_graph_of_loops_has_nothing_to_train_on(tmp_path):

@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include "graph/store/open.h"
 #include "graph/write/build.h"
 #include "io/manifest.h"
 
@@ -98,11 +99,68 @@ static void two_types_may_not_share_a_name(void **unused)
                  "two types are named \"u\"");
 }
 
+static covey_status read_loops(void *context, uint64_t first, size_t count, cv_edge *edges)
+{
+    return COVEY_OK;
+}
+
+/* Opens a graph of version 2 with one of its manifest's members replaced, and uses every array. */
+static covey_status use_edited(const char *types, size_t type, const char *member, const char *text)
+{
+    const char *path = scratch_path("labelled/" CV_GRAPH_MANIFEST);
+    json_t *sound;
+    assert_ok(cv_manifest_read(path, CV_GRAPH_FORMAT, CV_GRAPH_VERSION, &sound));
+    json_t *edited = json_deep_copy(sound);
+    json_object_set_new(json_array_get(json_object_get(edited, types), type), member,
+                        json_loads(text, JSON_DECODE_ANY, NULL));
+    assert_ok(cv_manifest_write(path, CV_GRAPH_FORMAT, CV_GRAPH_VERSION, edited));
+    covey_group *group = lone_group(1);
+    covey_graph *graph = NULL;
+    covey_status status = covey_graph_open(group, scratch_path("labelled"), &graph);
+    for (size_t i = 0; status == COVEY_OK && i < graph->arrays.count; i++)
+        status = cv_graph_use(graph, graph->arrays.data[i]);
+    covey_graph_close(graph);
+    covey_group_destroy(group);
+    assert_ok(cv_manifest_write(path, CV_GRAPH_FORMAT, CV_GRAPH_VERSION, sound));
+    json_decref(edited);
+    json_decref(sound);
+    return status;
+}
+
+static void labels_and_splits_that_contradict_the_manifest_are_refused(void **unused)
+{
+    const int32_t labelled[2] = {0};
+    const cv_node_source nodes[] = {
+        {.name = "a", .count = 2, .labels = labelled, .quantities = (const float[]){1, 5}},
+        {.name = "b",
+         .count = 2,
+         .labels = labelled,
+         .classes = 2,
+         .class_names = (const char *const[]){"x", "y"},
+         .label_sets = (const uint32_t[]){1, 3}}};
+    const cv_edge_source edges = {
+        .name = "e", .count = 1, .splits = (const uint8_t[]){COVEY_SPLIT_VAL}, .read = read_loops};
+    cv_staging staging = {0};
+    assert_ok(cv_staging_begin(scratch_path("labelled"), &staging));
+    assert_ok(cv_graph_build(&(cv_graph_source){nodes, 2, &edges, 1, .parts = 1}, &staging));
+    cv_staging_end(&staging);
+    assert_ok(use_edited("node_types", 1, "label_sets", "[\"x\", \"y\", \"z\"]"));
+    assert_fails(use_edited("node_types", 1, "label_sets", "[\"x\"]"), COVEY_ERR_INPUT,
+                 "label-sets.npy: damaged: a value is out of range");
+    assert_fails(use_edited("node_types", 1, "label_sets", "[]"), COVEY_ERR_INPUT,
+                 "list of labels");
+    assert_fails(use_edited("node_types", 0, "classes", "[\"x\"]"), COVEY_ERR_INPUT, "a node type");
+    assert_fails(use_edited("node_types", 0, "quantities", "{\"center\": 1, \"scale\": 0}"),
+                 COVEY_ERR_INPUT, "the scaling of quantities");
+    assert_fails(use_edited("edge_types", 0, "splits", "false"), COVEY_ERR_INPUT, "edges0.splits");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sorting_through_small_buckets_on_any_threads_gives_the_same_files),
         cmocka_unit_test(two_types_may_not_share_a_name),
+        cmocka_unit_test(labels_and_splits_that_contradict_the_manifest_are_refused),
         cmocka_unit_test(bad_arrays_are_refused_and_leave_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

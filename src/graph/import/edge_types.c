@@ -10,17 +10,31 @@
         "to_node_id"
 #define OTHER_NAMES                                                                                \
     "node_1", "node_2", "node_a", "node_b", "id_1", "id_2", "weight", "timestamp", "user_id",      \
-        "item_id"
+        "item_id", "split"
+
+size_t cv_import_edge_split_column(const cv_frame *frame)
+{
+    size_t column = cv_column_find(frame, CV_NAMES("split"));
+    for (size_t row = 0; column != CV_NO_COLUMN && row < frame->early_count; row++)
+        if (!cv_parse_split(cv_cell_text(cv_frame_early(frame, row, column)), &(uint8_t){0}))
+            return CV_NO_COLUMN;
+    return column;
+}
 
 static bool has_other_use(const cv_edge_import *import, size_t column)
 {
     const cv_edge_file *file = import->file;
     const char *uses[] = {"timestamp",          "weight",          "edge_id",
-                          column ? NULL : "id", file->time_column, file->weight_column};
+                          column ? NULL : "id", file->time_column, file->weight_column,
+                          file->split_column};
+    if (file->split_column &&
+        strcmp(file->split_column, cv_decimal_of((int64_t)column + 1).text) == 0)
+        return true;
     for (size_t i = 0; i < CV_COUNT(uses); i++)
         if (cv_column_find(import->frame, CV_NAMES(uses[i])) == column)
             return true;
-    return cv_column_is_index(import->frame, column) || !cv_column_is_free(import->frame, column);
+    return column == cv_import_edge_split_column(import->frame) ||
+           cv_column_is_index(import->frame, column) || !cv_column_is_free(import->frame, column);
 }
 
 static covey_status choose_ends(cv_edge_import *import)
@@ -61,8 +75,7 @@ covey_status cv_import_open_ends(cv_edge_import *import, const cv_reading *readi
     return choose_ends(import);
 }
 
-/* Columns named for the two types, as userId and movie are, are the ends wherever they stand. */
-static void follow_type_names(cv_edge_import *import, const char *source, const char *target)
+void cv_import_follow_type_names(cv_edge_import *import, const char *source, const char *target)
 {
     size_t ends[] = {cv_import_type_column(import->frame, source),
                      cv_import_type_column(import->frame, target)};
@@ -135,7 +148,7 @@ covey_status cv_import_open_edges(cv_importer *importer, int type)
     import->source = source;
     CV_TRY(cv_import_open_ends(import, &importer->reading));
     CV_TRY(name_types(importer, import, names));
-    follow_type_names(import, names[0], names[2]);
+    cv_import_follow_type_names(import, names[0], names[2]);
     source->name = names[1];
     CV_TRY(cv_import_node_type(importer, names[0], &source->source));
     CV_TRY(cv_import_node_type(importer, names[2], &source->target));

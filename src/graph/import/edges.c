@@ -57,6 +57,22 @@ covey_status cv_import_renumber_edges(cv_importer *importer, int type)
     return status;
 }
 
+static covey_status choose_split_column(cv_edge_import *import)
+{
+    cv_frame *frame = import->frame;
+    if (import->file->split_column)
+        return cv_column_choose(frame, "--edge-split-column", import->file->split_column,
+                                CV_NAMES(NULL), &import->split_column);
+    import->split_column = cv_column_take(frame, cv_import_edge_split_column(frame));
+    size_t unfit = cv_column_find(frame, CV_NAMES("split"));
+    if (unfit != CV_NO_COLUMN) {
+        cv_frame_note(frame, "not using %s, which holds other things than train, val and test",
+                      cv_column_title(frame, unfit).text);
+        frame->columns.data[unfit].use = CV_COLUMN_IGNORED;
+    }
+    return COVEY_OK;
+}
+
 static covey_status choose_columns(cv_edge_import *import)
 {
     cv_frame *frame = import->frame;
@@ -70,6 +86,7 @@ static covey_status choose_columns(cv_edge_import *import)
         cv_column_take(frame, used[i]);
     CV_TRY(cv_columns_take(frame, "--edge-feature-columns", file->feature_columns, CV_COLUMN_READ,
                            &import->feature_columns));
+    CV_TRY(choose_split_column(import));
     cv_import_note_unused(frame, "see --time-column, --weight-column and --edge-feature-columns");
     return COVEY_OK;
 }
@@ -87,6 +104,7 @@ typedef struct piece {
     _Alignas(64) CV_VECTOR(parsed_edge) edges;
     cv_bytes names; /* those with hashed keys, end to end */
     cv_floats features;
+    CV_VECTOR(uint8_t) splits;
     cv_bytes rows;
 } piece;
 
@@ -129,6 +147,14 @@ static covey_status take_edge(void *context, size_t index, cv_frame *frame)
         CV_TRY(cv_frame_float(frame, import->feature_columns.data[i], &value));
         CV_TRY(CV_PUSH(own->features, value));
     }
+    if (import->split_column != CV_NO_COLUMN) {
+        uint8_t split;
+        if (!cv_parse_split(cv_cell_text(&frame->cells[import->split_column]), &split))
+            return cv_frame_refuse(frame, import->split_column,
+                                   "is no split; write train, val, test or nothing, or pass "
+                                   "--edge-split-column none");
+        CV_TRY(CV_PUSH(own->splits, split));
+    }
     return CV_PUSH(own->edges, edge);
 }
 
@@ -169,6 +195,10 @@ static covey_status number_edges(const edge_reader *self, piece *own, int64_t li
     if (import->features)
         CV_TRY(cv_scratch_append(import->features, own->features.data,
                                  own->features.count * sizeof(float)));
+    for (size_t i = 0; i < own->splits.count; i++)
+        import->has_split_edge |= own->splits.data[i] != COVEY_SPLIT_NONE;
+    if (own->splits.count)
+        CV_TRY(cv_scratch_append(import->splits, own->splits.data, own->splits.count));
     return cv_scratch_append(import->rows, own->rows.data, own->rows.count);
 }
 
@@ -177,7 +207,7 @@ static covey_status end_piece(void *context, size_t index, bool is_kept, int64_t
     const edge_reader *self = context;
     piece *own = &self->pieces[index];
     CV_TRY(is_kept ? number_edges(self, own, lines_before) : COVEY_OK);
-    own->edges.count = own->names.count = own->features.count = 0;
+    own->edges.count = own->names.count = own->features.count = own->splits.count = 0;
     return COVEY_OK;
 }
 
@@ -210,10 +240,23 @@ static covey_status read_edges(const cv_importer *importer, cv_edge_import *impo
         free(own->edges.data);
         free(own->names.data);
         free(own->features.data);
+        free(own->splits.data);
         free(own->rows.data);
     }
     free(self.pieces);
     return status;
+}
+
+static covey_status keep_splits(cv_edge_import *import)
+{
+    const void *splits = NULL;
+    if (import->has_split_edge)
+        CV_TRY(cv_scratch_map(import->splits, &splits));
+    else if (import->splits)
+        cv_frame_note(import->frame, "not using %s, which puts no edge in a split",
+                      cv_column_title(import->frame, import->split_column).text);
+    import->source->splits = splits;
+    return COVEY_OK;
 }
 
 covey_status cv_import_edges(cv_importer *importer, int type)
@@ -227,7 +270,10 @@ covey_status cv_import_edges(cv_importer *importer, int type)
     CV_TRY(cv_scratch_create(importer->staging.folder, &import->rows));
     if (import->feature_columns.count)
         CV_TRY(cv_scratch_create(importer->staging.folder, &import->features));
+    if (import->split_column != CV_NO_COLUMN)
+        CV_TRY(cv_scratch_create(importer->staging.folder, &import->splits));
     CV_TRY(read_edges(importer, import));
+    CV_TRY(keep_splits(import));
     cv_frame_note_times(import->frame, import->time_column);
     cv_frame_close(import->frame);
     import->frame = NULL;
@@ -236,8 +282,8 @@ covey_status cv_import_edges(cv_importer *importer, int type)
     source->features = features;
     source->feature_count = (int)import->feature_columns.count;
     source->undirected = importer->options->undirected;
-    source->drop_repeats =
-        source->undirected && !source->has_times && !source->has_weights && !features;
+    source->drop_repeats = source->undirected && !source->has_times && !source->has_weights &&
+                           !features && !source->splits;
     source->read = read_back;
     source->context = import;
     return cv_scratch_flush(import->rows);

@@ -88,6 +88,7 @@ static void free_importer(cv_importer *importer)
         cv_node_import *nodes = &importer->nodes[type];
         cv_names_free(&nodes->names);
         free(nodes->labels.data);
+        free(nodes->label_sets.data);
         free(nodes->splits.data);
         free(nodes->times.data);
         free(nodes->row_of.data);
@@ -97,6 +98,7 @@ static void free_importer(cv_importer *importer)
         cv_frame_close(importer->edges[type].frame);
         cv_scratch_destroy(importer->edges[type].rows);
         cv_scratch_destroy(importer->edges[type].features);
+        cv_scratch_destroy(importer->edges[type].splits);
     }
     cv_staging_end(&importer->staging);
     cv_arena_free(&importer->arena);
@@ -107,8 +109,6 @@ covey_status cv_graph_import(const cv_import_options *options, const char *folde
 {
     if (options->edge_count < 1 || options->edge_count > COVEY_MAX_TYPES)
         return cv_fail(COVEY_ERR_ARGUMENT, "a graph takes 1 to %d edge files", COVEY_MAX_TYPES);
-    if (options->label_kind > CV_LABELS_CLASSES)
-        return cv_fail(COVEY_ERR_ARGUMENT, "--label-kind: a graph's labels can only be classes");
     cv_importer *importer;
     CV_TRY(CV_NEW(importer, 1));
     importer->options = options;
@@ -119,50 +119,5 @@ covey_status cv_graph_import(const cv_import_options *options, const char *folde
     covey_status status = cv_staging_begin(folder, &importer->staging);
     CV_THEN(status, import(importer));
     free_importer(importer);
-    return status;
-}
-
-static covey_status list_names(covey_graph *graph, cv_names *names)
-{
-    for (int64_t id = 0; id < covey_graph_node_type(graph, 0)->count; id++) {
-        const char *name;
-        uint32_t number;
-        CV_TRY(covey_graph_node_name(graph, 0, id, &name));
-        CV_TRY(cv_names_add(names, name ? name : cv_decimal_of(id).text, &number));
-    }
-    return COVEY_OK;
-}
-
-static covey_status read_pairs(const cv_edge_import *import, const cv_names *names,
-                               cv_uint32s *ends)
-{
-    for (int end = 0; end < 2; end++)
-        cv_column_take(import->frame, import->ends[end]);
-    for (;;) {
-        bool found;
-        CV_TRY(cv_frame_next(import->frame, &found));
-        if (!found)
-            return COVEY_OK;
-        for (int end = 0; end < 2; end++) {
-            const char *name = cv_cell_text(&import->frame->cells[import->ends[end]]);
-            uint32_t id = cv_names_find(names, name);
-            if (id == CV_NO_NAME)
-                return cv_frame_fail(import->frame, "node \"%.100s\" is not in the graph%s", name,
-                                     ends->count < 2 ? "; if this is a header, pass --header yes"
-                                                     : "");
-            CV_TRY(CV_PUSH(*ends, id));
-        }
-    }
-}
-
-covey_status cv_import_pairs(const cv_import_options *options, covey_graph *graph, cv_uint32s *ends)
-{
-    cv_edge_import import = {.file = options->edges};
-    cv_names names = {0};
-    covey_status status = cv_import_open_ends(&import, &options->reading);
-    CV_THEN(status, list_names(graph, &names));
-    CV_THEN(status, read_pairs(&import, &names, ends));
-    cv_names_free(&names);
-    cv_frame_close(import.frame);
     return status;
 }

@@ -21,8 +21,10 @@ typedef struct cv_node_import {
     cv_uint32s row_of; /* by number */
     CV_VECTOR(uint8_t) splits;
     cv_int64s times;
-    cv_floats labels; /* as in cv_labels; LIBSVM's are by row of features */
+    cv_floats labels;      /* as in cv_labels; LIBSVM's are by row of features */
+    cv_uint32s label_sets; /* as in cv_label_sets; `labels` then only tells who has any */
     bool are_labels_libsvms;
+    bool are_labels_quantities;
 
     cv_node_features features; /* its schema also has the classes */
     cv_uint32s feature_row_of; /* by number; empty unless a file of features has ids */
@@ -35,11 +37,14 @@ typedef struct cv_edge_import {
     size_t ends[2]; /* the source's and the target's columns */
     size_t time_column;
     size_t weight_column;
+    size_t split_column;
     cv_uint32s feature_columns;
     cv_node_import *nodes[2];
     cv_edge_source *source;
     cv_scratch *rows;
     cv_scratch *features;
+    cv_scratch *splits;
+    bool has_split_edge; /* some edge is in a split */
 } cv_edge_import;
 
 typedef struct cv_importer {
@@ -80,6 +85,10 @@ covey_status cv_import_edges(cv_importer *importer, int type);
 covey_status cv_import_renumber_edges(cv_importer *importer, int type);
 /* Opens `import->file`, and chooses the columns of the two ends. */
 covey_status cv_import_open_ends(cv_edge_import *import, const cv_reading *reading);
+/* Columns named for the two types, as userId and movie are, are the ends wherever they stand. */
+void cv_import_follow_type_names(cv_edge_import *import, const char *source, const char *target);
+/* The free column named "split" if its first rows hold only splits, or CV_NO_COLUMN. */
+size_t cv_import_edge_split_column(const cv_frame *frame);
 /* Settles a type's ids and fills its entry of node_sources. */
 covey_status cv_import_settle_nodes(cv_importer *importer, int type);
 

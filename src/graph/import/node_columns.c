@@ -87,6 +87,24 @@ static covey_status choose_splits(const cv_node_files *files, cv_frame *frame,
     return COVEY_OK;
 }
 
+static covey_status choose_given_labels(const cv_importer *importer, const cv_node_files *files,
+                                        cv_frame *frame, cv_node_columns *chosen)
+{
+    const char *given = files->label_column;
+    if (importer->options->label_kind != CV_LABELS_MULTI || !given || !given[0] || is_none(given))
+        return cv_column_choose(frame, "--label-column", given, CV_NAMES(NULL), &chosen->label);
+    CV_TRY(cv_columns_pick(frame, "--label-column", given, &chosen->labels));
+    for (size_t i = 0; i < chosen->labels.count; i++) {
+        if (!cv_column_is_free(frame, chosen->labels.data[i]))
+            return cv_fail(COVEY_ERR_ARGUMENT,
+                           "%s: --label-column names %s, which is ignored or named twice",
+                           frame->name, cv_column_title(frame, chosen->labels.data[i]).text);
+        cv_column_take(frame, chosen->labels.data[i]);
+    }
+    chosen->label = chosen->labels.data[0];
+    return COVEY_OK;
+}
+
 covey_status cv_choose_list_columns(const cv_importer *importer, const cv_node_import *nodes,
                                     cv_frame *frame, cv_node_columns *chosen)
 {
@@ -95,8 +113,7 @@ covey_status cv_choose_list_columns(const cv_importer *importer, const cv_node_i
         !files->path || !files->features || strcmp(files->path, files->features) == 0;
     CV_TRY(cv_columns_ignore(frame, files->ignored_columns));
     CV_TRY(cv_columns_ignore(frame, has_features ? files->ignored_features : NULL));
-    CV_TRY(cv_column_choose(frame, "--label-column", files->label_column, CV_NAMES(NULL),
-                            &chosen->label));
+    CV_TRY(choose_given_labels(importer, files, frame, chosen));
     CV_TRY(cv_column_choose(frame, "--id-column", files->id_column, CV_NAMES(CV_ID_NAMES),
                             &chosen->id));
     CV_TRY(cv_column_choose(frame, "--node-time-column", files->time_column, CV_NAMES(NULL),
@@ -117,6 +134,8 @@ covey_status cv_choose_list_columns(const cv_importer *importer, const cv_node_i
         if (chosen->label == CV_NO_COLUMN && !importer->typed)
             chosen->label = cv_column_guess_labels(frame);
     }
+    if (chosen->label != CV_NO_COLUMN && !chosen->labels.count)
+        CV_TRY(CV_PUSH(chosen->labels, (uint32_t)chosen->label));
     return has_features && !files->feature_columns ? list_free_columns(frame, &chosen->features)
                                                    : COVEY_OK;
 }
@@ -193,8 +212,10 @@ covey_status cv_choose_feature_columns(const cv_node_import *nodes, cv_frame *fr
                        "%s: LIBSVM and .npy files have no columns for a flag to name", frame->name);
     CV_TRY(cv_columns_ignore(frame, files->path ? NULL : files->ignored_columns));
     CV_TRY(cv_columns_ignore(frame, files->ignored_features));
-    if (frame->format == &cv_libsvm_format && !nodes->labels.count && !files->label_column)
+    if (frame->format == &cv_libsvm_format && !nodes->labels.count && !files->label_column) {
         chosen->label = CV_LIBSVM_LABEL;
+        CV_TRY(CV_PUSH(chosen->labels, CV_LIBSVM_LABEL));
+    }
     if (!is_matrix(frame))
         chosen->id = cv_column_take(frame, find_id_column(nodes, frame));
     if (files->feature_columns || frame->format == &cv_libsvm_format)

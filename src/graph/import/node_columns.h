@@ -4,7 +4,7 @@
 
 #include "graph/import/importer.h"
 
-/* Starts zeroed, and ends with free(columns.features.data). Any may be CV_NO_COLUMN. */
+/* Starts zeroed, and ends with a free of both vectors. Any may be CV_NO_COLUMN. */
 typedef struct cv_node_columns {
     size_t id;
     size_t label;
@@ -12,6 +12,7 @@ typedef struct cv_node_columns {
     size_t masks[4]; /* by covey_split, where a node list has these in place of a split */
     size_t time;
     cv_uint32s features;
+    cv_uint32s labels; /* all the columns of labels, of which `label` is the first */
 } cv_node_columns;
 
 covey_status cv_choose_list_columns(const cv_importer *importer, const cv_node_import *nodes,

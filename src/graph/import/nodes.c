@@ -1,8 +1,5 @@
 /* Reads a node list, or a file of features. */
-#include "graph/import/node_columns.h"
-
-/* With more different numbers, and no run of codes, labels are quantities. */
-#define MOST_NUMERIC_CLASSES 100
+#include "graph/import/node_labels.h"
 
 typedef struct node_reader {
     cv_importer *importer;
@@ -11,7 +8,7 @@ typedef struct node_reader {
     bool is_list;
     cv_node_columns columns;
     cv_fields fields;
-    cv_labels labels;
+    cv_node_labels labels;
     bool has_features;
 } node_reader;
 
@@ -72,7 +69,7 @@ static covey_status read_row(node_reader *self, size_t row)
         CV_TRY(tie_row_to_node(self, row));
     nodes->listed += self->is_list;
     if (columns->label != CV_NO_COLUMN)
-        CV_TRY(cv_labels_add(&self->labels, true, &(bool){false}));
+        CV_TRY(cv_node_labels_add(&self->labels));
     if (columns->split != CV_NO_COLUMN || columns->masks[COVEY_SPLIT_TRAIN] != CV_NO_COLUMN) {
         CV_TRY(columns->split == CV_NO_COLUMN
                    ? read_masks(self, &split)
@@ -84,48 +81,6 @@ static covey_status read_row(node_reader *self, size_t row)
         CV_TRY(CV_PUSH(nodes->times, time));
     }
     return self->has_features ? cv_node_features_add(&nodes->features, &self->fields) : COVEY_OK;
-}
-
-static void note_labels(const node_reader *self, const cv_schema *schema)
-{
-    const cv_labels *labels = &self->labels;
-    cv_phrase title = cv_column_title(self->frame, labels->column);
-    size_t lone = 0;
-    const char *example = NULL;
-    if (labels->kind == CV_LABELS_QUANTITIES) {
-        cv_frame_note(self->frame,
-                      "%s has quantities, so the graph gets no labels; --label-kind class makes "
-                      "them classes",
-                      title.text);
-        return;
-    }
-    if (labels->missing_text[0])
-        cv_frame_note(self->frame,
-                      "taking \"%s\" in %s to mean unlabelled; --missing-label changes that",
-                      labels->missing_text, title.text);
-    if (schema->classes.count > 2 && strcmp(schema->classes.data[0], "-1") == 0)
-        cv_frame_note(self->frame,
-                      "taking -1 in %s as a class; if it means unlabelled, pass --missing-label -1",
-                      title.text);
-    for (size_t i = 0; i < labels->spellings.count; i++)
-        if (labels->spellings.data[i].rows.count == 1 && !lone++)
-            example = cv_names_get(&labels->names, i);
-    if (example)
-        cv_frame_note(self->frame,
-                      "%zu of the %zu classes in %s have a single node, such as \"%.60s\"", lone,
-                      schema->classes.count, title.text, example);
-}
-
-static covey_status end_labels(node_reader *self)
-{
-    cv_schema *schema = &self->nodes->features.schema;
-    CV_TRY(cv_labels_learn(&self->labels, schema));
-    CV_TRY(cv_labels_number(&self->labels, schema));
-    note_labels(self, schema);
-    self->nodes->labels = self->labels.values;
-    self->nodes->are_labels_libsvms = !self->is_list;
-    self->labels.values = (cv_floats){0};
-    return COVEY_OK;
 }
 
 static covey_status begin_features(node_reader *self)
@@ -149,12 +104,7 @@ static covey_status read_rows(node_reader *self)
 {
     const cv_import_options *options = self->importer->options;
     cv_node_import *nodes = self->nodes;
-    self->labels = (cv_labels){self->frame,
-                               self->columns.label,
-                               (cv_label_kind)options->label_kind,
-                               MOST_NUMERIC_CLASSES,
-                               true,
-                               options->missing_label};
+    self->labels = cv_node_labels_begin(options, self->frame, &self->columns);
     CV_TRY(begin_features(self));
     for (size_t row = 0;; row++) {
         bool found;
@@ -169,7 +119,10 @@ static covey_status read_rows(node_reader *self)
                                     nodes->files->feature_columns));
     if (!self->is_list && !nodes->features.width)
         return cv_fail(COVEY_ERR_INPUT, "%s: the file has no features", self->frame->name);
-    return self->columns.label == CV_NO_COLUMN ? COVEY_OK : end_labels(self);
+    if (self->columns.label == CV_NO_COLUMN)
+        return COVEY_OK;
+    nodes->are_labels_libsvms = !self->is_list;
+    return cv_node_labels_end(&self->labels, nodes);
 }
 
 static covey_status choose_columns(node_reader *self)
@@ -200,7 +153,8 @@ static covey_status read_frame(node_reader self)
     CV_THEN(status, read_rows(&self));
     free(self.columns.features.data);
     cv_fields_free(&self.fields);
-    cv_labels_free(&self.labels);
+    free(self.columns.labels.data);
+    cv_node_labels_free(&self.labels);
     return status;
 }
 

@@ -26,6 +26,7 @@ typedef struct cv_edge_file {
     const char *end_columns;
     const char *time_column;
     const char *weight_column;
+    const char *split_column;
     const char *feature_columns;
     const char *ignored_columns;
 } cv_edge_file;

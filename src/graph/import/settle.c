@@ -164,6 +164,40 @@ static covey_status settle_features(settling *self)
     return status;
 }
 
+static uint32_t label_row(const settling *self, size_t id)
+{
+    return self->nodes->are_labels_libsvms ? feature_row(self, id) : listed_row(self, id);
+}
+
+static float label_of(const settling *self, size_t id)
+{
+    uint32_t row = label_row(self, id);
+    return row == CV_NO_ROW ? NAN : self->nodes->labels.data[row];
+}
+
+static covey_status settle_quantities(settling *self)
+{
+    float *quantities;
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, quantities, self->source->count));
+    for (size_t id = 0; id < self->source->count; id++)
+        quantities[id] = label_of(self, id);
+    self->source->quantities = quantities;
+    return COVEY_OK;
+}
+
+static covey_status settle_label_sets(settling *self)
+{
+    size_t width = cv_label_set_words(self->nodes->features.schema.classes.count);
+    uint32_t *sets;
+    CV_TRY(CV_ARENA_NEW(&self->importer->arena, sets, self->source->count * width));
+    for (size_t id = 0; id < self->source->count; id++)
+        if (label_row(self, id) != CV_NO_ROW)
+            memcpy(sets + id * width, self->nodes->label_sets.data + label_row(self, id) * width,
+                   width * sizeof *sets);
+    self->source->label_sets = sets;
+    return COVEY_OK;
+}
+
 static covey_status settle_labels(settling *self)
 {
     const cv_node_import *nodes = self->nodes;
@@ -174,9 +208,8 @@ static covey_status settle_labels(settling *self)
     size_t dropped = 0;
     for (size_t id = 0; id < self->source->count; id++) {
         uint32_t row = listed_row(self, id);
-        uint32_t label_row = nodes->are_labels_libsvms ? feature_row(self, id) : row;
-        float label = label_row == CV_NO_ROW ? NAN : nodes->labels.data[label_row];
-        labels[id] = isnan(label) ? -1 : (int32_t)label;
+        float label = label_of(self, id);
+        labels[id] = isnan(label) ? -1 : nodes->are_labels_quantities ? 0 : (int32_t)label;
         if (row == CV_NO_ROW || !nodes->splits.count)
             continue;
         dropped += labels[id] < 0 && nodes->splits.data[row] != COVEY_SPLIT_NONE;
@@ -225,8 +258,12 @@ covey_status cv_import_settle_nodes(cv_importer *importer, int type)
         CV_TRY(keep_names(&self));
     if (nodes->features.width)
         CV_TRY(settle_features(&self));
-    if (nodes->features.schema.classes.count)
+    if (nodes->features.schema.classes.count || nodes->are_labels_quantities)
         CV_TRY(settle_labels(&self));
+    if (nodes->are_labels_quantities)
+        CV_TRY(settle_quantities(&self));
+    if (nodes->label_sets.count)
+        CV_TRY(settle_label_sets(&self));
     if (nodes->times.count)
         CV_TRY(settle_times(&self));
     cv_names_free(&nodes->names);

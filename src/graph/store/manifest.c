@@ -3,6 +3,7 @@
 
 #include "io/io.h"
 
+#include <math.h>
 #include <sys/stat.h>
 
 static covey_status damaged(const covey_graph *graph, const char *what)
@@ -17,6 +18,12 @@ static bool is_place(const covey_graph *graph, int type, uint32_t place)
     return part < (uint32_t)graph->info.parts &&
            cv_place_row(place, graph->part_bits) <
                graph->nodes[type].arrays[CV_NODE_IDS].sizes[part];
+}
+
+static bool is_label_set(const covey_graph *graph, int type, const uint32_t *words)
+{
+    size_t labels = graph->nodes[type].labels.count;
+    return labels % 32 == 0 || words[labels / 32] >> labels % 32 == 0;
 }
 
 #define DEFINE_CHECK(name, type, condition)                                                        \
@@ -37,6 +44,9 @@ static bool is_place(const covey_graph *graph, int type, uint32_t place)
 DEFINE_CHECK(check_ids, uint32_t, values[i] < nodes->count)
 DEFINE_CHECK(check_labels, int32_t, values[i] >= -1 && values[i] < nodes->classes)
 DEFINE_CHECK(check_splits, uint8_t, values[i] <= COVEY_SPLIT_TEST)
+DEFINE_CHECK(check_quantities, float, !isinf(values[i]))
+DEFINE_CHECK(check_label_sets, uint32_t,
+             is_label_set(graph, array->node_type, values + i * (size_t)array->kind.columns))
 DEFINE_CHECK(check_places, uint32_t, is_place(graph, array->node_type, values[i]))
 DEFINE_CHECK(check_text, char, i + 1 < count || values[i] == '\0')
 DEFINE_CHECK(check_name_offsets, uint64_t, values[i] < array->measured->sizes[0])
@@ -90,20 +100,59 @@ static bool matches(const cv_array *array, bool wanted, const cv_array *like, ui
     return same;
 }
 
-static covey_status read_classes(covey_graph *graph, const json_t *classes, covey_node_type *info)
+static covey_status read_label_names(covey_graph *graph, const json_t *list, cv_labelling *labels)
 {
+    const char *what = labels->array == CV_NODE_LABELS ? "a list of classes" : "a list of labels";
     const char **names;
-    if (json_array_size(classes) > COVEY_MAX_CLASSES)
-        return damaged(graph, "a list of classes");
-    info->classes = (int)json_array_size(classes);
-    CV_TRY(CV_ARENA_NEW(&graph->arena, names, (size_t)info->classes));
-    for (int i = 0; i < info->classes; i++) {
-        names[i] = json_string_value(json_array_get(classes, (size_t)i));
+    labels->count = json_array_size(list);
+    if (labels->count > COVEY_MAX_CLASSES || (labels->array != CV_NODE_LABELS && !labels->count))
+        return damaged(graph, what);
+    CV_TRY(CV_ARENA_NEW(&graph->arena, names, labels->count));
+    for (size_t i = 0; i < labels->count; i++) {
+        names[i] = json_string_value(json_array_get(list, i));
         if (!names[i])
-            return damaged(graph, "a list of classes");
+            return damaged(graph, what);
     }
-    info->class_names = names;
+    labels->names = names;
     return COVEY_OK;
+}
+
+static covey_status read_labelling(covey_graph *graph, const json_t *member, cv_nodes *nodes)
+{
+    cv_labelling *labels = &nodes->labels;
+    json_t *quantities = json_object_get(member, "quantities");
+    const json_t *sets = json_object_get(member, "label_sets");
+    *labels = (cv_labelling){.array = CV_NODE_LABELS};
+    CV_TRY(read_label_names(graph, json_object_get(member, "classes"), labels));
+    nodes->info.classes = (int)labels->count;
+    nodes->info.class_names = labels->names;
+    if ((labels->count > 0) + (quantities != NULL) + (sets != NULL) > 1)
+        return damaged(graph, "a node type");
+    if (sets) {
+        labels->array = CV_NODE_LABEL_SETS;
+        return read_label_names(graph, sets, labels);
+    }
+    if (!quantities)
+        return COVEY_OK;
+    *labels = (cv_labelling){.array = CV_NODE_QUANTITIES, .count = 1};
+    if (json_unpack(quantities, "{sF sF}", "center", &labels->scaling.center, "scale",
+                    &labels->scaling.scale) != 0 ||
+        labels->scaling.scale <= 0)
+        return damaged(graph, "the scaling of quantities");
+    return COVEY_OK;
+}
+
+/* Whether a type has the array for its kind of labels and no other, and splits with any labels. */
+static bool has_label_arrays(const cv_nodes *nodes)
+{
+    static const cv_node_array kinds[] = {CV_NODE_LABELS, CV_NODE_QUANTITIES, CV_NODE_LABEL_SETS};
+    const cv_array *ids = &nodes->arrays[CV_NODE_IDS];
+    bool has_labels = nodes->labels.count > 0;
+    bool sound = matches(&nodes->arrays[CV_NODE_SPLITS], has_labels, ids, 0);
+    for (size_t i = 0; i < CV_COUNT(kinds); i++)
+        sound &= matches(&nodes->arrays[kinds[i]], has_labels && nodes->labels.array == kinds[i],
+                         ids, 0);
+    return sound;
 }
 
 static covey_status read_node_type(covey_graph *graph, int type, json_t *member)
@@ -111,6 +160,8 @@ static covey_status read_node_type(covey_graph *graph, int type, json_t *member)
     static cv_check_fn *const checks[CV_NODE_ARRAYS] = {[CV_NODE_IDS] = check_ids,
                                                         [CV_NODE_LABELS] = check_labels,
                                                         [CV_NODE_SPLITS] = check_splits,
+                                                        [CV_NODE_QUANTITIES] = check_quantities,
+                                                        [CV_NODE_LABEL_SETS] = check_label_sets,
                                                         [CV_PLACES] = check_places,
                                                         [CV_TRAIN_NODES] = check_ids,
                                                         [CV_VAL_NODES] = check_ids,
@@ -130,12 +181,10 @@ static covey_status read_node_type(covey_graph *graph, int type, json_t *member)
         info->features > COVEY_MAX_FEATURES)
         return damaged(graph, "a node type");
     info->count = count;
-    CV_TRY(read_classes(graph, classes, info));
-    nodes->labels = (cv_labelling){
-        .array = CV_NODE_LABELS, .count = (size_t)info->classes, .names = info->class_names};
+    CV_TRY(read_labelling(graph, member, nodes));
     for (cv_node_array a = 0; a < CV_NODE_ARRAYS; a++) {
-        CV_TRY(read_array(graph, &arrays[a], cv_node_array_kind(type, a, info->features),
-                          a >= CV_PLACES));
+        int width = a == CV_NODE_LABEL_SETS ? (int)nodes->labels.count : info->features;
+        CV_TRY(read_array(graph, &arrays[a], cv_node_array_kind(type, a, width), a >= CV_PLACES));
         arrays[a].check = checks[a];
         arrays[a].node_type = type;
     }
@@ -150,9 +199,7 @@ static covey_status read_node_type(covey_graph *graph, int type, json_t *member)
     if (!ids->pieces || total_rows(ids) != (uint64_t)count || !arrays[CV_PLACES].pieces ||
         total_rows(&arrays[CV_PLACES]) != (uint64_t)count ||
         !matches(&arrays[CV_NODE_FEATURES], info->features > 0, ids, 0) ||
-        !matches(&arrays[CV_NODE_LABELS], info->classes > 0, ids, 0) ||
-        !matches(&arrays[CV_NODE_SPLITS], info->classes > 0, ids, 0) ||
-        !matches(&arrays[CV_NODE_TIMES], info->has_times, ids, 0) ||
+        !has_label_arrays(nodes) || !matches(&arrays[CV_NODE_TIMES], info->has_times, ids, 0) ||
         !matches(&arrays[CV_NODES_BY_TIME], info->has_times, &arrays[CV_PLACES], 0) ||
         !matches(&arrays[CV_SORTED_TIMES], info->has_times, &arrays[CV_PLACES], 0) ||
         !matches(&arrays[CV_NAME_OFFSETS], arrays[CV_NAME_TEXT].pieces > 0, &arrays[CV_PLACES], 0))

@@ -3,6 +3,7 @@
 #include "io/io.h"
 
 #include <assert.h>
+#include <math.h>
 
 #define MAX_HOT_NODES ((size_t)1 << 20)
 
@@ -68,7 +69,9 @@ static covey_status write_node_array(builder *self, int type, cv_node_array arra
 {
     if (!rows)
         return COVEY_OK;
-    cv_array_kind kind = cv_node_array_kind(type, array, self->source->nodes[type].feature_count);
+    const cv_node_source *nodes = &self->source->nodes[type];
+    cv_array_kind kind = cv_node_array_kind(
+        type, array, array == CV_NODE_LABEL_SETS ? nodes->classes : nodes->feature_count);
     cv_hasher_add(&self->fingerprint, kind.name, strlen(kind.name));
     cv_hasher_add(&self->fingerprint, rows, count * cv_row_bytes(&kind));
     if (array >= CV_PLACES)
@@ -139,6 +142,57 @@ static covey_status add_type(json_t *types, const char *name, json_t *added)
     return COVEY_OK;
 }
 
+static covey_status write_labels(builder *self, int type, const uint8_t *splits)
+{
+    const cv_node_source *nodes = &self->source->nodes[type];
+    if (nodes->quantities || nodes->label_sets)
+        self->version = 2;
+    else
+        CV_TRY(write_node_array(self, type, CV_NODE_LABELS, nodes->labels, nodes->count));
+    CV_TRY(write_node_array(self, type, CV_NODE_QUANTITIES, nodes->quantities, nodes->count));
+    CV_TRY(write_node_array(self, type, CV_NODE_LABEL_SETS, nodes->label_sets, nodes->count));
+    CV_TRY(write_node_array(self, type, CV_NODE_SPLITS, splits, nodes->count));
+    return write_split_lists(self, type, splits);
+}
+
+/* The training nodes' mean and deviation. */
+static json_t *describe_quantities(const cv_node_source *nodes, const uint8_t *splits)
+{
+    double count = 0;
+    double mean = 0;
+    double squares = 0;
+    for (size_t id = 0; id < nodes->count; id++) {
+        if (splits[id] != COVEY_SPLIT_TRAIN)
+            continue;
+        double step = nodes->quantities[id] - mean;
+        mean += step / ++count;
+        squares += step * (nodes->quantities[id] - mean);
+    }
+    return json_pack("{sf sf}", "center", mean, "scale", squares > 0 ? sqrt(squares / count) : 1.0);
+}
+
+/* The type's entry in the manifest, or NULL. */
+static json_t *describe_nodes(const cv_node_source *nodes, const uint8_t *splits)
+{
+    json_t *names = json_array();
+    for (int i = 0; names && i < nodes->classes; i++) {
+        if (json_array_append_new(names, json_string(nodes->class_names[i])) != 0) {
+            json_decref(names);
+            names = NULL;
+        }
+    }
+    json_t *entry = json_pack("{ss sI si so}", "name", nodes->name, "count",
+                              (json_int_t)nodes->count, "features", nodes->feature_count, "classes",
+                              nodes->label_sets ? json_array() : names);
+    if ((nodes->label_sets && json_object_set_new(entry, "label_sets", names) != 0) ||
+        (nodes->quantities &&
+         json_object_set_new(entry, "quantities", describe_quantities(nodes, splits)) != 0)) {
+        json_decref(entry);
+        return NULL;
+    }
+    return entry;
+}
+
 static covey_status write_nodes(builder *self, int type)
 {
     const cv_node_source *nodes = &self->source->nodes[type];
@@ -149,30 +203,18 @@ static covey_status write_nodes(builder *self, int type)
     CV_TRY(cv_placement_write(&self->placements[type], self->staging, type));
     if (nodes->feature_count)
         CV_TRY(write_node_array(self, type, CV_NODE_FEATURES, nodes->features, count));
-    if (nodes->classes) {
-        const uint8_t *splits = nodes->splits;
+    const uint8_t *splits = nodes->splits;
+    if (nodes->classes || nodes->quantities) {
         if (!splits)
             CV_TRY(draw_splits(self, nodes, &splits));
-        CV_TRY(write_node_array(self, type, CV_NODE_LABELS, nodes->labels, count));
-        CV_TRY(write_node_array(self, type, CV_NODE_SPLITS, splits, count));
-        CV_TRY(write_split_lists(self, type, splits));
+        CV_TRY(write_labels(self, type, splits));
     }
     CV_TRY(write_node_array(self, type, CV_NODE_TIMES, nodes->times, count));
     if (nodes->times)
         CV_TRY(write_time_order(self, type));
     CV_TRY(write_node_array(self, type, CV_NAME_TEXT, nodes->name_text, nodes->name_bytes));
     CV_TRY(write_node_array(self, type, CV_NAME_OFFSETS, nodes->name_offsets, count));
-
-    json_t *classes = json_array();
-    for (int i = 0; classes && i < nodes->classes; i++) {
-        if (json_array_append_new(classes, json_string(nodes->class_names[i])) != 0) {
-            json_decref(classes);
-            classes = NULL;
-        }
-    }
-    return add_type(self->node_types, nodes->name,
-                    json_pack("{ss sI si so}", "name", nodes->name, "count", (json_int_t)count,
-                              "features", nodes->feature_count, "classes", classes));
+    return add_type(self->node_types, nodes->name, describe_nodes(nodes, splits));
 }
 
 static covey_status write_lists(builder *self, int type, bool out)

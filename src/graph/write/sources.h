@@ -14,7 +14,11 @@ typedef struct cv_node_source {
     const float *features;
     int classes;
     const char *const *class_names;
-    const int32_t *labels;
+    const int32_t *labels; /* a class, or -1 for an unlabelled node */
+    /* One of these two may stand in for the classes, and `labels` is then 0 for any labelled node.
+     * The possible labels of the sets are given as the classes. */
+    const float *quantities;
+    const uint32_t *label_sets;
     const uint8_t *splits; /* NULL splits the labelled nodes 60/20/20 */
     const int64_t *times;
     const char *name_text; /* the user's ids, each ended by a zero byte */
