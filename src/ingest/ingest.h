@@ -6,6 +6,7 @@
 #define CV_INGEST_INGEST_H
 
 #include "ingest/fields.h"
+#include "ingest/label_sets.h"
 #include "ingest/labels.h"
 #include "ingest/parquet.h"
 #include "ingest/scan.h"

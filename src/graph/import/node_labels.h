@@ -3,7 +3,6 @@
 #define CV_GRAPH_IMPORT_NODE_LABELS_H
 
 #include "graph/import/node_columns.h"
-#include "ingest/label_sets.h"
 
 typedef struct cv_node_labels {
     cv_label_kind given;

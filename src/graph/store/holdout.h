@@ -14,38 +14,12 @@
 #ifndef CV_GRAPH_STORE_HOLDOUT_H
 #define CV_GRAPH_STORE_HOLDOUT_H
 
+#include "graph/store/holdout/structs.h"
 #include "graph/store/open.h"
 #include "rows/rows.h"
 
-typedef enum cv_split_method {
-    CV_SPLIT_BY_HASH,   /* of an edge's two ends */
-    CV_SPLIT_BY_TIME,   /* each source's latest edges; within one node type, the same as CUTOFF */
-    CV_SPLIT_BY_CUTOFF, /* the type's latest edges; those of equal time stay together */
-    CV_SPLIT_BY_COLUMN  /* the splits that the graph stores; the shares are not used */
-} cv_split_method;
-
-/* The type must have what the method needs: times, or stored splits. */
-typedef struct cv_edge_splitting {
-    int type;   /* the edge type to predict, which may be a reverse type */
-    int method; /* a cv_split_method */
-    double val;
-    double test;
-} cv_edge_splitting;
-
-typedef struct cv_link {
-    uint32_t source;
-    uint32_t target;
-} cv_link;
-
 /* In a group of one: what cv_holdout_size will give for the train, val and test splits. */
 covey_status cv_holdout_count(covey_graph *graph, cv_edge_splitting splitting, int64_t counts[4]);
-
-/* A split's edges are numbered in order of edge id, and each worker has one run of them. An
- * undirected edge counts once, with the lower id as its source. */
-typedef struct cv_edge_run {
-    CV_VECTOR(cv_link) edges;
-    cv_int64s bounds; /* of all workers' runs */
-} cv_edge_run;
 
 /* The caller sets `graph`, `splitting` and `keeps_links`, and zeroes the rest. */
 typedef struct cv_holdout {

@@ -2,7 +2,7 @@
 #ifndef CV_GRAPH_STORE_HOLDOUT_CUTS_H
 #define CV_GRAPH_STORE_HOLDOUT_CUTS_H
 
-#include "graph/store/holdout.h"
+#include "graph/store/holdout/structs.h"
 #include "graph/store/holdout/walk.h"
 
 /* Edges are in order of these members. */
