@@ -26,9 +26,9 @@ def table(cells):
     return "id,label,split\n" + "".join(rows)
 
 
-def test_quantities_are_kept_with_the_training_nodes_scaling(tmp_path):
+def test_quantities_are_kept_with_the_training_nodes_scaling(memory_path):
     nodes = "id;label;split\n3;1,5;train\n1;NA;train\n2;-4;test\n0;5,5;train\n"
-    graph = imported(tmp_path, "--label-kind", "quantity", edges=EDGES, nodes=nodes)
+    graph = imported(memory_path, "--label-kind", "quantity", edges=EDGES, nodes=nodes)
     np.testing.assert_equal(graph.node_array("quantities"), [5.5, np.nan, -4, 1.5])
     assert graph.node_array("splits").tolist() == [1, 0, 3, 1]
     assert graph.common("nodes0.train").tolist() == [0, 3]
@@ -37,8 +37,8 @@ def test_quantities_are_kept_with_the_training_nodes_scaling(tmp_path):
     assert graph.manifest["version"] == 2 and "nodes0.labels" not in graph.manifest["arrays"]
 
 
-def test_quantities_from_libsvm_are_split_at_random_and_need_not_vary(tmp_path):
-    graph = imported(tmp_path, "--label-kind", "quantity", edges=EDGES, features="7 1:1\n" * 10)
+def test_quantities_from_libsvm_are_split_at_random_and_need_not_vary(memory_path):
+    graph = imported(memory_path, "--label-kind", "quantity", edges=EDGES, features="7 1:1\n" * 10)
     assert graph.manifest["node_types"][0]["quantities"] == {"center": 7, "scale": 1}
     assert np.bincount(graph.node_array("splits")).tolist() == [0, 6, 2, 2]
 
@@ -55,19 +55,19 @@ def test_quantities_from_libsvm_are_split_at_random_and_need_not_vary(tmp_path):
         (["[10  9]", "{9}", "{}", ""], "9", "10"),
     ],
 )
-def test_a_column_lists_several_labels(tmp_path, cells, a, b):
-    graph = imported(tmp_path, *MULTI, edges=EDGES, nodes=table(cells))
+def test_a_column_lists_several_labels(memory_path, cells, a, b):
+    graph = imported(memory_path, *MULTI, edges=EDGES, nodes=table(cells))
     assert graph.manifest["node_types"][0]["label_sets"] == [a, b]
     assert sets_of(graph) == [{a, b}, {a}, set(), set()]
     assert graph.node_array("splits").tolist() == [1, 1, 1, 0]
 
 
-def test_each_label_may_have_a_column(tmp_path):
+def test_each_label_may_have_a_column(memory_path):
     flags = np.random.default_rng(0).integers(0, 2, (3, 40))
     rows = [f"{3 - i},{i},{','.join(map(str, row))}\n" for i, row in enumerate(flags)]
     header = "id,size," + ",".join(f"l{k}" for k in range(40))
     nodes = f"{header}\n{''.join(rows)}0,9{',' * 40}\n"
-    graph = imported(tmp_path, *MULTI, "--label-column", "3-42", edges=EDGES, nodes=nodes)
+    graph = imported(memory_path, *MULTI, "--label-column", "3-42", edges=EDGES, nodes=nodes)
     assert sets_of(graph) == [set(), *({f"l{k}" for k in row.nonzero()[0]} for row in flags[::-1])]
     assert graph.node_array("splits").tolist() == [0, 1, 1, 1]
     assert graph.node_array("features").tolist() == [[9], [2], [1], [0]]
@@ -83,79 +83,85 @@ def test_each_label_may_have_a_column(tmp_path):
         ("a", "1,['x],1", "nodes:3: a quote is not closed"),
     ],
 )
-def test_unclear_sets_are_refused(tmp_path, columns, row, message):
+def test_unclear_sets_are_refused(memory_path, columns, row, message):
     files = {"edges": "0,1\n", "nodes": f"id,a,b\n0,1,1\n{row}\n"}
-    assert message in refused(*command(tmp_path, *MULTI, "--label-column", columns, **files))
+    assert message in refused(*command(memory_path, *MULTI, "--label-column", columns, **files))
 
 
-def test_barred_labels_stay_classes_with_a_note(tmp_path):
-    done = covey(*command(tmp_path, edges=EDGES, nodes=table(["a|b", "a", "b|c", "a"])))
+def test_barred_labels_stay_classes_with_a_note(memory_path):
+    done = covey(*command(memory_path, edges=EDGES, nodes=table(["a|b", "a", "b|c", "a"])))
     assert "pass --label-kind multi" in done.stderr and "3 classes" in done.stdout
-    assert StoredGraph(tmp_path / "graph").manifest["version"] == 1
+    assert StoredGraph(memory_path / "graph").manifest["version"] == 1
 
 
-def test_movielens_genres(tmp_path):
+def test_a_label_kind_without_labels_gets_a_note(memory_path):
+    assert (
+        "no column is taken for labels" in covey(*command(memory_path, *MULTI, edges=EDGES)).stderr
+    )
+
+
+def test_movielens_genres(memory_path):
     movies = data("ml-latest-small") / "movies.csv"
     flags = ["--nodes", movies, "--label-column", "genres", *MULTI]
-    done = covey(*command(tmp_path, *flags, edges="userId,movieId\n1,1\n"))
+    done = covey(*command(memory_path, *flags, edges="userId,movieId\n1,1\n"))
     assert "sets of 20 labels" in done.stdout
     with movies.open(encoding="utf-8") as file:
         expected = [set(row["genres"].split("|")) for row in csv.DictReader(file)]
-    assert sets_of(StoredGraph(tmp_path / "graph"), 1) == expected
+    assert sets_of(StoredGraph(memory_path / "graph"), 1) == expected
 
 
 @pytest.mark.parametrize(
     ("name", "flags"),
     [("split", []), ("fold", ["--edge-split-column", "fold"]), ("fold", ["--split-column", "1"])],
 )
-def test_edges_keep_their_splits_and_repeats(tmp_path, name, flags):
+def test_edges_keep_their_splits_and_repeats(memory_path, name, flags):
     edges = f"{name},a,b\ntrain,0,1\nTest,1,0\n,1,2\nvalid,2,0\n"
-    graph = imported(tmp_path, "--undirected", *flags, edges=edges)
+    graph = imported(memory_path, "--undirected", *flags, edges=edges)
     assert graph.common("edges0.splits").tolist() == [1, 3, 0, 2]
     assert graph.lists()["ids"].tolist() == [0, 1, 3, 0, 1, 2, 2, 3]
     assert graph.manifest["version"] == 2
 
 
-def test_a_split_flag_goes_to_the_file_that_it_can_be_about(tmp_path):
+def test_a_split_flag_goes_to_the_file_that_it_can_be_about(memory_path):
     files = []
     for name, split in [("p", "val"), ("q", "test")]:
-        (tmp_path / name).write_text(f"src,dst,{name}\n0,1,{split}\n")
-        files += ["--edges", tmp_path / name, "--split-column", name]
-    graph = imported(tmp_path, *files)
+        (memory_path / name).write_text(f"src,dst,{name}\n0,1,{split}\n")
+        files += ["--edges", memory_path / name, "--split-column", name]
+    graph = imported(memory_path, *files)
     assert [graph.common(f"edges{t}.splits").tolist() for t in (0, 1)] == [[2], [3]]
-    graph = imported(tmp_path, *files[:4], nodes="id,p,label\n0,test,a\n1,val,b\n")
+    graph = imported(memory_path, *files[:4], nodes="id,p,label\n0,test,a\n1,val,b\n")
     assert graph.node_array("splits").tolist() == [3, 2] and graph.manifest["version"] == 1
 
 
 @pytest.mark.parametrize(
     ("cell", "flags"), [("0.5", []), ("", []), ("val", ["--edge-split-column", "none"])]
 )
-def test_an_unused_split_column_leaves_the_graph_as_without_it(tmp_path, cell, flags):
-    plain = imported(tmp_path, "--undirected", edges="src,dst\n0,1\n1,0\n").manifest
+def test_an_unused_split_column_leaves_the_graph_as_without_it(memory_path, cell, flags):
+    plain = imported(memory_path, "--undirected", edges="src,dst\n0,1\n1,0\n").manifest
     edges = f"src,dst,split\n0,1,{cell}\n1,0,{cell}\n"
-    done = covey(*command(tmp_path, "--undirected", *flags, edges=edges))
+    done = covey(*command(memory_path, "--undirected", *flags, edges=edges))
     assert "not using column 3 (split)" in done.stderr
-    assert StoredGraph(tmp_path / "graph").manifest == plain and plain["version"] == 1
+    assert StoredGraph(memory_path / "graph").manifest == plain and plain["version"] == 1
 
 
-def test_a_late_word_that_is_no_split_is_refused(tmp_path):
+def test_a_late_word_that_is_no_split_is_refused(memory_path):
     edges = "src,dst,split\n" + "0,1,train\n" * 300 + "0,1,tset\n"
-    assert 'edges:302: "tset" in column 3 (split)' in refused(*command(tmp_path, edges=edges))
+    assert 'edges:302: "tset" in column 3 (split)' in refused(*command(memory_path, edges=edges))
 
 
 @pytest.mark.parametrize(("kind", "array"), [("quantity", "quantities"), ("multi", "label-sets")])
-def test_the_new_arrays_are_partitioned_fingerprinted_and_checked(tmp_path, kind, array):
+def test_the_new_arrays_are_partitioned_fingerprinted_and_checked(memory_path, kind, array):
     def graph_of(split, label):
         edges = f"src,dst,split\n0,1,train\n2,3,{split}\n"
         nodes = NODES.replace(",b,", ",1,").replace("1,a,", f"1,{label},").replace(",a,", ",2,")
-        return imported(tmp_path, "--label-kind", kind, edges=edges, nodes=nodes)
+        return imported(memory_path, "--label-kind", kind, edges=edges, nodes=nodes)
 
     prints = {graph_of(*case).manifest["fingerprint"] for case in [("val", 1), ("test", 2)]}
     graph = graph_of("val", 2)
     assert graph.manifest["fingerprint"] not in prints
-    flags = ["--parts", 2, "--method", "stream", "--out", tmp_path / "parted"]
+    flags = ["--parts", 2, "--method", "stream", "--out", memory_path / "parted"]
     covey("partition", graph.folder, *flags)
-    parted = StoredGraph(tmp_path / "parted")
+    parted = StoredGraph(memory_path / "parted")
     np.testing.assert_equal(parted.node_array(array), graph.node_array(array))
     assert parted.common("edges0.splits").tolist() == [1, 2]
     for member in ["version", "fingerprint", "node_types", "edge_types"]:

@@ -122,7 +122,7 @@ static covey_graph *open_with_reverses(covey_group *group, const char *folder)
     covey_graph *graph = NULL;
     cv_edges *edges;
     assert_ok(covey_graph_open(group, folder, &graph));
-    assert_ok(CV_ARENA_NEW(&graph->arena, edges, TYPES));
+    assert_ok(CV_ARENA_NEW(&graph->arena, edges, (size_t)TYPES));
     for (int type = 0; type < STORED_TYPES; type++) {
         cv_edges *reverse = &edges[STORED_TYPES + type];
         *reverse = edges[type] = graph->edges[type];

@@ -53,6 +53,16 @@ static covey_status read_node_files(cv_importer *importer, const cv_node_files *
     return status;
 }
 
+static void note_unused_label_kind(const cv_importer *importer)
+{
+    for (int type = 0; type < importer->node_type_count; type++)
+        if (importer->nodes[type].labels.count)
+            return;
+    if (importer->options->label_kind != CV_LABELS_AUTO)
+        cv_import_note(importer, "--label-kind is given, but no column is taken for labels; name "
+                                 "one with --label-column");
+}
+
 static covey_status import(cv_importer *importer)
 {
     const cv_import_options *options = importer->options;
@@ -70,6 +80,7 @@ static covey_status import(cv_importer *importer)
         CV_TRY(cv_import_feature_file(importer, &importer->nodes[type]));
         CV_TRY(cv_import_settle_nodes(importer, type));
     }
+    note_unused_label_kind(importer);
     for (int type = 0; type < edge_types; type++)
         CV_TRY(cv_import_renumber_edges(importer, type));
     cv_graph_source source = {.nodes = importer->node_sources,

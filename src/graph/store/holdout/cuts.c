@@ -1,5 +1,7 @@
 #include "graph/store/holdout/cuts.h"
 
+#include <assert.h>
+
 #define DIGIT_BITS 13
 #define DIGITS ((size_t)1 << DIGIT_BITS)
 #define FIRST_SHIFT (63 / DIGIT_BITS * DIGIT_BITS)
@@ -54,6 +56,7 @@ static covey_status find_moment(const cv_walk *node, int64_t rank, moments *ties
             .time = time, .target = cv_walk_neighbor_id(&edge), .edge_id = cv_walk_edge_id(&edge)};
         CV_TRY(CV_PUSH(*ties, tie));
     }
+    assert(ties->data);
     qsort(ties->data, ties->count, sizeof *ties->data, compare_moments);
     *moment = ties->data[rank - earlier];
     return COVEY_OK;

@@ -158,7 +158,7 @@ covey_status cv_lists_hide(cv_splitter *splitter, cv_lists *whole, cv_arena *are
     status = cv_group_share_failure(graph->group, status);
     if (has_future(splitter, whole))
         CV_THEN(status, hide_future(splitter, whole, hidden));
-    if (status == COVEY_OK) {
+    if (status == COVEY_OK && hidden) {
         for (int out = 0; out < 2; out++)
             if (alike[out])
                 CV_THEN(status, hide_pairs(splitter, out, whole, hidden));

@@ -75,7 +75,8 @@ static covey_status mark_in_rounds(covey_status status, cv_walk walk, const cv_c
         CV_THEN(status, CV_RESERVE(rows, neighbors.count));
         cv_want want = {.keys = neighbors.data, .count = neighbors.count, .rows = rows.data};
         status = cv_pull_rows(&router, group, status, column, &want, 1);
-        for (size_t i = 0; status == COVEY_OK && i < want.count && cv_walk_next_edge(&walk); i++)
+        for (size_t i = 0;
+             status == COVEY_OK && rows.data && i < want.count && cv_walk_next_edge(&walk); i++)
             marks[walk.part][walk.at] = mark(context, &walk, rows.data[i]);
         cv_control_report_progress();
         more = neighbors.count == CV_WALK_ROUND;
