@@ -22,6 +22,7 @@ int report_command(char **words);
 
 /* These are for the launcher to start. */
 int gnn_worker_command(char **words);
+int predict_worker_command(char **words);
 int linear_worker_command(char **words);
 int boost_worker_command(char **words);
 int check_worker_command(char **words);
@@ -31,6 +32,12 @@ int keeper_command(char **words);
 /* `covey train KIND`, for a kind of layer, whose name is the first word. It can have the launcher
  * kill a worker after the first step. */
 int train_gnn(char **words, bool kills_a_worker);
+
+/* The group of this process alone, and that of a worker that the launcher started. */
+covey_status lone_group_create(int threads, covey_group **group);
+covey_status worker_group_create(int threads, covey_group **group);
+/* Ends a worker's group, which may be NULL, reports any failure, and returns the exit code. */
+int worker_conclude(covey_group *group, covey_status status);
 
 /* A graph for this process alone. It starts zeroed, and needs closing even after a failure. */
 typedef struct local_graph {

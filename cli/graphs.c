@@ -12,10 +12,7 @@
 
 covey_status local_graph_open(const char *folder, int threads, local_graph *opened)
 {
-    covey_backend single;
-    cv_backend_single(&single);
-    covey_group_options options = {.size = sizeof options, .backend = &single, .threads = threads};
-    CV_TRY(covey_group_create(&options, &opened->group));
+    CV_TRY(lone_group_create(threads, &opened->group));
     return covey_graph_open(opened->group, folder, &opened->graph);
 }
 

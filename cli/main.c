@@ -28,6 +28,7 @@ static const struct {
     {"join", NULL, join_command, "add workers on this host to a live run"},
     {"report", NULL, report_command, "write a run's curves and faults as an HTML page"},
     {"gnn-worker", NULL, gnn_worker_command, NULL},
+    {"predict-worker", NULL, predict_worker_command, NULL},
     {"linear-worker", NULL, linear_worker_command, NULL},
     {"boost-worker", NULL, boost_worker_command, NULL},
     {"check-worker", NULL, check_worker_command, NULL},

@@ -8,8 +8,6 @@
 #include "elastic/elastic.h"
 #include "graph/graph.h"
 
-#include <signal.h>
-
 /* The launcher tells its workers an epoch's samples and the settings' checksum, in one word. */
 #define FINDINGS_BYTES 48
 
@@ -130,6 +128,8 @@ static covey_status prepare_run(void *context)
         CV_TRY(cv_folder_create(self->rows_folder));
         CV_TRY(self->prepare(self->context, self->rows_folder));
     }
+    if (self->adapt)
+        self->adapt(self->context);
     snprintf(launch->program[2], FINDINGS_BYTES, "%" PRId64 " %" PRIu64, self->samples,
              cv_settings_checksum(self->settings));
     cv_loop_options one_epoch = {.epochs = 1, .batch = self->loop.batch};
@@ -150,12 +150,17 @@ static covey_status plan_launch(training *self, const char *worker, char **words
     while (words[count])
         count++;
     launch_options *launch = &self->launch;
-    CV_TRY(CV_ARENA_NEW(arena, launch->program, count + 4));
+    CV_TRY(CV_ARENA_NEW(arena, launch->program, count + 4 + CV_COUNT(self->added_flag)));
     CV_TRY(CV_ARENA_NEW(arena, launch->program[0], CV_PATH_MAX));
     CV_TRY(own_program(launch->program[0]));
     CV_TRY(CV_ARENA_COPY(arena, launch->program[1], worker));
     CV_TRY(CV_ARENA_NEW(arena, launch->program[2], FINDINGS_BYTES));
     memcpy(launch->program + 3, words, count * sizeof *words);
+    if (self->added_flag[0]) {
+        memcpy(launch->program + 4, self->added_flag, sizeof self->added_flag);
+        memcpy(launch->program + 4 + CV_COUNT(self->added_flag), words + 1,
+               (count - 1) * sizeof *words);
+    }
     launch->model_file = self->model_file;
     launch->data_folder = self->loop.data_folder;
     launch->data_files = self->prepare ? "*" : "{" CV_GRAPH_COMMON ",part-*}/*.npy";
@@ -189,24 +194,15 @@ int training_work(training *self, char **words, covey_status (*parse)(void *cont
                   covey_status (*work)(void *context, covey_group *group))
 {
     covey_group *group = NULL;
-    covey_group_options options = COVEY_GROUP_OPTIONS_INIT;
     covey_status status = parse(self->context, words + (words[0] != NULL));
     char *rest = NULL;
     self->samples = strtoll(words[0] ? words[0] : "", &rest, 10);
     self->loop.settings_checksum = strtoull(rest, NULL, 10);
-    options.threads = (int)self->threads;
-    /* Over TCP, Open MPI's write to a worker that has just died would kill this one too. */
-    signal(SIGPIPE, SIG_IGN);
     if (getenv(CV_ENV_RUN))
         self->loop.run_folder = getenv(CV_ENV_RUN);
-    CV_THEN(status, covey_group_create(&options, &group));
+    CV_THEN(status, worker_group_create((int)self->threads, &group));
     if (self->device == DEVICE_CUDA)
         CV_THEN(status, choose_gpu(self, group));
     CV_THEN(status, work(self->context, group));
-    if (status == COVEY_OK || status == COVEY_STOPPED)
-        covey_group_finish(group);
-    else
-        report_error();
-    covey_group_destroy(group);
-    return exit_code_of(status);
+    return worker_conclude(group, status);
 }

@@ -9,8 +9,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define UNSET (-1)
-
 typedef struct job {
     training run;
     char command[32];
@@ -19,6 +17,7 @@ typedef struct job {
     int64_t gpu_cache_megabytes;
     cv_gnn_options gnn;
     cv_gnn_plan plan;
+    cv_metric_name metric; /* which the launcher chooses, and tells its workers */
 } job;
 
 static covey_status read_fanouts(void *target, const flag *option, const char *text)
@@ -44,25 +43,10 @@ static covey_status read_fanouts(void *target, const flag *option, const char *t
     return COVEY_OK;
 }
 
-/* Refuses flags that would have no effect, and gives the others their defaults. */
-static covey_status settle(cv_gnn_options *gnn)
+static covey_status read_metric(void *target, const flag *option, const char *text)
 {
-    cv_edge_splitting *held_out = &gnn->held_out;
-    if (!gnn->embedding && (gnn->embedding_learning_rate > 0 || gnn->embedding_optimizer != UNSET))
-        return cv_fail(COVEY_ERR_ARGUMENT,
-                       "--embedding-lr and --embedding-optimizer need --embedding");
-    if (!cv_tasks[gnn->task]->learns_edges &&
-        (gnn->negatives || held_out->val >= 0 || held_out->test >= 0))
-        return cv_fail(COVEY_ERR_ARGUMENT,
-                       "--negatives, --val-edges and --test-edges need --task link");
-    if (gnn->embedding_learning_rate == 0)
-        gnn->embedding_learning_rate = gnn->learning_rate;
-    if (gnn->embedding_optimizer == UNSET)
-        gnn->embedding_optimizer = COVEY_ADAM;
-    gnn->negatives = CV_MAX(gnn->negatives, 1);
-    held_out->val = held_out->val < 0 ? 0.05 : held_out->val;
-    held_out->test = held_out->test < 0 ? 0.1 : held_out->test;
-    return COVEY_OK;
+    (void)option;
+    return cv_metric_parse(text, target);
 }
 
 static covey_status parse(void *context, char **words)
@@ -71,28 +55,28 @@ static covey_status parse(void *context, char **words)
     cv_loop_options *loop = &self->run.loop;
     cv_gnn_options *gnn = &self->gnn;
     self->cache_megabytes = 256;
-    self->gpu_cache_megabytes = UNSET;
+    self->gpu_cache_megabytes = CV_UNSET;
     *loop = (cv_loop_options){.epochs = 20, .batch = 1024};
-    *gnn = (cv_gnn_options){.kind = cv_layer_kind_named(words[0] ? words[0] : ""),
-                            .depth = 3,
-                            .fanouts = {15, 10, 5},
-                            .hidden = 256,
-                            .dropout = 0.5,
-                            .learning_rate = 0.005,
-                            .embedding_optimizer = UNSET,
-                            .held_out = {.val = UNSET, .test = UNSET}};
+    *gnn = cv_gnn_options_unset(cv_layer_kind_named(words[0] ? words[0] : ""));
     if (!gnn->kind)
         return cv_fail(COVEY_ERR_ARGUMENT, "only `covey train` starts its workers");
-    char tasks[128];
-    for (size_t i = 0, used = 0; i == 0 || cv_tasks[i]; i++)
-        used += (size_t)snprintf(tasks + used, sizeof tasks - used, i ? "|%s" : "%s",
-                                 cv_tasks[i]->name);
     const flag flags[] = {
-        {"GRAPH", NULL, FLAG_TEXT, &self->graph, "a graph with one type of node and of edge"},
-        {"--task", tasks, FLAG_CHOICE, &gnn->task, "learn the nodes' labels, or the edges (node)"},
+        {"GRAPH", NULL, FLAG_TEXT, &self->graph, "the folder of an imported graph"},
+        {"--task", CV_GOALS, FLAG_CHOICE, &gnn->goal,
+         "learn the nodes' labels, or the edges (node)"},
+        {"--target", "TYPE", FLAG_TEXT, &gnn->target,
+         "the node type, or the edge type as in user:rates:movie"},
+        {"--metric", "NAME", FLAG_CALL, &gnn->metric,
+         "accuracy, auc, macro_f1, rmse, mrr or recall_at_K (by the labels)", .call = read_metric},
+        {"--class-weights", CV_CLASS_WEIGHTS, FLAG_CHOICE, &gnn->balances_classes,
+         "balanced makes rare classes count more (none)"},
+        {"--early-stopping", "EPOCHS", FLAG_INTEGER, &gnn->patience,
+         "stop after so many with no better metric", 1, 1e9},
         {"--fanout", "LIST", FLAG_CALL, gnn,
-         "neighbours per hop from the seeds, one layer each (15,10,5)", .call = read_fanouts},
+         "neighbours per hop, one layer each (15,10,5; to rank, 10)", .call = read_fanouts},
         {"--hidden", "H", FLAG_INTEGER, &gnn->hidden, "width of the hidden layers (256)", 1, 65536},
+        {"--heads", "H", FLAG_INTEGER, &gnn->heads, "for gat: the heads that share that width (4)",
+         1, 1024},
         {"--dropout", "P", FLAG_NUMBER, &gnn->dropout, "share of hidden values dropped (0.5)", 0,
          0.9999},
         {"--epochs", "E", FLAG_INTEGER, &loop->epochs,
@@ -108,14 +92,16 @@ static covey_status parse(void *context, char **words)
         {"--precision", "fp32|bf16", FLAG_CHOICE, &gnn->precision,
          "of the products and the rows (fp32)"},
         {"--embedding", "D", FLAG_INTEGER, &gnn->embedding,
-         "learn D values per node, beside any features (0)", 0, COVEY_MAX_TABLE_WIDTH},
+         "learn D values per node (64 without features; to rank, 256)", 0, COVEY_MAX_TABLE_WIDTH},
         {"--embedding-optimizer", "adam|adagrad|sgd", FLAG_CHOICE, &gnn->embedding_optimizer,
          "(adam)"},
         {"--embedding-lr", "X", FLAG_NUMBER, &gnn->embedding_learning_rate, "(--lr)", 1e-30, 1e30},
         {"--negatives", "K", FLAG_INTEGER, &gnn->negatives, "random pairs per training edge (1)", 1,
          1000},
+        {"--split", CV_SPLIT_METHODS, FLAG_CHOICE, &gnn->held_out.method,
+         "which edges are held out (column, or to rank time, or hash)"},
         {"--val-edges", "SHARE", FLAG_NUMBER, &gnn->held_out.val,
-         "held out to choose the epoch (0.05)", 0, 0.49},
+         "held out to choose the epoch (0.05; by time, 0.1)", 0, 0.49},
         {"--test-edges", "SHARE", FLAG_NUMBER, &gnn->held_out.test, "held out for the test (0.1)",
          0, 0.49},
         {"--cache", "MB", FLAG_INTEGER, &self->cache_megabytes,
@@ -130,18 +116,18 @@ static covey_status parse(void *context, char **words)
     snprintf(self->command, sizeof self->command, "train %s", gnn->kind->name);
     snprintf(
         summary, sizeof summary,
-        "Trains %s to classify nodes or to predict links. The same command again\n"
+        "Trains %s to predict labels or links. The same command again\n"
         "resumes the run, and more --epochs or --steps extend it. --timeout is 60 unless given.",
         gnn->kind->title);
     syntax form = {.command = self->command, .summary = summary, .lists = {flags}};
     CV_TRY(training_parse(&self->run, form, words + 1));
     loop->data_folder = self->graph;
     if (self->run.device != DEVICE_CUDA &&
-        (self->gpu_cache_megabytes != UNSET || gnn->shards_graph))
+        (self->gpu_cache_megabytes != CV_UNSET || gnn->shards_graph))
         return cv_fail(COVEY_ERR_ARGUMENT, "--gpu-cache and --shard-graph need --device cuda");
     gnn->gpu = self->run.device == DEVICE_CUDA ? &self->run.gpu : NULL;
     gnn->gpu_cache_bytes = self->gpu_cache_megabytes * (1 << 20);
-    return settle(gnn);
+    return COVEY_OK;
 }
 
 static covey_status make_plan(job *self)
@@ -167,13 +153,38 @@ static covey_status make_plan(job *self)
     return COVEY_OK;
 }
 
+/* A run that was begun with the task's usual metric keeps it, whatever the default is by now. */
+static void choose_metric(void *context)
+{
+    job *self = context;
+    cv_gnn_plan *plan = &self->plan;
+    cv_metric chosen = plan->options.metric;
+    cv_metric usual = {.kind = plan->task->usual_metric};
+    if (!self->gnn.metric.kind && plan->task == &cv_class_task && chosen.kind != usual.kind) {
+        cv_gnn_plan_set_metric(plan, usual);
+        if (!cv_run_has(self->run.loop.run_folder, &plan->settings)) {
+            cv_gnn_plan_set_metric(plan, chosen);
+            say("note: most training nodes have one class, so AUC chooses the epoch; see --metric "
+                "and --class-weights");
+        }
+    }
+    self->metric = cv_metric_title("", plan->options.metric);
+}
+
 int train_gnn(char **words, bool kills_a_worker)
 {
-    job self = {.run = {.model_file = CV_MODEL_FILE, .settings = &self.plan.settings}};
+    job self = {.run = {.model_file = CV_MODEL_FILE,
+                        .settings = &self.plan.settings,
+                        .added_flag = {"--metric", self.metric.text},
+                        .adapt = choose_metric,
+                        .context = &self}};
     covey_status status = parse(&self, words);
     self.run.launch.kills_a_worker = kills_a_worker;
     CV_THEN(status, make_plan(&self));
-    return status == COVEY_OK ? training_launch(&self.run, "gnn-worker", words) : conclude(status);
+    int code =
+        status == COVEY_OK ? training_launch(&self.run, "gnn-worker", words) : conclude(status);
+    cv_shape_free(&self.plan.shape);
+    return code;
 }
 
 static covey_status work(void *context, covey_group *group)
@@ -186,7 +197,8 @@ static covey_status work(void *context, covey_group *group)
     const cv_loop_options *loop = &self->run.loop;
     covey_status status = cv_gnn_plan_make(graph, self->graph, loop, &self->gnn, &self->plan);
     CV_THEN(status, cv_gnn_scale_columns(graph, self->graph));
-    CV_THEN(status, cv_gnn_train(group, graph, loop, &self->gnn, &self->plan));
+    CV_THEN(status, cv_gnn_train(group, graph, loop, &self->plan));
+    cv_shape_free(&self->plan.shape);
     covey_graph_close(graph);
     return status;
 }

@@ -23,6 +23,7 @@ typedef enum cv_stream {
     CV_STREAM_CUTS = 10,
     CV_STREAM_ROUNDS = 11,
     CV_STREAM_ROW_ORDER = 12,
+    CV_STREAM_DIRECTIONS = 13,
 } cv_stream;
 
 /* SplitMix64's finaliser: a bijection in which every input bit reaches every output bit. */

@@ -8,7 +8,7 @@
 #define CV_GPU_PLUGIN "libcovey_cuda.so"
 #define CV_ENV_GPU_PLUGIN "COVEY_CUDA_PLUGIN"
 /* Raise it whenever cv_gpu_runtime or a kernel's arguments change. */
-#define CV_GPU_INTERFACE 2
+#define CV_GPU_INTERFACE 3
 
 /* NULL for success, or else text that lasts. */
 typedef const char *cv_gpu_error;
@@ -31,7 +31,8 @@ typedef struct cv_gpu_matrix {
     bool transposed;
 } cv_gpu_matrix;
 
-/* c = a * b, where a is rows by inner and b is inner by columns. The sums are of floats. */
+/* c = a * b, or with `add` c += a * b, where a is rows by inner and b is inner by columns. The sums
+ * are of floats. */
 typedef struct cv_gpu_product {
     size_t rows;
     size_t inner;
@@ -39,6 +40,7 @@ typedef struct cv_gpu_product {
     bool is_bf16; /* a and b */
     cv_gpu_matrix a;
     cv_gpu_matrix b;
+    bool add;
     float *c;
     size_t c_stride;
 } cv_gpu_product;

@@ -6,6 +6,7 @@
 #include "graph/partition/partition.h"
 #include "graph/sample/cuda/neighbor_sampler.h"
 #include "graph/sample/fetch.h"
+#include "graph/sample/picks.h"
 #include "graph/store/cuda/graph.h"
 #include "graph/store/format.h"
 #include "graph/store/holdout.h"

@@ -30,6 +30,8 @@ static covey_status fill_header(json_t *header, const cv_tensor *tensors, size_t
         json_int_t columns = (json_int_t)tensors[i].columns;
         json_int_t end = at + (json_int_t)bytes_of(&tensors[i]);
         json_t *shape = columns ? json_pack("[II]", rows, columns) : json_pack("[I]", rows);
+        if (tensors[i].is_stacked)
+            failed |= json_array_insert_new(shape, 0, json_integer(1));
         failed |= json_object_set_new(
             header, tensors[i].name,
             json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape, "data_offsets", at, end));
@@ -160,10 +162,11 @@ covey_status cv_safetensors_find(const cv_safetensors *reader, cv_tensor *tensor
     if (json_unpack(json_object_get(reader->header, tensor->name), "{ss so s[II]}", "dtype", &dtype,
                     "shape", &shape, "data_offsets", &start, &end) != 0)
         return cv_fail(COVEY_ERR_INPUT, "%s: there is no tensor %s", reader->path, tensor->name);
-    tensor->rows = (size_t)json_integer_value(json_array_get(shape, 0));
-    tensor->columns = (size_t)json_integer_value(json_array_get(shape, 1));
-    if (strcmp(dtype, "F32") != 0 || json_array_size(shape) > 2 || tensor->rows > INT32_MAX ||
-        tensor->columns > INT32_MAX || start < 0 || end < start ||
+    size_t first = tensor->is_stacked;
+    tensor->rows = (size_t)json_integer_value(json_array_get(shape, first));
+    tensor->columns = (size_t)json_integer_value(json_array_get(shape, first + 1));
+    if (strcmp(dtype, "F32") != 0 || json_array_size(shape) > first + 2 ||
+        tensor->rows > INT32_MAX || tensor->columns > INT32_MAX || start < 0 || end < start ||
         (size_t)end > reader->values.bytes || (size_t)(end - start) != bytes_of(tensor))
         return cv_fail(COVEY_ERR_INPUT, "%s: tensor %s is malformed", reader->path, tensor->name);
     tensor->values = reader->values.data + start;

@@ -11,6 +11,7 @@ typedef struct cv_tensor {
     size_t rows;
     size_t columns; /* 0 for a vector of `rows` values */
     const void *values;
+    bool is_stacked; /* the matrix has a first dimension of 1 before these two */
 } cv_tensor;
 
 /* `metadata` is an object of strings; a checksum of it and of the values is added as "checksum". */

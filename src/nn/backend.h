@@ -1,13 +1,13 @@
-/* The table of buffers and operations through which graph networks are computed. There is one for
- * the CPU, one for NVIDIA GPUs, and a plain one that the tests hold the others against.
+/* The table of buffers and operations through which graph networks are computed. The CPU and NVIDIA
+ * GPUs have two each: one fuses the stages of the simplest networks, and one composes any network
+ * of smaller operations. The tests hold the fused ones against a plain one.
  *
  * Unless a comment says otherwise, the arrays here are in the backend's memory and belong to the
  * caller. An operation may only queue its work: a copy waits for the results. */
 #ifndef CV_NN_BACKEND_H
 #define CV_NN_BACKEND_H
 
-#include "graph/graph.h"
-#include "nn/shape.h"
+#include "nn/outputs.h"
 
 /* What all slices of a step share. */
 typedef struct cv_network {
@@ -26,26 +26,35 @@ typedef struct cv_network {
     cv_bf16 *rounded;
 } cv_network;
 
-/* One slice's sample, and where its gradients go. Nodes are in order of hop, so each layer works on
- * a prefix of them: the last layer on the seeds, the one before on the seeds and the first hop, and
- * so on. */
-typedef struct cv_pass {
-    const int64_t *node_counts; /* the seeds, and then what each hop added; in main memory */
-    const int64_t *edge_counts; /* by hop; in main memory */
-    const int64_t *offsets;     /* node i has the edges from offsets[i] to offsets[i + 1] */
-    const int32_t *neighbors;   /* by edge */
-    const int32_t *centers;     /* on a GPU: by edge, the node that has it */
-
-    /* By node. On a GPU, the features are either packed or found by the nodes' handles. */
+/* A sample's nodes of one type. They are in order of hop, so each layer works on a prefix of them:
+ * the last layer on the seeds, the one before on the seeds and the first hop, and so on. */
+typedef struct cv_pass_nodes {
+    const int64_t *counts; /* the seeds, and then what each hop added; in main memory */
+    /* On a GPU, the features are either packed or found by the nodes' handles. */
     const float *const *feature_rows;
     const float *features;
     const uint64_t *handles;
-    const cv_factors *factors; /* NULL if the kind has none */
+    const cv_factors *factors; /* cv_factor_count for each, or NULL if the kind has none */
     const float *embeddings;
+    float *embedding_gradients;
+} cv_pass_nodes;
+
+/* Its edges of one type. */
+typedef struct cv_pass_edges {
+    const int64_t *counts;    /* by hop; in main memory */
+    const int64_t *offsets;   /* node i has the edges from offsets[i] to offsets[i + 1] */
+    const int32_t *neighbors; /* by edge */
+    const int32_t *centers;   /* on a GPU: by edge, the node that has it */
+} cv_pass_edges;
+
+/* One slice's sample, and where its gradients go. */
+typedef struct cv_pass {
+    cv_pass_nodes *nodes; /* by type; these two lists are in main memory */
+    cv_pass_edges *edges;
 
     /* For the loss. */
     size_t samples;     /* the seed nodes or seed edges */
-    const void *labels; /* by seed, of a type that the task chooses */
+    const void *labels; /* by seed of the target type, in a form that the task chooses */
     size_t pairs;       /* the seed edges, and then their negatives */
     const int32_t *sources;
     const int32_t *targets; /* on a GPU they must follow the sources */
@@ -53,15 +62,14 @@ typedef struct cv_pass {
 
     uint64_t dropout_key;
     float *gradient; /* of the parameters, followed by the loss; it starts zeroed */
-    float *embedding_gradients;
 } cv_pass;
 
-/* How many nodes layer `l` gives an output. The features and embeddings count as layer -1. */
-static inline size_t cv_pass_rows(const cv_pass *pass, const cv_shape *shape, int l)
+/* How many nodes of a type layer `l` gives an output. The inputs are for all of them. */
+static inline size_t cv_pass_rows(const cv_pass *pass, const cv_shape *shape, int type, int l)
 {
     size_t rows = 0;
-    for (int hop = 0; hop < shape->depth - l; hop++)
-        rows += (size_t)pass->node_counts[hop];
+    for (int hop = 0; hop < shape->depth - CV_MAX(l, CV_INPUTS); hop++)
+        rows += (size_t)pass->nodes[type].counts[hop];
     return rows;
 }
 
@@ -71,6 +79,8 @@ typedef struct cv_nn_space {
     cv_gpu_queue *queue; /* on a GPU; it owns the buffers */
     cv_arena arena;      /* owns the buffers in main memory */
     void *state;         /* the backend's */
+    cv_floats scratch;   /* the loss's */
+    cv_bytes copies;
 
     /* What the operations work on. */
     const cv_network *network;
@@ -78,35 +88,34 @@ typedef struct cv_nn_space {
     size_t count;
 } cv_nn_space;
 
-typedef struct cv_nn_loss {
-    /* Returns the sum of a slice's losses, and writes its gradient into the zeroed `gradients`.
-     * Both arrays have a row of `width` for each seed node, in main memory. */
-    double (*on_host)(const cv_pass *pass, const float *outputs, size_t width, float *gradients);
-    /* Optional: the same for all passes of a space on a GPU. */
-    covey_status (*on_gpu)(cv_nn_space *space);
-} cv_nn_loss;
-
-/* The network over all edges of a graph, without dropout and in floats. */
-typedef struct cv_inference {
-    covey_graph *graph;
-    bool held_out_only; /* only the validation and test nodes need outputs */
-    /* Collective: fetches embeddings by node id, if the shape has them. */
-    covey_status (*pull)(void *context, covey_ids ids, float *rows);
-    void *context;
-} cv_inference;
-
-/* A row for each of this worker's own nodes, part after part, in main memory. */
-typedef struct cv_outputs {
-    const covey_part_nodes *parts;
-    size_t part_count;
-    float *values; /* the caller frees it */
+/* The last layer's rows in main memory, by a pair's end. Where both ends have one type, or the
+ * seeds are nodes, the two are the same. */
+typedef struct cv_loss_rows {
+    size_t width;
     size_t stride;
-} cv_outputs;
+    size_t counts[2];
+    const float *outputs[2];
+    float *gradients[2]; /* they start zeroed */
+    cv_floats *scratch;
+} cv_loss_rows;
+
+typedef struct cv_nn_loss {
+    /* Gives the sum of a slice's losses, and writes its gradient. The pass's labels and pairs are
+     * in main memory too. */
+    covey_status (*on_host)(const struct cv_nn_loss *self, const cv_pass *pass,
+                            const cv_loss_rows *rows, double *loss);
+    /* Optional: the same for all passes of a fused network on a GPU. Without it, the rows make the
+     * trip to main memory. */
+    covey_status (*on_gpu)(cv_nn_space *space);
+    size_t label_bytes;  /* of a seed */
+    const void *context; /* for `on_host` */
+} cv_nn_loss;
 
 typedef struct cv_nn_backend {
     size_t most_passes; /* that its operations take at once */
     bool takes_sparse_features;
     size_t state_bytes;
+    const struct cv_ops *ops;        /* of a backend for composed networks */
     void (*free_state)(void *state); /* optional: frees what the state points to */
 
     /* Optional, for memory other than main memory. See cv_nn_allocate and cv_nn_copy. */
@@ -126,14 +135,25 @@ typedef struct cv_nn_backend {
     covey_status (*loss)(cv_nn_space *space, const cv_nn_loss *loss);
     covey_status (*backward)(cv_nn_space *space, int l);
     void (*update)(cv_nn_space *space, cv_update update);
-    /* Optional, and collective. A node's outputs have the same bits whichever worker owns it. */
+    /* Optional, and collective: cv_infer on the backend's device. */
     covey_status (*infer)(cv_nn_space *space, const cv_network *network,
                           const cv_inference *inference, cv_outputs *outputs);
 } cv_nn_backend;
 
+/* For fused networks. */
 extern const cv_nn_backend cv_nn_reference;
 extern const cv_nn_backend cv_nn_cpu;
 extern const cv_nn_backend cv_nn_cuda;
+/* For all others. */
+extern const cv_nn_backend cv_nn_composed_cpu;
+extern const cv_nn_backend cv_nn_composed_cuda;
+
+static inline const cv_nn_backend *cv_nn_backend_for(const cv_shape *shape, bool on_gpu)
+{
+    if (shape->is_fused)
+        return on_gpu ? &cv_nn_cuda : &cv_nn_cpu;
+    return on_gpu ? &cv_nn_composed_cuda : &cv_nn_composed_cpu;
+}
 
 /* Only a GPU's backend takes a queue, which must outlive the space. */
 covey_status cv_nn_open(const cv_nn_backend *backend, cv_gpu_queue *queue, cv_nn_space *space);
@@ -145,11 +165,24 @@ covey_status cv_nn_allocate(cv_nn_space *space, size_t bytes, void *buffer);
 /* To or from main memory. It waits for the space's earlier work, and for the copy. */
 covey_status cv_nn_copy(cv_nn_space *space, void *to, const void *from, size_t bytes);
 
+/* These do what the backend's optional members do, or else what is right without them. */
+size_t cv_nn_length(const cv_nn_backend *backend, const cv_shape *shape);
+void cv_nn_pack(const cv_nn_backend *backend, const cv_shape *shape, const float *plain,
+                float *packed);
+void cv_nn_unpack(const cv_nn_backend *backend, const cv_shape *shape, const float *packed,
+                  float *plain);
+covey_status cv_nn_prepare(cv_nn_space *space, cv_network *network);
+
 /* Fills in each pass's gradients and loss. They have the same bits whichever passes go with it. */
 covey_status cv_nn_gradients(cv_nn_space *space, const cv_network *network, const cv_nn_loss *loss,
                              const cv_pass *passes, size_t count);
 
-/* Collective: as cv_graph_keep_sparse. Beside an embedding, features stay dense. */
-covey_status cv_nn_keep_sparse(covey_graph *graph, const cv_shape *shape, bool *is_sparse);
+/* Calls `loss->on_host` for the one pass of a fused network in main memory. */
+covey_status cv_nn_loss_in_place(cv_nn_space *space, const cv_nn_loss *loss, const float *outputs,
+                                 float *gradients);
+/* Calls it for any pass whose labels and pairs, like `rows`, are in the backend's
+ * memory. */
+covey_status cv_nn_loss_by_copy(cv_nn_space *space, const cv_nn_loss *loss, const cv_pass *pass,
+                                const cv_loss_rows *rows, float *total);
 
 #endif

@@ -3,18 +3,14 @@
 #define CV_NN_FACTORS_H
 
 #include "graph/graph.h"
-#include "nn/layer.h"
+#include "nn/shape.h"
 
-/* It starts zeroed, and ends with cv_arena_free. */
-typedef struct cv_own_factors {
-    cv_array array;   /* without pieces if the kind has no factors */
-    cv_factors *rows; /* part after part, or NULL */
-    cv_arena arena;
-} cv_own_factors;
+/* A node has factors for each type of edge that leads to it, and at least one set. */
+size_t cv_factor_count(const cv_shape *shape, int type);
 
-/* Local: works them out from the edges that the graph shows now. They replace any earlier ones, and
- * hold until the group recovers. */
-covey_status cv_own_factors_find(covey_graph *graph, const cv_layer_kind *kind,
-                                 cv_own_factors *factors);
+/* Local: works them out from the edges that the graph shows now. It does nothing if the kind has
+ * none. */
+covey_status cv_own_factors_find(covey_graph *graph, const cv_shape *shape, int type,
+                                 cv_own_rows *factors);
 
 #endif

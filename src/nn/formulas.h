@@ -1,4 +1,4 @@
-/* A layer's factors, dropout and Adam, as both the CPU and the GPU compute them. */
+/* A layer's factors, attention, dropout and Adam, as both the CPU and the GPU compute them. */
 #ifndef CV_NN_FORMULAS_H
 #define CV_NN_FORMULAS_H
 
@@ -13,6 +13,21 @@ typedef struct cv_factors {
     float mean;
     float sent;
 } cv_factors;
+
+/* The slope of attention's logits below zero. */
+#define CV_LEAK 0.2f
+
+CV_PORTABLE float cv_leak(float value)
+{
+    return value > 0 ? value : CV_LEAK * value;
+}
+
+/* A softmax's weight for a logit so far below the highest. Tiny ones are zero, since products with
+ * them would be slow subnormals. */
+CV_PORTABLE float cv_weight_of(float gap)
+{
+    return gap < -30 ? 0 : expf(gap);
+}
 
 typedef struct cv_dropout {
     uint32_t threshold; /* a value is dropped when its 24-bit hash is below this */

@@ -7,5 +7,7 @@
 #include "nn/cpu/matmul.h"
 #include "nn/cuda/loss.h"
 #include "nn/factors.h"
+#include "nn/infer/infer.h"
+#include "nn/pieces.h"
 
 #endif

@@ -233,6 +233,12 @@ static covey_status write_results(loop *self, int64_t steps)
     return status;
 }
 
+static bool has_stopped(const loop *self)
+{
+    const cv_trainer *trainer = self->trainer;
+    return trainer->has_stopped && trainer->has_stopped(trainer->self, self->tally.epochs_ended);
+}
+
 /* What end_epoch changes is committed with the step after it. If that never happens, the rollback
  * takes `epochs_ended` back too, and the epoch is ended again. */
 static covey_status train(covey_state *state, void *context)
@@ -255,13 +261,17 @@ static covey_status train(covey_state *state, void *context)
     CV_TRY(fill_batch(self, self->step));
     for (;;) {
         int64_t step = self->step;
-        if (trainer->has_stopped && trainer->has_stopped(trainer->self))
+        if (has_stopped(self))
             steps = step;
+        if (step >= steps && step > covey_state_step(state))
+            CV_TRY(commit(self, state));
         if (step >= steps)
             CV_TRY(covey_state_checkpoint(state));
         if (trainer->end_epoch && self->tally.epochs_ended < covey_sampler_epoch(self->sampler)) {
             CV_TRY(trainer->end_epoch(trainer->self, state, ++self->tally.epochs_ended));
             count_traffic(self->group, &sent, &self->in_epoch_ends);
+            if (step < steps && has_stopped(self))
+                continue;
         }
         if (step >= steps)
             break;

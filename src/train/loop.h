@@ -67,7 +67,7 @@ typedef struct cv_trainer {
     /* Optional: each step takes all samples, so its batch lists none; and training may end early.
      */
     bool takes_all;
-    bool (*has_stopped)(void *self);
+    bool (*has_stopped)(void *self, int64_t ended_epochs);
 } cv_trainer;
 
 covey_status cv_train(covey_group *group, const cv_loop_options *options,

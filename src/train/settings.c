@@ -73,6 +73,16 @@ static covey_status compare_stored(const char *folder, const char *path,
     return status;
 }
 
+bool cv_run_has(const char *folder, const cv_settings *settings)
+{
+    char path[CV_PATH_MAX];
+    int64_t saved;
+    if (newest_step(folder, settings, &saved) != COVEY_OK)
+        return false;
+    return saved >= 0 || (cv_path(path, "%s/" CV_SETTINGS_FILE, folder) == COVEY_OK &&
+                          compare_stored(folder, path, settings) == COVEY_OK);
+}
+
 /* Training will replace any results, so they must be its own. A checkpoint with these settings
  * vouches for them too. */
 static covey_status check_results(const char *folder, const char *model_file,

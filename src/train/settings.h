@@ -29,6 +29,9 @@ uint64_t cv_settings_checksum(const cv_settings *settings);
 /* Records them beside the model, which they still guard if the checkpoints are deleted. */
 covey_status cv_settings_write(const cv_settings *settings, const char *folder);
 
+/* Local: whether a folder has the checkpoints or the results of a run with these settings. */
+bool cv_run_has(const char *folder, const cv_settings *settings);
+
 /* Local: refuses a run folder that holds another run's checkpoints or results, or more steps than
  * `steps`. */
 covey_status cv_run_check(const char *folder, const char *model_file, const cv_settings *settings,

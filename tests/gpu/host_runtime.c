@@ -269,7 +269,9 @@ static void run_product(const work *self)
         for (size_t j = 0; j < p->columns; j++)
             b[k * p->columns + j] = value_at(p, p->b, k, j);
     for (size_t i = 0; i < p->rows; i++) {
-        float *restrict c = memset(p->c + i * p->c_stride, 0, p->columns * sizeof *c);
+        float *restrict c = p->c + i * p->c_stride;
+        if (!p->add)
+            memset(c, 0, p->columns * sizeof *c);
         for (size_t k = 0; k < p->inner; k++) {
             float a = value_at(p, p->a, i, k);
             for (size_t j = 0; j < p->columns; j++)

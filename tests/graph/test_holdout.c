@@ -172,9 +172,9 @@ static int ranked_period(const model *self, size_t id, bool by_source)
         rank += other->time == own->time ? !by_source || is_first : other->time < own->time;
     }
     const cv_edge_splitting *shares = &self->splitting;
-    if ((by_source && rank == 0) || rank < floor((1 - shares->val - shares->test) * count + 1e-9))
+    if ((by_source && rank == 0) || rank < (1 - shares->val - shares->test) * count - 1e-9)
         return COVEY_SPLIT_TRAIN;
-    return rank < floor((1 - shares->test) * count + 1e-9) ? COVEY_SPLIT_VAL : COVEY_SPLIT_TEST;
+    return rank < (1 - shares->test) * count - 1e-9 ? COVEY_SPLIT_VAL : COVEY_SPLIT_TEST;
 }
 
 static void find_future(model *self)

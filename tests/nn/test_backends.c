@@ -1,4 +1,4 @@
-/* Holds every backend against the reference, for every kind of layer. */
+/* Holds the backends of fused networks against the reference. */
 #include "nn/network.h"
 
 static const cv_nn_backend *const backends[] = {&cv_nn_cpu, &cv_nn_cuda};
@@ -11,21 +11,18 @@ static const variant variants[] = {
     {.depth = 4, .features = 8, .hidden = 9},
     {.depth = 3, .features = 5, .embedding = 6, .hidden = 18, .dropout = 0.2},
     {.depth = 1, .embedding = 20, .hidden = 18},
-    {.links = true, .depth = 2, .features = 17, .hidden = 35, .dropout = 0.3},
-    {.links = true, .depth = 2, .embedding = 3, .hidden = 16},
+    {.task = &cv_quantity_task, .depth = 2, .features = 4, .hidden = 9},
+    {.task = &cv_label_set_task, .classes = 70, .depth = 2, .features = 4, .hidden = 9},
+    {.is_weighted = true, .classes = 70, .depth = 1, .features = 6, .hidden = 9, .is_bf16 = true},
+    {.task = &cv_link_task, .depth = 2, .features = 17, .hidden = 35, .dropout = 0.3},
+    {.task = &cv_link_task, .depth = 2, .embedding = 3, .hidden = 16},
     {.depth = 3, .features = 17, .hidden = 35, .dropout = 0.3, .is_bf16 = true},
-    {.links = true, .depth = 2, .features = 12, .embedding = 5, .hidden = 32, .is_bf16 = true}};
-
-static double relative_error(const float *found, const float *expected, size_t count)
-{
-    double error = 0;
-    double size = 0;
-    for (size_t i = 0; i < count; i++) {
-        error += pow(found[i] - expected[i], 2);
-        size += pow(expected[i], 2);
-    }
-    return error == 0 ? 0 : sqrt(error / size);
-}
+    {.task = &cv_link_task,
+     .depth = 2,
+     .features = 12,
+     .embedding = 5,
+     .hidden = 32,
+     .is_bf16 = true}};
 
 /* The reference ignores bf16, whose roundings turn a few ReLUs on or off. */
 static void compare_results(const network *self, size_t s, const float *found,
@@ -33,7 +30,7 @@ static void compare_results(const network *self, size_t s, const float *found,
 {
     const cv_shape *shape = &self->shape;
     size_t count = shape->parameters;
-    size_t values = cv_pass_rows(&self->passes[s], shape, -1) * shape->embedding;
+    size_t values = embedding_values(self, s);
     double tolerance = self->given.is_bf16 ? 0.15 : 1e-5;
     assert_near(found[count] / expected[count], 1, tolerance / 5);
     for (const cv_layer *layer = shape->layers; layer < shape->layers + shape->depth; layer++) {
@@ -87,36 +84,14 @@ static void a_slice_has_the_same_bits_in_any_company(void **state)
     }
 }
 
-static float *kept_outputs;
-
-static double keep_outputs(const cv_pass *pass, const float *outputs, size_t width,
-                           float *gradients)
-{
-    memcpy(kept_outputs, outputs, NODES * width * sizeof *outputs);
-    return 0;
-}
-
-/* The reference's forward pass over a sample that leaves nothing out. */
-static float *reference_outputs(network *self)
-{
-    static const cv_task keeper = {.loss = {.on_host = keep_outputs}};
-    float *unused;
-    self->task = &keeper;
-    self->given.dropout = 0;
-    kept_outputs = floats_of(self, NODES * cv_shape_outputs(&self->shape));
-    network_sample(self, COVEY_ALL_NEIGHBORS);
-    network_run(self, &cv_nn_reference, 0, 1, &unused);
-    return kept_outputs;
-}
-
 static void inference_equals_the_references_pass_over_a_full_sample(void **state)
 {
     for (size_t k = 0; kind_number(k); k++) {
         for (size_t v = k % 2; v < CV_COUNT(variants); v += 2) {
             network self;
             network_open(&self, kind_number(k), variants[v], 3);
-            const float *expected = reference_outputs(&self);
-            size_t width = cv_shape_outputs(&self.shape);
+            const float *expected = network_forward_all(&self, &cv_nn_reference);
+            size_t width = self.shape.outputs;
             for (size_t b = 0; b < CV_COUNT(backends); b++) {
                 const float *found = network_infer(&self, backends[b]);
                 for (size_t at = 0; at < NODES * width; at += width)
@@ -154,8 +129,7 @@ static void sparse_features_give_the_gradients_and_outputs_of_dense_ones(void **
             float *found[SLICES];
             variant chosen = {.depth = depth, .features = 150, .hidden = 35, .is_sparse = true};
             network_open(&self, kind_number(k), chosen, 3);
-            const float *outputs = reference_outputs(&self);
-            self.task = cv_tasks[0];
+            const float *outputs = network_forward_all(&self, &cv_nn_reference);
             network_sample(&self, 3);
             network_run(&self, &cv_nn_reference, 0, SLICES, expected);
             assert_ok(cv_nn_keep_sparse(self.graph, &self.shape, &self.given.has_sparse_features));

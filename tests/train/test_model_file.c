@@ -4,7 +4,8 @@
 static void assert_refused(const cv_layer_kind *kind, const cv_task *task, const char *message)
 {
     network self;
-    network_open(&self, kind, (variant){.depth = 2, .features = 3, .hidden = 4}, 1);
+    network_open(&self, kind,
+                 (variant){.task = &cv_link_task, .depth = 2, .features = 3, .hidden = 4}, 1);
     cv_gnn_weights weights = {
         .task = task, .shape = &self.shape, .parameters = self.given.parameters};
     cv_safetensors file = {0};
@@ -19,9 +20,9 @@ static void assert_refused(const cv_layer_kind *kind, const cv_task *task, const
 static void a_kind_or_a_task_of_a_later_release_is_named(void **state)
 {
     cv_layer_kind kind = *cv_layer_kinds[0];
-    cv_task task = *cv_tasks[0];
+    cv_task task = cv_link_task;
     kind.name = task.name = "later";
-    assert_refused(&kind, cv_tasks[0], "the model's format \"covey-later\"; upgrade Covey");
+    assert_refused(&kind, &cv_link_task, "the model's format \"covey-later\"; upgrade Covey");
     assert_refused(cv_layer_kinds[0], &task, "the model's task \"later\"; upgrade Covey");
 }
 

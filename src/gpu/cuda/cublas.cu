@@ -53,14 +53,14 @@ static cv_gpu_error open_handle(void *stream, void **multiplier)
 cv_gpu_error cv_cublas_multiply(void *stream, void **multiplier, const cv_gpu_product *p)
 {
     const float one = 1;
-    const float zero = 0;
+    const float kept = p->add ? 1 : 0;
     cudaDataType type = p->is_bf16 ? CUDA_R_16BF : CUDA_R_32F;
     if (cv_gpu_error error = *multiplier ? nullptr : open_handle(stream, multiplier))
         return error;
     return error_of(library().gemm(
         (cublasHandle_t)*multiplier, p->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
         p->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, (int)p->columns, (int)p->rows, (int)p->inner,
-        &one, p->b.values, type, (int)p->b.stride, p->a.values, type, (int)p->a.stride, &zero, p->c,
+        &one, p->b.values, type, (int)p->b.stride, p->a.values, type, (int)p->a.stride, &kept, p->c,
         CUDA_R_32F, (int)p->c_stride, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
 }
 

@@ -66,9 +66,13 @@ static covey_status choose_ends(cv_edge_import *import)
     return COVEY_OK;
 }
 
-covey_status cv_import_open_ends(cv_edge_import *import, const cv_reading *reading)
+covey_status cv_import_open_ends(cv_edge_import *import, const cv_reading *reading,
+                                 const char *const types[2])
 {
-    static const char *const names[] = {SOURCE_NAMES, TARGET_NAMES, OTHER_NAMES, NULL};
+    static const char *const usual[] = {SOURCE_NAMES, TARGET_NAMES, OTHER_NAMES};
+    _Static_assert(CV_COUNT(usual) + 2 < CV_COUNT(import->header_names), "there is room");
+    const char **names = memcpy(import->header_names, usual, sizeof usual);
+    memcpy(names + CV_COUNT(usual), types, 2 * sizeof *types);
     CV_TRY(cv_frame_open(import->file->path, reading,
                          (cv_expectation){.names = names, .has_edges = true}, &import->frame));
     CV_TRY(cv_columns_ignore(import->frame, import->file->ignored_columns));
@@ -98,23 +102,25 @@ static const char *entity_of(const char *column)
     return NULL;
 }
 
-/* Sets the source's, the edge's and the target's type names. */
-static covey_status name_types(cv_importer *importer, const cv_edge_import *import,
-                               const char **names)
+/* These two set the source's, the edge's and the target's type names. */
+static covey_status parse_type(cv_importer *importer, const char *given, const char **names)
 {
-    const char *given = import->file->type;
     char *text;
-    if (given) {
-        CV_TRY(CV_ARENA_COPY(&importer->arena, text, given));
-        for (int i = 0; i < 3; i++)
-            names[i] = strsep(&text, ":");
-        if (text || !names[2] || !names[0][0] || !names[1][0] || !names[2][0])
-            return cv_fail(
-                COVEY_ERR_ARGUMENT,
-                "--edge-type is \"%s\"; write SOURCE:NAME:TARGET, as in user:rates:movie", given);
-        importer->typed |= strcmp(names[0], names[2]) != 0;
-        return COVEY_OK;
-    }
+    CV_TRY(CV_ARENA_COPY(&importer->arena, text, given));
+    for (int i = 0; i < 3; i++)
+        names[i] = strsep(&text, ":");
+    if (text || !names[2] || !names[0][0] || !names[1][0] || !names[2][0])
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "--edge-type is \"%s\"; write SOURCE:NAME:TARGET, as in user:rates:movie",
+                       given);
+    importer->typed |= strcmp(names[0], names[2]) != 0;
+    return COVEY_OK;
+}
+
+static covey_status guess_types(cv_importer *importer, const cv_edge_import *import,
+                                const char **names)
+{
+    char *text;
     names[0] = entity_of(cv_column_name(import->frame, import->ends[0]));
     names[2] = entity_of(cv_column_name(import->frame, import->ends[1]));
     bool two_types = names[0] && names[2] && names[0] != names[2];
@@ -143,11 +149,14 @@ covey_status cv_import_open_edges(cv_importer *importer, int type)
 {
     cv_edge_import *import = &importer->edges[type];
     cv_edge_source *source = &importer->edge_sources[type];
-    const char *names[3];
+    const char *names[3] = {"user", NULL, "item"};
     import->file = &importer->options->edges[type];
     import->source = source;
-    CV_TRY(cv_import_open_ends(import, &importer->reading));
-    CV_TRY(name_types(importer, import, names));
+    if (import->file->type)
+        CV_TRY(parse_type(importer, import->file->type, names));
+    CV_TRY(cv_import_open_ends(import, &importer->reading, (const char *[]){names[0], names[2]}));
+    if (!import->file->type)
+        CV_TRY(guess_types(importer, import, names));
     cv_import_follow_type_names(import, names[0], names[2]);
     source->name = names[1];
     CV_TRY(cv_import_node_type(importer, names[0], &source->source));

@@ -33,6 +33,7 @@ typedef struct cv_node_import {
 
 typedef struct cv_edge_import {
     const cv_edge_file *file;
+    const char *header_names[32];
     cv_frame *frame;
     size_t ends[2]; /* the source's and the target's columns */
     size_t time_column;
@@ -83,8 +84,10 @@ covey_status cv_import_open_edges(cv_importer *importer, int type);
 covey_status cv_import_edges(cv_importer *importer, int type);
 /* Once the nodes are settled. */
 covey_status cv_import_renumber_edges(cv_importer *importer, int type);
-/* Opens `import->file`, and chooses the columns of the two ends. */
-covey_status cv_import_open_ends(cv_edge_import *import, const cv_reading *reading);
+/* Opens `import->file`, and chooses the columns of the two ends. A row that has the names
+ * of their types is a header. */
+covey_status cv_import_open_ends(cv_edge_import *import, const cv_reading *reading,
+                                 const char *const types[2]);
 /* Columns named for the two types, as userId and movie are, are the ends wherever they stand. */
 void cv_import_follow_type_names(cv_edge_import *import, const char *source, const char *target);
 /* The free column named "split" if its first rows hold only splits, or CV_NO_COLUMN. */

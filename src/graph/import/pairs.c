@@ -88,7 +88,7 @@ covey_status cv_import_pairs(const cv_import_options *options, covey_graph *grap
                         .names = {&names[0], &names[!is_one_type]}};
     for (int end = 0; end < 2; end++)
         self.kinds[end] = covey_graph_node_type(graph, types[end])->name;
-    covey_status status = cv_import_open_ends(&self.import, &options->reading);
+    covey_status status = cv_import_open_ends(&self.import, &options->reading, self.kinds);
     if (status == COVEY_OK)
         cv_import_follow_type_names(&self.import, self.kinds[0], self.kinds[1]);
     for (int end = 0; end <= !is_one_type; end++)

@@ -270,15 +270,7 @@ static covey_status read_reverse_type(covey_graph *graph, int type, json_t *memb
     if (json_unpack(member, "{ss si}", "name", &name, "reverse_of", &of) != 0 || of < 0 ||
         of >= type)
         return damaged(graph, "an edge type");
-    const cv_edges *forward = &graph->edges[of];
-    cv_edges *edges = &graph->edges[type];
-    *edges = *forward;
-    edges->info.name = name;
-    edges->info.source = forward->info.target;
-    edges->info.target = forward->info.source;
-    edges->reverse_of = of;
-    edges->lists[0] = forward->lists[1];
-    edges->lists[1] = forward->lists[0];
+    graph->edges[type] = cv_edges_reversed(graph, of, name);
     return COVEY_OK;
 }
 

@@ -262,6 +262,15 @@ cv_column cv_graph_own_column(const covey_graph *graph, int type, const void *ro
     return column;
 }
 
+size_t cv_graph_own_count(const covey_graph *graph, int type)
+{
+    size_t count = 0;
+    for (int part = covey_group_rank(graph->group); part < graph->info.parts;
+         part += covey_group_workers(graph->group))
+        count += graph->nodes[type].arrays[CV_NODE_IDS].sizes[part];
+    return count;
+}
+
 uint64_t cv_graph_nodes_checksum(const covey_graph *graph, int type)
 {
     const cv_array *names = &graph->nodes[type].arrays[CV_NAME_TEXT];

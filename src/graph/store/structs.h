@@ -113,6 +113,20 @@ static inline const void *cv_array_piece(const cv_array *array, int piece)
     return array->pieces ? array->bases[piece] : NULL;
 }
 
+/* A type that has the edges of type `of`, turned round. */
+static inline cv_edges cv_edges_reversed(const covey_graph *graph, int of, const char *name)
+{
+    const cv_edges *forward = &graph->edges[of];
+    cv_edges edges = *forward;
+    edges.info.name = name;
+    edges.info.source = forward->info.target;
+    edges.info.target = forward->info.source;
+    edges.reverse_of = of;
+    edges.lists[0] = forward->lists[1];
+    edges.lists[1] = forward->lists[0];
+    return edges;
+}
+
 /* Fills the graph from its manifest, and maps nothing. */
 covey_status cv_graph_read_manifest(covey_graph *graph);
 

@@ -1,4 +1,5 @@
-#include "nn/cpu/infer.h"
+#include "nn/cpu/backend.h"
+
 #include "nn/cpu/pass.h"
 
 #include <stdatomic.h>
@@ -25,7 +26,7 @@ static void free_state(void *state)
 
 /* Each thread keeps packed copies of the weights, and knows them by address and version. A new
  * network may have an old one's address, so no version is ever used twice. */
-static covey_status prepare(cv_nn_space *space, cv_network *network)
+covey_status cv_cpu_prepare(cv_nn_space *space, cv_network *network)
 {
     static _Atomic uint64_t versions;
     (void)space;
@@ -36,17 +37,15 @@ static covey_status prepare(cv_nn_space *space, cv_network *network)
 static covey_status loss(cv_nn_space *space, const cv_nn_loss *chosen)
 {
     cv_cpu_state *self = space->state;
-    size_t width = cv_shape_outputs(self->shape);
+    size_t width = self->shape->outputs;
     size_t values = padded(rows_of(self, self->shape->depth - 1)) * width;
     CV_TRY(CV_RESERVE(self->output_gradients, values));
     memset(self->output_gradients.data, 0, values * sizeof(float));
     memset(self->pass->gradient, 0, self->shape->parameters * sizeof(float));
-    self->pass->gradient[self->shape->parameters] =
-        (float)chosen->on_host(self->pass, self->outputs.data, width, self->output_gradients.data);
-    return COVEY_OK;
+    return cv_nn_loss_in_place(space, chosen, self->outputs.data, self->output_gradients.data);
 }
 
-static void update(cv_nn_space *space, cv_update step)
+void cv_cpu_update(cv_nn_space *space, cv_update step)
 {
     (void)space;
     cv_kernels_for(cv_cpu_detect())
@@ -57,9 +56,8 @@ const cv_nn_backend cv_nn_cpu = {.most_passes = 1,
                                  .takes_sparse_features = true,
                                  .state_bytes = sizeof(cv_cpu_state),
                                  .free_state = free_state,
-                                 .prepare = prepare,
+                                 .prepare = cv_cpu_prepare,
                                  .forward = cv_cpu_forward,
                                  .loss = loss,
                                  .backward = cv_cpu_backward,
-                                 .update = update,
-                                 .infer = cv_cpu_infer};
+                                 .update = cv_cpu_update};

@@ -58,7 +58,7 @@ static void add_to_bias(const cv_cpu_state *self, const float *tile, size_t stri
 static cv_matrix make_operand(cv_cpu_state *self, float *tile, size_t stride, size_t count,
                               size_t width)
 {
-    size_t narrow_stride = stride_for(width, sizeof(cv_bf16));
+    size_t narrow_stride = cv_stride_for(width, sizeof(cv_bf16));
     memset(tile + count * stride, 0, (padded(count) - count) * stride * sizeof *tile);
     if (!self->network->is_bf16)
         return (cv_matrix){.values = tile, .stride = stride};
@@ -74,10 +74,10 @@ static covey_status begin_products(cv_cpu_state *self, int l)
     const cv_layer *layer = &self->shape->layers[l];
     size_t matrices = self->shape->kind->matrices;
     size_t trained = trained_inputs(self, l);
-    size_t stride = float_stride(matrices * trained);
-    size_t values = layer->out * float_stride(layer->matrix_rows);
+    size_t stride = cv_float_stride(matrices * trained);
+    size_t values = layer->out * cv_float_stride(layer->matrix_rows);
     cv_floats *transposed = &self->layers[l].transposed_weights;
-    CV_TRY(CV_RESERVE(self->narrow_tile, TILE_ROWS * stride_for(layer->out, sizeof(cv_bf16))));
+    CV_TRY(CV_RESERVE(self->narrow_tile, TILE_ROWS * cv_stride_for(layer->out, sizeof(cv_bf16))));
     CV_TRY(CV_RESERVE(self->transposed_gradient, values));
     memset(self->transposed_gradient.data, 0, values * sizeof(float));
     if (!trained)
@@ -102,12 +102,12 @@ static covey_status multiply_tile(cv_cpu_state *self, int l, size_t first, size_
     const cv_layer *layer = &self->shape->layers[l];
     size_t trained = trained_inputs(self, l);
     size_t columns = self->shape->kind->matrices * trained;
-    size_t stride = float_stride(columns);
+    size_t stride = cv_float_stride(columns);
     cv_matrix transposed = tile;
     transposed.transposed = true;
     CV_TRY(cv_matmul_skipping(&self->skipper, layer->out, padded(count), layer->matrix_rows,
                               transposed, input_of(self, l, first), true,
-                              self->transposed_gradient.data, float_stride(layer->matrix_rows)));
+                              self->transposed_gradient.data, cv_float_stride(layer->matrix_rows)));
     if (!trained)
         return COVEY_OK;
     float *below = self->sums[l % 2].data + first * stride;
@@ -135,7 +135,7 @@ covey_status cv_cpu_backward(cv_nn_space *space, int l)
     bool is_last = l + 1 == self->shape->depth;
     bool is_sparse = l == 0 && self->network->has_sparse_features;
     size_t rows = rows_of(self, l);
-    size_t stride = is_last ? layer->out : float_stride(layer->out);
+    size_t stride = is_last ? layer->out : cv_float_stride(layer->out);
     if (is_sparse)
         memset(self->messages.data, 0, rows_of(self, -1) * layer->out * sizeof(float));
     else
@@ -155,11 +155,11 @@ covey_status cv_cpu_backward(cv_nn_space *space, int l)
     if (is_sparse)
         cv_cpu_sparse_end(self);
     else
-        transpose(self->transposed_gradient.data, float_stride(layer->matrix_rows), layer->out,
+        transpose(self->transposed_gradient.data, cv_float_stride(layer->matrix_rows), layer->out,
                   layer->matrix_rows, gradient + layer->weights, layer->out);
     if (l > 0 || !self->shape->embedding)
         return COVEY_OK;
     CV_TRY(cv_cpu_list_readers(self, 0));
-    return gather_gradient(self, 0, 0, rows_of(self, -1), self->pass->embedding_gradients,
+    return gather_gradient(self, 0, 0, rows_of(self, -1), self->pass->nodes->embedding_gradients,
                            self->shape->embedding);
 }

@@ -7,8 +7,8 @@
 
 covey_status cv_cpu_list_readers(cv_cpu_state *self, int l)
 {
-    const int64_t *offsets = self->pass->offsets;
-    const int32_t *neighbors = self->pass->neighbors;
+    const int64_t *offsets = self->pass->edges->offsets;
+    const int32_t *neighbors = self->pass->edges->neighbors;
     size_t rows = rows_of(self, l - 1);
     size_t nodes = rows_of(self, l);
     CV_TRY(CV_RESERVE(self->layers[l].reader_starts, rows + 2));
@@ -41,9 +41,9 @@ typedef struct source {
 /* Lists each node's row and then its neighbours', so that the kernels can fetch ahead. */
 static covey_status list_rows(cv_cpu_state *self, source from, size_t first, size_t count)
 {
-    const int64_t *offsets = self->pass->offsets;
-    const int32_t *neighbors = self->pass->neighbors;
-    const float *const *features = self->pass->feature_rows;
+    const int64_t *offsets = self->pass->edges->offsets;
+    const int32_t *neighbors = self->pass->edges->neighbors;
+    const float *const *features = self->pass->nodes->feature_rows;
     size_t total = count + (size_t)(offsets[first + count] - offsets[first]);
     CV_TRY(CV_RESERVE(self->rows, total + CV_GATHER_AHEAD));
     CV_TRY(CV_RESERVE(self->shares, total));
@@ -101,14 +101,15 @@ static covey_status fill_input(cv_cpu_state *self, int l, size_t first, size_t c
     const cv_shape *shape = self->shape;
     size_t width = shape->layers[l].matrix_rows;
     bool is_bf16 = self->network->is_bf16;
-    source sources[] = {
-        {.width = shape->features},
-        {.values = self->pass->embeddings, .width = shape->embedding, .column = shape->features}};
+    source sources[] = {{.width = shape->features},
+                        {.values = self->pass->nodes->embeddings,
+                         .width = shape->embedding,
+                         .column = shape->features}};
     for (size_t i = 0; l == 0 && i < CV_COUNT(sources); i++)
         if (sources[i].width)
             CV_TRY(gather_columns(self, sources[i], first, count));
     for (size_t i = first; l > 0 && is_bf16 && i < first + count; i++)
-        self->kernels->narrow(sums_of(self, l) + i * float_stride(width), width,
+        self->kernels->narrow(sums_of(self, l) + i * cv_float_stride(width), width,
                               (cv_bf16 *)input_of(self, l, i).values);
     /* What lies past a row's end takes part in cv_matmul_skipping, and must not be subnormal. */
     for (size_t i = first; l == 0 && !is_bf16 && i < first + count; i++)
@@ -172,7 +173,7 @@ static void pass_up(cv_cpu_state *self, int l, size_t first, size_t count)
 
 static covey_status reserve_input(cv_cpu_state *self, int l)
 {
-    size_t stride = stride_for(self->shape->layers[l].matrix_rows, item_bytes(self));
+    size_t stride = cv_stride_for(self->shape->layers[l].matrix_rows, item_bytes(self));
     return CV_RESERVE(self->layers[l].inputs, padded(rows_of(self, l)) * stride * item_bytes(self));
 }
 
@@ -180,12 +181,12 @@ static covey_status run_hidden_layer(cv_cpu_state *self, int l)
 {
     size_t width = self->shape->layers[l].out;
     size_t rows = rows_of(self, l);
-    size_t sums = rows_of(self, l + 1) * float_stride(self->shape->layers[l + 1].matrix_rows);
+    size_t sums = rows_of(self, l + 1) * cv_float_stride(self->shape->layers[l + 1].matrix_rows);
     CV_TRY(cv_cpu_list_readers(self, l + 1));
     CV_TRY(reserve_input(self, l + 1));
     CV_TRY(CV_RESERVE(self->sums[(l + 1) % 2], sums));
     CV_TRY(CV_RESERVE(self->layers[l].masks, rows * cv_mask_count(width)));
-    CV_TRY(CV_RESERVE(self->tile, TILE_ROWS * float_stride(width)));
+    CV_TRY(CV_RESERVE(self->tile, TILE_ROWS * cv_float_stride(width)));
     memset(sums_of(self, l + 1), 0, sums * sizeof(float));
     for (size_t first = 0; first < rows; first += TILE_ROWS) {
         size_t count = CV_MIN(rows - first, TILE_ROWS);
@@ -217,7 +218,7 @@ static covey_status begin(cv_cpu_state *self, const cv_network *network, const c
     self->network = network;
     self->shape = network->shape;
     self->pass = pass;
-    self->is_scaled = pass->factors || self->shape->kind->matrices == 1;
+    self->is_scaled = pass->nodes->factors || self->shape->kind->matrices == 1;
     return network->has_sparse_features ? cv_cpu_sparse_begin(self) : reserve_input(self, 0);
 }
 

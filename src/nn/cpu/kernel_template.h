@@ -6,6 +6,8 @@
 
 #define KERNEL_INLINE KERNEL_TARGET static inline __attribute__((always_inline))
 
+typedef float quad_floats __attribute__((vector_size(16), aligned(4), may_alias));
+
 #endif
 
 typedef float KERNEL(vector) __attribute__((vector_size(4 * KERNEL_LANES), aligned(4), may_alias));
@@ -38,6 +40,37 @@ KERNEL_TARGET static void KERNEL(adam)(cv_adam adam, const float *restrict gradi
         weights[i] = cv_adam_apply(adam, gradient[i], weights[i], &first[i], &second[i]);
 }
 
+/* Every variant keeps a cache line of partial sums, and folds it in halves. */
+KERNEL_INLINE float KERNEL(dot)(const float *row, const float *next, const float *vector,
+                                size_t width)
+{
+    KERNEL(vector) sums[CV_LINE_FLOATS / KERNEL_LANES] = {0};
+    size_t at = 0;
+    for (; at + CV_LINE_FLOATS <= width; at += CV_LINE_FLOATS) {
+        __builtin_prefetch((const void *)((uintptr_t)next + at * sizeof *next), 0, 2);
+        for (size_t v = 0; v < CV_COUNT(sums); v++)
+            sums[v] += ((const KERNEL(vector) *)(row + at))[v] *
+                       ((const KERNEL(vector) *)(vector + at))[v];
+    }
+    __builtin_prefetch((const void *)((uintptr_t)next + (width - 1) * sizeof *next), 0, 2);
+    quad_floats quads[CV_LINE_FLOATS / 4];
+    memcpy(quads, sums, sizeof quads);
+    quad_floats folded = (quads[0] + quads[2]) + (quads[1] + quads[3]);
+    for (; at + 4 <= width; at += 4)
+        folded += *(const quad_floats *)(row + at) * *(const quad_floats *)(vector + at);
+    float sum = (folded[0] + folded[2]) + (folded[1] + folded[3]);
+    for (; at < width; at++)
+        sum += row[at] * vector[at];
+    return sum;
+}
+
+KERNEL_TARGET static void KERNEL(dots)(const float *const *rows, size_t count, const float *vector,
+                                       size_t width, float *out)
+{
+    for (size_t i = 0; i < count; i++)
+        out[i] = KERNEL(dot)(rows[i], rows[i + CV_GATHER_AHEAD], vector, width);
+}
+
 static const cv_kernels KERNEL(kernels) = {.name = KERNEL_NAME,
                                            .sum_rows = KERNEL(sum_rows),
                                            .activate = KERNEL(activate),
@@ -50,6 +83,7 @@ static const cv_kernels KERNEL(kernels) = {.name = KERNEL_NAME,
                                            .scatter_nonzeros = KERNEL(scatter_nonzeros),
                                            .gather_floats = KERNEL(gather_floats),
                                            .gather_bf16 = KERNEL(gather_bf16),
+                                           .dots = KERNEL(dots),
                                            .narrow = KERNEL(narrow)};
 
 #undef KERNEL

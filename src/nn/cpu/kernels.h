@@ -70,6 +70,9 @@ typedef struct cv_kernels {
     cv_gather_fn *gather_floats;
     /* The same, with each value and each result rounded to bf16. */
     cv_gather_fn *gather_bf16;
+    /* out[i] = rows[i] . vector, for a list that goes on as gather_floats's does. */
+    void (*dots)(const float *const *rows, size_t count, const float *vector, size_t width,
+                 float *out);
     void (*narrow)(const float *row, size_t width, cv_bf16 *out);
 } cv_kernels;
 

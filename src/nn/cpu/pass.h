@@ -47,18 +47,18 @@ typedef struct cv_cpu_state {
 
 static inline size_t rows_of(const cv_cpu_state *self, int l)
 {
-    return cv_pass_rows(self->pass, self->shape, l);
+    return cv_pass_rows(self->pass, self->shape, 0, l);
 }
 
 static inline size_t degree_of(const cv_cpu_state *self, size_t node)
 {
-    return (size_t)(self->pass->offsets[node + 1] - self->pass->offsets[node]);
+    return (size_t)(self->pass->edges->offsets[node + 1] - self->pass->edges->offsets[node]);
 }
 
 /* The factor with which the row of `node` goes into a reader. */
 static inline float share_of(const cv_cpu_state *self, size_t reader, size_t node)
 {
-    const cv_factors *factors = self->pass->factors;
+    const cv_factors *factors = self->pass->nodes->factors;
     if (reader % 2 == 0)
         return factors ? factors[node].own : 1;
     float factor = factors ? factors[reader / 2].mean * factors[node].sent : 1;
@@ -70,18 +70,6 @@ static inline size_t padded(size_t rows)
     return (rows + ROW_STEP - 1) / ROW_STEP * ROW_STEP;
 }
 
-/* An odd number of cache lines. The product for the weights' gradient walks down the columns of
- * both its operands, and at a stride such as 256 those fall into a few sets of the cache. */
-static inline size_t stride_for(size_t width, size_t item_bytes)
-{
-    return ((width * item_bytes + 63) / 64 | 1) * 64 / item_bytes;
-}
-
-static inline size_t float_stride(size_t width)
-{
-    return stride_for(width, sizeof(float));
-}
-
 static inline size_t item_bytes(const cv_cpu_state *self)
 {
     return self->network->is_bf16 ? sizeof(cv_bf16) : sizeof(float);
@@ -90,7 +78,7 @@ static inline size_t item_bytes(const cv_cpu_state *self)
 /* Layer `l`'s input from a row on. */
 static inline cv_matrix input_of(const cv_cpu_state *self, int l, size_t row)
 {
-    size_t stride = stride_for(self->shape->layers[l].matrix_rows, item_bytes(self));
+    size_t stride = cv_stride_for(self->shape->layers[l].matrix_rows, item_bytes(self));
     return (cv_matrix){.values = self->layers[l].inputs.data + row * stride * item_bytes(self),
                        .stride = stride,
                        .is_bf16 = self->network->is_bf16};
@@ -99,7 +87,7 @@ static inline cv_matrix input_of(const cv_cpu_state *self, int l, size_t row)
 /* A reader's place in an array of floats, whose terms have `width` each. */
 static inline size_t reader_offset(size_t matrices, size_t width, uint32_t reader)
 {
-    return reader / 2 * float_stride(matrices * width) + reader % 2 * (matrices - 1) * width;
+    return reader / 2 * cv_float_stride(matrices * width) + reader % 2 * (matrices - 1) * width;
 }
 
 /* Lists who in layer `l` reads each row of the layer before. */

@@ -7,8 +7,8 @@
 
 static const cv_nonzero *nonzeros_of(const cv_cpu_state *self, size_t node, size_t nodes)
 {
-    __builtin_prefetch(self->pass->feature_rows[CV_MIN(node + PREFETCH_NODES, nodes - 1)]);
-    return (const cv_nonzero *)self->pass->feature_rows[node];
+    __builtin_prefetch(self->pass->nodes->feature_rows[CV_MIN(node + PREFETCH_NODES, nodes - 1)]);
+    return (const cv_nonzero *)self->pass->nodes->feature_rows[node];
 }
 
 covey_status cv_cpu_sparse_begin(cv_cpu_state *self)
@@ -36,11 +36,11 @@ void cv_cpu_sparse_forward(const cv_cpu_state *self, size_t first, size_t count,
     for (size_t node = first; node < first + count; node++, tile += width) {
         memset(tile, 0, width * sizeof *tile);
         self->kernels->gather_nonzeros(nonzeros_of(self, node, nodes), weights, width, tile);
-        if (pass->factors)
-            self->kernels->sum_rows((const float *[]){tile}, 1, width, pass->factors[node].own,
-                                    NULL, tile);
-        for (int64_t e = pass->offsets[node]; e < pass->offsets[node + 1]; e++) {
-            size_t neighbor = (size_t)pass->neighbors[e];
+        if (pass->nodes->factors)
+            self->kernels->sum_rows((const float *[]){tile}, 1, width,
+                                    pass->nodes->factors[node].own, NULL, tile);
+        for (int64_t e = pass->edges->offsets[node]; e < pass->edges->offsets[node + 1]; e++) {
+            size_t neighbor = (size_t)pass->edges->neighbors[e];
             const float *message = self->messages.data + neighbor * width;
             self->kernels->sum_rows(&message, 1, width, share_of(self, 2 * node + 1, neighbor),
                                     tile, tile);
@@ -57,12 +57,12 @@ void cv_cpu_sparse_backward(cv_cpu_state *self, size_t first, size_t count, cons
     size_t nodes = rows_of(self, -1);
     float *scaled = self->messages.data + nodes * width;
     for (size_t node = first; node < first + count; node++, tile += stride) {
-        if (pass->factors)
-            self->kernels->sum_rows(&tile, 1, width, pass->factors[node].own, NULL, scaled);
+        if (pass->nodes->factors)
+            self->kernels->sum_rows(&tile, 1, width, pass->nodes->factors[node].own, NULL, scaled);
         self->kernels->scatter_nonzeros(nonzeros_of(self, node, nodes),
-                                        pass->factors ? scaled : tile, width, gradient);
-        for (int64_t e = pass->offsets[node]; e < pass->offsets[node + 1]; e++) {
-            size_t neighbor = (size_t)pass->neighbors[e];
+                                        pass->nodes->factors ? scaled : tile, width, gradient);
+        for (int64_t e = pass->edges->offsets[node]; e < pass->edges->offsets[node + 1]; e++) {
+            size_t neighbor = (size_t)pass->edges->neighbors[e];
             float *message = self->messages.data + neighbor * width;
             self->kernels->sum_rows(&tile, 1, width, share_of(self, 2 * node + 1, neighbor),
                                     message, message);

@@ -1,6 +1,9 @@
+#include "nn/cuda/backend.h"
+
+#include "nn/cuda/loss.h"
 #include "nn/cuda/pass.h"
 
-static covey_status allocate(cv_nn_space *space, size_t bytes, void *buffer)
+covey_status cv_gpu_nn_allocate(cv_nn_space *space, size_t bytes, void *buffer)
 {
     char *room;
     CV_TRY(CV_GPU_NEW(space->queue, CV_GPU_DEVICE, room, bytes));
@@ -9,7 +12,7 @@ static covey_status allocate(cv_nn_space *space, size_t bytes, void *buffer)
     return COVEY_OK;
 }
 
-static covey_status copy(cv_nn_space *space, void *to, const void *from, size_t bytes)
+covey_status cv_gpu_nn_copy(cv_nn_space *space, void *to, const void *from, size_t bytes)
 {
     cv_gpu_copy(space->queue, to, from, bytes);
     return cv_gpu_wait(space->queue);
@@ -31,20 +34,18 @@ static covey_status prepare(cv_nn_space *space, cv_network *network)
 
 static covey_status loss(cv_nn_space *space, const cv_nn_loss *chosen)
 {
-    if (!chosen->on_gpu)
-        return cv_fail(COVEY_ERR_ARGUMENT, "this task has no loss for a GPU; use --device cpu");
-    return chosen->on_gpu(space);
+    return chosen->on_gpu ? chosen->on_gpu(space) : cv_gpu_loss_on_host(space, chosen);
 }
 
-static void update(cv_nn_space *space, cv_update step)
+void cv_gpu_nn_update(cv_nn_space *space, cv_update step)
 {
     CV_GPU_LAUNCH(space->queue, adam_step, step.count, .step = step);
 }
 
 const cv_nn_backend cv_nn_cuda = {.most_passes = CV_GPU_MOST_JOBS,
                                   .state_bytes = sizeof(cv_gpu_state),
-                                  .allocate = allocate,
-                                  .copy = copy,
+                                  .allocate = cv_gpu_nn_allocate,
+                                  .copy = cv_gpu_nn_copy,
                                   .length = length,
                                   .pack = cv_gpu_layout_pad,
                                   .unpack = cv_gpu_layout_unpad,
@@ -52,5 +53,5 @@ const cv_nn_backend cv_nn_cuda = {.most_passes = CV_GPU_MOST_JOBS,
                                   .forward = cv_gpu_forward,
                                   .loss = loss,
                                   .backward = cv_gpu_backward,
-                                  .update = update,
+                                  .update = cv_gpu_nn_update,
                                   .infer = cv_gpu_infer};

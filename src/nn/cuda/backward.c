@@ -9,11 +9,11 @@ static covey_status list_edge_readers(cv_gpu_state *self)
         return COVEY_OK;
     for (size_t s = 0; s < self->count; s++) {
         const cv_pass *pass = &self->passes[s];
-        reads[s] = (cv_gpu_reads){.nodes = pass->neighbors,
-                                  .readers = pass->centers,
+        reads[s] = (cv_gpu_reads){.nodes = pass->edges->neighbors,
+                                  .readers = pass->edges->centers,
                                   .node_count = rows_of(self, s, lowest - 1)};
         for (int hop = 0; hop < self->shape->depth - lowest; hop++)
-            reads[s].count += (size_t)pass->edge_counts[hop];
+            reads[s].count += (size_t)pass->edges->counts[hop];
     }
     return cv_gpu_list_readers(self, reads);
 }
@@ -51,7 +51,7 @@ static void multiply(const cv_gpu_state *self, size_t s, int l)
 /* To the layer before `l`, or from the first layer to the embeddings. */
 static void pass_down(const cv_gpu_state *self, size_t s, int l)
 {
-    cv_gpu_operand to = {.values = self->passes[s].embedding_gradients,
+    cv_gpu_operand to = {.values = self->passes[s].nodes->embedding_gradients,
                          .stride = self->shape->embedding};
     size_t rows = rows_of(self, s, l - 1);
     if (l > 0) {
@@ -62,7 +62,7 @@ static void pass_down(const cv_gpu_state *self, size_t s, int l)
         self->queue, gather_gradient, rows * cv_round_up(to.stride, CV_QUAD) / CV_QUAD,
         .input_gradient = self->slices[s].input_gradient.data, .matrices = self->layout.matrices,
         .width = self->layout.layers[l].trained_width, .reader_count = rows_of(self, s, l),
-        .offsets = self->passes[s].offsets, .readers = self->slices[s].readers,
+        .offsets = self->passes[s].edges->offsets, .readers = self->slices[s].readers,
         .outputs = cv_gpu_trained_rows(self, s, l - 1), .to = to, .count = rows_of(self, s, l - 1));
 }
 

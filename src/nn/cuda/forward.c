@@ -3,14 +3,14 @@
 cv_gpu_source cv_gpu_trained_rows(const cv_gpu_state *self, size_t slice, int l)
 {
     if (l < 0)
-        return (cv_gpu_source){.values = self->passes[slice].embeddings,
+        return (cv_gpu_source){.values = self->passes[slice].nodes->embeddings,
                                .stride = self->shape->embedding,
                                .width = self->shape->embedding,
-                               .factors = self->passes[slice].factors};
+                               .factors = self->passes[slice].nodes->factors};
     return (cv_gpu_source){.values = self->slices[slice].outputs[l].data,
                            .stride = self->layout.layers[l].out,
                            .width = self->shape->layers[l].out,
-                           .factors = self->passes[slice].factors,
+                           .factors = self->passes[slice].nodes->factors,
                            .is_hidden = true,
                            .dropout = cv_dropout_of(self->network->dropout),
                            .dropout_key = cv_draw(self->passes[slice].dropout_key, (uint64_t)l)};
@@ -18,12 +18,12 @@ cv_gpu_source cv_gpu_trained_rows(const cv_gpu_state *self, size_t slice, int l)
 
 static cv_gpu_source feature_rows(const cv_gpu_state *self, size_t slice)
 {
-    return (cv_gpu_source){.values = self->passes[slice].features,
+    return (cv_gpu_source){.values = self->passes[slice].nodes->features,
                            .stride = self->shape->features,
                            .width = self->shape->features,
                            .features = self->network->features,
-                           .handles = self->passes[slice].handles,
-                           .factors = self->passes[slice].factors};
+                           .handles = self->passes[slice].nodes->handles,
+                           .factors = self->passes[slice].nodes->factors};
 }
 
 static void aggregate(const cv_gpu_state *self, int l, bool of_features)
@@ -36,7 +36,8 @@ static void aggregate(const cv_gpu_state *self, int l, bool of_features)
         CV_GPU_LAUNCH_BESIDE(
             self->queue, aggregate_sample, padded_rows_of(self, s, l) * to.width / CV_QUAD,
             .from = of_features ? feature_rows(self, s) : cv_gpu_trained_rows(self, s, l - 1),
-            .to = to, .offsets = self->passes[s].offsets, .neighbors = self->passes[s].neighbors);
+            .to = to, .offsets = self->passes[s].edges->offsets,
+            .neighbors = self->passes[s].edges->neighbors);
     }
 }
 

@@ -62,12 +62,16 @@ static covey_status set_up(job *self, cv_outputs *outputs)
                       self->tile_rows * self->layout->layers[shape->depth - 1].out));
     CV_TRY(CV_NEW(self->starts, (size_t)graph->info.parts));
     size_t own = 0;
-    for (size_t p = 0; p < outputs->part_count; own += outputs->parts[p++].count)
-        self->starts[(size_t)covey_group_rank(graph->group) +
-                     p * (size_t)covey_group_workers(graph->group)] = own;
-    outputs->stride = cv_shape_outputs(shape);
-    outputs->values = cv_allocate(own, outputs->stride * sizeof(float));
-    return outputs->values ? COVEY_OK : COVEY_ERR_MEMORY;
+    for (int part = covey_group_rank(graph->group); part < graph->info.parts;
+         part += covey_group_workers(graph->group)) {
+        self->starts[part] = own;
+        own += graph->nodes[0].arrays[CV_NODE_IDS].sizes[part];
+    }
+    float *values = cv_allocate(own, shape->outputs * sizeof(float));
+    *outputs = (cv_outputs){.width = shape->outputs,
+                            .values = {values, values},
+                            .strides = {shape->outputs, shape->outputs}};
+    return values ? COVEY_OK : COVEY_ERR_MEMORY;
 }
 
 static covey_status pull_embeddings(job *self)
@@ -112,8 +116,8 @@ static void keep_own_rows(const job *self, size_t first, size_t count, size_t st
         uint32_t part = cv_place_part(places[i], whole->part_bits);
         size_t row = self->starts[part] + cv_place_row(places[i], whole->part_bits);
         if ((int)part % covey_group_workers(group) == covey_group_rank(group))
-            memcpy(outputs->values + row * outputs->stride, self->fetched + i * stride,
-                   outputs->stride * sizeof(float));
+            memcpy(outputs->values[0] + row * outputs->width, self->fetched + i * stride,
+                   outputs->width * sizeof(float));
     }
 }
 
@@ -159,7 +163,6 @@ covey_status cv_gpu_infer(cv_nn_space *space, const cv_network *network, const c
                 .layout = &layout,
                 .queue = space->queue,
                 .nodes = (size_t)given->graph->nodes[0].info.count};
-    CV_TRY(covey_graph_own_nodes(given->graph, 0, &outputs.parts, &outputs.part_count));
     covey_status status = set_up(&self, &outputs);
     if (network->shape->embedding)
         CV_THEN(status, pull_embeddings(&self));
@@ -172,6 +175,6 @@ covey_status cv_gpu_infer(cv_nn_space *space, const cv_network *network, const c
     if (status == COVEY_OK)
         *result = outputs;
     else
-        free(outputs.values);
+        cv_outputs_free(&outputs);
     return status;
 }

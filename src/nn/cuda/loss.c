@@ -39,7 +39,7 @@ covey_status cv_gpu_cross_entropy(cv_nn_space *space)
     for (size_t s = 0; s < self->count; s++)
         CV_GPU_LAUNCH_BESIDE(
             self->queue, cross_entropy, self->slices[s].loss_count,
-            .logits = self->slices[s].outputs[l].data, .classes = cv_shape_outputs(self->shape),
+            .logits = self->slices[s].outputs[l].data, .classes = self->shape->outputs,
             .count = rows_of(self, s, l), .labels = self->passes[s].labels,
             .scale = (float)self->passes[s].loss_scale, .to = output_gradient_of(self, s, l),
             .losses = self->slices[s].losses.data);
@@ -82,4 +82,30 @@ covey_status cv_gpu_pair_loss(cv_nn_space *space)
                              .to = to, .count = rows_of(self, s, l));
     }
     return add_up_losses(self);
+}
+
+/* The slice's input gradient has no use yet, and holds the floats until they are rounded. */
+covey_status cv_gpu_loss_on_host(cv_nn_space *space, const cv_nn_loss *loss)
+{
+    cv_gpu_state *self = space->state;
+    int l = self->shape->depth - 1;
+    for (size_t s = 0; s < self->count; s++) {
+        cv_gpu_slice *slice = &self->slices[s];
+        cv_gpu_operand to = output_gradient_of(self, s, l);
+        size_t values = padded_rows_of(self, s, l) * to.stride;
+        CV_TRY(PASS_RESERVE(self, slice->input_gradient, values));
+        float *gradients = to.is_bf16 ? slice->input_gradient.data : to.values;
+        cv_loss_rows rows = {.width = self->shape->outputs,
+                             .stride = to.stride,
+                             .counts = {rows_of(self, s, l), rows_of(self, s, l)},
+                             .outputs = {slice->outputs[l].data, slice->outputs[l].data},
+                             .gradients = {gradients, gradients},
+                             .scratch = &space->scratch};
+        cv_gpu_fill(self->queue, gradients, 0, values * sizeof *gradients);
+        CV_TRY(cv_nn_loss_by_copy(space, loss, &self->passes[s], &rows,
+                                  self->passes[s].gradient + self->layout.parameters));
+        CV_GPU_LAUNCH(self->queue, narrow, to.is_bf16 ? values : 0, .from = gradients,
+                      .to = to.values);
+    }
+    return COVEY_OK;
 }

@@ -43,7 +43,7 @@ typedef struct cv_gpu_state {
 
 static inline size_t rows_of(const cv_gpu_state *self, size_t slice, int l)
 {
-    return cv_pass_rows(&self->passes[slice], self->shape, l);
+    return cv_pass_rows(&self->passes[slice], self->shape, 0, l);
 }
 
 static inline size_t padded_rows_of(const cv_gpu_state *self, size_t slice, int l)

@@ -3,12 +3,6 @@
  * a node's edges is estimated as their number times the mean over those that were sampled. */
 #include "nn/layer.h"
 
-/* Glorot's for the weights, and zero for the bias. */
-static double initial_bound(size_t in, size_t out, bool of_bias)
-{
-    return of_bias ? 0 : sqrt(6 / (double)(in + out));
-}
-
 /* The graph's own loops come in with the neighbours, so the own term takes them out again. */
 static cv_factors factors(size_t degree, size_t loops)
 {
@@ -21,6 +15,6 @@ static cv_factors factors(size_t degree, size_t loops)
 const cv_layer_kind cv_gcn_layer = {.name = "gcn",
                                     .title = "GCN",
                                     .matrices = 1,
-                                    .tensors = {"lin.weight", "bias"},
-                                    .initial_bound = initial_bound,
+                                    .tensors = {"lin.weight", "lin.weight", "bias"},
+                                    .initial_bound = cv_glorot_bound,
                                     .factors = factors};

@@ -34,8 +34,8 @@ static float value_below(const cv_nn_space *space, int l, size_t node, size_t k)
     if (l > 0)
         return self->outputs[l - 1].data[node * shape->layers[l].in + k];
     if (k < shape->features)
-        return space->passes->feature_rows[node][k];
-    return space->passes->embeddings[node * shape->embedding + k - shape->features];
+        return space->passes->nodes->feature_rows[node][k];
+    return space->passes->nodes->embeddings[node * shape->embedding + k - shape->features];
 }
 
 /* Features get no gradient. */
@@ -46,18 +46,21 @@ static void add_gradient_below(cv_nn_space *space, int l, size_t node, size_t k,
     if (l > 0)
         self->output_gradients[l - 1].data[node * shape->layers[l].in + k] += slope;
     else if (k >= shape->features)
-        space->passes->embedding_gradients[node * shape->embedding + k - shape->features] += slope;
+        space->passes->nodes->embedding_gradients[node * shape->embedding + k - shape->features] +=
+            slope;
 }
 
 static float own_share(const cv_pass *pass, size_t node)
 {
-    return pass->factors ? pass->factors[node].own : 1;
+    return pass->nodes->factors ? pass->nodes->factors[node].own : 1;
 }
 
 static float neighbor_share(const cv_pass *pass, size_t node, size_t neighbor)
 {
-    float factor = pass->factors ? pass->factors[node].mean * pass->factors[neighbor].sent : 1;
-    return factor / (float)(pass->offsets[node + 1] - pass->offsets[node]);
+    float factor = pass->nodes->factors
+                       ? pass->nodes->factors[node].mean * pass->nodes->factors[neighbor].sent
+                       : 1;
+    return factor / (float)(pass->edges->offsets[node + 1] - pass->edges->offsets[node]);
 }
 
 static covey_status forward(cv_nn_space *space, int l)
@@ -68,7 +71,7 @@ static covey_status forward(cv_nn_space *space, int l)
     const cv_layer *layer = &shape->layers[l];
     const float *parameters = space->network->parameters;
     cv_dropout dropout = cv_dropout_of(space->network->dropout);
-    size_t rows = cv_pass_rows(pass, shape, l);
+    size_t rows = cv_pass_rows(pass, shape, 0, l);
     CV_TRY(make_zeros(&self->inputs[l], rows * layer->matrix_rows));
     CV_TRY(make_zeros(&self->outputs[l], rows * layer->out));
     CV_TRY(make_zeros(&self->output_gradients[l], rows * layer->out));
@@ -78,8 +81,8 @@ static covey_status forward(cv_nn_space *space, int l)
         float *mean = own + layer->matrix_rows - layer->in;
         for (size_t k = 0; k < layer->in; k++) {
             own[k] += own_share(pass, i) * value_below(space, l, i, k);
-            for (int64_t e = pass->offsets[i]; e < pass->offsets[i + 1]; e++) {
-                size_t j = (size_t)pass->neighbors[e];
+            for (int64_t e = pass->edges->offsets[i]; e < pass->edges->offsets[i + 1]; e++) {
+                size_t j = (size_t)pass->edges->neighbors[e];
                 mean[k] += neighbor_share(pass, i, j) * value_below(space, l, j, k);
             }
         }
@@ -105,11 +108,10 @@ static covey_status loss(cv_nn_space *space, const cv_nn_loss *chosen)
     const cv_shape *shape = space->network->shape;
     int last = shape->depth - 1;
     memset(pass->gradient, 0, shape->parameters * sizeof(float));
-    for (size_t i = 0; i < cv_pass_rows(pass, shape, -1) * shape->embedding; i++)
-        pass->embedding_gradients[i] = 0;
-    pass->gradient[shape->parameters] = (float)chosen->on_host(
-        pass, self->outputs[last].data, cv_shape_outputs(shape), self->output_gradients[last].data);
-    return COVEY_OK;
+    for (size_t i = 0; i < cv_pass_rows(pass, shape, 0, -1) * shape->embedding; i++)
+        pass->nodes->embedding_gradients[i] = 0;
+    return cv_nn_loss_in_place(space, chosen, self->outputs[last].data,
+                               self->output_gradients[last].data);
 }
 
 static covey_status backward(cv_nn_space *space, int l)
@@ -120,7 +122,7 @@ static covey_status backward(cv_nn_space *space, int l)
     const cv_layer *layer = &shape->layers[l];
     const float *weights = space->network->parameters + layer->weights;
     float kept = cv_dropout_of(space->network->dropout).scale;
-    for (size_t i = 0; i < cv_pass_rows(pass, shape, l); i++) {
+    for (size_t i = 0; i < cv_pass_rows(pass, shape, 0, l); i++) {
         float *above = self->output_gradients[l].data + i * layer->out;
         const float *input = self->inputs[l].data + i * layer->matrix_rows;
         for (size_t c = 0; c < layer->out; c++) {
@@ -137,8 +139,9 @@ static covey_status backward(cv_nn_space *space, int l)
             if (k < layer->in)
                 add_gradient_below(space, l, i, k, own_share(pass, i) * slope);
             bool is_mean = k >= layer->matrix_rows - layer->in;
-            for (int64_t e = pass->offsets[i]; is_mean && e < pass->offsets[i + 1]; e++) {
-                size_t j = (size_t)pass->neighbors[e];
+            for (int64_t e = pass->edges->offsets[i]; is_mean && e < pass->edges->offsets[i + 1];
+                 e++) {
+                size_t j = (size_t)pass->edges->neighbors[e];
                 add_gradient_below(space, l, j, k % layer->in, neighbor_share(pass, i, j) * slope);
             }
         }

@@ -101,8 +101,9 @@ static covey_status end_round(void *context, covey_state *state, int64_t rounds)
     return COVEY_OK;
 }
 
-static bool has_stopped(void *context)
+static bool has_stopped(void *context, int64_t ended_epochs)
 {
+    (void)ended_epochs;
     return covey_booster_describe(((boost *)context)->booster)->has_stopped;
 }
 

@@ -11,8 +11,9 @@ void cv_gnn_add_scaling(const covey_graph *graph, cv_settings *settings);
 
 /* Finds the model's columns in the graph by their exact names, and has them scaled as in training.
  * The first layer is linear in the features, so changing its weights makes the model fit a graph
- * with more columns, other categories or other means. `name` is for messages. */
-covey_status cv_gnn_match_columns(cv_gnn_model *model, covey_graph *graph, const char *name,
-                                  covey_warn_fn *note);
+ * with more columns, other categories or other means. Fails for a graph that it cannot fit. `name`
+ * is for messages. */
+covey_status cv_gnn_model_fit(cv_gnn_model *model, covey_graph *graph, const char *name,
+                              covey_warn_fn *note);
 
 #endif

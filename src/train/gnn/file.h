@@ -2,14 +2,21 @@
 #ifndef CV_TRAIN_GNN_FILE_H
 #define CV_TRAIN_GNN_FILE_H
 
-#include "io/io.h"
-#include "train/gnn/task.h"
+#include "train/gnn/description.h"
+
+#define CV_GNN_FORMAT_PREFIX "covey-"
+/* A model has the lowest version that can use it. The first has no scaling, and only the networks
+ * and tasks that its tensors alone describe. */
+#define CV_GNN_PLAIN_VERSION "1"
+#define CV_GNN_VERSION "2"
+#define CV_EMBEDDINGS_TENSOR "embedding.weight"
 
 typedef struct cv_gnn_weights {
     const cv_task *task;
+    int type; /* of the nodes or edges to predict */
     const cv_shape *shape;
     const float *parameters;
-    /* Collective: fetches embeddings by node id, if the shape has them. */
+    /* Collective: fetches rows of the table of embeddings, if the shape has them. */
     covey_status (*pull)(void *context, covey_ids ids, float *rows);
     void *context;
 } cv_gnn_weights;
@@ -21,7 +28,9 @@ covey_status cv_gnn_save(const char *path, covey_graph *graph, const cv_gnn_weig
 typedef struct cv_gnn_model {
     cv_shape shape;
     cv_gnn_weights weights;
-    const char **class_names; /* if the task has classes */
+    json_t *description;
+    const char **class_names; /* if the task has classes, or several labels a node */
+    cv_scaling scaling;       /* of quantities */
     cv_tensor embeddings;
     cv_safetensors file;
     cv_arena arena;
@@ -31,9 +40,12 @@ typedef struct cv_gnn_model {
 covey_status cv_gnn_load(cv_safetensors *file, cv_gnn_model *model);
 void cv_gnn_model_free(cv_gnn_model *model);
 
-/* Fails unless the graph has the model's number of features, and with embeddings its nodes. `name`
- * is for errors. */
-covey_status cv_gnn_model_check(const cv_gnn_model *model, const covey_graph *graph,
-                                const char *name);
+static inline cv_tensor cv_tensor_of(const cv_piece *piece)
+{
+    cv_tensor tensor = {
+        .rows = piece->rows, .columns = piece->columns, .is_stacked = piece->is_stacked};
+    memcpy(tensor.name, piece->name, sizeof tensor.name);
+    return tensor;
+}
 
 #endif

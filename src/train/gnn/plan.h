@@ -4,20 +4,22 @@
 
 #include "train/gnn/task.h"
 
-/* It starts zeroed. */
+/* It starts zeroed, and ends with cv_shape_free. */
 typedef struct cv_gnn_plan {
+    cv_gnn_options options; /* with every choice made */
+    const cv_task *task;
+    int type; /* of the nodes or edges to predict */
     cv_shape shape;
     cv_settings settings;
     int64_t samples;
 } cv_gnn_plan;
 
-/* Fails unless the graph has one type of node and edge. `name` is for errors. */
-covey_status cv_gnn_check_graph(const covey_graph *graph, const char *name,
-                                const cv_layer_kind *kind);
-
-/* Local. Also fails if there is nothing to learn from. Counting edges takes the whole graph, so
- * that is left out if `plan->samples` has the number already. */
+/* Local. Also fails if there is nothing to learn from. Counting edges takes a group of one, so it
+ * is left out if `plan->samples` has the number already. `name` is for errors. */
 covey_status cv_gnn_plan_make(covey_graph *graph, const char *name, const cv_loop_options *loop,
                               const cv_gnn_options *options, cv_gnn_plan *plan);
+
+/* Chooses the epoch by another metric of the same task. */
+void cv_gnn_plan_set_metric(cv_gnn_plan *plan, cv_metric metric);
 
 #endif

@@ -9,7 +9,7 @@ typedef struct stepper {
     const cv_nn_backend *backend;
     cv_nn_space *spaces; /* by thread */
     cv_network network;
-    cv_own_factors factors;
+    cv_node_extras extras;
 
     /* By the step's parity. */
     covey_neighbor_sampler *samplers[2];
@@ -34,14 +34,16 @@ static covey_status create(cv_gnn_run *run, void **result)
     stepper *self;
     int threads = cv_group_threads(run->group);
     CV_TRY(CV_NEW(self, 1));
-    *self = (stepper){.run = run, .backend = &cv_nn_cpu, .network = cv_gnn_network(run)};
+    *self = (stepper){.run = run,
+                      .backend = cv_nn_backend_for(run->shape, false),
+                      .network = cv_gnn_network(run)};
     *result = self;
     CV_TRY(CV_NEW(self->spaces, (size_t)threads));
     for (int thread = 0; thread < threads; thread++)
         CV_TRY(cv_nn_open(self->backend, NULL, &self->spaces[thread]));
     CV_TRY(cv_matmul_warm_up());
     covey_sampling_options sampling = cv_gnn_sampling(run);
-    run->graph->sends_bf16 = self->network.is_bf16;
+    run->graph->sends_bf16 = self->network.is_bf16 && run->shape->is_fused;
     for (size_t i = 0; i < CV_COUNT(self->loads); i++)
         CV_TRY(covey_neighbor_sampler_create(run->graph, &sampling, &self->samplers[i]));
     return allocate_gradient(self, &self->gradient);
@@ -57,9 +59,10 @@ static void destroy(void *context)
         cv_loaded_batch_free(&self->loads[i]);
         free(self->samples[i].data);
         free(self->loads[i].labels.data);
-        free(self->loads[i].factors.data);
+        for (int type = 0; type < self->run->shape->node_types; type++)
+            free(self->loads[i].factors[type].data);
     }
-    cv_arena_free(&self->factors.arena);
+    cv_node_extras_free(&self->extras);
     free(self->spaces);
 
     free(self->gradients.data);
@@ -86,38 +89,48 @@ static covey_status attach(void *context)
         CV_TRY(CV_RESIZE(self->samples[i], (size_t)count));
     }
 
-    CV_TRY(cv_own_factors_find(run->graph, run->shape->kind, &self->factors));
+    CV_TRY(cv_node_extras_find(&self->extras, run, run->graph));
     if (!self->backend->takes_sparse_features)
         return COVEY_OK;
     return cv_nn_keep_sparse(run->graph, run->shape, &self->network.has_sparse_features);
 }
 
+static void describe_sample(const cv_shape *shape, const covey_sample *sample, cv_pass *pass)
+{
+    const covey_sampled_pairs *pairs = covey_sample_pairs(sample);
+    for (int type = 0; type < shape->node_types; type++) {
+        const covey_sampled_nodes *nodes = covey_sample_nodes(sample, type);
+        pass->nodes[type] =
+            (cv_pass_nodes){.counts = nodes->hop_counts, .feature_rows = nodes->features};
+    }
+    for (int type = 0; type < shape->edge_types; type++) {
+        const covey_sampled_edges *edges = covey_sample_edges(sample, type);
+        pass->edges[type] = (cv_pass_edges){
+            .counts = edges->hop_counts, .offsets = edges->offsets, .neighbors = edges->neighbors};
+    }
+    pass->pairs = pairs->count;
+    pass->sources = pairs->sources;
+    pass->targets = pairs->targets;
+}
+
 static covey_status load(stepper *self, cv_batch *batch)
 {
+    const cv_shape *shape = self->run->shape;
     covey_neighbor_sampler *sampler = self->samplers[batch->step % 2];
     const covey_sample **samples = self->samples[batch->step % 2].data;
     cv_loaded_batch *into = &self->loads[batch->step % 2];
-    cv_array *labels = cv_gnn_labels(self->run, self->run->graph);
+    cv_node_extras *extras = &self->extras;
     CV_TRY(cv_loaded_batch_begin(into, self->run, batch));
     CV_TRY(covey_neighbor_sample(sampler, into->seeds.data, into->seeds.count, samples));
-    if (labels)
-        CV_TRY(cv_samples_copy_rows(sampler, 0, labels, true, &into->labels));
-    if (self->factors.rows)
-        CV_TRY(cv_samples_copy_rows(sampler, 0, &self->factors.array, false, &into->factors));
+    if (extras->labels)
+        CV_TRY(cv_samples_copy_rows(sampler, shape->output_types[CV_TARGET], extras->labels, true,
+                                    &into->labels));
+    for (int type = 0; shape->kind->factors && type < shape->node_types; type++)
+        CV_TRY(cv_samples_copy_rows(sampler, type, &extras->factors[type].array, false,
+                                    &into->factors[type]));
     for (size_t slice = 0; slice < into->passes.count; slice++) {
-        const covey_sampled_nodes *nodes = covey_sample_nodes(samples[slice], 0);
-        const covey_sampled_edges *edges = covey_sample_edges(samples[slice], 0);
-        const covey_sampled_pairs *pairs = covey_sample_pairs(samples[slice]);
-        cv_pass *pass = &into->passes.data[slice];
-        pass->node_counts = nodes->hop_counts;
-        pass->edge_counts = edges->hop_counts;
-        pass->offsets = edges->offsets;
-        pass->neighbors = edges->neighbors;
-        pass->feature_rows = nodes->features;
-        pass->pairs = pairs->count;
-        pass->sources = pairs->sources;
-        pass->targets = pairs->targets;
-        pass->gradient = self->gradients.data[slice];
+        describe_sample(shape, samples[slice], &into->passes.data[slice]);
+        into->passes.data[slice].gradient = self->gradients.data[slice];
     }
     into->step = batch->step;
     return COVEY_OK;
@@ -125,16 +138,19 @@ static covey_status load(stepper *self, cv_batch *batch)
 
 static covey_status pull_embeddings(stepper *self, const cv_batch *batch)
 {
+    const cv_shape *shape = self->run->shape;
     cv_int64s *ids = &self->embeddings.nodes;
     ids->count = 0;
     for (int slice = 0; slice < batch->slice_count; slice++) {
-        const covey_sampled_nodes *nodes =
-            covey_sample_nodes(self->samples[batch->step % 2].data[slice], 0);
-        size_t start = ids->count;
-        CV_TRY(CV_RESIZE(*ids, start + nodes->count));
-        memcpy(ids->data + start, nodes->ids, nodes->count * sizeof *nodes->ids);
+        for (int type = 0; type < shape->node_types; type++) {
+            const covey_sampled_nodes *nodes =
+                covey_sample_nodes(self->samples[batch->step % 2].data[slice], type);
+            CV_TRY(CV_RESERVE(*ids, ids->count + nodes->count));
+            for (size_t i = 0; shape->inputs[type].embedding && i < nodes->count; i++)
+                ids->data[ids->count++] = shape->inputs[type].first_row + nodes->ids[i];
+        }
     }
-    size_t values = ids->count * self->run->shape->embedding;
+    size_t values = ids->count * shape->embedding;
     CV_TRY(CV_RESERVE(self->embeddings.rows, values));
     CV_TRY(CV_RESERVE(self->embeddings.gradients, values));
     return covey_table_pull(self->run->table, cv_ids_of(ids->data, ids->count),
@@ -144,7 +160,7 @@ static covey_status pull_embeddings(stepper *self, const cv_batch *batch)
 static covey_status compute_slice(void *context, size_t slice, int thread)
 {
     const stepper *self = context;
-    CV_TRY(cv_nn_gradients(&self->spaces[thread], &self->network, &self->run->task->loss,
+    CV_TRY(cv_nn_gradients(&self->spaces[thread], &self->network, &self->run->loss,
                            &self->present->passes.data[slice], 1));
     cv_control_report_progress();
     return COVEY_OK;
@@ -179,8 +195,7 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
         CV_TRY(pull_embeddings(self, batch));
     cv_loaded_batch_deal(present, run, &self->embeddings);
     self->present = present;
-    if (self->backend->prepare)
-        CV_TRY(self->backend->prepare(self->spaces, &self->network));
+    CV_TRY(cv_nn_prepare(self->spaces, &self->network));
     cv_job computing;
     cv_failure loading = {0};
     cv_pool_start(pool, &computing, present->passes.count, compute_slice, self);

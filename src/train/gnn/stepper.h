@@ -33,15 +33,17 @@ typedef struct cv_loaded_batch {
     CV_VECTOR(covey_seeds) seeds; /* by slice of this worker, as are the passes */
     cv_int64s targets;            /* of the seed edges */
     CV_VECTOR(cv_pass) passes;
+    CV_VECTOR(cv_pass_nodes) nodes; /* by slice, and then by type */
+    CV_VECTOR(cv_pass_edges) edges;
 
     /* Rows for the slices' seeds or nodes, end to end in the backend's memory. Those that the
      * stepper does not fetch stay NULL. */
     cv_bytes labels;
-    cv_bytes factors;
-    cv_bytes features;
+    cv_bytes factors[COVEY_MAX_TYPES];
+    cv_bytes features[COVEY_MAX_TYPES];
 } cv_loaded_batch;
 
-/* The nodes of a step's slices end to end, and a row for each. */
+/* The table's rows that a step needs: slice after slice, and in each type after type. */
 typedef struct cv_step_embeddings {
     cv_int64s nodes;
     cv_floats rows;
@@ -57,12 +59,24 @@ void cv_loaded_batch_deal(cv_loaded_batch *self, const cv_gnn_run *run,
 /* Does not free `labels`, `factors` and `features`, which the stepper has allocated. */
 void cv_loaded_batch_free(cv_loaded_batch *self);
 
-/* NULL if the task has no labels. */
-cv_array *cv_gnn_labels(const cv_gnn_run *run, covey_graph *graph);
+/* What a worker adds to a graph's nodes for the passes. It starts zeroed. */
+typedef struct cv_node_extras {
+    cv_array *labels; /* of the target type; NULL if the task has none */
+    cv_own_rows made_labels;
+    cv_own_rows factors[COVEY_MAX_TYPES];
+} cv_node_extras;
+
+/* Local: `graph` is the run's or a copy, and shows no held-out edge. They hold until the group
+ * recovers. */
+covey_status cv_node_extras_find(cv_node_extras *self, const cv_gnn_run *run, covey_graph *graph);
+void cv_node_extras_free(cv_node_extras *self);
+
 covey_sampling_options cv_gnn_sampling(const cv_gnn_run *run);
 /* A network that reads the run's parameters in main memory. */
 cv_network cv_gnn_network(const cv_gnn_run *run);
 cv_adam cv_gnn_adam(const cv_gnn_run *run, const cv_batch *batch);
+/* What `infer` has to give. It lacks the way to the embeddings. */
+cv_inference cv_gnn_inference(const cv_gnn_run *run);
 /* Collective: `infer` with the run's parameters and table. */
 covey_status cv_gnn_infer_on_cpu(const cv_gnn_run *run, cv_outputs *outputs);
 

@@ -6,6 +6,6 @@
 
 /* Collective: trains or resumes, and writes the model and the metrics. */
 covey_status cv_gnn_train(covey_group *group, covey_graph *graph, const cv_loop_options *loop,
-                          const cv_gnn_options *options, const cv_gnn_plan *plan);
+                          const cv_gnn_plan *plan);
 
 #endif

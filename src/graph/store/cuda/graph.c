@@ -28,7 +28,7 @@ covey_status cv_gpu_graph_open(const covey_graph *graph, cv_gpu_queue *queue, si
         return cv_fail(COVEY_ERR_MISMATCH,
                        "%s was replaced by other data while it was open; put the first graph back",
                        graph->folder);
-    return COVEY_OK;
+    return cv_graph_imitate(self->host, graph);
 }
 
 void cv_gpu_graph_open_parts(covey_graph *graph, cv_gpu_queue *queue, size_t budget,

@@ -1,6 +1,7 @@
 #include "graph/store/holdout/cuts.h"
 
 #include <assert.h>
+#include <math.h>
 
 #define DIGIT_BITS 13
 #define DIGITS ((size_t)1 << DIGIT_BITS)
@@ -33,11 +34,11 @@ covey_split cv_cut_period(const cv_cut *cut, cv_moment moment)
 }
 
 /* How many of `count` edges are in the training period (0), or in it and the validation period (1).
- * The small term keeps a product such as 0.7 * 10 from rounding down to 6. */
+ * The small term keeps a product such as 0.7 * 10 from rounding up to 8. */
 static int64_t edges_through(cv_edge_splitting splitting, int period, int64_t count)
 {
     double share = period == 0 ? 1 - splitting.val - splitting.test : 1 - splitting.test;
-    return (int64_t)(share * (double)count + 1e-9);
+    return (int64_t)ceil(share * (double)count * (1 - 1e-12));
 }
 
 /* The moment of a node's edge of this rank. The list is in order of time, so only the edges that

@@ -25,6 +25,7 @@ typedef struct cv_check_gradient_args {
 
 typedef struct cv_list_ids_args {
     const uint64_t *handles;
+    int64_t first_row;
     int64_t *ids;
 } cv_list_ids_args;
 

@@ -6,7 +6,7 @@
 
 covey_status cv_gpu_optimizer_create(cv_gpu_optimizer *self)
 {
-    size_t count = self->count = self->space->backend->length(self->run->shape);
+    size_t count = self->count = cv_nn_length(self->space->backend, self->run->shape);
     self->gradient_stride = (count / STRIDE_STEP + 1) * STRIDE_STEP;
     CV_TRY(cv_nn_allocate(self->space, VECTORS * count * sizeof(float), &self->parameters));
     self->network->parameters = self->parameters;
@@ -31,11 +31,11 @@ covey_status cv_gpu_optimizer_upload(cv_gpu_optimizer *self)
     CV_TRY(CV_GPU_RESERVE(self->space->queue, CV_GPU_DEVICE, self->gradients, values));
     cv_gpu_fill(self->space->queue, self->gradients.data, 0, values * sizeof(float));
     for (size_t which = 0; which < VECTORS; which++)
-        self->space->backend->pack(self->run->shape, vector_of(self->run, which),
-                                   self->staging.data + which * count);
+        cv_nn_pack(self->space->backend, self->run->shape, vector_of(self->run, which),
+                   self->staging.data + which * count);
     CV_TRY(cv_nn_copy(self->space, self->parameters, self->staging.data,
                       VECTORS * count * sizeof(float)));
-    return self->space->backend->prepare(self->space, self->network);
+    return cv_nn_prepare(self->space, self->network);
 }
 
 covey_status cv_gpu_optimizer_download(cv_gpu_optimizer *self)
@@ -44,8 +44,8 @@ covey_status cv_gpu_optimizer_download(cv_gpu_optimizer *self)
     CV_TRY(cv_nn_copy(self->space, self->staging.data, self->parameters,
                       VECTORS * count * sizeof(float)));
     for (size_t which = 0; which < VECTORS; which++)
-        self->space->backend->unpack(self->run->shape, self->staging.data + which * count,
-                                     vector_of(self->run, which));
+        cv_nn_unpack(self->space->backend, self->run->shape, self->staging.data + which * count,
+                     vector_of(self->run, which));
     return COVEY_OK;
 }
 
@@ -107,7 +107,7 @@ covey_status cv_gpu_optimizer_step(cv_gpu_optimizer *self, const cv_batch *batch
                         .second = self->parameters + 2 * count,
                         .parameters = self->parameters};
     self->space->backend->update(self->space, update);
-    CV_TRY(self->space->backend->prepare(self->space, self->network));
+    CV_TRY(cv_nn_prepare(self->space, self->network));
     CV_TRY(cv_gpu_wait(self->space->queue));
     *loss = self->outcome->loss;
     if (self->outcome->is_not_finite)

@@ -27,14 +27,15 @@ typedef struct stepper {
 
 static covey_status create_queues(stepper *self)
 {
+    const cv_nn_backend *backend = cv_nn_backend_for(self->run->shape, true);
     cv_gpu_queue_options options = {.gpu = self->run->options->gpu->gpu, .advice = MODEL_ADVICE};
     CV_TRY(cv_gpu_queue_create(options, &self->queue));
-    CV_TRY(cv_nn_open(&cv_nn_cuda, self->queue, &self->space));
+    CV_TRY(cv_nn_open(backend, self->queue, &self->space));
     options.advice = CV_GPU_STEP_ADVICE;
     for (size_t i = 0; i < PASS_QUEUES; i++) {
         cv_gpu_queue *queue;
         CV_TRY(cv_gpu_queue_create(options, &queue));
-        CV_TRY(cv_nn_open(&cv_nn_cuda, queue, &self->pass_spaces[i]));
+        CV_TRY(cv_nn_open(backend, queue, &self->pass_spaces[i]));
     }
     return COVEY_OK;
 }
@@ -86,13 +87,19 @@ static covey_status attach(void *context)
     return COVEY_OK;
 }
 
+static size_t embedded_nodes(const cv_shape *shape, const cv_pass *pass, int type)
+{
+    return shape->inputs[type].embedding ? cv_pass_rows(pass, shape, type, CV_INPUTS) : 0;
+}
+
 static covey_status pull_embeddings(stepper *self, const cv_loaded_batch *from)
 {
     const cv_shape *shape = self->run->shape;
     cv_int64s *ids = &self->embeddings.nodes;
     size_t count = 0;
     for (size_t s = 0; s < from->passes.count; s++)
-        count += cv_pass_rows(&from->passes.data[s], shape, -1);
+        for (int type = 0; type < shape->node_types; type++)
+            count += embedded_nodes(shape, &from->passes.data[s], type);
     ids->count = 0;
     CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, *ids, count));
     CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embeddings.rows,
@@ -100,10 +107,13 @@ static covey_status pull_embeddings(stepper *self, const cv_loaded_batch *from)
     CV_TRY(CV_GPU_RESERVE(self->queue, CV_GPU_DEVICE, self->embeddings.gradients,
                           count * shape->embedding));
     for (size_t s = 0; s < from->passes.count; s++) {
-        size_t nodes = cv_pass_rows(&from->passes.data[s], shape, -1);
-        CV_GPU_LAUNCH_BESIDE(self->queue, list_ids, nodes, .handles = from->passes.data[s].handles,
-                             .ids = ids->data + ids->count);
-        ids->count += nodes;
+        for (int type = 0; type < shape->node_types; type++) {
+            size_t nodes = embedded_nodes(shape, &from->passes.data[s], type);
+            CV_GPU_LAUNCH_BESIDE(
+                self->queue, list_ids, nodes, .handles = from->passes.data[s].nodes[type].handles,
+                .first_row = shape->inputs[type].first_row, .ids = ids->data + ids->count);
+            ids->count += nodes;
+        }
     }
     return cv_table_pull_on_gpu(self->run->table, ids->data, count, self->embeddings.rows.data);
 }
@@ -127,13 +137,13 @@ static covey_status list_passes(stepper *self, const cv_loaded_batch *from)
 static covey_status compute(stepper *self)
 {
     size_t count = self->passes.count;
-    size_t most = CV_MIN((count + PASS_QUEUES - 1) / PASS_QUEUES, cv_nn_cuda.most_passes);
+    size_t most = CV_MIN((count + PASS_QUEUES - 1) / PASS_QUEUES, self->space.backend->most_passes);
     size_t used = count ? CV_MIN((count + most - 1) / most, PASS_QUEUES) : 0;
     for (size_t first = 0, turn = 0; first < count; first += most, turn++) {
         cv_nn_space *space = &self->pass_spaces[turn % PASS_QUEUES];
         cv_gpu_follow(space->queue, self->queue);
-        CV_TRY(cv_nn_gradients(space, &self->network, &self->run->task->loss,
-                               self->passes.data + first, CV_MIN(count - first, most)));
+        CV_TRY(cv_nn_gradients(space, &self->network, &self->run->loss, self->passes.data + first,
+                               CV_MIN(count - first, most)));
         cv_control_report_progress();
     }
     for (size_t i = 0; i < used; i++)
@@ -176,14 +186,16 @@ static covey_status pull_from_table(void *table, covey_ids ids, float *rows)
 static covey_status infer(void *context, cv_outputs *outputs)
 {
     stepper *self = context;
-    /* All neighbours' rows would have to travel, and the CPU's way sends the fewest. */
-    if (self->run->options->shards_graph) {
+    cv_inference inference = cv_gnn_inference(self->run);
+    bool is_wide = inference.may_leave_unfinished && cv_outputs_are_wide(self->run->shape);
+    /* In a sharded graph all neighbours' rows have to travel, and the CPU's way sends the fewest.
+     */
+    if (self->run->options->shards_graph || is_wide || !self->space.backend->infer) {
         CV_TRY(download(self));
         return cv_gnn_infer_on_cpu(self->run, outputs);
     }
-    cv_inference inference = {
-        .graph = self->run->graph, .pull = pull_from_table, .context = self->run->table};
-    return cv_nn_cuda.infer(&self->space, &self->network, &inference, outputs);
+    inference.pull = pull_from_table;
+    return self->space.backend->infer(&self->space, &self->network, &inference, outputs);
 }
 
 const cv_stepper cv_gpu_stepper = {.create = create,

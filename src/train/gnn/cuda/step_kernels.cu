@@ -19,5 +19,5 @@ CV_KERNEL(check_gradient)
 
 CV_KERNEL(list_ids)
 {
-    a->ids[thread] = cv_handle_id(a->handles[thread]);
+    a->ids[thread] = a->first_row + cv_handle_id(a->handles[thread]);
 }

@@ -1,6 +1,4 @@
 #include "train/gnn/task.h"
 
-extern const cv_task cv_node_task;
-extern const cv_task cv_link_task;
-
-const cv_task *const cv_tasks[] = {&cv_node_task, &cv_link_task, NULL};
+const cv_task *const cv_tasks[] = {&cv_class_task, &cv_quantity_task, &cv_label_set_task,
+                                   &cv_link_task,  &cv_ranking_task,  NULL};

@@ -1,4 +1,4 @@
-#include "answers.h"
+#include "predict/answers.h"
 
 #include "console.h"
 
@@ -111,25 +111,39 @@ void answers_class_columns(answers *out, const class_columns *classes)
         answers_column(out, CV_DUCKDB_REAL, "%s_%s", word, classes->names[k]);
 }
 
-void answers_classes(answers *out, const class_columns *classes, const double *margins,
-                     size_t count)
+void answers_label_set_columns(answers *out, const class_columns *labels)
 {
-    double pair[] = {classes->has_scores ? -margins[0] : 0, margins[0]};
-    margins = count == 1 ? pair : margins;
-    count = CV_MAX(count, 2);
+    answers_column(out, CV_DUCKDB_TEXT, "labels");
+    for (size_t k = 0; out->has_all_classes && k < labels->count; k++)
+        answers_column(out, CV_DUCKDB_REAL, "probability_%s", labels->names[k]);
+}
+
+void answers_class(answers *out, const class_columns *classes, size_t best, const double *values)
+{
+    answers_text(out, best < classes->count ? classes->names[best] : "");
+    answers_number(out, classes->digits, values[best]);
+    if (classes->count == 2)
+        answers_number(out, classes->digits, values[1]);
+    for (size_t k = 0; out->has_all_classes && k < classes->count; k++)
+        answers_number(out, classes->digits, values[k]);
+}
+
+void answers_margins(answers *out, const class_columns *classes, double *margins, size_t count)
+{
+    if (count == 1) {
+        margins[count++] = margins[0];
+        margins[0] = classes->has_scores ? -margins[1] : 0;
+    }
     size_t best = 0;
     double sum = 0;
     for (size_t k = 1; k < count; k++)
         best = margins[k] > margins[best] ? k : best;
+    double top = margins[best];
     for (size_t k = 0; k < count; k++)
-        sum += exp(margins[k] - margins[best]);
-    answers_text(out, best < classes->count ? classes->names[best] : "");
-    size_t leading = classes->count == 2 ? 2 : 1;
-    for (size_t i = 0; i < leading + (out->has_all_classes ? classes->count : 0); i++) {
-        size_t k = i >= leading ? i - leading : i ? 1 : best;
+        sum += exp(margins[k] - top);
+    for (size_t k = 0; k < CV_MAX(count, classes->count); k++) {
         double margin = k < count ? margins[k] : -INFINITY;
-        double value = classes->has_scores ? margin + 0.0 : exp(margin - margins[best]) / sum;
-        answers_number(out, classes->digits,
-                       classes->probabilities ? classes->probabilities[k] : value);
+        margins[k] = classes->has_scores ? margin + 0.0 : exp(margin - top) / sum;
     }
+    answers_class(out, classes, best, margins);
 }

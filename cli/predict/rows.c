@@ -1,5 +1,5 @@
 /* `covey predict` for the models of rows: boosted trees and linear models. */
-#include "prediction.h"
+#include "predict/prediction.h"
 
 #include <strings.h>
 
@@ -44,7 +44,7 @@ static covey_status print_header(job *self)
     const char *name = self->ids.name;
     self->next_id = self->ids.texts.data;
     self->replaces_count = strcmp(name, "id") == 0;
-    CV_TRY(CV_NEW(self->values, self->outputs));
+    CV_TRY(CV_NEW(self->values, self->outputs + self->classes.count + 1));
     answers_column(out, CV_DUCKDB_INTEGER, "id");
     if (self->classes.count)
         answers_class_columns(out, &self->classes);
@@ -65,7 +65,7 @@ static void print_row(job *self, size_t row)
     else
         answers_number(out, 15, (double)row);
     if (self->classes.count)
-        answers_classes(out, &self->classes, self->values, self->outputs);
+        answers_margins(out, &self->classes, self->values, self->outputs);
     for (size_t k = 0; !self->classes.count && k < self->outputs; k++)
         answers_number(out, 9, self->values[k]);
     if (self->next_id && !self->replaces_count)

@@ -1,6 +1,6 @@
 /* The table that `predict` gives: CSV on standard output, or a file of CSV or Parquet. */
-#ifndef CV_CLI_ANSWERS_H
-#define CV_CLI_ANSWERS_H
+#ifndef CV_CLI_PREDICT_ANSWERS_H
+#define CV_CLI_PREDICT_ANSWERS_H
 
 #include "ingest/ingest.h"
 
@@ -35,13 +35,15 @@ typedef struct class_columns {
     const char *const *names;
     size_t count;
     int digits;
-    bool has_scores;            /* in place of probabilities */
-    const float *probabilities; /* of the present row, if the model gives its own */
+    bool has_scores; /* in place of probabilities */
 } class_columns;
 
 void answers_class_columns(answers *out, const class_columns *classes);
-/* From a margin for each class, or from the second of two classes' alone. */
-void answers_classes(answers *out, const class_columns *classes, const double *margins,
-                     size_t count);
+void answers_label_set_columns(answers *out, const class_columns *labels);
+/* From a probability or a score for each class. */
+void answers_class(answers *out, const class_columns *classes, size_t best, const double *values);
+/* From a margin for each class, or from the second of two classes' alone. It overwrites them, and
+ * needs room for all classes and at least two. */
+void answers_margins(answers *out, const class_columns *classes, double *margins, size_t count);
 
 #endif
