@@ -83,30 +83,44 @@ def recall(splits: Array, preferences: Array) -> float:
     return float(np.mean(hits[wanted > 0] / wanted[wanted > 0]))
 
 
-def baselines(ratings: Path) -> dict[str, float]:
-    splits = split_by_time(ratings)
-    rated = (splits == TRAIN).astype(float)
-    left, sizes, right = np.linalg.svd(rated, full_matrices=False)
-    truncated = left[:, :RANK] * sizes[:RANK] @ right[:RANK]
-    return {
-        f"Truncated SVD of rank {RANK}": recall(splits, truncated),
-        "The most popular films": recall(splits, rated.sum(0)),
-    }
+def baselines(splits: Array) -> list[str]:
+    """Truncated SVD, and the most popular targets."""
+    rated = (splits == TRAIN).astype(np.float32)
+    left = np.linalg.eigh(rated @ rated.T)[1][:, -RANK:]
+    return [f"{recall(splits, found):.4f}" for found in [left @ (left.T @ rated), rated.sum(0)]]
 
 
-def recommend() -> None:
-    ratings, target = data("ml-latest-small") / "ratings.csv.gz", "user:rates:movie"
-    graph = imported("movielens", "--edges", ratings, "--edge-type", target)
-    metric = f"recall_at_{TOP}"
+def split_at_random(edges: Path) -> tuple[Path, Array]:
+    """The links as sources and targets of two types, with a column of splits."""
+    table = np.unique(np.loadtxt(edges, int, delimiter=",", skiprows=1), axis=0)
+    sources, targets = (np.unique(ends, return_inverse=True)[1] for ends in table.T)
+    drawn = np.random.default_rng(0).choice([TRAIN, VAL, TEST], len(table), p=[0.8, 0.1, 0.1])
+    splits = np.full((sources.max() + 1, targets.max() + 1), UNRATED, np.int8)
+    splits[sources, targets] = drawn
+    words = np.array(["", "train", "val", "test"])[drawn]
+    path = fresh("links").with_suffix(".csv")
+    rows = np.column_stack([sources, targets, words])
+    np.savetxt(path, rows, "%s", ",", header="src,dst,split", comments="")
+    return path, splits
+
+
+def recommend(name: str, edges: Path, splits: Array) -> list[str]:
+    target, metric = "user:rates:movie", f"recall_at_{TOP}"
+    graph = imported("interactions", "--edges", edges, "--edge-type", target)
     flags = f"--task link --target {target} --metric {metric}"
-    rows = [[f"`{kind}`", *scores(kind, graph, flags, metric, 4)] for kind in ["sage", "lightgcn"]]
-    rows += [[name, f"{score:.4f}", ""] for name, score in baselines(ratings).items()]
-    print_table(["Model", f"Recall at {TOP}", "Range"], rows)
+    found = (scores(kind, graph, flags, metric, 4) for kind in ["lightgcn", "sage"])
+    return [name, *(f"{mean} ({spread})" for mean, spread in found), *baselines(splits)]
 
 
 def main() -> None:
     predict_nodes()
-    recommend()
+    ratings = data("ml-latest-small") / "ratings.csv.gz"
+    rows = [
+        recommend("MovieLens", ratings, split_by_time(ratings)),
+        recommend("chameleon", *split_at_random(data("chameleon") / "edges.csv")),
+        recommend("LastFM Asia", *split_at_random(data("lastfm-asia") / "lastfm_asia_edges.csv")),
+    ]
+    print_table(["Links", "`lightgcn`", "`sage`", f"SVD of rank {RANK}", "Most popular"], rows)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from bench.support.graph_calls import write_graph
 from bench.support.steps import CLASSES, FEATURES, step_seconds
 from bench.support.stored_graph import Array
 
-STEPS = 3
-ROUNDS = 2
+STEPS = 5
+ROUNDS = 3
 PEERS = {
     "DGL, tuned, OpenBLAS preloaded": ("dgl", True),
     "DGL, tuned, MKL": ("dgl", False),

@@ -148,13 +148,6 @@ extern const cv_nn_backend cv_nn_cuda;
 extern const cv_nn_backend cv_nn_composed_cpu;
 extern const cv_nn_backend cv_nn_composed_cuda;
 
-static inline const cv_nn_backend *cv_nn_backend_for(const cv_shape *shape, bool on_gpu)
-{
-    if (shape->is_fused)
-        return on_gpu ? &cv_nn_cuda : &cv_nn_cpu;
-    return on_gpu ? &cv_nn_composed_cuda : &cv_nn_composed_cpu;
-}
-
 /* Only a GPU's backend takes a queue, which must outlive the space. */
 covey_status cv_nn_open(const cv_nn_backend *backend, cv_gpu_queue *queue, cv_nn_space *space);
 /* The space may also be zeroed, or have failed to open. */

@@ -10,4 +10,11 @@
 #include "nn/infer/infer.h"
 #include "nn/pieces.h"
 
+static inline const cv_nn_backend *cv_nn_backend_for(const cv_shape *shape, bool on_gpu)
+{
+    if (shape->is_fused)
+        return on_gpu ? &cv_nn_cuda : &cv_nn_cpu;
+    return on_gpu ? &cv_nn_composed_cuda : &cv_nn_composed_cpu;
+}
+
 #endif

@@ -137,8 +137,8 @@ def test_embeddings_are_exported_under_the_users_ids(named_graph, tmp_path, opti
 
 def test_flags_that_do_not_fit_are_refused(named_graph, graph, tmp_path):
     start = ["train", "sage", named_graph, *MODEL, "--out", tmp_path / "run"]
-    assert "--embedding 64" in refused(*start)
-    assert "need --embedding" in refused(*start, "--embedding-lr", 1)
+    assert "--embedding 64" in refused(*start, "--embedding", 0)
+    assert "need --embedding" in refused(*start[:2], graph, *start[3:], "--embedding-lr", 1)
     assert "need --task link" in refused(*start, "--embedding", 4, "--negatives", 2)
     covey(*start, "--embedding", 4, "--steps", 1)
     assert "--embedding was 4 and is now 5" in refused(*start, "--embedding", 5)

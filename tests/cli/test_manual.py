@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from driver import BUILD, ROOT, covey, metrics
+from graphs import ratings, write
 
 from bench import page
 
@@ -16,8 +17,8 @@ README = (ROOT / "README.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def commands():
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", README)
+def commands(text=README):
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", text)
     return [line.partition(" #")[0].strip() for block in blocks for line in block.splitlines()]
 
 
@@ -63,6 +64,17 @@ def test_the_readmes_commands_run(tmp_path):
     assert metrics(tmp_path / "linear")["samples"] > 0
     assert metrics(tmp_path / "trees")["steps"] == 500
     assert list((tmp_path / "mine" / "checkpoints").glob("*.json"))
+
+
+def test_the_walk_gives_each_user_ten_new_films(tmp_path):
+    rows = [(user[1:], movie[1:], 4.5, time) for user, movie, time in ratings(users=40)]
+    write(tmp_path / "ratings.csv", "userId,movieId,rating,timestamp", rows)
+    walk = commands((ROOT / "docs" / "links.md").read_text())
+    env = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}
+    subprocess.run(["sh", "-ec", "\n".join(walk)], cwd=tmp_path, env=env, check=True)
+    films = np.loadtxt(tmp_path / "ten-films.csv", str, delimiter=",", skiprows=1)
+    assert len(walk) == 3 and len(films) == 400
+    assert not {(user, movie) for user, _, movie, _ in films} & {row[:2] for row in rows}
 
 
 def test_the_c_page_shows_the_program_that_the_tests_build():

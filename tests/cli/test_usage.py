@@ -61,7 +61,9 @@ def test_a_graph_that_cannot_be_trained_on_is_refused(tmp_path):
     covey("import", "--edges", tmp_path / "edges", "--out", tmp_path / "bare")
     assert "absent: No such file" in refused(*train, tmp_path / "absent")
     assert "edges: not a graph" in refused(*train, tmp_path / "edges")
-    assert "the nodes have no features" in refused(*train, tmp_path / "bare")
+    assert "the nodes have no labels" in refused(*train, tmp_path / "bare")
+    links = ["--task", "link", "--embedding", 0]
+    assert "have no features" in refused(*train, tmp_path / "bare", *links)
     assert not (tmp_path / "run").exists()
 
 

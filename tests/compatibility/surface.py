@@ -19,6 +19,7 @@ COMMANDS = [
     "train sage",
     "train linear",
 ]
+COMMANDS += ["train gat", "train lightgcn"]
 COMMANDS += ["train gcn", "train boost", "predict", "status", "resize", "report", "run", "export"]
 COMMANDS += ["join"]
 

@@ -1,5 +1,5 @@
 /* Model files. A safetensors file is read as it is, and any other input as edits to what a sound
- * linear model says of its data. */
+ * linear model says of its data, and a graph model of its network. */
 #include "support.h"
 
 #include "io/safetensors.h"
@@ -38,31 +38,41 @@ static void load(const char *path)
     cv_safetensors_close(&file);
 }
 
-static void write_edited(const uint8_t *data, size_t size)
+static void write_edited(const char *path, const char *member, const uint8_t *data, size_t size)
 {
     cv_safetensors file = {0};
-    cv_tensor tensors[] = {{"weight"}, {"bias"}, {"center"}};
-    fuzz_require(cv_safetensors_open("linear/model.safetensors", &file));
-    json_t *schema = json_loads(cv_safetensors_text(&file, "data"), 0, NULL);
+    cv_tensor tensors[64] = {0};
+    size_t count = 0;
+    fuzz_require(cv_safetensors_open(path, &file));
+    json_t *said = json_loads(cv_safetensors_text(&file, member), 0, NULL);
     for (fuzz_edit edit; fuzz_next_edit(&data, &size, &edit);)
-        fuzz_edit_json(schema, edit);
-    char *text = json_dumps(schema, JSON_COMPACT);
-    json_object_set_new(file.metadata, "data", json_string(text));
+        fuzz_edit_json(said, edit);
+    char *text = json_dumps(said, JSON_COMPACT);
+    json_object_set_new(file.metadata, member, json_string(text));
     json_object_del(file.metadata, "checksum");
-    for (size_t i = 0; i < CV_COUNT(tensors); i++)
-        fuzz_require(cv_safetensors_find(&file, &tensors[i]));
-    fuzz_require(cv_safetensors_write("input", file.metadata, tensors, CV_COUNT(tensors)));
+    for (void *at = json_object_iter(file.header); at;
+         at = json_object_iter_next(file.header, at)) {
+        size_t dimensions = json_array_size(json_object_get(json_object_iter_value(at), "shape"));
+        snprintf(tensors[count].name, sizeof tensors->name, "%s", json_object_iter_key(at));
+        tensors[count].is_stacked = dimensions == 3;
+        if (dimensions)
+            fuzz_require(cv_safetensors_find(&file, &tensors[count++]));
+    }
+    fuzz_require(cv_safetensors_write("input", file.metadata, tensors, count));
     free(text);
-    json_decref(schema);
+    json_decref(said);
     cv_safetensors_close(&file);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (size > 8 && data[8] == '{')
+    if (size > 8 && data[8] == '{') {
         fuzz_write("input", data, size);
-    else
-        write_edited(data, size);
+    } else {
+        write_edited("gat/model.safetensors", "network", data, size);
+        load("input");
+        write_edited("linear/model.safetensors", "data", data, size);
+    }
     load("input");
     return 0;
 }

@@ -24,6 +24,8 @@ printf 'id,x,label,split\na,1,u,train\nb,2,v,train\nc,3,u,test\n' >nodes.csv
     "$covey" import --edges edges.csv --edge-feature-columns size --nodes nodes.csv --parts 2 --out graph
     "$covey" train linear rows.csv --steps 2 --out linear
     "$covey" train sage graph --fanout 1 --steps 2 --out sage
+    "$covey" import --edges edges.csv --edge-type a:b:c --out typed
+    "$covey" train gat typed --metric mrr --fanout 1,1 --hidden 4 --steps 2 --out gat
 } >log 2>&1 || { cat log && exit 1; }
 
 cp rows.* ../seeds/rows
