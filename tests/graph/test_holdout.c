@@ -214,7 +214,7 @@ static void make_model(cv_edge_splitting splitting, model *self)
         self->pairs[id] = COVEY_SPLIT_NONE;
         for (size_t i = 0; i < EDGES; i++)
             if (self->periods[i] && (!self->pairs[id] || self->periods[i] < self->pairs[id]) &&
-                joins(self->edges[id], self->edges[i], self->edges->symmetric))
+                joins(self->edges[id], self->edges[i], true))
                 self->pairs[id] = self->periods[i];
     }
     find_future(self);
@@ -237,10 +237,15 @@ static int split_of(const model *self, size_t id, bool keeps_repeats)
     return self->pairs[id];
 }
 
-static bool is_hidden(const model *self, edge e)
+static bool is_hidden(const model *self, int type, edge e)
 {
+    int method = self->splitting.method;
+    bool may_be_past = (method == CV_SPLIT_BY_TIME || method == CV_SPLIT_BY_CUTOFF) &&
+                       shapes[type % STORED_TYPES].has_times &&
+                       type % STORED_TYPES != self->splitting.type % STORED_TYPES;
     for (size_t id = 0; id < EDGES; id++)
-        if (self->pairs[id] >= COVEY_SPLIT_VAL && joins(e, self->edges[id], true))
+        if (self->pairs[id] >= COVEY_SPLIT_VAL && joins(e, self->edges[id], true) &&
+            !(may_be_past && e.time < self->horizons[self->edges[id].ends[0]]))
             return true;
     for (int end = 0; end < 2; end++)
         if (e.types[end] == self->edges->types[0] && e.time > self->horizons[e.ends[end]])
@@ -289,7 +294,7 @@ static void check_lists(const model *self, covey_graph *graph, int type)
     int expected[MOST_NODES][MOST_NODES] = {{0}};
     for (size_t id = 0; id < EDGES; id++) {
         edge e = edge_of(type, id);
-        bool is_shown = !is_hidden(self, e);
+        bool is_shown = !is_hidden(self, type, e);
         expected[e.ends[1]][e.ends[0]] += is_shown;
         expected[e.ends[0]][e.ends[1]] += is_shown && e.symmetric && !is_loop(e);
     }

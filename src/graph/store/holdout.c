@@ -37,8 +37,8 @@ static covey_status hide_lists(cv_holdout *self, cv_splitter *splitter)
         self->whole[type] = graph->edges[type].lists[0];
     CV_TRY(cv_group_share_failure(graph->group, status));
     for (int type = 0; type < types; type++)
-        CV_TRY(
-            cv_lists_hide(splitter, self->whole[type], &self->arena, &graph->edges[type].lists[0]));
+        CV_TRY(cv_lists_hide(splitter, self->whole[type], graph->edges[type].info.has_times,
+                             &self->arena, &graph->edges[type].lists[0]));
     return COVEY_OK;
 }
 

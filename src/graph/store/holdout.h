@@ -5,12 +5,13 @@
  * latest of its own and its ends' times.
  *
  * By hash, a pair's repeated edges are all in its split. By the other methods, a pair has the
- * earliest split among its edges. A held-out pair then counts once, and a training pair's edges
- * from the held-out period are in no split.
+ * earliest split among its edges, in either direction. A held-out pair then counts once, and a
+ * training pair's edges from the held-out period are in no split.
  *
  * Edges of every type between the ends of a held-out pair are hidden, in both directions. So is the
  * future: by cutoff, every edge from the first instant on; and by time, every edge at a source that
- * is later than its last training edge, unless all of the source's edges are for training. */
+ * is later than its last training edge, unless all of the source's edges are for training. Edges
+ * of other types that have times and are from the past are not hidden by those two methods. */
 #ifndef CV_GRAPH_STORE_HOLDOUT_H
 #define CV_GRAPH_STORE_HOLDOUT_H
 

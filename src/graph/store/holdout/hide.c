@@ -2,16 +2,31 @@
 
 #include "control/control.h"
 
+/* An edge's mark. One at the very time of a source's last training edge is hidden only if it joins
+ * a held-out pair, whose own edge may have that time too. */
+enum {
+    SHOWN,
+    HIDDEN,
+    AT_THE_CUT
+};
+
+static uint8_t judge_time(int64_t time, const cv_cut *cut)
+{
+    return !cut || time < cut->last[0].time ? SHOWN
+           : time > cut->last[0].time       ? HIDDEN
+                                            : AT_THE_CUT;
+}
+
 static uint8_t is_in_future(const void *context, const cv_walk *edge, const void *neighbor_cut)
 {
     const cv_splitter *splitter = context;
     int64_t time = cv_walk_time(edge);
     if (splitter->splitting.method == CV_SPLIT_BY_CUTOFF)
         return time > splitter->cut.last[0].time;
-    if (neighbor_cut && time > ((const cv_cut *)neighbor_cut)->last[0].time)
-        return true;
-    return edge->lists->node_type == splitter->edges.info.source &&
-           time > splitter->source_cuts[edge->node].last[0].time;
+    bool is_source = edge->lists->node_type == splitter->edges.info.source;
+    uint8_t own = judge_time(time, is_source ? &splitter->source_cuts[edge->node] : NULL);
+    uint8_t neighbors = judge_time(time, neighbor_cut);
+    return own == HIDDEN || neighbors == SHOWN ? own : neighbors;
 }
 
 static bool has_future(const cv_splitter *splitter, const cv_lists *lists)
@@ -48,7 +63,7 @@ static bool is_alike(const cv_splitter *splitter, bool out, const cv_lists *list
 }
 
 static covey_status hide_partners(const cv_splitter *splitter, bool out, const cv_lists *lists,
-                                  uint8_t **hidden, cv_uint64s *partners)
+                                  bool keeps_past, uint8_t **hidden, cv_uint64s *partners)
 {
     cv_walk own = cv_walk_start(splitter->graph, splitter->edges.lists[out]);
     cv_walk edge = cv_walk_start(splitter->graph, lists);
@@ -63,23 +78,26 @@ static covey_status hide_partners(const cv_splitter *splitter, bool out, const c
         for (; edge.at < edge.end; edge.at++) {
             uint32_t neighbor = cv_walk_neighbor_id(&edge);
             size_t at = cv_first_not_below(partners, neighbor);
-            hidden[edge.part][edge.at] |= at < partners->count && partners->data[at] == neighbor;
+            uint8_t *mark = &hidden[edge.part][edge.at];
+            if (at < partners->count && partners->data[at] == neighbor &&
+                (!keeps_past || *mark != SHOWN))
+                *mark = HIDDEN;
         }
     }
     return COVEY_OK;
 }
 
 static covey_status hide_pairs(const cv_splitter *splitter, bool out, const cv_lists *lists,
-                               uint8_t **hidden)
+                               bool keeps_past, uint8_t **hidden)
 {
     if (lists == splitter->edges.lists[out]) {
         for (cv_walk edge = cv_walk_start(splitter->graph, lists); cv_walk_next_edge(&edge);)
-            hidden[edge.part][edge.at] |=
-                cv_mark_is_held_out(splitter->marks[out][edge.part][edge.at]);
+            if (cv_mark_is_held_out(splitter->marks[out][edge.part][edge.at]))
+                hidden[edge.part][edge.at] = HIDDEN;
         return COVEY_OK;
     }
     cv_uint64s partners = {0};
-    covey_status status = hide_partners(splitter, out, lists, hidden, &partners);
+    covey_status status = hide_partners(splitter, out, lists, keeps_past, hidden, &partners);
     free(partners.data);
     return status;
 }
@@ -116,7 +134,7 @@ static covey_status filter_part(cv_lists *copy, int part, const uint8_t *hidden,
     for (size_t row = 0; row + 1 < arrays[CV_OFFSETS].sizes[part]; row++) {
         for (int64_t e = all_offsets[row]; e < all_offsets[row + 1]; e++) {
             neighbors[kept] = all_neighbors[e];
-            kept += !hidden[e];
+            kept += hidden[e] != HIDDEN;
         }
         offsets[row + 1] = kept;
         if (row % 65536 == 0)
@@ -132,7 +150,7 @@ static covey_status filter(const covey_graph *graph, const cv_lists *whole, uint
 {
     for (int part = covey_group_rank(graph->group); part < graph->info.parts;
          part += covey_group_workers(graph->group)) {
-        if (!memchr(hidden[part], true, whole->arrays[CV_NEIGHBORS].sizes[part]))
+        if (!memchr(hidden[part], HIDDEN, whole->arrays[CV_NEIGHBORS].sizes[part]))
             continue;
         if (*seen == whole)
             CV_TRY(begin_copy(whole, arena, seen));
@@ -142,7 +160,8 @@ static covey_status filter(const covey_graph *graph, const cv_lists *whole, uint
     return COVEY_OK;
 }
 
-covey_status cv_lists_hide(cv_splitter *splitter, cv_lists *whole, cv_arena *arena, cv_lists **seen)
+covey_status cv_lists_hide(cv_splitter *splitter, cv_lists *whole, bool is_timed, cv_arena *arena,
+                           cv_lists **seen)
 {
     covey_graph *graph = splitter->graph;
     bool alike[] = {is_alike(splitter, false, whole), is_alike(splitter, true, whole)};
@@ -161,7 +180,8 @@ covey_status cv_lists_hide(cv_splitter *splitter, cv_lists *whole, cv_arena *are
     if (status == COVEY_OK && hidden) {
         for (int out = 0; out < 2; out++)
             if (alike[out])
-                CV_THEN(status, hide_pairs(splitter, out, whole, hidden));
+                CV_THEN(status, hide_pairs(splitter, out, whole,
+                                           is_timed && has_future(splitter, whole), hidden));
         CV_THEN(status, filter(graph, whole, hidden, arena, seen));
         status = cv_group_share_failure(graph->group, status);
     }

@@ -5,7 +5,7 @@
 #include "graph/store/holdout/splitter.h"
 
 /* Collective. `seen` becomes a copy in `arena`, or `whole` if this worker has nothing to hide. */
-covey_status cv_lists_hide(cv_splitter *splitter, cv_lists *whole, cv_arena *arena,
+covey_status cv_lists_hide(cv_splitter *splitter, cv_lists *whole, bool is_timed, cv_arena *arena,
                            cv_lists **seen);
 
 #endif

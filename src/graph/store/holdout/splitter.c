@@ -57,21 +57,37 @@ static uint64_t *find_pair(const cv_uint64s *pairs, const cv_walk *edge)
     return is_found ? &pairs->data[at] : NULL;
 }
 
+/* A node's list in one direction, and perhaps in the other, whose edges join the same pairs. */
+typedef struct node_lists {
+    cv_walk walks[2];
+    uint8_t **marks[2];
+    int count;
+} node_lists;
+
 /* Only pairs with a held-out edge can change, so only those are sorted. */
-static covey_status merge_list(const cv_walk *node, uint8_t *marks, cv_uint64s *pairs)
+static covey_status list_pairs(const node_lists *node, cv_uint64s *pairs)
 {
     pairs->count = 0;
-    for (cv_walk edge = *node; edge.at < edge.end; edge.at++)
-        if (cv_mark_is_held_out(marks[edge.at]))
-            CV_TRY(CV_PUSH(*pairs, pair_of(&edge, marks[edge.at])));
-    if (pairs->count == 0)
-        return COVEY_OK;
-    qsort(pairs->data, pairs->count, sizeof *pairs->data, cv_compare_uint64);
-    for (cv_walk edge = *node; edge.at < edge.end; edge.at++) {
-        uint64_t *pair = marks[edge.at] == COVEY_SPLIT_TRAIN ? find_pair(pairs, &edge) : NULL;
-        if (pair)
-            *pair = pair_of(&edge, COVEY_SPLIT_TRAIN);
+    for (int i = 0; i < node->count; i++)
+        for (cv_walk edge = node->walks[i]; edge.at < edge.end; edge.at++)
+            if (cv_mark_is_held_out(node->marks[i][edge.part][edge.at]))
+                CV_TRY(CV_PUSH(*pairs, pair_of(&edge, CV_MIN(node->marks[i][edge.part][edge.at],
+                                                             COVEY_SPLIT_TEST))));
+    if (pairs->count)
+        qsort(pairs->data, pairs->count, sizeof *pairs->data, cv_compare_uint64);
+    for (int i = 0; pairs->count && i < node->count; i++) {
+        for (cv_walk edge = node->walks[i]; edge.at < edge.end; edge.at++) {
+            bool is_trained = node->marks[i][edge.part][edge.at] == COVEY_SPLIT_TRAIN;
+            uint64_t *pair = is_trained ? find_pair(pairs, &edge) : NULL;
+            if (pair)
+                *pair = pair_of(&edge, COVEY_SPLIT_TRAIN);
+        }
     }
+    return COVEY_OK;
+}
+
+static void merge_list(const cv_walk *node, uint8_t *marks, const cv_uint64s *pairs)
+{
     for (cv_walk edge = *node; edge.at < edge.end; edge.at++) {
         uint64_t *pair = marks[edge.at] == COVEY_SPLIT_TRAIN ? NULL : find_pair(pairs, &edge);
         if (!pair)
@@ -83,19 +99,44 @@ static covey_status merge_list(const cv_walk *node, uint8_t *marks, cv_uint64s *
         else
             marks[edge.at] = CV_MARK_REPEAT;
     }
-    return COVEY_OK;
+}
+
+/* It changes only the first of the lists' marks. */
+static covey_status merge_lists(node_lists node)
+{
+    covey_status status = COVEY_OK;
+    cv_uint64s pairs = {0};
+    while (status == COVEY_OK && cv_walk_next_node(&node.walks[0])) {
+        if (node.count == 2)
+            cv_walk_next_node(&node.walks[1]);
+        status = list_pairs(&node, &pairs);
+        if (status == COVEY_OK && pairs.count)
+            merge_list(&node.walks[0], node.marks[0][node.walks[0].part], &pairs);
+    }
+    free(pairs.data);
+    return status;
 }
 
 covey_status cv_marks_merge_repeats(const covey_graph *graph, const cv_lists *lists,
                                     uint8_t **marks)
 {
+    return merge_lists(
+        (node_lists){.walks = {cv_walk_start(graph, lists)}, .marks = {marks}, .count = 1});
+}
+
+/* A model scores a pair the same either way, so an edge's opposite would give it away. */
+static covey_status merge_opposites(cv_splitter *self)
+{
+    CV_TRY(cv_splitter_mark_out_lists(self));
     covey_status status = COVEY_OK;
-    cv_uint64s pairs = {0};
-    for (cv_walk node = cv_walk_start(graph, lists);
-         status == COVEY_OK && cv_walk_next_node(&node);)
-        status = merge_list(&node, marks[node.part], &pairs);
-    free(pairs.data);
-    return status;
+    for (int out = 0; out < 2; out++) {
+        node_lists both = {.walks = {cv_walk_start(self->graph, self->edges.lists[out]),
+                                     cv_walk_start(self->graph, self->edges.lists[!out])},
+                           .marks = {self->marks[out], self->marks[!out]},
+                           .count = 2};
+        CV_THEN(status, merge_lists(both));
+    }
+    return cv_group_share_failure(self->graph->group, status);
 }
 
 /* Maps what the method reads. */
@@ -170,6 +211,8 @@ covey_status cv_splitter_begin(covey_graph *graph, cv_edge_splitting splitting, 
     CV_TRY(mark_lists(self, false));
     if (edges->symmetric)
         self->marks[1] = self->marks[0];
+    else if (edges->info.source == edges->info.target && splitting.method != CV_SPLIT_BY_HASH)
+        return merge_opposites(self);
     return COVEY_OK;
 }
 
