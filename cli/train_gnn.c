@@ -112,13 +112,16 @@ static covey_status parse(void *context, char **words)
         {"--shard-graph", NULL, FLAG_SWITCH, &gnn->shards_graph,
          "each GPU gets its worker's parts, and not the whole graph"},
         {0}};
-    char summary[256];
+    char summary[384];
     snprintf(self->command, sizeof self->command, "train %s", gnn->kind->name);
     snprintf(
         summary, sizeof summary,
-        "Trains %s to predict labels or links. The same command again\n"
-        "resumes the run, and more --epochs or --steps extend it. --timeout is 60 unless given.",
-        gnn->kind->title);
+        "Trains %s to predict %s.\nThe same command again resumes the run, and more --epochs or "
+        "--steps extend it.\n--timeout is 60 unless given.",
+        gnn->kind->title,
+        gnn->kind->matrices ? "labels or links"
+                            : "links. It implies --task link and --metric recall_at_20, and takes\n"
+                              "no --dropout, --weight-decay, --heads or --class-weights");
     syntax form = {.command = self->command, .summary = summary, .lists = {flags}};
     CV_TRY(training_parse(&self->run, form, words + 1));
     loop->data_folder = self->graph;
@@ -128,6 +131,17 @@ static covey_status parse(void *context, char **words)
     gnn->gpu = self->run.device == DEVICE_CUDA ? &self->run.gpu : NULL;
     gnn->gpu_cache_bytes = self->gpu_cache_megabytes * (1 << 20);
     return COVEY_OK;
+}
+
+static void describe_split(const cv_gnn_plan *plan)
+{
+    if (plan->task->learns_edges &&
+        (plan->task->ranks || plan->options.held_out.method != CV_SPLIT_BY_HASH))
+        say("%" PRId64 " edges to train on, %" PRId64 " for validation and %" PRId64
+            " for the test",
+            plan->samples, plan->held_out[0], plan->held_out[1]);
+    if (plan->options.patience && plan->held_out[0] == 0)
+        say("warning: nothing is held out for validation, so --early-stopping has no effect");
 }
 
 static covey_status make_plan(job *self)
@@ -141,6 +155,7 @@ static covey_status make_plan(job *self)
     local_graph_close(&opened);
     CV_TRY(status);
     self->run.samples = self->plan.samples;
+    describe_split(&self->plan);
     if (self->run.device == DEVICE_CUDA)
         return COVEY_OK;
     training_warn_of_idle_threads(&self->run);

@@ -59,6 +59,8 @@ static covey_status predict(graph_job *self)
     CV_TRY(cv_infer(weights->shape, weights->parameters, &inference, &self->outputs));
     CV_TRY(cv_outputs_settle(self->graph, weights->shape->output_types, &self->outputs,
                              weights->task->ranks));
+    if (weights->task->ranks)
+        CV_TRY(cv_priors_find(self->graph, weights->type, NULL, &self->priors));
     if (request->pairs || request->top)
         return request->pairs ? print_pairs(self) : print_top(self);
     return of_nodes && !request->hidden ? print_labels(self) : print_vectors(self);
@@ -70,6 +72,7 @@ covey_status predict_gnn(prediction *request, covey_group *group, cv_safetensors
     covey_status status = cv_group_share_failure(group, read_inputs(&self, group, file));
     CV_THEN(status, predict(&self));
     cv_outputs_free(&self.outputs);
+    cv_priors_free(&self.priors);
     free(self.pairs.data);
     covey_graph_close(self.graph);
     cv_gnn_model_free(&self.model);

@@ -11,6 +11,7 @@ typedef struct graph_job {
     covey_graph *graph;
     bool prints;
     cv_outputs outputs;
+    cv_priors priors; /* of a ranking model */
     cv_uint32s pairs; /* their ends, two by two */
 } graph_job;
 

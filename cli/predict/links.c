@@ -3,14 +3,18 @@
 
 #include <math.h>
 
+/* The fetchers are for the two ends' outputs, and then for their priors. */
+#define FETCHERS 4
+
 static covey_status print_pair_round(const graph_job *job, cv_fetcher *ends, size_t first,
                                      size_t count)
 {
     answers *out = &job->request->out;
-    for (size_t end = CV_SOURCE; end <= CV_TARGET; end++) {
+    bool ranks = job->model.weights.task->ranks;
+    for (size_t end = 0; end < (ranks ? FETCHERS : 2); end++) {
         covey_status status = CV_RESIZE(ends[end].ids, count);
         for (size_t i = 0; status == COVEY_OK && i < count; i++)
-            ends[end].ids.data[i] = job->pairs.data[2 * (first + i) + end];
+            ends[end].ids.data[i] = job->pairs.data[2 * (first + i) + end % 2];
         CV_TRY(cv_fetch(&ends[end], status));
     }
     for (size_t i = 0; i < count; i++) {
@@ -18,7 +22,10 @@ static covey_status print_pair_round(const graph_job *job, cv_fetcher *ends, siz
                                      job->outputs.width);
         for (int end = CV_SOURCE; end <= CV_TARGET; end++)
             print_node(job, ends[end].type, ends[end].ids.data[i]);
-        answers_number(out, 9, job->model.weights.task->ranks ? score : 1 / (1 + exp(-score)));
+        answers_number(out, 9,
+                       ranks ? score + *(const float *)ends[2].rows.data[i] *
+                                           *(const float *)ends[3].rows.data[i]
+                             : 1 / (1 + exp(-score)));
         answers_end_row(out);
     }
     return COVEY_OK;
@@ -27,7 +34,12 @@ static covey_status print_pair_round(const graph_job *job, cv_fetcher *ends, siz
 covey_status print_pairs(graph_job *job)
 {
     answers *out = &job->request->out;
-    cv_fetcher ends[] = {outputs_fetcher(job, CV_SOURCE), outputs_fetcher(job, CV_TARGET)};
+    cv_fetcher ends[FETCHERS];
+    for (int end = CV_SOURCE; end <= CV_TARGET; end++) {
+        ends[end] = outputs_fetcher(job, end);
+        ends[2 + end] =
+            (cv_fetcher){job->graph, ends[end].type, job->priors.ends[end].values, sizeof(float)};
+    }
     int64_t count = (int64_t)job->pairs.count / 2;
     int64_t step = round_rows(ends);
     covey_status status =
@@ -42,8 +54,8 @@ covey_status print_pairs(graph_job *job)
     for (int64_t first = 0; status == COVEY_OK && first < count; first += step)
         status = print_pair_round(job, ends, (size_t)first,
                                   job->prints ? (size_t)CV_MIN(count - first, step) : 0);
-    cv_fetcher_free(&ends[CV_SOURCE]);
-    cv_fetcher_free(&ends[CV_TARGET]);
+    for (size_t i = 0; i < CV_COUNT(ends); i++)
+        cv_fetcher_free(&ends[i]);
     return status;
 }
 
@@ -90,7 +102,8 @@ covey_status print_top(graph_job *job)
     int64_t sources = job->graph->nodes[types[CV_SOURCE]].info.count;
     size_t ranks =
         (size_t)CV_MIN(job->request->top, job->graph->nodes[types[CV_TARGET]].info.count + 1);
-    cv_ranker ranker = {job->graph, types, &job->outputs};
+    cv_ranker ranker = {job->graph, types, &job->outputs,
+                        job->model.weights.task->ranks ? &job->priors : NULL};
     cv_ranked_target *best = NULL;
     covey_status status = ask_for_all(job, &ranker);
     CV_THEN(status, CV_NEW(best, ranker.queries.count * ranks));

@@ -16,13 +16,15 @@ static covey_status print_file(const char *path)
 }
 
 /* A worker's first word is the file to write. */
-static int launch_workers(const prediction *request, char **words, const char *out)
+static int launch_workers(const prediction *request, char **words, const char *folder,
+                          const char *out)
 {
     char program[CV_PATH_MAX];
     size_t count = 0;
     while (words[count])
         count++;
-    launch_options options = {.command = "predict", .workers = request->workers, .timeout = 300};
+    launch_options options = {
+        .command = "predict", .workers = request->workers, .timeout = 300, .run_folder = folder};
     covey_status status = own_program(program);
     CV_THEN(status, CV_NEW(options.program, count + 4));
     if (status != COVEY_OK)
@@ -38,8 +40,7 @@ int predict_on_workers(const prediction *request, char **words)
 {
     char folder[CV_PATH_MAX];
     char path[CV_PATH_MAX];
-    if (request->out.path && strcmp(request->out.path, "-") != 0)
-        return launch_workers(request, words, request->out.path);
+    bool prints = !request->out.path || strcmp(request->out.path, "-") == 0;
     /* Other hosts are likelier to share the working folder than the temporary one. */
     host_list hosts = {0};
     covey_status status = hosts_read_allocation(&hosts);
@@ -51,8 +52,8 @@ int predict_on_workers(const prediction *request, char **words)
     CV_THEN(status, cv_path(path, "%s/answers.csv", folder));
     if (status != COVEY_OK)
         return conclude(status);
-    int code = launch_workers(request, words, path);
-    if (code == EXIT_DONE)
+    int code = launch_workers(request, words, folder, prints ? path : request->out.path);
+    if (code == EXIT_DONE && prints)
         code = conclude(print_file(path));
     cv_folder_remove(folder);
     return code;

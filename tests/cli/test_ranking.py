@@ -1,6 +1,6 @@
 """Links between two types of node, their splits, and recommendations."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -55,14 +55,14 @@ def test_users_get_the_movies_of_their_genre(tmp_path, kind):
 def test_the_metrics_are_those_of_a_graph_with_only_the_training_edges(tmp_path, metric):
     """So no held-out edge carried a message. Some users have several test edges, or none."""
     random = np.random.default_rng(0)
-    splits = random.choice(["train", "val", "test", ""], 1200, p=[0.6, 0.15, 0.2, 0.05])
+    splits = random.choice(["train", "val", "test"], 1200, p=[0.65, 0.15, 0.2])
     rows = [(*row[:2], split) for row, split in zip(ratings(), splits, strict=True)]
     nodes = []
     for end, name in enumerate(["user", "movie"]):
         listed = write(tmp_path / f"{name}.csv", "id", sorted({row[end : end + 1] for row in rows}))
         nodes += ["--nodes", listed, "--node-type", name]
     whole = rated(tmp_path / "whole", rows, *nodes, header="user,movie,split")
-    shown = [row[:2] for row in rows if row[2] in ("train", "")]
+    shown = [row[:2] for row in rows if row[2] == "train"]
     seen = rated(tmp_path / "seen", shown, *nodes, header="user,movie")
     found = train("lightgcn", whole, tmp_path / "run", "--metric", metric)
     ranked, held_out = defaultdict(list), defaultdict(set)
@@ -116,6 +116,9 @@ def test_the_top_targets_are_the_best_new_ones_on_any_workers(tmp_path, metric):
     names, values = [row["id"] for row in vectors], numbers(vectors, "z")
     assert [row["type"] for row in vectors[119:121]] == ["user", "movie"] and len(names) > 2000
     scores = values[:120] @ values.T
+    if metric == "mrr":
+        degrees = Counter(row[1] for row in rows)
+        scores += 5 / (2 + 30) ** 2 * np.log1p([degrees[name] for name in names])
     scores[:, :120] = -np.inf
     for user, movie, _ in rows:
         scores[names.index(user), names.index(movie)] = -np.inf
@@ -156,3 +159,31 @@ def test_in_one_type_a_node_is_offered_neither_itself_nor_its_neighbours(tmp_pat
         "predict", tmp_path / "run", tmp_path / "graph", "--top", 1, "--hidden"
     )
     assert "not a graph" in refused("predict", tmp_path / "run", tmp_path, "-n", 2)
+
+
+def test_sources_with_few_edges_do_as_well_as_with_the_most_popular_targets(tmp_path):
+    random, law = np.random.default_rng(0), 1 / np.arange(1, 301)
+    rows = [
+        (f"u{user}", f"m{movie}", split)
+        for user in range(600)
+        for movie, split in zip(
+            random.choice(300, 4, False, law / law.sum()),
+            random.permutation(["train", "train", "val", "test"]),
+            strict=True,
+        )
+    ]
+    graph = rated(tmp_path, rows, header="user,movie,split")
+    covey("train", "lightgcn", graph, "--epochs", 5, "--out", tmp_path / "run")
+    popular = {
+        movie for movie, _ in Counter(row[1] for row in rows if row[2] == "train").most_common(20)
+    }
+    recall = np.mean([movie in popular for _, movie, split in rows if split == "test"])
+    assert metrics(tmp_path / "run")["test_recall_at_20"] > recall - 0.02
+
+
+def test_an_edge_is_not_held_out_if_its_opposite_is_trained_on(tmp_path):
+    rows = [(0, 1, "train"), (1, 0, "test"), (1, 2, "train"), (2, 3, "test"), (3, 2, "val")]
+    edges = write(tmp_path / "edges.csv", "src,dst,split", rows)
+    covey("import", "--edges", edges, "--out", tmp_path / "graph")
+    done = covey("train", "lightgcn", tmp_path / "graph", "--steps", 1, "--out", tmp_path / "run")
+    assert "2 edges to train on, 1 for validation and 0 for the test" in done.stderr

@@ -89,13 +89,13 @@ void cv_import_follow_type_names(cv_edge_import *import, const char *source, con
 }
 
 /* The kind of thing that a column such as userId or movie_id names, if it is a well-known one. */
-static const char *entity_of(const char *column)
+static const char *entity_of(const char *column, const char *ending)
 {
     static const char *const entities[] = {"user", "customer", "movie",  "item",  "product",
                                            "book", "song",     "author", "paper", "business"};
     for (size_t i = 0; i < CV_COUNT(entities); i++) {
         char name[32];
-        snprintf(name, sizeof name, "%sid", entities[i]);
+        snprintf(name, sizeof name, "%s%s", entities[i], ending);
         if (cv_names_match(column, name))
             return entities[i];
     }
@@ -121,8 +121,8 @@ static covey_status guess_types(cv_importer *importer, const cv_edge_import *imp
                                 const char **names)
 {
     char *text;
-    names[0] = entity_of(cv_column_name(import->frame, import->ends[0]));
-    names[2] = entity_of(cv_column_name(import->frame, import->ends[1]));
+    names[0] = entity_of(cv_column_name(import->frame, import->ends[0]), "id");
+    names[2] = entity_of(cv_column_name(import->frame, import->ends[1]), "id");
     bool two_types = names[0] && names[2] && names[0] != names[2];
     const cv_import_options *options = importer->options;
     const char *only = options->node_count == 1 ? options->nodes[0].type : NULL;
@@ -131,6 +131,12 @@ static covey_status guess_types(cv_importer *importer, const cv_edge_import *imp
                        import->file->path);
     if (!two_types)
         names[0] = names[2] = only ? only : "node";
+    const char *words[] = {entity_of(cv_column_name(import->frame, import->ends[0]), ""),
+                           entity_of(cv_column_name(import->frame, import->ends[1]), "")};
+    if (words[0] && words[1] && words[0] != words[1])
+        cv_frame_note(import->frame,
+                      "taking both ends as one type of node; for two, pass --edge-type %s:edge:%s",
+                      words[0], words[1]);
     names[1] = "edge";
     if (two_types || options->edge_count > 1) {
         CV_TRY(CV_ARENA_COPY(&importer->arena, text, import->frame->name));

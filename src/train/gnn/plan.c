@@ -67,23 +67,24 @@ void cv_gnn_plan_set_metric(cv_gnn_plan *plan, cv_metric metric)
 
 static covey_status count_samples(covey_graph *graph, const char *name, cv_gnn_plan *plan)
 {
+    static const char *const causes[] = {
+        "--val-edges and --test-edges", "their times, of which too few differ",
+        "their times, of which too few differ", "the edges' own splits"};
     int64_t counts[4];
-    if (!plan->task->learns_edges) {
-        plan->samples = graph->nodes[plan->type].info.split_counts[COVEY_SPLIT_TRAIN];
-        return plan->samples
-                   ? COVEY_OK
-                   : cv_fail(COVEY_ERR_INPUT, "%s: no labelled node has the split \"train\"", name);
-    }
-    CV_TRY(cv_holdout_count(graph, plan->options.held_out, counts));
+    if (plan->task->learns_edges)
+        CV_TRY(cv_holdout_count(graph, plan->options.held_out, counts));
+    else
+        memcpy(counts, graph->nodes[plan->type].info.split_counts, sizeof counts);
     plan->samples = counts[COVEY_SPLIT_TRAIN];
+    memcpy(plan->held_out, counts + COVEY_SPLIT_VAL, sizeof plan->held_out);
     if (plan->samples)
         return COVEY_OK;
+    if (!plan->task->learns_edges)
+        return cv_fail(COVEY_ERR_INPUT, "%s: no labelled node has the split \"train\"", name);
     return cv_fail(
         COVEY_ERR_INPUT,
         "%s: no edge between two nodes is left to train on, with %" PRId64 " held out by %s", name,
-        counts[COVEY_SPLIT_VAL] + counts[COVEY_SPLIT_TEST],
-        plan->options.held_out.method == CV_SPLIT_BY_COLUMN ? "the edges' own splits"
-                                                            : "--val-edges and --test-edges");
+        counts[COVEY_SPLIT_VAL] + counts[COVEY_SPLIT_TEST], causes[plan->options.held_out.method]);
 }
 
 /* Embeddings are for the types without features if there are any, but ranking needs them for all.

@@ -12,6 +12,7 @@ typedef struct cv_gnn_plan {
     cv_shape shape;
     cv_settings settings;
     int64_t samples;
+    int64_t held_out[2]; /* for validation and for the test, if the samples were counted */
 } cv_gnn_plan;
 
 /* Local. Also fails if there is nothing to learn from. Counting edges takes a group of one, so it

@@ -76,6 +76,7 @@ typedef struct scan {
     int64_t first; /* of the block */
     size_t count;
     float *block;
+    float priors[BLOCK_TARGETS];
     float *scratch; /* by thread */
 } scan;
 
@@ -110,6 +111,9 @@ static covey_status score_tile(void *context, size_t tile, int thread)
     for (size_t i = 0; i < count; i++, scores += BLOCK_TARGETS) {
         const int64_t *end;
         uint64_t own = (uint64_t)(queries[i].id - self->first);
+        const float *priors = ranker->priors ? ranker->priors->ends[CV_SOURCE].values : NULL;
+        for (size_t j = 0; priors && j < self->count; j++)
+            scores[j] += priors[queries[i].node] * self->priors[j];
         for (const int64_t *at = in_block(self, &queries[i], CV_LEFT_OUT, &end); at < end; at++)
             scores[*at - self->first] = NAN;
         if (ranker->types[CV_SOURCE] == ranker->types[CV_TARGET] && own < self->count)
@@ -130,6 +134,9 @@ static covey_status run_scan(scan self)
     size_t tiles = (ranker->queries.count + CV_INFER_ROWS - 1) / CV_INFER_ROWS;
     cv_fetcher fetcher = {ranker->graph, ranker->types[CV_TARGET], outputs->values[CV_TARGET],
                           outputs->strides[CV_TARGET] * sizeof(float)};
+    cv_fetcher priors = {ranker->graph, ranker->types[CV_TARGET],
+                         ranker->priors ? ranker->priors->ends[CV_TARGET].values : NULL,
+                         sizeof(float)};
     covey_status status = CV_NEW(self.block, BLOCK_TARGETS * width);
     CV_THEN(status, CV_NEW(self.scratch, (size_t)cv_group_threads(group) * CV_INFER_ROWS *
                                              (width + BLOCK_TARGETS)));
@@ -138,9 +145,14 @@ static covey_status run_scan(scan self)
         status = cv_fetch_run(&fetcher, self.first, tiles ? self.count : 0);
         for (size_t i = 0; status == COVEY_OK && i < fetcher.ids.count; i++)
             memcpy(self.block + i * width, fetcher.rows.data[i], width * sizeof(float));
+        if (ranker->priors)
+            CV_THEN(status, cv_fetch_run(&priors, self.first, fetcher.ids.count));
+        for (size_t i = 0; status == COVEY_OK && i < priors.ids.count; i++)
+            self.priors[i] = *(const float *)priors.rows.data[i];
         CV_THEN(status, cv_pool_run(cv_group_pool(group), tiles, score_tile, &self));
     }
     cv_fetcher_free(&fetcher);
+    cv_fetcher_free(&priors);
     free(self.block);
     free(self.scratch);
     return status;

@@ -1,9 +1,10 @@
-/* Orders all targets for some of a worker's own source nodes, a tile of pairs at a time. Higher dot
- * products come first, and of equals the lower id. A node is never its own target. */
+/* Orders all targets for some of a worker's own source nodes, a tile of pairs at a time. Higher
+ * scores come first, and of equals the lower id. A node is never its own target. */
 #ifndef CV_TRAIN_GNN_RANKER_H
 #define CV_TRAIN_GNN_RANKER_H
 
 #include "nn/nn.h"
+#include "train/gnn/priors.h"
 
 typedef struct cv_ranked_target {
     float score;
@@ -28,6 +29,7 @@ typedef struct cv_ranker {
     covey_graph *graph;
     const int *types; /* by end */
     const cv_outputs *outputs;
+    const cv_priors *priors; /* NULL for plain dot products */
 
     CV_VECTOR(cv_query) queries;
     cv_int64s targets;

@@ -15,7 +15,7 @@ typedef struct cv_task {
     cv_node_array labels; /* the kind that it learns */
     /* The samples are edges. They get negatives, and the held-out ones are hidden. */
     bool learns_edges;
-    /* Each source orders all targets, by the cosine of their vectors. */
+    /* Each source orders all targets, by the cosine of their vectors and by cv_priors. */
     bool ranks;
 
     /* Optional, and local: gives the target nodes rows of its own making, which the loss gets as

@@ -190,15 +190,16 @@ static covey_status score_split(const cv_gnn_run *run, cv_ranker *ranker, covey_
 static covey_status score(const cv_gnn_run *run, const cv_outputs *outputs, cv_metric metric,
                           double scores[2])
 {
-    CV_TRY(cv_outputs_settle(run->graph, run->shape->output_types, outputs, true));
+    cv_priors priors = {0};
+    covey_status status = cv_priors_find(run->graph, run->type, &run->holdout, &priors);
+    CV_THEN(status, cv_outputs_settle(run->graph, run->shape->output_types, outputs, true));
     for (covey_split split = COVEY_SPLIT_VAL; split <= COVEY_SPLIT_TEST; split++) {
-        cv_ranker ranker = {run->graph, run->shape->output_types, outputs};
-        covey_status status =
-            score_split(run, &ranker, split, metric, &scores[split - COVEY_SPLIT_VAL]);
+        cv_ranker ranker = {run->graph, run->shape->output_types, outputs, &priors};
+        CV_THEN(status, score_split(run, &ranker, split, metric, &scores[split - COVEY_SPLIT_VAL]));
         cv_ranker_free(&ranker);
-        CV_TRY(status);
     }
-    return COVEY_OK;
+    cv_priors_free(&priors);
+    return status;
 }
 
 const cv_task cv_ranking_task = {.name = "ranking",
