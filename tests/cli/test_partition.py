@@ -184,7 +184,7 @@ def test_types_times_weights_and_edge_features_import_and_survive_partitioning(t
         [[9.5, 2], [2, 1]],
         [[1, 0]],
     ]
-    assert "one type of node and of edge" in refused(
+    assert "the nodes have no labels" in refused(
         "train", "sage", tmp_path / "graph", "--out", tmp_path / "run"
     )
 

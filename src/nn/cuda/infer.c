@@ -163,6 +163,8 @@ covey_status cv_gpu_infer(cv_nn_space *space, const cv_network *network, const c
                 .layout = &layout,
                 .queue = space->queue,
                 .nodes = (size_t)given->graph->nodes[0].info.count};
+    /* Whoever reads the outputs finds their nodes in these arrays, which this maps. */
+    CV_TRY(covey_graph_own_nodes(given->graph, 0, &(const covey_part_nodes *){0}, &(size_t){0}));
     covey_status status = set_up(&self, &outputs);
     if (network->shape->embedding)
         CV_THEN(status, pull_embeddings(&self));
