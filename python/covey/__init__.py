@@ -1,8 +1,13 @@
 """Covey: elastic distributed training.
 
 This module needs NumPy alone. `covey.torch`, `covey.horovod` and `covey.dgl` also need PyTorch,
-`covey.pyg` needs PyTorch Geometric, `covey.xgboost` needs XGBoost, and `covey.spark` PySpark too.
+and `covey.lightning`, `covey.transformers` and `covey.pyg` the libraries of those names.
+`covey.xgboost` needs XGBoost, and `covey.spark` PySpark too.
 """
+
+import importlib as _importlib
+from types import ModuleType as _Module
+from typing import TYPE_CHECKING as _IS_TYPE_CHECK
 
 from covey._errors import (
     ArgumentError,
@@ -52,3 +57,11 @@ __all__ = [
     "run",
     "write_graph",
 ]
+
+if not _IS_TYPE_CHECK:
+
+    def __getattr__(name: str) -> _Module:
+        """`covey.lightning.Strategy()` works after `import covey`."""
+        if name != "lightning":
+            raise AttributeError(f"module 'covey' has no attribute {name!r}")
+        return _importlib.import_module("covey.lightning")

@@ -70,6 +70,15 @@ def default_folder() -> Path | None:
     return _numbered(os.environ.get("COVEY_RUN_FOLDER", torchruns))
 
 
+def has_begun(folder: str | os.PathLike[str] | None) -> bool:
+    """Whether other processes have trained in this run. It may be asked before there is a state."""
+    folder = folder or os.environ.get("COVEY_RUN_FOLDER") or _torchruns_folder()
+    if folder is None or not (path := Path(folder, "events.jsonl")).exists():
+        return False
+    with path.open("rb") as events:
+        return any(b'"start"' in line for line in events)
+
+
 def _warn(_: int, message: bytes) -> None:
     # `covey run` prints it from the log.
     if "COVEY_CONTROL_FOLDER" not in os.environ:

@@ -1,0 +1,1 @@
+"""What `covey.lightning` and `covey.transformers` share."""
