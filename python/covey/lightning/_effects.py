@@ -62,10 +62,10 @@ class Recorder:
     def recording(self) -> Iterator[None]:
         """Around this worker's slices of a step."""
         connector, strategy = self._trainer._logger_connector, self._trainer.strategy
-        states = {
-            metric: {name: _copied(value) for name, value in metric_state(metric).items()}
+        states = [
+            {name: _copied(value) for name, value in metric_state(metric).items()}
             for metric in self._metrics.values()
-        }
+        ]
         with contextlib.ExitStack() as undo:
             undo.callback(setattr, connector, "_current_fx", connector._current_fx)
             _replace(undo, strategy, "_is_alone", True)
@@ -75,7 +75,7 @@ class Recorder:
                     noting = self._noting(name, method, getattr(metric, method))
                     _replace(undo, metric, method, noting)
             yield
-        for metric, values in states.items():
+        for metric, values in zip(self._metrics.values(), states, strict=True):
             set_metric_state(metric, values)
 
     @contextlib.contextmanager
@@ -89,21 +89,21 @@ class Recorder:
     def repeat(self, slices: list[Effects]) -> None:
         """For the slices of one batch, as if `training_step` had had that whole."""
         device = self._module.device
-        batch_values: dict[Any, list[tuple[Any, float]]] = {}
+        batch_values: dict[str, list[tuple[Any, float]]] = {}
         logs: dict[tuple[str, str], list[tuple[dict[str, Any], float]]] = {}
         for one in slices:
             for name, method, arguments, keywords in moved(one.metric_calls, device):
                 getattr(self._updated[name], method)(*arguments, **keywords)
-            for metric in self._metrics.values() if one.metric_calls else []:
+            for name, metric in self._metrics.items() if one.metric_calls else []:
                 if isinstance(metric._forward_cache, torch.Tensor):
-                    batch_values.setdefault(metric, []).append((metric._forward_cache, one.share))
+                    batch_values.setdefault(name, []).append((metric._forward_cache, one.share))
             self._lists.extend(one.appended)
             for log in one.logs:
                 logs.setdefault((log["fx"], log["name"]), []).append((log, one.share))
             self._trainer.should_stop |= one.should_stop
-        for metric, pairs in batch_values.items():
+        for name, pairs in batch_values.items():
             if len({value.shape for value, _ in pairs}) == 1:
-                metric._forward_cache = mean(*map(list, zip(*pairs, strict=True)))
+                self._metrics[name]._forward_cache = mean(*map(list, zip(*pairs, strict=True)))
         for noted in logs.values():
             self._log(noted)
 

@@ -45,6 +45,7 @@ class Fit:
                 "workers; let it take a batch"
             )
         self._feed = Feed(self._module, self._settings, torch.initial_seed())
+        self._layout = Layout(self._module, trainer.optimizers)
         self._lists = Lists(self._module)
         self._stepper = Stepper(trainer, self._feed, self._lists)
         self._progress = Progress(trainer)
@@ -88,7 +89,7 @@ class Fit:
         scaler = getattr(trainer.precision_plugin, "scaler", None)
         state: State = self._settings.new_state(
             model=self._module,
-            layout=Layout(self._module, trainer.optimizers),
+            layout=self._layout,
             **numbered("optimizer", trainer.optimizers),
             **numbered("scheduler", [one.scheduler for one in trainer.lr_scheduler_configs]),
             **numbered("scaler", [scaler] if scaler else []),
@@ -135,6 +136,7 @@ class Fit:
         else:
             seed_generators(self._feed.seed, "start")
             self._loop.on_run_start()
+            self._layout.begin_epoch()
         self._has_started, self._steps = True, 0 if has_begun else self._settings.commit_every
         while self._is_in_epoch() or not self._loop.done:
             self._train_epoch(state)
@@ -154,8 +156,10 @@ class Fit:
             self._set_up_data()
             loop.epoch_progress.current.processed = epoch
         if not self._has_started:
+            self._layout.rewind_to_start()
             loop.on_run_start()
         if is_new_epoch:
+            self._layout.rewind_to_epoch()
             call._call_callback_hooks(trainer, "on_train_epoch_start")
             call._call_lightning_module_hook(trainer, "on_train_epoch_start")
             self._epoch_started = epoch
@@ -172,6 +176,7 @@ class Fit:
         trainer, loop, inner = self._trainer, self._loop, self._loop.epoch_loop
         if not self._is_in_epoch():
             self._set_up_data()
+            self._layout.begin_epoch()
             loop.on_advance_start()
             inner.reset()
             self._epoch_started = trainer.current_epoch

@@ -10,6 +10,10 @@ from typing import Any
 
 from covey.lightning._package import pl
 
+# What `ModelCheckpoint.load_state_dict` leaves out.
+_SAVERS = ["dirpath", "current_score", "_last_global_step_saved", "_last_checkpoint_saved"]
+_SAVERS += ["_defer_save_until_validation"]
+
 
 def set_rank(rank: int) -> None:
     pl.utilities.rank_zero_only.rank = rank
@@ -46,21 +50,15 @@ class Writers:
     def state_dict(self) -> dict[str, Any]:
         return {
             "versions": [one.version for one in self._loggers],
-            "folders": [os.fspath(one.dirpath) for one in self._savers],
-            "saved": [
-                (one._last_global_step_saved, one._last_checkpoint_saved) for one in self._savers
-            ],
-            "deferred": [one._defer_save_until_validation for one in self._savers],
+            "savers": [{name: getattr(one, name) for name in _SAVERS} for one in self._savers],
             "files": sorted(self._files),
         }
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         for logger, version in zip(self._loggers, saved["versions"], strict=False):
             logger._version = version
-        own = zip(self._savers, saved["folders"], saved["saved"], saved["deferred"], strict=False)
-        for saver, folder, latest, is_deferred in own:
-            saver.dirpath, saver._defer_save_until_validation = folder, is_deferred
-            saver._last_global_step_saved, saver._last_checkpoint_saved = latest
+        for saver, values in zip(self._savers, saved["savers"], strict=False):
+            vars(saver).update(values)
         self._files = set(saved["files"])
 
     def take_rank(self, has_begun: bool) -> bool:

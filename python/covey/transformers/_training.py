@@ -37,6 +37,8 @@ class Training:
         seed = trainer.args.seed if trainer.args.data_seed is None else trainer.args.data_seed
         self._feed = Feed(trainer.model, trainer._settings, seed)
         self._stepper = Stepper(trainer, self._model, self._feed)
+        self._optimizer = getattr(trainer.optimizer, "optimizer", trainer.optimizer)
+        self._layout = Layout(trainer.model, [self._optimizer])
         self._progress = Progress(trainer)
         self._has_started = False  # in this process
         self._epoch_started = -1  # the same
@@ -45,12 +47,11 @@ class Training:
 
     def run(self) -> Any:
         trainer = self._trainer
-        optimizer = getattr(trainer.optimizer, "optimizer", trainer.optimizer)
         scaler = trainer.accelerator.scaler
         state = trainer._settings.new_state(
             model=trainer.model,
-            layout=Layout(trainer.model, [optimizer]),
-            optimizer=optimizer,
+            layout=self._layout,
+            optimizer=self._optimizer,
             scheduler=trainer.lr_scheduler,
             **numbered("scaler", [scaler] if scaler else []),
             loader=self._feed,
@@ -133,8 +134,10 @@ class Training:
             return
         if not self._has_started:
             self._trainer._initial_num_input_tokens_seen = self._trainer.state.num_input_tokens_seen
+            self._layout.rewind_to_start()
             self._stepper.tell("on_train_begin")
         if is_new_epoch:
+            self._layout.rewind_to_epoch()
             self._stepper.tell("on_epoch_begin")
             self._epoch_started = progress.epoch
         self._has_started = True
@@ -148,6 +151,7 @@ class Training:
     def _train_epoch(self, state: State) -> None:
         trainer, progress, stepper = self._trainer, self._progress, self._stepper
         if not progress.is_in_epoch:
+            self._layout.begin_epoch()
             stepper.tell("on_epoch_begin")
             progress.is_in_epoch, self._epoch_started = True, progress.epoch
         epoch = Epoch(progress.epoch, progress.batches, trainer.args.gradient_accumulation_steps)

@@ -32,7 +32,7 @@ class Module(L.LightningModule):
         self.scores = torchmetrics.MetricCollection(
             {"hits": torchmetrics.Accuracy("binary"), "f1": torchmetrics.F1Score("binary")}
         )
-        self.sizes = []
+        self.error, self.sizes = torchmetrics.MeanAbsoluteError(), []
 
     def loss(self, batch):
         x, y = batch["a"] if isinstance(batch, dict) else batch
@@ -42,6 +42,8 @@ class Module(L.LightningModule):
         loss, x, y = self.loss(batch)
         self.scores.update((x[:, 1] > 0).long(), y)
         self.log_dict(self.scores, on_step=False, on_epoch=True)
+        self.error(x[:, 0], x[:, 1])
+        self.log("error", self.error, on_step=True, on_epoch=True)
         self.log("loss", loss, on_step=True, on_epoch=True)
         self.log("most", x.max(), on_step=True, on_epoch=True, reduce_fx="max")
         self.sizes.append(len(x))

@@ -120,3 +120,16 @@ def test_what_cannot_work_is_refused(tmp_path):
         train(Trainer, tmp_path, auto_find_batch_size=True)
     with pytest.raises(covey.InputError, match="no checkpoint to resume from"):
         train(Trainer, tmp_path, resume=True)
+
+
+def test_a_subclass_of_the_stock_trainer_takes_coveys_as_its_last_base(tmp_path, whole):
+    class Stock(transformers.Trainer):
+        def compute_loss(self, *arguments, **keywords):
+            self.slices = getattr(self, "slices", 0) + 1
+            return super().compute_loss(*arguments, **keywords)
+
+    class Both(Stock, Trainer):
+        pass
+
+    both = train(Both, tmp_path, tiny_model(0.1))
+    assert torch.equal(weights(both), weights(whole)) and both.slices == 2 * (27 + 1)
