@@ -8,6 +8,7 @@ from driver import ROOT, covey
 from pyspark.ml.param import Param
 
 MODULES = ["", ".dgl", ".horovod", ".horovod.elastic", ".pyg", ".spark", ".torch", ".xgboost"]
+MODULES += [".lightning", ".transformers"]
 HANDED_OUT = ["covey_graph_info", "covey_node_type", "covey_edge_type", "covey_booster_info"]
 HANDED_OUT += ["covey_sampled_nodes", "covey_sampled_edges", "covey_sampled_pairs"]
 COMMANDS = [

@@ -87,7 +87,7 @@ def check_sites_mpi(installation, folder):
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
 def test_every_extra_works_with_pypis_packages(wheel, version, tmp_path, memory_path):
     venv = new_venv(tmp_path / "venv", find_python(version, tmp_path / "python"))
-    pip(venv, "install", "--no-compile", f"{wheel}[torch,xgboost,spark]")
+    pip(venv, "install", "--no-compile", f"{wheel}[torch,xgboost,spark,lightning,transformers]")
     installed = Installation(venv)
     installed.check_standing_alone(memory_path)
 
@@ -99,6 +99,10 @@ def test_every_extra_works_with_pypis_packages(wheel, version, tmp_path, memory_
     for order in [["covey", "xgboost", "torch"], ["torch", "xgboost", "covey"]]:
         assert on_two(order[0], SCRIPTS / "side_by_side.py", *order).split() == ["400", "400"]
     assert figure(on_two("elastic", EXAMPLES / "elastic_training.py")) > 0.95
+    for script in ["lightning_fit", "transformers_train"]:
+        (folder := tmp_path / f"{script}-files").mkdir()
+        on_two(script, SCRIPTS.parent / "frameworks" / f"{script}.py", folder)
+        assert (folder / "result.json").exists()
     spark = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
     spark["PYSPARK_SUBMIT_ARGS"] = "--master local[2] --conf spark.ui.enabled=false pyspark-shell"
     spark |= {"PYSPARK_PYTHON": str(installed.python), "PATH": os.environ["PATH"]}

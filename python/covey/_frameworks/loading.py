@@ -42,7 +42,8 @@ class _Slices:
         self.dataset, self._collate = dataset, collate
 
     def __getitem__(self, request: Request) -> Loaded:
-        everything, mine = [], []
+        everything: list[Any] = []
+        mine = []
         for number, indices in enumerate(request.slices):
             if number not in request.mine and not request.wants_whole:
                 continue

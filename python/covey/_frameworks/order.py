@@ -37,8 +37,8 @@ class Orders:
             if isinstance(generator := getattr(part, "generator", None), torch.Generator):
                 first = self._first_seeds.setdefault(generator, generator.initial_seed())
                 generator.manual_seed(signature(first, epoch))
-            if hasattr(part, "set_epoch"):
-                part.set_epoch(epoch)
+            if set_epoch := getattr(part, "set_epoch", None):
+                set_epoch(epoch)
         if isinstance(loader, DataLoader):
             loader._iterator = None  # of persistent_workers
 

@@ -111,7 +111,8 @@ class Recorder:
         def noting(*arguments: Any, **keywords: Any) -> Any:
             if self._is_in_metric:
                 return work(*arguments, **keywords)
-            self._present.metric_calls.append((name, method, *moved((arguments, keywords), "cpu")))
+            call = (name, method, moved(arguments, "cpu"), moved(keywords, "cpu"))
+            self._present.metric_calls.append(call)
             self._is_in_metric = True
             try:
                 return work(*arguments, **keywords)

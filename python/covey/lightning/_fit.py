@@ -19,7 +19,7 @@ from covey._frameworks.settings import numbered
 from covey._group import init
 from covey._state import State, run
 from covey.lightning._lists import Lists
-from covey.lightning._package import call
+from covey.lightning._package import call, pl
 from covey.lightning._progress import Progress
 from covey.lightning._step import Stepper
 from covey.lightning._writers import Writers
@@ -43,6 +43,13 @@ class Fit:
             raise UnsupportedError(
                 "training_step takes dataloader_iter, and Covey has to deal the batches to the "
                 "workers; let it take a batch"
+            )
+        if any(
+            isinstance(one, pl.callbacks.StochasticWeightAveraging) for one in trainer.callbacks
+        ):
+            raise UnsupportedError(
+                "StochasticWeightAveraging changes Lightning's loop, which Covey replaces; use "
+                "the callback WeightAveraging"
             )
         self._feed = Feed(self._module, self._settings, torch.initial_seed())
         self._layout = Layout(self._module, trainer.optimizers)

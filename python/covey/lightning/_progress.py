@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 import torchmetrics
 
 from covey.lightning._package import pl, result
@@ -56,6 +57,16 @@ def _loaded_result(saved: Mapping[str, Any], trainer: Any) -> Any:
     return logged
 
 
+def _copies(trainer: Any) -> dict[str, Any]:
+    """The models that callbacks keep, such as an average of the weights."""
+    return {
+        f"{callback.state_key}.{name}": value
+        for callback in trainer.callbacks
+        for name, value in vars(callback).items()
+        if isinstance(value, torch.nn.Module) and value is not trainer.lightning_module
+    }
+
+
 def _counters(loop: Any) -> list[Any]:
     """Those of the loop and of its inner loops."""
     found = []
@@ -96,6 +107,7 @@ class Progress:
                 if type(value) in (bool, int, float) and name[0] != "_" and name != "training"
             },
             "callbacks": {one.state_key: one.state_dict() for one in trainer.callbacks},
+            "copies": {name: one.state_dict() for name, one in _copies(trainer).items()},
             "data": trainer.datamodule.state_dict() if trainer.datamodule else {},
         }
 
@@ -111,6 +123,9 @@ class Progress:
         for callback in trainer.callbacks:
             if values := saved["callbacks"].get(callback.state_key):
                 callback.load_state_dict(values)
+        for name, copy in _copies(trainer).items():
+            if name in saved["copies"]:
+                copy.load_state_dict(saved["copies"][name])
         if saved["data"]:
             trainer.datamodule.load_state_dict(saved["data"])
         epoch = trainer.fit_loop.epoch_loop

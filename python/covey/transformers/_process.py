@@ -48,4 +48,4 @@ def _set_up_one_device(arguments: Any) -> torch.device:
 
 _property = functools.cached_property(_set_up_one_device)
 _property.__set_name__(TrainingArguments, "_setup_devices")
-TrainingArguments._setup_devices = _property  # type: ignore[method-assign]
+TrainingArguments._setup_devices = _property  # type: ignore[assignment, method-assign]

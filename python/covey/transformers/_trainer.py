@@ -62,9 +62,10 @@ class Trainer(transformers.Trainer):
         self._resume = resume_from_checkpoint
         return super().train(None, *arguments, **keywords)
 
-    def prediction_step(self, *arguments: Any, **keywords: Any) -> Any:
+    def _prepare_inputs(self, inputs: Any) -> Any:
+        """Every batch passes here, so a long evaluation does not look like a hang."""
         c.py_report_progress()
-        return super().prediction_step(*arguments, **keywords)
+        return super()._prepare_inputs(inputs)
 
     def _inner_training_loop(self, *_: Any, **given: Any) -> Any:
         self.accelerator.free_memory()

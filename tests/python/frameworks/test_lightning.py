@@ -11,6 +11,8 @@ from lightning.pytorch.callbacks import (
     LearningRateMonitor,
     ModelCheckpoint,
     ModelSummary,
+    StochasticWeightAveraging,
+    WeightAveraging,
 )
 from lightning.pytorch.loggers import CSVLogger
 from torch import nn
@@ -209,6 +211,27 @@ def test_a_run_resumes_inside_an_epoch_with_its_log(tmp_path, kind):
     ]
 
 
+def test_an_average_of_the_weights_resumes(tmp_path):
+    with pytest.raises(KeyError):
+        fit(tmp_path, Strategy(folder=tmp_path), callbacks=[WeightAveraging(), Failing()])
+    resumed = fit(tmp_path, Strategy(folder=tmp_path), callbacks=[WeightAveraging()])
+    stock = fit(tmp_path, "auto", callbacks=[WeightAveraging()])
+    assert torch.allclose(weights(resumed), weights(stock), atol=1e-5)
+
+
+def test_the_tuner_finds_the_same_rate(tmp_path):
+    def found(strategy):
+        module = Module()
+        module.lr = 0.3
+        trainer = L.Trainer(strategy=strategy, default_root_dir=tmp_path, enable_progress_bar=False)
+        finder = L.pytorch.tuner.Tuner(trainer).lr_find(
+            module, data.DataLoader(ROWS, 8), num_training=15
+        )
+        return finder.results["loss"]
+
+    assert found(Strategy()) == pytest.approx(found("auto"), rel=1e-3)
+
+
 def test_a_resume_with_other_batches_or_slices_is_refused(tmp_path):
     with pytest.raises(KeyError):
         fit(tmp_path, Strategy(folder=tmp_path), callbacks=[Failing()])
@@ -263,5 +286,7 @@ def test_what_cannot_be_sliced_is_refused(tmp_path):
         fit(tmp_path, Strategy(), Twice())
     with pytest.raises(covey.UnsupportedError, match="dataloader_iter"):
         fit(tmp_path, Strategy(), Iterating())
+    with pytest.raises(covey.UnsupportedError, match="use the callback WeightAveraging"):
+        fit(tmp_path, Strategy(), callbacks=[StochasticWeightAveraging(0.1)])
     with pytest.raises(covey.ArgumentError, match="slices"):
         Strategy(slices=0)
