@@ -22,6 +22,7 @@ from covey._group import init
 from covey._slices import Slicing, Step
 
 T = TypeVar("T")
+VERSION = 1  # of all that the two trainers put in a state
 _USUAL_SLICES = 8
 _LEAST_TO_NORMALISE = 16
 _SAME_ORDER = (
@@ -92,10 +93,12 @@ class Feed:
         return self._slicing.seed
 
     def state_dict(self) -> dict[str, Any]:
-        threads = self._slicing.threads
-        return {"slices": self._asked, "threads": threads, "seed": self.seed, "step": self._latest}
+        settings = {"slices": self._asked, "threads": self._slicing.threads, "seed": self.seed}
+        return {"version": VERSION, **settings, "step": self._latest}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        if saved["version"] > VERSION:
+            raise ArgumentError("a later Covey wrote it; upgrade to open it")
         if saved["slices"] != self._asked:
             raise ArgumentError(f"slices was {saved['slices']} and is now {self._asked}")
         self._slicing.load_state_dict({"threads": saved["threads"]})
