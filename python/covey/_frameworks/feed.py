@@ -1,6 +1,7 @@
 """A script's own loader as steps with slices.
 
-A step has the batches that the script accumulates. Each batch is one slice, or is cut into several.
+A step has the batches that the script accumulates. Each batch is one slice, unless the script
+asks for more.
 """
 
 import dataclasses
@@ -9,8 +10,6 @@ import math
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
-
-import torch
 
 from covey._draws import generators_kept
 from covey._errors import ArgumentError
@@ -23,8 +22,7 @@ from covey._slices import Slicing, Step
 
 T = TypeVar("T")
 VERSION = 1  # of all that the two trainers put in a state
-_USUAL_SLICES = 8
-_LEAST_TO_NORMALISE = 16
+_PROBED_SAMPLES = 4
 _SAME_ORDER = (
     "a sampler or an iterable dataset must not divide the data by rank, and must draw from the "
     "global generators or from its `generator`"
@@ -78,15 +76,13 @@ def _steps_of(batches: Iterator[T], epoch: Epoch) -> Iterator[tuple[int, list[T]
 class Feed:
     """It belongs in the state, and an `Averager` takes it for a sampler."""
 
-    def __init__(self, model: torch.nn.Module, settings: Settings, seed: int) -> None:
+    def __init__(self, settings: Settings, seed: int) -> None:
         self._group, self._asked = init(), settings.slices
         self._slicing = Slicing(self._group, 1, settings.threads, seed)
-        norm = torch.nn.modules.batchnorm._BatchNorm
-        self._has_batch_norm = any(isinstance(part, norm) for part in model.modules())
         self._orders = Orders()
         self._loader: SliceLoader | None = None
         self._latest = [-1, 0, 0]  # the epoch, the first batch and the checksum of a step
-        self._has_warned = False
+        self._has_warned = self._has_probed = False
 
     @property
     def seed(self) -> int:
@@ -103,6 +99,7 @@ class Feed:
             raise ArgumentError(f"slices was {saved['slices']} and is now {self._asked}")
         self._slicing.load_state_dict({"threads": saved["threads"]})
         self._slicing.seed, self._latest = saved["seed"], saved["step"]
+        self._has_probed = False
 
     def close(self) -> None:
         self._orders.close()
@@ -159,23 +156,16 @@ class Feed:
             self._has_warned = True
             warnings.warn(
                 f"a step has {slices} slice{'s' * (slices > 1)}, so {group.workers - slices} of "
-                f"the {group.workers} workers idle; in a new run, accumulate more batches"
-                + f" or pass slices={group.workers}"
-                * can_cut,
+                f"the {group.workers} workers idle; to share the work, start a new run that "
+                + (f"passes slices={group.workers} or " if can_cut else "")
+                + "accumulates more batches",
                 RuntimeWarning,
                 stacklevel=1,
             )
 
     def _cut(self, indices: list[Any], usual: int, accumulation: int) -> list[list[Any]]:
         """A short batch gets fewer slices and not smaller ones."""
-        if self._asked is not None:
-            count = math.ceil(self._asked / accumulation)
-        elif accumulation > 1:
-            count = 1
-        else:
-            count = min(
-                _USUAL_SLICES, usual // (_LEAST_TO_NORMALISE if self._has_batch_norm else 1)
-            )
+        count = math.ceil((self._asked or 1) / accumulation)
         size = len(indices)
         count = max(1, min(count, size, count * size // max(usual, 1)))
         return [indices[size * i // count : size * (i + 1) // count] for i in range(count)]
@@ -200,10 +190,31 @@ class Feed:
             ]
             yield Work(epoch.number, first, len(taken), is_last, checksum(taken), slices), requests
 
+    def _probe(self, loader: SliceLoader, indices: list[Any]) -> None:
+        """Collective, in each new group: finds workers whose datasets differ."""
+        self._has_probed = True
+        once, twice = loader.load_twice(indices[:_PROBED_SAMPLES])
+        found = objects.of_all(self._group, "the first samples", (checksum(once), checksum(twice)))
+        if any(a != b for a, b in found):
+            warnings.warn(
+                "the dataset or its collate function has a random generator of its own, so the "
+                "model's bits will depend on the workers and the faults",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        elif len(set(found)) > 1:
+            raise ArgumentError(
+                "the workers have different samples at the same indices; seed the script before it "
+                "makes, shuffles or splits its data, and do not divide the data by rank"
+            )
+
     def _by_index(self, source: Any, epoch: Epoch) -> Iterator[Work]:
         if self._loader is None or self._loader.source is not source:
             self._loader = SliceLoader(source)
-        plan, ahead = itertools.tee(self._plan(source, epoch))
+        plan, ahead, peek = itertools.tee(self._plan(source, epoch), 3)
+        if not self._has_probed and self._group.workers > 1 and (first := next(peek, None)):
+            self._probe(self._loader, first[1][0].slices[0])
+        del peek
         wanted = (one for _, requests in ahead for one in requests if one.mine or one.wants_whole)
         loaded = self._loader.load(wanted)
         for work, requests in plan:

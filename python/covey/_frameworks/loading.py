@@ -17,6 +17,7 @@ class Request(NamedTuple):
     slices: list[list[Any]]  # the indices of each
     mine: list[int]
     wants_whole: bool
+    is_probe: bool = False  # then all slices get the same draws
 
 
 class Loaded(NamedTuple):
@@ -47,7 +48,7 @@ class _Slices:
         for number, indices in enumerate(request.slices):
             if number not in request.mine and not request.wants_whole:
                 continue
-            seed_generators(*request.key, "load", number)
+            seed_generators(*request.key, "load", 0 if request.is_probe else number)
             fetch = getattr(self.dataset, "__getitems__", None)
             samples = fetch(indices) if fetch else [self.dataset[index] for index in indices]
             if request.wants_whole:
@@ -98,3 +99,8 @@ class SliceLoader:
     def load(self, requests: Iterator[Request]) -> Iterator[Loaded]:
         self._requests.present = requests
         return iter(self._loader)
+
+    def load_twice(self, indices: list[Any]) -> list[Any]:
+        """In one process, with the global generators seeded alike."""
+        (loaded,) = self.load(iter([Request((), [indices, indices], [0, 1], False, True)]))
+        return loaded.mine

@@ -3,13 +3,17 @@
 import dataclasses
 import itertools
 import os
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from covey._arrays import integer
 from covey._group import MAX_THREADS
 from covey._slices import MAX_SLICES
-from covey._state import State, has_begun
+from covey._state import State, has_begun, run
+
+_ended: Counter[Path | None] = Counter()  # trainings, by folder
 
 
 @dataclasses.dataclass
@@ -18,7 +22,6 @@ class Settings:
     threads: int | None
     commit_every: int
     folder: str | os.PathLike[str] | None
-    _states: int = 0
 
     def __post_init__(self) -> None:
         if self.slices is not None:
@@ -30,11 +33,18 @@ class Settings:
     def has_begun(self) -> bool:
         return has_begun(self.folder)
 
-    def new_state(self, **values: Any) -> State:
-        """A later training with the same settings must not resume from the one before."""
-        self._states += 1
-        inner = f"state-{self._states}" if self._states > 1 else ""
-        return State(folder=None if self.folder is None else Path(self.folder, inner), **values)
+    def train(self, body: Callable[[State], None], **values: Any) -> None:
+        """Runs `body` with a state of these values. Once it has ended, the next training in the
+        same folder gets a state of its own."""
+        folder = None if self.folder is None else Path(self.folder).resolve()
+        inner = f"state-{_ended[folder] + 1}" if _ended[folder] else ""
+        run(body)(State(folder=folder and folder / inner, **values))
+        _ended[folder] += 1
+
+
+def has_trained() -> bool:
+    """Whether this process has been through a training."""
+    return bool(_ended)
 
 
 def numbered(name: str, values: list[Any]) -> dict[str, Any]:

@@ -17,12 +17,17 @@ from covey._frameworks.feed import Epoch, Feed
 from covey._frameworks.layout import Layout
 from covey._frameworks.settings import numbered
 from covey._group import init
-from covey._state import State, run
+from covey._state import State
 from covey.lightning._lists import Lists
 from covey.lightning._package import call, pl
 from covey.lightning._progress import Progress
 from covey.lightning._step import Stepper
 from covey.lightning._writers import Writers
+
+_REFUSED = {
+    "StochasticWeightAveraging": "it changes Lightning's loop; use the callback WeightAveraging",
+    "ModelPruning": "it replaces parameters during the run; prune between two calls of fit",
+}
 
 
 class _Batches:
@@ -44,14 +49,10 @@ class Fit:
                 "training_step takes dataloader_iter, and Covey has to deal the batches to the "
                 "workers; let it take a batch"
             )
-        if any(
-            isinstance(one, pl.callbacks.StochasticWeightAveraging) for one in trainer.callbacks
-        ):
-            raise UnsupportedError(
-                "StochasticWeightAveraging changes Lightning's loop, which Covey replaces; use "
-                "the callback WeightAveraging"
-            )
-        self._feed = Feed(self._module, self._settings, torch.initial_seed())
+        for name, cause in _REFUSED.items():
+            if any(isinstance(one, getattr(pl.callbacks, name)) for one in trainer.callbacks):
+                raise UnsupportedError(f"Covey cannot run {name}: {cause}")
+        self._feed = Feed(self._settings, torch.initial_seed())
         self._layout = Layout(self._module, trainer.optimizers)
         self._lists = Lists(self._module)
         self._stepper = Stepper(trainer, self._feed, self._lists)
@@ -84,17 +85,17 @@ class Fit:
                 loop.epoch_loop._should_check_val_fx = agreed
                 ending.callback(delattr, loop.epoch_loop, "_should_check_val_fx")
             try:
-                run(self._train)(self._new_state())
+                self._settings.train(self._train, **self._values())
             except BaseException:
                 # The callbacks' on_exception may save a checkpoint.
                 trainer.strategy._is_alone = True
                 raise
         loop.on_run_end()
 
-    def _new_state(self) -> State:
+    def _values(self) -> dict[str, Any]:
         trainer = self._trainer
         scaler = getattr(trainer.precision_plugin, "scaler", None)
-        state: State = self._settings.new_state(
+        return dict(
             model=self._module,
             layout=self._layout,
             **numbered("optimizer", trainer.optimizers),
@@ -102,9 +103,9 @@ class Fit:
             **numbered("scaler", [scaler] if scaler else []),
             loader=self._feed,
             writers=self._writers,
+            lists=self._lists,
             trainer=self._progress,
         )
-        return state
 
     def _set_up_data(self) -> None:
         self._loop.setup_data()
@@ -139,10 +140,9 @@ class Fit:
             bar.on_train_epoch_start(trainer, self._module)
         if has_begun:
             self._catch_up(state)
-            self._lists.roll_back(self._progress.commits)
         else:
-            seed_generators(self._feed.seed, "start")
-            self._loop.on_run_start()
+            self._reload(trainer.current_epoch)
+            self._start()
             self._layout.begin_epoch()
         self._has_started, self._steps = True, 0 if has_begun else self._settings.commit_every
         while self._is_in_epoch() or not self._loop.done:
@@ -157,33 +157,45 @@ class Fit:
         if self._has_started and not is_new_epoch:
             return
         trainer.strategy._is_alone = True
-        if trainer.reload_dataloaders_every_n_epochs:
-            loop.epoch_progress.current.processed = loop._last_train_dl_reload_epoch
-            loop._combined_loader = None
-            self._set_up_data()
-            loop.epoch_progress.current.processed = epoch
+        self._reload(loop._last_train_dl_reload_epoch)
         if not self._has_started:
             self._layout.rewind_to_start()
-            loop.on_run_start()
+            self._start()
         if is_new_epoch:
             self._layout.rewind_to_epoch()
+            seed_generators(self._feed.seed, "epoch", epoch)
             call._call_callback_hooks(trainer, "on_train_epoch_start")
             call._call_lightning_module_hook(trainer, "on_train_epoch_start")
             self._epoch_started = epoch
         state.restore()
         trainer.strategy._is_alone = False
 
+    def _start(self) -> None:
+        seed_generators(self._feed.seed, "start")
+        self._loop.on_run_start()
+
+    def _reload(self, epoch: int) -> None:
+        """Makes the loader as that epoch does, if the script has its loaders made anew."""
+        loop, counter = self._loop, self._loop.epoch_progress.current
+        if self._trainer.reload_dataloaders_every_n_epochs:
+            present, counter.processed, loop._combined_loader = counter.processed, epoch, None
+            seed_generators(self._feed.seed, "loader", epoch)
+            self._set_up_data()
+            counter.processed = present
+
     def _commit(self, state: State) -> None:
         self._progress.commits += 1
-        self._lists.keep(self._progress.commits)
+        self._progress.agree_on_time()
         self._steps = 0
         state.commit(self._stepper.loss)
 
     def _train_epoch(self, state: State) -> None:
         trainer, loop, inner = self._trainer, self._loop, self._loop.epoch_loop
         if not self._is_in_epoch():
-            self._set_up_data()
+            if loop._should_reload_train_dl:
+                self._reload(trainer.current_epoch)
             self._layout.begin_epoch()
+            seed_generators(self._feed.seed, "epoch", trainer.current_epoch)
             loop.on_advance_start()
             inner.reset()
             self._epoch_started = trainer.current_epoch

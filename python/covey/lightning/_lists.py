@@ -1,57 +1,91 @@
-"""The lists of a module that `training_step` appends to, as for an epoch's mean loss.
+"""The lists of a module that change in a run, such as the losses for an epoch's mean.
 
-They grow through an epoch, so commits leave them out. Every worker has all of their items.
+They grow with every step, so each item is encoded only once.
 """
 
+import contextlib
+from collections.abc import Mapping
 from typing import Any
 
-from covey._frameworks import objects
-from covey._group import init
+import numpy as np
+
+from covey import _codec
+from covey._arrays import Array
 from covey.lightning._package import moved
 
 Items = dict[str, list[Any]]
 
 
+def _begins_with(items: list[Any], start: list[Any]) -> bool:
+    """Judged by the last of `start`, so that it takes constant time."""
+    return len(items) >= len(start) and (not start or items[len(start) - 1] is start[-1])
+
+
+class _Encoded:
+    def __init__(self) -> None:
+        self.items: list[Any] = []
+        self.data: Array = np.empty(0, np.uint8)
+        self.ends: Array = np.empty(0, np.int64)
+
+    def add(self, name: str, items: list[Any]) -> None:
+        encoding = _codec.Encoding({name: items})
+        encoding.write(chunk := np.empty(encoding.size, np.uint8))
+        self.data = np.concatenate([self.data, chunk])
+        self.ends = np.append(self.ends, len(self.data))
+        self.items += items
+
+
 class Lists:
     def __init__(self, module: Any) -> None:
         self._module = module
-        self._first: Items = {}  # what each had before its first slice
-        self._kept: dict[int, Items] = {}  # by commit
+        self._first = {name: list(items) for name, items in self._own().items()}
+        self._encoded: dict[str, _Encoded] = {}
 
     def lengths(self) -> dict[str, int]:
-        own = vars(self._module).items()
-        return {name: len(items) for name, items in own if type(items) is list and name[0] != "_"}
+        return {name: len(items) for name, items in self._own().items()}
 
     def take_added(self, before: dict[str, int]) -> Items:
         added = {}
-        for name, length in self.lengths().items():
-            if length > before.get(name, length):
-                items = getattr(self._module, name)
+        for name, items in self._own().items():
+            if len(items) > before.get(name, len(items)):
                 added[name] = moved(items[before[name] :], "cpu")
                 del items[before[name] :]
         return added
 
     def extend(self, added: Items) -> None:
         for name, items in added.items():
-            own = getattr(self._module, name)
-            if name not in self._first:
-                self._first[name] = list(own)
-            own.extend(moved(items, self._module.device))
+            getattr(self._module, name).extend(moved(items, self._module.device))
 
-    def keep(self, commit: int) -> None:
-        """Before that commit, which may yet fail."""
-        self._kept = {number: kept for number, kept in self._kept.items() if number == commit - 1}
-        self._kept[commit] = {name: list(getattr(self._module, name)) for name in self._first}
+    def state_dict(self) -> dict[str, Any]:
+        saved = {}
+        for name, items in self._own().items():
+            first = self._first.get(name)
+            if first is not None and len(items) == len(first) and _begins_with(items, first):
+                continue
+            known = self._encoded.get(name)
+            if known is None or not _begins_with(items, known.items):
+                known = self._encoded[name] = _Encoded()
+            # A list of other objects than a state can hold is the script's own affair.
+            with contextlib.suppress(TypeError):
+                if len(items) > len(known.items):
+                    known.add(name, items[len(known.items) :])
+                saved[name] = (known.data, known.ends)
+        return saved
 
-    def roll_back(self, commit: int) -> None:
-        """Collective. A new worker gets the items from one that has them."""
-        group, kept = init(), self._kept.get(commit)
-        have = objects.of_all(group, "lists", kept is not None)
-        if any(have) and not all(have):
-            root = have.index(True)
-            sent = moved(kept, "cpu") if group.rank == root else None
-            kept = moved(objects.of_one(group, "lists", sent, root), self._module.device)
-        self._kept = {commit: kept or {}}
-        for name, items in (self._first | self._kept[commit]).items():
-            self._first.setdefault(name, [])
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        lists = {name: self._first[name] for name in self._own() if name in self._first}
+        self._encoded = {}
+        for name, (data, ends) in saved.items():
+            known = self._encoded[name] = _Encoded()
+            known.data, known.ends = data, ends
+            for chunk in np.split(data, ends)[:-1]:
+                known.items += _codec.decode(chunk, f"the list {name}")[0][name]
+            lists[name] = known.items
+        for name, items in lists.items():
+            if name not in self._own():
+                setattr(self._module, name, [])
             getattr(self._module, name)[:] = items
+
+    def _own(self) -> Items:
+        found = vars(self._module).items()
+        return {name: items for name, items in found if type(items) is list and name[0] != "_"}

@@ -57,6 +57,15 @@ def _loaded_result(saved: Mapping[str, Any], trainer: Any) -> Any:
     return logged
 
 
+def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The public numbers and tensors."""
+    return {
+        name: value
+        for name, value in values.items()
+        if type(value) in (bool, int, float, torch.Tensor) and name[0] != "_" and name != "training"
+    }
+
+
 def _copies(trainer: Any) -> dict[str, Any]:
     """The models that callbacks keep, such as an average of the weights."""
     return {
@@ -82,6 +91,7 @@ class Progress:
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
         self.commits = 0
+        self._times: dict[str, Any] = {}
         self._counters = _counters(trainer.fit_loop)
         fit, epoch = trainer.fit_loop, trainer.fit_loop.epoch_loop
         self._places = [
@@ -93,6 +103,12 @@ class Progress:
             (epoch.val_loop, ["_has_run"]),
         ]
 
+    def agree_on_time(self) -> None:
+        """Collective: each worker's clock differs, so that of worker 0 is saved for `max_time`."""
+        timers = [one for one in self._trainer.callbacks if isinstance(one, pl.callbacks.Timer)]
+        share = self._trainer.strategy.broadcast
+        self._times = {one.state_key: share(one.state_dict()) for one in timers}
+
     def state_dict(self) -> dict[str, Any]:
         trainer, module = self._trainer, self._trainer.lightning_module
         results = trainer.fit_loop.epoch_loop._results
@@ -101,12 +117,10 @@ class Progress:
             "attributes": [_attributes(owner, names) for owner, names in self._places],
             "logged": {key: _saved_result(one) for key, one in results.items()},
             "metrics": {name: metric_state(one) for name, one in metrics_of(module).items()},
-            "module": {
-                name: value
-                for name, value in vars(module).items()
-                if type(value) in (bool, int, float) and name[0] != "_" and name != "training"
-            },
-            "callbacks": {one.state_key: one.state_dict() for one in trainer.callbacks},
+            "module": _plain(vars(module)),
+            "hparams": _plain(module.hparams),
+            "callbacks": {one.state_key: one.state_dict() for one in trainer.callbacks}
+            | self._times,
             "copies": {name: one.state_dict() for name, one in _copies(trainer).items()},
             "data": trainer.datamodule.state_dict() if trainer.datamodule else {},
         }
@@ -120,6 +134,7 @@ class Progress:
         for name, metric in metrics_of(module).items():
             set_metric_state(metric, saved["metrics"][name])
         _set_attributes(module, saved["module"])
+        module.hparams.update(saved["hparams"])
         for callback in trainer.callbacks:
             if values := saved["callbacks"].get(callback.state_key):
                 callback.load_state_dict(values)

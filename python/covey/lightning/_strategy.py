@@ -7,7 +7,7 @@ import torch
 
 from covey._frameworks import objects
 from covey._frameworks.order import undivide
-from covey._frameworks.settings import Settings
+from covey._frameworks.settings import Settings, has_trained
 from covey._group import init
 from covey._native import c
 from covey.lightning import _writers
@@ -20,8 +20,8 @@ class Strategy(pl.strategies.Strategy):  # type: ignore[misc]
 
     The script sees one device. A step has the batches that it would have without Covey, which are
     `accumulate_grad_batches` for each of `devices` and `num_nodes`, and the workers share its
-    slices. Each batch is a slice, but a step's only batch is cut into up to 8. `slices` asks for
-    another number a step, and `threads` are PyTorch's in each worker, 1 by default.
+    slices. Each batch is a slice, unless `slices` asks for more of them a step. `threads` are
+    PyTorch's in each worker, 1 by default.
 
     The state is committed every `commit_every` steps. Its checkpoints go to `folder`, which is the
     launcher's by default.
@@ -47,7 +47,6 @@ class Strategy(pl.strategies.Strategy):  # type: ignore[misc]
     def set_world_ranks(self) -> None:
         """The Trainer calls it once it has chosen the devices."""
         self._devices, self.num_nodes = len(self.parallel_devices) * self.num_nodes, 1
-        self._is_muted = self._settings.has_begun()
         _writers.set_rank(self.global_rank)
 
     @property
@@ -86,7 +85,13 @@ class Strategy(pl.strategies.Strategy):  # type: ignore[misc]
     def setup_environment(self) -> None:
         super().setup_environment()
         # A later start must not open the logs before the state says which are the run's.
-        self._is_muted &= self.lightning_module.trainer.state.fn == "fit"
+        trainer = self.lightning_module.trainer
+        is_before_sync = trainer.state.fn == "fit" or not has_trained()
+        self._is_muted = is_before_sync and self._settings.has_begun()
+        for callback in trainer.callbacks if self._is_muted else []:
+            # That of LightningCLI, which refuses to find its file from the first start.
+            if hasattr(callback, "already_saved"):
+                callback.overwrite = True
         self._is_alone = False
         _writers.set_rank(self.global_rank or int(self._is_muted))
 
@@ -103,6 +108,9 @@ class Strategy(pl.strategies.Strategy):  # type: ignore[misc]
             # Every worker's torchmetrics have seen all batches, and must not be added up again.
             if hasattr(part, "distributed_available_fn"):
                 part.distributed_available_fn = bool
+            # A collection merges the metrics that agree on the first slice that it gets.
+            if getattr(part, "_groups_checked", True) is False:
+                part._enable_compute_groups = False
 
     def teardown(self) -> None:
         trainer = self.lightning_module and self.lightning_module._trainer

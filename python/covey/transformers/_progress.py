@@ -18,6 +18,10 @@ _OWN = ["commits", "epoch", "batches", "is_in_epoch"]
 _TRAINERS = ["_tr_loss", "_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step"]
 
 
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 class Progress:
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
@@ -32,7 +36,7 @@ class Progress:
         group, trainer = init(), self._trainer
         history, control = trainer.state.log_history, trainer.control
         known = min(len(self._history), len(history))
-        news = [json.dumps(entry, default=float) for entry in history[known:]]
+        news = [json.dumps(entry, default=_plain) for entry in history[known:]]
         stops = (control.should_epoch_stop, control.should_training_stop)
         mine = (stops, (self._counters(), known, news) if group.rank == 0 else None)
         found: list[Any] = objects.of_all(group, "the end of a step", mine)

@@ -23,9 +23,8 @@ class Trainer(transformers.Trainer):
     """`transformers.Trainer`, made elastic, with the same bits on any number of workers.
 
     The script sees one process. A step has `gradient_accumulation_steps` batches of
-    `per_device_train_batch_size`, and the workers share its slices. Each batch is a slice, but a
-    step's only batch is cut into up to 8. `slices` asks for another number a step, and `threads`
-    are PyTorch's in each worker, 1 by default.
+    `per_device_train_batch_size`, and the workers share its slices. Each batch is a slice, unless
+    `slices` asks for more of them a step. `threads` are PyTorch's in each worker, 1 by default.
 
     The state is committed every `commit_every` steps. Its checkpoints go to `folder`, which is the
     launcher's by default.

@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 import torch
+from transformers.trainer_callback import ExportableState, TrainerCallback
 from transformers.trainer_utils import get_last_checkpoint
 
 from covey._draws import seed_generators
@@ -16,7 +17,7 @@ from covey._frameworks.feed import Epoch, Feed
 from covey._frameworks.layout import Layout
 from covey._frameworks.order import undivide
 from covey._frameworks.settings import numbered
-from covey._state import State, run
+from covey._state import State
 from covey.transformers._process import take_rank
 from covey.transformers._progress import Progress
 from covey.transformers._step import Stepper
@@ -35,7 +36,7 @@ class Training:
         self._start_counters(None)
         self._model, _ = trainer._prepare_for_training(self._steps, loader, None)
         seed = trainer.args.seed if trainer.args.data_seed is None else trainer.args.data_seed
-        self._feed = Feed(trainer.model, trainer._settings, seed)
+        self._feed = Feed(trainer._settings, seed)
         self._stepper = Stepper(trainer, self._model, self._feed)
         self._optimizer = getattr(trainer.optimizer, "optimizer", trainer.optimizer)
         self._layout = Layout(trainer.model, [self._optimizer])
@@ -48,17 +49,17 @@ class Training:
     def run(self) -> Any:
         trainer = self._trainer
         scaler = trainer.accelerator.scaler
-        state = trainer._settings.new_state(
-            model=trainer.model,
-            layout=self._layout,
-            optimizer=self._optimizer,
-            scheduler=trainer.lr_scheduler,
-            **numbered("scaler", [scaler] if scaler else []),
-            loader=self._feed,
-            trainer=self._progress,
-        )
         with contextlib.closing(self._feed):
-            run(self._train)(state)
+            trainer._settings.train(
+                self._train,
+                model=trainer.model,
+                layout=self._layout,
+                optimizer=self._optimizer,
+                scheduler=trainer.lr_scheduler,
+                **numbered("scaler", [scaler] if scaler else []),
+                loader=self._feed,
+                trainer=self._progress,
+            )
         return trainer._finalize_training(self._trial, self._samples, self._start_time)
 
     def _start_counters(self, checkpoint: str | None) -> tuple[int, int]:
@@ -101,7 +102,8 @@ class Training:
         if self._has_started and state.is_world_process_zero and not was_writing:
             # The progress bar and the reporting callbacks have not opened anything here yet.
             for callback in trainer.callback_handler.callbacks:
-                if type(callback).__module__.startswith("transformers."):
+                kinds = set(type(callback).__mro__) - {TrainerCallback, ExportableState}
+                if any(kind.__module__.startswith("transformers.") for kind in kinds):
                     if hasattr(callback, "_initialized"):
                         callback._initialized = False
                     given = {"model": trainer.model, "processing_class": trainer.processing_class}
@@ -135,13 +137,18 @@ class Training:
         if not self._has_started:
             self._trainer._initial_num_input_tokens_seen = self._trainer.state.num_input_tokens_seen
             self._layout.rewind_to_start()
+            seed_generators(self._feed.seed, "start")
             self._stepper.tell("on_train_begin")
         if is_new_epoch:
             self._layout.rewind_to_epoch()
-            self._stepper.tell("on_epoch_begin")
-            self._epoch_started = progress.epoch
+            self._begin_epoch()
         self._has_started = True
         state.restore()
+
+    def _begin_epoch(self) -> None:
+        seed_generators(self._feed.seed, "epoch", self._progress.epoch)
+        self._stepper.tell("on_epoch_begin")
+        self._progress.is_in_epoch, self._epoch_started = True, self._progress.epoch
 
     def _commit(self, state: State) -> None:
         self._progress.commits += 1
@@ -152,8 +159,7 @@ class Training:
         trainer, progress, stepper = self._trainer, self._progress, self._stepper
         if not progress.is_in_epoch:
             self._layout.begin_epoch()
-            stepper.tell("on_epoch_begin")
-            progress.is_in_epoch, self._epoch_started = True, progress.epoch
+            self._begin_epoch()
         epoch = Epoch(progress.epoch, progress.batches, trainer.args.gradient_accumulation_steps)
         is_through = True
         for work in self._feed.steps(self._loader, [self._loader], epoch):

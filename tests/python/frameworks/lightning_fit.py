@@ -3,6 +3,7 @@
 Its arguments are a folder and the plans of fault_plans.py. An epoch has 5 steps.
 """
 
+import csv
 import hashlib
 import json
 import random
@@ -37,7 +38,7 @@ class Noisy:
 class Module(L.LightningModule):
     def __init__(self, follow):
         super().__init__()
-        self.follow, self.losses, self.scale = follow, [], 1.0
+        self.follow, self.losses, self.means, self.scale = follow, [], [], 1.0
         self.body = nn.Sequential(nn.Linear(6, 8), nn.LayerNorm(8), nn.Dropout(0.2))
         self.body.requires_grad_(False)
         self.head = nn.Linear(8, 2)
@@ -69,6 +70,7 @@ class Module(L.LightningModule):
 
     def on_train_epoch_end(self):
         self.log("listed", torch.stack(self.losses).mean())
+        self.means.append(float(torch.stack(self.losses).mean()))
         self.losses.clear()
 
     def on_save_checkpoint(self, checkpoint):
@@ -107,16 +109,21 @@ def main(folder, plans):
         accumulate_grad_batches=2,
         gradient_clip_val=1,
         log_every_n_steps=1,
-        logger=CSVLogger(folder),
+        logger=CSVLogger(folder, version="fixed"),
+        max_time={"days": 1},
         callbacks=[saver, counter, EarlyStopping("val", patience=9)],
     )
+    trainer.validate(module, DataLoader(Noisy(20), 8), verbose=False)
     trainer.fit(module, DataLoader(Noisy(SAMPLES), 8, shuffle=True), DataLoader(Noisy(20), 8))
     fault_plans.follow(plans, folder, "end", 0)
     if trainer.is_global_zero:
         data = b"".join(one.numpy().tobytes() for one in module.state_dict().values())
+        rows = csv.DictReader(Path(trainer.logger.log_dir, "metrics.csv").read_text().splitlines())
         result = {
             "checksum": hashlib.sha256(data).hexdigest(),
             "seen": module.seen.tolist(),
+            "means": module.means,
+            "logged_steps": sorted({int(row["step"]) for row in rows if row["loss_step"]}),
             "counter": counter.state_dict(),
             "best": Path(saver.best_model_path).name,
             "metrics": {name: float(value) for name, value in trainer.callback_metrics.items()},

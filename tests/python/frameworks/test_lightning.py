@@ -3,6 +3,7 @@
 import csv
 
 import lightning as L
+import numpy as np
 import pytest
 import torch
 import torchmetrics
@@ -149,7 +150,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_model_the_log_and_the_hooks_are_lightnings(tmp_path, case):
     stock = fit(tmp_path, "auto", **CASES[case]())
-    own = fit(tmp_path, Strategy(), **CASES[case]())
+    own = fit(tmp_path, Strategy(slices=6), **CASES[case]())
     assert torch.allclose(weights(own), weights(stock), atol=1e-4)
     assert calls(own) == calls(stock)
     assert rows(own) == [pytest.approx(row, abs=1e-4) for row in rows(stock)]
@@ -158,19 +159,29 @@ def test_the_model_the_log_and_the_hooks_are_lightnings(tmp_path, case):
 
 
 @pytest.mark.parametrize(
-    ("batch", "middle", "settings", "options", "sizes"),
+    ("batch", "slices", "accumulation", "sizes"),
     [
-        (40, None, {}, {}, [5] * 8 + [8]),
-        (3, None, {}, {"limit_train_batches": 1}, [1] * 3),
-        (40, nn.BatchNorm1d(5), {}, {}, [20, 20, 8]),
-        (24, None, {}, {"accumulate_grad_batches": 2}, [24, 24]),
-        (24, None, {"slices": 4}, {"accumulate_grad_batches": 2}, [12] * 4),
-        (24, None, {"slices": 1}, {}, [24, 24]),
+        (40, None, 1, [40, 8]),
+        (40, 8, 1, [5] * 8 + [8]),
+        (16, 32, 1, [1] * 48),
+        (24, None, 2, [24, 24]),
+        (24, 3, 2, [12] * 4),
     ],
 )
-def test_how_batches_are_cut(tmp_path, batch, middle, settings, options, sizes):
-    given = {"module": Module(middle), "loader": data.DataLoader(ROWS, batch), "max_epochs": 1}
-    assert fit(tmp_path, Strategy(**settings), **given, **options).lightning_module.sizes == sizes
+def test_how_batches_are_cut(tmp_path, batch, slices, accumulation, sizes):
+    given = {"loader": data.DataLoader(ROWS, batch), "accumulate_grad_batches": accumulation}
+    trainer = fit(tmp_path, Strategy(slices=slices), max_epochs=1, **given)
+    assert trainer.lightning_module.sizes == sizes
+
+
+def test_by_default_a_loss_need_not_be_a_mean(tmp_path):
+    class Weighted(Module):
+        def loss(self, batch):
+            x, y = batch
+            return nn.functional.cross_entropy(self.net(x), y, torch.tensor([1.0, 9.0])), x, y
+
+    own, stock = (fit(tmp_path, one, Weighted()) for one in (Strategy(), "auto"))
+    assert torch.equal(weights(own), weights(stock))
 
 
 def test_devices_count_as_accumulation(tmp_path):
@@ -209,6 +220,58 @@ def test_a_run_resumes_inside_an_epoch_with_its_log(tmp_path, kind):
     assert [row for row in rows(resumed) if "lr-SGD" not in row] == [
         row for row in rows(whole) if "lr-SGD" not in row
     ]
+
+
+class Changing(Module):
+    """It draws its data anew, and changes a value of each kind."""
+
+    def __init__(self):
+        super().__init__()
+        self.shift, self.hparams["scale"], self.validated = torch.zeros(4), 1.0, []
+
+    def train_dataloader(self):
+        return data.DataLoader(data.Subset(ROWS, torch.randperm(48).tolist()), 8)
+
+    def on_train_epoch_start(self):
+        self.noise = [np.random.rand()]
+        self._drawn = torch.randn(4)
+
+    def on_train_epoch_end(self):
+        self.shift = self.shift + 0.1
+        self.hparams.scale *= 0.5
+
+    def on_validation_end(self):
+        self.validated.append(self.global_step)
+
+    def loss(self, batch):
+        x = batch[0] * self.hparams.scale + self.shift + getattr(self, "_drawn", 0)
+        return super().loss((x + len(self.sizes) / 100, batch[1]))
+
+
+def test_what_hooks_change_and_draw_resumes(tmp_path):
+    def run(name, *callbacks):
+        module = Changing()
+        trainer = L.Trainer(
+            strategy=Strategy(folder=tmp_path / name),
+            callbacks=list(callbacks),
+            max_epochs=3,
+            max_time={"days": 1},
+            reload_dataloaders_every_n_epochs=1,
+            default_root_dir=tmp_path,
+            enable_progress_bar=False,
+        )
+        trainer.fit(module, val_dataloaders=data.DataLoader(ROWS, 48))
+        return weights(trainer).tolist(), module.sizes, module.validated, module.noise
+
+    with pytest.raises(KeyError):
+        run("broken", Failing())
+    assert run("broken") == run("whole")
+
+
+def test_a_later_fit_in_the_same_folder_trains_its_own_model(tmp_path):
+    first = fit(tmp_path, Strategy(folder=tmp_path))
+    second = fit(tmp_path, Strategy(folder=tmp_path))
+    assert calls(second) == calls(first)
 
 
 def test_an_average_of_the_weights_resumes(tmp_path):

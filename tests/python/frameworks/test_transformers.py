@@ -83,7 +83,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_model_the_log_and_the_events_are_the_stock_trainers(tmp_path, case):
     stock = train(transformers.Trainer, tmp_path / "stock", **CASES[case]())
-    own = train(Trainer, tmp_path / "own", **CASES[case]())
+    own = train(Trainer, tmp_path / "own", settings={"slices": 6}, **CASES[case]())
     assert torch.allclose(weights(own), weights(stock), atol=1e-5)
     assert events(own) == events(stock)
     assert log(own) == [pytest.approx(entry, rel=1e-4) for entry in log(stock)]
@@ -132,4 +132,4 @@ def test_a_subclass_of_the_stock_trainer_takes_coveys_as_its_last_base(tmp_path,
         pass
 
     both = train(Both, tmp_path, tiny_model(0.1))
-    assert torch.equal(weights(both), weights(whole)) and both.slices == 2 * (27 + 1)
+    assert torch.equal(weights(both), weights(whole)) and both.slices == 2 * (4 + 1)

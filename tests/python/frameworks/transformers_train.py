@@ -53,7 +53,7 @@ def main(folder, plans):
         place = "slice" if model.training else "validation"
         fault_plans.follow(plans, folder, place, trainer.state.global_step)
 
-    class Saving(transformers.TrainerCallback):
+    class Saving(transformers.ProgressCallback):
         def on_save(self, args, state, control, **_):
             fault_plans.follow(plans, folder, "saving", state.global_step)
 
