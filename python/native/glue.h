@@ -18,6 +18,18 @@ COVEY_API int64_t covey_py_group_generation(const covey_group *group);
 COVEY_API void covey_py_group_finish_at_exit(covey_group *group);
 COVEY_API void covey_py_report_progress(void);
 
+/* Messages that move beside the group's collectives, as a loose batch of group/transfer.h.
+ * `messages` has a peer, an address and a size for each, with the sends first. Both calls set
+ * `*batch` to NULL once it has ended, and the second waits up to `seconds` for that. */
+COVEY_API covey_status covey_py_messages_start(covey_group *group, int tag, size_t sends,
+                                               size_t count, const int64_t *messages, void **batch);
+COVEY_API covey_status covey_py_messages_wait(covey_group *group, double seconds, void **batch);
+COVEY_API double covey_py_group_timeout(const covey_group *group);
+/* Whether the launcher has said that a worker is lost and the run restarts. */
+COVEY_API bool covey_py_should_give_up(void);
+/* Fails the group, unless it has failed before, and returns its failure. */
+COVEY_API covey_status covey_py_group_fail(covey_group *group, covey_status status);
+
 /* Cuts the batch at `cursor` as a sampler does: `places` gets each share's start, and the end. */
 COVEY_API void covey_py_epoch_cut(int64_t samples, int64_t cursor, int64_t batch, int shares,
                                   int64_t *places);

@@ -35,9 +35,6 @@ struct covey_group {
     struct cv_gpu_link *gpu_link; /* once GPUs have been connected */
 };
 
-/* Notes a backend's failure, so that later calls fail at once and the launcher learns of it. */
-covey_status cv_group_note(covey_group *group, covey_status status);
-
 void cv_gpu_link_destroy(struct cv_gpu_link *link);
 
 /* Collective: brings the membership up to date with the backend's present group. */

@@ -61,6 +61,8 @@ covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
     CV_TRY(cv_group_note(group, backend->start(backend->context, tag, group->sends.data, sends,
                                                group->receives.data, receives, &transfer->batch)));
     transfer->is_open = true;
+    if (transfer->is_loose)
+        return COVEY_OK;
     transfer->next = group->open;
     group->open = transfer;
     return COVEY_OK;
@@ -68,11 +70,13 @@ covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
 
 static void close_transfer(covey_group *group, cv_transfer *transfer)
 {
+    transfer->is_open = false;
+    if (transfer->is_loose)
+        return;
     cv_transfer **link = &group->open;
     while (*link != transfer)
         link = &(*link)->next;
     *link = transfer->next;
-    transfer->is_open = false;
 }
 
 covey_status cv_group_wait(covey_group *group, cv_transfer *transfer)

@@ -7,6 +7,9 @@
 /* Fails if the group has failed and not recovered. */
 covey_status cv_group_check(const covey_group *group);
 
+/* Notes a backend's failure, so that later calls fail at once and the launcher learns of it. */
+covey_status cv_group_note(covey_group *group, covey_status status);
+
 /* These two add to the next batch, and pass over empty messages. */
 void cv_group_send(covey_group *group, int peer, const void *data, size_t bytes);
 void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes);
@@ -15,6 +18,9 @@ void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes);
 typedef struct cv_transfer {
     void *batch;
     bool is_open;
+    /* Set before the start of a batch that a peer may answer much later, or never. No recovery
+     * waits for it, so if the group fails elsewhere, it must be left alone with its buffers. */
+    bool is_loose;
     struct cv_transfer *next;
 } cv_transfer;
 

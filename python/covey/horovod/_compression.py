@@ -1,31 +1,46 @@
 """What is done to a tensor before and after it travels."""
 
-from typing import Any, Protocol
+from typing import Any
 
 from torch import Tensor
 
 
-class Compressor(Protocol):
-    def compress(self, tensor: Tensor) -> tuple[Tensor, Any]: ...
-    def decompress(self, tensor: Tensor, ctx: Any) -> Tensor: ...
+class Compressor:
+    """The class itself or an instance can be given as `compression`."""
+
+    @staticmethod
+    def compress(tensor: Tensor) -> tuple[Tensor, Any]:
+        """Returns what travels, and what `decompress` needs to know."""
+        raise NotImplementedError
+
+    @staticmethod
+    def decompress(tensor: Tensor, ctx: Any) -> Tensor:
+        raise NotImplementedError
 
 
-class _Unchanged:
-    def compress(self, tensor: Tensor) -> tuple[Tensor, Any]:
+class NoneCompressor(Compressor):
+    @staticmethod
+    def compress(tensor: Tensor) -> tuple[Tensor, Any]:
         return tensor, None
 
-    def decompress(self, tensor: Tensor, ctx: Any) -> Tensor:
+    @staticmethod
+    def decompress(tensor: Tensor, ctx: Any) -> Tensor:
         return tensor
 
 
-class _Half:
-    def compress(self, tensor: Tensor) -> tuple[Tensor, Any]:
+class FP16Compressor(Compressor):
+    @staticmethod
+    def compress(tensor: Tensor) -> tuple[Tensor, Any]:
         return tensor.half() if tensor.is_floating_point() else tensor, tensor.dtype
 
-    def decompress(self, tensor: Tensor, ctx: Any) -> Tensor:
+    @staticmethod
+    def decompress(tensor: Tensor, ctx: Any) -> Tensor:
         return tensor.to(ctx)
 
 
+AnyCompressor = Compressor | type[Compressor]
+
+
 class Compression:
-    none: Compressor = _Unchanged()
-    fp16: Compressor = _Half()
+    none: AnyCompressor = NoneCompressor
+    fp16: AnyCompressor = FP16Compressor

@@ -1,7 +1,7 @@
 """Collectives on Python objects, which travel pickled between the workers, and on models."""
 
 import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,63 +9,99 @@ import torch
 from torch import Tensor
 
 from covey import _codec
-from covey._arrays import Array, integer
-from covey._group import init
-from covey._native import c
-from covey.horovod import _ops
-from covey.torch._gradients import is_sharded
+from covey._arrays import Array
+from covey._errors import ArgumentError
+from covey.horovod import _calls, _engine
+from covey.horovod._calls import Address
+from covey.horovod._matching import Form, Notice
+from covey.horovod._process_sets import ProcessSet, global_process_set, world
+from covey.horovod._work import Call
+from covey.torch._gradients import is_sharded, shared
 
 T = TypeVar("T")
+_BYTES = (Form(torch.uint8, (-1,)),)
 
 
-def _broadcast_bytes(data: Array | None, root: int) -> Array:
-    group = init()
-    size = _ops.match("broadcast of an object", root, count=0 if data is None else len(data))[root]
-    data = np.empty(size, np.uint8) if data is None else data
-    group._do(c.group_broadcast, group._handle, root, len(data), data)
-    return data
+def _pickled(obj: object) -> Array:
+    return np.frombuffer(bytearray(pickle.dumps(obj, pickle.HIGHEST_PROTOCOL)), np.uint8)
 
 
-def _root(root_rank: int) -> int:
-    return integer("root_rank", root_rank, 0, init().workers - 1)
+def _broadcast_bytes(to: Address, root_rank: int, make: Callable[[], Array]) -> Array | None:
+    """Only the root calls `make`, and it gets None."""
+    kind, root = "broadcast_object", _calls.read_root(root_rank, to.process_set)
+    with _calls.telling_others(to, kind):
+        data = make() if world.rank == root_rank else np.empty(0, np.uint8)
+    call = Call(
+        Notice(to.key(kind), kind, root, _BYTES, len(data)), [torch.from_numpy(data)], "view"
+    )
+    to.start(call).wait()
+    return None if world.rank == root_rank else call.results[0].numpy()
 
 
-def broadcast_object(obj: T, root_rank: int = 0, name: str | None = None) -> T:
-    root = _root(root_rank)
-    if init().rank == root:
-        _broadcast_bytes(np.frombuffer(pickle.dumps(obj), np.uint8), root)
-        return obj
-    received: T = pickle.loads(_broadcast_bytes(None, root).data)
-    return received
+def broadcast_object(
+    obj: T,
+    root_rank: int = 0,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> T:
+    data = _broadcast_bytes(Address(process_set, name), root_rank, lambda: _pickled(obj))
+    return obj if data is None else pickle.loads(data.data)
 
 
 def allgather_object(obj: T, name: str | None = None) -> list[T]:
-    mine = np.frombuffer(pickle.dumps(obj), np.uint8)
-    sizes = _ops.match("allgather of an object", count=len(mine))
-    parts = np.split(init()._allgather_rows(mine, sizes), sizes.cumsum()[:-1])
-    return [pickle.loads(part.data) for part in parts]
+    to = Address(global_process_set, name)
+    with _calls.telling_others(to, "allgather_object"):
+        data = torch.from_numpy(_pickled(obj))
+    notice = Notice(to.key("allgather_object"), "allgather", "objects", _BYTES, [len(data)])
+    call = to.start(Call(notice, [data])).wait()
+    parts = call.results[0].split([size for (size,) in call.owns])
+    return [pickle.loads(part.numpy().data) for part in parts]
 
 
 def broadcast_parameters(
     params: Mapping[str, Any] | Iterable[tuple[str, Tensor] | Tensor], root_rank: int
 ) -> None:
     """Takes a `state_dict`, `named_parameters` or `parameters`."""
-    items = sorted(params.items()) if isinstance(params, Mapping) else params
-    for item in items:
-        tensor = item[1] if isinstance(item, tuple) else item
-        if isinstance(tensor, Tensor) and not is_sharded(tensor):
-            _ops.broadcast_(tensor, root_rank)
+    if isinstance(params, Tensor | str) or not isinstance(params, Iterable):
+        raise ArgumentError(f"params must be a dict or a list, not {type(params).__name__}")
+    items = params.items() if isinstance(params, Mapping) else params
+    named = [item if isinstance(item, tuple) else ("", item) for item in items]
+    calls = [
+        _calls.broadcast_call(Address(global_process_set, str(name)), tensor, root_rank, "in place")
+        for name, tensor in named
+        if isinstance(tensor, Tensor) and not is_sharded(tensor)
+    ]
+    for pending in _engine.current().submit(global_process_set, calls):
+        pending.wait()
+
+
+def _encoded(optimizer: torch.optim.Optimizer) -> Array:
+    encoding = _codec.Encoding({"optimizer": optimizer.state_dict()})
+    data = np.empty(encoding.size, np.uint8)
+    encoding.write(data)
+    return data
+
+
+def _give_zero_gradients(optimizer: torch.optim.Optimizer, model: torch.nn.Module | None) -> None:
+    """Horovod leaves them on the parameters of an optimiser that has no state yet."""
+    layers = model.modules() if model is not None else []
+    sparse = {
+        one for part in layers if getattr(part, "sparse", 0) is True for one in part.parameters()
+    }
+    for parameter in shared(one for group in optimizer.param_groups for one in group["params"]):
+        if parameter.grad is None and not torch.nn.parameter.is_lazy(parameter):
+            zeros = torch.zeros_like(parameter)
+            is_sparse = parameter in sparse or isinstance(optimizer, torch.optim.SparseAdam)
+            parameter.grad = zeros.to_sparse(1) if is_sparse else zeros
 
 
 def broadcast_optimizer_state(
     optimizer: torch.optim.Optimizer, root_rank: int, model: torch.nn.Module | None = None
 ) -> None:
-    root = _root(root_rank)
-    if init().rank != root:
-        saved = _codec.decode(_broadcast_bytes(None, root), f"worker {root}")[0]
-        optimizer.load_state_dict(saved["optimizer"])
-        return
-    encoding = _codec.Encoding({"optimizer": optimizer.state_dict()})
-    data = np.empty(encoding.size, np.uint8)
-    encoding.write(data)
-    _broadcast_bytes(data, root)
+    """Its state and its options, such as the learning rate. `model` shows which gradients are
+    sparse."""
+    if not optimizer.state:
+        _give_zero_gradients(optimizer, model)
+    data = _broadcast_bytes(Address(global_process_set), root_rank, lambda: _encoded(optimizer))
+    if data is not None:
+        optimizer.load_state_dict(_codec.decode(data, f"worker {root_rank}")[0]["optimizer"])

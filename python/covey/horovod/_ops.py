@@ -1,166 +1,51 @@
-"""Collectives on tensors.
+"""The collectives on tensors that wait for their results.
 
-Each starts with the workers telling each other what they are about to do. That catches unequal
-calls, and lets a worker that has joined take part in the others' allreduces.
+Calls with a name are matched by it, and the others by their order. All but those that work in place
+carry gradients.
 """
 
-import enum
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from covey._arrays import Array, integer
-from covey._errors import ArgumentError, UnsupportedError
-from covey._group import init, signature
-from covey.horovod._compression import Compression, Compressor
-from covey.torch import _collectives
-from covey.torch._collectives import check_dense, packed
+from covey.horovod import _calls, _differentiable, _engine
+from covey.horovod._calls import Address, read_reduction
+from covey.horovod._compression import AnyCompressor, Compression
+from covey.horovod._matching import JOIN, Notice
+from covey.horovod._process_sets import ProcessSet, global_process_set, registered
+from covey.horovod._reductions import Average, ReduceOp, Reduction
+from covey.horovod._work import Call
 
 
-class ReduceOp(enum.IntEnum):
-    Average = 0
-    Sum = 1
-    Adasum = 2
-    Min = 3
-    Max = 4
-    Product = 5
-
-
-Average, Sum, Adasum, Min, Max, Product = ReduceOp
-_FOLDS = {Average: "sum", Sum: "sum", Min: "min", Max: "max", Product: "prod"}
-_DTYPES = sorted({kind for kind in vars(torch).values() if isinstance(kind, torch.dtype)}, key=str)
-_JOINED = -1
-
-
-class _Intent(NamedTuple):
-    signature: int
-    amount: int = 0  # rows of an allgather, values of a sum, or the rounds that a worker has waited
-    dtype: int = -1  # set for a sum alone
-    is_on_device: bool = False
-
-
-def _share(intent: _Intent, call: str) -> tuple[Array, _Intent | None]:
-    """Every worker's amount, and the intent of those that have not joined."""
-    found = init()._allgather(np.array(intent, np.int64))
-    active = np.flatnonzero(found[:, 0] != _JOINED)
-    if len(active) == 0:
-        return found[:, 1], None
-    first = _Intent(*found[active[0]].tolist())
-    for worker in active[found[active, 0] != first.signature]:
-        raise ArgumentError(
-            f"workers {active[0]} and {worker} differ in a collective call, or in its shapes or "
-            f"types; worker {init().rank} is in {call}"
-        )
-    if len(active) < len(found) and first.dtype < 0:
-        raise UnsupportedError(
-            f"after a worker has joined, the others can only add or average; worker {init().rank} "
-            f"is in {call}"
-        )
-    return found[:, 1], first
-
-
-def match(call: str, *arguments: object, count: int = 0) -> Array:
-    return _share(_Intent(signature(call, *arguments), count), f"{call}{arguments!r:.200}")[0]
-
-
-def _kind(tensor: Tensor) -> tuple[torch.dtype, bool]:
-    return tensor.dtype, _collectives.is_on_device(init(), tensor)
-
-
-def fold(tensor: Tensor, how: str) -> Tensor:
-    """May overwrite `tensor`, which is packed."""
-    dtype, is_on_device = _kind(tensor)
-    arguments = (how, tuple(tensor.shape), dtype, is_on_device)
-    number = _DTYPES.index(dtype) if how == "sum" else -1
-    intent = _Intent(signature("allreduce", *arguments), tensor.numel(), number, is_on_device)
-    _share(intent, f"allreduce{arguments}")
-    return _collectives.allreduce(init(), tensor, how)
-
-
-def gather(tensor: Tensor) -> tuple[Tensor, Array]:
-    counts = match("allgather", tuple(tensor.shape[1:]), _kind(tensor), count=len(tensor))
-    return _collectives.allgather(init(), tensor, counts), counts
-
-
-def barrier() -> None:
-    match("barrier")
-
-
-def join(device: int = -1) -> int:
-    """Adds zeros to the others' sums and averages until all have joined. Returns the last to."""
-    waited = 0
-    while True:
-        counts, theirs = _share(_Intent(_JOINED, waited), "join")
-        if theirs is None:
-            return int(np.flatnonzero(counts == counts.min())[-1])
-        place = "cpu" if not theirs.is_on_device else "cuda" if device < 0 else f"cuda:{device}"
-        zeros = torch.zeros(theirs.amount, dtype=_DTYPES[theirs.dtype], device=place)
-        _collectives.allreduce(init(), zeros)
-        waited += 1
-
-
-class _Differentiable(torch.autograd.Function):
-    """`operation` returns its result, and the function that carries a gradient back."""
-
-    @staticmethod
-    def forward(ctx: Any, tensor: Tensor, operation: Any) -> Tensor:
-        outcome: tuple[Tensor, Any] = operation(tensor)
-        result, ctx.back = outcome
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        gradient: Tensor = ctx.back(gradients[0])
-        return gradient, None
-
-
-def _apply(
-    tensor: Tensor, operation: Callable[[Tensor], tuple[Tensor, Callable[[Tensor], Tensor]]]
-) -> Tensor:
-    result: Tensor = _Differentiable.apply(check_dense("tensor", tensor), operation)  # type: ignore[no-untyped-call]
-    return result
-
-
-def _copy(tensor: Tensor) -> Tensor:
-    return packed(tensor).clone()
-
-
-def read_op(average: bool | None, op: ReduceOp | None) -> ReduceOp:
-    if average is not None and op is not None:
-        raise ArgumentError("give either op or average, and not both")
-    if op == Adasum:
-        raise UnsupportedError("Covey has no Adasum; use Average")
-    return ReduceOp(op) if op is not None else Average if average in (None, True) else Sum
-
-
-def _scaled(tensor: Tensor, factor: float) -> Tensor:
-    return tensor if factor == 1 else (tensor * factor).to(tensor.dtype)
+def _compressed(
+    reduce: Callable[[Address, Sequence[Tensor], Reduction], list[Tensor]],
+    to: Address,
+    tensors: Sequence[Tensor],
+    reduction: Reduction,
+    compression: AnyCompressor,
+) -> list[Tensor]:
+    pairs = [compression.compress(tensor) for tensor in _calls.read_tensors(tensors)]
+    results = zip(reduce(to, [tensor for tensor, _ in pairs], reduction), pairs, strict=True)
+    return [compression.decompress(result, context) for result, (_, context) in results]
 
 
 def allreduce(
     tensor: Tensor,
     average: bool | None = None,
     name: str | None = None,
-    compression: Compressor = Compression.none,
+    compression: AnyCompressor = Compression.none,
     op: ReduceOp | None = None,
     prescale_factor: float = 1.0,
     postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
 ) -> Tensor:
     """The average over the workers, unless `op` says otherwise."""
-    chosen = read_op(average, op)
-
-    def reduce(values: Tensor) -> Tensor:
-        values = fold(_scaled(_copy(values), prescale_factor), _FOLDS[chosen])
-        if chosen == Average:
-            is_whole = not (values.is_floating_point() or values.is_complex())
-            values = values.div(init().workers, rounding_mode="trunc" if is_whole else None)
-        return _scaled(values, postscale_factor)
-
-    compressed, context = compression.compress(check_dense("tensor", tensor))
-    return compression.decompress(_apply(compressed, lambda x: (reduce(x), reduce)), context)
+    reduction = read_reduction(average, op, prescale_factor, postscale_factor)
+    to = Address(process_set, name)
+    return _compressed(_differentiable.allreduce, to, [tensor], reduction, compression)[0]
 
 
 def allreduce_(
@@ -170,38 +55,128 @@ def allreduce_(
     op: ReduceOp | None = None,
     prescale_factor: float = 1.0,
     postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
 ) -> Tensor:
-    data = check_dense("tensor", tensor).detach()
-    data.copy_(
-        allreduce(data, average, name, Compression.none, op, prescale_factor, postscale_factor)
-    )
+    reduction = read_reduction(average, op, prescale_factor, postscale_factor)
+    _calls.allreduce(Address(process_set, name), [tensor], reduction, "in place").wait()
     return tensor
 
 
-def allgather(tensor: Tensor, name: str | None = None) -> Tensor:
+def grouped_allreduce(
+    tensors: Sequence[Tensor],
+    average: bool | None = None,
+    name: str | None = None,
+    compression: AnyCompressor = Compression.none,
+    op: ReduceOp | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> list[Tensor]:
+    reduction = read_reduction(average, op, prescale_factor, postscale_factor)
+    to = Address(process_set, name, True)
+    return _compressed(_differentiable.allreduce, to, tensors, reduction, compression)
+
+
+def grouped_allreduce_(
+    tensors: Sequence[Tensor],
+    average: bool | None = None,
+    name: str | None = None,
+    op: ReduceOp | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    process_set: ProcessSet = global_process_set,
+) -> tuple[Tensor, ...]:
+    reduction = read_reduction(average, op, prescale_factor, postscale_factor)
+    to = Address(process_set, name, True)
+    return tuple(_calls.allreduce(to, tensors, reduction, "in place").wait().results)
+
+
+def allgather(
+    tensor: Tensor, name: str | None = None, process_set: ProcessSet = global_process_set
+) -> Tensor:
     """The workers' tensors, joined along their first dimension, whose size may vary."""
-
-    def operation(values: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        result, counts = gather(torch.atleast_1d(values))
-        start = int(counts[: init().rank].sum())
-        own = slice(start, start + int(counts[init().rank]))
-        return result, lambda gradient: allreduce(gradient)[own].view(values.shape)
-
-    return _apply(tensor, operation)
+    return _differentiable.allgather(Address(process_set, name), [tensor])[0]
 
 
-def broadcast(tensor: Tensor, root_rank: int, name: str | None = None) -> Tensor:
-    root = integer("root_rank", root_rank, 0, init().workers - 1)
-
-    def operation(values: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        match("broadcast", root, tuple(values.shape), _kind(values))
-        result = _collectives.broadcast(init(), _copy(values), root)
-        return result, lambda gradient: allreduce(gradient) * (init().rank == root)
-
-    return _apply(tensor, operation)
+def grouped_allgather(
+    tensors: Sequence[Tensor], name: str | None = None, process_set: ProcessSet = global_process_set
+) -> tuple[Tensor, ...]:
+    to = Address(process_set, name, True)
+    return tuple(_differentiable.allgather(to, _calls.read_tensors(tensors)))
 
 
-def broadcast_(tensor: Tensor, root_rank: int, name: str | None = None) -> Tensor:
-    data = check_dense("tensor", tensor).detach()
-    data.copy_(broadcast(data, root_rank))
+def broadcast(
+    tensor: Tensor,
+    root_rank: int,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Tensor:
+    return _differentiable.broadcast(Address(process_set, name), tensor, root_rank)
+
+
+def broadcast_(
+    tensor: Tensor,
+    root_rank: int,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Tensor:
+    to = Address(process_set, name)
+    to.start(_calls.broadcast_call(to, tensor, root_rank, "in place")).wait()
     return tensor
+
+
+def alltoall(
+    tensor: Tensor,
+    splits: Tensor | Sequence[int] | None = None,
+    name: str | None = None,
+    process_set: ProcessSet = global_process_set,
+) -> Any:
+    """Sends each worker its number of the rows, or equal shares. Returns the rows that came, in
+    rank order, and if `splits` were given, also how many came from each worker."""
+    rows, counts = _differentiable.alltoall(Address(process_set, name), tensor, splits)
+    if isinstance(splits, Tensor):
+        return rows, splits.new_tensor(counts)
+    return rows if splits is None else (rows, torch.tensor(counts, dtype=torch.int32, device="cpu"))
+
+
+def reducescatter(
+    tensor: Tensor,
+    name: str | None = None,
+    compression: AnyCompressor = Compression.none,
+    op: ReduceOp = Average,
+    process_set: ProcessSet = global_process_set,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+) -> Tensor:
+    """This worker's share of the rows of the average or the sum. Where the shares cannot be equal,
+    the first workers get one row more."""
+    reduction = read_reduction(None, op, prescale_factor, postscale_factor)
+    to = Address(process_set, name)
+    return _compressed(_differentiable.reducescatter, to, [tensor], reduction, compression)[0]
+
+
+def grouped_reducescatter(
+    tensors: Sequence[Tensor],
+    name: str | None = None,
+    compression: AnyCompressor = Compression.none,
+    op: ReduceOp = Average,
+    process_set: ProcessSet = global_process_set,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+) -> list[Tensor]:
+    reduction = read_reduction(None, op, prescale_factor, postscale_factor)
+    to = Address(process_set, name, True)
+    return _compressed(_differentiable.reducescatter, to, tensors, reduction, compression)
+
+
+def barrier(process_set: ProcessSet = global_process_set) -> None:
+    _engine.submit(process_set, Call(Notice("barrier", "barrier"))).wait()
+
+
+def join(device: int = -1) -> int:
+    """Gives zeros to the others' allreduces, in every process set that has this worker, until all
+    have joined. `device` is the GPU for the zeros. Returns the last worker to join."""
+    notice = Notice(JOIN, JOIN, own=operator.index(device))
+    joins = [_engine.submit(one, Call(notice)) for one in registered.values() if one.included()]
+    rounds, *_ = [pending.wait().owns for pending in joins]
+    return max(range(len(rounds)), key=lambda rank: (rounds[rank], rank))

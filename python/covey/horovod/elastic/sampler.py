@@ -1,60 +1,15 @@
-"""Horovod's elastic state, sampler and decorator."""
+"""Horovod's elastic sampler."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any, SupportsFloat
+from collections.abc import Iterator, Mapping, Sized
 
 import numpy as np
 import torch
 
 from covey._arrays import integer
-from covey._group import init
-from covey._native import c
 from covey._sampler import Order
-from covey._state import State, run
-from covey.horovod import _ops
-
-__all__ = ["ElasticSampler", "TorchState", "run"]
+from covey.horovod._process_sets import world
 
 _CHUNK = 4096
-
-
-class TorchState(State):
-    """Tracks the keyword arguments. They may be what a `covey.State` takes, under any names but the
-    methods'. Checkpoints go to the launcher's folder, or to that which COVEY_RUN_FOLDER names."""
-
-    def __init__(
-        self,
-        model: torch.nn.Module | None = None,
-        optimizer: torch.optim.Optimizer | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__()
-        self._hold({"model": model, "optimizer": optimizer, **kwargs})
-        self._callbacks: list[Callable[[], object]] = []
-
-    def register_reset_callbacks(self, callbacks: Iterable[Callable[[], object]]) -> None:
-        """They are called when the worker count may have changed, with the state restored."""
-        self._callbacks += callbacks
-
-    def commit(self, loss: SupportsFloat | None = None) -> None:
-        if not self._is_synced:
-            self.sync()
-        _ops.match("a commit or check_host_updates")
-        super().commit(loss)
-
-    def check_host_updates(self) -> None:
-        """Collective: finds out now whether a worker is lost. If the run is to stop, or workers are
-        waiting to join or to leave, it commits the present values, as Horovod keeps them."""
-        is_due = self._is_synced and c.py_state_has_requests(self._handle)
-        if _ops.match("a commit or check_host_updates", count=int(is_due)).any():
-            super().commit()
-
-    def _names(self) -> list[str]:
-        return self._given
-
-    def _on_new_group(self) -> None:
-        for callback in self._callbacks:
-            callback()
 
 
 class ElasticSampler(torch.utils.data.Sampler[int]):
@@ -85,7 +40,7 @@ class ElasticSampler(torch.utils.data.Sampler[int]):
         self.reset()
 
     def reset(self) -> None:
-        self.num_replicas, self.rank = init().workers, init().rank
+        self.num_replicas, self.rank = world.size, world.rank
         self._order = Order.of(self.dataset, self.shuffle, self.seed)
         self._left = range(self._order.samples)[self.processed_num :]
         self.num_samples = -(-len(self._left) // self.num_replicas)

@@ -1,0 +1,5 @@
+"""As `horovod.torch.elastic.sampler`."""
+
+from covey.horovod.elastic.sampler import ElasticSampler
+
+__all__ = ["ElasticSampler"]

@@ -1,0 +1,5 @@
+"""As `horovod.torch.sync_batch_norm`."""
+
+from covey.horovod._batch_norm import SyncBatchNorm
+
+__all__ = ["SyncBatchNorm"]
