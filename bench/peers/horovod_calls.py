@@ -4,14 +4,12 @@ what came of them. It runs in Horovod's Python 3.9 too, so it draws its numbers 
 import importlib
 import inspect
 import json
-import random
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from bench.peers import horovod_cases
@@ -63,9 +61,11 @@ def main(module: str, folder: Path, seed: int, rounds: int) -> None:
     last = hvd.size() - 1
     sets = [hvd.global_process_set] * 2 + [static]
     sets += [hvd.add_process_set(ranks) for ranks in [range(1, last + 1), [0, last]][: last - 1]]
-    cases = horovod_cases.Cases(hvd, sets, random.Random(seed), np.random.RandomState(seed))
+    cases = horovod_cases.Cases(hvd, sets)
     found = []
-    for label, work in [*signatures(hvd), *cases.all(rounds)]:
+    for number, (label, work) in enumerate([*signatures(hvd), *cases.all(rounds)]):
+        cases.draw.seed(f"{seed} {number}")
+        cases.numbers.seed([seed, number])
         found.append([label, outcome(hvd, work), cases.take_notes()])
         # Horovod matches calls without a name by a count of all calls, which sets make unequal.
         if module == "horovod.torch":

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,10 +26,9 @@ MOVED = [*SUMMED, torch.uint8, torch.int8, torch.int16]
 
 
 class Cases:
-    def __init__(
-        self, hvd: Any, sets: list[Any], draw: random.Random, numbers: np.random.RandomState
-    ) -> None:
-        self.hvd, self.sets, self.draw, self.numbers = hvd, sets, draw, numbers
+    def __init__(self, hvd: Any, sets: list[Any]) -> None:
+        self.hvd, self.sets = hvd, sets
+        self.draw, self.numbers = random.Random(), np.random.RandomState()
         self.rank, self.size = hvd.rank(), hvd.size()
         self.has_adasum = self.size & (self.size - 1) == 0
         self._notes: list[str] = []
@@ -80,7 +80,7 @@ class Cases:
         )
         if "async" in function:
             while not self.hvd.poll(result):
-                pass
+                time.sleep(0.001)
             result = self.hvd.synchronize(result)
         if has_gradients:
             outputs = [result] if isinstance(result, torch.Tensor) else result[: len(tensors)]
@@ -205,8 +205,9 @@ class Cases:
         is_adasum = options.get("op") == hvd.Adasum
         if not is_adasum:
             options |= self.some(process_set=self.sets, sparse_as_dense=[True])
-        if not is_sparse:
-            options |= self.some(compression=[hvd.Compression.fp16])
+        options |= {} if is_sparse else self.some(compression=[hvd.Compression.fp16])
+        # Horovod's groups need dense gradients, and worker 0 in the set.
+        if not is_sparse and 0 in options.get("process_set", self.sets[0]).ranks:
             options |= self.some(groups=[1, 2, [parameters[1:]]]) or self.some(num_groups=[2])
         if options.get("op", hvd.Average) == hvd.Average:
             options |= self.some(gradient_predivide_factor=[2.0, 0.5])

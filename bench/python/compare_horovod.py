@@ -41,7 +41,10 @@ def of_horovod(workers: int, *words: str) -> list[Any]:
     command = [programs / "mpiexec", "-launcher", "fork", "-iface", "lo", "-n", str(workers)]
     command += [programs / "python", "-W", "ignore", *SCRIPT, "horovod.torch", folder, *words]
     env = {"PYTHONPATH": str(ROOT), "HOROVOD_DYNAMIC_PROCESS_SETS": "1", "OMP_NUM_THREADS": "1"}
-    env |= {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+    # Its threads spin while they wait, and there may be more of them than cores.
+    env |= {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIR_CVAR_POLLS_BEFORE_YIELD": "10"}
+    env |= {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+    env |= {f"HOROVOD_STALL_{what}_TIME_SECONDS": "20" for what in ("CHECK", "SHUTDOWN")}
     subprocess.run(command, env=os.environ | env, check=True, timeout=1800)
     return read(folder, workers)
 
@@ -81,6 +84,8 @@ def unlisted(label: str, theirs: Any, ours: Any, notes: str, engine: str) -> lis
     if "error" in theirs and "result" in ours and label in ACCEPTED:
         manual = " ".join((ROOT / "docs" / "horovod.md").read_text().split())
         return [] if ACCEPTED[label] in manual.partition("## What differs")[2] else ["not listed"]
+    if label in ("allgather", "broadcast") and "warned" in theirs:
+        theirs["warned"] = []  # Horovod's backward pass uses its own deprecated argument.
     if label == "queries" and engine == "torch":
         theirs["result"]["list"][8:10] = [False, True]  # mpi_enabled and gloo_enabled
     return list(differences(theirs, ours, TOLERANCES["float16"] * ("FP16" in notes)))

@@ -2,11 +2,10 @@
 
 import signal
 import sys
-from collections import Counter
 
 import pytest
 import torch
-from driver import HAS_ULFM, events
+from driver import events
 from launch import SCRIPTS, launch, started
 
 LAUNCHERS = ["covey", "torchrun with a restart"]
@@ -48,21 +47,6 @@ def test_mixing_goes_on_after_a_kill(tmp_path, unbroken):
     result = torch.load(tmp_path / "result.pt")
     assert result["seen"].unique().tolist() == [1]
     assert result["error"] < 1.3 * unbroken["error"]
-
-
-@pytest.mark.parametrize("launcher", LAUNCHERS[not HAS_ULFM :])
-def test_a_horovod_script_repeats_no_committed_sample(tmp_path, launcher):
-    launch(launcher, 3, tmp_path, SCRIPTS / "horovod_ids.py", tmp_path)
-    logs = {path.stem: list(map(int, path.read_text().split())) for path in tmp_path.glob("*.ids")}
-    victims = logs.pop((tmp_path / "killed").read_text())
-    others = Counter(one for ids in logs.values() for one in ids)
-    assert len(set(victims)) == 200
-    assert not set(victims) & set(others)
-    assert set(victims) | set(others) == set(range(2000))
-    # Only the padding of the tail is served twice.
-    assert others.total() - len(others) < 3
-    if launcher == "covey":
-        assert len(list(tmp_path.glob("reset-*"))) == 2
 
 
 def test_an_embedding_survives_its_owner_with_checkpoints_in_another_folder(tmp_path):

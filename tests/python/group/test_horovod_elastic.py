@@ -120,10 +120,10 @@ def test_a_model_that_is_assigned_is_saved():
     assert state.model is other and other.weight.item() == weight
 
 
-def ordinary_state():
+def ordinary_state(**more):
     parts = [torch.nn.Linear(1, 1)]
     values = {"meter": Meter(hvd.rank()), "parts": parts, "draw": random.Random(1), "best": None}
-    return hvd.elastic.TorchState(**values, table=collections.OrderedDict(f=lambda: 4))
+    return hvd.elastic.TorchState(**values, **more, table=collections.OrderedDict(f=lambda: 4))
 
 
 def test_ordinary_objects_are_synced_restored_in_place_and_resumed(resuming):
@@ -149,7 +149,7 @@ def test_ordinary_objects_are_synced_restored_in_place_and_resumed(resuming):
         assert (state.best, state.table["f"]()) == (Path("best.pt"), 4)
         assert state.parts[0].weight == 1
     with pytest.raises(covey.MismatchError, match='no "other"'):
-        resuming(hvd.elastic.TorchState(parts=[torch.nn.Linear(1, 1)], other=0))
+        resuming(ordinary_state(other=0))
 
 
 def test_a_checkpoint_can_name_no_code_that_the_program_did_not_start_with():

@@ -68,7 +68,7 @@ def test_the_backward_pass_sends_the_gradients(groups):
 
 def test_gradients_that_are_missing_count_as_zeros_and_sparse_ones_meet_dense_ones():
     used, unused, frozen, late = zeros(4)
-    rows, mixed = (torch.zeros(2, 1, requires_grad=True) for _ in range(2))
+    rows, mixed = (torch.zeros(2, 2, requires_grad=True) for _ in range(2))
     optimizer = wrapped(used, unused, frozen, rows, mixed, op=hvd.Sum)
     optimizer.add_param_group({"params": [late]})
     frozen.requires_grad_(False)
@@ -79,8 +79,8 @@ def test_gradients_that_are_missing_count_as_zeros_and_sparse_ones_meet_dense_on
     loss.backward()
     optimizer.step()
     assert (used.grad.tolist(), unused.tolist(), frozen.grad) == ([1, 1], [0, 0], None)
-    assert rows.grad.is_sparse and rows.tolist() == [[-1], [0]]
-    assert mixed.tolist() == [[-hvd.size()], [0]] and late.tolist() == [-hvd.size()] * 2
+    assert rows.grad.is_sparse and rows[:, 0].tolist() == [-1, 0]
+    assert mixed[:, 0].tolist() == [-hvd.size(), 0] and late.tolist() == [-hvd.size()] * 2
 
 
 @pytest.mark.filterwarnings("ignore:the gradients changed")
