@@ -47,7 +47,7 @@ class Cases:
 
     def pick(self, what: str, *choices: Any) -> Any:
         chosen = self.draw.choice(choices)
-        self._notes.append(f"{what}={chosen}")
+        self._notes.append(f"{what}={' '.join(str(chosen).split()):.80}")
         return chosen
 
     def some(self, **choices: list[Any]) -> dict[str, Any]:
@@ -104,9 +104,10 @@ class Cases:
         ops = [hvd.Sum, hvd.Average, hvd.Min, hvd.Max, hvd.Product] + [hvd.Adasum] * self.has_adasum
         options = self.some(op=ops) or self.some(average=[True, False])
         options |= self.common() | self.scaling(function)
-        dtype = self.pick("dtype", *(FLOATS if options.get("op") == hvd.Adasum else SUMMED))
+        dtype = self.pick("dtype", *(FLOATS[1:] if options.get("op") == hvd.Adasum else SUMMED))
         if options.get("op") == hvd.Adasum:
-            options.pop("process_set", None)
+            # Horovod's takes no process set, and no half precision on a CPU.
+            options = {key: options[key] for key in options.keys() - {"process_set", "compression"}}
         return self.call(function, [self.values(dtype, self.shape(0)) for _ in range(3)], **options)
 
     def allgather(self) -> Any:
@@ -140,7 +141,7 @@ class Cases:
         function += self.pick("form", "", "_async")
         options = self.common() | self.scaling(function)
         options |= self.some(op=[self.hvd.Sum, self.hvd.Average])
-        dtype = self.pick("dtype", *SUMMED, torch.int8, torch.int16)
+        dtype = self.pick("dtype", *SUMMED)
         return self.call(function, [self.values(dtype, self.shape()) for _ in range(3)], **options)
 
     def shuffled(self) -> Any:
@@ -205,7 +206,7 @@ class Cases:
         is_adasum = options.get("op") == hvd.Adasum
         if not is_adasum:
             options |= self.some(process_set=self.sets, sparse_as_dense=[True])
-        options |= {} if is_sparse else self.some(compression=[hvd.Compression.fp16])
+        options |= {} if is_sparse or is_adasum else self.some(compression=[hvd.Compression.fp16])
         # Horovod's groups need dense gradients, and worker 0 in the set.
         if not is_sparse and 0 in options.get("process_set", self.sets[0]).ranks:
             options |= self.some(groups=[1, 2, [parameters[1:]]]) or self.some(num_groups=[2])

@@ -45,7 +45,7 @@ def of_horovod(workers: int, *words: str) -> list[Any]:
     env |= {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIR_CVAR_POLLS_BEFORE_YIELD": "10"}
     env |= {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
     env |= {f"HOROVOD_STALL_{what}_TIME_SECONDS": "20" for what in ("CHECK", "SHUTDOWN")}
-    subprocess.run(command, env=os.environ | env, check=True, timeout=1800)
+    subprocess.run(list(map(str, command)), env=os.environ | env, check=True, timeout=1800)
     return read(folder, workers)
 
 
@@ -104,7 +104,8 @@ def main(seed: str = "1", rounds: str = "40") -> None:
                 for text in unlisted(label, one[1], other[1], notes, engine)
             ]
             kind = "signatures" if label.startswith("signature") else label
-            kind = "errors" if any("error" in one[1] for one in theirs) and not notes else kind
+            is_error = label in ACCEPTED or any("error" in one[1] for one in theirs)
+            kind = "errors" if is_error and not notes else kind
             counts[kind] += 1
             failures[kind] += bool(found)
             print(*found[:1], sep="\n", end="\n" * bool(found), file=sys.stderr)

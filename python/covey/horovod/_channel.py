@@ -25,7 +25,7 @@ from covey.horovod._work import Call, Job, Work, stand_in
 CLOSE = "close"  # the kind of a set's last call
 # When all members' main threads wait for different calls, only another thread can free them.
 STUCK_SECONDS = 5.0
-_GATHER_SECONDS = 0.002  # for further calls, which can then travel together
+_GATHER_SECONDS = 0.005  # for further calls, which can then travel together
 _PAUSE_SECONDS = 0.002  # after a round that brought nothing
 
 
@@ -34,7 +34,7 @@ class Channel:
         self._link, self._members = link, list(members)
         self._wire = Wire(link, LAST_TAG - number)
         self._team = Team(self._wire, members, self._members.index(link.group.rank))
-        self._work = Work(self._team, DeviceTeam(link.group), link.check)
+        self._work = Work(self._team, DeviceTeam(link.group), link.check_generation)
         self._caller, self._changed = Caller(), threading.Condition()
         self._new: list[Call] = []
         self._is_serving = False

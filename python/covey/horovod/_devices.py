@@ -39,8 +39,8 @@ class DeviceTeam:
 
     def alltoall(self, flat: Tensor, outgoing: list[int], incoming: list[int]) -> Tensor:
         result = flat.new_empty(sum(incoming))
-        sizes = ([count * flat.itemsize for count in counts] for counts in (incoming, outgoing))
-        dist.all_to_all_single(_as_bytes(result), _as_bytes(flat), *sizes)
+        sent, received = ([count * flat.itemsize for count in one] for one in (outgoing, incoming))
+        dist.all_to_all_single(_as_bytes(result), _as_bytes(flat), received, sent)
         return result
 
     def allgather(self, flat: Tensor, counts: list[int]) -> Tensor:
@@ -53,7 +53,8 @@ class DeviceTeam:
         return result
 
     def reducescatter(self, flat: Tensor, counts: list[int], reduction: Reduction) -> Tensor:
-        return self.allreduce(flat, counts, reduction).split(counts)[self._group.rank].clone()
+        start = sum(counts[: self._group.rank])
+        return self.allreduce(flat, counts, reduction).narrow(0, start, counts[self._group.rank])
 
     def allreduce(self, flat: Tensor, sizes: list[int], reduction: Reduction) -> Tensor:
         mine = reduction.prepare(flat).clone()

@@ -1,6 +1,7 @@
 """Process sets, and this worker's list of those that are registered."""
 
 import operator
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,9 +35,8 @@ world = _World()
 
 def ranks_of(comm: Any) -> list[int]:
     """The group's ranks of the workers in a communicator of mpi4py's."""
-    from mpi4py import MPI
-
-    ranks: list[int] = comm.group.Translate_ranks(range(comm.size), MPI.COMM_WORLD.group)
+    everyone = sys.modules["mpi4py.MPI"].COMM_WORLD.group
+    ranks: list[int] = comm.group.Translate_ranks(range(comm.size), everyone)
     return ranks
 
 
@@ -76,7 +76,9 @@ class ProcessSet:
         return None if self.process_set_id is None else members_of(self).index(init().rank)
 
     def included(self) -> bool | None:
-        return None if self.ranks is None else world.rank in self.ranks
+        if self.process_set_id == 0:
+            return True
+        return None if self._ranks is None else world.rank in self._ranks
 
     def __repr__(self) -> str:
         values = {"process_set_id": self.process_set_id, "ranks": self.ranks}

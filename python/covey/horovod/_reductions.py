@@ -46,7 +46,7 @@ def _widened(values: Tensor) -> Tensor:
     if values.is_floating_point() and values.itemsize < 4:
         return values.float()
     if values.is_complex() and values.itemsize < 8:
-        return values.cfloat()
+        return values.to(torch.complex64)
     is_long_unsigned = _is_whole(values.dtype) and not values.is_signed() and values.itemsize > 1
     return values.long() if is_long_unsigned else values
 

@@ -28,8 +28,6 @@ _by_label: dict[str, weakref.WeakSet["Sender"]] = {}
 class _Sent(NamedTuple):
     pending: Pending
     context: Any  # of the compression
-    gradient: Tensor | None
-    version: int
 
 
 def _on_gradient(sender: "weakref.ref[Sender]", parameter: Tensor) -> None:
@@ -51,6 +49,9 @@ class Sender:
         self._hooked: set[Tensor] = set()
         self._passes: Counter[Tensor] = Counter()
         self._sent: dict[Tensor, _Sent] = {}
+        # Each gradient and its version when it was complete. That does not depend on whether it
+        # was sent then, so workers that do the same agree on whether to send again.
+        self._complete: dict[Tensor, tuple[Tensor | None, int]] = {}
         self._engine: _engine.Engine | None = None
         self.has_synchronized = False
         self.parameters()
@@ -80,18 +81,22 @@ class Sender:
         if world.size == 1 or not self._optimizer.process_set.included():
             return False
         if (engine := _engine.current()) is not self._engine:
-            self._engine, self._sent = engine, {}
+            self._engine, self._sent, self._complete = engine, {}, {}
         return True
 
     def count(self, parameter: Tensor) -> None:
         """Optimisers with equal labels wait for their steps, whose order is the same everywhere."""
         self.has_synchronized = False
         self._passes[parameter] += 1
-        if not self._takes_part() or len(self._twins) > 1:
+        passes = self._optimizer.backward_passes_per_step
+        group = self._groups.get(parameter, [parameter])
+        if not self._takes_part() or any(self._passes[one] < passes for one in group):
             return
-        passes, group = self._optimizer.backward_passes_per_step, self._groups.get(parameter, [])
-        if all(self._passes[one] >= passes for one in [parameter, *group]):
-            self._send([one for one in group or [parameter] if one not in self._sent], "")
+        new = [one for one in group if one not in self._complete]
+        for one in new:
+            self._complete[one] = (one.grad, 0 if one.grad is None else one.grad._version)
+        if len(self._twins) == 1:
+            self._send(new, "")
 
     def _reduction(self) -> Reduction:
         op, factor = self._optimizer.op, self._optimizer.gradient_predivide_factor
@@ -107,8 +112,8 @@ class Sender:
         elif gradient.is_sparse and not as_dense:
             return SPARSE, [], None
         else:
-            layout, gradient = _DENSE, gradient.to_dense()
-        compressed, context = self._optimizer._compression.compress(gradient.detach())
+            layout, gradient = _DENSE, gradient.to_dense() if gradient.is_sparse else gradient
+        compressed, context = self._optimizer._compression.compress(gradient)
         return layout, [compressed], context
 
     def _send(self, parameters: list[Tensor], suffix: str, as_dense: bool = False) -> None:
@@ -124,15 +129,12 @@ class Sender:
         assert self._engine
         pendings = self._engine.submit(process_set, calls) if calls else []
         for parameter, pending, context in zip(parameters, pendings, contexts, strict=True):
-            gradient = parameter.grad
-            version = 0 if gradient is None else gradient._version
-            self._sent[parameter] = _Sent(pending, context, gradient, version)
+            self._sent[parameter] = _Sent(pending, context)
 
     def _is_outdated(self) -> bool:
         return any(
-            parameter.grad is not gradient
-            or (gradient is not None and gradient._version != version)
-            for parameter, (_, _, gradient, version) in self._sent.items()
+            one.grad is not gradient or (gradient is not None and gradient._version != version)
+            for one, (gradient, version) in self._complete.items()
         )
 
     @torch.no_grad()
@@ -142,7 +144,7 @@ class Sender:
             if self._takes_part():
                 self._combine(parameters)
         finally:
-            self._sent = {}
+            self._sent, self._complete = {}, {}
             self.start_counting()
         self.has_synchronized = True
 
@@ -164,7 +166,7 @@ class Sender:
             if _DENSE not in layouts[parameter]:
                 self._gather_rows(parameter)
         for parameter in parameters:
-            pending, context, *_ = self._sent[parameter]
+            pending, context = self._sent[parameter]
             if results := pending.wait().results:
                 self._store(parameter, self._optimizer._compression.decompress(results[0], context))
 

@@ -1,6 +1,7 @@
 """Collectives among the workers of a process set, on packed tensors of one dimension.
 
-The inputs are never written. A result is new, except that of a broadcast at its root.
+The inputs are never written. A result may be part of a larger tensor, and at the root of a broadcast
+it is the input.
 """
 
 import itertools
@@ -94,20 +95,20 @@ class Team:
 
     def reducescatter(self, flat: Tensor, counts: list[int], reduction: Reduction) -> Tensor:
         rows = self._rows(reduction.prepare(flat).cpu().split(counts))
-        return reduction.conclude(reduction.fold(rows), self.size, flat.dtype).clone()
+        return reduction.conclude(reduction.fold(rows), self.size, flat.dtype)
 
     def allreduce(self, flat: Tensor, sizes: list[int], reduction: Reduction) -> Tensor:
         """`sizes` are those of the tensors in `flat`."""
         mine, is_adasum = reduction.prepare(flat).cpu(), reduction.op == ReduceOp.Adasum
         if not is_adasum and flat.nbytes <= _WHOLE_SUM_BYTES:
             total = reduction.fold(self._rows([mine] * self.size))
-            return reduction.conclude(total, self.size, flat.dtype).clone()
+            return reduction.conclude(total, self.size, flat.dtype)
         counts = even_shares(len(flat), self.size)
         rows = self._rows(mine.split(counts))
         if is_adasum:
             ends = np.array([0, *itertools.accumulate(sizes)]) - sum(counts[: self.place])
             own_sizes = np.diff(ends.clip(0, counts[self.place])).tolist()
-            total = _adasum.fold(rows, own_sizes, lambda products: sum(self.share(products)))
+            total = _adasum.fold(rows, own_sizes, lambda own: np.sum(self.share(own), 0))
         else:
             total = reduction.fold(rows)
         return self.allgather(reduction.conclude(total, self.size, flat.dtype), counts)

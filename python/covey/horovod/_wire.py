@@ -46,14 +46,14 @@ class Link:
         self.group, self.generation = group, group._generation
         self.failure: tuple[type[CoveyError], str] | None = None
 
+    def check_generation(self) -> None:
+        if self.failure or self.group._generation != self.generation:
+            self.fail(WorkerLostError, "a worker is lost")
+
     def check(self) -> None:
         """Raises if the generation is over, or if the launcher has said that a worker is lost."""
-        if self.failure:
-            raise self.failure[0](self.failure[1])
-        transport = self.group._transport
-        if self.group._generation != self.generation or (
-            transport and transport.has_lost_worker(0)
-        ):
+        self.check_generation()
+        if self.group._transport and self.group._transport.has_lost_worker(0):
             self.fail(WorkerLostError, "a worker is lost")
         if c.py_should_give_up():
             self.fail(RestartError, "a worker is lost, and the run restarts")

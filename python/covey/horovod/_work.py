@@ -63,7 +63,10 @@ def stand_in(match: Match, device: int) -> Call:
 
 
 def _flat(tensor: Tensor) -> Tensor:
-    return packed(tensor).as_strided([tensor.numel()], [1])
+    # Each operation hands the GIL over, which is slow beside a backward pass.
+    if tensor.requires_grad or tensor.is_conj() or tensor.is_neg() or not tensor.is_contiguous():
+        tensor = packed(tensor)
+    return tensor.as_strided([tensor.numel()], [1])
 
 
 def _deliver(call: Call, index: int, values: Tensor) -> None:
@@ -74,12 +77,15 @@ def _deliver(call: Call, index: int, values: Tensor) -> None:
             source.data.copy_(values)
         call.results[index] = source
         return
-    values = values.to(source.device)
-    is_part = values.untyped_storage().nbytes() != values.nbytes
-    if call.delivery == "new" and (is_part or values.data_ptr() == source.data_ptr()):
-        values = values.clone()
-    # Autograd would not let a program write to a view that one of its functions has returned.
-    call.results[index] = values.data
+    if values.device != source.device:
+        values = values.to(source.device)
+    if call.delivery == "new":
+        is_part = values.untyped_storage().nbytes() != values.nbytes
+        # Autograd would not let a program write to a view that one of its functions has returned.
+        values = (
+            values.clone() if is_part or values.data_ptr() == source.data_ptr() else values.data
+        )
+    call.results[index] = values
 
 
 _Piece = tuple[Call, int]  # one of a call's tensors
@@ -134,7 +140,8 @@ class Work:
         team = self._team_for(notice, notice.forms[first])
         flats = [_flat(call.tensors[index]) for call, index in pieces]
         sizes, device = [len(one) for one in flats], flats[0].device
-        flat = flats[0] if len(flats) == 1 else torch.cat([one.to(device) for one in flats])
+        flats = [one if one.device == device else one.to(device) for one in flats]
+        flat = flats[0] if len(flats) == 1 else torch.cat(flats)
         if notice.kind == "allreduce":
             flat = team.allreduce(flat, sizes, notice.settings)
         else:

@@ -48,7 +48,8 @@ def train(state):
             os.kill(os.getpid(), signal.SIGKILL)
         late = hvd.allreduce_async(torch.tensor(len(batch)), name="count", op=hvd.Sum)
         optimizer.step()
-        assert len(hvd.synchronize(early)) == (count := int(hvd.synchronize(late)))
+        count = int(hvd.synchronize(late))
+        assert len(hvd.synchronize(early)) == count
         state.tally.ids += count
         sampler.record_batch(index, 2)
         ids += batch.tolist()

@@ -125,8 +125,9 @@ class Packer:
                 return ("held", anchors[id(obj)])
             if isinstance(obj, torch.Tensor | np.ndarray | np.generic) and is_plain(name, obj):
                 place = arrays.setdefault(id(obj), (len(arrays), obj))[0]
-                is_parameter = isinstance(obj, torch.nn.Parameter)
-                return ("array", place, obj.requires_grad if is_parameter else None)
+                if isinstance(obj, torch.nn.Parameter):
+                    return ("array", place, obj.requires_grad)
+                return ("array", place)
             return None
 
         file = io.BytesIO()
@@ -167,7 +168,8 @@ class Packer:
 def _has_only_attributes(value: Any) -> bool:
     if isinstance(value, _CODE) or hasattr(value, "__setstate__") or not hasattr(value, "__dict__"):
         return False
-    maker, arguments, state, *items = (*value.__reduce_ex__(4), None, None)
+    reduced: list[Any] = [*value.__reduce_ex__(4), None]
+    maker, arguments, state, *items = reduced
     is_bare = maker is vars(copyreg)["__newobj__"] and len(arguments) == 1
     return is_bare and isinstance(state, dict | None) and not any(items)
 
