@@ -70,7 +70,7 @@ def main(module: str, folder: Path, seed: int, rounds: int) -> None:
         # Horovod matches calls without a name by a count of all calls, which sets make unequal.
         if module == "horovod.torch":
             hvd.mpi_ops.mpi_lib.horovod_torch_reset()
-        hvd.barrier()
+        hvd.allreduce(torch.ones(1), name=f"after {number}")
     (folder / f"{hvd.rank()}.json").write_text(json.dumps(found))
 
 

@@ -292,6 +292,7 @@ class Cases:
         found = [one.size(), one.rank(), one.included(), str(one), hvd.remove_process_set(one)]
         found += [hvd.add_process_set(one) is one, str(one), one.size(), str(self.sets[0])]
         found += [one.included() and one.rank(), hvd.remove_process_set(self.sets[0])]
+        found += [one.included() and hvd.barrier(one)]
         return [*found, hvd.remove_process_set(one), one.process_set_id]
 
     def refusals(self) -> dict[str, Callable[[], Any]]:
@@ -304,13 +305,13 @@ class Cases:
             return hvd.DistributedOptimizer(torch.optim.SGD(pair, lr=1), **options)
 
         def beside_join(function: Any, *arguments: Any) -> Any:
+            """The last worker joins. With any other, Horovod's allgather corrupts its memory."""
             try:
-                return self.rank and function(ones(size), *arguments, name="beside a join")
+                return self.rank < size - 1 and function(ones(size), *arguments, name="joined")
             finally:
                 hvd.join()
 
         def twice() -> None:
-            hvd.barrier()
             handles = []
             for turn in (0, 1):
                 if (self.rank > 0) == turn:
@@ -358,7 +359,7 @@ class Cases:
             "duplicate name": twice,
             "unknown handle": lambda: (hvd.synchronize(9999), hvd.poll(9999)),
             "allgather beside a join": lambda: beside_join(hvd.allgather),
-            "broadcast beside a join": lambda: beside_join(hvd.broadcast, 1),
+            "broadcast beside a join": lambda: beside_join(hvd.broadcast, 0),
             "alltoall beside a join": lambda: beside_join(hvd.alltoall),
             "reducescatter beside a join": lambda: beside_join(hvd.reducescatter),
             "equal parameter names": lambda: wrap(named_parameters=[("x", one) for one in pair]),

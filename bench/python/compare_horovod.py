@@ -41,6 +41,8 @@ def of_horovod(workers: int, *words: str) -> list[Any]:
     command = [programs / "mpiexec", "-launcher", "fork", "-iface", "lo", "-n", str(workers)]
     command += [programs / "python", "-W", "ignore", *SCRIPT, "horovod.torch", folder, *words]
     env = {"PYTHONPATH": str(ROOT), "HOROVOD_DYNAMIC_PROCESS_SETS": "1", "OMP_NUM_THREADS": "1"}
+    # The cases use a name again for other shapes and types, so its cache is left out.
+    env["HOROVOD_CACHE_CAPACITY"] = "0"
     # Its threads spin while they wait, and there may be more of them than cores.
     env |= {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIR_CVAR_POLLS_BEFORE_YIELD": "10"}
     env |= {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
