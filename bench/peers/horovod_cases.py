@@ -325,6 +325,8 @@ class Cases:
                 raise handles[1]
 
         def after_backward(then: Callable[[Any], Any]) -> None:
+            # New ones, since the hooks of earlier optimisers would send their gradients too.
+            pair[:] = [ones(1, requires_grad=True) for _ in pair]
             optimizer = wrap()
             try:
                 (pair[0] + pair[1]).backward()

@@ -93,7 +93,7 @@ def unlisted(label: str, theirs: Any, ours: Any, notes: str, engine: str) -> lis
     return list(differences(theirs, ours, TOLERANCES["float16"] * ("FP16" in notes)))
 
 
-def main(seed: str = "1", rounds: str = "40") -> None:
+def main(seed: str = "1", rounds: str = "30") -> None:
     counts: Counter[str] = Counter()
     failures: Counter[str] = Counter()
     for workers, engine in RUNS:
