@@ -265,6 +265,11 @@ static covey_status shrink(void *opaque, double seconds, int *rank, int *workers
 static covey_status finish(void *opaque)
 {
     context *self = opaque;
+    /* A program's own binding, such as mpi4py, ends MPI before the process's exit handlers run. */
+    int has_ended = 0;
+    MPI_Finalized(&has_ended);
+    if (has_ended)
+        return COVEY_OK;
     if (self->started_mpi)
         MPI_Finalize();
     else

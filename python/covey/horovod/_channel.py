@@ -182,5 +182,6 @@ class Channel:
         taken, self._taken = self._taken, []
         if taken:
             self.progressed = time.monotonic()
-        for call in taken:
+        # Whoever has waited for a call finds that its earlier ones of this round have ended too.
+        for call in sorted(taken, key=lambda call: call.began):
             call.end(call.error)
