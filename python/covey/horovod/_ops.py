@@ -176,6 +176,9 @@ def barrier(process_set: ProcessSet = global_process_set) -> None:
 def join(device: int = -1) -> int:
     """Gives zeros to the others' allreduces, in every process set that has this worker, until all
     have joined. `device` is the GPU for the zeros. Returns the last worker to join."""
+    # The threads that make the zeros have a current GPU of their own.
+    if device == -1 and torch.cuda.is_initialized():
+        device = torch.cuda.current_device()
     notice = Notice(JOIN, JOIN, own=operator.index(device))
     joins = [_engine.submit(one, Call(notice)) for one in registered.values() if one.included()]
     rounds, *_ = [pending.wait().owns for pending in joins]

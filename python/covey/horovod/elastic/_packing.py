@@ -1,8 +1,8 @@
 """Ordinary Python objects as values that a commit can hold.
 
-They are pickled, but a checkpoint must not be able to run code of its choice. So the pickle names
-its classes and functions in a form of its own, and only some are admitted: those in the values that
-the program started with, the program's own classes, modules of PyTorch's, and plain value types.
+They are pickled, but a checkpoint should not be able to name code of its choice. So only some
+classes and functions are admitted: those in the values that the program started with, the program's
+own classes, modules of PyTorch's, and plain value types.
 """
 
 import copyreg
