@@ -1,7 +1,7 @@
 """Collectives among the workers of a process set, on packed tensors of one dimension.
 
-The inputs are never written. A result may be part of a larger tensor, and at the root of a broadcast
-it is the input.
+The inputs are never written. A result may be part of a larger tensor, and at the root of a
+broadcast it is the input.
 """
 
 import itertools
