@@ -66,7 +66,8 @@ test-faults: configure
 	@scripts/setup.sh test $(DEPS)
 	COVEY_BUILD=$(BUILD) COVEY_TEST_FAULTS=1 .venv/bin/python -m pytest --timeout 3600 -s \
 		tests/cli/test_fault_sweep.py tests/python/test_torch_engine.py \
-		tests/python/frameworks/test_framework_faults.py -k "$(TESTS)"
+		tests/python/frameworks/test_framework_faults.py tests/python/test_horovod_faults.py \
+		-k "$(TESTS)"
 
 test-cluster: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
@@ -118,6 +119,7 @@ compare: all
 	@scripts/setup.sh test $(DEPS)
 	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.graph.compare_pyg
 	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.embedding.compare_optimizers
+	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.python.compare_horovod
 
 tools:
 	@scripts/setup.sh test $(DEPS)

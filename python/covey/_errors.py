@@ -37,7 +37,11 @@ class UnsupportedError(CoveyError, NotImplementedError):
     """This build or backend lacks the feature."""
 
 
-class WorkerLostError(CoveyError):
+class HorovodInternalError(CoveyError):
+    """A collective call has failed. `covey.horovod` offers this name, which catches any loss."""
+
+
+class WorkerLostError(HorovodInternalError):
     """The group must recover before it is used again. Let it reach `covey.run`."""
 
 

@@ -1,17 +1,14 @@
 """Horovod's errors. Those that Covey raises are also its own error for the same cause."""
 
-from covey._errors import ArgumentError, CoveyError, UnsupportedError, WorkerLostError
+from covey._errors import ArgumentError, UnsupportedError, WorkerLostError
+from covey._errors import HorovodInternalError as HorovodInternalError
 
 
-class HorovodInternalError(CoveyError, RuntimeError):
-    """A collective call has failed."""
-
-
-class LostError(HorovodInternalError, WorkerLostError):
+class LostError(WorkerLostError, RuntimeError):
     """A worker is lost. Let this reach `elastic.run`."""
 
 
-class CallError(HorovodInternalError, ArgumentError):
+class CallError(HorovodInternalError, ArgumentError, RuntimeError):
     """The workers' calls do not fit together, or no worker could make the call."""
 
 

@@ -21,6 +21,7 @@ from covey.horovod._work import Call
 from covey.torch import _gradients
 
 _DENSE, _ABSENT = "dense", "absent"
+_INTS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _hooks = WeakIdKeyDictionary()  # a parameter has that of its latest optimiser alone
 _by_label: dict[str, weakref.WeakSet["Sender"]] = {}
 
@@ -28,6 +29,22 @@ _by_label: dict[str, weakref.WeakSet["Sender"]] = {}
 class _Sent(NamedTuple):
     pending: Pending
     context: Any  # of the compression
+
+
+class _Complete(NamedTuple):
+    """A gradient, as the backward pass has left it."""
+
+    gradient: Tensor | None
+    version: int
+    bits: Tensor | None  # their sum, since a change through `.data` leaves the version
+
+    @staticmethod
+    def of(gradient: Tensor | None) -> "_Complete":
+        if gradient is None:
+            return _Complete(None, 0, None)
+        values = gradient._values() if gradient.is_sparse else gradient.detach()
+        values = torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
+        return _Complete(gradient, gradient._version, values.view(_INTS[values.itemsize]).sum())
 
 
 def _on_gradient(sender: "weakref.ref[Sender]", parameter: Tensor) -> None:
@@ -49,9 +66,7 @@ class Sender:
         self._hooked: set[Tensor] = set()
         self._passes: Counter[Tensor] = Counter()
         self._sent: dict[Tensor, _Sent] = {}
-        # Each gradient and its version when it was complete. That does not depend on whether it
-        # was sent then, so workers that do the same agree on whether to send again.
-        self._complete: dict[Tensor, tuple[Tensor | None, int]] = {}
+        self._complete: dict[Tensor, _Complete] = {}
         self._engine: _engine.Engine | None = None
         self.has_synchronized = False
         self.parameters()
@@ -94,7 +109,7 @@ class Sender:
             return
         new = [one for one in group if one not in self._complete]
         for one in new:
-            self._complete[one] = (one.grad, 0 if one.grad is None else one.grad._version)
+            self._complete[one] = _Complete.of(one.grad)
         if len(self._twins) == 1:
             self._send(new, "")
 
@@ -131,11 +146,9 @@ class Sender:
         for parameter, pending, context in zip(parameters, pendings, contexts, strict=True):
             self._sent[parameter] = _Sent(pending, context)
 
-    def _is_outdated(self) -> bool:
-        return any(
-            one.grad is not gradient or (gradient is not None and gradient._version != version)
-            for one, (gradient, version) in self._complete.items()
-        )
+    def _is_outdated(self, parameter: Tensor) -> bool:
+        was, now = self._complete[parameter], _Complete.of(parameter.grad)
+        return now.gradient is not was.gradient or now[1:] != was[1:]
 
     @torch.no_grad()
     def synchronize(self) -> None:
@@ -149,9 +162,10 @@ class Sender:
         self.has_synchronized = True
 
     def _combine(self, parameters: list[Tensor]) -> None:
-        is_outdated = self._is_outdated()
+        outdated = torch.tensor([any(map(self._is_outdated, self._sent))], device="cpu").int()
         self._send([one for one in parameters if one not in self._sent], "")
-        if is_outdated:
+        to = Address(self._optimizer.process_set, f"changes ({self._label})")
+        if _calls.allreduce(to, [outdated], Reduction(Sum)).wait().results[0]:
             warnings.warn(
                 "the gradients changed after the backward pass had sent them, so they are sent "
                 "again; set backward_passes_per_step, and call synchronize() before changing them",

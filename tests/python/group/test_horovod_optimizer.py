@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import covey
 import covey.horovod as hvd
 
 
@@ -57,12 +58,12 @@ def test_the_optimizer_averages_passes_and_lets_gradients_be_clipped(device, opt
 
 @pytest.mark.parametrize("groups", [None, 1])
 def test_the_backward_pass_sends_the_gradients(groups):
-    """Worker 0 steps only after the others' steps have ended."""
     a, b = zeros(2)
     optimizer = wrapped(a, b, named_parameters=[(f"a{groups}", a), ("b", b)], groups=groups)
     (hvd.rank() * (a + b)).sum().backward()
-    for call in [optimizer.step, hvd.barrier][:: 1 if hvd.rank() else -1]:
-        call()
+    for parameter in [a, b] if hvd.size() > 1 else []:
+        assert optimizer._sender._sent[parameter].pending.wait().results[0][0] == mean_rank()
+    optimizer.step()
     assert a.tolist() == b.tolist() == [-mean_rank()] * 2
 
 
@@ -98,6 +99,20 @@ def test_gradients_that_change_after_they_were_sent_are_sent_again(change):
         (a.sum() * (change == "zero_grad")).backward()
     scaler.step(optimizer)
     assert a.tolist() == [-1, -1]
+
+
+@pytest.mark.filterwarnings("ignore:the gradients changed")
+def test_a_change_through_data_that_only_some_workers_make_counts():
+    (a,) = zeros(1)
+    optimizer = wrapped(a, named_parameters=[("clamped", a)])
+    (a.sum() * (1 + hvd.rank())).backward()
+    a.grad.data.clamp_(max=1)
+    optimizer.step()
+    assert a.tolist() == [-1, -1]
+
+
+def test_horovods_error_catches_every_loss():
+    assert issubclass(covey.WorkerLostError, hvd.HorovodInternalError)
 
 
 def test_optimizers_with_equal_names_keep_their_gradients_apart():
