@@ -63,7 +63,8 @@ static covey_status parse(void *context, char **words)
     syntax form = {
         "train boost",
         "Trains boosted trees with XGBoost. The same command again resumes the run, and more\n"
-        "--rounds extend it. --timeout is 60 unless given.",
+        "--rounds extend it. --timeout is 60 unless given. The run folder gets " CV_BOOST_MODEL_FILE
+        ", and\n" CV_IMPORTANCES_FILE " with what each column adds to the model.",
         {flags, columns}};
     CV_TRY(training_parse(&self->run, form, words));
     self->seed = cv_decimal_of((int64_t)self->run.loop.seed);

@@ -63,6 +63,8 @@ covey_status results_discard(const attempt *job, int64_t step)
     if (job->keepers.reports.model.text[0]) {
         unlinkat(folder->fd, job->plan.options->model_file, 0);
         unlinkat(folder->fd, CV_METRICS_FILE, 0);
+        if (strcmp(job->plan.options->model_file, CV_BOOST_MODEL_FILE) == 0)
+            unlinkat(folder->fd, CV_IMPORTANCES_FILE, 0);
     }
     return discard_checkpoints(folder, step);
 }

@@ -28,6 +28,13 @@ typedef struct covey_rows {
     /* Optional: what each row's margins start from, in place of the base score. */
     const float *base_margins;
     size_t outputs; /* base margins in a row */
+    size_t targets; /* labels in a row, the same on all workers; 0 for 1 */
+    /* Optional, for survival:aft, and both or neither: the interval that each row's label lies in.
+     */
+    const float *lower_bounds;
+    const float *upper_bounds;
+    /* Optional, by column, and the same on all workers: its weight when columns are sampled. */
+    const float *feature_weights;
 } covey_rows;
 
 typedef struct covey_matrix covey_matrix;

@@ -132,7 +132,8 @@ RelabelEdges = _struct(
 Setting = _struct("setting", (c_char_p, "name value"))
 Rows = _struct(
     "rows", (size, "size count columns"), (c_void_p, "starts indices values"), (size, "stride"),
-    (c_void_p, "labels weights groups is_categorical base_margins"), (size, "outputs"))
+    (c_void_p, "labels weights groups is_categorical base_margins"), (size, "outputs targets"),
+    (c_void_p, "lower_bounds upper_bounds feature_weights"))
 BoosterOptions = _struct(
     "booster_options", (size, "size"), (c_void_p, "params"), (size, "param_count"),
     (i64, "patience"), (c_bool, "saves_predictions"), (Warn, "warn"), (c_void_p, "warn_context"))

@@ -98,8 +98,14 @@ int64_t covey_py_booster_builds(const covey_booster *self)
 
 covey_status covey_py_booster_set(covey_booster *self, const char *name, const char *value)
 {
-    CV_TRY(cv_params_change(&self->params, &(covey_setting){.name = name, .value = value}));
-    return self->live ? CV_XGB(XGBoosterSetParam(self->live, name, value)) : COVEY_OK;
+    covey_setting param = {.name = name, .value = value};
+    CV_TRY(cv_params_change(&self->params, &param));
+    return self->live ? cv_xgboost_set(self->live, &param, 1) : COVEY_OK;
+}
+
+void covey_py_booster_follow(covey_booster *self, int64_t earlier_rounds)
+{
+    self->earlier_rounds = earlier_rounds;
 }
 
 covey_status covey_py_booster_disconnect(covey_booster *self, bool has_failed)

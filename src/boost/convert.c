@@ -167,7 +167,14 @@ static covey_status list_groups(const covey_rows *rows, cv_uint32s *sizes, cv_fl
 
 covey_status cv_label_matrix(const covey_rows *rows, void *handle)
 {
-    CV_TRY(set_array(handle, "label", rows->labels, "<f4", rows->count));
+    cv_interface labels = cv_interface_of(rows->labels, "<f4", rows->count, rows->targets);
+    CV_TRY(CV_XGB(XGDMatrixSetInfoFromInterface(handle, "label", labels.text)));
+    if (rows->lower_bounds) {
+        CV_TRY(set_array(handle, "label_lower_bound", rows->lower_bounds, "<f4", rows->count));
+        CV_TRY(set_array(handle, "label_upper_bound", rows->upper_bounds, "<f4", rows->count));
+    }
+    if (rows->feature_weights)
+        CV_TRY(set_array(handle, "feature_weights", rows->feature_weights, "<f4", rows->columns));
     if (!rows->groups || rows->count == 0)
         return rows->weights ? set_array(handle, "weight", rows->weights, "<f4", rows->count)
                              : COVEY_OK;

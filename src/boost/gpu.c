@@ -37,8 +37,9 @@ static covey_status check_device_is_kept(const char *device)
     const char *text = "";
     const char *kept = "";
     CV_TRY(CV_XGB(XGBoosterCreate(NULL, 0, &trial)));
-    covey_status status = CV_XGB(XGBoosterSetParam(trial, "num_feature", "1"));
-    CV_THEN(status, CV_XGB(XGBoosterSetParam(trial, "device", device)));
+    const covey_setting params[] = {{.name = "num_feature", .value = "1"},
+                                    {.name = "device", .value = device}};
+    covey_status status = cv_xgboost_set(trial, params, CV_COUNT(params));
     CV_THEN(status, CV_XGB(XGBoosterSaveJsonConfig(trial, &(uint64_t){0}, &text)));
     json_t *config = json_loads(text, 0, NULL);
     json_unpack(config, "{s{s{ss}}}", "learner", "generic_param", "device", &kept);

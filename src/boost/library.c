@@ -3,6 +3,7 @@
 #include "control/control.h"
 
 #include <dlfcn.h>
+#include <jansson.h>
 #include <link.h>
 #include <pthread.h>
 
@@ -40,6 +41,8 @@ static covey_status find_calls(void *library, const char *path)
                        version[0], version[1], OLDEST_MAJOR, OLDEST_MINOR);
     covey_status status = COVEY_OK;
     CV_XGBOOST_CALLS(FIND)
+    void *sets_many = dlsym(library, "XGBoosterSetParams");
+    memcpy(&cv_xgb.XGBoosterSetParams, &sets_many, sizeof sets_many);
     return status;
 }
 
@@ -127,6 +130,30 @@ covey_status cv_xgboost_check(int result)
                        "XGBoost: %s", text);
     cv_control_ask_restart();
     return cv_fail(COVEY_ERR_RESTART, "XGBoost cannot reach its other workers: %.200s", text);
+}
+
+static covey_status set_together(void *booster, const covey_setting *params, size_t count)
+{
+    json_t *pairs = json_array();
+    int failed = 0;
+    for (size_t i = 0; i < count; i++)
+        failed |= json_array_append_new(pairs, json_pack("[ss]", params[i].name, params[i].value));
+    json_t *config = json_pack("{so}", "params", pairs);
+    char *text = failed ? NULL : json_dumps(config, JSON_COMPACT);
+    covey_status status = text ? CV_XGB(XGBoosterSetParams(booster, text))
+                               : cv_fail(COVEY_ERR_ARGUMENT, "XGBoost's parameters must be UTF-8");
+    json_decref(config);
+    free(text);
+    return status;
+}
+
+covey_status cv_xgboost_set(void *booster, const covey_setting *params, size_t count)
+{
+    if (cv_xgb.XGBoosterSetParams)
+        return set_together(booster, params, count);
+    for (size_t i = 0; i < count; i++)
+        CV_TRY(CV_XGB(XGBoosterSetParam(booster, params[i].name, params[i].value)));
+    return COVEY_OK;
 }
 
 cv_interface cv_interface_of(const void *data, const char *type, size_t rows, size_t columns)

@@ -4,6 +4,8 @@
 
 #include "base/base.h"
 
+#include <covey/checkpoint.h>
+
 #define CV_ENV_XGBOOST "COVEY_XGBOOST"
 
 /* The result, the name and the parameters of each call that Covey makes. */
@@ -35,6 +37,8 @@
       uint64_t count, const char **text)                                                           \
     X(int, XGBoosterPredictFromDMatrix, void *booster, void *matrix, const char *config,           \
       const uint64_t **shape, uint64_t *dimensions, const float **values)                          \
+    X(int, XGBoosterFeatureScore, void *booster, const char *config, uint64_t *count,              \
+      const char ***names, uint64_t *dimensions, const uint64_t **shape, const float **scores)     \
     X(int, XGBoosterSlice, void *booster, int first, int end, int step, void **slice)              \
     X(int, XGBoosterSaveModelToBuffer, void *booster, const char *config, uint64_t *bytes,         \
       const char **text)                                                                           \
@@ -53,6 +57,7 @@ typedef struct cv_xgboost {
     const char *path;
     int version[3];
     CV_XGBOOST_CALLS(CV_XGBOOST_POINTER)
+    int (*XGBoosterSetParams)(void *booster, const char *config); /* NULL before XGBoost 3.5 */
 } cv_xgboost;
 
 extern cv_xgboost cv_xgb;
@@ -69,6 +74,11 @@ void cv_xgboost_listen(covey_warn_fn *warn, void *context);
  * COVEY_ERR_MEMORY or COVEY_ERR_ARGUMENT. */
 covey_status cv_xgboost_check(int result);
 #define CV_XGB(call) cv_xgboost_check(cv_xgb.call)
+
+/* Sets parameters on one of XGBoost's boosters. From 3.5 on, XGBoost configures the booster at the
+ * end of each such call, so parameters that depend on each other must come in the same one, and the
+ * booster must know its number of features by then. */
+covey_status cv_xgboost_set(void *booster, const covey_setting *params, size_t count);
 
 /* How XGBoost is told of an array of one or two dimensions; `type` is such as "<f4". */
 typedef struct cv_interface {

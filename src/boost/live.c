@@ -77,8 +77,8 @@ static covey_status take_base_score(covey_booster *self, void *trial, void *matr
     cv_forest forest = {0};
     const float *margins;
     const char *score = NULL;
-    CV_TRY(cv_params_apply(&self->params, 1, trial));
-    CV_TRY(CV_XGB(XGBoosterSetParam(trial, "validate_parameters", "1")));
+    covey_setting validating = {.name = "validate_parameters", .value = "1"};
+    CV_TRY(cv_params_apply(&self->params, 1, &validating, 1, trial));
     CV_TRY(CV_XGB(XGBoosterUpdateOneIter(trial, 0, matrix)));
     CV_TRY(cv_predict(trial, matrix, CV_MARGINS, &margins, &self->outputs));
     self->outputs /= rows;
@@ -96,19 +96,27 @@ static covey_status take_base_score(covey_booster *self, void *trial, void *matr
  * same labels and with no features to split on. */
 static covey_status find_base_score(covey_booster *self, const covey_matrix *train)
 {
-    cv_floats labels = {0};
-    cv_floats weights = {0};
+    const char *objective =
+        cv_param_find(self->params.list.data, self->params.list.count, "objective");
+    if (objective && strcmp(objective, "survival:aft") == 0 && !train->has_bounds)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "survival:aft needs intervals as labels, and these rows have none");
+    cv_label_sample sample = {0};
     uint64_t *starts = NULL;
     void *matrix = NULL;
     void *trial = NULL;
-    covey_status status = cv_sample_labels(train, &labels, &weights);
-    CV_THEN(status, CV_NEW(starts, labels.count + 1));
+    covey_status status = cv_sample_labels(train, &sample);
+    CV_THEN(status, CV_NEW(starts, sample.weights.count + 1));
     covey_rows rows = {.size = sizeof rows,
-                       .count = labels.count,
+                       .count = sample.weights.count,
                        .columns = train->rows.columns,
                        .starts = starts,
-                       .labels = labels.data,
-                       .weights = train->has_weights && !train->has_groups ? weights.data : NULL};
+                       .labels = sample.labels.data,
+                       .weights =
+                           train->has_weights && !train->has_groups ? sample.weights.data : NULL,
+                       .targets = train->rows.targets,
+                       .lower_bounds = train->has_bounds ? sample.lower_bounds.data : NULL,
+                       .upper_bounds = train->has_bounds ? sample.upper_bounds.data : NULL};
     CV_THEN(status, cv_plain_matrix(&rows, 0, rows.count, 1, &matrix));
     CV_THEN(status, cv_label_matrix(&rows, matrix));
     CV_THEN(status, CV_XGB(XGBoosterCreate(&matrix, 1, &trial)));
@@ -118,8 +126,7 @@ static covey_status find_base_score(covey_booster *self, const covey_matrix *tra
     if (matrix)
         cv_xgb.XGDMatrixFree(matrix);
     free(starts);
-    free(labels.data);
-    free(weights.data);
+    cv_label_sample_free(&sample);
     return status;
 }
 
@@ -180,10 +187,16 @@ static covey_status find_margins(covey_booster *self, const covey_matrix *matrix
     return status;
 }
 
-static covey_status configure_live(covey_booster *self)
+/* `base_score` is NULL for a booster that has loaded a model. */
+static covey_status configure_live(covey_booster *self, const char *base_score)
 {
-    CV_TRY(cv_params_apply(&self->params, self->threads, self->live));
-    return self->gpu[0] ? CV_XGB(XGBoosterSetParam(self->live, "device", self->gpu)) : COVEY_OK;
+    covey_setting more[2];
+    size_t count = 0;
+    if (base_score)
+        more[count++] = (covey_setting){.name = "base_score", .value = base_score};
+    if (self->gpu[0])
+        more[count++] = (covey_setting){.name = "device", .value = self->gpu};
+    return cv_params_apply(&self->params, self->threads, more, count, self->live);
 }
 
 static covey_status start_from_margins(covey_booster *self, const covey_matrix *const *matrices)
@@ -201,8 +214,7 @@ static covey_status start_from_margins(covey_booster *self, const covey_matrix *
     CV_TRY(status);
 
     CV_TRY(CV_XGB(XGBoosterCreate(handles, self->view_count, &self->live)));
-    CV_TRY(configure_live(self));
-    return CV_XGB(XGBoosterSetParam(self->live, "base_score", self->base_score));
+    return configure_live(self, self->base_score);
 }
 
 static covey_status start_from_model(covey_booster *self)
@@ -212,7 +224,7 @@ static covey_status start_from_model(covey_booster *self)
                 "%s, so the run resumes by reloading the model", self->params.reloads);
 
     CV_TRY(cv_booster_load(self, self->info.rounds, &self->live));
-    return configure_live(self);
+    return configure_live(self, NULL);
 }
 
 covey_status cv_booster_set_views(covey_booster *self, const covey_matrix *const *matrices,

@@ -12,6 +12,7 @@ enum {
     ID,
     WEIGHTED,
     GROUPED,
+    BOUNDED,
     CONTENT,
     SUMS
 };
@@ -27,6 +28,28 @@ static uint64_t bits_of(float value)
 static bool is_category(float value)
 {
     return value >= 0 && value < 0x1p24f && value == floorf(value);
+}
+
+/* Checks a row's labels after the first, and their bounds, and adds them to its checksum. */
+static covey_status hash_further_labels(const covey_matrix *matrix, size_t row, uint64_t *sum)
+{
+    const covey_rows *rows = &matrix->rows;
+    for (size_t i = 1; i < rows->targets; i++) {
+        float label = rows->labels[row * rows->targets + i];
+        if (!isfinite(label))
+            return cv_fail(COVEY_ERR_NUMERIC, "row %" PRIu64 " has the label %g",
+                           matrix->first + row, (double)label);
+        *sum = cv_draw(*sum, bits_of(label));
+    }
+    if (!rows->lower_bounds)
+        return COVEY_OK;
+    float lower = rows->lower_bounds[row];
+    float upper = rows->upper_bounds[row];
+    if (!(lower <= upper))
+        return cv_fail(COVEY_ERR_NUMERIC, "row %" PRIu64 " has a label from %g to %g",
+                       matrix->first + row, (double)lower, (double)upper);
+    *sum = cv_draw(*sum, bits_of(lower) << 32 | bits_of(upper));
+    return COVEY_OK;
 }
 
 /* Checks a row, adds it to the id, and gives the checksum of its content. The nonzeros' hashes are
@@ -55,9 +78,11 @@ static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *i
         sum += cv_mix(((uint64_t)column << 32 | bits_of(value)) + CV_GOLDEN);
     }
     float weight = rows->weights ? rows->weights[row] : 1;
-    if (!isfinite(rows->labels[row]) || !isfinite(weight) || weight < 0)
+    float label = rows->labels[row * cv_row_targets(rows)];
+    if (!isfinite(label) || !isfinite(weight) || weight < 0)
         return cv_fail(COVEY_ERR_NUMERIC, "row %" PRIu64 " has the label %g and the weight %g",
-                       matrix->first + row, (double)rows->labels[row], (double)weight);
+                       matrix->first + row, (double)label, (double)weight);
+    CV_TRY(hash_further_labels(matrix, row, &sum));
     for (size_t i = 0; rows->base_margins && i < rows->outputs; i++) {
         float margin = rows->base_margins[row * rows->outputs + i];
         if (!isfinite(margin))
@@ -66,7 +91,7 @@ static covey_status hash_row(const covey_matrix *matrix, size_t row, uint64_t *i
         sum = cv_draw(sum, bits_of(margin));
     }
     bool opens_group = rows->groups && (row == 0 || rows->groups[row] != rows->groups[row - 1]);
-    uint64_t target = bits_of(rows->labels[row]) << 32 | bits_of(weight);
+    uint64_t target = bits_of(label) << 32 | bits_of(weight);
     *id += cv_draw(cv_draw(sum + opens_group, target), matrix->first + row);
     *content = cv_draw(sum, target);
     return COVEY_OK;
@@ -82,6 +107,8 @@ static covey_status check_arrays(const covey_rows *rows)
             return cv_fail(COVEY_ERR_ARGUMENT, "this worker's row %zu ends before it starts", row);
     if (rows->base_margins && rows->outputs == 0)
         return cv_fail(COVEY_ERR_ARGUMENT, "base margins need their number in a row, `outputs`");
+    if (!rows->lower_bounds != !rows->upper_bounds)
+        return cv_fail(COVEY_ERR_ARGUMENT, "labels need both their bounds, or neither");
     bool has_nonzeros = rows->count && cv_row_start(rows, rows->count) > cv_row_start(rows, 0);
     if ((rows->count && !rows->labels) ||
         (has_nonzeros && (!rows->values || (rows->starts && !rows->indices))))
@@ -94,7 +121,9 @@ static uint64_t shape_of(const covey_rows *rows)
     uint64_t shape = cv_mix(rows->columns);
     for (size_t column = 0; rows->is_categorical && column < rows->columns; column++)
         shape = rows->is_categorical[column] ? cv_draw(shape, column) : shape;
-    return shape;
+    for (size_t column = 0; rows->feature_weights && column < rows->columns; column++)
+        shape = cv_draw(shape, bits_of(rows->feature_weights[column]));
+    return rows->targets > 1 ? cv_draw(shape, ~(uint64_t)rows->targets) : shape;
 }
 
 static covey_status count_rows(covey_matrix *matrix, covey_status status)
@@ -124,8 +153,9 @@ static covey_status set_up(covey_matrix *matrix, const covey_rows *given)
     covey_status status = cv_options_read(given, sizeof *rows, &matrix->rows);
     CV_THEN(status, check_arrays(rows));
     CV_TRY(count_rows(matrix, status));
-    uint64_t sums[SUMS] = {
-        [WEIGHTED] = rows->weights ? rows->count : 0, [GROUPED] = rows->groups ? rows->count : 0};
+    uint64_t sums[SUMS] = {[WEIGHTED] = rows->weights ? rows->count : 0,
+                           [GROUPED] = rows->groups ? rows->count : 0,
+                           [BOUNDED] = rows->lower_bounds ? rows->count : 0};
     uint64_t shape = shape_of(rows);
     uint64_t group = 0;
     for (size_t row = 0; status == COVEY_OK && row < rows->count; row++) {
@@ -141,13 +171,15 @@ static covey_status set_up(covey_matrix *matrix, const covey_rows *given)
     }
     CV_TRY(cv_group_share_failure(matrix->group, status));
     CV_TRY(covey_group_allreduce(matrix->group, COVEY_SUM, COVEY_INT64, SUMS, sums));
-    if (sums[WEIGHTED] % matrix->total || sums[GROUPED] % matrix->total)
+    if (sums[WEIGHTED] % matrix->total || sums[GROUPED] % matrix->total ||
+        sums[BOUNDED] % matrix->total)
         return cv_fail(COVEY_ERR_ARGUMENT,
-                       "some workers' rows have weights or groups, and others' have not");
+                       "some workers' rows have weights, groups or bounds, and others' have not");
     matrix->id = cv_draw(sums[ID], shape);
     matrix->content = sums[CONTENT];
     matrix->has_weights = sums[WEIGHTED] > 0;
     matrix->has_groups = sums[GROUPED] > 0;
+    matrix->has_bounds = sums[BOUNDED] > 0;
     return COVEY_OK;
 }
 

@@ -16,7 +16,13 @@ struct covey_matrix {
     uint64_t content; /* a sum over the rows or their groups, whatever their order */
     bool has_weights; /* on any worker, since one without rows may give none */
     bool has_groups;
+    bool has_bounds;
 };
+
+static inline size_t cv_row_targets(const covey_rows *rows)
+{
+    return CV_MAX(rows->targets, 1);
+}
 
 static inline size_t cv_row_start(const covey_rows *rows, size_t row)
 {
@@ -43,7 +49,7 @@ covey_status cv_plain_matrix(const covey_rows *rows, size_t first, size_t count,
 /* Local: the rows as bins, by the cuts of `reference`, or without that by their own. */
 covey_status cv_binned_matrix(const covey_rows *rows, void *reference, int64_t bins, int threads,
                               void **handle);
-/* Local: adds the labels, weights and groups. */
+/* Local: adds the labels, their bounds, the groups, and the weights of rows and columns. */
 covey_status cv_label_matrix(const covey_rows *rows, void *handle);
 
 /* Local: appends a booster's margins for the rows to `out`, or else what its objective makes of
@@ -65,7 +71,16 @@ covey_status cv_predict(void *booster, void *handle, cv_prediction kind, const f
  * rows are dealt. */
 covey_status cv_reference_matrix(const covey_matrix *matrix, int64_t bins, void **handle);
 
-/* Collective: the labels and weights of a bounded sample of all rows, in their order. */
-covey_status cv_sample_labels(const covey_matrix *matrix, cv_floats *labels, cv_floats *weights);
+/* Starts zeroed, and needs freeing even after a failure. */
+typedef struct cv_label_sample {
+    cv_floats labels;
+    cv_floats weights;
+    cv_floats lower_bounds;
+    cv_floats upper_bounds;
+} cv_label_sample;
+
+/* Collective: a bounded sample of all rows, in their order. */
+covey_status cv_sample_labels(const covey_matrix *matrix, cv_label_sample *sample);
+void cv_label_sample_free(cv_label_sample *sample);
 
 #endif

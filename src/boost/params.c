@@ -108,8 +108,6 @@ static covey_status check_supported(const cv_params *params, int workers)
         problem = "updater and process_type are not supported; choose a tree_method";
     else if (workers > 1 && strcmp(value_of(params, "tree_method", ""), "exact") == 0)
         problem = "tree_method=exact cannot run on several workers; use hist, or one worker";
-    else if (strcmp(objective, "survival:aft") == 0)
-        problem = "survival:aft needs intervals as labels, and Covey's rows have one label";
     else if (workers > 1 && (strcmp(objective, "survival:cox") == 0 ||
                              cv_param_has_metric(list, params->list.count, "cox-") ||
                              cv_param_has_metric(list, params->list.count, "ams@")))
@@ -161,18 +159,25 @@ void cv_params_free(cv_params *params)
     cv_arena_free(&params->arena);
 }
 
-covey_status cv_params_apply(const cv_params *params, int threads, void *booster)
+covey_status cv_params_apply(const cv_params *params, int threads, const covey_setting *more,
+                             size_t count, void *booster)
 {
-    for (size_t i = 0; i < params->list.count; i++)
-        CV_TRY(CV_XGB(
-            XGBoosterSetParam(booster, params->list.data[i].name, params->list.data[i].value)));
-    return CV_XGB(XGBoosterSetParam(booster, "nthread", cv_decimal_of(threads).text));
+    size_t own = params->list.count;
+    cv_decimal thread_count = cv_decimal_of(threads);
+    covey_setting *all;
+    CV_TRY(CV_NEW(all, own + count + 1));
+    for (size_t i = 0; i < own + count; i++)
+        all[i] = i < own ? params->list.data[i] : more[i - own];
+    all[own + count] = (covey_setting){.name = "nthread", .value = thread_count.text};
+    covey_status status = cv_xgboost_set(booster, all, own + count + 1);
+    free(all);
+    return status;
 }
 
 /* XGBoost reseeds only when the seed changes, so the lowest bit alternates between rounds. */
 covey_status cv_params_seed(const cv_params *params, int64_t round, void *booster)
 {
     uint64_t draw = cv_draw(cv_key(params->seed, CV_STREAM_ROUNDS), (uint64_t)round);
-    int64_t seed = (int64_t)(draw >> 35) * 2 + 2 + round % 2;
-    return CV_XGB(XGBoosterSetParam(booster, "seed", cv_decimal_of(seed).text));
+    cv_decimal seed = cv_decimal_of((int64_t)(draw >> 35) * 2 + 2 + round % 2);
+    return cv_xgboost_set(booster, &(covey_setting){.name = "seed", .value = seed.text}, 1);
 }

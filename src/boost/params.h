@@ -33,8 +33,9 @@ covey_status cv_params_read(const covey_setting *given, size_t count, int worker
 covey_status cv_params_change(cv_params *params, const covey_setting *param);
 void cv_params_free(cv_params *params);
 
-/* Sets them all on one of XGBoost's boosters. */
-covey_status cv_params_apply(const cv_params *params, int threads, void *booster);
+/* Sets them all on one of XGBoost's boosters, together with `count` more, which win. */
+covey_status cv_params_apply(const cv_params *params, int threads, const covey_setting *more,
+                             size_t count, void *booster);
 /* Makes a round's random draws depend on the seed and the round alone. */
 covey_status cv_params_seed(const cv_params *params, int64_t round, void *booster);
 

@@ -197,21 +197,40 @@ covey_status cv_reference_matrix(const covey_matrix *matrix, int64_t bins, void 
     return status;
 }
 
-covey_status cv_sample_labels(const covey_matrix *matrix, cv_floats *labels, cv_floats *weights)
+/* A row is sent as its weight, its two bounds and its labels. */
+covey_status cv_sample_labels(const covey_matrix *matrix, cv_label_sample *sample)
 {
     const covey_rows *rows = &matrix->rows;
-    cv_bytes pairs = {0};
+    size_t targets = cv_row_targets(rows);
+    cv_bytes drawn = {0};
     covey_status status = COVEY_OK;
     for (size_t row = 0; status == COVEY_OK && row < rows->count; row++) {
-        float pair[] = {rows->labels[row], rows->weights ? rows->weights[row] : 1};
-        if (chance_of(matrix, row) * (double)matrix->total < MOST_LABELS)
-            status = cv_bytes_append(&pairs, pair, sizeof pair);
+        if (chance_of(matrix, row) * (double)matrix->total >= MOST_LABELS)
+            continue;
+        float head[] = {rows->weights ? rows->weights[row] : 1,
+                        rows->lower_bounds ? rows->lower_bounds[row] : 0,
+                        rows->upper_bounds ? rows->upper_bounds[row] : 0};
+        status = cv_bytes_append(&drawn, head, sizeof head);
+        CV_THEN(status,
+                cv_bytes_append(&drawn, rows->labels + row * targets, targets * sizeof(float)));
     }
-    status = gather(matrix->group, status, &pairs);
-    for (size_t i = 0; status == COVEY_OK && i < pairs.count / sizeof(float); i += 2) {
-        status = CV_PUSH(*labels, ((const float *)pairs.data)[i]);
-        CV_THEN(status, CV_PUSH(*weights, ((const float *)pairs.data)[i + 1]));
+    status = gather(matrix->group, status, &drawn);
+    for (size_t at = 0; status == COVEY_OK && at < drawn.count / sizeof(float); at += 3 + targets) {
+        const float *row = (const float *)drawn.data + at;
+        status = CV_PUSH(sample->weights, row[0]);
+        CV_THEN(status, CV_PUSH(sample->lower_bounds, row[1]));
+        CV_THEN(status, CV_PUSH(sample->upper_bounds, row[2]));
+        for (size_t i = 0; i < targets; i++)
+            CV_THEN(status, CV_PUSH(sample->labels, row[3 + i]));
     }
-    free(pairs.data);
+    free(drawn.data);
     return status;
+}
+
+void cv_label_sample_free(cv_label_sample *sample)
+{
+    free(sample->labels.data);
+    free(sample->weights.data);
+    free(sample->lower_bounds.data);
+    free(sample->upper_bounds.data);
 }

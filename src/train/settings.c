@@ -88,7 +88,8 @@ bool cv_run_has(const char *folder, const cv_settings *settings)
 static covey_status check_results(const char *folder, const char *model_file,
                                   const cv_settings *settings, bool has_checkpoint)
 {
-    const char *const results[] = {CV_METRICS_FILE, model_file};
+    const char *const results[] = {CV_METRICS_FILE, model_file, CV_IMPORTANCES_FILE};
+    size_t count = CV_COUNT(results) - (strcmp(model_file, CV_BOOST_MODEL_FILE) != 0);
     char path[CV_PATH_MAX];
     CV_TRY(cv_path(path, "%s/" CV_SETTINGS_FILE, folder));
     if (cv_path_exists(path)) {
@@ -101,7 +102,7 @@ static covey_status check_results(const char *folder, const char *model_file,
             "goes on from those",
             path);
     }
-    for (size_t i = 0; !has_checkpoint && i < CV_COUNT(results); i++) {
+    for (size_t i = 0; !has_checkpoint && i < count; i++) {
         CV_TRY(cv_path(path, "%s/%s", folder, results[i]));
         if (cv_path_exists(path))
             return cv_fail(COVEY_ERR_MISMATCH,

@@ -8,6 +8,7 @@
 
 #define CV_MODEL_FILE "model.safetensors"
 #define CV_BOOST_MODEL_FILE "model.json"
+#define CV_IMPORTANCES_FILE "importances.csv"
 #define CV_MAX_SETTINGS 72
 #define CV_METRICS_FILE "metrics.json"
 #define CV_SETTINGS_FILE "settings.json"

@@ -134,7 +134,7 @@ static covey_status read_model(const char *path, cv_mapping file, int threads,
     CV_TRY(cv_xgboost_load());
     CV_TRY(CV_XGB(XGBoosterCreate(NULL, 0, &model->handle)));
     CV_TRY(CV_XGB(XGBoosterLoadModelFromBuffer(model->handle, file.data, file.bytes)));
-    CV_TRY(CV_XGB(XGBoosterSetParam(model->handle, "nthread", cv_decimal_of(threads).text)));
+    CV_TRY(cv_params_apply(&(cv_params){0}, threads, NULL, 0, model->handle));
     CV_TRY(CV_XGB(XGBoosterGetAttr(model->handle, "covey_version", &version, &(int){0})));
     if (!version || strcmp(version, VERSION) != 0)
         return cv_fail(COVEY_ERR_MISMATCH,

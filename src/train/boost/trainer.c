@@ -2,6 +2,7 @@
 
 #include "boost/boost.h"
 #include "elastic/elastic.h"
+#include "train/boost/importances.h"
 #include "train/boost/model.h"
 #include "train/scores.h"
 
@@ -144,7 +145,8 @@ static covey_status score_ranking(boost *self, void *model, json_t *metrics)
                                          &self->problem->sets[CV_BOOST_TEST], true, 0, 1, &rows);
     CV_THEN(status, cv_plain_matrix(&rows, 0, rows.count, self->booster->threads, &matrix));
     CV_THEN(status, cv_label_matrix(&rows, matrix));
-    CV_THEN(status, cv_params_apply(&self->booster->params, self->booster->threads, model));
+    CV_THEN(status,
+            cv_params_apply(&self->booster->params, self->booster->threads, NULL, 0, model));
     CV_THEN(status,
             CV_XGB(XGBoosterEvalOneIter(model, 0, &matrix, &(const char *){"test"}, 1, &line)));
     for (const char *at = strchr(line, '\t'); at; at = strchr(at + 1, '\t')) {
@@ -159,15 +161,12 @@ static covey_status score_ranking(boost *self, void *model, json_t *metrics)
     return status;
 }
 
-static covey_status add_scores(boost *self, json_t *metrics)
+static covey_status add_scores(boost *self, void *model, json_t *metrics)
 {
     const cv_rows *sets = self->problem->sets;
     const covey_booster_info *info = covey_booster_describe(self->booster);
     int64_t rounds = cv_booster_model_rounds(self->booster);
     bool ranks = cv_boost_ranks(self->problem);
-    void *model = NULL;
-    if (!sets[CV_BOOST_VALID].count && !sets[CV_BOOST_TEST].count)
-        return COVEY_OK;
     for (size_t i = info->metric_count / 2; sets[CV_BOOST_VALID].count && i < info->metric_count;
          i++) {
         char name[64];
@@ -176,26 +175,39 @@ static covey_status add_scores(boost *self, json_t *metrics)
             metrics, name, json_real(info->history[(size_t)(rounds - 1) * info->metric_count + i]));
         json_object_set_new(metrics, "best_round", json_integer(info->best_round));
     }
-    covey_status status =
-        cv_group_share_failure(self->group, cv_booster_load(self->booster, rounds, &model));
     for (cv_boost_set set = CV_BOOST_VALID; !ranks && set < CV_BOOST_SETS; set++)
         if (sets[set].count)
-            CV_THEN(status, score(self, model, set, metrics));
+            CV_TRY(score(self, model, set, metrics));
     if (ranks && sets[CV_BOOST_TEST].count && self->rank == 0)
-        CV_THEN(status, score_ranking(self, model, metrics));
-    if (model)
-        cv_xgb.XGBoosterFree(model);
-    return status;
+        CV_TRY(score_ranking(self, model, metrics));
+    return COVEY_OK;
+}
+
+static covey_status write_results(boost *self, void *model)
+{
+    char path[CV_PATH_MAX];
+    CV_TRY(cv_path(path, "%s/" CV_IMPORTANCES_FILE, self->loop->run_folder));
+    CV_TRY(cv_importances_save(model, &self->problem->schema, path));
+    CV_TRY(cv_path(path, "%s/" CV_BOOST_MODEL_FILE, self->loop->run_folder));
+    return cv_boost_save(self->booster, &self->problem->schema, path);
 }
 
 static covey_status finish(void *context, json_t *metrics)
 {
     boost *self = context;
-    char path[CV_PATH_MAX];
+    const cv_rows *sets = self->problem->sets;
+    void *model = NULL;
+    covey_status status = COVEY_OK;
     CV_TRY(cv_connection_close(self->group));
-    CV_TRY(add_scores(self, metrics));
-    CV_TRY(cv_path(path, "%s/" CV_BOOST_MODEL_FILE, self->loop->run_folder));
-    return self->rank == 0 ? cv_boost_save(self->booster, &self->problem->schema, path) : COVEY_OK;
+    if (self->rank == 0 || sets[CV_BOOST_VALID].count || sets[CV_BOOST_TEST].count)
+        status = cv_booster_load(self->booster, cv_booster_model_rounds(self->booster), &model);
+    status = cv_group_share_failure(self->group, status);
+    CV_THEN(status, add_scores(self, model, metrics));
+    if (self->rank == 0)
+        CV_THEN(status, write_results(self, model));
+    if (model)
+        cv_xgb.XGBoosterFree(model);
+    return status;
 }
 
 covey_status cv_boost_train(covey_group *group, cv_boost_problem *problem,
