@@ -146,7 +146,6 @@ PROTOTYPES = {
     "py_booster_adopt": "-pp",
     "py_booster_builds": "lp",
     "py_booster_set": "Spss",
-    "py_booster_follow": "-pl",
     "py_booster_disconnect": "Spb",
     "py_booster_prepare": "Spppu",
     "py_booster_predict": "Sppipp",

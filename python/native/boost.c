@@ -103,11 +103,6 @@ covey_status covey_py_booster_set(covey_booster *self, const char *name, const c
     return self->live ? cv_xgboost_set(self->live, &param, 1) : COVEY_OK;
 }
 
-void covey_py_booster_follow(covey_booster *self, int64_t earlier_rounds)
-{
-    self->earlier_rounds = earlier_rounds;
-}
-
 covey_status covey_py_booster_disconnect(covey_booster *self, bool has_failed)
 {
     if (!has_failed)

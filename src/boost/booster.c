@@ -120,18 +120,13 @@ static covey_status begin_call(covey_booster *self)
     return COVEY_OK;
 }
 
-static covey_status seed_round(const covey_booster *self)
-{
-    return cv_params_seed(&self->params, self->earlier_rounds + self->info.rounds, self->live);
-}
-
 covey_status cv_booster_prepare(covey_booster *self, const cv_request *request)
 {
     CV_TRY(begin_call(self));
     covey_status status = cv_booster_set_views(self, request->matrices, request->count);
     CV_THEN(status, cv_booster_go_live(self, request->matrices));
     CV_THEN(status, cv_connection_open(self->group));
-    CV_THEN(status, seed_round(self));
+    CV_THEN(status, cv_params_seed(&self->params, self->info.rounds, self->live));
     return end_call(self, status);
 }
 
@@ -188,7 +183,7 @@ covey_status covey_booster_next_steps(covey_booster *self, const covey_matrix *t
     covey_status status = cv_booster_prepare(self, &request);
     for (; status == COVEY_OK && rounds > 0 && !self->info.has_stopped; rounds--) {
         const char *line;
-        status = seed_round(self);
+        status = cv_params_seed(&self->params, self->info.rounds, self->live);
         CV_THEN(status, cv_booster_grow(self, &request, NULL, &line));
         CV_THEN(status, cv_booster_add_round(self, line));
     }

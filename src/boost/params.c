@@ -72,6 +72,8 @@ covey_status cv_params_change(cv_params *params, const covey_setting *param)
         params->threads = (int)CV_MAX(number, 0);
         return COVEY_OK;
     }
+    if (strcmp(param->name, "covey_earlier_rounds") == 0)
+        return read_integer(param, 0, INT32_MAX, &params->earlier_rounds);
     /* This is dropped, since cv_params_seed gives every round a seed of its own anyway. */
     if (strcmp(param->name, "seed_per_iteration") == 0)
         return COVEY_OK;
@@ -177,6 +179,7 @@ covey_status cv_params_apply(const cv_params *params, int threads, const covey_s
 /* XGBoost reseeds only when the seed changes, so the lowest bit alternates between rounds. */
 covey_status cv_params_seed(const cv_params *params, int64_t round, void *booster)
 {
+    round += params->earlier_rounds;
     uint64_t draw = cv_draw(cv_key(params->seed, CV_STREAM_ROUNDS), (uint64_t)round);
     cv_decimal seed = cv_decimal_of((int64_t)(draw >> 35) * 2 + 2 + round % 2);
     return cv_xgboost_set(booster, &(covey_setting){.name = "seed", .value = seed.text}, 1);

@@ -10,6 +10,9 @@
 typedef struct cv_params {
     CV_VECTOR(covey_setting) list; /* without the seed and the thread count */
     uint64_t seed;
+    /* Of a model that this one goes on from, so that new rounds draw new samples. The Python
+     * package gives it as the parameter covey_earlier_rounds. */
+    int64_t earlier_rounds;
     int threads; /* 0 unless given */
     int64_t bins;
     bool is_binned;      /* the tree method takes fixed cuts */

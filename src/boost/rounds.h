@@ -31,7 +31,6 @@ struct covey_booster {
     char gpu[24]; /* the live booster's device, or empty for the CPU */
     cv_arena arena;
 
-    int64_t earlier_rounds; /* of a model that this one goes on from; the seeds count them */
     covey_booster_info info;
     CV_VECTOR(const char *) metric_names;
     CV_VECTOR(double) history;

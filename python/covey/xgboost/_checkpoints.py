@@ -1,4 +1,4 @@
-"""An engine in a run folder. `train` and Spark write the same folders."""
+"""Engines in a run folder. `train` and Spark write the same folders."""
 
 import contextlib
 import ctypes
@@ -6,7 +6,8 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,13 @@ from covey import _structs
 from covey._arrays import c_text, integer, view
 from covey._caller import Handle
 from covey._errors import ArgumentError, CoveyError, InputError, Stopped, status_of
+from covey._group import Group
 from covey._native import c
 from covey.xgboost._booster import setting_array
 from covey.xgboost._engine import Engine
 from covey.xgboost._params import Settings
+
+Folder = str | os.PathLike[str] | None
 
 
 def run_settings(train: int, evaluations: Mapping[str, int], *custom: str) -> Settings:
@@ -33,22 +37,33 @@ def run_settings(train: int, evaluations: Mapping[str, int], *custom: str) -> Se
     )
 
 
-class Checkpoints:
-    """Collective: it brings a new engine to the newest checkpoint. Without a folder it saves
-    nothing. `callbacks` has the model's `attributes` as those have set them, and the class of any
-    that the run was `stopped_by`."""
+def check_folder(folder: Folder) -> None:
+    if re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+:/", str(folder)):
+        raise ArgumentError(f"checkpoint_dir is {folder}; only covey.spark takes a URI")
+
+
+def _warn(_: int, message: bytes) -> None:
+    warnings.warn(message.decode(errors="replace"), RuntimeWarning, stacklevel=1)
+
+
+_WARN = _structs.Warn(_warn)
+
+
+class RunFolder:
+    """Collective: it brings new engines to the newest checkpoint, which also has an object of JSON
+    for all else that a resume needs. Without a folder it saves nothing."""
 
     def __init__(
         self,
-        engine: Engine,
-        folder: str | os.PathLike[str] | None,
+        group: Group,
+        engines: Sequence[Engine],
+        folder: Folder,
         settings: Settings,
-        every: int = 0,
-        seconds: float = 30,
+        every: int,
+        seconds: float,
     ) -> None:
-        if re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+:/", str(folder)):
-            raise ArgumentError(f"checkpoint_dir is {folder}; only covey.spark takes a URI")
-        self._engine, self._group = engine, engine.group
+        check_folder(folder)
+        self._group, self._folder = group, folder
         options = _structs.StateOptions(
             run_folder=None if folder is None else c_text("checkpoint_dir", folder),
             settings=setting_array(settings),
@@ -56,38 +71,43 @@ class Checkpoints:
             checkpoint_every=integer("checkpoint_every", every, 0),
             checkpoint_seconds=seconds,
             min_workers=1,
-            warn=engine.listen,
+            warn=engines[0].listen if engines else _WARN,
         )
-        group = engine.group
         self._handle = Handle(
             group._caller, "state_create", c.state_destroy, group._handle, options
         )
-        self._handle.needs.append(engine.handle)
-        group._do(c.state_add_booster, self._handle, b"booster", engine.handle)
+        for number, engine in enumerate(engines):
+            self._handle.needs.append(engine.handle)
+            name = f"booster{number or ''}".encode()
+            group._do(c.state_add_booster, self._handle, name, engine.handle)
         group._do(c.py_state_add_blob, self._handle, b"callbacks")
-        self._stage({})
+        self._stage(0, {"params": {}})
         group._do(c.py_state_enter, self._handle)
-        size = ctypes.c_size_t()
-        blob = view(group._do(c.py_state_blob, self._handle, size), size.value, np.uint8)
-        try:
-            self.callbacks: dict[str, Any] = json.loads(blob.tobytes())
-            engine.change(tuple(self.callbacks.pop("params").items()))
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"{folder}: damaged: the callbacks' item cannot be read") from error
 
-    def _stage(self, callbacks: dict[str, Any]) -> None:
-        text = json.dumps(callbacks | {"params": self._engine.changes}).encode()
-        room, epoch = ctypes.c_void_p(), max(self._engine.rounds - 1, 0)
-        self._group._do(c.py_state_stage, self._handle, epoch, len(text), room)
+    def read(self, restore: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
+        """The checkpoint's object, which `restore` gets first. It is empty for a new run."""
+        if c.state_step(self._handle) == 0:
+            return {}
+        size = ctypes.c_size_t()
+        blob = view(self._group._do(c.py_state_blob, self._handle, size), size.value, np.uint8)
+        try:
+            saved: dict[str, Any] = json.loads(blob.tobytes())
+            restore(saved)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            text = f"{self._folder}: damaged: the callbacks' item cannot be read"
+            raise InputError(text) from error
+        return saved
+
+    def _stage(self, rounds: int, saved: dict[str, Any]) -> None:
+        text, room = json.dumps(saved).encode(), ctypes.c_void_p()
+        self._group._do(c.py_state_stage, self._handle, max(rounds - 1, 0), len(text), room)
         view(room.value, len(text), np.uint8)[:] = np.frombuffer(text, np.uint8)
 
-    def commit(self, callbacks: dict[str, Any]) -> None:
-        """Commits the new rounds. A checkpoint that is due starts in the background."""
-        self._stage(callbacks)
-        latest = self._engine.metrics()[1][-1]
-        rounds = self._engine.rounds - c.state_step(self._handle)
-        loss = latest[0] if len(latest) else math.nan
-        self._group._do(c.state_commit_steps, self._handle, rounds, loss)
+    def commit_rounds(self, rounds: int, loss: float, saved: dict[str, Any]) -> None:
+        """Commits so many rounds in all. A checkpoint that is due starts in the background."""
+        self._stage(rounds, saved)
+        new = rounds - c.state_step(self._handle)
+        self._group._do(c.state_commit_steps, self._handle, new, loss)
 
     def save(self) -> None:
         """Saves the latest commit, and waits for the disk."""
@@ -104,3 +124,26 @@ class Checkpoints:
                 self._group._do(c.py_state_leave, self._handle, status_of(Stopped))
             elif self._group.workers == 1:
                 self.save()
+
+
+class Checkpoints(RunFolder):
+    """The folder of one engine that runs no callbacks itself. `callbacks` has what those of `train`
+    have left there: the model's `attributes`, and the class that the run was `stopped_by`."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        folder: Folder,
+        settings: Settings,
+        every: int = 0,
+        seconds: float = 30,
+    ) -> None:
+        super().__init__(engine.group, [engine], folder, settings, every, seconds)
+        self._engine = engine
+        self.callbacks = self.read(lambda saved: engine.change(tuple(saved.pop("params").items())))
+
+    def commit(self, callbacks: dict[str, Any]) -> None:
+        engine = self._engine
+        latest = engine.metrics()[1][-1]
+        loss = latest[0] if len(latest) else math.nan
+        self.commit_rounds(engine.rounds, loss, callbacks | {"params": engine.changes})

@@ -33,17 +33,18 @@ def _gradients(engine: Engine, objective: Objective, matrix: Any) -> Array:
 
 
 def _scores(engine: Engine, metric: Metric, evals: list[tuple[Any, str]], kind: int) -> bytes:
-    """As in XGBoost, a score is the mean of the workers' own."""
-    scores = {}
+    """As in XGBoost, a score has six decimals, and is the mean of the workers' own."""
+    names, scores = [], []
     for number, (matrix, name) in enumerate(evals, 1):
         found = metric(_predict(engine, number, matrix, kind), matrix)
         for metric_name, score in found if isinstance(found, list) else [found]:
-            scores[f"{name}-{metric_name}".replace("\t", " ")] = float(score)
-    means = np.array(list(scores.values()))
+            names.append(f"{name}-{metric_name}".replace("\t", " "))
+            scores.append(round(float(score), 6))
+    means = np.array(scores)
     if engine.group.workers > 1:
         means = engine.group.allreduce(means) / engine.group.workers
     return "".join(
-        f"\t{n}:{mean!r}" for n, mean in zip(scores, means.tolist(), strict=True)
+        f"\t{n}:{mean!r}" for n, mean in zip(names, means.tolist(), strict=True)
     ).encode()
 
 

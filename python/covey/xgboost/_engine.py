@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import xgboost
 
 from covey import _structs
 from covey._arrays import INT32_MAX, Array, c_text, integer, view
@@ -14,6 +15,7 @@ from covey._group import Group, alone, init
 from covey._native import c
 from covey.xgboost import _margins
 from covey.xgboost._booster import NativeBooster, Piece
+from covey.xgboost._manners import XGBoostWarning
 from covey.xgboost._rows import Rows
 from covey.xgboost._state import State
 
@@ -90,6 +92,10 @@ class Engine(NativeBooster):
         values = view(info.history, info.rounds * len(names), np.float64)
         return names, values.reshape(info.rounds, len(names))
 
+    def scores(self, epoch: int) -> list[tuple[str, float]]:
+        names, metrics = self.metrics()
+        return list(zip(names, metrics[epoch].tolist(), strict=True))
+
     def snapshot(self) -> State:
         if self.rounds > self.state.rounds:
             packed, info = _structs.Packed(), self._info
@@ -125,4 +131,8 @@ class Engine(NativeBooster):
 
     def warn(self) -> None:
         for text in self.take_warnings():
-            warnings.warn(text, RuntimeWarning, stacklevel=3)
+            if not text.startswith("XGBoost"):
+                warnings.warn(text, RuntimeWarning, stacklevel=3)
+            # XGBoost keeps its verbosity by thread, and trains on another one here.
+            elif xgboost.get_config()["verbosity"]:
+                warnings.warn(text, XGBoostWarning, stacklevel=3)

@@ -9,10 +9,11 @@ from typing import Any, TypedDict
 import numpy as np
 import xgboost
 
-from covey._errors import ArgumentError, UnsupportedError
+from covey._errors import ArgumentError
 from covey.xgboost._rows import Rows
 
 Evals = Iterable[tuple[Any, str]]
+_FURTHER_FIELDS = ["label_lower_bound", "label_upper_bound", "feature_weights"]
 
 
 class Features(TypedDict):
@@ -44,7 +45,7 @@ def features_of(name: str, matrix: Any) -> Features:
     few = matrix.slice([0], allow_groups=True) if type(matrix) is xgboost.DMatrix else matrix
     bins = getattr(matrix, "max_bin", None)
     stump = xgboost.Booster({"max_depth": 1, "max_bin": bins, "base_score": 0.5}, [few])
-    zeros = np.zeros(few.num_row(), np.float32)
+    zeros = np.zeros((few.num_row(), max(few.get_label().size // few.num_row(), 1)), np.float32)
     stump.boost(few, 0, grad=zeros, hess=zeros)
     return features_of_model(json.loads(stump.save_raw("json")))
 
@@ -84,10 +85,11 @@ def rows_of(name: str, matrix: Any, wanted: Features, needs_labels: bool) -> Row
             f"{name} has the features {own['names']!r:.200}, and the model {wanted['names']!r:.200}"
         )
     labels, weights, margins = matrix.get_label(), matrix.get_weight(), matrix.get_base_margin()
-    if labels.size > count or matrix.get_float_info("feature_weights").size:
-        raise UnsupportedError(f"{name}: Covey takes one label a row, and no feature_weights")
-    if needs_labels and labels.size < count:
+    lower, upper, by_column = map(matrix.get_float_info, _FURTHER_FIELDS)
+    has_bounds = lower.size > 0 and upper.size > 0
+    if needs_labels and labels.size < count and not has_bounds:
         raise ArgumentError(f"{name} has no labels")
+    labels = labels.reshape(count, -1) if labels.size > count else labels.reshape(-1)
     sparse, sizes = matrix.get_data(), matrix.get_group()
     sparse.sort_indices()
     _recode(name, sparse, own, wanted)
@@ -103,6 +105,9 @@ def rows_of(name: str, matrix: Any, wanted: Features, needs_labels: bool) -> Row
         np.repeat(np.arange(len(sizes)), sizes) if len(sizes) else None,
         np.array(wanted["types"] or own["types"]) == "c" if "c" in own["types"] else None,
         margins if margins.size else None,
+        lower if has_bounds else None,
+        upper if has_bounds else None,
+        by_column if by_column.size else None,
     )
     is_dense = sparse.nnz == count * rows.columns
     return dataclasses.replace(rows, starts=None, indices=None) if is_dense else rows
@@ -117,7 +122,9 @@ def _widened(name: str, rows: Rows, train: Rows) -> Rows:
     if rows.columns < train.columns and rows.starts is None:
         rows.starts = np.arange(len(rows) + 1) * rows.columns
         rows.indices = np.tile(np.arange(rows.columns), len(rows))
-    return dataclasses.replace(rows, columns=train.columns, is_categorical=train.is_categorical)
+    return dataclasses.replace(
+        rows, columns=train.columns, is_categorical=train.is_categorical, feature_weights=None
+    )
 
 
 def read_matrices(

@@ -9,7 +9,7 @@ from covey._errors import UnsupportedError
 from covey.xgboost._engine import Engine
 from covey.xgboost._features import Features
 from covey.xgboost._model import Prefix, make_booster
-from covey.xgboost._params import as_settings
+from covey.xgboost._params import as_settings, main_name
 
 # These shape the matrices, the predictions or the history, which a run keeps.
 _FIXED = {
@@ -24,6 +24,10 @@ class Growing(xgboost.Booster):  # type: ignore[misc]
     resume. It is loaded in the rounds in which a method needs the trees."""
 
     def __init__(self, engine: Engine, features: Features, prefix: Prefix | None) -> None:
+        if prefix and prefix.rounds and not prefix.has_plain_trees:
+            raise UnsupportedError(
+                "xgb_model must have plain trees here, and be neither DART nor linear"
+            )
         self._engine, self._features, self._prefix = engine, features, prefix
         self._attributes: dict[str, str] = prefix.booster.attributes() if prefix else {}
         self._loaded: tuple[int, Any] = (-1, None)
@@ -34,13 +38,14 @@ class Growing(xgboost.Booster):  # type: ignore[misc]
     def _whole(self) -> Any:
         engine, prefix = self._engine, self._prefix
         if self._loaded[0] != engine.rounds:
-            params = [*engine.params, *engine.changes.items()]
             if engine.rounds:
                 booster = make_booster(engine, self._features, prefix)
-            elif prefix:
-                booster = prefix.booster.copy()
             else:
-                booster = xgboost.Booster([*params, ("num_feature", engine.columns)])
+                params = [*engine.params, *engine.changes.items(), ("num_feature", engine.columns)]
+                booster = xgboost.Booster(params, model_file=prefix.booster if prefix else None)
+                booster.set_param("validate_parameters", False)
+                booster.feature_names = self._features["names"] or None
+                booster.feature_types = self._features["types"] or None
             self._loaded = (engine.rounds, booster)
         booster = self._loaded[1]
         booster.set_attr(**dict.fromkeys(booster.attributes()) | self._attributes)
@@ -74,7 +79,11 @@ class Growing(xgboost.Booster):  # type: ignore[misc]
         settings = as_settings(given, self._features["names"])
         if fixed := _FIXED.intersection(dict(settings)):
             raise UnsupportedError(f"a callback cannot change {', '.join(sorted(fixed))}")
+        # After a resume, XGBoost gets these together with the given parameters, and they must win.
+        settings = tuple((main_name(name), text) for name, text in settings)
         self._engine.change(settings)
+        if self._loaded[0] == self._engine.rounds:
+            self._loaded[1].set_param(settings)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise UnsupportedError("a callback cannot add to the model's trees or replace them")

@@ -1,43 +1,38 @@
 """Ordinary boosters, from the C library's text and any model that training started from."""
 
 import json
-import os
 from typing import Any
 
 import xgboost
 
-from covey._errors import UnsupportedError
 from covey.xgboost._booster import NativeBooster
 from covey.xgboost._features import Features, features_of_model
+from covey.xgboost._inherited import continued
 from covey.xgboost._params import Settings
 
 
 class Prefix:
-    """The `xgb_model` of `train`. Its predictions are the new rounds' base margins."""
+    """The `xgb_model` of `train`. Its predictions are the new rounds' base margins. `params` may
+    give it another objective or base score."""
 
-    def __init__(self, given: Any) -> None:
-        source = os.fspath(given) if isinstance(given, os.PathLike) else given
-        self.booster = xgboost.Booster(model_file=source)
+    def __init__(self, given: Any, params: Settings = ()) -> None:
+        self.booster = xgboost.Booster(model_file=given)
+        self.booster.set_param([*params, ("validate_parameters", False)])
         self.rounds = int(self.booster.num_boosted_rounds())
         self.text = bytes(self.booster.save_raw("json"))
-        self.model = json.loads(self.text)
-        booster = self.model["learner"]["gradient_booster"]
-        if booster["name"] != "gbtree" or booster["model"].get("weight_drop"):
-            raise UnsupportedError(
-                "xgb_model must have plain trees, and be neither DART nor linear"
-            )
-        self.features = features_of_model(self.model)
+        model = json.loads(self.text)
+        trees = model["learner"]["gradient_booster"]
+        self.has_plain_trees = trees["name"] == "gbtree" and not trees["model"].get("weight_drop")
+        self.features = features_of_model(model)
+        self._sizes = model["learner"]["learner_model_param"]
 
     def complete(self, params: Settings) -> Settings:
-        learner = self.model["learner"]
-        sizes, objective = learner["learner_model_param"], learner["objective"]
-        defaults = {"objective": objective["name"]}
-        if dict(params).get("objective", objective["name"]) == objective["name"]:
-            for section in (value for value in objective.values() if isinstance(value, dict)):
-                defaults |= section
-        if sizes["num_class"] != "0":
-            defaults["num_class"] = sizes["num_class"]
-        return (*defaults.items(), *params, ("base_score", sizes["base_score"]))
+        """Adds what the new rounds take from the model. One without rounds leaves its base score
+        to be estimated, unless that was given."""
+        settings = continued(self.booster, params)
+        if self.rounds or self._sizes["boost_from_average"] == "0":
+            settings += (("base_score", self._sizes["base_score"]),)
+        return (*settings, ("covey_earlier_rounds", str(self.rounds)))
 
 
 def make_booster(
@@ -47,6 +42,9 @@ def make_booster(
     text = native.model(earlier, features["categories"] if features else None)
     booster = xgboost.Booster(model_file=text)
     booster.set_param([*native.params, *native.changes.items(), ("validate_parameters", False)])
+    # XGBoost adds the default metric at the first evaluation, and training always has one.
+    booster.eval_set([])
+    booster.set_param("validate_parameters", True)
     if features:
         booster.feature_names = features["names"] or None
         booster.feature_types = features["types"] or None

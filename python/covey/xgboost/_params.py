@@ -10,6 +10,27 @@ from covey._errors import ArgumentError
 Params = Mapping[str, Any] | Iterable[tuple[str, Any]]
 Settings = tuple[tuple[str, str], ...]
 
+# XGBoost has two names for each of these. Where it is given both at once, the second wins.
+_ALIASES = {
+    "alpha": "reg_alpha",
+    "eta": "learning_rate",
+    "gamma": "min_split_loss",
+    "lambda": "reg_lambda",
+    "n_jobs": "nthread",
+    "random_state": "seed",
+}
+
+
+def main_name(name: str) -> str:
+    return _ALIASES.get(name, name)
+
+
+def shaping_settings(settings: Settings) -> Settings:
+    """Those that shape the trees or the history, in one order."""
+    idle = {"nthread", "validate_parameters", "verbosity"}
+    kept = (pair for pair in settings if main_name(pair[0]) not in idle)
+    return tuple(sorted(kept, key=lambda pair: pair[0]))
+
 
 def _number_of(feature: Any, names: Sequence[str]) -> int:
     if not isinstance(feature, str):

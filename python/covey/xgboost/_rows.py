@@ -14,11 +14,13 @@ from covey._group import Group
 from covey._native import c
 
 _TYPES = {"starts": np.uint64, "indices": np.uint32, "groups": np.uint32, "is_categorical": bool}
+_BY_ROW = ["labels", "weights", "groups", "base_margins", "lower_bounds", "upper_bounds"]
 
 
 @dataclasses.dataclass(eq=False)
 class Rows:
-    """See covey_rows. Without `starts`, `values` has all the columns of each row in turn."""
+    """See covey_rows. Without `starts`, `values` has all the columns of each row in turn.
+    Several labels in a row make `labels` a table."""
 
     columns: int
     values: Array
@@ -29,6 +31,9 @@ class Rows:
     groups: Array | None = None
     is_categorical: Array | None = None
     base_margins: Array | None = None
+    lower_bounds: Array | None = None
+    upper_bounds: Array | None = None
+    feature_weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -45,17 +50,20 @@ class Rows:
         outputs = max(len(arrays.get("base_margins", ())) // max(count, 1), 1)
         sizes = {"values": nonzeros, "indices": nonzeros, "starts": count + 1}
         sizes |= {"is_categorical": self.columns, "base_margins": count * outputs}
+        # A worker without rows cannot tell how many labels a row has.
+        own = self.labels.shape[1] if self.labels.ndim == 2 else 1
+        targets = int(group._match("matrix", count=own).max())
+        sizes |= {"labels": count * targets, "feature_weights": self.columns}
         for name, array in arrays.items():
             if len(array) != sizes.get(name, count):
                 raise ArgumentError(f"a matrix of {count} rows cannot have {len(array)} {name}")
-        rows = _structs.Rows(count=count, columns=self.columns, outputs=outputs, **arrays)
+        shape = {"count": count, "columns": self.columns, "outputs": outputs, "targets": targets}
+        rows = _structs.Rows(**shape, **arrays)
         return Handle(group._caller, "matrix_create", c.matrix_destroy, group._handle, rows)
 
     def take(self, places: Array) -> "Rows":
         taken: dict[str, Any] = {
-            name: array[places]
-            for name in ["labels", "weights", "groups", "base_margins"]
-            if (array := getattr(self, name)) is not None
+            name: array[places] for name in _BY_ROW if (array := getattr(self, name)) is not None
         }
         if self.starts is None or self.indices is None:
             taken["values"] = self.values.reshape(len(self), self.columns)[places]
@@ -72,7 +80,7 @@ class Rows:
         """One or more with the same columns and arrays."""
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(run, name) for run in runs])
-            for name in ["values", "labels", "indices", "weights", "groups", "base_margins"]
+            for name in ["values", "indices", *_BY_ROW]
             if getattr(runs[0], name) is not None
         }
         if lengths := [np.diff(run.starts) for run in runs if run.starts is not None]:
