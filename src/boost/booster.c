@@ -91,6 +91,10 @@ covey_status cv_request_read(const covey_booster *self, const covey_matrix *trai
     if (self->columns && self->columns != train->rows.columns)
         return cv_fail(COVEY_ERR_ARGUMENT, "the training matrix has %zu columns, and the model %zu",
                        train->rows.columns, self->columns);
+    if (self->columns && train->rows.targets > 1 && train->rows.targets != self->outputs)
+        return cv_fail(COVEY_ERR_ARGUMENT,
+                       "the training matrix has %zu labels a row, and the model predicts %zu",
+                       train->rows.targets, self->outputs);
     for (; request->evaluations < count; request->evaluations++) {
         const covey_evaluation *next = &evaluations[request->evaluations];
         if (!next->name || !next->name[0] || strpbrk(next->name, "\t\n:-"))

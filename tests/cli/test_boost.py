@@ -3,13 +3,16 @@
 import gzip
 import json
 import os
+import re
 import signal
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from driver import Running, covey, data, events, metrics, refused, rows_of
+from driver import BUILD, Running, covey, data, events, metrics, refused, rows_of
 
 SAMPLING = ["subsample=0.7", "colsample_bytree=0.8", "colsample_bynode=0.8"]
 
@@ -354,3 +357,57 @@ def test_generated_tables_are_the_same_in_every_format(tmp_path):
     words = np.array([[word.split(":")[-1] for word in line.split()] for line in lines], "f4")
     assert np.array_equal(np.roll(words, -1, axis=1), values)
     assert min(np.bincount(values[:, -1].astype(int))) > 50
+
+
+def importances(run):
+    return pd.read_csv(run / "importances.csv", dtype={"feature": str}).set_index("feature")
+
+
+def test_importances_go_by_the_columns_names_and_are_stock_xgboosts(tmp_path):
+    draw = np.random.default_rng(0)
+    names = ['size, in "m"', "=kind", "rooms[1]", "constant"]
+    columns = [draw.normal(size=300), draw.choice([*"abc"], 300), draw.integers(9, size=300), 1]
+    table = pd.DataFrame(dict(zip(names, columns, strict=True)))
+    table.insert(1, "label", 9 * columns[0] + 3 * (columns[1] == "b") + columns[2] / 4)
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    boost(tmp_path / "rows.csv", tmp_path / "run", 6, "--label-column", "label")
+    found = importances(tmp_path / "run")
+    assert list(found.index) == [names[0], "'=kind", *names[2:]]
+    for kind in ["gain", "weight", "cover", "total_gain", "total_cover"]:
+        scores = stock(tmp_path / "run").get_score(importance_type=kind)
+        assert list(found[kind]) == pytest.approx([*scores.values(), 0], rel=1e-5)
+    assert list(found["importance"]) == pytest.approx(found["gain"] / found["gain"].sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "expected"),
+    [("rows.svm", "{0} 3:1 70:{0}", ["70"]), ("rows.csv", "1,{0},{0}", ["column 2", "column 1"])],
+)
+def test_importances_of_columns_without_names(tmp_path, name, line, expected):
+    (tmp_path / name).write_text("".join(line.format(i % 7) + "\n" for i in range(50)))
+    (tmp_path / "importances.csv").write_text("mine")
+    words = ["train", "boost", tmp_path / name, "--rounds", 2, "--out", tmp_path]
+    assert "importances.csv would be replaced" in refused(*words)
+    boost(tmp_path / name, tmp_path / "run", 2)
+    assert list(importances(tmp_path / "run").index) == expected
+
+
+def test_an_xgboost_that_configures_at_once_gets_its_parameters_together(tmp_path, monkeypatch):
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    library = Path(re.search("^xgboost_LIBRARY:FILEPATH=(.*)", cache, re.MULTILINE)[1])
+    source = Path(__file__).with_name("xgboost_in_batches.c")
+    flags = ["-D_GNU_SOURCE", "-shared", "-fPIC", f"-Wl,--no-as-needed,-rpath,{library.parent}"]
+    subprocess.run(["cc", *flags, source, library, "-o", tmp_path / "mock.so"], check=True)
+    file = tmp_path / "rows.csv"
+    covey("generate", "table", "--rows", 300, "--classes", 3, "--out", file)
+    flags = [*params(*SAMPLING, "eval_metric=merror", "eval_metric=mlogloss"), "--valid", file]
+    monkeypatch.setenv("COVEY_XGBOOST", str(library))
+    expected = boost(file, tmp_path / "plain", 4, *flags)
+    monkeypatch.setenv("COVEY_XGBOOST", str(tmp_path / "mock.so"))
+    monkeypatch.setenv("MOCK_LOG", str(tmp_path / "log"))
+    boost(file, tmp_path / "run", 2, *flags)
+    assert boost(file, tmp_path / "run", 4, *flags) == expected
+    assert len(printed(tmp_path / "run", file)) == 300
+    batches = [json.loads(line)["params"] for line in (tmp_path / "log").read_text().splitlines()]
+    whole = [dict(batch) for batch in batches if "objective" in dict(batch)]
+    assert all("num_class" in batch for batch in whole) and "base_score" in whole[-1]

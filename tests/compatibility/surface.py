@@ -59,7 +59,7 @@ def function_lines(name, function):
 
 
 def names_of(name, value):
-    if inspect.isfunction(value):
+    if inspect.isfunction(value) and not value.__module__.startswith("xgboost"):
         yield from function_lines(name, value)
     elif not inspect.isclass(value):
         yield name

@@ -1,6 +1,6 @@
 """`xgboost.cv`, with checkpoints."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from importlib.util import find_spec
 from typing import Any
 
@@ -138,7 +138,7 @@ def cv(
     nfold: int = 3,
     stratified: bool = False,
     folds: Any = None,
-    metrics: str | Sequence[str] = (),
+    metrics: str | Sequence[str] | Set[str] = (),
     obj: Objective | None = None,
     maximize: bool | None = None,
     early_stopping_rounds: int | None = None,
@@ -162,7 +162,9 @@ def cv(
     """
     rounds, group = integer("num_boost_round", num_boost_round, 0, INT32_MAX), training_group()
     shared, own_metrics = _part_metrics(params)
-    watched = [("eval_metric", one) for one in ([metrics] if metrics else own_metrics)]
+    # A set has another order in each start of the program.
+    listed = sorted(metrics) if isinstance(metrics, Set) else metrics
+    watched = [("eval_metric", one) for one in ([listed] if listed else own_metrics)]
     watching = Watching(callbacks, verbose_eval, early_stopping_rounds, maximize, show_stdv)
     learners = []
     for train, test in cut_folds(group, dtrain, nfold, stratified, folds, seed, shuffle):

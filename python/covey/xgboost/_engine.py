@@ -1,6 +1,8 @@
 """Trains the C library's booster on matrices, and takes its rounds out as states."""
 
 import ctypes
+import multiprocessing
+import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -23,8 +25,15 @@ VALUES, MARGINS, TRAINING_MARGINS = range(3)  # by cv_prediction
 
 
 def training_group() -> Group:
-    """A lone worker gets a group for each engine, so that threads can train side by side."""
-    return init() if init().workers > 1 else alone(init()._threads)
+    """A lone worker gets a group for each engine, so that threads can train side by side. It
+    keeps to any limit on threads that XGBoost itself would."""
+    # A process of a worker's own pool, as in a parallel search, is no worker of `covey run`.
+    is_in_pool = multiprocessing.parent_process() and "COVEY_CONTROL_FOLDER" in os.environ
+    if not is_in_pool and init().workers > 1:
+        return init()
+    limit = str(xgboost.get_config().get("nthread") or os.environ.get("OMP_NUM_THREADS"))
+    threads = c.py_cores() if is_in_pool else init()._threads
+    return alone(min(threads, int(limit)) if limit.isdecimal() and int(limit) else threads)
 
 
 class Engine(NativeBooster):

@@ -16,12 +16,12 @@ class Start:
         self.features = features_of("the training matrix", dtrain)
         self.settings = self._given = as_settings(params, self.features["names"])
         self.prefix = prefix = None if xgb_model is None else Prefix(xgb_model, self._given)
-        self._dtrain, self.rounds = dtrain, prefix.rounds if prefix else 0
+        self._dtrain, self._xgb_model = dtrain, xgb_model
+        self.rounds = prefix.rounds if prefix else 0
         if prefix:
             self.settings = prefix.complete(self._given)
             self.features = prefix.features if prefix.features["types"] else self.features
 
     def untrained(self) -> Any:
         """The booster that `xgboost.train` begins with."""
-        earlier = self.prefix.booster if self.prefix else None
-        return xgboost.Booster(list(self._given), [self._dtrain], earlier)
+        return xgboost.Booster(list(self._given), [self._dtrain], self._xgb_model)

@@ -98,7 +98,7 @@ def test_mistakes_are_named_and_spoil_no_state():
             "evaluations",
             lambda: next_steps(train, state, 1, evals=[(valid, "v")]),
         ),
-        (covey.UnsupportedError, "one label", lambda: next_steps(several, state, 1)),
+        (covey.ArgumentError, "2 labels a row", lambda: next_steps(several, state, 1)),
         (
             covey.ArgumentError,
             "max_depth",

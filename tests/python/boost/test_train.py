@@ -1,38 +1,20 @@
 """`train` against stock XGBoost's, and against itself after a break."""
 
 import copy
-import json
 import pickle
+import warnings
 
 import numpy as np
-import pandas
 import pytest
 import xgboost
-from boosting import DART, PARAMS, arrays, sample
+from boosting import DART, PARAMS, At, arrays, failing_at, frames, sample, train
 from driver import events
 from launch import SCRIPTS, launch
 from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCheckPoint
 
 import covey
-import covey.xgboost
 
 PLAIN = {"max_depth": 3, "base_score": 0.5}
-
-
-def train(*arguments, **options):
-    return covey.xgboost.train(*arguments, **{"verbose_eval": False} | options)
-
-
-class At(xgboost.callback.TrainingCallback):
-    def __init__(self, act):
-        self.act = act
-
-    def after_iteration(self, model, epoch, evals_log):
-        return self.act(model, epoch, evals_log)
-
-
-def failing_at(last):
-    return At(lambda _, epoch, __: epoch == last and 1 / 0)
 
 
 def logistic(margins, matrix):
@@ -49,17 +31,6 @@ def mean(values, matrix):
     return [("mean", values.mean()), ("top", values.max())]
 
 
-def frames():
-    x, y = arrays()
-    kinds = np.array(["ant", "bee", "cow"])[(np.nan_to_num(x[:, 2]) // 6 + 2).astype(int) % 3]
-    table = pandas.DataFrame({"a": x[:, 0], "b": x[:, 1], "kind": kinds})
-    parts = [np.arange(600), 600 + np.flatnonzero(kinds[600:] != "ant")]
-    typed = [table.iloc[part].astype({"kind": "category"}) for part in parts]
-    return [
-        xgboost.DMatrix(t, y[p], enable_categorical=True) for t, p in zip(typed, parts, strict=True)
-    ]
-
-
 def with_extras(classes=2, **extras):
     x, y = arrays()
     y = y + (x[:, 3] > 0) * (classes - 2)
@@ -71,7 +42,26 @@ def quantised():
     return first, xgboost.QuantileDMatrix(*arrays(), ref=first)
 
 
+def several_labels():
+    x, y = arrays()
+    return [xgboost.DMatrix(x, np.c_[y, x[:, 3] > 0]) for _ in range(2)]
+
+
+def intervals():
+    x, y = arrays()
+    bounds = {"label_lower_bound": 1 + y, "label_upper_bound": np.where(x[:, 3] > 4, np.inf, 3)}
+    return [xgboost.DMatrix(x, **bounds) for _ in range(2)]
+
+
 CASES = {
+    "several labels": ({"objective": "binary:logistic", "base_score": None}, several_labels, {}),
+    "vector leaves": ({"multi_strategy": "multi_output_tree"}, several_labels, {}),
+    "intervals": ({"objective": "survival:aft"}, intervals, {}),
+    "a schedule by another name": (
+        {"learning_rate": 0.9},
+        sample,
+        {"callbacks": [At(lambda model, epoch, _: model.set_param("eta", 0.5 / (epoch + 1)))]},
+    ),
     "weights": ({}, lambda: with_extras(weight=np.arange(800) % 3), {}),
     "base margins": ({}, lambda: with_extras(base_margin=np.arange(800) % 3), {}),
     "classes": ({"objective": "multi:softprob", "num_class": 3}, lambda: with_extras(3), {}),
@@ -123,46 +113,6 @@ def test_a_resumed_run_gives_stock_xgboosts_model(tmp_path, case):
     }
     for metric, values in theirs["valid"].items():
         np.testing.assert_allclose(ours["valid"][metric], values, atol=1e-5)
-
-
-@pytest.mark.parametrize("objective", ["reg:squarederror", "binary:logistic"])
-def test_it_goes_on_from_a_model(tmp_path, objective):
-    rows, valid = frames()
-    first = xgboost.train({"objective": objective, "max_depth": 3}, rows, 3)
-    first.save_model(tmp_path / "first.ubj")
-    stock = xgboost.train({}, rows, 4, xgb_model=first)
-    for rounds in [2, 4]:
-        model = train(
-            {"max_depth": 3},
-            rows,
-            rounds,
-            xgb_model=tmp_path / "first.ubj",
-            checkpoint_dir=tmp_path,
-        )
-    assert model.num_boosted_rounds() == 7
-    np.testing.assert_allclose(model.predict(valid), stock.predict(valid), atol=1e-5)
-
-
-@pytest.mark.parametrize("earlier_rounds", [0, 2])
-def test_an_earlier_model_may_have_more_trees_in_a_round(earlier_rounds):
-    rows, valid = frames()
-    first = xgboost.train({"max_depth": 2, "num_parallel_tree": 3}, rows, earlier_rounds)
-    model = train({"max_depth": 2}, rows, 3, xgb_model=first)
-    trees = json.loads(model.save_raw("json"))["learner"]["gradient_booster"]["model"]
-    count = 3 * earlier_rounds
-    assert trees["iteration_indptr"] == [*range(0, count, 3), *range(count, count + 4)]
-    assert [tree["id"] for tree in trees["trees"]] == list(range(count + 3))
-    if earlier_rounds:
-        np.testing.assert_array_equal(model[:earlier_rounds].predict(valid), first.predict(valid))
-
-
-def test_neither_an_earlier_model_nor_the_new_rounds_may_be_dart():
-    rows, _ = frames()
-    first = xgboost.train({"max_depth": 2}, rows, 2)
-    with pytest.raises(covey.UnsupportedError, match="DART cannot start from xgb_model"):
-        train({"rate_drop": 0.5}, rows, 2, xgb_model=first)
-    with pytest.raises(covey.UnsupportedError, match="must have plain trees"):
-        train({}, rows, 2, xgb_model=xgboost.train({"rate_drop": 0.5}, rows, 2))
 
 
 @pytest.mark.filterwarnings("ignore:.*resumes by reloading")
@@ -258,7 +208,10 @@ def test_mistakes_are_named():
         (covey.ArgumentError, "obj returned the shapes", {"obj": lambda *_: ([1], [1])}),
         (covey.NumericError, "not finite", {"obj": lambda m, _: (m * np.nan, m)}),
         (covey.ArgumentError, "column kind has the category 'ant'", {"evals": [(rows, "v")]}),
-        (covey.ArgumentError, "a name of its own", {"evals": [(valid, "v")] * 2}),
+        (xgboost.core.XGBoostError, "column kind has the category", {"evals": [(rows, "v")]}),
+        (covey.ArgumentError, "without dashes", {"evals": [(valid, "a-b")]}),
+        (covey.ArgumentError, "as its reference", {"evals": [(quantised()[1], "v")]}),
+        (TypeError, "custom_metric must be a function", {"custom_metric": "rmse"}),
         (
             covey.UnsupportedError,
             "max_bin",
@@ -274,8 +227,75 @@ def test_mistakes_are_named():
     assert train({}, rows, 0).num_boosted_rounds() == 0
 
 
+@pytest.mark.parametrize("params", [{}, {"eval_metric": "auc"}, {"disable_default_eval_metric": 1}])
+@pytest.mark.parametrize("rounds", [0, 2])
+def test_a_new_metric_joins_those_that_training_had(params, rounds):
+    rows, _ = sample()
+
+    def names(booster):
+        booster.set_param("eval_metric", "mae")
+        return [part.split(":")[0] for part in booster.eval(rows).split()]
+
+    arguments = (PARAMS | params, rows, rounds)
+    assert names(train(*arguments)) == names(xgboost.train(*arguments))
+
+
+def test_feature_weights_steer_the_samples_of_columns():
+    rows = xgboost.DMatrix(*arrays(), feature_weights=[0, 0, 1, 1, 0, 0])
+    assert set(train({"colsample_bytree": 0.34}, rows, 9).get_score()) == {"f2", "f3"}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("params", "names"),
+    [
+        ({"booster": "gblinear", "nthread": 1}, ["v"]),
+        (PARAMS | {"updater": "grow_colmaker,prune"}, ["v"]),
+        (PARAMS, ["v", "v", ""]),
+        (PARAMS, [f"v{number}" for number in range(16)]),
+    ],
+)
+def test_what_the_engine_lacks_resumes_to_stock_xgboosts_bytes(tmp_path, params, names):
+    (rows, valid), ours, theirs = sample(), {}, {}
+    schedule = LearningRateScheduler(lambda epoch: 0.5 / (epoch + 1))
+    arguments = (params | {"eta": 0.9}, rows, 7)
+    options = {"evals": [(valid, name) for name in names], "verbose_eval": False}
+    stock = xgboost.train(*arguments, callbacks=[schedule], evals_result=theirs, **options)
+    options |= {"checkpoint_dir": tmp_path, "checkpoint_every": 2}
+    with pytest.raises(ZeroDivisionError):
+        train(*arguments, callbacks=[schedule, failing_at(4)], **options)
+    model = train(*arguments, callbacks=[schedule], evals_result=ours, **options)
+    assert [event["step"] for event in events(tmp_path, "start")] == [0, 4]
+    assert model.save_raw("json") == stock.save_raw("json") and ours == theirs
+    with pytest.raises(covey.MismatchError, match="the parameters"):
+        train(params | {"eta": 0.8}, rows, 7, **options)
+
+
+def test_a_script_finds_what_it_found_in_xgboost():
+    import covey.xgboost as xgb
+    from covey.xgboost.callback import EarlyStopping as Imported
+    from covey.xgboost.core import XGBoostError
+
+    own = {name for name in xgboost.__all__ if getattr(xgb, name) is not getattr(xgboost, name)}
+    assert own == {"train", "cv", *(name for name in xgboost.__all__ if name.startswith("XGB"))}
+    assert Imported is xgb.callback.EarlyStopping is EarlyStopping
+    assert xgb.training.train is xgb.train and xgb.sklearn.XGBRanker is xgb.XGBRanker
+    assert xgb.__version__ == xgboost.__version__ and not hasattr(xgb, "trian")
+    rows, _ = sample()
+    with pytest.raises(XGBoostError, match="max_depth"):
+        xgb.train({"max_depth": "x"}, rows)
+    with pytest.warns(FutureWarning, match="obj by keyword"):
+        assert xgb.train({}, rows, 2, [], logistic).num_boosted_rounds() == 2
+    with pytest.warns(UserWarning, match="depht"):
+        xgb.train({"depht": 3}, rows, 1)
+    with warnings.catch_warnings(action="error"), xgb.config_context(verbosity=0):
+        xgb.train({"depht": 3}, rows, 1)
+
+
 def test_three_workers_lose_one_and_end_with_one_workers_trees(memory_path):
     for launcher, workers in [("alone", 1), ("covey", 3)]:
         launch(launcher, workers, memory_path, SCRIPTS / "boost_rounds.py", memory_path)
     assert 0 < events(memory_path / "run", "recover")[-1]["step"] < 150
-    assert (memory_path / "3.json").read_text() == (memory_path / "1.json").read_text()
+    for name in ["{}.json", "others-{}.json"]:
+        alone, three = ((memory_path / name.format(n)).read_text() for n in [1, 3])
+        assert alone == three

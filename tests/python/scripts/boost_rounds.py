@@ -1,5 +1,7 @@
-"""Boosts with a custom objective and metric. The last worker has no rows, and one kills itself."""
+"""Boosts with a custom objective and metric, between fits and folds of other kinds. The last worker
+has no rows, and one kills itself."""
 
+import json
 import os
 import signal
 import sys
@@ -24,6 +26,12 @@ class Killer(xgboost.callback.TrainingCallback):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
+# Each worker lacks a class. The launcher's restart finds this fit finished.
+classes = (mine[:, 0] > 0).astype(int) + (
+    group.rank if group.workers > 1 else np.arange(600) >= 300
+)
+others = [covey.xgboost.XGBClassifier(n_estimators=3).fit(mine, classes).predict_proba(x).tolist()]
+
 history = {}
 model = covey.xgboost.train(
     {"max_depth": 3},
@@ -38,5 +46,14 @@ model = covey.xgboost.train(
     checkpoint_every=2,
 )
 assert history["train"]["rows"] == [600 / group.workers] * 150
+
+lower = np.exp(mine[:, 0])
+for params, fields in [
+    ({}, {"label": mine[:, :2]}),
+    ({"objective": "survival:aft"}, {"label_lower_bound": lower, "label_upper_bound": 2 * lower}),
+]:
+    results = covey.xgboost.cv(params, xgboost.DMatrix(mine, **fields), 3, as_pandas=False)
+    others.append(np.round(list(results.values()), 5).tolist())
 if group.rank == 0:
+    (folder / f"others-{group.workers}.json").write_text(json.dumps(others))
     model.save_model(folder / f"{group.workers}.json")

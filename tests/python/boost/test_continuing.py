@@ -1,0 +1,88 @@
+"""`xgb_model`, and models without rounds."""
+
+import json
+
+import numpy as np
+import pytest
+import xgboost
+from boosting import DART, PARAMS, arrays, failing_at, frames, sample, train, trees
+from xgboost.callback import EarlyStopping
+
+
+def base_score(booster):
+    learner = json.loads(booster.save_config())["learner"]
+    return json.loads(learner["learner_model_param"]["base_score"])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_calls_in_a_chain_give_the_trees_of_one_call(seed):
+    draw, (rows, _) = np.random.default_rng(seed), sample()
+    params = PARAMS | {"seed": seed, "colsample_bynode": 0.6, "eta": 0.2}
+    model = train(params, rows, 0)
+    for rounds in draw.multinomial(8, [0.25] * 4):
+        # A booster has its parameters with it, and a saved model has not.
+        ways = [(params, model), ({}, model), (params, model.save_raw())]
+        given, earlier = ways[draw.integers(3)]
+        model = train(given, rows, int(rounds), xgb_model=earlier)
+    assert trees(model) == trees(train(params, rows, 8))
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+@pytest.mark.parametrize(
+    "params", [{}, {"eta": 0.6, "eval_metric": "mae"}, {"base_score": 0.2, "num_parallel_tree": 1}]
+)
+def test_it_takes_from_a_model_what_stock_xgboost_does(tmp_path, is_file, params):
+    (rows, valid), ours, theirs = frames(), {}, {}
+    own = {"objective": "binary:logistic", "max_depth": 2, "learning_rate": 0.1}
+    first = xgboost.train(own | {"num_parallel_tree": 3, "eval_metric": "auc"}, rows, 3)
+    first.set_attr(note="kept")
+    first.save_model(tmp_path / "first.ubj")
+    before = first.save_config()
+    options = {"evals": [(valid, "v")], "xgb_model": tmp_path / "first.ubj" if is_file else first}
+    stock = xgboost.train(params, rows, 4, evals_result=theirs, verbose_eval=False, **options)
+    for rounds in [2, 4]:
+        model = train(params, rows, rounds, evals_result=ours, checkpoint_dir=tmp_path, **options)
+    assert [tree["id"] for tree in trees(model)[0]] == [tree["id"] for tree in trees(stock)[0]]
+    np.testing.assert_allclose(model.predict(valid), stock.predict(valid), atol=1e-5)
+    assert list(ours["v"]) == list(theirs["v"]) and model.attributes() == {"note": "kept"}
+    assert first.save_config() == before
+
+
+@pytest.mark.parametrize("params", [{}, {"base_score": 7}])
+def test_a_model_without_rounds_leaves_the_base_score_open(params):
+    x, y = arrays()
+    rows, found = xgboost.DMatrix(x, np.c_[y, 100 + y], feature_names=[*"abcdef"]), []
+    for function in [train, xgboost.train]:
+        first = function(params, rows, 0)
+        assert first.feature_names == [*"abcdef"] and first.predict(rows).shape == (800, 2)
+        found.append([base_score(first), base_score(function({}, rows, 2, xgb_model=first))])
+    np.testing.assert_allclose(*found, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [(PARAMS, DART), (DART, {}), (PARAMS, {"process_type": "update", "updater": "refresh"})],
+)
+def test_dart_and_updates_go_on_as_in_stock_xgboost(tmp_path, first, then):
+    rows, valid = sample()
+    arguments, options = (then, valid, 5), {"xgb_model": xgboost.train(first, rows, 5)}
+    stock = xgboost.train(*arguments, **options)
+    options |= {"checkpoint_dir": tmp_path, "checkpoint_every": 1}
+    with pytest.raises(ZeroDivisionError):
+        train(*arguments, callbacks=[failing_at(3)], **options)
+    assert trees(train(*arguments, **options)) == trees(stock)
+
+
+def test_early_stopping_keeps_its_patience_from_call_to_call():
+    rows, valid = sample()
+
+    def lengths(function):
+        stopper, model, found = EarlyStopping(rounds=4), None, []
+        for _ in range(6):
+            options = {"callbacks": [stopper], "xgb_model": model, "verbose_eval": False}
+            model = function({"eta": 1}, rows, 3, evals=[(valid, "v")], **options)
+            found.append((model.num_boosted_rounds(), model.best_iteration))
+        return found
+
+    assert lengths(train) == lengths(xgboost.train) and lengths(train)[-1][0] < 18
