@@ -146,6 +146,7 @@ PROTOTYPES = {
     "py_booster_adopt": "-pp",
     "py_booster_builds": "lp",
     "py_booster_set": "Spss",
+    "py_booster_start_from": "Sps",
     "py_booster_disconnect": "Spb",
     "py_booster_prepare": "Spppu",
     "py_booster_predict": "Sppipp",

@@ -103,6 +103,13 @@ covey_status covey_py_booster_set(covey_booster *self, const char *name, const c
     return self->live ? cv_xgboost_set(self->live, &param, 1) : COVEY_OK;
 }
 
+covey_status covey_py_booster_start_from(covey_booster *self, const char *model)
+{
+    self->forest.is_whole = true;
+    self->params.reloads = "DART changes the weights of earlier trees";
+    return CV_ARENA_COPY(&self->arena, self->earlier, model);
+}
+
 covey_status covey_py_booster_disconnect(covey_booster *self, bool has_failed)
 {
     if (!has_failed)

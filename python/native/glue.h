@@ -99,6 +99,8 @@ COVEY_API void covey_py_booster_adopt(covey_booster *booster, covey_booster *oth
 COVEY_API int64_t covey_py_booster_builds(const covey_booster *booster);
 COVEY_API covey_status covey_py_booster_set(covey_booster *booster, const char *name,
                                             const char *value);
+/* For a new booster: its model will have this one's trees in it, which DART may weigh anew. */
+COVEY_API covey_status covey_py_booster_start_from(covey_booster *booster, const char *model);
 /* Collective: closes the connection among the workers' XGBoost, which the next round opens again.
  * If this worker `has_failed`, it is local and leaves the connection broken. */
 COVEY_API covey_status covey_py_booster_disconnect(covey_booster *booster, bool has_failed);

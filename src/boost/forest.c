@@ -21,6 +21,14 @@ static size_t trees_per_round(const json_t *model)
     return (size_t)json_integer_value(end);
 }
 
+static size_t trees_in_last_round(const json_t *model)
+{
+    const json_t *starts = json_object_get(model, "iteration_indptr");
+    size_t last = json_array_size(starts) - 1;
+    return (size_t)(json_integer_value(json_array_get(starts, last)) -
+                    json_integer_value(json_array_get(starts, last - 1)));
+}
+
 static covey_status not_understood(void)
 {
     return cv_fail(COVEY_ERR_UNSUPPORTED,
@@ -82,18 +90,22 @@ static covey_status add_model(cv_forest *forest, const char *text, size_t bytes,
     const char *last = first;
     for (; last && last < end && *last != ']'; count++)
         last = tree_end(last + (*last == ','), end);
-    if (!last || count == 0 || count % (size_t)rounds)
+    if (!last || count == 0)
         return not_understood();
     if (forest->is_whole)
         cv_forest_cut(forest, 0);
     if (forest->ends.count == 0)
         CV_TRY(take_skeleton(forest, text, first, last, end));
-    size_t per_round = count / (size_t)rounds;
+    size_t per_round =
+        forest->is_whole ? trees_in_last_round(model_of(forest->skeleton)) : count / (size_t)rounds;
+    size_t earlier = count - per_round * (size_t)rounds;
+    if (per_round == 0 || earlier >= count || (earlier && !forest->is_whole))
+        return not_understood();
     size_t before = forest->ends.count * per_round;
     for (size_t i = 0; i < count; i++) {
         const char *next = tree_end(first, end);
         CV_TRY(add_tree(forest, first, next, before + i));
-        if ((i + 1) % per_round == 0)
+        if (i >= earlier && (i + 1 - earlier) % per_round == 0)
             CV_TRY(CV_PUSH(forest->ends, forest->trees.count));
         first = next + 1;
     }
@@ -158,12 +170,12 @@ static covey_status join(const char *earlier, const cv_forest *forest, size_t by
 }
 
 /* The skeleton's text, with an empty list of trees, or NULL. */
-static char *write_frame(const json_t *skeleton, const json_t *earlier, int64_t rounds,
+static char *write_frame(const cv_forest *forest, const json_t *earlier, int64_t rounds,
                          cv_model_extras extras)
 {
-    json_t *json = json_deep_copy(skeleton);
+    json_t *json = json_deep_copy(forest->skeleton);
     json_t *model = model_of(json);
-    int failed = !model || fill_lists(model, earlier, rounds);
+    int failed = !model || ((earlier || !forest->is_whole) && fill_lists(model, earlier, rounds));
     if (extras.learner)
         failed |= json_object_update_recursive(json_object_get(json, "learner"), extras.learner);
     if (extras.categories)
@@ -182,7 +194,7 @@ covey_status cv_forest_write(const cv_forest *forest, int64_t rounds, cv_model_e
     covey_status status = extras.earlier ? join(extras.earlier, forest, bytes, &joined) : COVEY_OK;
     const char *trees = extras.earlier ? joined.trees.data : forest->trees.data;
     bytes = extras.earlier ? joined.trees.count : bytes;
-    char *frame = write_frame(forest->skeleton, model_of(joined.skeleton), rounds, extras);
+    char *frame = write_frame(forest, model_of(joined.skeleton), rounds, extras);
     const char *gap = frame ? strstr(frame, TREES "]") : NULL;
     CV_THEN(status, gap ? COVEY_OK : cv_fail(COVEY_ERR_MEMORY, "cannot put the model together"));
     text->count = 0;

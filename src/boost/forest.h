@@ -18,7 +18,8 @@ typedef struct cv_forest {
 } cv_forest;
 
 /* Adds all `rounds` rounds of one of XGBoost's boosters. If the forest `is_whole`, they replace its
- * own. Fails with COVEY_ERR_UNSUPPORTED if the library writes a form that is not known here. */
+ * own, and any trees before them count as the first round's. Fails with COVEY_ERR_UNSUPPORTED if
+ * the library writes a form that is not known here. */
 covey_status cv_forest_add(cv_forest *forest, void *booster, int64_t rounds);
 void cv_forest_cut(cv_forest *forest, int64_t rounds);
 void cv_forest_free(cv_forest *forest);

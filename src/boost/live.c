@@ -219,7 +219,7 @@ static covey_status start_from_margins(covey_booster *self, const covey_matrix *
 
 static covey_status start_from_model(covey_booster *self)
 {
-    if (covey_group_rank(self->group) == 0)
+    if (covey_group_rank(self->group) == 0 && self->info.rounds)
         cv_note(self->options.warn, self->options.warn_context,
                 "%s, so the run resumes by reloading the model", self->params.reloads);
 
@@ -263,7 +263,7 @@ covey_status cv_booster_go_live(covey_booster *self, const covey_matrix *const *
         CV_TRY(cv_group_share_failure(self->group, find_base_score(self, matrices[0])));
     self->columns = matrices[0]->rows.columns;
     self->live_from = self->info.rounds;
-    return cv_group_share_failure(self->group, self->forest.is_whole && self->info.rounds
-                                                   ? start_from_model(self)
-                                                   : start_from_margins(self, matrices));
+    bool loads = self->forest.is_whole && (self->info.rounds || self->earlier);
+    return cv_group_share_failure(self->group, loads ? start_from_model(self)
+                                                     : start_from_margins(self, matrices));
 }

@@ -102,15 +102,16 @@ covey_status cv_booster_load(covey_booster *self, int64_t rounds, void **result)
     for (size_t i = 0; i < self->view_count; i++)
         handles[i] = self->views[i].handle;
     CV_TRY(cv_booster_collect_trees(self));
-    CV_TRY(cv_forest_write(&self->forest, rounds, (cv_model_extras){0}, &self->model));
+    if (rounds)
+        CV_TRY(cv_forest_write(&self->forest, rounds, (cv_model_extras){0}, &self->model));
+    const char *text = rounds ? self->model.data : self->earlier;
     CV_TRY(CV_XGB(XGBoosterCreate(handles, self->forest.is_whole ? self->view_count : 0, &loaded)));
     cv_decimal columns = cv_decimal_of((int64_t)self->columns);
     cv_decimal threads = cv_decimal_of(self->threads);
     const covey_setting params[] = {{.name = "num_feature", .value = columns.text},
                                     {.name = "nthread", .value = threads.text}};
     covey_status status = cv_xgboost_set(loaded, params, CV_COUNT(params));
-    CV_THEN(status,
-            CV_XGB(XGBoosterLoadModelFromBuffer(loaded, self->model.data, self->model.count)));
+    CV_THEN(status, CV_XGB(XGBoosterLoadModelFromBuffer(loaded, text, strlen(text))));
     if (status == COVEY_OK)
         *result = loaded;
     else

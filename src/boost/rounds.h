@@ -37,6 +37,7 @@ struct covey_booster {
     const char *base_score; /* NULL until the first round */
     size_t columns;         /* 0 until then */
     size_t outputs;         /* margins per row */
+    const char *earlier;    /* the text of a model that a whole forest goes on from, or NULL */
     cv_forest forest;
     cv_bytes model;
 
@@ -72,7 +73,8 @@ void cv_booster_set_rounds(covey_booster *booster, int64_t rounds);
 int64_t cv_booster_model_rounds(const covey_booster *booster);
 /* Writes the model into `booster->model`, with `extras` and a note of the best round. */
 covey_status cv_booster_write(covey_booster *booster, cv_model_extras extras);
-/* One of XGBoost's boosters with the model of this many rounds. The caller frees it. */
+/* One of XGBoost's boosters with the model of this many rounds, or for 0 with the earlier model.
+ * The caller frees it. */
 covey_status cv_booster_load(covey_booster *booster, int64_t rounds, void **loaded);
 
 #endif

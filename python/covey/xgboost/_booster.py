@@ -46,6 +46,7 @@ class NativeBooster:
         _share_library()
         self.group, self.params = group, params
         self.changes: dict[str, str] = {}
+        self.holds_earlier = False
         self._warnings: dict[str, bool] = {}  # whether each has been handed out
         heard = self._warnings
         self.listen = _structs.Warn(
@@ -85,6 +86,16 @@ class NativeBooster:
                 margins=np.frombuffer(margins, np.uint8),
             )
             self._do(c.py_booster_import, packed)
+
+    def start_from(self, earlier: bytes) -> None:
+        """Before any round: takes in a whole model, as DART needs that. The rows here have their
+        categories by number, so the model's names for them stay out."""
+        model = json.loads(earlier)
+        booster = model["learner"]["gradient_booster"]
+        trees = booster.get("gbtree", booster)["model"]
+        trees["cats"] = {"enc": [], "feature_segments": [], "sorted_idx": []}
+        self._do(c.py_booster_start_from, json.dumps(model).encode())
+        self.holds_earlier = True
 
     def change(self, settings: Settings) -> None:
         for name, value in settings:

@@ -23,7 +23,7 @@ class EngineLearner:
     def __init__(self, group: Group, task: Task, needs_labels: bool) -> None:
         start, self.task = task.start, task
         rows, evaluations = read_matrices(task.dtrain, task.evals, start.features, needs_labels)
-        if start.prefix and start.rounds:
+        if start.prefix and start.rounds and not start.needs_whole_model:
             given = {rows: task.dtrain, **{evaluations[name]: one for one, name in task.evals}}
             for own, matrix in given.items():
                 own.base_margins = start.prefix.booster.predict(matrix, output_margin=True)
@@ -31,6 +31,8 @@ class EngineLearner:
         self._engine = engine = Engine(group, State((*custom, *start.settings), 0))
         self.engine: Engine | None = engine
         group._match("train", start.rounds, start.features, list(evaluations))
+        if start.prefix and start.needs_whole_model:
+            engine.start_from(start.prefix.text)
         engine.set_matrices(rows, evaluations)
         self.model: Any = Growing(engine, start.features, start.prefix)
 
@@ -41,7 +43,9 @@ class EngineLearner:
     def describe(self) -> Settings:
         content, *contents = map(c.py_matrix_content, self._engine.matrices)
         names = [name for _, name in self.task.evals]
-        return run_settings(content, dict(zip(names, contents, strict=True)), *self.task.custom)
+        found = run_settings(content, dict(zip(names, contents, strict=True)), *self.task.custom)
+        # Any other earlier model shows in the matrices' base margins.
+        return (*found, self.task.start.describe_model()) if self._engine.holds_earlier else found
 
     def order(self) -> object:
         return [c.matrix_id(matrix) for matrix in self._engine.matrices]

@@ -24,7 +24,7 @@ class Growing(xgboost.Booster):  # type: ignore[misc]
     resume. It is loaded in the rounds in which a method needs the trees."""
 
     def __init__(self, engine: Engine, features: Features, prefix: Prefix | None) -> None:
-        if prefix and prefix.rounds and not prefix.has_plain_trees:
+        if prefix and prefix.rounds and not (prefix.has_plain_trees or engine.holds_earlier):
             raise UnsupportedError(
                 "xgb_model must have plain trees here, and be neither DART nor linear"
             )

@@ -38,7 +38,7 @@ class Prefix:
 def make_booster(
     native: NativeBooster, features: Features | None, prefix: Prefix | None = None
 ) -> Any:
-    earlier = prefix.text if prefix and prefix.rounds else None
+    earlier = prefix.text if prefix and prefix.rounds and not native.holds_earlier else None
     text = native.model(earlier, features["categories"] if features else None)
     booster = xgboost.Booster(model_file=text)
     booster.set_param([*native.params, *native.changes.items(), ("validate_parameters", False)])

@@ -20,23 +20,15 @@ _FIELDS = [
 ]  # fmt: skip
 
 
-def _is_on(value: str) -> bool:
-    return value.lower().strip("0.") not in ("", "false")
-
-
 def beyond_engine(task: Task, is_alone: bool) -> str | None:
     """What the engine lacks for the task, if anything."""
     given, names = dict(task.start.settings), [name for _, name in task.evals]
-    drops = given.get("booster") == "dart" or any(
-        _is_on(given.get(name, "")) for name in ["rate_drop", "one_drop"]
-    )
-    prefix, matrices = task.start.prefix, [task.dtrain, *(matrix for matrix, _ in task.evals)]
+    matrices = [task.dtrain, *(matrix for matrix, _ in task.evals)]
     lacks = {
         "booster=gblinear": given.get("booster") == "gblinear",
         "updater": "updater" in given,
         "process_type": given.get("process_type", "default") != "default",
         "a device other than cpu": given.get("device", "cpu") != "cpu",
-        "DART with xgb_model": prefix and prefix.rounds and (drops or not prefix.has_plain_trees),
         "an xgboost.objective.Objective": isinstance(task.objective, Objective),
         f"more than {_MOST_EVALUATIONS} evaluations": len(names) > _MOST_EVALUATIONS,
         "an evaluation without a name of its own": len(set(names) - {""}) < len(names),
@@ -74,13 +66,12 @@ class StockLearner:
 
     def describe(self) -> Settings:
         task = self.task
-        earlier = task.start.prefix.text if task.start.prefix else b""
         named = {f"{i}:{name}": _content(one) for i, (one, name) in enumerate(task.evals)}
         params = " ".join(f"{n}={value}" for n, value in shaping_settings(task.start.settings))
         return (
             *run_settings(_content(task.dtrain), named, *task.custom),
             ("the parameters", params or "none"),
-            ("xgb_model's fingerprint", f"{_checksum([earlier]):016x}"),
+            task.start.describe_model(),
         )
 
     def order(self) -> object:

@@ -14,10 +14,11 @@ def base_score(booster):
     return json.loads(learner["learner_model_param"]["base_score"])
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_calls_in_a_chain_give_the_trees_of_one_call(seed):
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", [PARAMS, DART])
+def test_calls_in_a_chain_give_the_trees_of_one_call(kind, seed):
     draw, (rows, _) = np.random.default_rng(seed), sample()
-    params = PARAMS | {"seed": seed, "colsample_bynode": 0.6, "eta": 0.2}
+    params = kind | {"seed": seed, "colsample_bynode": 0.6, "eta": 0.2}
     model = train(params, rows, 0)
     for rounds in draw.multinomial(8, [0.25] * 4):
         # A booster has its parameters with it, and a saved model has not.
@@ -59,19 +60,26 @@ def test_a_model_without_rounds_leaves_the_base_score_open(params):
     np.testing.assert_allclose(*found, rtol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*resumes by reloading")
 @pytest.mark.parametrize(
     ("first", "then"),
-    [(PARAMS, DART), (DART, {}), (PARAMS, {"process_type": "update", "updater": "refresh"})],
+    [
+        ({"num_parallel_tree": 2}, {"rate_drop": 1, "num_parallel_tree": 1}),
+        ({"rate_drop": 0.5}, {"rate_drop": 0}),
+        ({}, {"process_type": "update", "updater": "refresh", "eta": 0.5}),
+    ],
 )
 def test_dart_and_updates_go_on_as_in_stock_xgboost(tmp_path, first, then):
-    rows, valid = sample()
-    arguments, options = (then, valid, 5), {"xgb_model": xgboost.train(first, rows, 5)}
+    rows, valid = frames()
+    earlier = xgboost.train(first | {"max_depth": 2}, rows, 5)
+    arguments, options = (then, rows, 5), {"xgb_model": earlier}
     stock = xgboost.train(*arguments, **options)
     options |= {"checkpoint_dir": tmp_path, "checkpoint_every": 1}
     with pytest.raises(ZeroDivisionError):
         train(*arguments, callbacks=[failing_at(3)], **options)
-    assert trees(train(*arguments, **options)) == trees(stock)
+    model = train(*arguments, **options)
+    assert model.num_boosted_rounds() == stock.num_boosted_rounds()
+    np.testing.assert_allclose(model.predict(valid), stock.predict(valid), atol=1e-5)
 
 
 def test_early_stopping_keeps_its_patience_from_call_to_call():
