@@ -54,7 +54,7 @@ def outcome(package: Any, call: Call, more: Options) -> Options:
         warnings.simplefilter("ignore")
         try:
             seen = call.run(package, more)
-        except ValueError as error:
+        except (AttributeError, ValueError) as error:
             return {"error": True, "message": str(error).partition("Stack trace")[0]}
     text = printed.getvalue()
     return seen | {"printed": [NUMBER.sub("", text), list(map(float, NUMBER.findall(text)))]}

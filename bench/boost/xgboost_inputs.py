@@ -138,7 +138,10 @@ class Table:
         if self.outputs > 1 and params.get("tree_method") != "approx" and draw.random() < 0.3:
             params["multi_strategy"] = "multi_output_tree"
         elif self.form != "categories" and draw.random() < 0.15:
-            others = [{"booster": "gblinear"}, {"updater": "grow_colmaker,prune"}]
+            others = [
+                {"booster": "gblinear"},
+                {"updater": "grow_colmaker,prune", "tree_method": "approx"},
+            ]
             params |= draw.choice([*others, {"tree_method": "exact"}, {"rate_drop": 0.3}])
             params.pop("grow_policy", None)
         else:

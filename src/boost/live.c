@@ -187,16 +187,11 @@ static covey_status find_margins(covey_booster *self, const covey_matrix *matrix
     return status;
 }
 
-/* `base_score` is NULL for a booster that has loaded a model. */
-static covey_status configure_live(covey_booster *self, const char *base_score)
+static covey_status configure_live(covey_booster *self)
 {
-    covey_setting more[2];
-    size_t count = 0;
-    if (base_score)
-        more[count++] = (covey_setting){.name = "base_score", .value = base_score};
-    if (self->gpu[0])
-        more[count++] = (covey_setting){.name = "device", .value = self->gpu};
-    return cv_params_apply(&self->params, self->threads, more, count, self->live);
+    const covey_setting more[] = {{.name = "base_score", .value = self->base_score},
+                                  {.name = "device", .value = self->gpu}};
+    return cv_params_apply(&self->params, self->threads, more, self->gpu[0] ? 2 : 1, self->live);
 }
 
 static covey_status start_from_margins(covey_booster *self, const covey_matrix *const *matrices)
@@ -214,7 +209,7 @@ static covey_status start_from_margins(covey_booster *self, const covey_matrix *
     CV_TRY(status);
 
     CV_TRY(CV_XGB(XGBoosterCreate(handles, self->view_count, &self->live)));
-    return configure_live(self, self->base_score);
+    return configure_live(self);
 }
 
 static covey_status start_from_model(covey_booster *self)
@@ -224,7 +219,7 @@ static covey_status start_from_model(covey_booster *self)
                 "%s, so the run resumes by reloading the model", self->params.reloads);
 
     CV_TRY(cv_booster_load(self, self->info.rounds, &self->live));
-    return configure_live(self, NULL);
+    return configure_live(self);
 }
 
 covey_status cv_booster_set_views(covey_booster *self, const covey_matrix *const *matrices,

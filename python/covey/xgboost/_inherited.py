@@ -56,6 +56,10 @@ def continued(booster: Any, params: Settings) -> Settings:
     """The parameters with which XGBoost would train on, if the booster were given `params`."""
     copy = booster.copy()
     copy.set_param([*params, ("validate_parameters", False)])
+    if booster.num_boosted_rounds():
+        # XGBoost keeps this once the model has trees.
+        kept = _training_values(_configuration(copy))
+        params = tuple((n, kept.get(n, v) if n == "num_parallel_tree" else v) for n, v in params)
     given = {main_name(name) for name, _ in params} - {"eval_metric"}
     inherited = [pair for pair in _inherited(_configuration(copy)) if pair[0] not in given]
     # The inherited metrics have the given ones among them, in the order that XGBoost uses.

@@ -41,7 +41,9 @@ def make_booster(
     earlier = prefix.text if prefix and prefix.rounds and not native.holds_earlier else None
     text = native.model(earlier, features["categories"] if features else None)
     booster = xgboost.Booster(model_file=text)
-    booster.set_param([*native.params, *native.changes.items(), ("validate_parameters", False)])
+    # The model has a base score for each output, and takes no single one in their place.
+    params = [pair for pair in native.params if pair[0] != "base_score"]
+    booster.set_param([*params, *native.changes.items(), ("validate_parameters", False)])
     # XGBoost adds the default metric at the first evaluation, and training always has one.
     booster.eval_set([])
     booster.set_param("validate_parameters", True)

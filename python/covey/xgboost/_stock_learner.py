@@ -101,6 +101,13 @@ class StockLearner:
         self.model.save_config()
         self.model.load_model(bytearray(base64.b64decode(saved["model"])))
         self.model.load_config(json.dumps(saved["config"]))
+        # XGBoost now configures the booster again, and forgets whatever of its updater is not set.
+        booster = saved["config"]["learner"]["gradient_booster"]
+        if booster["name"] == "gblinear":
+            for section in booster["updater"].values():
+                self.model.set_param(section)
+        elif booster.get("specified_updater"):
+            self.model.set_param("updater", booster["gbtree_train_param"]["updater"])
         self._scores = [[(name, value) for name, value in one] for one in saved["scores"]]
 
     def booster(self) -> Any:

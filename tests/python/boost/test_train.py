@@ -257,7 +257,8 @@ def test_feature_weights_steer_the_samples_of_columns():
 )
 def test_what_the_engine_lacks_resumes_to_stock_xgboosts_bytes(tmp_path, params, names):
     (rows, valid), ours, theirs = sample(), {}, {}
-    schedule = LearningRateScheduler(lambda epoch: 0.5 / (epoch + 1))
+    last = 5 if "updater" in params else 1  # XGBoost forgets that one at the first change
+    schedule = At(lambda model, epoch, _: epoch == last and model.set_param("eta", 0.2))
     arguments = (params | {"eta": 0.9}, rows, 7)
     options = {"evals": [(valid, name) for name in names], "verbose_eval": False}
     stock = xgboost.train(*arguments, callbacks=[schedule], evals_result=theirs, **options)
@@ -295,7 +296,8 @@ def test_a_script_finds_what_it_found_in_xgboost():
 def test_three_workers_lose_one_and_end_with_one_workers_trees(memory_path):
     for launcher, workers in [("alone", 1), ("covey", 3)]:
         launch(launcher, workers, memory_path, SCRIPTS / "boost_rounds.py", memory_path)
-    assert 0 < events(memory_path / "run", "recover")[-1]["step"] < 150
+    fit, rounds, *_ = (event["step"] for event in events(memory_path / "run", "recover"))
+    assert fit == 3 and 0 < rounds < 150
     for name in ["{}.json", "others-{}.json"]:
         alone, three = ((memory_path / name.format(n)).read_text() for n in [1, 3])
         assert alone == three
