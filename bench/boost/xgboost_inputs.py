@@ -126,7 +126,7 @@ class Table:
         params |= draw.some(0.08, **{name: [value] for name, value in SAMPLING.items()})
         params |= draw.some(0.5, eval_metric=[metrics[0], metrics[::-1]])
         params |= draw.some(0.15, base_score=[0.4])
-        constraints = {
+        constraints: Options = {
             "monotone_constraints": [(0, -1, 0, 1, 0)],
             "interaction_constraints": ["[[0, 1], [2, 3, 4]]"],
         }

@@ -399,7 +399,7 @@ def test_an_xgboost_that_configures_at_once_gets_its_parameters_together(tmp_pat
     flags = ["-D_GNU_SOURCE", "-shared", "-fPIC", f"-Wl,--no-as-needed,-rpath,{library.parent}"]
     subprocess.run(["cc", *flags, source, library, "-o", tmp_path / "mock.so"], check=True)
     file = tmp_path / "rows.csv"
-    covey("generate", "table", "--rows", 300, "--classes", 3, "--out", file)
+    covey("generate", "table", "--rows", 300, "--features", 4, "--classes", 3, "--out", file)
     flags = [*params(*SAMPLING, "eval_metric=merror", "eval_metric=mlogloss"), "--valid", file]
     monkeypatch.setenv("COVEY_XGBOOST", str(library))
     expected = boost(file, tmp_path / "plain", 4, *flags)

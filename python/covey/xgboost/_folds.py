@@ -34,7 +34,8 @@ def _own(numbers: Any, counts: Array, rank: int) -> Array:
     is_whole = chosen.ndim == 1 and (chosen.dtype.kind in "iu" or not len(chosen))
     if not is_whole or ((chosen < 0) | (chosen >= counts.sum())).any():
         raise ArgumentError(f"folds must list rows by their numbers, from 0 to {counts.sum() - 1}")
-    return (chosen[(chosen >= first) & (chosen < first + counts[rank])] - first).astype(np.int64)
+    own = chosen[(chosen >= first) & (chosen < first + counts[rank])]
+    return np.asarray(own - first, np.int64)
 
 
 def _take_groups(matrix: Any, groups: Array) -> Any:
