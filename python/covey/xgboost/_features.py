@@ -43,9 +43,10 @@ def features_of(name: str, matrix: Any) -> Features:
         return {"names": names, "types": types, "categories": None}
     # Only a model shows the categories without further packages, so grow a tree of one leaf.
     few = matrix.slice([0], allow_groups=True) if type(matrix) is xgboost.DMatrix else matrix
-    bins = getattr(matrix, "max_bin", None)
-    stump = xgboost.Booster({"max_depth": 1, "max_bin": bins, "base_score": 0.5}, [few])
-    zeros = np.zeros((few.num_row(), max(few.get_label().size // few.num_row(), 1)), np.float32)
+    outputs = max(few.get_label().size, few.get_base_margin().size, few.num_row()) // few.num_row()
+    params = {"max_depth": 1, "max_bin": getattr(matrix, "max_bin", None), "base_score": 0.5}
+    stump = xgboost.Booster(params | {"num_target": outputs}, [few])
+    zeros = np.zeros((few.num_row(), outputs), np.float32)
     stump.boost(few, 0, grad=zeros, hess=zeros)
     return features_of_model(json.loads(stump.save_raw("json")))
 

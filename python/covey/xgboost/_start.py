@@ -21,7 +21,13 @@ class Start:
         self.rounds = prefix.rounds if prefix else 0
         if prefix:
             self.settings = prefix.complete(self._given)
-            self.features = prefix.features if prefix.features["types"] else self.features
+            # The model's own win, and it takes from the matrix whatever it lacks.
+            earlier, own = prefix.features, self.features
+            self.features = {
+                "names": earlier["names"] or own["names"],
+                "types": earlier["types"] or own["types"],
+                "categories": earlier["categories"] or own["categories"],
+            }
 
     @property
     def needs_whole_model(self) -> bool:

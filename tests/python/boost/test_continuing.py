@@ -60,6 +60,12 @@ def test_a_model_without_rounds_leaves_the_base_score_open(params):
     np.testing.assert_allclose(*found, rtol=1e-6)
 
 
+def test_a_model_without_rounds_learns_the_categories_names_later():
+    rows, valid = frames()
+    model = train({}, rows, 3, xgb_model=train({}, rows, 0))
+    np.testing.assert_array_equal(model.predict(valid), train({}, rows, 3).predict(valid))
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*resumes by reloading")
 @pytest.mark.parametrize(
     ("first", "then"),

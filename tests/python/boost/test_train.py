@@ -47,6 +47,13 @@ def several_labels():
     return [xgboost.DMatrix(x, np.c_[y, x[:, 3] > 0]) for _ in range(2)]
 
 
+def categories_with_margins():
+    matrices = frames()
+    for matrix in matrices:
+        matrix.set_base_margin(np.tile([0.3, 0, -0.2], (matrix.num_row(), 1)))
+    return matrices
+
+
 def intervals():
     x, y = arrays()
     bounds = {"label_lower_bound": 1 + y, "label_upper_bound": np.where(x[:, 3] > 4, np.inf, 3)}
@@ -56,6 +63,11 @@ def intervals():
 CASES = {
     "several labels": ({"objective": "binary:logistic", "base_score": None}, several_labels, {}),
     "vector leaves": ({"multi_strategy": "multi_output_tree"}, several_labels, {}),
+    "categories and margins of classes": (
+        {"objective": "multi:softprob", "num_class": 3},
+        categories_with_margins,
+        {},
+    ),
     "intervals": ({"objective": "survival:aft"}, intervals, {}),
     "a schedule by another name": (
         {"learning_rate": 0.9},
