@@ -125,7 +125,7 @@ class Table:
         params = {"objective": draw.choice(objectives), "n_jobs": 1} | draw.some(0.2, **TREES)
         params |= draw.some(0.08, **{name: [value] for name, value in SAMPLING.items()})
         params |= draw.some(0.5, eval_metric=[metrics[0], metrics[::-1]])
-        params |= draw.some(0.15, base_score=[0.4])
+        params |= draw.some(1 if self.kind == "ranks" else 0.15, base_score=[0.4])
         constraints: Options = {
             "monotone_constraints": [(0, -1, 0, 1, 0)],
             "interaction_constraints": ["[[0, 1], [2, 3, 4]]"],

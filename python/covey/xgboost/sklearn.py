@@ -64,13 +64,16 @@ class XGBModel(xgboost.sklearn.XGBModel):  # type: ignore[misc]
         """A function's predictions are transformed as those of the objective named here."""
         return {"objective": "reg:squarederror"} if callable(self.objective) else {}
 
-    def _matrix(self, fields: Fields) -> Any:
-        """It is never a QuantileDMatrix, whose bins would depend on the worker's own rows."""
+    def _matrix(self, fields: Fields, earlier: Any) -> Any:
+        """It is never a QuantileDMatrix, whose bins would depend on the worker's own rows. A data
+        frame's categories get the numbers that they have in an `earlier` matrix or booster."""
+        has_earlier = earlier is not None and hasattr(fields["data"], "columns")
+        known = earlier.get_categories() if has_earlier else None
         return xgboost.DMatrix(
             **fields,
             missing=self.missing,
             enable_categorical=self.enable_categorical,
-            feature_types=self.feature_types,
+            feature_types=self.feature_types if known is None or known.empty() else known,
             nthread=self.n_jobs,
         )
 
@@ -97,18 +100,17 @@ class XGBModel(xgboost.sklearn.XGBModel):  # type: ignore[misc]
         objective = as_objective(self.objective) if callable(self.objective) else None
         if isinstance(xgb_model, xgboost.sklearn.XGBModel):
             xgb_model = xgb_model.get_booster()
+        is_saved = xgb_model is not None and not isinstance(xgb_model, xgboost.Booster)
+        earlier = xgboost.Booster(model_file=xgb_model) if is_saved else xgb_model
 
         with xgboost.config_context(verbosity=self.verbosity):
-            train = self._matrix(
-                fields | {"feature_weights": self._column_weights(feature_weights)}
-            )
-            evals = [
-                (
-                    train if all(one[n] is fields[n] for n in one) else self._matrix(one),
-                    f"validation_{i}",
+            weights = {"feature_weights": self._column_weights(feature_weights)}
+            train, evals = self._matrix(fields | weights, earlier), []
+            for number, one in enumerate(evaluations):
+                is_train = all(one[name] is fields[name] for name in one)
+                evals.append(
+                    (train if is_train else self._matrix(one, train), f"validation_{number}")
                 )
-                for i, one in enumerate(evaluations)
-            ]
             task = make_task(params, train, evals, objective, metric, xgb_model)
             watching = Watching(self.callbacks, verbose, self.early_stopping_rounds, None)
             run = Run(group, [make_learner(group, task, rounds)], watching, rounds)
@@ -167,8 +169,8 @@ class XGBClassifier(xgboost.sklearn.XGBClassifier, XGBModel):  # type: ignore[mi
 class XGBRanker(xgboost.sklearn.XGBRanker, XGBModel):  # type: ignore[misc]
     """XGBoost's ranker, with the checkpoints of `XGBModel`."""
 
-    def _matrix(self, fields: Fields) -> Any:
-        return super()._matrix(with_queries(fields))
+    def _matrix(self, fields: Fields, earlier: Any) -> Any:
+        return super()._matrix(with_queries(fields), earlier)
 
     @as_in_xgboost
     def fit(
