@@ -7,7 +7,7 @@ import xgboost
 
 from covey._arrays import INT32_MAX, integer
 from covey._state import default_folder
-from covey.xgboost._callbacks import Callbacks, Watching
+from covey.xgboost._callbacks import Watching
 from covey.xgboost._checkpoints import Folder
 from covey.xgboost._custom import Metric, Objective
 from covey.xgboost._engine import training_group
@@ -15,8 +15,6 @@ from covey.xgboost._features import Evals
 from covey.xgboost._manners import as_in_xgboost
 from covey.xgboost._params import Params
 from covey.xgboost._run import Run, Saving, make_learner, make_task
-
-_Callbacks = Callbacks  # covey.spark imports it from here
 
 
 @as_in_xgboost
