@@ -400,7 +400,11 @@ def test_an_xgboost_that_configures_at_once_gets_its_parameters_together(tmp_pat
     subprocess.run(["cc", *flags, source, library, "-o", tmp_path / "mock.so"], check=True)
     file = tmp_path / "rows.csv"
     covey("generate", "table", "--rows", 300, "--features", 4, "--classes", 3, "--out", file)
-    flags = [*params(*SAMPLING, "eval_metric=merror", "eval_metric=mlogloss"), "--valid", file]
+    flags = [
+        *params(*SAMPLING, "eval_metric=merror", "eval_metric=mlogloss", "num_class=3"),
+        "--valid",
+        file,
+    ]
     monkeypatch.setenv("COVEY_XGBOOST", str(library))
     expected = boost(file, tmp_path / "plain", 4, *flags)
     monkeypatch.setenv("COVEY_XGBOOST", str(tmp_path / "mock.so"))
