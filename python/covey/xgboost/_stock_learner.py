@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from xgboost import ExtMemQuantileDMatrix
 from xgboost.objective import Objective
 
 from covey._native import c
@@ -32,6 +33,7 @@ def beyond_engine(task: Task, is_alone: bool) -> str | None:
         "an xgboost.objective.Objective": isinstance(task.objective, Objective),
         f"more than {_MOST_EVALUATIONS} evaluations": len(names) > _MOST_EVALUATIONS,
         "an evaluation without a name of its own": len(set(names) - {""}) < len(names),
+        "an ExtMemQuantileDMatrix": any(isinstance(m, ExtMemQuantileDMatrix) for m in matrices),
         "a matrix without rows": is_alone and not all(one.num_row() for one in matrices),
     }
     return next((what for what, applies in lacks.items() if applies), None)
@@ -45,10 +47,15 @@ def _checksum(parts: Sequence[Any]) -> int:
 
 
 def _content(matrix: Any) -> int:
-    values = matrix.get_data()
-    columns = repr((values.shape, matrix.feature_types)).encode()
+    if isinstance(matrix, ExtMemQuantileDMatrix):
+        # XGBoost does not hand out its values, so their cuts must do.
+        values = list(matrix.get_quantile_cut())
+    else:
+        sparse = matrix.get_data()
+        values = [sparse.data, sparse.indices, sparse.indptr]
+    columns = repr((matrix.num_row(), matrix.num_col(), matrix.feature_types)).encode()
     fields = [*map(matrix.get_float_info, _FIELDS), matrix.get_uint_info("group_ptr")]
-    return _checksum([columns, values.data, values.indices, values.indptr, *fields])
+    return _checksum([columns, *values, *fields])
 
 
 class StockLearner:

@@ -284,6 +284,26 @@ def test_what_the_engine_lacks_resumes_to_stock_xgboosts_bytes(tmp_path, params,
         train(params | {"eta": 0.8}, rows, 7, **options)
 
 
+def test_a_binned_matrix_in_external_memory_resumes_to_stock_xgboosts_bytes(tmp_path):
+    class Batches(xgboost.DataIter):
+        def reset(self):
+            self.left = list(zip(*(np.split(part, 2) for part in arrays()), strict=True))
+
+        def next(self, input_data):
+            if not self.left:
+                return False
+            input_data(**dict(zip(["data", "label"], self.left.pop(), strict=True)))
+            return True
+
+    batches = Batches(cache_prefix=str(tmp_path / "cache"))
+    batches.reset()
+    rows = xgboost.ExtMemQuantileDMatrix(batches)
+    for rounds in [2, 4]:
+        model = train(PARAMS, rows, rounds, checkpoint_dir=tmp_path)
+    assert [event["step"] for event in events(tmp_path, "start")] == [0, 2]
+    assert model.save_raw() == xgboost.train(PARAMS, rows, 4).save_raw()
+
+
 def test_a_script_finds_what_it_found_in_xgboost():
     import covey.xgboost as xgb
     from covey.xgboost.callback import EarlyStopping as Imported
