@@ -98,8 +98,16 @@ int64_t covey_py_booster_builds(const covey_booster *self)
 
 covey_status covey_py_booster_set(covey_booster *self, const char *name, const char *value)
 {
-    CV_TRY(cv_params_change(&self->params, &(covey_setting){.name = name, .value = value}));
-    return self->live ? CV_XGB(XGBoosterSetParam(self->live, name, value)) : COVEY_OK;
+    covey_setting param = {.name = name, .value = value};
+    CV_TRY(cv_params_change(&self->params, &param));
+    return self->live ? cv_xgboost_set(self->live, &param, 1) : COVEY_OK;
+}
+
+covey_status covey_py_booster_start_from(covey_booster *self, const char *model)
+{
+    self->forest.is_whole = true;
+    self->params.reloads = "DART changes the weights of earlier trees";
+    return CV_ARENA_COPY(&self->arena, self->earlier, model);
 }
 
 covey_status covey_py_booster_disconnect(covey_booster *self, bool has_failed)

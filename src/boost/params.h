@@ -10,6 +10,9 @@
 typedef struct cv_params {
     CV_VECTOR(covey_setting) list; /* without the seed and the thread count */
     uint64_t seed;
+    /* Of a model that this one goes on from, so that new rounds draw new samples. The Python
+     * package gives it as the parameter covey_earlier_rounds. */
+    int64_t earlier_rounds;
     int threads; /* 0 unless given */
     int64_t bins;
     bool is_binned;      /* the tree method takes fixed cuts */
@@ -33,8 +36,9 @@ covey_status cv_params_read(const covey_setting *given, size_t count, int worker
 covey_status cv_params_change(cv_params *params, const covey_setting *param);
 void cv_params_free(cv_params *params);
 
-/* Sets them all on one of XGBoost's boosters. */
-covey_status cv_params_apply(const cv_params *params, int threads, void *booster);
+/* Sets them all on one of XGBoost's boosters, together with `count` more, which win. */
+covey_status cv_params_apply(const cv_params *params, int threads, const covey_setting *more,
+                             size_t count, void *booster);
 /* Makes a round's random draws depend on the seed and the round alone. */
 covey_status cv_params_seed(const cv_params *params, int64_t round, void *booster);
 

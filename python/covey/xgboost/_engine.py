@@ -1,11 +1,14 @@
 """Trains the C library's booster on matrices, and takes its rounds out as states."""
 
 import ctypes
+import multiprocessing
+import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import xgboost
 
 from covey import _structs
 from covey._arrays import INT32_MAX, Array, c_text, integer, view
@@ -14,6 +17,7 @@ from covey._group import Group, alone, init
 from covey._native import c
 from covey.xgboost import _margins
 from covey.xgboost._booster import NativeBooster, Piece
+from covey.xgboost._manners import XGBoostWarning
 from covey.xgboost._rows import Rows
 from covey.xgboost._state import State
 
@@ -21,8 +25,15 @@ VALUES, MARGINS, TRAINING_MARGINS = range(3)  # by cv_prediction
 
 
 def training_group() -> Group:
-    """A lone worker gets a group for each engine, so that threads can train side by side."""
-    return init() if init().workers > 1 else alone(init()._threads)
+    """A lone worker gets a group for each engine, so that threads can train side by side. It
+    keeps to any limit on threads that XGBoost itself would."""
+    # A process of a worker's own pool, as in a parallel search, is no worker of `covey run`.
+    is_in_pool = multiprocessing.parent_process() and "COVEY_CONTROL_FOLDER" in os.environ
+    if not is_in_pool and init().workers > 1:
+        return init()
+    limit = str(xgboost.get_config().get("nthread") or os.environ.get("OMP_NUM_THREADS"))
+    threads = c.py_cores() if is_in_pool else init()._threads
+    return alone(min(threads, int(limit)) if limit.isdecimal() and int(limit) else threads)
 
 
 class Engine(NativeBooster):
@@ -90,6 +101,10 @@ class Engine(NativeBooster):
         values = view(info.history, info.rounds * len(names), np.float64)
         return names, values.reshape(info.rounds, len(names))
 
+    def scores(self, epoch: int) -> list[tuple[str, float]]:
+        names, metrics = self.metrics()
+        return list(zip(names, metrics[epoch].tolist(), strict=True))
+
     def snapshot(self) -> State:
         if self.rounds > self.state.rounds:
             packed, info = _structs.Packed(), self._info
@@ -125,4 +140,8 @@ class Engine(NativeBooster):
 
     def warn(self) -> None:
         for text in self.take_warnings():
-            warnings.warn(text, RuntimeWarning, stacklevel=3)
+            if not text.startswith("XGBoost"):
+                warnings.warn(text, RuntimeWarning, stacklevel=3)
+            # XGBoost keeps its verbosity by thread, and trains on another one here.
+            elif xgboost.get_config()["verbosity"]:
+                warnings.warn(text, XGBoostWarning, stacklevel=3)
