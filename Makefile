@@ -120,6 +120,7 @@ compare: all
 	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.graph.compare_pyg
 	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.embedding.compare_optimizers
 	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.python.compare_horovod
+	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.boost.compare_xgboost
 
 tools:
 	@scripts/setup.sh test $(DEPS)

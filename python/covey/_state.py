@@ -76,7 +76,7 @@ def has_begun(folder: str | os.PathLike[str] | None) -> bool:
     if folder is None or not (path := Path(folder, "events.jsonl")).exists():
         return False
     with path.open("rb") as events:
-        return any(b'"start"' in line for line in events)
+        return any(b'"start"' in line or b'"recover"' in line for line in events)
 
 
 def _warn(_: int, message: bytes) -> None:
