@@ -4,11 +4,16 @@ import json
 
 import numpy as np
 import pandas
+import pytest
 import xgboost
 
 import covey.xgboost
+from covey.xgboost._booster import IS_OLD_PACKAGE
 
 PARAMS = {"objective": "binary:logistic", "max_depth": 3, "subsample": 0.7, "colsample_bytree": 0.8}
+needs_same_stock = pytest.mark.skipif(
+    IS_OLD_PACKAGE, reason="the xgboost package is older than the library that Covey trains with"
+)
 DART = PARAMS | {"rate_drop": 0.3}
 
 

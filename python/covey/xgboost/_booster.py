@@ -17,12 +17,13 @@ from covey._native import c
 from covey.xgboost import _margins
 from covey.xgboost._params import Settings
 
-_OLDEST_LIBRARY = (3, 3)
+# Then the package holds the models, and Covey's own library trains them.
+IS_OLD_PACKAGE = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 3)
 
 
 @functools.cache
 def _share_library() -> None:
-    if tuple(map(int, xgboost.__version__.split(".")[:2])) >= _OLDEST_LIBRARY:
+    if not IS_OLD_PACKAGE:
         c.py_xgboost_prefer(c_text("XGBoost's library", xgboost.build_info()["libxgboost"]))
 
 

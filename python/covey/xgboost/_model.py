@@ -5,7 +5,7 @@ from typing import Any
 
 import xgboost
 
-from covey.xgboost._booster import NativeBooster
+from covey.xgboost._booster import IS_OLD_PACKAGE, NativeBooster
 from covey.xgboost._features import Features, features_of_model
 from covey.xgboost._inherited import continued
 from covey.xgboost._params import Settings
@@ -35,14 +35,27 @@ class Prefix:
         return (*settings, ("covey_earlier_rounds", str(self.rounds)))
 
 
+def for_package(text: bytes | bytearray) -> bytearray:
+    """XGBoost 3.2 has DART as a booster of its own, and would ignore the trees' weights."""
+    if IS_OLD_PACKAGE and b'"weight_drop"' in text:
+        model = json.loads(text)
+        trees = model["learner"]["gradient_booster"]
+        if weights := trees.get("model", {}).pop("weight_drop", None):
+            dart = {"name": "dart", "gbtree": trees, "weight_drop": weights}
+            model["learner"]["gradient_booster"] = dart
+            text = json.dumps(model).encode()
+    return bytearray(text)
+
+
 def make_booster(
     native: NativeBooster, features: Features | None, prefix: Prefix | None = None
 ) -> Any:
     earlier = prefix.text if prefix and prefix.rounds and not native.holds_earlier else None
     text = native.model(earlier, features["categories"] if features else None)
-    booster = xgboost.Booster(model_file=text)
+    booster = xgboost.Booster(model_file=for_package(text))
     # The model has a base score for each output, and takes no single one in their place.
-    params = [pair for pair in native.params if pair[0] != "base_score"]
+    left_out = ["base_score", *["booster"] * IS_OLD_PACKAGE]
+    params = [pair for pair in native.params if pair[0] not in left_out]
     booster.set_param([*params, *native.changes.items(), ("validate_parameters", False)])
     # XGBoost adds the default metric at the first evaluation, and training always has one.
     booster.eval_set([])

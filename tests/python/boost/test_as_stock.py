@@ -1,10 +1,12 @@
 """A few of the random calls that `make compare` holds against stock XGBoost."""
 
 import pytest
+from boosting import needs_same_stock
 
 from bench.boost.compare_xgboost import MAKERS, compare
 
 
+@needs_same_stock
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("kind", MAKERS)
 def test_a_random_call_differs_only_as_the_manual_says(kind, seed):

@@ -5,7 +5,17 @@ import json
 import numpy as np
 import pytest
 import xgboost
-from boosting import DART, PARAMS, arrays, failing_at, frames, sample, train, trees
+from boosting import (
+    DART,
+    PARAMS,
+    arrays,
+    failing_at,
+    frames,
+    needs_same_stock,
+    sample,
+    train,
+    trees,
+)
 from xgboost.callback import EarlyStopping
 
 
@@ -15,7 +25,7 @@ def base_score(booster):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("kind", [PARAMS, DART])
+@pytest.mark.parametrize("kind", [PARAMS, pytest.param(DART, marks=needs_same_stock)])
 def test_calls_in_a_chain_give_the_trees_of_one_call(kind, seed):
     draw, (rows, _) = np.random.default_rng(seed), sample()
     params = kind | {"seed": seed, "colsample_bynode": 0.6, "eta": 0.2}
@@ -66,6 +76,7 @@ def test_a_model_without_rounds_learns_the_categories_names_later():
     np.testing.assert_array_equal(model.predict(valid), train({}, rows, 3).predict(valid))
 
 
+@needs_same_stock
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*resumes by reloading")
 @pytest.mark.parametrize(
     ("first", "then"),
@@ -100,3 +111,13 @@ def test_early_stopping_keeps_its_patience_from_call_to_call():
         return found
 
     assert lengths(train) == lengths(xgboost.train) and lengths(train)[-1][0] < 18
+
+
+@pytest.mark.filterwarnings("ignore:.*booster=dart")
+@pytest.mark.parametrize("booster", ["gbtree", "dart"])
+def test_dart_predicts_what_it_has_reported(booster):
+    (rows, _), history = sample(), {}
+    params = {"booster": booster, "rate_drop": 0.5}
+    model = train(params, rows, 6, evals=[(rows, "own")], evals_result=history)
+    error = np.sqrt(np.mean((model.predict(rows) - rows.get_label()) ** 2))
+    assert error == pytest.approx(history["own"]["rmse"][-1], rel=1e-5)

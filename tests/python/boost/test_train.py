@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 import xgboost
-from boosting import DART, PARAMS, At, arrays, failing_at, frames, sample, train
+from boosting import DART, PARAMS, At, arrays, failing_at, frames, needs_same_stock, sample, train
 from driver import events
 from launch import SCRIPTS, launch
 from xgboost.callback import EarlyStopping, LearningRateScheduler, TrainingCheckPoint
@@ -257,6 +257,7 @@ def test_feature_weights_steer_the_samples_of_columns():
     assert set(train({"colsample_bytree": 0.34}, rows, 9).get_score()) == {"f2", "f3"}
 
 
+@needs_same_stock
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("params", "names"),
@@ -284,6 +285,7 @@ def test_what_the_engine_lacks_resumes_to_stock_xgboosts_bytes(tmp_path, params,
         train(params | {"eta": 0.8}, rows, 7, **options)
 
 
+@needs_same_stock
 def test_a_binned_matrix_in_external_memory_resumes_to_stock_xgboosts_bytes(tmp_path):
     class Batches(xgboost.DataIter):
         def reset(self):
