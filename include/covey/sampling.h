@@ -13,7 +13,7 @@
 typedef enum covey_time_strategy {
     COVEY_TIME_IGNORED,
     COVEY_TIME_UNIFORM, /* draw among the neighbours that are not later than the seed */
-    COVEY_TIME_LAST     /* keep the latest of those */
+    COVEY_TIME_LAST     /* keep the latest of those; with replacement, draw among them */
 } covey_time_strategy;
 
 /* How one node's neighbours are drawn. All zero is uniform, without replacement. */

@@ -7,6 +7,7 @@
 #include "graph/sample/cuda/neighbor_sampler.h"
 #include "graph/sample/fetch.h"
 #include "graph/sample/picks.h"
+#include "graph/sample/seeds.h"
 #include "graph/store/cuda/graph.h"
 #include "graph/store/format.h"
 #include "graph/store/holdout.h"

@@ -110,13 +110,14 @@ static void check_list(const trial *self, int type, size_t local, int fanout)
     bool draws_again = mode->replace && fanout > 0 && degree > 0;
     size_t count =
         draws_again || (fanout >= 0 && (size_t)fanout < degree) ? (size_t)fanout : degree;
-    bool in_order = mode->time == COVEY_TIME_LAST || fanout < 0 ||
+    size_t earliest = mode->time == COVEY_TIME_LAST && count < degree ? degree - count : 0;
+    bool in_order = (mode->time == COVEY_TIME_LAST && !draws_again) || fanout < 0 ||
                     (count == degree && !draws_again && !mode->weighted);
     assert_int_equal(edges->offsets[local + 1] - edges->offsets[local], count);
     bool used[WORLD_MOST] = {0};
     for (size_t k = 0; k < count; k++, edges_checked++) {
         size_t e = (size_t)edges->offsets[local] + k;
-        size_t at = in_order ? degree - count + k : 0;
+        size_t at = in_order ? degree - count + k : earliest;
         while (!in_order && at < degree &&
                (used[at] || list[at].neighbor != others->ids[edges->neighbors[e]] ||
                 (edges->ids && list[at].id != edges->ids[e])))
@@ -285,7 +286,6 @@ static void what_has_no_meaning_is_refused(void **unused)
         covey_seeds seeds;
         const char *message;
     } cases[] = {
-        {{.draw = {COVEY_TIME_LAST, .replace = true}}, node, "cannot be with replacement"},
         {{.draw = {COVEY_TIME_LAST, .weighted = true}}, node, "cannot be weighted"},
         {{.draw.strictly_before = true}, node, "needs a time strategy"},
         {{.draw.time = COVEY_TIME_UNIFORM}, node, "needs the seeds' times"},

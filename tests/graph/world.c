@@ -94,7 +94,7 @@ void world_draw_case(uint64_t number, world_case *drawn)
     options->seed = number;
     mode->time = (covey_time_strategy)(next_below(&random, 4) % 3);
     mode->strictly_before = mode->time && next_below(&random, 2);
-    mode->replace = mode->time != COVEY_TIME_LAST && !next_below(&random, 3);
+    mode->replace = !next_below(&random, 3);
     mode->weighted = mode->time != COVEY_TIME_LAST && !next_below(&random, 3);
     mode->disjoint = !next_below(&random, 3);
     mode->edge_ids = next_below(&random, 4);

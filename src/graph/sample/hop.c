@@ -28,10 +28,9 @@ covey_status cv_draw_mode_settle(covey_draw_mode *mode)
 {
     if ((unsigned)mode->time > COVEY_TIME_LAST)
         return cv_fail(COVEY_ERR_ARGUMENT, "unknown time strategy %d", (int)mode->time);
-    if (mode->time == COVEY_TIME_LAST && (mode->replace || mode->weighted))
+    if (mode->time == COVEY_TIME_LAST && mode->weighted)
         return cv_fail(COVEY_ERR_ARGUMENT,
-                       "the time strategy \"last\" draws nothing at random, so it cannot be %s",
-                       mode->replace ? "with replacement" : "weighted");
+                       "the time strategy \"last\" goes by time alone, so it cannot be weighted");
     if (mode->time == COVEY_TIME_IGNORED && mode->strictly_before)
         return cv_fail(COVEY_ERR_ARGUMENT, "\"strictly before\" needs a time strategy");
     mode->disjoint |= mode->time != COVEY_TIME_IGNORED;
@@ -156,7 +155,7 @@ static covey_status narrow(const covey_draw_mode *mode, const cv_hop_request *re
 static covey_status pick(const covey_draw_mode *mode, const choice *from, uint64_t key,
                          bool take_all, cv_hop_space *space, size_t *count, uint64_t *picks)
 {
-    if (take_all || mode->time == COVEY_TIME_LAST) {
+    if (take_all || (mode->time == COVEY_TIME_LAST && !mode->replace)) {
         size_t made = 0;
         for (uint64_t i = from->degree - *count; i < from->degree; i++) {
             picks[made] = i;
@@ -168,7 +167,8 @@ static covey_status pick(const covey_draw_mode *mode, const choice *from, uint64
                                 mode->replace, count, picks);
     } else if (mode->replace) {
         for (size_t i = 0; i < *count; i++)
-            picks[i] = cv_below(cv_draw(key, i), from->degree);
+            picks[i] = cv_draw_again(key, i, from->degree,
+                                     mode->time == COVEY_TIME_LAST ? *count : from->degree);
     } else if (*count <= CV_FEW_PICKS) {
         cv_draw_few(key, from->degree, *count, picks);
     } else {

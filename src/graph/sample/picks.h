@@ -33,6 +33,13 @@ CV_PORTABLE void cv_draw_few(uint64_t key, uint64_t degree, size_t count, uint64
     }
 }
 
+/* A draw with replacement, among the `last` indices below `degree`, or all if there are fewer. */
+CV_PORTABLE uint64_t cv_draw_again(uint64_t key, uint64_t number, uint64_t degree, uint64_t last)
+{
+    uint64_t skipped = last < degree ? degree - last : 0;
+    return skipped + cv_below(cv_draw(key, number), degree - skipped);
+}
+
 /* How many of the rising `times` are at most `limit`. */
 CV_PORTABLE size_t cv_count_until(const int64_t *times, size_t count, int64_t limit)
 {

@@ -1,4 +1,6 @@
 /* Starts a sample from seed nodes, or from seed edges and their negatives. */
+#include "graph/sample/seeds.h"
+
 #include "graph/sample/stages.h"
 
 covey_status cv_sample_number(covey_neighbor_sampler *sampler, covey_sample *sample, int thread)
@@ -37,29 +39,38 @@ static void clear(const covey_graph *graph, covey_sample *sample)
     sample->timeless_type = -1;
 }
 
-static covey_status seed_nodes(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
-                               covey_sample *sample)
+/* Appends seed nodes. When disjoint, their subgraphs are numbered from `first_subgraph`. */
+static covey_status add_seed_nodes(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
+                                   size_t first_subgraph, covey_sample *sample)
 {
     covey_graph *graph = sampler->graph;
     const covey_draw_mode *mode = &sampler->options.draw;
     CV_TRY(cv_graph_check_node_type(graph, seeds->type));
-    if (sampler->options.negatives || sampler->options.hide_seed_edges)
-        return cv_fail(COVEY_ERR_ARGUMENT, "negatives and hidden edges need seed edges, not nodes");
     if (mode->time && !seeds->times && !graph->nodes[seeds->type].info.has_times)
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "temporal sampling needs the seeds' times, since %s "
                        "nodes have none of their own",
                        graph->nodes[seeds->type].info.name);
     cv_node_list *list = &sample->nodes[seeds->type].list;
-    CV_TRY(CV_RESIZE(list->values, seeds->count));
-    CV_TRY(cv_graph_handles(graph, seeds->type, seeds->ids, seeds->count, list->values.data));
+    size_t first = list->values.count;
+    CV_TRY(CV_RESIZE(list->values, first + seeds->count));
+    CV_TRY(
+        cv_graph_handles(graph, seeds->type, seeds->ids, seeds->count, list->values.data + first));
     for (size_t i = 0; mode->disjoint && i < seeds->count; i++)
-        CV_TRY(CV_PUSH(list->subgraphs, (int32_t)i));
+        CV_TRY(CV_PUSH(list->subgraphs, (int32_t)(first_subgraph + i)));
     for (size_t i = 0; mode->time && i < seeds->count; i++)
         CV_TRY(CV_PUSH(sample->times, seeds->times ? seeds->times[i] : 0));
     if (mode->time && !seeds->times)
         sample->timeless_type = seeds->type;
     return COVEY_OK;
+}
+
+static covey_status seed_nodes(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
+                               covey_sample *sample)
+{
+    if (sampler->options.negatives || sampler->options.hide_seed_edges)
+        return cv_fail(COVEY_ERR_ARGUMENT, "negatives and hidden edges need seed edges, not nodes");
+    return add_seed_nodes(sampler, seeds, 0, sample);
 }
 
 /* A random node, among those that exist at the seed's time if that matters. */
@@ -125,10 +136,9 @@ static covey_status seed_ends(covey_neighbor_sampler *sampler, const covey_seeds
 /* A reverse edge gives a seed edge away whether it is in the same type or in one of its own, so
  * every edge between the two ends is hidden. */
 static covey_status hide_seed_edges(const covey_neighbor_sampler *sampler, const covey_seeds *seeds,
-                                    covey_sample *sample)
+                                    int source_type, int target_type, covey_sample *sample)
 {
-    const covey_edge_type *info = &sampler->graph->edges[seeds->type].info;
-    const int end_types[] = {info->source, info->target};
+    const int end_types[] = {source_type, target_type};
     const int64_t *ends[] = {seeds->ids, seeds->targets};
     for (int type = 0; type < sampler->graph->info.edge_type_count; type++) {
         const cv_lists *lists = cv_sampled_lists(sampler, type);
@@ -161,11 +171,28 @@ static covey_status seed_edges(covey_neighbor_sampler *sampler, const covey_seed
     CV_TRY(seed_ends(sampler, seeds, 1, pairs, sample));
     for (size_t pair = 0; seeds->times && pair < pairs; pair++)
         CV_TRY(CV_PUSH(sample->times, seeds->times[seed_of_pair(sampler, seeds, pair)]));
-    return options->hide_seed_edges ? hide_seed_edges(sampler, seeds, sample) : COVEY_OK;
+    const covey_edge_type *info = &sampler->graph->edges[seeds->type].info;
+    return options->hide_seed_edges
+               ? hide_seed_edges(sampler, seeds, info->source, info->target, sample)
+               : COVEY_OK;
+}
+
+static covey_status seed_roots(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
+                               const covey_seeds roots[2], covey_sample *sample)
+{
+    if (roots[0].count + roots[1].count > CV_SAMPLE_MAX)
+        return cv_fail(COVEY_ERR_RANGE, "a slice has too many seed nodes: %zu",
+                       roots[0].count + roots[1].count);
+    for (int end = 0; end < 2; end++)
+        if (roots[end].count)
+            CV_TRY(add_seed_nodes(sampler, &roots[end], end ? roots[0].count : 0, sample));
+    return sampler->options.hide_seed_edges
+               ? hide_seed_edges(sampler, seeds, roots[0].type, roots[1].type, sample)
+               : COVEY_OK;
 }
 
 static covey_status seed_sample(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
-                                covey_sample *sample)
+                                const covey_seeds *roots, covey_sample *sample)
 {
     const covey_graph *graph = sampler->graph;
     clear(graph, sample);
@@ -178,7 +205,9 @@ static covey_status seed_sample(covey_neighbor_sampler *sampler, const covey_see
     sample->key = cv_draw(cv_draw(cv_key(sampler->options.seed, CV_STREAM_NEIGHBORS), seeds->step),
                           seeds->slice);
     /* An empty slice may have no arrays to tell nodes from edges by. */
-    if (seeds->count)
+    if (seeds->count && roots)
+        CV_TRY(seed_roots(sampler, seeds, roots, sample));
+    else if (seeds->count)
         CV_TRY(seeds->targets ? seed_edges(sampler, seeds, sample)
                               : seed_nodes(sampler, seeds, sample));
     for (int type = 0; type < graph->info.node_type_count; type++)
@@ -199,13 +228,22 @@ static covey_status add_sample(covey_neighbor_sampler *sampler)
     return CV_PUSH(sampler->samples, sample);
 }
 
+void cv_sampler_prepare(covey_neighbor_sampler *sampler, uint64_t seed, const covey_seeds *roots)
+{
+    sampler->options.seed = seed;
+    sampler->roots = roots;
+}
+
 covey_status cv_samples_seed(covey_neighbor_sampler *sampler, covey_status status,
                              const covey_seeds *seeds, size_t count)
 {
+    const covey_seeds *roots = sampler->roots;
+    sampler->roots = NULL;
     while (status == COVEY_OK && sampler->samples.count < count)
         status = add_sample(sampler);
     sampler->sample_count = status == COVEY_OK ? count : 0;
     for (size_t s = 0; s < sampler->sample_count; s++)
-        CV_THEN(status, seed_sample(sampler, &seeds[s], sampler->samples.data[s]));
+        CV_THEN(status, seed_sample(sampler, &seeds[s], roots ? roots + 2 * s : NULL,
+                                    sampler->samples.data[s]));
     return status;
 }

@@ -84,8 +84,9 @@ struct covey_neighbor_sampler {
     uint64_t views_generation;
     cv_thread_space *spaces;
     CV_VECTOR(covey_sample *) samples;
-    size_t sample_count;  /* in the present call */
-    covey_draw_mode mode; /* of the present hop */
+    const covey_seeds *roots; /* see cv_sampler_prepare */
+    size_t sample_count;      /* in the present call */
+    covey_draw_mode mode;     /* of the present hop */
     int hop;
 
     cv_router router;           /* of hops, labels and times */

@@ -224,7 +224,8 @@ CV_KERNEL(fetch_edges)
     if (picks_in_turn(r, &list))
         pick = r->drawn[thread];
     else if (r->mode.replace && !list.takes_all)
-        pick = cv_below(cv_draw(list.key, number), list.degree);
+        pick = cv_draw_again(list.key, number, list.degree,
+                             r->mode.time == COVEY_TIME_LAST ? count : list.degree);
     if (list.visible && !list.weights)
         pick = cv_tally_item(list.visible, list.length, pick);
     r->drawn[thread] = r->lists.neighbors[list.part][list.first + pick];

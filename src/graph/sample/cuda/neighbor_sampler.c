@@ -3,6 +3,7 @@
 #include "graph/sample/cuda/neighbor_sampler.h"
 
 #include "graph/sample/cuda/exchange.h"
+#include "graph/sample/seeds.h"
 
 struct cv_gpu_neighbor_sampler {
     cv_gpu_queue *queue;
@@ -377,6 +378,11 @@ static covey_status take_hop(cv_gpu_neighbor_sampler *self)
                 (int64_t)(nodes->handles.count - nodes->frontier_end);
         }
     return COVEY_OK;
+}
+
+void cv_gpu_sampler_prepare(cv_gpu_neighbor_sampler *self, uint64_t seed, const covey_seeds *roots)
+{
+    cv_sampler_prepare(self->host, seed, roots);
 }
 
 covey_status cv_gpu_neighbor_sample(cv_gpu_neighbor_sampler *self, const covey_seeds *seeds,

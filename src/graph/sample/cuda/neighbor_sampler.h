@@ -42,6 +42,10 @@ covey_status cv_gpu_neighbor_sampler_create(cv_gpu_graph *graph, cv_gpu_queue *q
                                             cv_gpu_neighbor_sampler **sampler);
 void cv_gpu_neighbor_sampler_destroy(cv_gpu_neighbor_sampler *sampler);
 
+/* See cv_sampler_prepare. */
+void cv_gpu_sampler_prepare(cv_gpu_neighbor_sampler *sampler, uint64_t seed,
+                            const covey_seeds *roots);
+
 /* Local if the graph is whole. If the workers have only their own parts, it is collective, and a
  * worker that fails alone must exit.
  *
