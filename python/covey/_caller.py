@@ -111,4 +111,4 @@ class Handle:
         weakref.finalize(self, ending, destroy, made.value or 0, self.needs).atexit = False
 
     def __reduce__(self) -> str:
-        raise TypeError("Covey's groups, graphs, states and tables cannot be copied or pickled")
+        raise TypeError("Covey's groups, states and tables cannot be copied or pickled")

@@ -1,6 +1,7 @@
 """Stored graphs: writing one from arrays, and opening one."""
 
 import ctypes
+import functools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -159,11 +160,16 @@ def write_graph(
 
 class Graph:
     """A stored graph, of which each worker maps its own parts. A worker keeps up to `cache_bytes`
-    of the others' features. `node_type` can be left out where there is one."""
+    of the others' features. `node_type` can be left out where there is one. A copy or a pickle of
+    it opens the same folder again."""
 
     def __init__(self, folder: str | os.PathLike[str], *, cache_bytes: int = 0) -> None:
         self._open(init(), folder)
         self._group._do(c.graph_set_cache, self._handle, integer("cache_bytes", cache_bytes, 0))
+        self._reopen = functools.partial(Graph, os.path.abspath(folder), cache_bytes=cache_bytes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reopen, ()
 
     def _open(self, group: Group, folder: str | os.PathLike[str]) -> None:
         path = os.path.abspath(c_text("folder", folder))

@@ -2,7 +2,7 @@
 
 import ctypes
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,18 @@ class Sampled:
 class Sample:
     nodes: list[Sampled]
     edges: list[Sampled]
-    pairs: Any  # the seed edges and their negatives, like `ends`
+
+
+class Request(NamedTuple):
+    """One slice's covey_seeds, and for seed edges its two roots; see cv_sampler_prepare."""
+
+    seeds: Any
+    roots: tuple[Any, ...] = ()
+
+
+def roots_of(requests: list[Request]) -> Any:
+    roots = [root for request in requests for root in request.roots]
+    return _structs.array_of(_structs.Seeds, roots) if roots else None
 
 
 class Neighbors:
@@ -48,16 +59,13 @@ class Neighbors:
         c.py_gather(self.graph._group._handle, base, rows, count, row_bytes, result)
         return result
 
-    def sample(self, seeds: Any) -> Sample:
+    def sample(self, seed: int, request: Request) -> Sample:
         """Collective."""
         found = ctypes.c_void_p()
-        c.neighbor_sample(self._handle, seeds, 1, found)
-        pairs = _structs.SampledPairs.from_address(c.sample_pairs(found.value))
-        ends = [view(end, pairs.count, np.int32) for end in (pairs.sources, pairs.targets)]
+        c.py_sample(self._handle, seed, request.seeds, roots_of([request]), found)
         sample = Sample(
             [self._nodes(found.value, number) for number in range(len(self.graph._nodes))],
             [self._edges(found.value, number) for number in range(len(self.graph._edges))],
-            np.array(ends, np.int64),
         )
         for number, nodes in enumerate(sample.nodes if self._options.node_features else []):
             info = self.graph._nodes[number]

@@ -114,7 +114,6 @@ SampledNodes = _struct(
 SampledEdges = _struct(
     "sampled_edges", (size, "count expanded"),
     (c_void_p, "offsets neighbors hop_counts ids features"))
-SampledPairs = _struct("sampled_pairs", (size, "count"), (c_void_p, "sources targets"))
 
 Csr = _struct(
     "csr", (size, "size nodes edges"),
@@ -126,8 +125,6 @@ Merged = _struct("merged", (size, "count"), (c_void_p, "nodes edge_ids subgraphs
 RelabelNodes = _struct(
     "relabel_nodes", (i64, "id_count"), (size, "seed_count"), (c_void_p, "seeds"), (size, "count"),
     (c_void_p, "sampled subgraphs"))
-RelabelEdges = _struct(
-    "relabel_edges", (c_int, "source target"), (c_void_p, "counts hop_sizes rows columns"))
 
 Setting = _struct("setting", (c_char_p, "name value"))
 Rows = _struct(

@@ -75,3 +75,28 @@ covey_status covey_py_node_values(covey_graph *graph, covey_neighbor_sampler *sa
     free(rows.data);
     return status;
 }
+
+covey_status covey_py_sample(covey_neighbor_sampler *sampler, uint64_t seed,
+                             const covey_seeds *seeds, const covey_seeds *roots,
+                             const covey_sample **sample)
+{
+    cv_sampler_prepare(sampler, seed, roots);
+    return covey_neighbor_sample(sampler, seeds, 1, sample);
+}
+
+covey_status covey_py_count_existing(covey_graph *graph, int type, size_t count, int64_t *values)
+{
+    cv_nodes *nodes = &graph->nodes[type];
+    CV_TRY(cv_graph_use(graph, &nodes->arrays[CV_SORTED_TIMES]));
+    const int64_t *times = (const int64_t *)nodes->arrays[CV_SORTED_TIMES].bases[0];
+    for (size_t i = 0; i < count; i++)
+        values[i] = (int64_t)cv_count_until(times, (size_t)nodes->info.count, values[i]);
+    return COVEY_OK;
+}
+
+covey_status covey_py_nodes_by_time(covey_graph *graph, int type, size_t count, int64_t *values)
+{
+    cv_array *array = &graph->nodes[type].arrays[CV_NODES_BY_TIME];
+    CV_TRY(cv_graph_use(graph, array));
+    return cv_graph_look_up(graph, array, count, values);
+}

@@ -167,6 +167,26 @@ COVEY_API void covey_py_edge_ends(const covey_sampled_edges *edges, int64_t *nei
 COVEY_API covey_status covey_py_node_values(covey_graph *graph, covey_neighbor_sampler *sampler,
                                             int type, bool times, int64_t *values);
 
+/* Collective: samples around one slice; see cv_sampler_prepare. */
+COVEY_API covey_status covey_py_sample(covey_neighbor_sampler *sampler, uint64_t seed,
+                                       const covey_seeds *seeds, const covey_seeds *roots,
+                                       const covey_sample **sample);
+/* For a node type with times. The first replaces each time by the number of nodes that exist by
+ * then, and the second each place in the order of time by its node. */
+COVEY_API covey_status covey_py_count_existing(covey_graph *graph, int type, size_t count,
+                                               int64_t *values);
+COVEY_API covey_status covey_py_nodes_by_time(covey_graph *graph, int type, size_t count,
+                                              int64_t *values);
+
+/* Uniform draws of `fanout` from each of `count` runs of indices, from begins[i] to ends[i]. A run
+ * with no more than that is taken whole, unless with replacement. The first call gives the number
+ * of random words that the second reads. `picks` gets the indices, end to end. */
+COVEY_API size_t covey_py_words_to_pick(const int64_t *begins, const int64_t *ends, size_t count,
+                                        int64_t fanout, bool replace);
+COVEY_API covey_status covey_py_pick(const int64_t *begins, const int64_t *ends, size_t count,
+                                     int64_t fanout, bool replace, const uint64_t *words,
+                                     int64_t *picks);
+
 /* See cv_gpu_count. */
 COVEY_API covey_status covey_py_gpu_count(int *gpus);
 
@@ -198,15 +218,14 @@ COVEY_API covey_status covey_py_gpu_sampler_create(covey_py_gpu_graph *graph,
                                                    void *stream, covey_py_gpu_sampler **result);
 COVEY_API void covey_py_gpu_sampler_destroy(covey_py_gpu_sampler *sampler);
 /* For each slice, `counts` gets a row of 2 + hops values for each set: its size, and its counts by
- * hop. A last row starts with the number of pairs. */
-COVEY_API covey_status covey_py_gpu_sample(covey_py_gpu_sampler *sampler, const covey_seeds *seeds,
+ * hop. `seed` and `roots` are as for cv_sampler_prepare. */
+COVEY_API covey_status covey_py_gpu_sample(covey_py_gpu_sampler *sampler, uint64_t seed,
+                                           const covey_seeds *seeds, const covey_seeds *roots,
                                            size_t slices, int64_t *counts);
 /* These write a slice of the latest sample to the GPU's memory. `places` gets the nodes' subgraphs
  * if there are any, or the edges' sources and then their targets. */
 COVEY_API covey_status covey_py_gpu_write_set(covey_py_gpu_sampler *sampler, size_t slice, int set,
                                               int64_t *ids, int64_t *places);
-COVEY_API covey_status covey_py_gpu_write_pairs(covey_py_gpu_sampler *sampler, size_t slice,
-                                                int64_t *ends);
 COVEY_API covey_status covey_py_gpu_write_rows(covey_py_gpu_sampler *sampler, size_t slice,
                                                const covey_py_column *column, void *rows);
 COVEY_API covey_status covey_py_gpu_sampler_wait(covey_py_gpu_sampler *sampler);

@@ -44,14 +44,16 @@ void covey_py_gpu_sampler_destroy(covey_py_gpu_sampler *self)
     free(self);
 }
 
-covey_status covey_py_gpu_sample(covey_py_gpu_sampler *self, const covey_seeds *seeds,
-                                 size_t slices, int64_t *counts)
+covey_status covey_py_gpu_sample(covey_py_gpu_sampler *self, uint64_t seed,
+                                 const covey_seeds *seeds, const covey_seeds *roots, size_t slices,
+                                 int64_t *counts)
 {
     const covey_graph_info *info = &self->owner->graph.host->info;
     const size_t hops = (size_t)self->hops;
     const size_t width = 2 + hops;
+    cv_gpu_sampler_prepare(self->sampler, seed, roots);
     CV_TRY(cv_gpu_neighbor_sample(self->sampler, seeds, slices, &self->samples));
-    for (size_t s = 0; s < slices; s++, counts += width) {
+    for (size_t s = 0; s < slices; s++) {
         const cv_gpu_sample *sample = &self->samples[s];
         for (int type = 0; type < info->node_type_count; type++, counts += width) {
             counts[0] = (int64_t)sample->nodes[type].handles.count;
@@ -61,7 +63,6 @@ covey_status covey_py_gpu_sample(covey_py_gpu_sampler *self, const covey_seeds *
             counts[0] = (int64_t)sample->edges[type].neighbors.count;
             memcpy(counts + 1, sample->edges[type].hop_counts, hops * sizeof *counts);
         }
-        counts[0] = (int64_t)(sample->pair_ends.count / 2);
     }
     return COVEY_OK;
 }
@@ -86,12 +87,6 @@ covey_status covey_py_gpu_write_set(covey_py_gpu_sampler *self, size_t slice, in
         widen(self->queue, &edges->neighbors, places);
         widen(self->queue, &edges->centers, places + edges->neighbors.count);
     }
-    return cv_gpu_flush(self->queue);
-}
-
-covey_status covey_py_gpu_write_pairs(covey_py_gpu_sampler *self, size_t slice, int64_t *ends)
-{
-    widen(self->queue, &self->samples[slice].pair_ends, ends);
     return cv_gpu_flush(self->queue);
 }
 

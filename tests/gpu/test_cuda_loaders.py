@@ -67,11 +67,16 @@ def stored(data, folder):
 
 def compare(kind, graphs, *arguments, **options):
     """Two epochs, whose draws differ."""
-    options = {"batch_size": 15, "shuffle": True} | options
+    options = {"batch_size": 15, "shuffle": True, "seed": 3} | options
     on_gpu = kind(graphs[1], *arguments, device="cuda", **options)
     on_cpu = kind(graphs[0], *arguments, **options)
     for _ in range(2):
         assert_same_epoch(on_gpu, on_cpu)
+
+
+def without_last_edge(out):
+    out.row, out.col, out.edge = out.row[:-1], out.col[:-1], out.edge[:-1]
+    return out
 
 
 def wide():
@@ -102,6 +107,9 @@ def test_node_batches_are_the_cpus_in_every_mode(sources):
         {"subgraph_type": "bidirectional"},
         {"time_attr": "time"},
         {"time_attr": "time", "temporal_strategy": "last", "input_time": torch.arange(31) % 9},
+        {"time_attr": "time", "temporal_strategy": "last", "replace": True},
+        {"sampler": [4, 4, 0, 30, 7], "shuffle": False, "batch_size": 2},
+        {"transform_sampler_output": without_last_edge},
         {"slices": 4, "disjoint": True},
         {"slices": 11},
     ]:
@@ -124,6 +132,7 @@ def test_link_batches_are_the_cpus(sources):
         {"edge_label": to_gpu(torch.rand(31, 2))},
         {"neg_sampling_ratio": 0.5, "edge_label": torch.arange(31) % 3},
         {"neg_sampling_ratio": 2, "disjoint": True, "slices": 3},
+        {"neg_sampling": {"mode": "binary", "src_weight": to_gpu(torch.rand(61))}},
         {"neg_sampling": {"mode": "triplet", "amount": 1}, "subgraph_type": "bidirectional"},
         {"neg_sampling": {"mode": "triplet", "amount": 3}, "hide_seed_edges": True},
     ]:
@@ -141,7 +150,7 @@ def test_typed_temporal_link_batches_are_the_cpus(sources):
 
 def test_a_restored_loader_goes_on_with_the_cpus_batches(sources):
     on_cpu, on_gpu = (
-        NeighborLoader(graph, [2, 2], batch_size=20, shuffle=True, device=device)
+        NeighborLoader(graph, [2, 2], batch_size=20, shuffle=True, seed=3, device=device)
         for graph, device in zip(sources(plain()), [None, "cuda"], strict=True)
     )
     state = covey.State(loader=on_gpu)
@@ -185,7 +194,7 @@ def test_gradients_reach_an_attribute(place):
 
 def test_a_changed_or_replaced_tensor_is_seen():
     data = plain()
-    on_cpu, on_gpu = (NeighborLoader(data, [2], batch_size=30, device=d) for d in [None, "cuda"])
+    on_cpu, on_gpu = (NeighborLoader(data, [2], batch_size=30, seed=3, device=d) for d in [None, "cuda"])
     assert_same_epoch(on_gpu, on_cpu)
     data.x += 1
     data.y, data.more = data.y + 1, torch.rand(61)
@@ -209,7 +218,7 @@ def test_graphs_that_differ_only_in_weights_or_times_are_not_taken_for_one():
 
 
 def test_two_loops_over_one_loader_do_not_disturb_each_other():
-    on_cpu, on_gpu = (NeighborLoader(plain(), [2], batch_size=20, device=d) for d in [None, "cuda"])
+    on_cpu, on_gpu = (NeighborLoader(plain(), [2], batch_size=20, seed=3, device=d) for d in [None, "cuda"])
     pairs = [zip(loader, loader, strict=False) for loader in (on_gpu, on_cpu)]
     for found, expected in zip(*pairs, strict=True):
         assert_same(found[0], expected[0])
@@ -304,7 +313,7 @@ def test_a_batch_too_large_names_its_size():
 @pytest.mark.parametrize("is_side_stream", [False, True])
 def test_a_dropped_batch_lasts_until_a_busy_stream_has_read_it(is_side_stream):
     data, read = wide(), []
-    on_cpu, on_gpu = (NeighborLoader(data, [3], batch_size=250, device=d) for d in [None, "cuda"])
+    on_cpu, on_gpu = (NeighborLoader(data, [3], batch_size=250, seed=3, device=d) for d in [None, "cuda"])
     with torch.cuda.stream(torch.cuda.Stream() if is_side_stream else None):
         # Kernels are loaded and memory is taken in the first turn, both of which wait for the GPU.
         for _ in range(2):

@@ -1,5 +1,6 @@
 """pyg-lib's operations. bench/graph/compare_pyg.py holds them against pyg-lib itself."""
 
+import itertools
 import random
 
 import pytest
@@ -37,6 +38,42 @@ def test_draws_follow_pytorchs_seed():
     assert draw(1) == draw(1) != draw(2)
 
 
+def test_draws_are_those_of_pyg_lib_under_the_same_seed():
+    """The expected edges are what pyg-lib 0.4.0 gives."""
+    rowptr, col = tensor([0, 7, 9, 20]), torch.arange(20) % 3
+    for replace, expected in [(False, ["A"]), (True, ["B"])]:
+        torch.manual_seed(5)
+        _, edges, _ = pyg.dist_neighbor_sample(rowptr, col, tensor([2, 1, 0]), 3, replace=replace)
+        assert edges.tolist() == expected
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_draws_are_uniform_at_a_degree_of_40000(replace):
+    """pyg-lib draws the first 25,536 twice as often as the others."""
+    torch.manual_seed(0)
+    rowptr, col = tensor([0, 40000]), torch.zeros(40000, dtype=torch.int64)
+    _, edges, _ = pyg.dist_neighbor_sample(rowptr, col, col[:5000], 20, replace=replace)
+    assert replace or (edges.view(-1, 20).sort().values.diff() > 0).all()
+    assert (((edges // 1000).bincount() - 2500) ** 2 / 2500).sum() < 80  # 39 degrees of freedom
+
+
+def test_replacement_among_the_last_neighbours():
+    torch.manual_seed(0)
+    _, edges, starts = pyg.dist_neighbor_sample(
+        tensor([0, 5]), tensor([0] * 5), tensor([0] * 40), 2, None, tensor([4, 1, 9, 3, 2]),
+        tensor([5] * 40), replace=True, disjoint=True, temporal_strategy="last",
+    )  # fmt: skip
+    assert set(map(tuple, edges.view(40, 2).tolist())) == {(0, 0), (0, 3), (3, 0), (3, 3)}
+    assert starts == list(range(40, 121, 2))
+
+
+def test_merge_reads_only_what_the_offsets_span():
+    nodes, edges = tensor([9, 9, 9, 4, 5, 6, 9]).short(), tensor([14, 15, 16, 9]).short()
+    found = pyg.merge_sampler_outputs([nodes], [edges], [[3, 4, 6]], [0, 0], [1, 0], 1, -1)
+    assert lists(found) == [[5, 6, 4], [15, 16, 14], None, [2, 1]]
+    assert found[0].dtype == torch.int16
+
+
 def test_merge_goes_by_the_frontier():
     nodes = [tensor([2, 7, 8]), tensor([0, 1, 4, 5, 6]), tensor([], dtype=torch.int64)]
     edges = [tensor([17, 18]), tensor([14, 15, 16]), nodes[2]]
@@ -63,6 +100,24 @@ def test_relabel_with_types():
     rows, columns = pyg.hetero_relabel_neighborhood(*typed_arguments())
     assert lists(rows.values()) == [[0, 0], [0, 0, 1]]
     assert lists(columns.values()) == [[0, 1], [0, 1, 1]]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_types_counts_belong_to_its_nodes_in_turn_wherever_the_lists_are_cut(seed):
+    draw = random.Random(seed)
+    counts = [draw.randrange(3) for _ in range(8)]
+    cuts = [0, *sorted(draw.choices(range(9), k=3)), 8]
+    seeds, sampled = tensor([5, 1, 8]), tensor(draw.choices(range(9), k=sum(counts) + 1))
+    cut = {"n__e__n": [counts[a:b] for a, b in itertools.pairwise(cuts)]}
+    found = pyg.hetero_relabel_neighborhood(
+        ["n"], [("n", "e", "n")], {"n": seeds}, {"n": sampled}, cut, {"n": 9}, csc=seed % 2
+    )
+    known = list(dict.fromkeys(seeds.tolist() + sampled.tolist()))
+    rows = [node for node, count in enumerate(counts) for _ in range(count)]
+    expected = [rows, [known.index(node) for node in sampled[:-1]]][:: -1 if seed % 2 else 1]
+    assert [end["n__e__n"].tolist() for end in found] == expected
+    large = pyg.relabel_neighborhood(seeds << 40, sampled << 40, counts, 9 << 40, csc=seed % 2)
+    assert lists(large) == expected
 
 
 def spoiled(draw, value):

@@ -9,8 +9,9 @@ from torch_geometric.data import Data, HeteroData
 
 from covey import _graph
 from covey._arrays import checked, to_numpy
-from covey._errors import ArgumentError, UnsupportedError
+from covey._errors import ArgumentError
 from covey._graph import SPLITS, Edges, EdgeType, Nodes
+from covey.pyg._adjacency import STRUCTURE, edge_index_of
 
 NODE_TYPE = "node"
 EDGE_TYPE = (NODE_TYPE, "edge", NODE_TYPE)
@@ -36,13 +37,12 @@ def topology_of(
     on_nodes = is_typed or (time_attr is not None and data.is_node_attr(time_attr))
     nodes, edges = {}, {}
     for name, store in node_stores.items():
-        if store.num_nodes is None:
+        count = store.num_nodes if is_typed else data.num_nodes
+        if count is None:
             raise ArgumentError(f'the count of "{name}" nodes is unknown; set num_nodes')
-        nodes[name] = Nodes(store.num_nodes, times=store.get(time_attr) if on_nodes else None)
+        nodes[name] = Nodes(count, times=store.get(time_attr) if on_nodes else None)
     for edge_type, store in edge_stores.items():
-        if "edge_index" not in store and ("adj_t" in store or "adj" in store):
-            raise UnsupportedError(f"{edge_type} is a sparse matrix; give it an edge_index")
-        index = store.get("edge_index", np.empty((2, 0), np.int64))
+        index = edge_index_of(store)
         sources, targets = checked(f"the edge_index of {edge_type}", index, np.int64, 2, None)
         edges[edge_type] = Edges(sources, targets)
         if is_typed or not on_nodes:
@@ -80,12 +80,12 @@ def write_graph(
 ) -> None:
     """Stores a graph for `covey.Graph`, so that no worker need hold all of it.
 
-    It keeps `edge_index`; `x` and `edge_attr`, as float32; `y` if that is a class per node, with
+    It keeps the edges; `x` and `edge_attr`, as float32; `y` if that is a class per node, with
     `train_mask`, `val_mask` and `test_mask`; and the two attributes named. It warns of any other.
     """
     nodes, edges = topology_of(data, time_attr, weight_attr)
     node_stores, edge_stores = stores_of(data)
-    common = {"num_nodes", "edge_index", "edge_attr", time_attr, weight_attr}
+    common = {"num_nodes", *STRUCTURE, "edge_attr", time_attr, weight_attr}
     left: set[str] = set()
     for name, store in node_stores.items():
         left |= set(store) - common - _fill_nodes(nodes[name], store)

@@ -13,8 +13,9 @@ from torch import Tensor
 from covey import _structs
 from covey._caller import Handle
 from covey._native import c
+from covey.pyg._attributes import Attribute
 from covey.pyg._gpu import Gpu
-from covey.pyg._sources import Attribute, InMemory, Stored
+from covey.pyg._sources import Source
 
 
 class Layout(NamedTuple):
@@ -36,7 +37,7 @@ class Column:
 
 
 class GpuGraph:
-    def __init__(self, source: Stored, gpu: Gpu, budget: int | None) -> None:
+    def __init__(self, source: Source, gpu: Gpu, budget: int | None) -> None:
         # Arrays are read from its files when they are first used, so those must stay.
         self._graph = source.graph
         self.gpu, self.budget = gpu, budget
@@ -89,12 +90,12 @@ def _await_releases(gpu: Gpu) -> None:
     gpu.caller.do(int)
 
 
-def shared_graph(source: Stored, gpu: Gpu, budget: int | None) -> GpuGraph:
+def shared_graph(source: Source, gpu: Gpu, budget: int | None) -> GpuGraph:
     """A loader without a budget of its own takes any copy that there is."""
     graph = source.graph
     fingerprint = _structs.GraphInfo.from_address(c.graph_describe(graph._handle)).fingerprint
     # Each loader on a Data writes its edges anew, so those are told apart by their content.
-    name = (gpu.number, fingerprint if isinstance(source, InMemory) else id(graph))
+    name = (gpu.number, id(graph) if source.is_stored else fingerprint)
     for (known, _), shared in _graphs.items():
         if known == name and budget in (None, shared.budget):
             return shared
@@ -103,7 +104,7 @@ def shared_graph(source: Stored, gpu: Gpu, budget: int | None) -> GpuGraph:
     return shared
 
 
-def _stored_layouts(source: Stored) -> list[Layout]:
+def _stored_layouts(source: Source) -> list[Layout]:
     layouts = []
     for number, nodes in enumerate(source.graph._nodes):
         layouts += [Layout(number, "x", torch.float32, (nodes.features,))] * (nodes.features > 0)
@@ -115,7 +116,7 @@ def _stored_layouts(source: Stored) -> list[Layout]:
     return layouts
 
 
-def _can_be_copied(attribute: Attribute, gpu: Gpu) -> bool:
+def _can_be_copied(attribute: Attribute, source: Source, gpu: Gpu) -> bool:
     tensor = attribute.values
     is_plain = type(tensor) is Tensor and tensor.layout == torch.strided and not tensor.is_quantized
     return (
@@ -123,7 +124,7 @@ def _can_be_copied(attribute: Attribute, gpu: Gpu) -> bool:
         and gpu.is_in_main_memory(tensor)
         and not tensor.requires_grad
         and tensor.numel() > 0
-        and tensor.shape[attribute.dim] == attribute.size
+        and tensor.shape[attribute.dim] == source.size(attribute.number)
     )
 
 
@@ -131,16 +132,21 @@ def _layout_of(attribute: Attribute) -> Layout:
     tensor = attribute.values
     shape = list(tensor.shape)
     del shape[attribute.dim]
-    version = None if tensor.is_inference() else tensor._version
-    origin = (tensor.data_ptr(), tensor.stride(), tensor.is_conj(), tensor.is_neg(), version)
+    origin = (
+        tensor.data_ptr(),
+        tensor.stride(),
+        tensor.is_conj(),
+        tensor.is_neg(),
+        attribute.version,
+    )
     return Layout(
         attribute.number, attribute.name, tensor.dtype, tuple(shape), attribute.dim, origin
     )
 
 
-def wanted_columns(source: Stored, gpu: Gpu) -> dict[Layout, Tensor | None]:
+def wanted_columns(source: Source, gpu: Gpu) -> dict[Layout, Tensor | None]:
     """All of a stored graph's, or a Data's plain tensors in main memory as they are now."""
-    if not isinstance(source, InMemory):
+    if source.is_stored:
         return dict.fromkeys(_stored_layouts(source))
-    copied = [attribute for attribute in source.attributes() if _can_be_copied(attribute, gpu)]
+    copied = [one for one in source.attributes() if _can_be_copied(one, source, gpu)]
     return {_layout_of(attribute): attribute.values for attribute in copied}

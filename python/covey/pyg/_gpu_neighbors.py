@@ -8,14 +8,14 @@ from torch import Tensor
 from covey import _structs
 from covey._caller import Handle
 from covey._native import c
-from covey._neighbors import Sample, Sampled
+from covey._neighbors import Request, Sample, Sampled, roots_of
 from covey.pyg._gpu import Gpu
 from covey.pyg._gpu_graph import Column, Layout, shared_graph, wanted_columns
-from covey.pyg._sources import Stored
+from covey.pyg._sources import Source
 
 
 class GpuNeighbors:
-    def __init__(self, source: Stored, options: Any, gpu: Gpu, budget: int | None) -> None:
+    def __init__(self, source: Source, options: Any, gpu: Gpu, budget: int | None) -> None:
         self.gpu, self._source, self._options = gpu, source, options
         self._node_types = len(source.graph._nodes)
         self._sets = self._node_types + len(source.graph._edges)
@@ -40,32 +40,32 @@ class GpuNeighbors:
             self._columns = self._graph.columns(wanted)
         return self._columns
 
-    def sample(self, seeds: list[Any], columns: dict[Layout, Column]) -> list[Sample]:
+    def sample(
+        self, seed: int, requests: list[Request], columns: dict[Layout, Column]
+    ) -> list[Sample]:
         """On the GPU's thread: a sample for each slice. They are complete when it returns, and so
         ready for any stream."""
-        counts = np.zeros((len(seeds), self._sets + 1, 2 + self._options.hops), np.int64)
-        c.py_gpu_sample(self._handle, _structs.array_of(_structs.Seeds, seeds), len(seeds), counts)
+        counts = np.zeros((len(requests), self._sets, 2 + self._options.hops), np.int64)
+        seeds = _structs.array_of(_structs.Seeds, [request.seeds for request in requests])
+        c.py_gpu_sample(self._handle, seed, seeds, roots_of(requests), len(requests), counts)
         with self.gpu.on_stream():
             samples = [self._slice(*numbered, columns) for numbered in enumerate(counts.tolist())]
         c.py_gpu_sampler_wait(self._handle)
         return samples
 
     def hand_over(self, sample: Sample) -> None:
-        """On the loop's thread and stream: adds the values that no column has."""
-        tensors = [sample.pairs]
+        """On the loop's thread and stream."""
+        tensors = []
         for part in sample.nodes + sample.edges:
             tensors += [part.ids, part.subgraphs, part.ends, *part.values.values()]
         self.gpu.hand_over([tensor for tensor in tensors if tensor is not None])
-        self._source.fill_rest(sample)
 
     def _slice(self, index: int, counts: list[list[int]], columns: dict[Layout, Column]) -> Sample:
         parts = [self._set(index, number, *counts[number]) for number in range(self._sets)]
         for layout, column in columns.items():
             count = counts[layout.number][0]
             parts[layout.number].values[layout.name] = self._rows(index, count, layout, column)
-        pairs = self.gpu.empty((2, counts[-1][0]))
-        c.py_gpu_write_pairs(self._handle, index, pairs.data_ptr())
-        return Sample(parts[: self._node_types], parts[self._node_types :], pairs)
+        return Sample(parts[: self._node_types], parts[self._node_types :])
 
     def _set(self, index: int, number: int, count: int, *by_hop: int) -> Sampled:
         part, places = Sampled(self.gpu.empty((count,)), list(by_hop)), None

@@ -6,33 +6,60 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch_geometric.sampler import NegativeSampling
+import torch_geometric.loader
+from torch import Tensor
+from torch_geometric.sampler import EdgeSamplerInput, NegativeSampling
 
-from covey._arrays import INT32_MAX, Array, checked, choice, integer, optional
-from covey._errors import ArgumentError, UnsupportedError
-from covey._graph import Graph, selected
-from covey._neighbors import Sample
-from covey.pyg._loader import Fanouts, Loader, check_temporal
-from covey.pyg._sources import InMemory, Stored
+from covey._arrays import INT32_MAX, checked, choice, integer
+from covey._errors import ArgumentError
+from covey._graph import EdgeType, selected
+from covey.pyg._fanouts import Fanouts, in_full
+from covey.pyg._loader import Loader, check_temporal, per_seed
+from covey.pyg._negatives import checked_weights
+from covey.pyg._neighbor_sampler import Settings
+from covey.pyg._sources import Source
+from covey.pyg._stores import source_of
 
 
 def _split_type(given: Any) -> tuple[Any, Any]:
     """The edge type if one is named, and the edges if they are listed."""
+    if isinstance(given, str):
+        return given, None
     if not isinstance(given, tuple | list) or len(given) == 0:
         return None, given
-    if isinstance(given[0], str):
-        return tuple(given), None
-    is_named = isinstance(given[0], tuple | list) and given[0] and isinstance(given[0][0], str)
-    return (tuple(given[0]), given[1]) if is_named else (None, given)
+    if all(isinstance(part, str) for part in given):
+        return given, None
+    first = given[0]
+    is_named = isinstance(first, str | tuple | list) and first and isinstance(first[0], str)
+    return (first, given[1]) if (is_named or first is None) and len(given) == 2 else (None, given)
 
 
-def _in_full(edge_type: Any, known: list[Any]) -> Any:
-    """PyG lets the two node types stand for the one edge type between them."""
-    matches = [full for full in known if (full[0], full[2]) == edge_type]
-    return matches[0] if len(matches) == 1 else edge_type
+def _seed_type(given: Any, source: Source) -> EdgeType:
+    """In memory, the seed edges may be of a type that has no edges to pass messages along."""
+    known = source.types.edges
+    if given is None and not source.types.are_named:
+        return known[0]
+    edge_type: EdgeType = given and in_full(given, known)
+    if source.is_stored or not source.types.are_named or len(edge_type or ()) != 3:
+        choice("the edge type", edge_type, known)
+    for name in edge_type[::2]:
+        choice(f"an end of {edge_type}", name, source.types.nodes)
+    return edge_type
 
 
-class LinkNeighborLoader(Loader):
+def _labels_of(given: Any, count: int, sampling: Any) -> Tensor | None:
+    if given is None:
+        return None
+    labels = torch.as_tensor(given)
+    if sampling is not None and sampling.is_triplet():
+        raise ArgumentError("triplets have no edge_label")
+    if labels.shape[:1] != (count,):
+        raise ArgumentError(f"edge_label has the shape {list(labels.shape)}, for {count} edges")
+    # The label 0 is the negatives'.
+    return labels + 1 if sampling is not None and labels.numel() and labels.min() == 0 else labels
+
+
+class LinkNeighborLoader(Loader, torch_geometric.loader.LinkNeighborLoader):  # type: ignore[misc]
     """PyG's `LinkNeighborLoader`, with the keyword arguments of `NeighborLoader`.
 
     `hide_seed_edges` keeps every edge between the ends of a worker's seed edges out of its sample.
@@ -54,106 +81,77 @@ class LinkNeighborLoader(Loader):
         time_attr: str | None = None,
         weight_attr: str | None = None,
         transform: Callable[[Any], Any] | None = None,
+        transform_sampler_output: Callable[[Any], Any] | None = None,
+        is_sorted: bool = False,
+        filter_per_worker: bool | None = None,
+        neighbor_sampler: Any = None,
+        directed: bool = True,
         *,
         hide_seed_edges: bool = False,
         **kwargs: Any,
     ) -> None:
         check_temporal("edge_label_time", edge_label_time, time_attr)
         if time_attr is not None and edge_label_time is None:
-            raise ArgumentError("temporal sampling needs the seed edges' times, in edge_label_time")
-        edge_type, edges = _split_type(edge_label_index)
-        edge_type = _in_full(edge_type, getattr(data, "edge_types", []) if edge_type else [])
-        if isinstance(data, Graph):
-            source = Stored(data, edge_type is not None)
-        else:
-            source = InMemory(data, time_attr, weight_attr, edge_type)
-        known = source.graph.edge_types
-        self.data = data
-        self._type = choice("the edge type", edge_type if source.is_typed else known[0], known)
-        edges = source.default_edges(known[self._type]) if edges is None else edges
-        self._edges = checked("edge_label_index", edges, np.int64, 2, None).copy()
-        for row, name in enumerate(known[self._type][::2]):
-            selected(f"edge_label_index[{row}]", self._edges[row], source.graph.node_count(name))
-        self._times = optional("edge_label_time", edge_label_time, np.int64, self._edges.shape[1])
-        self._read_negatives(neg_sampling, neg_sampling_ratio)
-        self._read_labels(edge_label)
+            raise ArgumentError(
+                "temporal sampling needs the seed edges' times, and 'edge_label_time' is not set"
+            )
+        if hide_seed_edges and neighbor_sampler is not None:
+            raise ArgumentError("hide_seed_edges cannot change a given neighbor_sampler")
+        self.edge_label_index = edge_label_index
+        named, edges = _split_type(edge_label_index)
+        source = source_of(data, time_attr, weight_attr, named is not None)
+        edge_type = _seed_type(named, source)
+        edges = source.all_edges(edge_type) if edges is None else edges
+        edges = checked("edge_label_index", edges, np.int64, 2, None)
+        if neg_sampling_ratio:
+            neg_sampling = NegativeSampling("binary", neg_sampling_ratio)
+        self.neg_sampling = sampling = NegativeSampling.cast(neg_sampling)
+        for end, name in enumerate(edge_type[::2]):
+            selected(f"edge_label_index[{end}]", edges[end], source.node_count(name))
+            if sampling is not None and (end or sampling.is_binary()):
+                integer("the negatives' amount", math.ceil(sampling.amount), 0, INT32_MAX)
+                checked_weights(sampling, end, source.node_count(name))
+        count = edges.shape[1]
+        self.input_data = EdgeSamplerInput(
+            per_seed("input_id", kwargs.pop("input_id", None), count),
+            *torch.tensor(edges),
+            _labels_of(edge_label, count, sampling),
+            per_seed("edge_label_time", edge_label_time, count),
+            edge_type if source.types.are_named else None,
+        )
+        modes = (time_attr is not None, weight_attr is not None, hide_seed_edges)
         super().__init__(
             source,
-            self._edges.shape[1],
-            num_neighbors,
-            replace=replace,
-            subgraph_type=subgraph_type,
-            disjoint=disjoint,
-            temporal_strategy=None if time_attr is None else temporal_strategy,
-            weighted=weight_attr is not None,
+            count,
+            Settings(num_neighbors, replace, subgraph_type, disjoint, temporal_strategy, *modes),
+            neighbor_sampler,
+            "seed" in kwargs,
             transform=transform,
-            link_options={
-                "negatives": integer(
-                    "the negatives' amount", math.ceil(self._amount), 0, INT32_MAX
-                ),
-                "negative_kind": int(self._is_triplet),
-                "hide_seed_edges": bool(hide_seed_edges),
-            },
+            transform_sampler_output=transform_sampler_output,
+            filter_per_worker=filter_per_worker,
+            directed=directed,
             **kwargs,
         )
 
-    def _read_negatives(self, given: Any, ratio: float | None) -> None:
-        sampling = NegativeSampling("binary", ratio) if ratio else NegativeSampling.cast(given)
-        self._amount = 0 if sampling is None else sampling.amount
-        self._is_triplet = sampling is not None and sampling.is_triplet()
-        if sampling is not None and not (
-            sampling.src_weight is None and sampling.dst_weight is None
-        ):
-            raise UnsupportedError("Covey draws negatives uniformly, and takes no weights for them")
+    @property
+    def link_sampler(self) -> Any:
+        return self._sampler
 
-    def _read_labels(self, given: Any) -> None:
-        self._labels = labels = None if given is None else torch.as_tensor(given)
-        if labels is None:
+    @link_sampler.setter
+    def link_sampler(self, sampler: Any) -> None:
+        self._sampler = sampler
+
+    def _sample(self, inputs: Any) -> Any:
+        return self._sampler.sample_from_edges(inputs, neg_sampling=self.neg_sampling)
+
+    def _describe_seeds(self, batch: Any, metadata: Any) -> None:
+        types, edge_type = self._source.types, self.input_data.input_type
+        store = types.store(batch, edge_type)
+        store.input_id = metadata[0]
+        if self.neg_sampling is None or self.neg_sampling.is_binary():
+            store.edge_label_index, store.edge_label, store.edge_label_time = metadata[1:4]
             return
-        if self._is_triplet:
-            raise ArgumentError("triplets have no edge_label")
-        if labels.shape[:1] != self._edges.shape[1:]:
-            raise ArgumentError(
-                f"edge_label has the shape {list(labels.shape)}, for {self._edges.shape[1]} edges"
-            )
-        # The label 0 is the negatives'.
-        if self._amount and labels.numel() and labels.min() == 0:
-            self._labels = labels + 1
-
-    def _seeds(self, inputs: Array) -> dict[str, Any]:
-        return {
-            "type": self._type,
-            "ids": self._edges[0, inputs],
-            "targets": self._edges[1, inputs],
-            "times": None if self._times is None else self._times[inputs],
-        }
-
-    def _describe_seeds(self, batch: Any, inputs: Array, sample: Sample) -> None:
-        edge_type = self._edge_types[self._type]
-        store = self._store(batch, edge_type)
-        store.input_id = torch.from_numpy(inputs)
-        count, drawn = len(inputs), math.ceil(self._amount)
-        positives = sample.pairs[:, :count]
-        negatives = sample.pairs[:, count:].reshape(2, count, drawn)
-        times = None if self._times is None else torch.from_numpy(self._times[inputs])
-        if self._is_triplet:
-            sources, targets = (self._store(batch, name) for name in edge_type[::2])
-            sources.src_index, targets.dst_pos_index = positives
-            targets.dst_neg_index = negatives[1].squeeze(-1)
-            sources.seed_time = targets.seed_time = times
-            store.edge_label_index = store.edge_label_time = None
-            return
-        # In PyG's order, pair p belongs to seed edge p % count.
-        total = count + math.ceil(count * self._amount)
-        pairs = torch.cat([positives, negatives.transpose(1, 2).reshape(2, count * drawn)], 1)
-        store.edge_label_index = pairs[:, :total]
-        store.edge_label_time = None if times is None else times.repeat(1 + drawn)[:total]
-        labels = None if self._labels is None else self._labels[store.input_id]
-        if drawn:
-            labels = torch.ones(count) if labels is None else labels
-            labels = torch.cat([labels, labels.new_zeros(total - count, *labels.shape[1:])])
-        store.edge_label = labels
-        for nodes in sample.nodes if drawn else []:
-            # A negative pair is a subgraph of its own, and `batch` names its seed edge.
-            if (subgraphs := nodes.subgraphs) is not None:
-                subgraphs.copy_(subgraphs.where(subgraphs < count, (subgraphs - count) // drawn))
+        sources, targets = (types.store(batch, name) for name in (edge_type or types.edges[0])[::2])
+        sources.src_index, targets.dst_pos_index, targets.dst_neg_index = metadata[1:4]
+        sources.seed_time = targets.seed_time = metadata[4]
+        store.edge_label_index = store.edge_label_time = None

@@ -1,81 +1,89 @@
 """What the node loader and the link loader share."""
 
+import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from torch_geometric.sampler import NumNeighbors
+from torch.utils.data import DataLoader, DistributedSampler
+from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput
 
-from covey import _structs
-from covey._arrays import INT32_MAX, Array, checked, choice, integer
+from covey._arrays import checked, integer
+from covey._draws import generators_kept, seed_generators
 from covey._errors import ArgumentError
-from covey._graph import EdgeType
-from covey._native import c
-from covey._neighbors import Neighbors, Sample
-from covey._sampler import Epochs, Order, Share
+from covey._sampler import Order, Share
 from covey._slices import Step
-from covey.pyg._bidirectional import make_bidirectional
-from covey.pyg._gpu import gpu_of
-from covey.pyg._gpu_graph import Column, Layout
-from covey.pyg._gpu_neighbors import GpuNeighbors
-from covey.pyg._sources import Stored
+from covey.pyg._gpu import Gpu, gpu_of
+from covey.pyg._loops import Lists, Loops, Turn
+from covey.pyg._neighbor_sampler import NeighborSampler, Settings
+from covey.pyg._seeds import Job
+from covey.pyg._sources import Source
+from covey.pyg._subgraph import Subgraph
 
-Fanouts = Sequence[int] | Mapping[EdgeType, Sequence[int]]
-# This worker's slices of a batch, or its share: the places in the loader's input, and the sample.
-Found = list[tuple[Array, Sample]]
-
-# These tune PyG's own pipeline, and change no batch.
-_IGNORED = {
-    "filter_per_worker",
-    "is_sorted",
-    "multiprocessing_context",
+_ORDERING = ["sampler", "batch_sampler", "generator"]
+# These tune a DataLoader's pipeline, and change no batch. They are kept as attributes.
+_TUNING = [
+    "in_order",
     "num_workers",
     "persistent_workers",
     "pin_memory",
+    "pin_memory_device",
     "prefetch_factor",
     "timeout",
     "worker_init_fn",
-}
-_SUBGRAPH_TYPES = ["directional", "bidirectional", "induced"]
+]
+# PyG drops the first two as well.
+_DROPPED = ["collate_fn", "dataset", "multiprocessing_context"]
 
 
-def _fanouts(given: Fanouts, edge_types: list[EdgeType]) -> Array:
-    """A row per edge type."""
-    if isinstance(given, NumNeighbors):
-        is_by_type = isinstance(given.values, Mapping)
-        given = given.get_values(edge_types) if is_by_type else given.values
-    if not isinstance(given, Mapping):
-        given = dict.fromkeys(edge_types, given)
-    for edge_type in given:
-        choice("an edge type of num_neighbors", edge_type, edge_types)
-    hops = max((len(np.atleast_1d(row)) for row in given.values()), default=0)
-    rows = [
-        checked("num_neighbors", given.get(edge_type, [0] * hops), np.int64, hops)
-        for edge_type in edge_types
-    ]
-    return np.array(rows if hops else [[0]] * len(rows)).clip(-1, INT32_MAX).astype(np.int32)
+def _find_gpu(device: torch.device) -> Gpu:
+    return gpu_of(device)
 
 
-class Loader(Epochs):
+class _Batches:
+    """One loop's batches. Like a DataLoader's iterator, it has the loader's length."""
+
+    def __init__(self, loader: "Loader", batches: Iterator[Any]) -> None:
+        self._loader, self._batches = loader, batches
+
+    def __iter__(self) -> "_Batches":
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_batches"), name)
+
+
+class Loader(Loops):
+    """It comes before PyG's loader among a class's bases, and replaces that one's sampler, its
+    processes and its way of filling a batch."""
+
+    batch_size: Any = None
+    input_data: Any
+    pin_memory: bool
+    neg_sampling: Any = None
+
     def __init__(
         self,
-        source: Stored,
+        source: Source,
         samples: int,
-        num_neighbors: Fanouts,
+        settings: Settings,
+        neighbor_sampler: Any,
+        has_seed: bool,
         *,
-        replace: bool,
-        subgraph_type: Any,
-        disjoint: bool,
-        temporal_strategy: str | None,
-        weighted: bool,
         transform: Callable[[Any], Any] | None,
-        link_options: dict[str, Any],
+        transform_sampler_output: Callable[[Any], Any] | None,
+        filter_per_worker: bool | None,
         batch_size: int = 1,
-        shuffle: bool = False,
+        shuffle: bool | None = False,
         drop_last: bool = False,
         seed: int = 0,
         shard: bool = True,
@@ -84,164 +92,166 @@ class Loader(Epochs):
         directed: bool = True,
         device: torch.device | str | int | None = None,
         device_bytes: int | None = None,
-        **ignored: Any,
+        **others: Any,
     ) -> None:
-        for name, value in ignored.items():
-            if name not in _IGNORED and value is not None:
-                raise TypeError(f"Covey's {type(self).__name__} has no argument {name}")
-        super().__init__(
-            Order.of(samples, shuffle, seed), batch_size, drop_last, shard, slices, threads
-        )
-        kind = getattr(subgraph_type, "value", subgraph_type) if directed else "induced"
-        choice("subgraph_type", kind, _SUBGRAPH_TYPES)
-        self._source, self._kind, self._transform = source, kind, transform
-        self._node_types, self._edge_types = source.graph.node_types, source.graph.edge_types
-        fanouts = _fanouts(num_neighbors, self._edge_types)
-        mode = _structs.DrawMode(
-            time=choice("temporal_strategy", temporal_strategy, [None, "uniform", "last"]),
-            replace=bool(replace),
-            weighted=weighted,
-            disjoint=bool(disjoint),
-            edge_ids=True,
-        )
-        options = _structs.SamplingOptions(
-            hops=fanouts.shape[1],
-            fanouts=fanouts,
-            fanouts_by_type=True,
-            seed=self._order.seed,
-            draw=mode,
-            induced=kind == "induced",
-            node_features=source.fetches,
-            edge_features=source.fetches,
-            **link_options,
-        )
+        self.transform, self.transform_sampler_output = transform, transform_sampler_output
+        if filter_per_worker is None:
+            filter_per_worker = not getattr(source.data, "is_cuda", False)
+        self.filter_per_worker, self.custom_cls = filter_per_worker, others.pop("custom_cls", None)
+        self._source = source
+        is_listed = any(others.get(name) is not None for name in _ORDERING[:2])
+        order = Order.of(samples, bool(shuffle), seed)
+        super().__init__(order, batch_size, drop_last, shard, slices, threads)
+        self._be_a_data_loader(others)
+        self._set_up_loops(self._lists_of(is_listed), has_seed, may_list=not source.is_stored)
+        if not directed:
+            settings.subgraph_type = "induced"
         self._device = None if device is None else torch.device(device)
-        is_on_gpu = self._device is not None and self._device.type == "cuda"
-        if source.fetches:
-            settings = (fanouts.tolist(), bytes(mode), kind, link_options, shard, drop_last, slices)
-            self._group._match("a loader", self._order, batch_size, is_on_gpu, settings)
-        self._neighbors: Neighbors | GpuNeighbors
-        if self._device and is_on_gpu:
-            budget = None if device_bytes is None else integer("device_bytes", device_bytes, 0)
-            gpu = gpu_of(self._device)
-            self._neighbors, self._device = GpuNeighbors(source, options, gpu, budget), gpu.device
-        else:
-            self._neighbors = Neighbors(source.graph, options)
+        is_given = neighbor_sampler is not None
+        self._sampler = neighbor_sampler if is_given else self._new_sampler(settings, device_bytes)
+        if source.is_stored:
+            if not isinstance(self._sampler, NeighborSampler):
+                raise ArgumentError("only Covey's own neighbor_sampler can sample a stored graph")
+            is_on_gpu = self._sampler._find_gpu is not None
+            negatives = self.neg_sampling and (self.neg_sampling.mode, self.neg_sampling.amount)
+            described = (self._sampler._description(), negatives, shard, drop_last, slices)
+            self._group._match("a loader", order, batch_size, is_on_gpu, is_listed, described)
+
+    def _be_a_data_loader(self: Any, given: dict[str, Any]) -> None:
+        for name, value in given.items():
+            if name not in _ORDERING + _TUNING + _DROPPED and value is not None:
+                raise TypeError(f"{type(self).__name__} has no argument {name}")
+        samples, shuffle = self._order.samples, self._order.shuffle
+        ordering: dict[str, Any] = {name: given.get(name) for name in _ORDERING}
+        ordering |= {"shuffle": shuffle and samples > 0, "drop_last": self._drop_last}
+        DataLoader.__init__(self, range(samples), self._batch_size, **ordering)  # type: ignore[arg-type]
+        del self.collate_fn  # which would hide PyG's method
+        vars(self).update({name: given[name] for name in _TUNING if name in given})
+
+    def _lists_of(self: Any, is_given: bool) -> Lists:
+        batches = self.batch_sampler
+        sampler = getattr(batches, "sampler", batches)
+        if isinstance(sampler, DistributedSampler) and sampler.num_replicas > 1 and self._shard:
+            raise ArgumentError(
+                "the loader gives each worker its share, so a DistributedSampler would leave seeds "
+                "out; use shuffle=True in its place"
+            )
+        own = getattr(sampler, "generator", None)
+        return Lists(batches, is_given, own if isinstance(own, torch.Generator) else self.generator)
+
+    def _new_sampler(self, settings: Settings, device_bytes: int | None) -> NeighborSampler:
+        if not self._device or self._device.type != "cuda":
+            return NeighborSampler(self._source, settings, None, None)
+        budget = None if device_bytes is None else integer("device_bytes", device_bytes, 0)
+        self._device = gpu_of(self._device).device
+        return NeighborSampler(
+            self._source, settings, functools.partial(_find_gpu, self._device), budget
+        )
+
+    @property
+    def data(self) -> Any:
+        return self._source.data
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        self._source.data = value
 
     def __iter__(self) -> Iterator[Any]:
         self._check_slicing(is_wanted=False)
-        return self._walk(self._load)
+        return _Batches(self, self._walk(functools.partial(self._load, self._draw_seeds())))
 
     def steps(self) -> Iterator[Step]:
         """With `slices`: the rest of the epoch's steps. A loop over one gives this worker's slices
         of it, each a batch of its own."""
         self._check_slicing(is_wanted=True)
-        return self._walk(self._load)
+        return self._walk(functools.partial(self._load, None))
 
-    def _seeds(self, inputs: Array) -> dict[str, Any]:
-        """The members of covey_seeds for these places in the loader's input."""
-        raise NotImplementedError
-
-    def _describe_seeds(self, batch: Any, inputs: Array, sample: Sample) -> None:
-        raise NotImplementedError
-
-    def _store(self, batch: Any, key: str | EdgeType) -> Any:
-        return batch[key] if self._source.is_typed else batch
-
-    def _seeds_of(self, share: Share) -> tuple[Array, Any]:
-        """Each share of an epoch starts at a place of its own, which selects its random draws."""
-        inputs = self._ids(share)
-        return inputs, _structs.Seeds(
-            step=share.epoch, slice=share.places.start, count=len(inputs), **self._seeds(inputs)
-        )
-
-    def _sample(self, neighbors: Neighbors, share: Share) -> tuple[Array, Sample]:
-        inputs, seeds = self._seeds_of(share)
-        sample = neighbors.sample(seeds)
-        self._source.fill(sample, neighbors)
-        c.py_report_progress()
-        return inputs, _as_tensors(sample)
-
-    def _sample_on_cpu(self, neighbors: Neighbors, share: Share) -> Found:
-        """A stored graph is sampled by all workers together, so each takes as many turns."""
-        if not self._slicing:
-            return [self._sample(neighbors, share)]
-        own = self._own_parts(share)
-        turns = -(-len(self._slices(share)) // self._group.workers) if self._source.fetches else 0
-        idle = [share._replace(places=range(0))] * (turns - len(own))
-        return [self._sample(neighbors, part) for part in own + idle][: len(own)]
-
-    def _sample_on_gpu(
-        self, neighbors: GpuNeighbors, parts: list[Share], columns: dict[Layout, Column]
-    ) -> Found:
-        seeded = list(map(self._seeds_of, parts))
-        samples = neighbors.sample([seeds for _, seeds in seeded], columns)
-        c.py_report_progress()
-        return [(inputs, sample) for (inputs, _), sample in zip(seeded, samples, strict=True)]
-
-    def _start(self, share: Share) -> Future[Found]:
-        neighbors = self._neighbors
-        if isinstance(neighbors, Neighbors):
-            return self._source.graph._group._caller.submit(self._sample_on_cpu, neighbors, share)
-        parts = self._own_parts(share) if self._slicing else [share]
-        columns = neighbors.current_columns()
-        return neighbors.gpu.caller.submit(self._sample_on_gpu, neighbors, parts, columns)
-
-    def _load(self) -> Iterator[tuple[Share, Any]]:
+    def _load(self, drawn: tuple[int, int] | None) -> Iterator[tuple[Share, Any]]:
         """The graph's thread, or the GPU's, samples one batch ahead of the loop."""
-        self._source.graph._group._caller.check_process()
-        shares, ahead = itertools.tee(self._shares())
+        turns, ahead = itertools.tee(self._turns(drawn))
         started = deque(map(self._start, itertools.islice(ahead, 1)))
-        for share in shares:
+        for turn in turns:
             started.extend(map(self._start, itertools.islice(ahead, 1)))
-            batches = itertools.starmap(self._assemble, started.popleft().result())
-            yield self._step(share, batches) if self._slicing else (share, next(batches))
+            batches = map(self.filter_fn, started.popleft()())
+            yield self._step(turn.share, batches) if self._slicing else (turn.share, next(batches))
 
-    def _assemble(self, inputs: Array, sample: Sample) -> Any:
-        batch = self._source.new_batch()
-        is_on_gpu = isinstance(self._neighbors, GpuNeighbors)
-        if isinstance(self._neighbors, GpuNeighbors):
-            self._neighbors.hand_over(sample)
-        if self._kind == "bidirectional":
-            sample.edges = make_bidirectional(sample.edges, self._edge_types)
-        for name, nodes in zip(self._node_types, sample.nodes, strict=True):
-            store = self._store(batch, name)
-            counts = nodes.hop_counts if self._kind != "bidirectional" else None
-            found = {"n_id": nodes.ids, **nodes.values, "num_sampled_nodes": counts}
-            if nodes.subgraphs is not None:
-                found["batch"] = nodes.subgraphs
-            if "x" not in found or "num_nodes" in store:
-                found["num_nodes"] = len(nodes.ids)
-            _update(store, found)
-        for edge_type, edges in zip(self._edge_types, sample.edges, strict=True):
-            store = self._store(batch, edge_type)
-            index = edges.ends
-            if "edge_index" in store and self._device is None:
-                index = index.to(store.edge_index.device)
-            found = {"edge_index": index, "e_id": edges.ids, **edges.values}
-            _update(store, found | {"num_sampled_edges": edges.hop_counts})
-        self._describe_seeds(batch, inputs, sample)
+    def _start(self, turn: Turn) -> Callable[[], Iterator[Any]]:
+        """Returns what waits for the sampler's outputs: one for this worker's share, or for each of
+        its slices. Each starts at a place of its own, which selects its random draws."""
+        sampler, share = self._sampler, turn.share
+        jobs = [
+            Job(
+                self.input_data[torch.from_numpy(turn.indices(part))], *turn[1:3], part.places.start
+            )
+            for part in (self._own_parts(share) if self._slicing else [share])
+        ]
+        if not isinstance(sampler, NeighborSampler):
+            return lambda: map(self._sample_with_given, jobs)
+        most = -(-len(self._slices(share)) // self._group.workers) if self._slicing else 1
+        future = sampler._start(jobs, self.neg_sampling, most)
+        return lambda: map(sampler._finish, future.result())
+
+    def _sample_with_given(self, job: Job) -> Any:
+        with generators_kept():
+            seed_generators(job.seed, "neighbors", job.epoch, job.place)
+            return self._sample(job.inputs)
+
+    def _sample(self, inputs: Any) -> Any:
+        raise NotImplementedError
+
+    def _describe_seeds(self, batch: Any, metadata: Any) -> None:
+        raise NotImplementedError
+
+    def filter_fn(self, out: Any) -> Any:
+        """Makes a batch of a sampler's output."""
+        if self.transform_sampler_output:
+            if hasattr(out, "_fetched"):
+                out._fetched = out._fetched.detached()
+            fetched, out = getattr(out, "_fetched", None), self.transform_sampler_output(out)
+            if fetched and isinstance(out, SamplerOutput | HeteroSamplerOutput):
+                out._fetched = fetched
+        if not isinstance(out, SamplerOutput | HeteroSamplerOutput):
+            raise TypeError(f"a batch is made of a sampler's output, not of {type(out).__name__}")
+        subgraph = Subgraph(out, self._source.types, self._sampler.edge_permutation)
+        batch = self._source.batch_of(subgraph, self.custom_cls)
+        _describe_sample(batch, subgraph, out)
+        self._describe_seeds(batch, out.metadata)
         if self._device:
-            batch = batch.to(self._device, non_blocking=is_on_gpu)
-        return batch if self._transform is None else self._transform(batch)
+            batch = batch.to(self._device, non_blocking=self._device.type == "cuda")
+        elif self.pin_memory and torch.cuda.is_available() and not batch.is_cuda:
+            batch = batch.pin_memory()
+        return batch if self.transform is None else self.transform(batch)
 
 
-def _as_tensors(sample: Sample) -> Sample:
-    for part in sample.nodes + sample.edges:
-        part.ids, part.subgraphs, part.ends = (
-            None if array is None else torch.from_numpy(array)
-            for array in (part.ids, part.subgraphs, part.ends)
-        )
-    sample.pairs = torch.from_numpy(sample.pairs)
-    return sample
-
-
-def _update(store: Any, values: dict[str, Any]) -> None:
-    """As in PyG, None removes an attribute."""
-    for name, value in values.items():
-        store[name] = value
+def _describe_sample(batch: Any, subgraph: Subgraph, out: Any) -> None:
+    """A graph's own `n_id` and `e_id` are kept. As in PyG, None removes an attribute."""
+    types = subgraph.types
+    for keys, name, ids in [
+        (types.nodes, "n_id", subgraph.nodes),
+        (types.edges, "e_id", subgraph.edges),
+    ]:
+        for key, own in zip(keys, ids, strict=True):
+            if name not in (store := types.store(batch, key)):
+                store[name] = own
+    for name in ["batch", "num_sampled_nodes", "num_sampled_edges"]:
+        if types.are_named:
+            batch.set_value_dict(name, getattr(out, name))
+        else:
+            batch[name] = getattr(out, name)
+    originals = (types.listed(types.edges, end) for end in (out.orig_row, out.orig_col))
+    for key, *ends in zip(types.edges, *originals, strict=True):
+        if ends[0] is not None:
+            types.store(batch, key)._orig_edge_index = torch.stack(ends)
 
 
 def check_temporal(name: str, seed_times: Any, time_attr: str | None) -> None:
     if seed_times is not None and time_attr is None:
         raise ArgumentError(f"{name} needs time_attr, which turns temporal sampling on")
+
+
+def per_seed(name: str, values: Any, count: int) -> torch.Tensor | None:
+    """Integers as a tensor in main memory. A tensor keeps its type."""
+    if values is None:
+        return None
+    found = torch.from_numpy(checked(name, values, np.int64, count))
+    return found.to(values.dtype) if torch.is_tensor(values) else found

@@ -1,10 +1,13 @@
 """Batches against the whole graph, from memory and from a stored graph that the workers share."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
 from loader_batches import RATED, RATES, assert_same_epoch, plain, typed, use_stand_in
 from torch.testing import assert_close
+from torch.utils.data import SubsetRandomSampler, WeightedRandomSampler
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.sampler import NumNeighbors
 
@@ -89,10 +92,15 @@ def test_a_node_loader_serves_each_seed_once_in_every_mode(group, source, mode):
 
 def test_bidirectional_edges_go_both_ways_once(source):
     data = typed()
+    edges = set(map(tuple, data[RATES].edge_index.t().tolist()))
     for batch in NeighborLoader(
         source(data), [2], "user", subgraph_type="bidirectional", batch_size=9
     ):
-        check_is_part_of(batch, data)
+        users, films = batch[RATES].edge_index
+        ends = torch.stack([batch["user"].n_id[users], batch["film"].n_id[films]], 1)
+        assert edges.issuperset(map(tuple, ends.tolist()))
+        # The reverse type has its own ids and values, which an added edge would lack.
+        assert list(batch[RATES]) == list(batch[RATED]) == ["edge_index"]
         pairs = sorted(batch[RATES].edge_index.t().tolist())
         assert pairs == sorted(batch[RATED].edge_index.flip(0).t().tolist())
         assert len(pairs) == len(set(map(tuple, pairs))) >= batch["user"].batch_size
@@ -161,7 +169,7 @@ def test_a_graph_in_memory_keeps_attributes_of_every_kind(group):
     )
     ((batch, ids),) = loader
     assert batch.batch_size == 61 and batch.title == "whole" and "n_id" not in data
-    assert batch.names == list(map(str, batch.array)) == list(map(str, ids.tolist()))
+    assert batch.names == list(map(str, batch.array.tolist())) == list(map(str, ids.tolist()))
     for name in ["half", "flags", "learned"]:
         assert_close(batch[name], data[name][ids])
     assert batch.learned.requires_grad
@@ -180,13 +188,90 @@ def test_a_restored_loader_draws_the_same_batches_and_a_new_epoch_others(source)
     assert [batch.e_id.tolist() for batch in loader][1:] != rest
 
 
+def test_a_stored_graphs_seed_edges_are_all_its_edges(group, source):
+    data = typed()
+    loader = LinkNeighborLoader(source(data), [1], ("user", "film"), batch_size=200, shard=False)
+    (batch,) = loader
+    users, films = batch[RATES].edge_label_index
+    found = torch.stack([batch["user"].n_id[users], batch["film"].n_id[films]])
+    assert_close(found, data[RATES].edge_index)
+
+
+def test_a_changed_sample_gets_the_values_of_its_own_nodes_and_edges(source):
+    def reverse_edges(out):
+        for ids in (out.row, out.col, out.edge):
+            ids.copy_(ids.flip(0))
+        return out
+
+    data = plain()
+    for batch in NeighborLoader(
+        source(data), [2], batch_size=31, transform_sampler_output=reverse_edges
+    ):
+        check_is_part_of(batch, data)
+        assert (batch.edge_index[1].diff() <= 0).all()
+
+
+ORDERS = {
+    "shuffle": lambda rank: {"shuffle": True, "batch_size": 8},
+    "generator": lambda rank: {
+        "shuffle": True,
+        "batch_size": 8,
+        "generator": torch.Generator().manual_seed(5 + rank),
+    },
+    "sampler": lambda rank: {"sampler": SubsetRandomSampler(range(23)), "batch_size": 8},
+    "batch_sampler": lambda rank: {"batch_sampler": [range(1), [], range(1, 9), range(9, 23)]},
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_workers_that_are_seeded_apart_serve_each_seed_once_and_resume(group, order):
+    def make():
+        return NeighborLoader(data, [2], range(23), **ORDERS[order](group.rank))
+
+    def served(batches):
+        return [(batch.input_id.tolist(), batch.e_id.tolist()) for batch in batches]
+
+    data = plain()
+    torch.manual_seed(group.rank + 1)
+    loader = make()
+    assert everyones(group, [batch.input_id for batch in loader]) == list(range(23))
+    state = covey.State(loader=loader)
+    state.sync()
+    first = next(iter(loader))
+    saved, rest = loader.state_dict(), list(loader)
+    assert everyones(group, [batch.input_id for batch in [first, *rest]]) == list(range(23))
+    assert saved["seed"] == (5 if order == "generator" else 1)
+
+    torch.manual_seed(99)
+    resumed = make()
+    resumed.load_state_dict(saved)
+    assert served(itertools.islice(resumed, 2)) == served(rest)
+    assert resumed.epoch == loader.epoch == 2
+    assert served(resumed) == served(loader)
+
+
+def test_slices_have_the_batches_of_a_lone_worker(group):
+    """With a sampler and weighted negatives. A loader that is not sharded is as if alone."""
+    data = plain()
+    options = {"sampler": WeightedRandomSampler([1.0, 2, 3] * 9, 24), "seed": 4}
+    options["neg_sampling"] = {"mode": "binary", "amount": 2, "dst_weight": torch.rand(61)}
+    arguments = (data, [2], data.edge_index[:, :27])
+    whole = list(LinkNeighborLoader(*arguments, batch_size=4, shard=False, **options))
+    (step,) = itertools.islice(
+        LinkNeighborLoader(*arguments, batch_size=24, slices=6, **options).steps(), 1
+    )
+    own = whole[6 * group.rank // group.workers : 6 * (group.rank + 1) // group.workers]
+    for found, expected in zip(step, own, strict=True):
+        assert_close(found.to_dict(), expected.to_dict())
+
+
 @pytest.mark.parametrize("slices", [None, 2, 5])
 def test_each_workers_gpu_draws_its_batches_of_the_cpu(source, slices, monkeypatch):
     """The last batch has one seed, so some workers have an empty share or no slice."""
     use_stand_in(monkeypatch)
     graph = source(plain())
     on_cpu, on_gpu = (
-        NeighborLoader(graph, [3, 2], batch_size=20, shuffle=True, slices=slices, device=device)
+        NeighborLoader(graph, [3, 2], batch_size=20, shuffle=True, slices=slices, seed=3, device=device)
         for device in [None, "cuda"]
     )
     assert_same_epoch(on_gpu, on_cpu)
@@ -203,7 +288,8 @@ def test_each_workers_gpu_draws_its_batches_of_the_cpu(source, slices, monkeypat
         ({"time_attr": "when"}, covey.ArgumentError, "does not have"),
         ({"subgraph_type": "all"}, covey.ArgumentError, "use one of"),
         ({"batch_size": 0}, covey.ArgumentError, "batch_size is 0"),
-        ({"sampler": [1]}, TypeError, "has no argument sampler"),
+        ({"samples": [1]}, TypeError, "has no argument samples"),
+        ({"sampler": [1], "shuffle": True}, ValueError, "mutually exclusive"),
     ],
 )
 def test_bad_arguments_are_named(arguments, error, message):
