@@ -42,7 +42,9 @@ def sort_stably() -> None:
     torch_geometric.typing.WITH_INDEX_SORT = False
     for name in ["sort", "argsort"]:
 
-        def stably(self: Any, dim: int = -1, *, sort: Any = getattr(torch, name), **more: Any) -> Any:
+        def stably(
+            self: Any, dim: int = -1, *, sort: Any = getattr(torch, name), **more: Any
+        ) -> Any:
             return sort(self, dim=dim, **more | {"stable": True})
 
         setattr(torch.Tensor, name, stably)

@@ -133,6 +133,7 @@ def random_graph(draw: random.Random) -> Graph:
     forms = ["plain", "plain", "int32", "EdgeIndex", "stores", *["adj_t"] * WITH_TORCH_SPARSE]
     form, is_typed = draw.choice(forms), draw.random() < 0.5
     edge_types = draw.sample(EDGE_TYPES, draw.randint(1, 5)) if is_typed else [("a", "to", "a")]
+    edge_types = list(dict.fromkeys([*edge_types, ("a", "to", "a")]))
     # PyG follows a graph store's edge types in an order that changes from process to process.
     if form == "stores" and is_typed:
         edge_types = list({edge_type[0]: edge_type for edge_type in edge_types}.values())

@@ -68,6 +68,8 @@ def _sampling(draw: random.Random, graph: Graph) -> tuple[Options, bool]:
     elif WITH_TORCH_SPARSE and graph.form != "int32" and not (options["disjoint"] or is_chance):
         # torch-sparse follows several edge types in an order of its own.
         kinds += ["induced"] * (len({key[0] for key in graph.edges}) == len(graph.edges))
+    # pyg-lib fails to draw with replacement where all of a node's edges are too late.
+    options["replace"] &= graph.times != "edges"
     options["subgraph_type"] = draw.choice(kinds)
     if options["subgraph_type"] == "induced" and draw.random() < 0.3:
         options |= {"subgraph_type": "directional", "directed": False}
@@ -238,14 +240,16 @@ def _earliest(graph: Graph, name: str) -> int:
 
 def _seed_edges(draw: random.Random, graph: Graph) -> tuple[Any, Any, int]:
     """The edge type, edge_label_index, and the number of seed edges."""
-    edge_type = draw.choice(list(graph.edges))
+    # pyg-lib reads out of bounds for seeds of a type that no edge leads to.
+    reached = [key[2] for key in graph.edges]
+    edge_type = draw.choice([key for key in graph.edges if key[0] in reached])
     is_plain = graph.form != "stores"
     has_default = graph.form != "adj_t" and (is_plain or graph.is_typed)
     if has_default and draw.random() < 0.3:
         edges, count = None, graph.edges[edge_type].shape[1]
     else:
         if graph.is_typed and is_plain and draw.random() < 0.2:
-            edge_type = (draw.choice(list(graph.counts)), "new", edge_type[2])
+            edge_type = (draw.choice(reached), "new", edge_type[2])
         count = draw.randint(1, 12)
         edges = torch.stack([torch.randint(graph.counts[end], [count]) for end in edge_type[::2]])
     if not graph.is_typed:

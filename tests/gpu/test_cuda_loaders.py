@@ -194,7 +194,9 @@ def test_gradients_reach_an_attribute(place):
 
 def test_a_changed_or_replaced_tensor_is_seen():
     data = plain()
-    on_cpu, on_gpu = (NeighborLoader(data, [2], batch_size=30, seed=3, device=d) for d in [None, "cuda"])
+    on_cpu, on_gpu = (
+        NeighborLoader(data, [2], batch_size=30, seed=3, device=d) for d in [None, "cuda"]
+    )
     assert_same_epoch(on_gpu, on_cpu)
     data.x += 1
     data.y, data.more = data.y + 1, torch.rand(61)
@@ -218,7 +220,9 @@ def test_graphs_that_differ_only_in_weights_or_times_are_not_taken_for_one():
 
 
 def test_two_loops_over_one_loader_do_not_disturb_each_other():
-    on_cpu, on_gpu = (NeighborLoader(plain(), [2], batch_size=20, seed=3, device=d) for d in [None, "cuda"])
+    on_cpu, on_gpu = (
+        NeighborLoader(plain(), [2], batch_size=20, seed=3, device=d) for d in [None, "cuda"]
+    )
     pairs = [zip(loader, loader, strict=False) for loader in (on_gpu, on_cpu)]
     for found, expected in zip(*pairs, strict=True):
         assert_same(found[0], expected[0])
@@ -313,7 +317,9 @@ def test_a_batch_too_large_names_its_size():
 @pytest.mark.parametrize("is_side_stream", [False, True])
 def test_a_dropped_batch_lasts_until_a_busy_stream_has_read_it(is_side_stream):
     data, read = wide(), []
-    on_cpu, on_gpu = (NeighborLoader(data, [3], batch_size=250, seed=3, device=d) for d in [None, "cuda"])
+    on_cpu, on_gpu = (
+        NeighborLoader(data, [3], batch_size=250, seed=3, device=d) for d in [None, "cuda"]
+    )
     with torch.cuda.stream(torch.cuda.Stream() if is_side_stream else None):
         # Kernels are loaded and memory is taken in the first turn, both of which wait for the GPU.
         for _ in range(2):

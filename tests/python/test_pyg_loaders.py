@@ -63,7 +63,9 @@ def test_pygs_own_tools_take_a_loader():
     loader = NeighborLoader(data, [-1], batch_size=16)
     assert_close(model.inference(loader), model(data.x, data.edge_index).detach())
     links = LinkNeighborLoader(data, [-1], batch_size=16)
-    assert_same_batches(next(iter(ZipLoader([loader, links], batch_size=2))), [loader([0, 1]), links([0, 1])])
+    assert_same_batches(
+        next(iter(ZipLoader([loader, links], batch_size=2))), [loader([0, 1]), links([0, 1])]
+    )
 
 
 @both_loaders
@@ -116,7 +118,9 @@ def test_a_state_of_other_seeds_is_refused():
 
 
 def test_pygs_imbalanced_sampler_evens_the_classes():
-    data = Data(edge_index=plain().edge_index, y=(torch.arange(500) % 10 == 0).long(), num_nodes=500)
+    data = Data(
+        edge_index=plain().edge_index, y=(torch.arange(500) % 10 == 0).long(), num_nodes=500
+    )
     mask = torch.arange(500) >= 100
     sampler = ImbalancedSampler(data, input_nodes=mask)
     loader = NeighborLoader(data, [3], mask, batch_size=50, sampler=sampler)
@@ -134,7 +138,9 @@ def test_a_sampler_may_be_endless_but_not_wrong():
 
 
 @both_loaders
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
 def test_a_copy_goes_on_as_the_loader_does(kind, duplicate, tmp_path):
     write_graph(tmp_path / "g", Data(x=plain().x, edge_index=plain().edge_index))
     for graph in [plain(), covey.Graph(tmp_path / "g")]:
@@ -178,7 +184,9 @@ def test_a_given_sampler_draws_the_same_after_a_resume():
     assert_close(found[0].x, data.x[found[0].n_id])
     assert_close(found[0].edge_attr, data.edge_attr[[9]])
     shared = NeighborLoader(data, [-1]).node_sampler
-    assert_same_batches([NeighborLoader(data, [], neighbor_sampler=shared)([5])], [NeighborLoader(data, [-1])([5])])
+    assert_same_batches(
+        [NeighborLoader(data, [], neighbor_sampler=shared)([5])], [NeighborLoader(data, [-1])([5])]
+    )
 
 
 @pytest.mark.parametrize("name", [("user", "film"), ["user", "rates", "film"], ("rates",), "rates"])
@@ -268,7 +276,10 @@ def test_seed_edges_and_negatives_are_laid_out_as_in_pyg(seed):
     batch = loader(list(range(count)))
     if mode == "triplet":
         assert batch.dst_neg_index.shape == (count, amount)[: 1 + (amount > 1)]
-        ends = [batch.src_index, torch.cat([batch.dst_pos_index, batch.dst_neg_index.t().flatten()])]
+        ends = [
+            batch.src_index,
+            torch.cat([batch.dst_pos_index, batch.dst_neg_index.t().flatten()]),
+        ]
     else:
         ends = list(batch.edge_label_index)
     assert_close(batch.n_id[torch.stack([end[:count] for end in ends])], data.edge_index[:, :count])

@@ -41,7 +41,10 @@ def test_draws_follow_pytorchs_seed():
 def test_draws_are_those_of_pyg_lib_under_the_same_seed():
     """The expected edges are what pyg-lib 0.4.0 gives."""
     rowptr, col = tensor([0, 7, 9, 20]), torch.arange(20) % 3
-    for replace, expected in [(False, ["A"]), (True, ["B"])]:
+    for replace, expected in [
+        (False, [15, 10, 11, 7, 8, 3, 5, 6]),
+        (True, [10, 11, 11, 8, 8, 8, 1, 5, 1]),
+    ]:
         torch.manual_seed(5)
         _, edges, _ = pyg.dist_neighbor_sample(rowptr, col, tensor([2, 1, 0]), 3, replace=replace)
         assert edges.tolist() == expected

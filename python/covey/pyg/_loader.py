@@ -78,6 +78,7 @@ class Loader(Loops):
         settings: Settings,
         neighbor_sampler: Any,
         has_seed: bool,
+        /,
         *,
         transform: Callable[[Any], Any] | None,
         transform_sampler_output: Callable[[Any], Any] | None,

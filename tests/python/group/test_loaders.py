@@ -271,7 +271,9 @@ def test_each_workers_gpu_draws_its_batches_of_the_cpu(source, slices, monkeypat
     use_stand_in(monkeypatch)
     graph = source(plain())
     on_cpu, on_gpu = (
-        NeighborLoader(graph, [3, 2], batch_size=20, shuffle=True, slices=slices, seed=3, device=device)
+        NeighborLoader(
+            graph, [3, 2], batch_size=20, shuffle=True, slices=slices, seed=3, device=device
+        )
         for device in [None, "cuda"]
     )
     assert_same_epoch(on_gpu, on_cpu)
