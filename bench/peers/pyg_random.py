@@ -26,39 +26,41 @@ CASES: dict[str, tuple[Case, float]] = {
 }
 
 
-def faults_of(case: Case, seeds: range) -> list[str]:
-    faults = []
+def run(case: Case, seeds: range) -> tuple[int, list[str]]:
+    """How many calls were compared, and the differences."""
+    compared, faults = len(seeds), []
     for seed in seeds:
         torch.manual_seed(seed)
         try:
             case(random.Random(seed))
         except Exception as error:
-            faults.append(f"seed {seed}: {type(error).__name__}: {error}")
-    return faults
+            # pyg-lib fails to draw with replacement where all of a node's neighbours are too late.
+            if str(error) == "Randint engine illegal range":
+                compared -= 1
+            else:
+                faults.append(f"seed {seed}: {type(error).__name__}: {error}")
+    return compared, faults
+
+
+def _stable(sort: Any) -> Any:
+    return lambda self, dim=-1, **more: sort(self, dim=dim, **more | {"stable": True})
 
 
 def sort_stably() -> None:
     """PyG's sorts leave the order of a node's neighbours, and of equal times, open."""
     torch_geometric.typing.WITH_INDEX_SORT = False
     for name in ["sort", "argsort"]:
-
-        def stably(
-            self: Any, dim: int = -1, *, sort: Any = getattr(torch, name), **more: Any
-        ) -> Any:
-            return sort(self, dim=dim, **more | {"stable": True})
-
-        setattr(torch.Tensor, name, stably)
+        setattr(torch.Tensor, name, _stable(getattr(torch, name)))
 
 
 def main(calls: int, first: int) -> None:
     warnings.simplefilter("ignore")
     sort_stably()
-    seeds = {name: range(first, first + int(calls * share)) for name, (_, share) in CASES.items()}
-    print(
-        json.dumps(
-            [(name, len(own), faults_of(CASES[name][0], own)) for name, own in seeds.items()]
-        )
-    )
+    results = [
+        (name, *run(case, range(first, first + int(calls * share))))
+        for name, (case, share) in CASES.items()
+    ]
+    print(json.dumps(results))
 
 
 if __name__ == "__main__":

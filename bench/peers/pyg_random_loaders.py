@@ -68,8 +68,6 @@ def _sampling(draw: random.Random, graph: Graph) -> tuple[Options, bool]:
     elif WITH_TORCH_SPARSE and graph.form != "int32" and not (options["disjoint"] or is_chance):
         # torch-sparse follows several edge types in an order of its own.
         kinds += ["induced"] * (len({key[0] for key in graph.edges}) == len(graph.edges))
-    # pyg-lib fails to draw with replacement where all of a node's edges are too late.
-    options["replace"] &= graph.times != "edges"
     options["subgraph_type"] = draw.choice(kinds)
     if options["subgraph_type"] == "induced" and draw.random() < 0.3:
         options |= {"subgraph_type": "directional", "directed": False}

@@ -50,8 +50,6 @@ def one_hop(draw: random.Random) -> None:
         options |= {"disjoint": True, "temporal_strategy": draw.choice(["uniform", "last"])}
         if mode == "edge_time" or draw.random() < 0.5:
             options["seed_time"] = torch.randint(10, [len(seeds)])
-        # pyg-lib fails to draw with replacement where all of a node's edges are too late.
-        replace = replace and mode == "node_time"
     rowptr = torch.cat([degrees.new_zeros(1), degrees.cumsum(0)])
     arrays = [ids.to(dtype) for ids in (rowptr, col, seeds)]
     found, expected = _results("dist_neighbor_sample", *arrays, fanout, replace=replace, **options)

@@ -86,6 +86,15 @@ def test_pytorchs_seed_selects_the_order_and_the_draws(kind):
     assert epochs(1, own[0]) == epochs(2, own[1])
 
 
+def test_another_default_device_changes_no_batch():
+    loader = NeighborLoader(plain(), [2], batch_size=30, shuffle=True)
+    torch.manual_seed(1)
+    with torch.device("meta"):
+        found = served(loader)
+    torch.manual_seed(1)
+    assert found == served(loader)
+
+
 def test_a_generator_selects_the_order():
     def order(seed, kind, *arguments):
         generator = torch.Generator().manual_seed(seed)

@@ -17,7 +17,9 @@ def in_full(given: Any, known: list[EdgeType]) -> Any:
     """Two node types or a relation stand for the one edge type that has them. Failing that, the
     relation of two node types is "to". One text may have all the parts, joined by "__"."""
     parts = tuple(given.split("__") if isinstance(given, str) else given)
-    matches = [full for full in known if parts in (full[::2], full[1:2])]
+    matches = [
+        full for full in known if parts in (full[::2], full[1:2]) or given == "__".join(full)
+    ]
     if len(matches) == 1:
         return matches[0]
     return (parts[0], "to", parts[1]) if len(parts) == 2 else parts

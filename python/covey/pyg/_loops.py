@@ -42,6 +42,16 @@ class Turn(NamedTuple):
         return self.listed[places - part.batch.start]
 
 
+def _drawn_on_cpu(batches: Iterator[Any]) -> Iterator[Any]:
+    """PyTorch's RandomSampler fails where the default device is another."""
+    while True:
+        with torch.device("cpu"):
+            batch = next(batches, None)
+        if batch is None:
+            return
+        yield batch
+
+
 class Loops(Epochs):
     """The seed is the script's, or else its generator's, or else the one that PyTorch has when a
     state first saves the loader. But where no other worker and no later process has to serve the
@@ -122,8 +132,10 @@ class Loops(Epochs):
                 return (Turn(share, order.seed, share.epoch, order) for share in self._shares())
             epoch = self._epoch + self._broken_loops
             return self._listed(self._seeded_lists(epoch), order.seed, epoch)
-        if self._lists.is_given or (order.shuffle and self._may_list):
+        if self._lists.is_given:
             return self._listed(iter(self._lists.batches), drawn[1], 0)
+        if order.shuffle and self._may_list:
+            return self._listed(_drawn_on_cpu(iter(self._lists.batches)), drawn[1], 0)
         order = dataclasses.replace(order, seed=drawn[0])
         return (Turn(share, drawn[1], 0, order) for share in self._shares())
 

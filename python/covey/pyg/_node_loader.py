@@ -28,7 +28,9 @@ class _EveryNode(NodeSamplerInput):  # type: ignore[misc]
         return torch.arange(self._count)
 
     def __getitem__(self, index: Any) -> Any:
-        index = torch.as_tensor(index, dtype=None if torch.is_tensor(index) else torch.int64)
+        index = torch.as_tensor(
+            index, dtype=None if torch.is_tensor(index) else torch.int64, device="cpu"
+        )
         index = index.nonzero().view(-1) if index.dtype == torch.bool else index
         time = None if self.time is None else self.time[index]
         return NodeSamplerInput(index, index + self._count * (index < 0), time, self.input_type)
