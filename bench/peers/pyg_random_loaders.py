@@ -72,9 +72,9 @@ def _sampling(draw: random.Random, graph: Graph) -> tuple[Options, bool]:
     if options["subgraph_type"] == "induced" and draw.random() < 0.3:
         options |= {"subgraph_type": "directional", "directed": False}
     options["num_neighbors"] = _fanouts(draw, graph, choices)
-    extras = {"transform": _mark, "transform_sampler_output": _drop_first_edges}
-    extras_: Options = {"filter_per_worker": False, "pin_memory": False, "num_workers": 0}
-    options |= {key: value for key, value in (extras | extras_).items() if draw.random() < 0.15}
+    extras: Options = {"transform": _mark, "transform_sampler_output": _drop_first_edges}
+    extras |= {"filter_per_worker": False, "pin_memory": False, "num_workers": 0}
+    options |= {key: value for key, value in extras.items() if draw.random() < 0.15}
     if graph.form == "stores" and not graph.is_typed and draw.random() < 0.5:
         options["custom_cls"] = Wide
     return options, is_chance
@@ -116,7 +116,7 @@ def _outline(batch: Any) -> Any:
     return {store._key: {name: of(name, store[name]) for name in store} for store in stores}
 
 
-def _without_listed_differences(batch: Any, options: Options) -> Any:
+def _drop_listed_differences(batch: Any, options: Options) -> None:
     """docs/pyg.md lists these."""
     sampling = options.get("neg_sampling")
     is_fraction = sampling is not None and sampling.amount != math.ceil(sampling.amount)
@@ -125,22 +125,24 @@ def _without_listed_differences(batch: Any, options: Options) -> Any:
             del store.num_sampled_nodes
         if is_fraction:
             del store.batch
-    return batch
 
 
 def _compare_batches(
     found: list[Any], expected: list[Any], options: Options, is_chance: bool
 ) -> None:
-    both = [[_without_listed_differences(one, options) for one in own] for own in (found, expected)]
-    assert_same(*([list(map(_outline, own)) for own in both] if is_chance else both), "the batches")
+    for batch in found + expected:
+        _drop_listed_differences(batch, options)
+    if is_chance:
+        found, expected = list(map(_outline, found)), list(map(_outline, expected))
+    assert_same(found, expected, "the batches")
     if not is_chance and isinstance(options["data"], Data | HeteroData):
-        assert_same(*(list(map(repr, own)) for own in both), "the batches' text")
+        assert_same(repr(found), repr(expected), "the batches' text")
 
 
 def _compare_loaders(found: Any, expected: Any) -> None:
     assert isinstance(found, type(expected))
-    for describe in [repr, len, lambda loader: len(iter(loader))]:
-        assert_same(describe(found), describe(expected))
+    assert_same((repr(found), len(found)), (repr(expected), len(expected)))
+    assert_same(len(iter(found)), len(iter(expected)))
     for name in ["dataset", "batch_size", "drop_last", "num_workers", "filter_per_worker"]:
         assert_same(getattr(found, name), getattr(expected, name), name)
     assert type(found.sampler) is type(expected.sampler)
@@ -176,13 +178,14 @@ def node_loader(draw: random.Random) -> None:
     options, is_chance = _sampling(draw, graph)
     name, count = draw.choice(list(graph.counts.items()))
     some = torch.randperm(count)[: draw.randint(1, count)]
-    forms = [some, torch.isin(torch.arange(count), some)]
+    forms: list[Any] = [some, torch.isin(torch.arange(count), some)]
     if graph.is_typed or graph.form != "stores":
-        forms_: list[Any] = [None, some.tolist(), some.numpy(), range(len(some))]
-        forms += forms_
+        forms += [None, some.tolist(), some.numpy(), range(len(some))]
     nodes = draw.choice(forms)
     count = count if nodes is None else len(some)
-    named = [(name, nodes), [name, nodes]] * (nodes is not None or graph.form != "stores")
+    named: list[Any] = [(name, nodes), [name, nodes]] * (
+        nodes is not None or graph.form != "stores"
+    )
     named += [name] * (nodes is None)
     options |= {"data": graph.given, "input_nodes": draw.choice(named) if graph.is_typed else nodes}
     if graph.times == "edges" or (graph.times and draw.random() < 0.5):
@@ -204,7 +207,7 @@ class Replayed(NegativeSampling):  # type: ignore[misc]
     which is valid if any is."""
 
     def replay(self, lists: list[Tensor], earliest: list[int]) -> None:
-        self.lists, self.earliest, self.endpoint = lists, earliest, None
+        self.lists, self.earliest, self.endpoint = lists, earliest, ""
 
     def sample(self, count: int, endpoint: str, num_nodes: int | None = None) -> Tensor:
         drawn = torch.full([count], self.earliest[endpoint == "dst"])

@@ -1,7 +1,7 @@
 """The ways in which PyG names an edge type, and its fan-outs."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from torch_geometric.sampler import NumNeighbors
@@ -10,7 +10,7 @@ from covey._arrays import INT32_MAX, Array, checked, choice
 from covey._errors import ArgumentError
 from covey._graph import EdgeType
 
-Fanouts = Sequence[int] | Mapping[Any, Sequence[int]] | NumNeighbors
+Fanouts: TypeAlias = Sequence[int] | Mapping[Any, Sequence[int]] | NumNeighbors
 
 
 def in_full(given: Any, known: list[EdgeType]) -> Any:
@@ -54,5 +54,5 @@ def fanout_table(given: Any, edge_types: list[EdgeType]) -> Array:
             f"num_neighbors has lists of {lengths[0]} and of {lengths[-1]} fan-outs, and the hops "
             "must be the same across all edge types"
         )
-    table = checked("num_neighbors", table, np.int64, None, None).clip(-1, INT32_MAX)
-    return table[: len(edge_types)].astype(np.int32)
+    fanouts = checked("num_neighbors", table, np.int64, None, None)[: len(edge_types)]
+    return np.asarray(fanouts.clip(-1, INT32_MAX), np.int32)

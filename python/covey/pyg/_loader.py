@@ -227,13 +227,10 @@ class Loader(Loops):
 def _describe_sample(batch: Any, subgraph: Subgraph, out: Any) -> None:
     """A graph's own `n_id` and `e_id` are kept. As in PyG, None removes an attribute."""
     types = subgraph.types
-    for keys, name, ids in [
-        (types.nodes, "n_id", subgraph.nodes),
-        (types.edges, "e_id", subgraph.edges),
-    ]:
-        for key, own in zip(keys, ids, strict=True):
-            if name not in (store := types.store(batch, key)):
-                store[name] = own
+    for number, key in enumerate([*types.nodes, *types.edges]):
+        store, name = types.store(batch, key), "n_id" if number < len(types.nodes) else "e_id"
+        if name not in store:
+            store[name] = subgraph.ids(number)
     for name in ["batch", "num_sampled_nodes", "num_sampled_edges"]:
         if types.are_named:
             batch.set_value_dict(name, getattr(out, name))

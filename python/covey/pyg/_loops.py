@@ -94,10 +94,8 @@ class Loops(Epochs):
         self._reseed(state_dict["seed"])
 
     def __getstate__(self) -> dict[str, Any]:
-        slicing = self._slicing
-        threads = slicing.threads if slicing else None
-        apart = {"_group": None, "_followers": [], "_open_loop": None}
-        return vars(self) | apart | {"_slicing": slicing and (slicing.slices, threads)}
+        slicing = self._slicing and (self._slicing.slices, self._slicing.threads)
+        return dict(vars(self), _group=None, _followers=[], _open_loop=None, _slicing=slicing)
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved, _group=init())

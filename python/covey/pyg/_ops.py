@@ -318,11 +318,12 @@ def hetero_relabel_neighborhood(
         raise ArgumentError("a disjoint relabel needs batch_dict")
     runs = _runs_of(list(edge_types), num_sampled_neighbors_per_node_dict, bool(csc))
     totals = {run.neighbor_type: run.places.stop for run in runs}
-    local, seeds_before = {}, 0
+    local, seeds_before, none = {}, 0, torch.empty(0, dtype=torch.int64, device="cpu")
     # Subgraphs number the seeds in the order of their dictionary.
     for name in dict.fromkeys([*seed_dict, *node_types]):
-        seeds, sampled = seed_dict.get(name, []), sampled_nodes_with_duplicates_dict.get(name, [])
-        batch = (batch_dict or {}).get(name, []) if disjoint else None
+        seeds = seed_dict.get(name, none)
+        sampled = sampled_nodes_with_duplicates_dict.get(name, none)
+        batch = (batch_dict or {}).get(name, none) if disjoint else None
         local[name] = _local_ids(
             f' of "{name}"',
             num_nodes_dict[name],

@@ -157,7 +157,7 @@ class InMemory(Local):
         super().__init__(data, time_attr, weight_attr)
         node_stores, edge_stores = stores_of(data)
         self.types = Types(list(node_stores), list(edge_stores), isinstance(data, HeteroData))
-        index = next(iter(edge_stores.values()), {}).get("edge_index")
+        index = next((store.get("edge_index") for store in edge_stores.values()), None)
         if getattr(index, "dtype", None) == torch.int32:
             self.id_type = torch.int32
 

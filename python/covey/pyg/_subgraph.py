@@ -42,7 +42,7 @@ class Types(NamedTuple):
             return [field]
         return [None if field is None else field.get(key, absent) for key in keys]
 
-    def store(self, batch: Any, key: str | EdgeType | None) -> Any:
+    def store(self, batch: Any, key: Sequence[str] | None) -> Any:
         return batch[key] if self.are_named else batch
 
 
