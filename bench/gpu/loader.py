@@ -21,7 +21,7 @@ CAP_MEGABYTES = 433
 
 
 def loader(graph: Any, **options: Any) -> Any:
-    return NeighborLoader(graph, FANOUTS, batch_size=1024, shuffle=True, **options)
+    return NeighborLoader(graph, FANOUTS, batch_size=1024, shuffle=True, seed=0, **options)
 
 
 def endless(batches: Any) -> Iterator[Any]:
