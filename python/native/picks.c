@@ -4,6 +4,8 @@
 
 #include "base/base.h"
 
+#include <assert.h>
+
 /* Words come in blocks of this many, and each block is read from its end. */
 #define BLOCK_WORDS 128
 
@@ -33,6 +35,7 @@ static bool spend(reader *self, unsigned bits)
 
 static uint64_t draw_below(reader *self, uint64_t range)
 {
+    assert(range > 0);
     unsigned bits = bits_for(range);
     if (spend(self, bits))
         self->word = self->words[(self->opened - 1) ^ (BLOCK_WORDS - 1)];
