@@ -1,5 +1,6 @@
 """Where a loader's batches come from: a stored graph that the workers share, or one in memory."""
 
+import atexit
 import copy
 import functools
 import shutil
@@ -122,6 +123,16 @@ def _remove(folder: str, process: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+_local_graphs: weakref.WeakSet[Graph] = weakref.WeakSet()
+
+
+@atexit.register
+def _finish_batches() -> None:
+    """A batch that is being made while Python ends would call into a PyTorch that is gone."""
+    for graph in list(_local_graphs):
+        graph._group._caller.wait_until_idle()
+
+
 class Local(Source):
     """Each worker has it whole, and so samples alone, from a copy of its edges in a temporary
     folder."""
@@ -144,6 +155,7 @@ class Local(Source):
         weakref.finalize(graph, _remove, folder, getpid())
         write_graph(f"{folder}/graph", nodes, edges, parts=1)
         graph._open(alone(init()._threads), f"{folder}/graph")
+        _local_graphs.add(graph)
         return graph
 
     def _topology(self) -> Topology:
