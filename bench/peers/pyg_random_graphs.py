@@ -12,6 +12,7 @@ from torch_geometric.testing import MyFeatureStore, MyGraphStore
 from torch_geometric.typing import WITH_TORCH_SPARSE, SparseTensor
 
 EdgeType = tuple[str, str, str]
+LOOP = ("a", "to", "a")  # every graph has it, so that some seed edges have both ends reached
 EDGE_TYPES = [("a", "to", "b"), ("b", "rev_to", "a"), ("a", "to", "a"), ("c", "feeds", "a")]
 EDGE_TYPES += [("b", "near", "b"), ("a", "likes", "b"), ("a", "to", "c"), ("a", "rev_to", "a")]
 
@@ -133,10 +134,10 @@ def random_graph(draw: random.Random) -> Graph:
     forms = ["plain", "plain", "int32", "EdgeIndex", "stores", *["adj_t"] * WITH_TORCH_SPARSE]
     form, is_typed = draw.choice(forms), draw.random() < 0.5
     edge_types = draw.sample(EDGE_TYPES, draw.randint(1, 5)) if is_typed else [("a", "to", "a")]
-    edge_types = list(dict.fromkeys([*edge_types, ("a", "to", "a")]))
+    edge_types = list(dict.fromkeys([*edge_types, LOOP]))
     # PyG follows a graph store's edge types in an order that changes from process to process.
     if form == "stores" and is_typed:
-        edge_types = list({edge_type[0]: edge_type for edge_type in edge_types}.values())
+        edge_types = list({edge_type[0]: edge_type for edge_type in [*edge_types, LOOP]}.values())
     counts = {name: draw.randint(4, 12) for edge_type in edge_types for name in edge_type[::2]}
     edges = {}
     for edge_type in edge_types:
