@@ -364,8 +364,10 @@ class Cases:
             "broadcast beside a join": lambda: beside_join(hvd.broadcast, 0),
             "alltoall beside a join": lambda: beside_join(hvd.alltoall),
             "reducescatter beside a join": lambda: beside_join(hvd.reducescatter),
-            "equal parameter names": lambda: wrap(named_parameters=[("x", one) for one in pair]),
-            "unnamed parameter": lambda: wrap(named_parameters=[("x", pair[0])]),
+            "equal parameter names": lambda: bool(
+                wrap(named_parameters=[("x", one) for one in pair])
+            ),
+            "unnamed parameter": lambda: bool(wrap(named_parameters=[("x", pair[0])])),
             "names without pairs": lambda: wrap(named_parameters=pair),
             "parameter in two groups": lambda: wrap(groups=[pair, pair]),
             "negative groups": lambda: wrap(groups=-1),

@@ -22,6 +22,8 @@ ACCEPTED = {
     "Adasum of any count": "any number of workers",
     "batch norm on a CPU": "on a CPU",
     "L-BFGS": "L-BFGS",
+    "equal parameter names": "has a name twice",
+    "unnamed parameter": "leaves a parameter out",
     "early zero_grad": "`zero_grad`",
     "extra pass": "more backward passes",
 }

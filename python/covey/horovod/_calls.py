@@ -38,8 +38,6 @@ class Address(NamedTuple):
     is_grouped: bool = False
 
     def key(self, kind: str) -> str:
-        if self.name is not None and not isinstance(self.name, str):
-            raise TypeError(f"name must be text, not {type(self.name).__name__}")
         return f"{'grouped_' * self.is_grouped}{kind}.{self.name}" if self.name else ""
 
     def start(self, call: Call) -> Pending:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -52,6 +52,7 @@ class Engine:
         self.link = Link(init())
         self.channels: dict[tuple[int, tuple[int, ...]], Channel] = {}
         self.handles: dict[int, tuple[Pending, Callable[[Call], Any]]] = {}
+        self.optimizers: Counter[tuple[int | None, str]] = Counter()  # made, by set and label
         self._names: set[tuple[Channel, str]] = set()
         self._ended: deque[tuple[Channel, str]] = deque()
         self._timeout = c.py_group_timeout(self.link.group._handle)

@@ -16,7 +16,7 @@ from covey.horovod._calls import Address
 from covey.horovod._matching import Form, Notice
 from covey.horovod._process_sets import ProcessSet, global_process_set, world
 from covey.horovod._work import Call
-from covey.torch._gradients import is_sharded, shared
+from covey.torch._gradients import is_sharded
 
 T = TypeVar("T")
 _BYTES = (Form(torch.uint8, (-1,)),)
@@ -82,26 +82,10 @@ def _encoded(optimizer: torch.optim.Optimizer) -> Array:
     return data
 
 
-def _give_zero_gradients(optimizer: torch.optim.Optimizer, model: torch.nn.Module | None) -> None:
-    """Horovod leaves them on the parameters of an optimiser that has no state yet."""
-    layers = model.modules() if model is not None else []
-    sparse = {
-        one for part in layers if getattr(part, "sparse", 0) is True for one in part.parameters()
-    }
-    for parameter in shared(one for group in optimizer.param_groups for one in group["params"]):
-        if parameter.grad is None and not torch.nn.parameter.is_lazy(parameter):
-            zeros = torch.zeros_like(parameter)
-            is_sparse = parameter in sparse or isinstance(optimizer, torch.optim.SparseAdam)
-            parameter.grad = zeros.to_sparse(1) if is_sparse else zeros
-
-
 def broadcast_optimizer_state(
     optimizer: torch.optim.Optimizer, root_rank: int, model: torch.nn.Module | None = None
 ) -> None:
-    """Its state and its options, such as the learning rate. `model` shows which gradients are
-    sparse."""
-    if not optimizer.state:
-        _give_zero_gradients(optimizer, model)
+    """Its state and its options, such as the learning rate. It has no need of `model`."""
     data = _broadcast_bytes(Address(global_process_set), root_rank, lambda: _encoded(optimizer))
     if data is not None:
         optimizer.load_state_dict(_codec.decode(data, f"worker {root_rank}")[0]["optimizer"])

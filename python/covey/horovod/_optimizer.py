@@ -127,22 +127,18 @@ class _OfSteps(_Distributed):
 
 
 def _read_names(parameters: list[Tensor], named: Iterable[Any] | None) -> dict[Tensor, str]:
-    if named is None:
-        return {parameter: f"noname.{place}" for place, parameter in enumerate(parameters)}
-    pairs = list(named)
+    """A parameter without a name of its own goes by its place."""
+    pairs = list(named or [])
     if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
         raise ArgumentError("named_parameters must hold pairs, as model.named_parameters() gives")
-    if twice := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
-        raise ArgumentError(f"named_parameters has some names more than once: {twice!r:.200}")
-    names = {parameter: str(name) for name, parameter in pairs}
-    if unnamed := [place for place, one in enumerate(parameters) if one not in names]:
-        raise ArgumentError(f"named_parameters lacks the optimiser's parameters {unnamed!r:.200}")
-    return names
+    uses = Counter(name for name, _ in pairs)
+    names = {parameter: str(name) for name, parameter in pairs if uses[name] == 1}
+    return {one: names.get(one, f"noname.{place}") for place, one in enumerate(parameters)}
 
 
 def _read_groups(parameters: list[Tensor], groups: Any) -> list[list[Tensor]]:
     trained = shared(parameters)
-    if groups is None:
+    if not groups:
         return []
     if not isinstance(groups, list):
         rest = iter(trained)
@@ -176,8 +172,6 @@ def DistributedOptimizer(
     """
     if not isinstance(optimizer, torch.optim.Optimizer):
         raise TypeError(f"optimizer must be PyTorch's, not a {type(optimizer).__name__}")
-    if isinstance(optimizer, _Distributed):
-        raise ArgumentError("the optimiser is a DistributedOptimizer already")
     if not isinstance(process_set, ProcessSet):
         raise TypeError(f"process_set must be a ProcessSet, not {type(process_set).__name__}")
     op, factor = _calls.read_op(None, op), float(gradient_predivide_factor)
@@ -187,7 +181,8 @@ def DistributedOptimizer(
         warnings.warn("use groups in place of num_groups", DeprecationWarning, stacklevel=2)
     parameters = [one for group in optimizer.param_groups for one in group["params"]]
     grouped = _read_groups(parameters, num_groups or None if groups is None else groups)
-    bases = (_OfSteps if op == Adasum else _OfGradients, type(optimizer))
+    plain = next(kind for kind in type(optimizer).__mro__ if not issubclass(kind, _Distributed))
+    bases = (_OfSteps if op == Adasum else _OfGradients, plain)
     result: Any = object.__new__(type(type(optimizer).__name__, bases, {}))
     # A scheduler may have put a `step` of its own on the instance.
     vars(result).update({name: value for name, value in vars(optimizer).items() if name != "step"})

@@ -68,6 +68,12 @@ class Sender:
         self._sent: dict[Tensor, _Sent] = {}
         self._complete: dict[Tensor, _Complete] = {}
         self._engine: _engine.Engine | None = None
+        # What an earlier optimiser has sent on only some workers must not match this one's.
+        self._number = 0
+        if self._takes_part():
+            assert self._engine
+            made, key = self._engine.optimizers, (optimizer.process_set.process_set_id, self._label)
+            self._number = made[key] = made[key] + 1
         self.has_synchronized = False
         self.parameters()
 
@@ -96,7 +102,7 @@ class Sender:
         if world.size == 1 or not self._optimizer.process_set.included():
             return False
         if (engine := _engine.current()) is not self._engine:
-            self._engine, self._sent, self._complete = engine, {}, {}
+            self._engine, self._sent, self._complete, self._number = engine, {}, {}, 0
         return True
 
     def count(self, parameter: Tensor) -> None:
@@ -137,7 +143,7 @@ class Sender:
         calls, contexts = [], []
         for parameter in parameters:
             layout, tensors, context = self._prepare(parameter, as_dense)
-            key = f"allreduce.{self._names[parameter]} ({self._label}{suffix})"
+            key = f"allreduce.{self._names[parameter]} ({self._label}.{self._number}{suffix})"
             forms = _calls.forms_of(tensors, process_set)
             calls.append(Call(Notice(key, "allreduce", reduction, forms, layout), tensors, "view"))
             contexts.append(context)
@@ -168,7 +174,8 @@ class Sender:
         if _calls.allreduce(to, [outdated], Reduction(Sum)).wait().results[0]:
             warnings.warn(
                 "the gradients changed after the backward pass had sent them, so they are sent "
-                "again; set backward_passes_per_step, and call synchronize() before changing them",
+                "again, which is slower; set backward_passes_per_step, call synchronize() before "
+                "changing them, and freeze a model while another's loss passes through it",
                 stacklevel=2,
             )
             self._send(parameters, ", again")
@@ -181,7 +188,8 @@ class Sender:
                 self._gather_rows(parameter)
         for parameter in parameters:
             pending, context = self._sent[parameter]
-            if results := pending.wait().results:
+            is_used = _DENSE in layouts[parameter] or SPARSE in layouts[parameter]
+            if (results := pending.wait().results) and is_used:
                 self._store(parameter, self._optimizer._compression.decompress(results[0], context))
 
     def _gather_rows(self, parameter: Tensor) -> None:

@@ -1,6 +1,8 @@
 """A checksum of Python values, functions among them, that is the same in every run of a program."""
 
 import hashlib
+import site
+import sysconfig
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +10,12 @@ from typing import Any
 import numpy as np
 
 _DEEPEST = 16
+_INSTALLED = (
+    "<frozen",
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+)
 _PLAIN = (type(None), bool, int, float, complex, str, np.generic)
 
 
@@ -19,6 +27,19 @@ def _closure(function: types.FunctionType) -> list[Any]:
         except ValueError:
             values.append(None)
     return values
+
+
+def _names(code: types.CodeType) -> list[str]:
+    inner = (one for one in code.co_consts if isinstance(one, types.CodeType))
+    return [*code.co_names, *(name for one in inner for name in _names(one))]
+
+
+def _globals(function: types.FunctionType) -> list[Any]:
+    """Those that it reads, if it is the program's own. A script's loop variables are among them."""
+    if function.__code__.co_filename.startswith(_INSTALLED):
+        return []
+    found = function.__globals__
+    return [found[name] for name in _names(function.__code__) if name in found]
 
 
 def _reduced(value: Any) -> list[Any]:
@@ -33,8 +54,8 @@ def _reduced(value: Any) -> list[Any]:
 
 
 class Digest:
-    """A function counts by its code, its defaults and the variables that it has enclosed, but not
-    by the globals that it reads. `names` are those that any such code uses."""
+    """A function counts by its code, its defaults and the variables that it reads. `names` are
+    those that any such code uses."""
 
     def __init__(self, value: Any) -> None:
         self.names: set[str] = set()
@@ -46,7 +67,7 @@ class Digest:
             self.names.update(value.co_names)
             return [value.co_code, value.co_names, value.co_consts]
         if isinstance(value, types.FunctionType):
-            code = [value.__qualname__, value.__code__]
+            code = [value.__qualname__, value.__code__, _globals(value)]
             return [*code, value.__defaults__, value.__kwdefaults__, _closure(value)]
         if isinstance(value, types.MethodType):
             return [value.__func__, value.__self__]
@@ -55,7 +76,7 @@ class Digest:
         if isinstance(value, type):
             members = [sorted(vars(kind).items()) for kind in value.__mro__]
             methods = [m for own in members for _, m in own if isinstance(m, types.FunctionType)]
-            return [value.__qualname__, *(method.__code__ for method in methods)]
+            return [value.__qualname__, *([one.__code__, _globals(one)] for one in methods)]
         if isinstance(value, np.ndarray):
             items = value.ravel().tolist() if value.dtype.hasobject else value.tobytes()
             return [str(value.dtype), value.shape, items]

@@ -122,6 +122,18 @@ def test_a_fit_resumes_although_a_watching_callback_holds_the_time(tmp_path):
     assert resumed.get_booster().save_raw() == model().fit(X, Y).get_booster().save_raw()
 
 
+def test_a_digest_follows_the_globals_that_a_scripts_function_reads():
+    def digest(rate, helper):
+        script = {}
+        exec(
+            f"rate = {rate}\ndef helper(i): return {helper}\nf = lambda i: rate * helper(i)", script
+        )
+        return Digest(script["f"]).text
+
+    assert digest(1, "i") == digest(1, "i")
+    assert len({digest(1, "i"), digest(2, "i"), digest(1, "-i")}) == 3
+
+
 def test_a_digest_follows_values_and_not_identities():
     def value(number):
         circle = [threading.Lock(), {"a", "b"}, np.arange(3), scaling_by(np.full(2, number))]

@@ -7,6 +7,7 @@ import random
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -199,3 +200,12 @@ def test_a_registered_handler_takes_care_of_its_type():
     state.meter.total = state.batch = 9
     state.restore()
     assert (state.meter.total, state.batch) == (hvd.rank(), 0)
+
+
+def test_a_state_holds_a_generator_and_values_named_like_its_hooks():
+    state = hvd.elastic.ObjectState(draws=np.random.default_rng(0), save=True, reset=3)
+    state.sync()
+    state.commit()
+    first = state.draws.random()
+    state.restore()
+    assert (state.draws.random(), state.save, state.reset) == (first, True, 3)

@@ -79,7 +79,7 @@ def test_gradients_that_are_missing_count_as_zeros_and_sparse_ones_meet_dense_on
         loss = loss + used.sum() + embed(first, rows, sparse=True).sum()
     loss.backward()
     optimizer.step()
-    assert (used.grad.tolist(), unused.tolist(), frozen.grad) == ([1, 1], [0, 0], None)
+    assert (used.grad.tolist(), unused.grad, frozen.grad) == ([1, 1], None, None)
     assert rows.grad.is_sparse and rows[:, 0].tolist() == [-1, 0]
     assert mixed[:, 0].tolist() == [-hvd.size(), 0] and late.tolist() == [-hvd.size()] * 2
 
@@ -156,11 +156,9 @@ def test_adasum_adds_orthogonal_steps_and_averages_parallel_ones():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (lambda a, b: {"named_parameters": [("x", a), ("x", b)]}, "more than once"),
-        (lambda a, b: {"named_parameters": [("x", a)]}, "lacks"),
         (lambda a, b: {"named_parameters": [a, b]}, "pairs"),
         (lambda a, b: {"groups": [[a], [a, b]]}, "none twice"),
-        (lambda a, b: {"groups": 0}, "groups is 0"),
+        (lambda a, b: {"groups": -1}, "groups is -1"),
         (lambda a, b: {"backward_passes_per_step": 0}, "passes"),
         (lambda a, b: {"op": hvd.Sum, "gradient_predivide_factor": 2}, "Average"),
     ],
@@ -169,6 +167,36 @@ def test_bad_options_are_refused(options, cause):
     parameters = zeros(2)
     with pytest.raises(ValueError, match=cause):
         wrapped(*parameters, **options(*parameters))
+
+
+@pytest.mark.parametrize("names", ["x", "xx"])
+def test_parameters_without_a_name_of_their_own_are_combined(names):
+    parameters = zeros(2)
+    named = list(zip(names, parameters, strict=False))
+    optimizer = hvd.DistributedOptimizer(wrapped(*parameters), named, groups=0)
+    hvd.broadcast_optimizer_state(optimizer, 0)
+    assert parameters[0].grad is None
+    (hvd.rank() * (parameters[0] - parameters[1])).sum().backward()
+    optimizer.step()
+    assert [one[0].item() for one in parameters] == [-mean_rank(), mean_rank()]
+
+
+def test_a_later_optimizer_ignores_what_an_earlier_one_sent_on_some_workers():
+    (a,) = zeros(1)
+    first = wrapped(a, named_parameters=[("stray", a)])
+    if hvd.rank() == 0:
+        (100 * a).sum().backward()
+    (b,), sender, first = zeros(1), first._sender, None
+    sender._twins.clear()
+    second = wrapped(b, named_parameters=[("stray", b)])
+    b.sum().backward()
+    second.step()
+    assert b.tolist() == [-1, -1]
+    # The others' calls end the one that worker 0 has open.
+    if hvd.rank():
+        sender._optimizer = second
+        sender._send([a], "")
+    hvd.barrier()
 
 
 def test_the_wrapped_optimizers_scheduler_still_sets_the_rate():

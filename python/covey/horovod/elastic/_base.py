@@ -46,7 +46,7 @@ def _entering(own_sync: Callable[[Any], None]) -> Callable[[Any], None]:
         finally:
             state._is_syncing = False
         if state._is_reset_due:
-            state.on_reset()
+            type(state).on_reset(state)
             state._is_reset_due = False
 
     vars(sync)["is_entering"] = True
@@ -82,7 +82,7 @@ class State(_state.State):
         self._reset_callbacks += callbacks
 
     def on_reset(self) -> None:
-        self.reset()
+        type(self).reset(self)
         for callback in self._reset_callbacks:
             callback()
 
@@ -121,7 +121,7 @@ class State(_state.State):
         dues, news = zip(*_engine.agree(_COMMIT, (is_due, has_news)), strict=True)
         if self._is_synced and any(dues + news):
             if self._saves_itself():
-                self.save()
+                type(self).save(self)
             self._wants_commit = False
             with _in_horovods_words():
                 self._commit_values(loss)
@@ -152,11 +152,11 @@ class State(_state.State):
             if is_first and c.state_step(self._handle) > 0:
                 self._resume_kept()
             if self._saves_itself():
-                self.save() if is_first else self.restore()
+                type(self).save(self) if is_first else self.restore()
             _process_sets.adopt(_engine.agree("sync", _process_sets.table())[0])
         if self._saves_itself():
             own_sync(self)
-            self.save()
+            type(self).save(self)
         self._wants_commit = False
 
     def _on_new_group(self) -> None:

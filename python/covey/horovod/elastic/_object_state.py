@@ -14,6 +14,8 @@ from covey.horovod.elastic._packing import is_plain, put_back
 
 # Under this name, which no program's attribute has, a commit holds the ordinary objects.
 _PACKED = "ordinary objects"
+# A value may hide these methods, which the state calls through its class or not at all.
+_FREE_NAMES = {"checkpoint", "progress", "save", "reset", "on_reset", "on_hosts_updated"}
 
 
 class _Saved(NamedTuple):
@@ -37,8 +39,7 @@ class ObjectState(State):
     ) -> None:
         super().__init__(bcast_object, get_rank)
         for name, value in kwargs.items():
-            is_covey_only = name in ("checkpoint", "progress")
-            if name in vars(self) or (hasattr(ObjectState, name) and not is_covey_only):
+            if name in vars(self) or (hasattr(ObjectState, name) and name not in _FREE_NAMES):
                 raise ArgumentError(f'a state cannot hold a value named "{name}"')
             _models.refuse_sharded(name, value)
         vars(self).update(kwargs)

@@ -41,7 +41,10 @@ def is_plain(name: str, value: Any) -> bool:
 def _is_code(obj: Any) -> bool:
     """A built-in method of an object is none, since it has that object's data."""
     owner = obj.__self__ if isinstance(obj, types.BuiltinFunctionType) else None
-    return isinstance(obj, _CODE) and isinstance(owner, types.ModuleType | type | None)
+    is_compiled = type(obj).__name__ == "cython_function_or_method"
+    return (is_compiled or isinstance(obj, _CODE)) and isinstance(
+        owner, types.ModuleType | type | None
+    )
 
 
 def _is_admitted(code: Any) -> bool:
