@@ -1,8 +1,6 @@
 """1,500 trees on a Spark of two executors: with checkpoints, beside xgboost.spark without any."""
 
-import os
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -12,14 +10,10 @@ import numpy as np
 import pyarrow
 from pyspark.sql import SparkSession
 
-from bench.support.common import BUILD, PEERS, ROOT, fresh, print_table
+from bench.python.spark_session import PATHS, start_spark
+from bench.support.common import fresh, print_table
 
-# xgboost.spark needs scikit-learn, on the executors too.
-EXTRAS = PEERS / "scikit-learn"
-if not EXTRAS.exists():
-    pinned = ["--constraint", str(ROOT / "tests" / "requirements.txt"), "scikit-learn"]
-    subprocess.run([sys.executable, "-m", "pip", "install", "-qt", EXTRAS, *pinned], check=True)
-sys.path[:0] = PATHS = [str(ROOT), str(BUILD / "python"), str(EXTRAS)]
+sys.path[:0] = PATHS
 
 from xgboost.spark import SparkXGBClassifier
 
@@ -27,14 +21,6 @@ import covey.spark
 import covey.xgboost
 
 ROWS, FEATURES, TREES, INTERVAL, TURNS = 300_000, 28, 1500, 100, 3
-
-
-def start_spark() -> SparkSession:
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1")
-    os.environ.update(PYSPARK_PYTHON=sys.executable, PYTHONPATH=":".join(PATHS))
-    settings: dict[str, Any] = {"spark.ui.showConsoleProgress": False, "spark.log.level": "ERROR"}
-    builder = SparkSession.builder.master("local-cluster[2,1,2048]")
-    return builder.config(map=settings).getOrCreate()
 
 
 def make_rows(spark: SparkSession) -> Any:
@@ -105,5 +91,5 @@ def main(spark: SparkSession) -> None:
 
 
 if __name__ == "__main__":
-    with start_spark() as session:
+    with start_spark("local-cluster[2,1,2048]") as session:
         main(session)

@@ -11,10 +11,14 @@ def start_spark(master="local-cluster[2,1,1024]", **settings):
     os.environ["PYSPARK_PYTHON"] = sys.executable
     # A short-lived JVM gains nothing from its second compiler.
     quick = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+    paths = [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]
     defaults = {
         "spark.driver.extraJavaOptions": quick,
         "spark.executor.extraJavaOptions": quick,
+        "spark.executorEnv.PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        "spark.python.daemon.module": "warm_daemon",
         "spark.log.level": "OFF",
+        "spark.sql.execution.arrow.pyspark.enabled": True,
         "spark.sql.shuffle.partitions": 2,
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": False,
@@ -23,9 +27,7 @@ def start_spark(master="local-cluster[2,1,1024]", **settings):
 
 
 def frame_of(spark, x, y, **columns):
-    import pyarrow
+    import pandas
 
-    features = pyarrow.FixedSizeListArray.from_arrays(x.reshape(-1), x.shape[1])
-    lists = features.cast(pyarrow.list_(features.type.value_type))
-    columns |= {"features": lists, "label": y, "row": range(len(y))}
-    return spark.createDataFrame(pyarrow.table(columns))
+    columns |= {"features": list(x), "label": y, "row": range(len(y))}
+    return spark.createDataFrame(pandas.DataFrame(columns))

@@ -4,6 +4,13 @@ from covey.spark._chain import collect_state, prepare, train_next_steps
 from covey.spark._estimators import BoostClassifier, BoostRanker, BoostRegressor
 from covey.spark._matrix import Matrix
 from covey.spark._models import BoostClassifierModel, BoostRankerModel, BoostRegressorModel
+from covey.spark._pipelines import Pipeline, PipelineModel
+from covey.spark._xgb_estimators import SparkXGBClassifier, SparkXGBRanker, SparkXGBRegressor
+from covey.spark._xgb_models import (
+    SparkXGBClassifierModel,
+    SparkXGBRankerModel,
+    SparkXGBRegressorModel,
+)
 
 __all__ = [
     "BoostClassifier",
@@ -13,6 +20,14 @@ __all__ = [
     "BoostRegressor",
     "BoostRegressorModel",
     "Matrix",
+    "Pipeline",
+    "PipelineModel",
+    "SparkXGBClassifier",
+    "SparkXGBClassifierModel",
+    "SparkXGBRanker",
+    "SparkXGBRankerModel",
+    "SparkXGBRegressor",
+    "SparkXGBRegressorModel",
     "collect_state",
     "prepare",
     "train_next_steps",

@@ -11,15 +11,24 @@ from typing import Any
 
 import numpy as np
 import pyarrow
+import xgboost
 from pyspark import RDD, StorageLevel
-from pyspark.sql import Column, DataFrame, functions
-from pyspark.sql.types import BooleanType, FractionalType, IntegralType, NumericType
+from pyspark.sql import DataFrame, functions
+from pyspark.sql.types import IntegralType
 
 from covey._arrays import Array, integer
 from covey._errors import InputError
-from covey.spark._jobs import await_slots, named
+from covey.spark._jobs import await_slots, named, task_threads
 from covey.spark._matrix import Matrix, Summary, make_matrix, no_rows
-from covey.spark._vectors import column_of, decode, features_column, unequal_sizes
+from covey.spark._vectors import (
+    Names,
+    column_of,
+    decode,
+    features_column,
+    number_column,
+    unequal_sizes,
+    values_of,
+)
 from covey.xgboost._rows import Rows
 
 _SAMPLED_KEYS = 100_000
@@ -29,13 +38,15 @@ _Chunk = tuple[Rows, Array, list[Array]]
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    features: str
+    features: Names
     label: str
     weight: str | None
     group: str | None
     validation: str | None
     order: str | None
     missing: float
+    margin: str | None = None
+    earlier_model: bytes | None = None  # whose predictions the new rounds start from
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,22 +74,16 @@ class Blocks:
         ]
 
 
-def _number(frame: DataFrame, name: str, to: str | None = None) -> Column:
-    column, kind = column_of(frame, name)
-    if not isinstance(kind, NumericType | BooleanType):
-        raise InputError(f'"{name}" is of {kind.simpleString()}, and must hold numbers')
-    return column.cast(to or ("double" if isinstance(kind, FractionalType) else "long"))
-
-
 def _select(frame: DataFrame, names: Columns) -> DataFrame:
     """Its "key" chooses the block."""
     parts = {"features": features_column(frame, names.features)}
-    for role, to in [("label", "float"), ("weight", "float"), ("validation", "boolean")]:
+    types = {"label": "float", "weight": "float", "validation": "boolean", "margin": "float"}
+    for role, to in types.items():
         if (name := getattr(names, role)) is not None:
-            parts[role] = _number(frame, name, to)
+            parts[role] = number_column(frame, name, to)
     keys = [functions.xxhash64(*parts.values())]
     if names.order is not None:
-        parts["order"] = _number(frame, names.order)
+        parts["order"] = number_column(frame, names.order)
         keys.append(parts["order"])
     if names.group is not None:
         group, kind = column_of(frame, names.group)
@@ -115,7 +120,7 @@ def _layouts(rows: Rows) -> Array:
 
 def _read(batch: Any, names: Columns) -> _Chunk:
     found = {}
-    for role in ["label", "weight", "validation", "hash", "order", "group"]:
+    for role in ["label", "weight", "validation", "margin", "hash", "order", "group"]:
         if role not in batch.schema.names:
             continue
         found[role] = values = batch[role].to_numpy(zero_copy_only=False)
@@ -128,6 +133,7 @@ def _read(batch: Any, names: Columns) -> _Chunk:
         raise InputError(f'"{names.weight}" has the weight {found["weight"].min()}, below 0')
     rows = decode(names.features, batch["features"], names.missing)
     rows.labels, rows.weights = found["label"], found.get("weight")
+    rows.base_margins = found.get("margin")
     flags = found.get("validation", np.zeros(len(rows), bool))
     keys = [found[role] for role in ["hash", "order", "group"] if role in found]
     return rows, flags, [_layouts(rows), *keys]
@@ -163,6 +169,14 @@ def _assemble(
         _, firsts, rows.groups = np.unique(keys[-1], return_index=True, return_inverse=True)
         if rows.weights is not None and (rows.weights != rows.weights[firsts][rows.groups]).any():
             raise InputError(f'"{names.weight}" weighs groups, so a group\'s rows must agree in it')
+    if names.earlier_model is not None:
+        booster = xgboost.Booster({"nthread": task_threads()}, [], bytearray(names.earlier_model))
+        rows.base_margins = booster.inplace_predict(
+            values_of(names.features, rows, booster),
+            predict_type="margin",
+            validate_features=False,
+            base_margin=rows.base_margins,
+        )
     order = np.lexsort(keys)
     return [make_matrix(number, count, [rows.take(order[flags[order] == kind]) for kind in kinds])]
 

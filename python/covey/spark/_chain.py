@@ -20,7 +20,8 @@ from covey.spark._blocks import Blocks, Columns, keep, make_blocks
 from covey.spark._jobs import named
 from covey.spark._link import Link
 from covey.spark._matrix import Matrix
-from covey.spark._saver import Saver
+from covey.spark._saver import Saver, settings_of
+from covey.spark._task import Recipe
 from covey.xgboost import _margins
 from covey.xgboost._engine import Engine
 from covey.xgboost._state import State
@@ -83,11 +84,17 @@ def _values(_: int, pairs: Iterable[tuple[int, Matrix]]) -> list[Matrix]:
     return [matrix for _, matrix in pairs]
 
 
-def start(blocks: Blocks, state: State, folder: str | os.PathLike[str] | None) -> Pairs:
+def check_patience(blocks: Blocks, state: State) -> None:
     if state._patience and len(blocks.contents) == 1:
         raise ArgumentError("early stopping needs a column that marks the validation rows")
-    saver = None if folder is None else Saver(os.fspath(folder), blocks, state)
-    return _Chain(blocks, saver.resumed if saver else state._but(), saver).pairs()
+
+
+def _start(blocks: Blocks, state: State, folder: str | os.PathLike[str] | None) -> Pairs:
+    check_patience(blocks, state)
+    if folder is None:
+        return _Chain(blocks, state._but()).pairs()
+    saver = Saver(os.fspath(folder), blocks, state, settings_of(blocks, False))
+    return _Chain(blocks, saver.resumed, saver).pairs()
 
 
 def prepare(
@@ -117,7 +124,7 @@ def prepare(
     roles = (features_col, label_col, weight_col, group_col, validation_col, order_col)
     blocks = make_blocks(frame, Columns(*roles, float(missing)), workers)
     try:
-        return start(blocks, state, checkpoint_dir)
+        return _start(blocks, state, checkpoint_dir)
     except BaseException:
         blocks.rdd.unpersist()
         raise
@@ -132,10 +139,10 @@ def train_next_steps(rdd: Pairs, rounds: int) -> Pairs:
     chain = _chain_of(rdd)
     if integer("rounds", rounds, 0, INT32_MAX) == 0 or chain.state.has_stopped:
         return rdd
-    link = Link(chain.blocks, chain.state, chain.token, rounds)
+    link = Link(chain.blocks, chain.state, chain.token, rounds, Recipe())
     state = link.run()
     if chain.saver:
-        chain.saver.save(state)
+        chain.saver.save(state, {})
     return _Chain(chain.blocks, state, chain.saver, link.token).pairs()
 
 

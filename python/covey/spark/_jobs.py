@@ -1,4 +1,4 @@
-"""Names and settings for the jobs that Covey starts."""
+"""Names and settings for the jobs that Covey starts, and why one failed."""
 
 import contextlib
 import re
@@ -6,11 +6,14 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from pyspark import SparkContext
+from py4j.java_gateway import is_instance_of
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext, TaskContext
 
 from covey._errors import InputError, UnsupportedError
 
 _NAMES = ["spark.job.description", "callSite.short"]
+_STATUS_SECONDS = 30
 
 
 @contextlib.contextmanager
@@ -29,6 +32,40 @@ def named(context: SparkContext, name: str) -> Iterator[None]:
     finally:
         for key, value in before.items():
             setter(key, value)
+
+
+@contextlib.contextmanager
+def tagged(context: SparkContext, tag: str) -> Iterator[None]:
+    context.addJobTag(tag)
+    try:
+        yield
+    finally:
+        context.removeJobTag(tag)
+
+
+def lost_a_task(context: SparkContext, tag: str, error: Exception) -> bool:
+    """Whether `error` is Spark's, about a job with this tag in which a task failed.
+
+    A cancelled job has an error of the same class, but its tasks are killed and do not fail.
+    """
+    if not isinstance(error, Py4JJavaError) or not is_instance_of(
+        context._gateway, error.java_exception, "org.apache.spark.SparkException"
+    ):
+        return False
+    core: Any = context._jsc.sc()
+    # Spark's records follow its scheduler by a moment.
+    deadline = time.monotonic() + _STATUS_SECONDS
+    while not core.isStopped() and time.monotonic() < deadline:
+        jobs = [core.statusStore().job(job) for job in core.statusTracker().getJobIdsForTag(tag)]
+        if jobs and all(job.completionTime().isDefined() for job in jobs):
+            return any(job.numFailedTasks() for job in jobs)
+        time.sleep(0.02)
+    return False
+
+
+def task_threads() -> int:
+    task = TaskContext.get()
+    return task.cpus() if task else 1
 
 
 def await_slots(context: SparkContext, wanted: int) -> None:

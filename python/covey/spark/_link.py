@@ -9,9 +9,10 @@ from typing import Any
 
 from covey._errors import InputError, RestartError
 from covey.spark._blocks import Blocks
-from covey.spark._jobs import await_slots, named
+from covey.spark._jobs import await_slots, lost_a_task, named, tagged
 from covey.spark._relay import Relay
-from covey.spark._task import Hello, Plan, Result, run_task
+from covey.spark._steering import Steering
+from covey.spark._task import Hello, Plan, Recipe, Result, run_task
 from covey.xgboost import _margins
 from covey.xgboost._state import State
 
@@ -21,8 +22,17 @@ _MARK = "COVEY_SPARK_TASK"
 
 
 class Link:
-    def __init__(self, blocks: Blocks, state: State, token: str, rounds: int) -> None:
+    def __init__(
+        self,
+        blocks: Blocks,
+        state: State,
+        token: str,
+        rounds: int,
+        recipe: Recipe,
+        steering: Steering | None = None,
+    ) -> None:
         self._blocks, self._state, self._token, self._rounds = blocks, state, token, rounds
+        self._recipe, self._steering = recipe, steering
         self._context: Any = blocks.rdd.context
         # PySpark's getConf copies every setting, one call to the JVM at a time.
         self._settings = self._context._jsc.sc().conf()
@@ -43,18 +53,23 @@ class Link:
                 "random in it, or write it to storage first"
             )
         plans = []
+        order = self._steering.order_after(self._state.rounds) if self._steering else None
         for role in roles:
             margins = () if goes_on else _margins.share(self._state._margins, places[role.number])
             state = None if goes_on else self._state._but(_margins=margins)
-            plan = Plan(role, self._blocks.columns, self._rounds, state, self.token)
+            plan = Plan(role, self._blocks.columns, self._rounds, state, self.token, order)
             plans.append((role.number, plan))
         return plans
+
+    def _steer(self, report: Any) -> Any:
+        assert self._steering is not None
+        return self._steering.see(*report)
 
     def _job(self, relay: Relay) -> Any:
         """Spark pools idle processes by their environment. With a pool of their own, the tasks
         find those of the link before, and not the ones that other jobs have left."""
-        address = relay.address
-        job = self._blocks.rdd.barrier().mapPartitions(lambda part: run_task(address, part))
+        address, recipe = relay.address, self._recipe
+        job = self._blocks.rdd.barrier().mapPartitions(lambda part: run_task(address, recipe, part))
         with _marking:
             self._context.environment[_MARK] = "1"
             try:
@@ -67,10 +82,11 @@ class Link:
         settings, count = self._settings, len(self._blocks.summaries)
         await_slots(self._context, count)
         host = settings.get("spark.driver.host")
-        relay = Relay(settings.get("spark.driver.bindAddress", host), host, count, self._plan)
+        bind, tag = settings.get("spark.driver.bindAddress", host), f"covey-{uuid.uuid4().hex}"
+        relay = Relay(bind, host, count, self._plan, self._steer)
         try:
             try:
-                with named(self._context, self._name):
+                with named(self._context, self._name), tagged(self._context, tag):
                     self._job(relay).collect()
             finally:
                 relay.close()
@@ -80,7 +96,7 @@ class Link:
             for failure in relay.failures:
                 if not isinstance(failure, RestartError):
                     raise failure from None
-            if "barrier" not in str(error):
+            if not lost_a_task(self._context, tag, error):
                 raise
             raise RestartError(f"{self._name} lost a task") from error
         return [relay.results[rank] for rank in range(count)]

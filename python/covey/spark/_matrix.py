@@ -1,7 +1,8 @@
 """One worker's block of rows, as it lies in an RDD."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from covey.xgboost._rows import Rows
 from covey.xgboost._state import check_version
 
 VERSION = 1
-VALIDATION = "validation"
+TRAINING, VALIDATION = "training", "validation"
 # Spark sends no larger object between Python and the JVM.
 _MOST_BYTES = 2**31 - 2**20
+_Set = TypeVar("_Set")
 
 
 class Summary(NamedTuple):
@@ -57,6 +59,11 @@ class Matrix:
         check_version(saved, "matrix")
         self._summary = Summary(**saved["summary"])
         self._sets = [Rows(**rows) for rows in saved["sets"]]
+
+
+def evaluations_of(sets: Sequence[_Set], with_training: bool) -> dict[str, _Set]:
+    """By name, from something of each of a block's matrices."""
+    return dict([*zip([TRAINING, VALIDATION], sets, strict=False)][0 if with_training else 1 :])
 
 
 def no_rows(columns: int = 0) -> Rows:

@@ -1,17 +1,9 @@
 """The estimators' models: predicting, saving and loading."""
 
-import os
-from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-import numpy as np
-import pandas
-import pyarrow
-import scipy.sparse
 import xgboost
-from pyspark import TaskContext
 from pyspark.ml import Model
-from pyspark.ml.functions import array_to_vector
 from pyspark.ml.util import (
     DefaultParamsReader,
     DefaultParamsWriter,
@@ -21,41 +13,15 @@ from pyspark.ml.util import (
     MLWriter,
 )
 from pyspark.sql import DataFrame
-from pyspark.sql.pandas.functions import pandas_udf
 
-from covey._arrays import Array
-from covey._errors import InputError, MismatchError
-from covey.spark._params import BoostParams, ClassifierParams, RankerParams
-from covey.spark._vectors import decode, features_column
+from covey._errors import InputError
+from covey.spark._params import BoostParams, ClassifierParams, RankerParams, given
+from covey.spark._predicting import OUTPUTS, Predictor
+from covey.spark._stored import VERSION, check_version, load_booster, save_booster
 from covey.xgboost._state import History
-
-VERSION = 1
-_FEATURES = pyarrow.struct(
-    {
-        "size": pyarrow.int32(),
-        "indices": pyarrow.list_(pyarrow.int32()),
-        "values": pyarrow.list_(pyarrow.float32()),
-    }
-)
-
-
-def _predict(booster: Any, name: str, batch: Any, missing: float, kind: str) -> Array:
-    parts = [pyarrow.array(batch[part.name], part.type, from_pandas=False) for part in _FEATURES]
-    rows = decode(name, pyarrow.StructArray.from_arrays(parts, fields=list(_FEATURES)), missing)
-    if rows.columns != booster.num_features():
-        raise InputError(
-            f'"{name}" has {rows.columns} features, and the model {booster.num_features()}'
-        )
-    matrix, shape = rows.values, (len(rows), rows.columns)
-    if rows.starts is not None:
-        matrix = scipy.sparse.csr_matrix((rows.values, rows.indices, rows.starts), shape)
-    found = booster.inplace_predict(matrix, predict_type=kind)
-    return np.asarray(found, np.float64).reshape(len(rows), -1)
 
 
 class BoostModel(Model, BoostParams, MLReadable[Any], MLWritable):
-    _KIND: ClassVar[str] = "value"
-
     _text: bytes
     history: History  # each round's validation metrics
 
@@ -66,39 +32,13 @@ class BoostModel(Model, BoostParams, MLReadable[Any], MLWritable):
         """A new, ordinary one."""
         return xgboost.Booster(model_file=bytearray(self._text))
 
-    @staticmethod
-    def _outputs(values: Array) -> dict[str, Any]:
-        return {"predictionCol": values[:, 0] if values.shape[1] == 1 else list(values)}
-
-    def _types(self) -> dict[str, str]:
-        booster = self.booster()
-        width = booster.inplace_predict(scipy.sparse.csr_matrix((1, booster.num_features()))).size
-        return {"predictionCol": "double" if width == 1 else "array<double>"}
-
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        name, missing = self.getFeaturesCol(), self.getOrDefault("missing")
-        kind, outputs, types = self._KIND, type(self)._outputs, self._types()
-        wanted = {role: self._given(role) for role in types if self._given(role)}
-        for taken in set(wanted.values()).intersection(dataset.columns):
+        names = {role: given(self, role) for role in OUTPUTS}
+        for taken in set(names.values()).intersection(dataset.columns):
             raise InputError(f'the DataFrame has a column "{taken}" already')
-        text = dataset.sparkSession.sparkContext.broadcast(self._text)
-
-        def predict(batches: Iterator[pandas.DataFrame]) -> Iterator[pandas.DataFrame]:
-            task = TaskContext.get()
-            threads = {"nthread": task.cpus() if task else 1}
-            booster = xgboost.Booster(threads, model_file=bytearray(text.value))
-            for batch in batches:
-                yield pandas.DataFrame(outputs(_predict(booster, name, batch, missing, kind)))
-
-        declare: Any = pandas_udf
-        schema = ", ".join(f"{role} {to}" for role, to in types.items())
-        found = declare(predict, schema)(features_column(dataset, name))
-        return dataset.withColumns(
-            {
-                column: found[role] if types[role] == "double" else array_to_vector(found[role])
-                for role, column in wanted.items()
-            }
-        )
+        classifies = isinstance(self, ClassifierParams)
+        predictor = Predictor(self.getFeaturesCol(), self.getOrDefault("missing"), classifies)
+        return predictor.add_columns(dataset, self.booster(), names)
 
     def write(self) -> MLWriter:
         return _Writer(self)
@@ -112,22 +52,6 @@ class BoostClassifierModel(BoostModel, ClassifierParams):
     """Adds the columns of the margins, the probabilities and the class."""
 
     __module__ = "covey.spark"
-    _KIND = "margin"
-
-    @staticmethod
-    def _outputs(values: Array) -> dict[str, Any]:
-        is_binary = values.shape[1] == 1
-        raw = np.hstack([-values, values]) if is_binary else values
-        odds = np.exp((raw - raw.max(1, keepdims=True)) / (2 if is_binary else 1))
-        return {
-            "rawPredictionCol": list(raw),
-            "probabilityCol": list(odds / odds.sum(1, keepdims=True)),
-            "predictionCol": raw.argmax(1).astype(np.float64),
-        }
-
-    def _types(self) -> dict[str, str]:
-        vectors = dict.fromkeys(["rawPredictionCol", "probabilityCol"], "array<double>")
-        return vectors | {"predictionCol": "double"}
 
 
 class BoostRegressorModel(BoostModel):
@@ -151,8 +75,7 @@ class _Writer(MLWriter):
         model, spark = self._model, self.sparkSession
         own = {"covey_version": VERSION, "history": model.history}
         DefaultParamsWriter.saveMetadata(model, path, spark.sparkContext, own)
-        text = spark.sparkContext.parallelize([model._text.decode()], 1)
-        text.saveAsTextFile(os.path.join(path, "model"))
+        save_booster(spark.sparkContext, path, model._text)
 
 
 class _Reader(MLReader[Any]):
@@ -165,15 +88,8 @@ class _Reader(MLReader[Any]):
         saved = DefaultParamsReader.loadMetadata(path, context)
         if saved["class"] != f"covey.spark.{kind.__name__}":
             raise InputError(f"{path} has a {saved['class']}, and not a {kind.__name__}")
-        if saved["covey_version"] > VERSION:
-            raise MismatchError(f"{path}: a later Covey saved this model; upgrade to open it")
+        check_version(path, saved)
         model = kind()._resetUid(saved["uid"])
         DefaultParamsReader.getAndSetParams(model, saved)
-        text = "".join(context.textFile(os.path.join(path, "model"), 1).collect())
-        try:
-            model._adopt(
-                xgboost.Booster(model_file=bytearray(text or "?", "utf-8")), saved["history"]
-            )
-        except xgboost.core.XGBoostError as error:
-            raise InputError(f"{path}: damaged: XGBoost cannot read the model") from error
+        model._adopt(load_booster(context, path), saved["history"])
         return model

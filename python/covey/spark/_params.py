@@ -22,8 +22,14 @@ TUNED = {
 _OF_MODELS = ["featuresCol", "missing", "predictionCol", "probabilityCol", "rawPredictionCol"]
 
 
-def _param(name: str, doc: str, convert: Any) -> Param[Any]:
+def new_param(name: str, doc: str, convert: Any) -> Param[Any]:
     return Param(Params._dummy(), name, doc, convert)
+
+
+def given(stage: Params, name: str) -> Any:
+    """None for a parameter that is absent. Spark leaves a column out by an empty name too."""
+    value = stage.getOrDefault(name) if stage.hasParam(name) and stage.isDefined(name) else None
+    return None if isinstance(value, str) and not value else value
 
 
 def _as_dict(value: Any) -> dict[str, Any]:
@@ -39,18 +45,20 @@ class BoostParams(
     shared.HasMaxIter,
     shared.HasCheckpointInterval,
 ):
-    numWorkers = _param("numWorkers", "tasks that train at once.", TypeConverters.toInt)
-    checkpointPath = _param(
+    numWorkers = new_param("numWorkers", "tasks that train at once.", TypeConverters.toInt)
+    checkpointPath = new_param(
         "checkpointPath", "a folder on any of Hadoop's file systems.", TypeConverters.toString
     )
-    earlyStoppingRounds = _param(
+    earlyStoppingRounds = new_param(
         "earlyStoppingRounds",
         "stop after so many rounds without a better validation score; 0 never stops.",
         TypeConverters.toInt,
     )
-    missing = _param("missing", "the value that stands for none.", TypeConverters.toFloat)
-    orderCol = _param("orderCol", "numbers to put the rows in order by.", TypeConverters.toString)
-    xgboostParams = _param("xgboostParams", "any of XGBoost's, by its own names.", _as_dict)
+    missing = new_param("missing", "the value that stands for none.", TypeConverters.toFloat)
+    orderCol = new_param(
+        "orderCol", "numbers to put the rows in order by.", TypeConverters.toString
+    )
+    xgboostParams = new_param("xgboostParams", "any of XGBoost's, by its own names.", _as_dict)
 
     def __init__(self) -> None:
         super().__init__()
@@ -80,14 +88,9 @@ class BoostParams(
                 )
         return self._set(**{name: value for name, value in params.items() if value is not None})
 
-    def _given(self, name: str) -> Any:
-        """Spark leaves a column out by an empty name too."""
-        is_given = self.hasParam(name) and self.isDefined(name) and self.getOrDefault(name) != ""
-        return self.getOrDefault(name) if is_given else None
-
 
 for _name, (_theirs, _convert) in TUNED.items():
-    setattr(BoostParams, _name, _param(_name, f"XGBoost's {_theirs}.", _convert))
+    setattr(BoostParams, _name, new_param(_name, f"XGBoost's {_theirs}.", _convert))
 
 
 class ClassifierParams(BoostParams, shared.HasProbabilityCol, shared.HasRawPredictionCol):
@@ -95,7 +98,7 @@ class ClassifierParams(BoostParams, shared.HasProbabilityCol, shared.HasRawPredi
 
 
 class RankerParams(BoostParams):
-    groupCol = _param("groupCol", "each row's query.", TypeConverters.toString)
+    groupCol = new_param("groupCol", "each row's query.", TypeConverters.toString)
 
     def __init__(self) -> None:
         super().__init__()

@@ -5,6 +5,7 @@ few exchanges that fix a matrix's id and cuts; the rounds go through XGBoost's o
 """
 
 import contextlib
+import pickle
 import secrets
 import socket
 import threading
@@ -50,10 +51,15 @@ class Channel:
 
 class Relay:
     """Once all tasks have sent their first message, `plan` turns those into a rank and a reply for
-    each."""
+    each. `steer` turns what a task reports after a round into a message for all."""
 
     def __init__(
-        self, bind: str, host: str, tasks: int, plan: Callable[[list[Any]], list[tuple[int, Any]]]
+        self,
+        bind: str,
+        host: str,
+        tasks: int,
+        plan: Callable[[list[Any]], list[tuple[int, Any]]],
+        steer: Callable[[Any], Any],
     ) -> None:
         family, *_, place = socket.getaddrinfo(bind.strip("[]"), 0, type=socket.SOCK_STREAM)[0]
         self._server = socket.create_server(place, family=family, backlog=max(tasks, 128))
@@ -62,7 +68,7 @@ class Relay:
         )
         self.results: dict[int, Any] = {}  # by rank
         self.failures: list[BaseException] = []
-        self._plan = plan
+        self._plan, self._steer = plan, steer
         self._channels: list[Channel] = []
         self._hellos: dict[Channel, Any] = {}
         self._replies: dict[Channel, tuple[int, Any]] = {}
@@ -94,25 +100,44 @@ class Relay:
             return
         try:
             self._converse(channel)
+        except (OSError, EOFError, threading.BrokenBarrierError):
+            self._fail(None)
         except Exception as error:
-            if not isinstance(error, OSError | EOFError | threading.BrokenBarrierError):
-                self.failures.append(error)
-            self._gathered.abort()
-            for other in list(self._hellos):
-                other.shut_down()
+            self._fail(error)
+
+    def _fail(self, cause: BaseException | None) -> None:
+        """Ends the link. A connection that broke has no cause of its own."""
+        if cause is not None:
+            self.failures.append(cause)
+        self._gathered.abort()
+        for channel in list(self._hellos):
+            channel.shut_down()
+
+    def _end_round(self, report: Any) -> None:
+        try:
+            order = self._steer(report)
+        except BaseException as error:
+            self._fail(error)
+            return
+        for channel in self._by_rank.values():
+            channel.send(None, order)
 
     def _converse(self, channel: Channel) -> None:
         (self._hellos[channel],) = channel.receive()
         self._gathered.wait()
         rank, reply = self._replies[channel]
         channel.send(None, (rank, reply))
-        while (message := channel.receive())[0] == "pass":
-            _, peer, tag, data = message
-            self._by_rank[peer].send((rank, tag), data)
-        if message[0] == "failed":
-            raise message[1]
-        self.results[rank] = message[1]
-        channel.send(None, "received")
+        while True:
+            match channel.receive():
+                case "pass", peer, tag, data:
+                    self._by_rank[peer].send((rank, tag), data)
+                case "round", report:
+                    self._end_round(report)
+                case "failed", error:
+                    return self._fail(pickle.loads(error))
+                case "done", result:
+                    self.results[rank] = result
+                    return channel.send(None, "received")
 
     def close(self) -> None:
         self._gathered.abort()

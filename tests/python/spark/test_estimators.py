@@ -4,6 +4,7 @@ import runpy
 import sys
 
 import numpy as np
+import pandas
 import pyarrow
 import pytest
 import scipy.sparse
@@ -54,7 +55,7 @@ def test_a_pipeline_classifies_saves_and_loads(spark, tmp_path, classes):
     x = np.nan_to_num(x) * (np.random.default_rng(0).random(x.shape) < 0.4)
     y = (x[:, 0] > 0) + (x[:, 1] > 0) * (classes - 2)
     columns = {f"x{i}": column for i, column in enumerate(x.T)}
-    frame = spark.createDataFrame(pyarrow.table(columns | {"the.label": y}))
+    frame = spark.createDataFrame(pandas.DataFrame(columns | {"the.label": y}))
     trees = BoostClassifier(numWorkers=2, maxIter=9, checkpointInterval=4, missing=0.0)
     stages = [VectorAssembler(inputCols=list(columns), outputCol="features"), trees]
     trees.setLabelCol("the.label")
