@@ -17,6 +17,7 @@ from boosting import DART, PARAMS, arrays, trees
 from cluster import frame_of
 from driver import data, events, wait_until
 from launch import SCRIPTS, started
+from py4j.protocol import Py4JJavaError
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions
 
@@ -124,6 +125,22 @@ def test_a_link_that_the_driver_abandons_frees_its_slots(zero, monkeypatch):
         train_next_steps(zero, 10**8)
     monkeypatch.undo()
     assert collect_state(train_next_steps(zero, 1)).rounds == 1
+
+
+def test_a_cancelled_link_is_not_trained_again(spark, zero, log, monkeypatch):
+    """Its error quotes the group, so no word in that can tell it from a loss."""
+
+    def plan_and_cancel(link, hellos):
+        monkeypatch.undo()
+        spark.sparkContext.cancelJobGroup("barrier")
+        return link._plan(hellos)
+
+    monkeypatch.setattr(Link, "_plan", plan_and_cancel)
+    spark.sparkContext.setJobGroup("barrier", "")
+    with pytest.raises(Py4JJavaError, match="cancelled job group barrier"):
+        train_next_steps(zero, 10**8)
+    spark.sparkContext.setJobGroup("others", "")
+    assert not log()
 
 
 def test_a_block_that_comes_out_otherwise_is_an_error(frame):
