@@ -10,18 +10,19 @@ from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.feature import VectorAssembler
 from pyspark.sql import SparkSession
 
-from covey.spark import BoostClassifier
+from covey.spark import SparkXGBClassifier
 
 spark = SparkSession.builder.getOrCreate()
 rows = spark.range(20_000).selectExpr("sin(id) AS a", "cos(7 * id) AS b", "id % 5 = 0 AS held")
 rows = rows.selectExpr("*", "a * b > 0 AS label")
 
-trees = BoostClassifier(
-    numWorkers=2,
-    maxIter=60,
-    validationIndicatorCol="held",
-    checkpointPath=sys.argv[1],
-    checkpointInterval=20,
+trees = SparkXGBClassifier(
+    num_workers=2,
+    n_estimators=60,
+    validation_indicator_col="held",
+    verbose=False,
+    checkpoint_path=sys.argv[1],
+    checkpoint_interval=20,
 )
 assembler = VectorAssembler(inputCols=["a", "b"], outputCol="features")
 model = Pipeline(stages=[assembler, trees]).fit(rows)

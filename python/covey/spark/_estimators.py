@@ -61,7 +61,8 @@ class _BoostEstimator(
         try:
             state = self._zero_state(blocks)
             check_patience(blocks, state)
-            saver = own_saver(given(self, "checkpointPath"), blocks, state, Recipe(), rounds)
+            path = given(self, "checkpointPath")
+            saver = path and own_saver(path, blocks, state, Recipe(), rounds)
             state = saver.resumed if saver else state
             state = train_links(blocks, state, Recipe(), rounds, length, saver)
         finally:

@@ -1,12 +1,7 @@
 """A whole fit as a chain of links, for the estimators."""
 
-import functools
-import types
 import uuid
 from typing import Any
-
-import numpy as np
-from xgboost.callback import TrainingCallback
 
 from covey._arrays import integer
 from covey._errors import InputError
@@ -39,37 +34,8 @@ def with_classes(params: dict[str, Any], blocks: Blocks, label: str) -> dict[str
     return {"num_class": classes} | params if params["objective"].startswith("multi:") else params
 
 
-def marks_of(value: Any, depth: int = 12) -> Any:
-    """What a callback or a function is made of, in a form that is the same in every process."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tobytes()
-    if isinstance(value, bool | int | float | str | bytes | None):
-        return value
-    if isinstance(value, list | tuple):
-        parts = list(value)
-    elif isinstance(value, dict):
-        parts = list(value.items())
-    elif isinstance(value, types.FunctionType):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        parts = [value.__code__.co_names, value.__code__, value.__defaults__, cells]
-    elif isinstance(value, types.CodeType):
-        parts = [value.co_code, value.co_consts]
-    elif isinstance(value, functools.partial):
-        parts = [value.func, value.args, value.keywords]
-    else:
-        parts = [
-            type(value).__qualname__,
-            vars(value) if isinstance(value, TrainingCallback) else 0,
-        ]
-    return [marks_of(part, depth - 1) for part in parts] if depth else None
-
-
-def own_saver(
-    path: str | None, blocks: Blocks, state: State, recipe: Recipe, *marks: object
-) -> Saver | None:
+def own_saver(path: str, blocks: Blocks, state: State, recipe: Recipe, *marks: object) -> Saver:
     """For this fit's own folder inside `path`. `marks` are whatever else shapes its trees."""
-    if path is None:
-        return None
     settings = settings_of(blocks, recipe.evaluates_training)
     run = signature((settings, sorted(state._params), state._patience, *marks))
     return Saver(f"{path.rstrip('/')}/{run:014x}", blocks, state, settings)
@@ -86,14 +52,14 @@ def train_links(
 ) -> State:
     """Trains until `state` has `rounds` in all, or stops early."""
     token = uuid.uuid4().hex
-    while (
-        state.rounds < rounds and not state.has_stopped and not (steering and steering.has_stopped)
-    ):
-        count = min(length - state.rounds % length, rounds - state.rounds)
-        link = Link(blocks, state, token, count, recipe, steering)
-        state, token = link.run(), link.token
+    try:
+        while state.rounds < rounds and not (steering or state).has_stopped:
+            count = min(length - state.rounds % length, rounds - state.rounds)
+            link = Link(blocks, state, token, count, recipe, steering)
+            state, token = link.run(), link.token
+            if saver:
+                saver.save(state, steering.saved() if steering else {})
+    finally:
         if saver:
-            saver.save(state, steering.saved() if steering else {})
-    if saver:
-        saver.wait()
+            saver.wait()
     return state

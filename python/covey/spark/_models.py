@@ -16,9 +16,11 @@ from pyspark.sql import DataFrame
 
 from covey._errors import InputError
 from covey.spark._params import BoostParams, ClassifierParams, RankerParams, given
-from covey.spark._predicting import OUTPUTS, Predictor
+from covey.spark._predicting import Predictor
 from covey.spark._stored import VERSION, check_version, load_booster, save_booster
 from covey.xgboost._state import History
+
+_OUTPUTS = ["rawPredictionCol", "probabilityCol", "predictionCol"]
 
 
 class BoostModel(Model, BoostParams, MLReadable[Any], MLWritable):
@@ -33,7 +35,7 @@ class BoostModel(Model, BoostParams, MLReadable[Any], MLWritable):
         return xgboost.Booster(model_file=bytearray(self._text))
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        names = {role: given(self, role) for role in OUTPUTS}
+        names = {role: given(self, role) for role in _OUTPUTS}
         for taken in set(names.values()).intersection(dataset.columns):
             raise InputError(f'the DataFrame has a column "{taken}" already')
         classifies = isinstance(self, ClassifierParams)

@@ -18,8 +18,6 @@ from covey._errors import InputError
 from covey.spark._jobs import task_threads
 from covey.spark._vectors import Names, decode, features_column, number_column, values_of
 
-# The parameters that name the new columns.
-OUTPUTS = ["rawPredictionCol", "predictionCol", "probabilityCol", "pred_contrib_col"]
 _FEATURES = {
     "size": pyarrow.int32(),
     "indices": pyarrow.list_(pyarrow.int32()),
@@ -91,7 +89,7 @@ class Predictor:
         )
 
     def add_columns(self, frame: DataFrame, booster: Any, names: dict[str, Any]) -> DataFrame:
-        """`names` has the columns' names by parameter, and none for a column that is left out."""
+        """`names` has the new columns in order, by parameter, with None for one that is left out."""
         trial = self._results(booster, scipy.sparse.csr_matrix((1, booster.num_features())), None)
         depths = {role: values.ndim - 1 for role, values in trial.items()}
         text = frame.sparkSession.sparkContext.broadcast(bytes(booster.save_raw()))
@@ -108,8 +106,8 @@ class Predictor:
         found = declare(predict, schema)(features)
         return frame.withColumns(
             {
-                names[role]: array_to_vector(found[role]) if depth == 1 else found[role]
-                for role, depth in depths.items()
-                if names.get(role)
+                name: array_to_vector(found[role]) if depths[role] == 1 else found[role]
+                for role, name in names.items()
+                if name
             }
         )

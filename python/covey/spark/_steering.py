@@ -6,11 +6,11 @@ from typing import Any
 from covey._group import alone
 from covey.spark._task import Order
 from covey.xgboost._booster import Piece
+from covey.xgboost._callbacks import Callbacks
 from covey.xgboost._engine import Engine
 from covey.xgboost._growing import Growing
 from covey.xgboost._model import Prefix
 from covey.xgboost._state import State
-from covey.xgboost._train import _Callbacks
 
 
 class Steering:
@@ -32,16 +32,14 @@ class Steering:
         engine.load(state)
         engine.columns = columns
         self._model = Growing(engine, state._features, prefix)
-        self._hooks = _Callbacks(callbacks, engine, self._model)
+        self._hooks = Callbacks(callbacks, engine, self._model)
         self._is_needed, self._rounds = bool(callbacks), rounds
         self._orders: dict[int, Order] = {}  # by the number of rounds before
         self.has_stopped = False
 
     def _decide(self, stops: bool) -> None:
-        done, hooks = self._engine.rounds, self._hooks
-        self.has_stopped = stops or (
-            done < self._rounds and hooks._stops("before_iteration", done, hooks._list)
-        )
+        done = self._engine.rounds
+        self.has_stopped = stops or (done < self._rounds and self._hooks.before_round())
         self._orders[done] = Order(tuple(self._engine.changes.items()), self.has_stopped)
 
     def begin(self, saved: dict[str, Any]) -> None:
@@ -60,8 +58,7 @@ class Steering:
         """Takes the newest of so many rounds."""
         if rounds > self._engine.rounds:
             self._engine.add_rounds(outline, pieces)
-            self._hooks._record(rounds - 1)
-            self._decide(self._hooks._stops("after_iteration", rounds - 1, self._hooks._list))
+            self._decide(self._hooks.after_round())
         return self._orders[rounds]
 
     def end(self, state: State) -> Any:

@@ -117,11 +117,7 @@ def _set_up(client: Client, matrix: Matrix, plan: Plan, recipe: Recipe, old: _He
         dataclasses.replace(
             rows if len(rows) else no_rows(plan.columns),
             is_categorical=recipe.is_categorical,
-            **(
-                {}
-                if recipe.feature_weights is None
-                else {"feature_weights": recipe.feature_weights}
-            ),
+            feature_weights=recipe.feature_weights,
         )
         for rows in matrix._sets
     ]

@@ -9,13 +9,12 @@ import xgboost
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 from pyspark.sql.types import BooleanType, FractionalType
-from xgboost.callback import EarlyStopping, EvaluationMonitor
 
 from covey._arrays import INT32_MAX, integer
 from covey._errors import ArgumentError
 from covey._group import alone
 from covey.spark._blocks import Blocks, Columns, make_blocks
-from covey.spark._fitting import link_length, marks_of, own_saver, train_links, with_classes
+from covey.spark._fitting import link_length, own_saver, train_links, with_classes
 from covey.spark._matrix import TRAINING, VALIDATION
 from covey.spark._params import given
 from covey.spark._steering import Steering
@@ -36,6 +35,8 @@ from covey.spark._xgb_params import (
     XGBRegressorParams,
 )
 from covey.spark._xgb_stored import Stored
+from covey.xgboost._callbacks import Watching
+from covey.xgboost._digest import Digest
 from covey.xgboost._engine import Engine
 from covey.xgboost._features import Features
 from covey.xgboost._model import Prefix
@@ -141,25 +142,25 @@ class _XGBEstimator(Estimator[Any], XGBParams, Stored):
             metric=self._keyword("custom_metric"),
         )
 
-    def _callbacks(self) -> list[Any]:
-        """Copies, so that fits share no state. All but the printing can shape the trees."""
-        callbacks = copy.deepcopy(list(given(self, "callbacks") or []))
-        if patience := given(self, "early_stopping_rounds"):
-            patience = integer("early_stopping_rounds", patience, 1)
-            callbacks.append(EarlyStopping(rounds=patience, maximize=self._keyword("maximize")))
-        return callbacks
+    def _watching(self) -> Watching:
+        """With copies of the callbacks, so that fits share no state."""
+        return Watching(
+            callbacks=copy.deepcopy(given(self, "callbacks")),
+            verbose_eval=given(self, "verbose"),
+            early_stopping_rounds=given(self, "early_stopping_rounds"),
+            maximize=self._keyword("maximize"),
+        )
 
     def _train(
         self, blocks: Blocks, features: Features, prefix: Prefix | None, rounds: int, length: int
     ) -> XGBModel:
-        recipe, callbacks = self._recipe(blocks, features), self._callbacks()
+        recipe, watching = self._recipe(blocks, features), self._watching()
         state = State(self._settings(blocks, features, prefix), 0, _features=features)
-        marks = (rounds, features, prefix and prefix.text, marks_of([list(recipe), callbacks]))
-        saver = own_saver(given(self, "checkpoint_path"), blocks, state, recipe, *marks)
+        shaping = [recipe, watching._replace(verbose_eval=None), prefix and prefix.text]
+        path = given(self, "checkpoint_path")
+        saver = path and own_saver(path, blocks, state, recipe, rounds, Digest(shaping).text)
         state = saver.resumed if saver else state
-        if period := given(self, "verbose"):
-            callbacks.insert(0, EvaluationMonitor(period=int(period)))
-        steering = Steering(state, callbacks, prefix, blocks.columns, rounds)
+        steering = Steering(state, watching.all(rank=0), prefix, blocks.columns, rounds)
         steering.begin(saver.callbacks if saver else {})
         state = train_links(blocks, state, recipe, rounds, length, saver, steering)
         history = state.history
@@ -174,9 +175,10 @@ class _XGBEstimator(Estimator[Any], XGBParams, Stored):
         rounds = integer("n_estimators", 100 if rounds is None else rounds, 0, INT32_MAX)
         length = link_length("checkpoint_interval", given(self, "checkpoint_interval"), rounds)
         features, earlier = self._features(dataset), given(self, "xgb_model")
-        prefix = None if earlier is None else Prefix(earlier)
+        settings = as_settings(self._booster_params(), features["names"])
         # This refuses most wrong parameters before any work is done.
-        Engine(alone(1), State(as_settings(self._booster_params(), features["names"]), 0))
+        Engine(alone(1), State(settings, 0))
+        prefix = None if earlier is None else Prefix(earlier, settings)
         names = Columns(
             features=tuple(given(self, "features_cols")) or self.getFeaturesCol(),
             label=self.getLabelCol(),

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from covey._errors import ArgumentError
 from covey.spark._params import given
-from covey.spark._predicting import OUTPUTS, Predictor
+from covey.spark._predicting import Predictor
 from covey.spark._xgb_params import (
     XGBClassifierParams,
     XGBParams,
@@ -17,6 +17,8 @@ from covey.spark._xgb_params import (
     XGBRegressorParams,
 )
 from covey.spark._xgb_stored import Stored
+
+_OUTPUTS = ["rawPredictionCol", "predictionCol", "probabilityCol", "pred_contrib_col"]
 
 
 @dataclasses.dataclass
@@ -82,7 +84,7 @@ class XGBModel(Model, XGBParams, Stored):
             rounds=(first, end) if end else until_best,
             explained_rounds=until_best if given(self, "pred_contrib_col") else None,
         )
-        return predictor.add_columns(dataset, booster, {one: given(self, one) for one in OUTPUTS})
+        return predictor.add_columns(dataset, booster, {one: given(self, one) for one in _OUTPUTS})
 
 
 class SparkXGBClassifierModel(XGBModel, XGBClassifierParams):
