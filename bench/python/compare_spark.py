@@ -153,7 +153,7 @@ def compare_pipelines(spark: Any) -> Iterator[str]:
 
 def main(count: int, first: int = 0) -> int:
     warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
+    logging.getLogger("XGBoost-PySpark").setLevel(logging.ERROR)
     calls, differences = draw_calls(count), 0
     unused = {param.name for kind in KINDS for param in getattr(THEIRS, kind)().params}
     unused -= {name for call in calls for name in params_set_by(call)}

@@ -59,7 +59,7 @@ CHOICES: dict[str, list[Any]] = {
     "tree_method": ["hist", "approx"],
     "validate_parameters": [False],
     "validation_indicator_col": ["held"],
-    "verbose": [False, 3],
+    "verbose": [True, 3],
     "verbosity": [0],
     "weight_col": ["weight"],
     "xgb_model": [2],  # rounds
@@ -207,7 +207,7 @@ def draw_calls(count: int) -> list[Call]:
     for seed in range(count):
         draw, kind = random.Random(seed), KINDS[seed % 3]
         offered = [(CHOICES, 0.22), (OF_KIND[kind], 0.35), (SAMPLED, 0.6 * (seed % 5 == 4))]
-        keywords = {"n_estimators": draw.randint(2, 8), "max_depth": 3, "min_child_weight": 2} | {
+        keywords = {"n_estimators": draw.randint(2, 8), "max_depth": 3, "verbose": False} | {
             name: draw.choice(values)
             for choices, chance in offered
             for name, values in choices.items()

@@ -11,7 +11,6 @@ import pytest
 import xgboost
 from boosting import arrays, trees
 from cluster import frame_of
-from driver import events
 from pyspark.ml.feature import VectorAssembler
 from xgboost.callback import LearningRateScheduler, TrainingCallback
 from xgboost.collective import Config
@@ -138,8 +137,12 @@ def test_callbacks_see_each_round_once_although_a_task_is_killed(frame, tmp_path
 
 def test_a_fit_that_a_callback_ends_resumes_and_another_schedule_does_not(frame, tmp_path):
     class Failing(TrainingCallback):
+        def before_training(self, model):
+            self.is_new = model.num_boosted_rounds() == 0
+            return model
+
         def after_iteration(self, model, epoch, evals_log):
-            if epoch == 3 and not events(next(tmp_path.iterdir()), "start")[-1]["step"]:
+            if epoch == 3 and self.is_new:
                 raise FileNotFoundError("barrier")
 
     def fit(rates):
@@ -155,8 +158,8 @@ def test_a_fit_that_a_callback_ends_resumes_and_another_schedule_does_not(frame,
     expected = covey.xgboost.train({}, xgboost.DMatrix(X, Y), 5, callbacks=callbacks)
     assert trees(model.get_booster()) == trees(expected)
     assert len(model.training_summary.train_objective_history["rmse"]) == 5
-    fit(rates[::-1])
-    assert len(list(tmp_path.iterdir())) == 2
+    with pytest.raises(FileNotFoundError):
+        fit(rates[::-1])
 
 
 def as_xgboost_saves(folder):
