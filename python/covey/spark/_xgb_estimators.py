@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import BooleanType, FractionalType
 
 from covey._arrays import INT32_MAX, integer
-from covey._errors import ArgumentError
+from covey._errors import ArgumentError, UnsupportedError
 from covey._group import alone
 from covey.spark._blocks import Blocks, Columns, make_blocks
 from covey.spark._fitting import link_length, own_saver, train_links, with_classes
@@ -45,6 +45,16 @@ from covey.xgboost._state import State
 
 # Keywords that `xgboost.spark` hands to `xgboost.train`, and not to the booster.
 _OF_TRAIN = ("custom_metric", "maximize", "num_boost_round", "obj", "verbose_eval")
+
+
+def _prefix(earlier: Any, settings: Settings) -> Prefix:
+    """The tasks get only its predictions, while DART would change its trees."""
+    prefix = Prefix(earlier, settings)
+    every = dict(prefix.complete(settings))
+    rates = {every.get(name, "0").lower().strip("0.") for name in ["rate_drop", "one_drop"]}
+    if not prefix.has_plain_trees or every.get("booster") == "dart" or rates - {"", "false"}:
+        raise UnsupportedError("on Spark, xgb_model works with neither DART nor a linear model")
+    return prefix
 
 
 class _XGBEstimator(Estimator[Any], XGBParams, Stored):
@@ -178,7 +188,7 @@ class _XGBEstimator(Estimator[Any], XGBParams, Stored):
         settings = as_settings(self._booster_params(), features["names"])
         # This refuses most wrong parameters before any work is done.
         Engine(alone(1), State(settings, 0))
-        prefix = None if earlier is None else Prefix(earlier, settings)
+        prefix = None if earlier is None else _prefix(earlier, settings)
         names = Columns(
             features=tuple(given(self, "features_cols")) or self.getFeaturesCol(),
             label=self.getLabelCol(),

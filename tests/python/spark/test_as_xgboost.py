@@ -29,6 +29,7 @@ from covey.spark import (
 X, Y = arrays(400)
 HELD, WEIGHTS, MARGINS = np.arange(400) >= 300, 1.0 + np.arange(400) % 3, np.sin(np.arange(400))
 NAMES = list("abcdef")
+STUMP = xgboost.train({"max_depth": 1, "nthread": 1}, xgboost.DMatrix(X, Y), 1)
 
 
 @pytest.fixture(scope="module")
@@ -214,6 +215,7 @@ def test_pipelines_load_with_either_packages_stages(frame, tmp_path):
         (SparkXGBRegressor, {"enable_sparse_data_optim": True}, ValueError, "missing=0"),
         (SparkXGBRegressor, {"features_col": ["a", "z"]}, ValueError, 'no column "z"'),
         (SparkXGBRegressor, {"xgb_model": "model.json"}, ValueError, "a Booster"),
+        (SparkXGBRegressor, {"xgb_model": STUMP, "rate_drop": 0.1}, NotImplementedError, "DART"),
         (SparkXGBRegressor, {"eval_metric": len}, ValueError, "take names"),
         (SparkXGBRegressor, {"feature_names": ["a"]}, ValueError, "1 entries, .* 6 features"),
         (SparkXGBClassifier, {"objective": "binary:hinge"}, ValueError, "the labels decide"),
