@@ -37,7 +37,7 @@ def is_close(theirs: Any, ours: Any) -> bool:
 def params_of(stage: Any) -> dict[str, str]:
     """Whether each is set, and its value."""
     values = {param.name: value for param, value in stage.extractParamMap().items()}
-    shown = {"callbacks": len, "xgb_model": lambda booster: booster.num_boosted_rounds()}
+    shown: dict[str, Any] = {"callbacks": len, "xgb_model": lambda one: one.num_boosted_rounds()}
     found = {}
     for name in {param.name for param in stage.params} - OWN_PARAMS:
         value = values.get(name, "undefined")
@@ -151,7 +151,7 @@ def compare_pipelines(spark: Any) -> Iterator[str]:
             yield from compare_outputs(f"a {what} pipeline", theirs, ours, frame, exactly=True)
 
 
-def main(count: int, first: int = 0) -> int:
+def main(count: int) -> int:
     warnings.simplefilter("ignore")
     logging.getLogger("XGBoost-PySpark").setLevel(logging.ERROR)
     calls, differences = draw_calls(count), 0
@@ -162,7 +162,7 @@ def main(count: int, first: int = 0) -> int:
             f"call {call.seed}: {call.kind}({call.keywords})": compare_call(
                 spark, call, stores=call.seed % 4 == 0
             )
-            for call in calls[first:]
+            for call in calls
         }
         checks |= {"refusals": compare_refusals(spark), "pipelines": compare_pipelines(spark)}
         for name, check in checks.items():
@@ -186,4 +186,4 @@ def params_set_by(call: Call) -> set[str]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:] or [36])))
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 36))

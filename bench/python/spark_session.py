@@ -16,7 +16,7 @@ def start_spark(master: str, **more: Any) -> SparkSession:
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1")
     paths = filter(None, [*PATHS, os.environ.get("PYTHONPATH")])
     os.environ.update(PYSPARK_PYTHON=sys.executable, PYTHONPATH=os.pathsep.join(paths))
-    settings = {
+    settings: dict[str, Any] = {
         "spark.driver.host": "127.0.0.1",
         "spark.log.level": "OFF",
         "spark.ui.enabled": False,

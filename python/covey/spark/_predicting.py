@@ -89,7 +89,7 @@ class Predictor:
         )
 
     def add_columns(self, frame: DataFrame, booster: Any, names: dict[str, Any]) -> DataFrame:
-        """`names` has the new columns in order, by parameter, with None for one that is left out."""
+        """`names` has the new columns in order, by parameter; None leaves one out."""
         trial = self._results(booster, scipy.sparse.csr_matrix((1, booster.num_features())), None)
         depths = {role: values.ndim - 1 for role, values in trial.items()}
         text = frame.sparkSession.sparkContext.broadcast(bytes(booster.save_raw()))

@@ -187,7 +187,7 @@ def run_task(address: Address, recipe: Recipe, matrices: Iterable[Matrix]) -> li
     except Exception as error:
         error.add_note(f"In a task:\n{''.join(traceback.format_tb(error.__traceback__))}")
         with contextlib.suppress(Exception):
-            client.channel.send("failed", cloudpickle.dumps(error))
+            client.channel.send("failed", cloudpickle.dumps(error))  # type: ignore[no-untyped-call]
             client.take(None, _PATIENCE_SECONDS)
         raise
     finally:

@@ -46,7 +46,8 @@ class _Writer(MLWriter):
         stage, spark = self._stage, self.sparkSession
         more: dict[str, Any] = {"covey_version": VERSION}
         if (callbacks := given(stage, "callbacks")) is not None:
-            more["serialized_callbacks"] = base64.b64encode(cloudpickle.dumps(callbacks)).decode()
+            pickled = cloudpickle.dumps(callbacks)  # type: ignore[no-untyped-call]
+            more["serialized_callbacks"] = base64.b64encode(pickled).decode()
         if (config := given(stage, "coll_cfg")) is not None:
             more["coll_cfg"] = {key: one for key, one in vars(config).items() if not callable(one)}
         if (earlier := given(stage, "xgb_model")) is not None:
