@@ -23,7 +23,7 @@ MAKEFLAGS += --no-print-directory
 C_FILES = $(shell find bench cli examples include python src tests -regex '.*\.\(c\|h\|cu\|cuh\)')
 
 .PHONY: all configure cuda wheel demo test test-c test-sanitized test-threads test-faults \
-	test-cluster test-install fuzz bench compare tools lint format install clean
+	test-cluster test-install test-spark-3 fuzz bench compare tools lint format install clean
 
 all: configure
 	@cmake --build $(BUILD) --parallel $(JOBS) --target covey covey_command covey_python
@@ -83,6 +83,10 @@ endif
 	@scripts/setup.sh build system
 	COVEY_BUILD=$(BUILD) COVEY_TEST_INSTALL=1 .venv/bin/python -m pytest tests/python/test_install.py
 
+test-spark-3: all
+	@scripts/setup.sh test $(DEPS)
+	tests/python/spark/on_spark_3.sh $(BUILD)
+
 fuzz: all
 	@scripts/setup.sh fuzz $(DEPS)
 	@$(MAKE) configure BUILD=$(BUILD)-fuzz \
@@ -121,6 +125,7 @@ compare: all
 	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.embedding.compare_optimizers
 	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.python.compare_horovod
 	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.boost.compare_xgboost
+	COVEY_BUILD=$(BUILD) .venv/bin/python -m bench.python.compare_spark
 
 tools:
 	@scripts/setup.sh test $(DEPS)

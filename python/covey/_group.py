@@ -23,6 +23,7 @@ from covey._roster import is_newcomer
 T = TypeVar("T")
 OPS = ["sum", "min", "max"]  # by covey_op
 MAX_THREADS = 1024
+_LAUNCHERS = ["COVEY_CONTROL_FOLDER", "TORCHELASTIC_RUN_ID"]
 
 
 def signature(*parts: object) -> int:
@@ -63,6 +64,8 @@ class Group:
         self._after_slices: dict[Callable[[], None], None] = {}
         self._after_average: dict[Callable[[], None], None] = {}
         self._step: Any = None  # the latest with slices
+        # Whether other workers, or a later start, may have to compute what this process does.
+        self._must_repeat = self.workers > 1 or any(name in os.environ for name in _LAUNCHERS)
         self._will_retry = False  # after a loss, as within a function of `covey.run`
 
     @property

@@ -101,6 +101,7 @@ class Epochs:
         self._epoch = self._cursor = self._restores = self._broken_loops = 0
         self._open_loop: object = None  # the one that has the latest batch
         self._is_elastic = False
+        self._generation = self._group._generation
         self._batch_size = integer("batch_size", batch_size, 1)
         self._latest = Share(0, range(0), range(0))
 
@@ -194,6 +195,9 @@ class Epochs:
     def _walk(self, load: Callable[[], Iterable[tuple[Share, T]]]) -> Iterator[T]:
         """Yields the epoch's batches. Only the loop moves the cursor, so `load` may work ahead."""
         self._end_loop(self._open_loop)
+        if not self._is_elastic and self._generation != self._group._generation:
+            # A worker that has just joined has had no loops, so all go back to the first order.
+            self._generation, self._broken_loops = self._group._generation, -self._epoch
         loop = object()
         try:
             while True:

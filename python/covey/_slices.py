@@ -121,6 +121,7 @@ class Slicing:
 
     def __init__(self, group: Group, slices: int, threads: int | None, seed: int) -> None:
         self.group, self.seed = group, seed
+        group._must_repeat = True
         self.slices = integer("slices", slices, 1, MAX_SLICES)
         self._are_threads_given = threads is not None
         self.threads = 1 if threads is None else integer("threads", threads, 1, MAX_THREADS)

@@ -135,6 +135,7 @@ class State:
         **values: Any,
     ) -> None:
         self._group = init()
+        self._group._must_repeat = True
         torchruns = _torchruns_folder() if "COVEY_RUN_FOLDER" not in os.environ else None
         has_own_folder = folder is None and torchruns is not None
         if folder is None:

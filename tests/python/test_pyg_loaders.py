@@ -27,6 +27,20 @@ from covey.pyg import LinkNeighborLoader, NeighborLoader, write_graph
 both_loaders = pytest.mark.parametrize("kind", [NeighborLoader, LinkNeighborLoader])
 
 
+@pytest.fixture(autouse=True)
+def plain_program(monkeypatch):
+    """Earlier tests in this process have made states."""
+    monkeypatch.setattr(covey.init(), "_must_repeat", False)
+
+
+def test_once_there_is_a_state_a_loop_leaves_pytorchs_generator_alone():
+    data = Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3)
+    loader = NeighborLoader(data, [1], shuffle=True, drop_last=None)
+    covey.State()
+    before = torch.get_rng_state()
+    assert len(list(loader)) == 3 and torch.equal(torch.get_rng_state(), before)
+
+
 def served(loader):
     return [(batch.input_id.tolist(), batch.e_id.tolist()) for batch in loader]
 

@@ -188,8 +188,7 @@ class Sender:
                 self._gather_rows(parameter)
         for parameter in parameters:
             pending, context = self._sent[parameter]
-            is_used = _DENSE in layouts[parameter] or SPARSE in layouts[parameter]
-            if (results := pending.wait().results) and is_used:
+            if results := pending.wait().results:
                 self._store(parameter, self._optimizer._compression.decompress(results[0], context))
 
     def _gather_rows(self, parameter: Tensor) -> None:

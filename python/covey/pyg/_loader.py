@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -70,6 +71,7 @@ class Loader(Loops):
     input_data: Any
     pin_memory: bool
     neg_sampling: Any = None
+    __setattr__ = object.__setattr__  # A DataLoader refuses some names, which subclasses use.
 
     def __init__(
         self,
@@ -102,7 +104,7 @@ class Loader(Loops):
         self._source = source
         is_listed = any(others.get(name) is not None for name in _ORDERING[:2])
         order = Order.of(samples, bool(shuffle), seed)
-        super().__init__(order, batch_size, drop_last, shard, slices, threads)
+        super().__init__(order, batch_size, bool(drop_last), shard, slices, threads)
         self._be_a_data_loader(others)
         self._set_up_loops(self._lists_of(is_listed), has_seed, may_list=not source.is_stored)
         if not directed:
@@ -159,6 +161,9 @@ class Loader(Loops):
 
     def __iter__(self) -> Iterator[Any]:
         self._check_slicing(is_wanted=False)
+        caller = sys._getframe(1).f_code.co_qualname
+        if caller == "BasicGNN.inference" and self._shard and self._group.workers > 1:
+            raise ArgumentError("inference needs every node on each worker; pass shard=False")
         return _Batches(self, self._walk(functools.partial(self._load, self._draw_seeds())))
 
     def steps(self) -> Iterator[Step]:

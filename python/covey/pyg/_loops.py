@@ -103,24 +103,13 @@ class Loops(Epochs):
             slices, threads = saved["_slicing"]
             self._slicing = Slicing(self._group, slices, threads, self._order.seed)
 
-    def _was_seeded_by_a_step(self) -> bool:
-        """After a step with slices, nothing may depend on the number of workers."""
-        if (step := self._group._step) is None:
-            return False
-        with generators_kept():
-            step._seed("after")
-            seed = torch.initial_seed()
-        return seed == torch.initial_seed()
-
     def _draw_seeds(self) -> tuple[int, int] | None:
         """For a new loop, those of its order and of its draws, unless the loader's seed holds."""
-        if self._has_seed or self._is_elastic or self._slicing or self._was_seeded_by_a_step():
+        if self._has_seed or self._is_elastic or self._group._must_repeat:
             return None
-        # Several workers draw too, so that the script's later numbers are those of a lone one.
         generator = getattr(self, "generator", None)
         first = draw_seed(generator)
-        seeds = first, draw_seed() if generator else first
-        return seeds if self._group.workers == 1 else None
+        return first, draw_seed() if generator else first
 
     def _turns(self, drawn: tuple[int, int] | None) -> Iterator[Turn]:
         """The rest of the epoch, for the group and the cursor as they are now."""

@@ -18,6 +18,7 @@ from covey._errors import InputError
 from covey.spark._params import BoostParams, ClassifierParams, RankerParams, given
 from covey.spark._predicting import Predictor
 from covey.spark._stored import VERSION, check_version, load_booster, save_booster
+from covey.xgboost._model import for_package
 from covey.xgboost._state import History
 
 _OUTPUTS = ["rawPredictionCol", "probabilityCol", "predictionCol"]
@@ -32,7 +33,7 @@ class BoostModel(Model, BoostParams, MLReadable[Any], MLWritable):
 
     def booster(self) -> "xgboost.Booster":
         """A new, ordinary one."""
-        return xgboost.Booster(model_file=bytearray(self._text))
+        return xgboost.Booster(model_file=for_package(self._text))
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         names = {role: given(self, role) for role in _OUTPUTS}

@@ -17,6 +17,7 @@ from covey._arrays import Array
 from covey._errors import InputError
 from covey.spark._jobs import task_threads
 from covey.spark._vectors import Names, decode, features_column, number_column, values_of
+from covey.xgboost._model import for_package
 
 _FEATURES = {
     "size": pyarrow.int32(),
@@ -95,7 +96,7 @@ class Predictor:
         text = frame.sparkSession.sparkContext.broadcast(bytes(booster.save_raw()))
 
         def predict(batches: Iterator[pandas.DataFrame]) -> Iterator[pandas.DataFrame]:
-            own = xgboost.Booster({"nthread": task_threads()}, model_file=bytearray(text.value))
+            own = xgboost.Booster({"nthread": task_threads()}, model_file=for_package(text.value))
             return (self._predict(own, batch) for batch in batches)
 
         features = features_column(frame, self.features)

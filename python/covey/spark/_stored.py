@@ -7,6 +7,7 @@ import xgboost
 from pyspark import SparkContext
 
 from covey._errors import InputError, MismatchError
+from covey.xgboost._model import for_package
 
 VERSION = 1
 
@@ -22,7 +23,7 @@ def save_booster(context: SparkContext, path: str, text: bytes) -> None:
 
 def parse_booster(path: str, text: str) -> Any:
     try:
-        return xgboost.Booster(model_file=bytearray(text or "?", "utf-8"))
+        return xgboost.Booster(model_file=for_package((text or "?").encode()))
     except xgboost.core.XGBoostError as error:
         raise InputError(f"{path}: damaged: XGBoost cannot read the model") from error
 

@@ -101,3 +101,11 @@ def test_an_empty_share_is_empty_along_the_batchs_axis(group):
     collate = torch.nn.utils.rnn.pad_sequence
     loader = DataLoader([torch.ones(5, 3)], batch_sampler=sampler, collate_fn=collate)
     assert next(sampler.track(loader)).shape == (5, sampler.count, 3)
+
+
+def test_a_sampler_outside_the_state_has_a_newcomers_order_in_a_new_group():
+    old, new = (covey.BatchSampler(50, 50) for _ in range(2))
+    first = [ids.tolist() for ids in old.indices()]
+    old._generation -= 1
+    assert [ids.tolist() for ids in old.indices()] == first == [i.tolist() for i in new.indices()]
+    assert old.epoch == 2

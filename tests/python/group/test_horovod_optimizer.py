@@ -79,7 +79,7 @@ def test_gradients_that_are_missing_count_as_zeros_and_sparse_ones_meet_dense_on
         loss = loss + used.sum() + embed(first, rows, sparse=True).sum()
     loss.backward()
     optimizer.step()
-    assert (used.grad.tolist(), unused.grad, frozen.grad) == ([1, 1], None, None)
+    assert (used.grad.tolist(), unused.tolist(), frozen.grad) == ([1, 1], [0, 0], None)
     assert rows.grad.is_sparse and rows[:, 0].tolist() == [-1, 0]
     assert mixed[:, 0].tolist() == [-hvd.size(), 0] and late.tolist() == [-hvd.size()] * 2
 

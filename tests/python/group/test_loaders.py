@@ -9,6 +9,7 @@ from loader_batches import RATED, RATES, assert_same_epoch, plain, typed, use_st
 from torch.testing import assert_close
 from torch.utils.data import SubsetRandomSampler, WeightedRandomSampler
 from torch_geometric.data import Data, HeteroData
+from torch_geometric.nn import GraphSAGE
 from torch_geometric.sampler import NumNeighbors
 
 import covey
@@ -303,3 +304,13 @@ def test_fanouts_can_be_pygs_own_object(group):
     data = Data(edge_index=torch.tensor([[1, 2, 3], [0, 0, 0]]), num_nodes=4)
     loader = NeighborLoader(data, NumNeighbors([2]), [0], shard=False, worker_init_fn=print)
     assert next(iter(loader)).num_edges == 2
+
+
+def test_inference_refuses_a_loader_that_serves_only_a_share():
+    if covey.init().workers == 1:
+        pytest.skip("it takes several workers")
+    data = Data(x=torch.ones(3, 2), edge_index=torch.tensor([[0, 1], [1, 2]]))
+    model = GraphSAGE(2, 2, 1).eval()
+    assert len(model.inference(NeighborLoader(data, [-1], shard=False))) == 3
+    with pytest.raises(covey.ArgumentError, match="shard=False"):
+        model.inference(NeighborLoader(data, [-1]))
