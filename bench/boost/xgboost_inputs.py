@@ -144,6 +144,9 @@ class Table:
             ]
             params |= draw.choice([*others, {"tree_method": "exact"}, {"rate_drop": 0.3}])
             params.pop("grow_policy", None)
+            # With weights by query, XGBoost's gblinear gives NaN in some runs and not in others.
+            if self.kind == "ranks" and self.has_weights:
+                params.pop("booster", None)
         else:
             params |= draw.some(0.15, **constraints)
         if self.kind == "two classes":
