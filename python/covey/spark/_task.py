@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import pickle
 import traceback
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -177,6 +178,16 @@ def _work(client: Client, matrix: Matrix, recipe: Recipe) -> Result:
     )
 
 
+def _pickled(error: Exception) -> bytes:
+    """An error whose constructor takes other arguments than it keeps goes as its text."""
+    try:
+        data: bytes = cloudpickle.dumps(error)  # type: ignore[no-untyped-call]
+        pickle.loads(data)
+    except Exception:
+        return pickle.dumps(RuntimeError("".join(traceback.format_exception(error))))
+    return data
+
+
 def run_task(address: Address, recipe: Recipe, matrices: Iterable[Matrix]) -> list[None]:
     """A failure ends the process, which frees the others from XGBoost's sockets."""
     (matrix,) = matrices
@@ -187,7 +198,7 @@ def run_task(address: Address, recipe: Recipe, matrices: Iterable[Matrix]) -> li
     except Exception as error:
         error.add_note(f"In a task:\n{''.join(traceback.format_tb(error.__traceback__))}")
         with contextlib.suppress(Exception):
-            client.channel.send("failed", cloudpickle.dumps(error))  # type: ignore[no-untyped-call]
+            client.channel.send("failed", _pickled(error))
             client.take(None, _PATIENCE_SECONDS)
         raise
     finally:

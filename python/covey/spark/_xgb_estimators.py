@@ -77,6 +77,9 @@ class _XGBEstimator(Estimator[Any], XGBParams, Stored):
 
     def _check(self, dataset: DataFrame) -> None:
         self._check_kind()
+        for name in ["checkpoint_dir", "checkpointPath"]:
+            if self._keyword(name) is not None:
+                raise ArgumentError(f"{type(self).__name__} calls {name} checkpoint_path")
         integer("num_workers", given(self, "num_workers"), 1, 65536)
         if not isinstance(earlier := given(self, "xgb_model"), xgboost.Booster | None):
             raise ArgumentError(f"xgb_model must be a Booster, not {type(earlier).__name__}")
@@ -168,7 +171,8 @@ class _XGBEstimator(Estimator[Any], XGBParams, Stored):
         state = State(self._settings(blocks, features, prefix), 0, _features=features)
         shaping = [recipe, watching._replace(verbose_eval=None), prefix and prefix.text]
         path = given(self, "checkpoint_path")
-        saver = path and own_saver(path, blocks, state, recipe, rounds, Digest(shaping).text)
+        marks = (rounds, given(self, "order_col"), Digest(shaping).text)
+        saver = path and own_saver(path, blocks, state, recipe, *marks)
         state = saver.resumed if saver else state
         steering = Steering(state, watching.all(rank=0), prefix, blocks.columns, rounds)
         steering.begin(saver.callbacks if saver else {})
@@ -189,6 +193,12 @@ class _XGBEstimator(Estimator[Any], XGBParams, Stored):
         # This refuses most wrong parameters before any work is done.
         Engine(alone(1), State(settings, 0))
         prefix = None if earlier is None else _prefix(earlier, settings)
+        had = prefix.features["names"] if prefix else None
+        if had and features["names"] and list(had) != features["names"]:
+            raise ArgumentError(
+                f"feature_names mismatch: xgb_model has {had!r:.200}, and the rows have "
+                f"{features['names']!r:.200}"
+            )
         names = Columns(
             features=tuple(given(self, "features_cols")) or self.getFeaturesCol(),
             label=self.getLabelCol(),

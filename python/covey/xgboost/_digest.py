@@ -2,6 +2,7 @@
 
 import hashlib
 import site
+import sys
 import sysconfig
 import types
 from collections.abc import Mapping
@@ -34,12 +35,38 @@ def _names(code: types.CodeType) -> list[str]:
     return [*code.co_names, *(name for one in inner for name in _names(one))]
 
 
-def _globals(function: types.FunctionType) -> list[Any]:
-    """Those that it reads, if it is the program's own. A script's loop variables are among them."""
+def _is_own(module: Any) -> bool:
+    """Whether it belongs to the program, and not to an installed package."""
+    path = getattr(module, "__file__", None) or ""
+    name = getattr(module, "__name__", "")
+    return name == "__main__" or not (
+        path.startswith(_INSTALLED) or name in sys.builtin_module_names
+    )
+
+
+def _variables(function: types.FunctionType) -> list[Any]:
+    """Those that it reads. For the program's own function they include the globals, such as a
+    script's loop variables, and what it names in the program's own modules."""
+    found = _closure(function)
     if function.__code__.co_filename.startswith(_INSTALLED):
-        return []
-    found = function.__globals__
-    return [found[name] for name in _names(function.__code__) if name in found]
+        return found
+    names = _names(function.__code__)
+    found += [function.__globals__[name] for name in names if name in function.__globals__]
+    modules = [vars(one) for one in found if isinstance(one, types.ModuleType) and _is_own(one)]
+    return [*found, *(module[name] for module in modules for name in names if name in module)]
+
+
+def _members(kind: type) -> list[Any]:
+    """An installed class counts by its methods' code alone."""
+    members = sorted(vars(kind).items())
+    if not _is_own(sys.modules.get(kind.__module__)):
+        return [one.__code__ for _, one in members if isinstance(one, types.FunctionType)]
+    found = [(name, getattr(one, "__func__", getattr(one, "fget", one))) for name, one in members]
+    return [
+        (name, one)
+        for name, one in found
+        if isinstance(one, types.FunctionType) or not name.startswith(("__", "_abc_"))
+    ]
 
 
 def _reduced(value: Any) -> list[Any]:
@@ -67,16 +94,14 @@ class Digest:
             self.names.update(value.co_names)
             return [value.co_code, value.co_names, value.co_consts]
         if isinstance(value, types.FunctionType):
-            code = [value.__qualname__, value.__code__, _globals(value)]
-            return [*code, value.__defaults__, value.__kwdefaults__, _closure(value)]
+            defaults = [value.__defaults__, value.__kwdefaults__]
+            return [value.__qualname__, value.__code__, *defaults, _variables(value)]
         if isinstance(value, types.MethodType):
             return [value.__func__, value.__self__]
         if isinstance(value, types.ModuleType):
             return [value.__name__]
         if isinstance(value, type):
-            members = [sorted(vars(kind).items()) for kind in value.__mro__]
-            methods = [m for own in members for _, m in own if isinstance(m, types.FunctionType)]
-            return [value.__qualname__, *([one.__code__, _globals(one)] for one in methods)]
+            return [value.__qualname__, *map(_members, value.__mro__)]
         if isinstance(value, np.ndarray):
             items = value.ravel().tolist() if value.dtype.hasobject else value.tobytes()
             return [str(value.dtype), value.shape, items]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 
 import numpy as np
 import pytest
@@ -132,6 +133,24 @@ def test_a_digest_follows_the_globals_that_a_scripts_function_reads():
 
     assert digest(1, "i") == digest(1, "i")
     assert len({digest(1, "i"), digest(2, "i"), digest(1, "-i")}) == 3
+
+
+def test_a_digest_follows_a_programs_classes_and_modules():
+    def digest(enclosed=1, attribute=1, setting=1):
+        settings = types.ModuleType("settings")
+        settings.rate = setting
+
+        class Rate:
+            factor = attribute
+
+            @property
+            def value(self):
+                return enclosed * self.factor * settings.rate
+
+        return Digest(Rate()).text
+
+    assert digest() == digest()
+    assert len({digest(), digest(enclosed=2), digest(attribute=2), digest(setting=2)}) == 4
 
 
 def test_a_digest_follows_values_and_not_identities():

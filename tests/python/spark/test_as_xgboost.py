@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 from pathlib import Path
@@ -25,6 +26,7 @@ from covey.spark import (
     SparkXGBRanker,
     SparkXGBRegressor,
 )
+from covey.spark._task import _pickled
 
 X, Y = arrays(400)
 HELD, WEIGHTS, MARGINS = np.arange(400) >= 300, 1.0 + np.arange(400) % 3, np.sin(np.arange(400))
@@ -225,3 +227,19 @@ def test_pipelines_load_with_either_packages_stages(frame, tmp_path):
 def test_wrong_keywords_are_named(frame, kind, keywords, error, text):
     with pytest.raises(error, match=text):
         kind(**keywords).fit(frame)
+
+
+def test_what_would_silently_train_another_model_is_refused(frame):
+    named = xgboost.train({"nthread": 1}, xgboost.DMatrix(X, Y, feature_names=NAMES), 1)
+    with pytest.raises(ValueError, match="feature_names mismatch"):
+        SparkXGBRegressor(features_col=NAMES[::-1], xgb_model=named).fit(frame)
+    with pytest.raises(ValueError, match="checkpoint_path"):
+        SparkXGBRegressor(checkpoint_dir="run").fit(frame)
+
+
+def test_an_error_that_cannot_be_unpickled_keeps_its_text():
+    class Picky(Exception):
+        def __init__(self, first, second):
+            super().__init__(f"{first} and {second}")
+
+    assert "Picky: 1 and 2" in str(pickle.loads(_pickled(Picky(1, 2))))
