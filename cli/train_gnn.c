@@ -169,9 +169,8 @@ static covey_status make_plan(job *self)
 }
 
 /* A run that was begun with the task's usual metric keeps it, whatever the default is by now. */
-static void choose_metric(void *context)
+static void choose_metric(job *self)
 {
-    job *self = context;
     cv_gnn_plan *plan = &self->plan;
     cv_metric chosen = plan->options.metric;
     cv_metric usual = {.kind = plan->task->usual_metric};
@@ -186,12 +185,20 @@ static void choose_metric(void *context)
     self->metric = cv_metric_title("", plan->options.metric);
 }
 
+static void suit_run_folder(void *context)
+{
+    job *self = context;
+    if (cv_run_lacks(self->run.loop.run_folder, CV_DRAWS_SETTING))
+        cv_gnn_plan_draw_by_slice(&self->plan);
+    choose_metric(self);
+}
+
 int train_gnn(char **words, bool kills_a_worker)
 {
     job self = {.run = {.model_file = CV_MODEL_FILE,
                         .settings = &self.plan.settings,
                         .added_flag = {"--metric", self.metric.text},
-                        .adapt = choose_metric,
+                        .adapt = suit_run_folder,
                         .context = &self}};
     covey_status status = parse(&self, words);
     self.run.launch.kills_a_worker = kills_a_worker;
@@ -211,6 +218,9 @@ static covey_status work(void *context, covey_group *group)
     self->plan.samples = self->run.samples;
     const cv_loop_options *loop = &self->run.loop;
     covey_status status = cv_gnn_plan_make(graph, self->graph, loop, &self->gnn, &self->plan);
+    /* The launcher's settings tell whether the run folder made it choose so. */
+    if (status == COVEY_OK && loop->settings_checksum != cv_settings_checksum(&self->plan.settings))
+        cv_gnn_plan_draw_by_slice(&self->plan);
     CV_THEN(status, cv_gnn_scale_columns(graph, self->graph));
     CV_THEN(status, cv_gnn_train(group, graph, loop, &self->plan));
     cv_shape_free(&self->plan.shape);

@@ -253,6 +253,24 @@ covey_status cv_checkpoint_write(const char *folder, json_t *settings, cv_snapsh
     return status;
 }
 
+json_t *cv_checkpoint_settings(const char *folder)
+{
+    cv_int64s steps = {0};
+    json_t *settings = NULL;
+    cv_checkpoint_list(folder, &steps);
+    for (size_t i = 0; !settings && i < steps.count; i++) {
+        char path[CV_PATH_MAX];
+        json_t *body;
+        if (manifest_path(path, folder, steps.data[i]) != COVEY_OK ||
+            cv_manifest_read(path, FORMAT, VERSION, &body) != COVEY_OK)
+            continue;
+        settings = json_incref(json_object_get(body, "settings"));
+        json_decref(body);
+    }
+    free(steps.data);
+    return settings;
+}
+
 static void add_difference(char *text, const char *name, const json_t *stored, const json_t *given)
 {
     size_t used = strlen(text);

@@ -41,6 +41,9 @@ void cv_checkpoint_sweep(const char *folder);
 /* The steps that have a manifest, newest first. */
 covey_status cv_checkpoint_list(const char *folder, cv_int64s *steps);
 
+/* The settings in the newest manifest that can be read, or NULL. The caller owns them. */
+json_t *cv_checkpoint_settings(const char *folder);
+
 /* Deletes the manifests of later steps; the next checkpoint's writer removes their data. */
 covey_status cv_checkpoint_discard_after(const char *folder, int64_t step);
 

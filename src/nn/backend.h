@@ -30,6 +30,7 @@ typedef struct cv_network {
  * the last layer on the seeds, the one before on the seeds and the first hop, and so on. */
 typedef struct cv_pass_nodes {
     const int64_t *counts; /* the seeds, and then what each hop added; in main memory */
+    const int64_t *ids;    /* in main memory; only cv_shared_rows_find needs them */
     /* On a GPU, the features are either packed or found by the nodes' handles. */
     const float *const *feature_rows;
     const float *features;
@@ -59,6 +60,10 @@ typedef struct cv_pass {
     const int32_t *sources;
     const int32_t *targets; /* on a GPU they must follow the sources */
     double loss_scale;      /* the gradient is that of the loss times this */
+
+    /* Optional: cv_shared_rows_find sets these. */
+    const struct cv_shared_rows *shared;
+    const uint32_t *shared_places; /* by row of the first layer: a shared row, or CV_UNSHARED */
 
     uint64_t dropout_key;
     float *gradient; /* of the parameters, followed by the loss; it starts zeroed */
@@ -130,6 +135,9 @@ typedef struct cv_nn_backend {
 
     /* Optional. It must follow each change of the parameters, before a pass in any space. */
     covey_status (*prepare)(cv_nn_space *space, cv_network *network);
+    /* Optional, for dense features: computes one tile of the rows that passes have in common. */
+    covey_status (*share)(cv_nn_space *space, const cv_network *network,
+                          struct cv_shared_rows *shared, size_t tile);
     /* cv_nn_gradients calls these: forward from layer 0 up, the loss, and then back down. */
     covey_status (*forward)(cv_nn_space *space, int l);
     covey_status (*loss)(cv_nn_space *space, const cv_nn_loss *loss);

@@ -9,6 +9,7 @@
 #include "nn/factors.h"
 #include "nn/infer/infer.h"
 #include "nn/pieces.h"
+#include "nn/shared_rows.h"
 
 static inline const cv_nn_backend *cv_nn_backend_for(const cv_shape *shape, bool on_gpu)
 {

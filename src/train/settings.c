@@ -23,6 +23,18 @@ void cv_settings_add_number(cv_settings *settings, const char *name, double valu
     cv_settings_add(settings, name, "%s", text);
 }
 
+void cv_settings_remove(cv_settings *settings, const char *name)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < settings->count; i++) {
+        if (strcmp(settings->list[i].name, name) == 0)
+            continue;
+        settings->list[kept].name = settings->list[i].name;
+        memmove(settings->values[kept++], settings->values[i], sizeof settings->values[i]);
+    }
+    settings->count = kept;
+}
+
 uint64_t cv_settings_checksum(const cv_settings *settings)
 {
     uint64_t checksum = 0;
@@ -81,6 +93,19 @@ bool cv_run_has(const char *folder, const cv_settings *settings)
         return false;
     return saved >= 0 || (cv_path(path, "%s/" CV_SETTINGS_FILE, folder) == COVEY_OK &&
                           compare_stored(folder, path, settings) == COVEY_OK);
+}
+
+bool cv_run_lacks(const char *folder, const char *name)
+{
+    char path[CV_PATH_MAX];
+    json_t *stored = NULL;
+    if (cv_path(path, "%s/" CV_CHECKPOINTS_FOLDER, folder) == COVEY_OK)
+        stored = cv_checkpoint_settings(path);
+    if (!stored && cv_path(path, "%s/" CV_SETTINGS_FILE, folder) == COVEY_OK)
+        cv_json_read(path, &stored);
+    bool lacks = json_is_object(stored) && !json_object_get(stored, name);
+    json_decref(stored);
+    return lacks;
 }
 
 /* Training will replace any results, so they must be its own. A checkpoint with these settings

@@ -24,6 +24,7 @@ void cv_settings_add(cv_settings *settings, const char *name, const char *format
     CV_PRINTF(3, 4);
 /* In as few digits as read back to the same number. */
 void cv_settings_add_number(cv_settings *settings, const char *name, double value);
+void cv_settings_remove(cv_settings *settings, const char *name);
 
 uint64_t cv_settings_checksum(const cv_settings *settings);
 
@@ -32,6 +33,8 @@ covey_status cv_settings_write(const cv_settings *settings, const char *folder);
 
 /* Local: whether a folder has the checkpoints or the results of a run with these settings. */
 bool cv_run_has(const char *folder, const cv_settings *settings);
+/* Local: whether a folder has a run, and that run was begun without this setting. */
+bool cv_run_lacks(const char *folder, const char *name);
 
 /* Local: refuses a run folder that holds another run's checkpoints or results, or more steps than
  * `steps`. */

@@ -172,8 +172,10 @@ static cv_pass pass_of(network *self, const covey_sample *sample)
         for (size_t i = 0; inputs.embedding && i < nodes->count; i++)
             pull(self, cv_ids_of(&(int64_t){inputs.first_row + nodes->ids[i]}, 1),
                  embeddings + i * inputs.embedding);
-        pass.nodes[type] = (cv_pass_nodes){
-            .counts = nodes->hop_counts, .feature_rows = nodes->features, .embeddings = embeddings};
+        pass.nodes[type] = (cv_pass_nodes){.counts = nodes->hop_counts,
+                                           .ids = nodes->ids,
+                                           .feature_rows = nodes->features,
+                                           .embeddings = embeddings};
     }
     for (int type = 0; type < self->shape.edge_types; type++) {
         const covey_sampled_edges *edges = covey_sample_edges(sample, type);
@@ -379,6 +381,13 @@ void network_run(network *self, const cv_nn_backend *backend, size_t first, size
     cv_network copy = upload_network(self, &space);
     for (size_t s = 0; s < count; s++)
         passes[s] = upload_pass(self, &space, first + s);
+    cv_shared_rows shared = {0};
+    if (self->graph->draws_by_node && backend->share) {
+        assert_ok(cv_shared_rows_find(&shared, &self->shape, passes, count));
+        for (size_t tile = 0; tile < cv_shared_tiles(&shared); tile++)
+            assert_ok(backend->share(&space, &copy, &shared, tile));
+        self->shared_rows = shared.first_nodes.count;
+    }
     /* The second round finds the first one's values in the workspace and the gradients. */
     for (int round = 0; round < 2; round++)
         for (size_t s = 0; s < count; s += backend->most_passes)
@@ -386,6 +395,7 @@ void network_run(network *self, const cv_nn_backend *backend, size_t first, size
                                       CV_MIN(count - s, backend->most_passes)));
     for (size_t s = 0; s < count; s++)
         results[s] = download_results(self, &space, &passes[s], embedding_values(self, first + s));
+    cv_shared_rows_free(&shared);
     space_close(&space);
 }
 

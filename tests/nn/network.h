@@ -39,6 +39,7 @@ typedef struct network {
     float *embeddings; /* the table */
     cv_pass passes[SLICES];
     const covey_sample *samples[SLICES];
+    size_t shared_rows; /* in the latest run, if the graph has `draws_by_node` */
 } network;
 
 /* Every registered kind that is fused on a plain graph, and then made-up ones with the other

@@ -9,6 +9,7 @@ static const variant variants[] = {
     {.depth = 2, .features = 17, .hidden = 35, .dropout = 0.4},
     {.depth = 1, .features = 3, .hidden = 8, .dropout = 0.4},
     {.depth = 4, .features = 8, .hidden = 9},
+    {.depth = 2, .features = 70, .hidden = 33, .dropout = 0.2},
     {.depth = 3, .features = 5, .embedding = 6, .hidden = 18, .dropout = 0.2},
     {.depth = 1, .embedding = 20, .hidden = 18},
     {.task = &cv_quantity_task, .depth = 2, .features = 4, .hidden = 9},
@@ -84,6 +85,33 @@ static void a_slice_has_the_same_bits_in_any_company(void **state)
     }
 }
 
+/* A fan-out of 12 takes most lists whole, which gives families of every size. */
+static void sharing_rows_changes_no_bit_of_a_slice(void **state)
+{
+    for (size_t v = 0; v < CV_COUNT(variants); v++) {
+        network self;
+        float *expected[SLICES];
+        float *together[SLICES];
+        float *alone;
+        if (variants[v].depth == 1)
+            continue;
+        network_open(&self, kind_number(v % 3 == 1), variants[v], 3);
+        self.graph->draws_by_node = true;
+        network_sample(&self, v % 2 ? 3 : 12);
+        network_run(&self, &cv_nn_reference, 0, SLICES, expected);
+        network_run(&self, &cv_nn_cpu, 0, SLICES, together);
+        assert_true(self.shared_rows > 0);
+        self.graph->draws_by_node = false;
+        for (size_t s = 0; s < SLICES; s++) {
+            size_t values = self.shape.parameters + 1 + embedding_values(&self, s);
+            compare_results(&self, s, together[s], expected[s]);
+            network_run(&self, &cv_nn_cpu, s, 1, &alone);
+            assert_memory_equal(alone, together[s], values * sizeof(float));
+        }
+        network_close(&self);
+    }
+}
+
 static void inference_equals_the_references_pass_over_a_full_sample(void **state)
 {
     for (size_t k = 0; kind_number(k); k++) {
@@ -108,7 +136,7 @@ static void inference_has_the_same_bits_in_any_parts(void **state)
     for (size_t k = 0; kind_number(k); k++) {
         for (int parts = 1; parts <= 13; parts += 6) {
             network self;
-            network_open(&self, kind_number(k), variants[4], parts);
+            network_open(&self, kind_number(k), variants[5], parts);
             for (size_t b = 0; b < CV_COUNT(backends); b++) {
                 const float *found = network_infer(&self, backends[b]);
                 if (parts == 1)
@@ -191,6 +219,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_equal_the_references),
         cmocka_unit_test(a_slice_has_the_same_bits_in_any_company),
+        cmocka_unit_test(sharing_rows_changes_no_bit_of_a_slice),
         cmocka_unit_test(inference_equals_the_references_pass_over_a_full_sample),
         cmocka_unit_test(inference_has_the_same_bits_in_any_parts),
         cmocka_unit_test(sparse_features_give_the_gradients_and_outputs_of_dense_ones),

@@ -300,6 +300,60 @@ static void products_that_skip_zeros_equal_whole_ones(void **unused)
     }
 }
 
+#define FAMILY_ROWS 64
+#define FAMILY_COLUMNS 288
+#define FAMILY_NODES (CV_MOST_FAMILIES * CV_FAMILY_SIZE)
+
+static void families_add_what_their_nodes_would(void **unused)
+{
+    static float inputs[FAMILY_NODES][FAMILY_COLUMNS];
+    static float c[2][FAMILY_ROWS][FAMILY_COLUMNS];
+    static float tables[CV_TABLE_FLOATS];
+    uint64_t random = 12;
+    fill(&random, sizeof inputs / sizeof(float), inputs[0]);
+    for (size_t trial = 0; trial < variant_count * FAMILY_COLUMNS / CV_LINE_FLOATS; trial++) {
+        uint32_t masks[FAMILY_NODES][2] = {0};
+        uint32_t entries[CV_MOST_FAMILIES * FAMILY_ROWS];
+        float factors[CV_MOST_FAMILIES * FAMILY_ROWS] = {0};
+        float bias[2][FAMILY_ROWS] = {0};
+        cv_families batch = {.rows = 1 + next_below(&random, FAMILY_ROWS),
+                             .columns = (1 + trial / variant_count) * CV_LINE_FLOATS,
+                             .scale = 1.25f,
+                             .c = c[0][0],
+                             .c_stride = FAMILY_COLUMNS,
+                             .bias = bias[0],
+                             .entries = entries,
+                             .factors = factors,
+                             .tables = tables};
+        memcpy(c[1], c[0], sizeof c[0]);
+        for (size_t node = 0; batch.count < CV_MOST_FAMILIES; batch.count++) {
+            cv_family *family = &batch.families[batch.count];
+            *family = (cv_family){.size = 1 + next_below(&random, CV_FAMILY_SIZE),
+                                  .gradient = inputs[next_below(&random, FAMILY_NODES)]};
+            if ((batch.entry_count += (size_t)1 << family->size) > CV_TABLE_ENTRIES)
+                break;
+            for (size_t s = 0; s < family->size; s++, node++) {
+                family->inputs[s] = inputs[node];
+                family->masks[s] = masks[node];
+                for (size_t i = 0; i < batch.rows; i++) {
+                    if (next_below(&random, 2))
+                        continue;
+                    masks[node][i / CV_MASK_BITS] |= 1u << i % CV_MASK_BITS;
+                    bias[1][i] += batch.scale * family->gradient[i];
+                    for (size_t j = 0; j < batch.columns; j++)
+                        c[1][i][j] += batch.scale * family->gradient[i] * inputs[node][j];
+                }
+            }
+        }
+        variants[trial % variant_count]->add_families(&batch);
+        for (size_t i = 0; i < FAMILY_ROWS; i++) {
+            assert_near(bias[0][i], bias[1][i], 1e-4);
+            for (size_t j = 0; j < FAMILY_COLUMNS; j++)
+                assert_near(c[0][i][j], c[1][i][j], 1e-3);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -311,6 +365,7 @@ int main(void)
         cmocka_unit_test(adam_follows_its_plain_twin_with_the_same_bits_in_every_variant),
         cmocka_unit_test(products_equal_plain_loops),
         cmocka_unit_test(products_that_skip_zeros_equal_whole_ones),
+        cmocka_unit_test(families_add_what_their_nodes_would),
     };
     for (cv_cpu_level level = CV_CPU_PORTABLE; level <= cv_cpu_detect(); level++)
         variants[variant_count++] = cv_kernels_for(level);

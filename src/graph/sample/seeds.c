@@ -202,8 +202,9 @@ static covey_status seed_sample(covey_neighbor_sampler *sampler, const covey_see
     if (seeds->times && !sampler->options.draw.time)
         return cv_fail(COVEY_ERR_ARGUMENT,
                        "the seeds have times, but the sampler has no time strategy");
-    sample->key = cv_draw(cv_draw(cv_key(sampler->options.seed, CV_STREAM_NEIGHBORS), seeds->step),
-                          seeds->slice);
+    uint64_t step_key = cv_draw(cv_key(sampler->options.seed, CV_STREAM_NEIGHBORS), seeds->step);
+    sample->key = cv_draw(step_key, seeds->slice);
+    sample->neighbor_key = graph->draws_by_node ? cv_draw(step_key, 0) : sample->key;
     /* An empty slice may have no arrays to tell nodes from edges by. */
     if (seeds->count && roots)
         CV_TRY(seed_roots(sampler, seeds, roots, sample));

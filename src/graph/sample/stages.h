@@ -46,7 +46,8 @@ typedef struct cv_edge_set {
 
 struct covey_sample {
     const covey_graph *graph;
-    uint64_t key;
+    uint64_t key; /* of the negatives */
+    uint64_t neighbor_key;
     int numbered_by;   /* the thread whose numberings last held this sample */
     int timeless_type; /* whose seeds still need their own times, or -1 */
     cv_int64s times;   /* by subgraph */
@@ -128,7 +129,7 @@ static inline bool cv_draw_mode_reads(const covey_draw_mode *mode, cv_list_array
 
 static inline uint64_t cv_hop_key(const covey_sample *sample, int hop, int edge_type)
 {
-    return cv_draw(cv_draw(sample->key, (uint64_t)hop), (uint64_t)edge_type);
+    return cv_draw(cv_draw(sample->neighbor_key, (uint64_t)hop), (uint64_t)edge_type);
 }
 
 /* Local: unless `status` is a failure, starts the call's `count` samples. */

@@ -14,12 +14,14 @@ static void free_state(void *state)
         free(layer->readers.data);
         free(layer->transposed_weights.data);
     }
-    void *vectors[] = {self->sums[0].data,      self->sums[1].data,
-                       self->outputs.data,      self->output_gradients.data,
-                       self->messages.data,     self->transposed_gradient.data,
-                       self->tile.data,         self->narrow_tile.data,
-                       self->shares.data,       self->rows.data,
-                       self->skipper.masks.data};
+    void *vectors[] = {self->sums[0].data,       self->sums[1].data,
+                       self->outputs.data,       self->output_gradients.data,
+                       self->messages.data,      self->transposed_gradient.data,
+                       self->tile.data,          self->narrow_tile.data,
+                       self->shares.data,        self->rows.data,
+                       self->skipper.masks.data, self->nodes.data};
+    cv_family_room_free(&self->families);
+    cv_dense_layer_free(&self->dense);
     for (size_t i = 0; i < CV_COUNT(vectors); i++)
         free(vectors[i]);
 }
@@ -57,6 +59,7 @@ const cv_nn_backend cv_nn_cpu = {.most_passes = 1,
                                  .state_bytes = sizeof(cv_cpu_state),
                                  .free_state = free_state,
                                  .prepare = cv_cpu_prepare,
+                                 .share = cv_cpu_share,
                                  .forward = cv_cpu_forward,
                                  .loss = loss,
                                  .backward = cv_cpu_backward,

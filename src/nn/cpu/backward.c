@@ -15,33 +15,35 @@ static void transpose(const float *restrict from, size_t from_stride, size_t row
                 to[j * to_stride + i] = from[i * from_stride + j];
 }
 
-/* Sums the gradients of the readers of `count` rows of the layer before `l`, from `first` on. */
-static covey_status gather_gradient(cv_cpu_state *self, int l, size_t first, size_t count,
+/* Sums the gradients of the readers of some nodes of the layer before `l`, which ascend. */
+static covey_status gather_gradient(cv_cpu_state *self, int l, const uint32_t *nodes, size_t count,
                                     float *out, size_t stride)
 {
     size_t width = trained_inputs(self, l);
     size_t matrices = self->shape->kind->matrices;
-    const uint32_t *starts = self->layers[l].reader_starts.data + first;
-    const uint32_t *readers = self->layers[l].readers.data + starts[0];
-    size_t total = starts[count] - starts[0];
-    CV_TRY(CV_RESERVE(self->rows, total + CV_GATHER_AHEAD));
-    CV_TRY(CV_RESERVE(self->shares, total));
+    const uint32_t *starts = self->layers[l].reader_starts.data;
+    const uint32_t *readers = self->layers[l].readers.data;
+    size_t most = count ? starts[nodes[count - 1] + 1] - starts[nodes[0]] : 0;
+    CV_TRY(CV_RESERVE(self->rows, most + CV_GATHER_AHEAD));
+    CV_TRY(CV_RESERVE(self->shares, most));
     const float **rows = self->rows.data;
-    memset(rows + total, 0, CV_GATHER_AHEAD * sizeof *rows);
-    for (size_t r = 0; r < total; r++)
-        rows[r] = self->sums[l % 2].data + reader_offset(matrices, width, readers[r]);
+    for (size_t i = 0; i < count; i++)
+        for (size_t r = starts[nodes[i]]; r < starts[nodes[i] + 1]; r++)
+            *rows++ = self->sums[l % 2].data + reader_offset(matrices, width, readers[r]);
+    memset(rows, 0, CV_GATHER_AHEAD * sizeof *rows);
+    rows = self->rows.data;
     const uint32_t *masks = l ? self->layers[l - 1].masks.data : NULL;
     float *shares = self->is_scaled ? self->shares.data : NULL;
     float kept = cv_dropout_of(self->network->dropout).scale;
     for (size_t i = 0; i < count; i++, out += stride) {
-        size_t at = starts[i] - starts[0];
-        size_t reads = starts[i + 1] - starts[i];
+        size_t node = nodes[i];
+        size_t reads = starts[node + 1] - starts[node];
         for (size_t r = 0; shares && r < reads; r++)
-            shares[r] = share_of(self, readers[at + r], first + i);
-        self->kernels->gather_floats(rows + at, shares, reads, width, 1, out);
+            shares[r] = share_of(self, readers[starts[node] + r], node);
+        self->kernels->gather_floats(rows, shares, reads, width, 1, out);
+        rows += reads;
         if (masks)
-            self->kernels->activate_back(masks + (first + i) * cv_mask_count(width), width, kept,
-                                         out);
+            self->kernels->activate_back(masks + node * cv_mask_count(width), width, kept, out);
     }
     return COVEY_OK;
 }
@@ -95,10 +97,15 @@ static covey_status begin_products(cv_cpu_state *self, int l)
     return COVEY_OK;
 }
 
-/* Adds to the weights' gradient, and passes a tile's on to the layer's input. */
-static covey_status multiply_tile(cv_cpu_state *self, int l, size_t first, size_t count,
+/* Adds to the weights' gradient, and passes a tile's on to the layer's input. The nodes have gaps
+ * only where no input is trained. */
+static covey_status multiply_tile(cv_cpu_state *self, int l, const uint32_t *nodes, size_t count,
                                   cv_matrix tile)
 {
+    size_t first = nodes[0];
+    const char *inputs = input_row(self, l, first);
+    if (l == 0)
+        CV_TRY(cv_cpu_dense_inputs(self, nodes, count, &inputs));
     const cv_layer *layer = &self->shape->layers[l];
     size_t trained = trained_inputs(self, l);
     size_t columns = self->shape->kind->matrices * trained;
@@ -106,7 +113,7 @@ static covey_status multiply_tile(cv_cpu_state *self, int l, size_t first, size_
     cv_matrix transposed = tile;
     transposed.transposed = true;
     CV_TRY(cv_matmul_skipping(&self->skipper, layer->out, padded(count), layer->matrix_rows,
-                              transposed, input_of(self, l, first), true,
+                              transposed, input_matrix(self, l, inputs), true,
                               self->transposed_gradient.data, cv_float_stride(layer->matrix_rows)));
     if (!trained)
         return COVEY_OK;
@@ -127,6 +134,14 @@ static covey_status multiply_tile(cv_cpu_state *self, int l, size_t first, size_
     return COVEY_OK;
 }
 
+static covey_status list_all(cv_cpu_state *self, size_t count)
+{
+    CV_TRY(CV_RESIZE(self->nodes, count));
+    for (size_t i = 0; i < count; i++)
+        self->nodes.data[i] = (uint32_t)i;
+    return COVEY_OK;
+}
+
 covey_status cv_cpu_backward(cv_nn_space *space, int l)
 {
     cv_cpu_state *self = space->state;
@@ -134,22 +149,27 @@ covey_status cv_cpu_backward(cv_nn_space *space, int l)
     float *gradient = self->pass->gradient;
     bool is_last = l + 1 == self->shape->depth;
     bool is_sparse = l == 0 && self->network->has_sparse_features;
-    size_t rows = rows_of(self, l);
     size_t stride = is_last ? layer->out : cv_float_stride(layer->out);
     if (is_sparse)
         memset(self->messages.data, 0, rows_of(self, -1) * layer->out * sizeof(float));
     else
         CV_TRY(begin_products(self, l));
+    if (l == 0 && cv_cpu_has_families(self))
+        CV_TRY(cv_cpu_add_families(self, &self->nodes));
+    else
+        CV_TRY(list_all(self, rows_of(self, l)));
+    const uint32_t *nodes = self->nodes.data;
+    size_t rows = self->nodes.count;
     for (size_t first = 0; first < rows; first += TILE_ROWS) {
         size_t count = CV_MIN(rows - first, TILE_ROWS);
         float *tile = is_last ? self->output_gradients.data + first * stride : self->tile.data;
         if (!is_last)
-            CV_TRY(gather_gradient(self, l + 1, first, count, tile, stride));
+            CV_TRY(gather_gradient(self, l + 1, nodes + first, count, tile, stride));
         add_to_bias(self, tile, stride, count, layer->out, gradient + layer->bias);
         if (is_sparse)
             cv_cpu_sparse_backward(self, first, count, tile, stride);
         else
-            CV_TRY(multiply_tile(self, l, first, count,
+            CV_TRY(multiply_tile(self, l, nodes + first, count,
                                  make_operand(self, tile, stride, count, layer->out)));
     }
     if (is_sparse)
@@ -160,6 +180,7 @@ covey_status cv_cpu_backward(cv_nn_space *space, int l)
     if (l > 0 || !self->shape->embedding)
         return COVEY_OK;
     CV_TRY(cv_cpu_list_readers(self, 0));
-    return gather_gradient(self, 0, 0, rows_of(self, -1), self->pass->nodes->embedding_gradients,
-                           self->shape->embedding);
+    CV_TRY(list_all(self, rows_of(self, -1)));
+    return gather_gradient(self, 0, self->nodes.data, self->nodes.count,
+                           self->pass->nodes->embedding_gradients, self->shape->embedding);
 }

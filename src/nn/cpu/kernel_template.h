@@ -11,10 +11,18 @@ typedef float quad_floats __attribute__((vector_size(16), aligned(4), may_alias)
 #endif
 
 typedef float KERNEL(vector) __attribute__((vector_size(4 * KERNEL_LANES), aligned(4), may_alias));
+/* A vector that no pointer reaches, so that it can stay in a register. */
+typedef float KERNEL(held) __attribute__((vector_size(4 * KERNEL_LANES)));
+typedef int32_t KERNEL(integers) __attribute__((vector_size(4 * KERNEL_LANES)));
 typedef uint32_t KERNEL(words) __attribute__((vector_size(4 * KERNEL_LANES)));
 typedef cv_bf16 KERNEL(halves)
     __attribute__((vector_size(2 * KERNEL_LANES), aligned(2), may_alias));
 
+#ifndef KERNEL_FUSE
+#define KERNEL_FUSE(factor, values, sums) ((factor) * (values) + (sums))
+#endif
+
+#include "nn/cpu/family_template.h"
 #include "nn/cpu/sparse_template.h"
 #include "nn/cpu/sum_template.h"
 
@@ -78,6 +86,7 @@ static const cv_kernels KERNEL(kernels) = {.name = KERNEL_NAME,
                                            .adam = KERNEL(adam),
                                            .mark_row = KERNEL(mark_row),
                                            .multiply_block = KERNEL(multiply_block),
+                                           .add_families = KERNEL(add_families),
                                            .mark_columns = KERNEL(mark_columns),
                                            .gather_nonzeros = KERNEL(gather_nonzeros),
                                            .scatter_nonzeros = KERNEL(scatter_nonzeros),

@@ -1,5 +1,5 @@
-/* The CPU's vector loops. Every variant adds in the same order, and only multiply_block fuses,
- * so the others give the same bits in all. */
+/* The CPU's vector loops. Every variant adds in the same order, and only multiply_block and
+ * add_families fuse, so the others give the same bits in all. */
 #ifndef CV_NN_CPU_KERNELS_H
 #define CV_NN_CPU_KERNELS_H
 
@@ -38,6 +38,41 @@ typedef struct cv_block {
     size_t c_stride;
 } cv_block;
 
+#define CV_FAMILY_SIZE 5
+#define CV_MOST_FAMILIES 16
+/* A table's entry has up to this many vectors at a time. The tables of one call have up to this
+ * many entries, so that most of what is read stays in the first-level cache. */
+#define CV_TABLE_VECTORS 8
+#define CV_TABLE_ENTRIES 160
+#define CV_TABLE_FLOATS ((size_t)CV_TABLE_ENTRIES * CV_TABLE_VECTORS * CV_LINE_FLOATS)
+
+/* Nodes whose outputs have one gradient, but for the values that each one's masks leave out. */
+typedef struct cv_family {
+    size_t size;
+    const float *inputs[CV_FAMILY_SIZE];
+    const uint32_t *masks[CV_FAMILY_SIZE];
+    const float *gradient;
+} cv_family;
+
+/* For each node, and each row i of c that its masks mark: c[i] += scale * gradient[i] * input, and
+ * bias[i] += scale * gradient[i]. */
+typedef struct cv_families {
+    size_t count;
+    size_t entry_count; /* 2 to the power of its size for each family */
+    cv_family families[CV_MOST_FAMILIES];
+    size_t rows;
+    size_t columns; /* a multiple of CV_LINE_FLOATS */
+    float scale;
+    float *c;
+    size_t c_stride;
+
+    /* In these the rows are padded to whole masks. */
+    float *bias;
+    uint32_t *entries; /* scratch, by family and row */
+    float *factors;    /* the same; it starts zeroed */
+    float *tables;     /* scratch of CV_TABLE_FLOATS */
+} cv_families;
+
 typedef void cv_gather_fn(const float *const *rows, const float *shares, size_t count, size_t width,
                           float scale, void *out);
 
@@ -56,6 +91,7 @@ typedef struct cv_kernels {
     /* Writes a row's masks, and returns how many of its values are not zero. */
     size_t (*mark_row)(const float *row, size_t width, uint32_t *masks);
     void (*multiply_block)(const cv_block *block);
+    void (*add_families)(const cv_families *batch);
     /* As mark_row, with a mask for each column of up to CV_MASK_BITS rows. */
     size_t (*mark_columns)(const float *rows, size_t count, size_t stride, size_t width,
                            uint32_t *masks);

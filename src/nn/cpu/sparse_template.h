@@ -1,9 +1,5 @@
 /* The part of kernel_template.h that deals with masks and sparse rows. */
 
-#ifndef KERNEL_FUSE
-#define KERNEL_FUSE(factor, values, sums) ((factor) * (values) + (sums))
-#endif
-
 /* The sums of a row of c that stay in registers. With AVX-512, as much of a block of b just fits a
  * first-level cache of 32 KiB. */
 #define BLOCK_VECTORS 13

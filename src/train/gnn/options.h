@@ -42,6 +42,9 @@ typedef struct cv_gnn_options {
     int embedding_optimizer; /* a covey_optimizer */
     double embedding_learning_rate;
 
+    /* A node's neighbours are the same in all of a step's slices, which then share work. */
+    bool draws_by_node;
+
     int64_t negatives;
     cv_edge_splitting held_out;
 

@@ -55,14 +55,19 @@ static void list_task_settings(const covey_graph *graph, cv_gnn_plan *plan)
     cv_settings_add_number(settings, "--test-edges", options->held_out.test);
 }
 
-/* The metric is the last of the settings. */
 void cv_gnn_plan_set_metric(cv_gnn_plan *plan, cv_metric metric)
 {
     cv_settings *settings = &plan->settings;
-    settings->count -= strcmp(settings->list[settings->count - 1].name, "--metric") == 0;
+    cv_settings_remove(settings, "--metric");
     plan->options.metric = metric;
     if (metric.kind != plan->task->usual_metric)
         cv_settings_add(settings, "--metric", "%s", cv_metric_title("", metric).text);
+}
+
+void cv_gnn_plan_draw_by_slice(cv_gnn_plan *plan)
+{
+    plan->options.draws_by_node = false;
+    cv_settings_remove(&plan->settings, CV_DRAWS_SETTING);
 }
 
 static covey_status count_samples(covey_graph *graph, const char *name, cv_gnn_plan *plan)
@@ -151,6 +156,9 @@ covey_status cv_gnn_plan_make(covey_graph *graph, const char *name, const cv_loo
     list_model_settings(&plan->options, &plan->settings);
     list_task_settings(graph, plan);
     cv_settings_add_loop(&plan->settings, loop);
+    plan->options.draws_by_node = plan->shape.is_fused && plan->shape.depth > 1 && loop->slices > 1;
+    if (plan->options.draws_by_node)
+        cv_settings_add(&plan->settings, CV_DRAWS_SETTING, "by node");
     cv_gnn_plan_set_metric(plan, plan->options.metric);
     return COVEY_OK;
 }

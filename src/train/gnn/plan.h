@@ -4,6 +4,9 @@
 
 #include "train/gnn/task.h"
 
+/* The first release drew by slice, and its runs lack this setting. */
+#define CV_DRAWS_SETTING "the drawing of neighbours"
+
 /* It starts zeroed, and ends with cv_shape_free. */
 typedef struct cv_gnn_plan {
     cv_gnn_options options; /* with every choice made */
@@ -22,5 +25,7 @@ covey_status cv_gnn_plan_make(covey_graph *graph, const char *name, const cv_loo
 
 /* Chooses the epoch by another metric of the same task. */
 void cv_gnn_plan_set_metric(cv_gnn_plan *plan, cv_metric metric);
+/* Has each slice draw neighbours of its own, as a run without CV_DRAWS_SETTING does. */
+void cv_gnn_plan_draw_by_slice(cv_gnn_plan *plan);
 
 #endif

@@ -16,7 +16,8 @@ typedef struct stepper {
     CV_VECTOR(const covey_sample *) samples[2];
     cv_loaded_batch loads[2];
 
-    const cv_loaded_batch *present;
+    cv_loaded_batch *present;
+    cv_shared_rows shared;
     cv_step_embeddings embeddings;
     CV_VECTOR(void *) gradients; /* by slice of this worker */
     float *gradient;             /* their sum over all workers */
@@ -63,6 +64,7 @@ static void destroy(void *context)
             free(self->loads[i].factors[type].data);
     }
     cv_node_extras_free(&self->extras);
+    cv_shared_rows_free(&self->shared);
     free(self->spaces);
 
     free(self->gradients.data);
@@ -100,8 +102,8 @@ static void describe_sample(const cv_shape *shape, const covey_sample *sample, c
     const covey_sampled_pairs *pairs = covey_sample_pairs(sample);
     for (int type = 0; type < shape->node_types; type++) {
         const covey_sampled_nodes *nodes = covey_sample_nodes(sample, type);
-        pass->nodes[type] =
-            (cv_pass_nodes){.counts = nodes->hop_counts, .feature_rows = nodes->features};
+        pass->nodes[type] = (cv_pass_nodes){
+            .counts = nodes->hop_counts, .ids = nodes->ids, .feature_rows = nodes->features};
     }
     for (int type = 0; type < shape->edge_types; type++) {
         const covey_sampled_edges *edges = covey_sample_edges(sample, type);
@@ -157,6 +159,25 @@ static covey_status pull_embeddings(stepper *self, const cv_batch *batch)
                             self->embeddings.rows.data);
 }
 
+static covey_status share_tile(void *context, size_t tile, int thread)
+{
+    stepper *self = context;
+    CV_TRY(self->backend->share(&self->spaces[thread], &self->network, &self->shared, tile));
+    cv_control_report_progress();
+    return COVEY_OK;
+}
+
+static covey_status share_rows(stepper *self)
+{
+    const cv_gnn_run *run = self->run;
+    if (!run->options->draws_by_node || self->network.has_sparse_features ||
+        self->present->passes.count < 2)
+        return COVEY_OK;
+    CV_TRY(cv_shared_rows_find(&self->shared, run->shape, self->present->passes.data,
+                               self->present->passes.count));
+    return cv_pool_run(cv_group_pool(run->group), cv_shared_tiles(&self->shared), share_tile, self);
+}
+
 static covey_status compute_slice(void *context, size_t slice, int thread)
 {
     const stepper *self = context;
@@ -196,6 +217,7 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     cv_loaded_batch_deal(present, run, &self->embeddings);
     self->present = present;
     CV_TRY(cv_nn_prepare(self->spaces, &self->network));
+    CV_TRY(share_rows(self));
     cv_job computing;
     cv_failure loading = {0};
     cv_pool_start(pool, &computing, present->passes.count, compute_slice, self);

@@ -230,6 +230,7 @@ covey_status cv_gnn_train(covey_group *group, covey_graph *graph, const cv_loop_
                           .commit_every = self.stepper->commit_every,
                           .loss_unit = 1,
                           .has_stopped = has_stopped};
+    graph->draws_by_node = options->draws_by_node;
     covey_status status = set_up(&self);
     CV_THEN(status, cv_train(group, loop, &trainer));
     covey_table_destroy(self.run.table);
