@@ -1,4 +1,4 @@
-# Installs what is missing, and drives CMake. docs/install.md explains the variables.
+# Installs what is missing, and drives CMake. docs/how-to/install.md explains the variables.
 
 DEPS ?= $(shell scripts/setup.sh choose)
 BUILD ?= build

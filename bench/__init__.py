@@ -1,1 +1,1 @@
-"""The benchmarks, in folders that follow the sources. docs/performance.md says how to run them."""
+"""The benchmarks, in folders that follow the sources. docs/performance says how to run them."""

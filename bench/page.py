@@ -1,4 +1,4 @@
-"""Runs benchmarks, and writes their tables into docs/performance.md.
+"""Runs benchmarks, and writes their tables into docs/performance/README.md.
 
 A comment that names a script marks the place of each of its tables, in the order it prints them.
 A `<sub>` line under a table, where there is one, gets the processor's name.
@@ -12,7 +12,7 @@ import time
 
 from bench.support.common import PYTHONPATH, ROOT, processor
 
-PAGE = ROOT / "docs" / "performance.md"
+PAGE = ROOT / "docs/performance/README.md"
 PLACE = re.compile(r"^<!-- bench/([\w/]+)\.py -->\n(?:\|.*\n)*(\n<sub>.*\n)?", re.MULTILINE)
 TABLE = re.compile(r"(?:^\|.*\n)+", re.MULTILINE)
 

@@ -34,7 +34,7 @@ have() {
 apt_install() {
     if ! have apt-get; then
         echo "Covey needs these Debian packages or their equivalents: $*" >&2
-        echo "Install them and use CMake directly, or put micromamba on PATH; see docs/install.md." >&2
+        echo "Install them and use CMake directly, or put micromamba on PATH; see docs/how-to/install.md." >&2
         exit 1
     fi
     local package missing=() sudo=()
@@ -52,7 +52,7 @@ apt_install() {
 # conda_tool ACTION FOLDER SPEC...
 conda_tool() {
     if [ -z "$conda" ]; then
-        echo "The conda set-up needs micromamba, mamba or conda on PATH; see docs/install.md." >&2
+        echo "The conda set-up needs micromamba, mamba or conda on PATH; see docs/how-to/install.md." >&2
         exit 1
     fi
     "$conda" "$1" --yes --quiet --prefix "$(realpath -m "$2")" --override-channels \
@@ -221,7 +221,7 @@ for_cuda() {
     [ ! -x "$1/bin/nvcc" ] || return 0
     if [ "$deps" = system ]; then
         echo "The CUDA plug-in needs nvcc 12 or later with the headers of cuBLAS and NCCL, or else" \
-            "micromamba, mamba or conda on PATH; see docs/install.md." >&2
+            "micromamba, mamba or conda on PATH; see docs/how-to/install.md." >&2
         exit 1
     fi
     echo "Installing from conda-forge into $1: nvcc, cuBLAS and NCCL"

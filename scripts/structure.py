@@ -1,4 +1,6 @@
-"""Checks the sources' structure, as docs/architecture.md draws it. Usage: structure.py [ROOT]
+"""Checks the sources' structure, as drawn in docs/internals/architecture.md.
+
+Usage: structure.py [ROOT]
 
 A folder may use only those in earlier rows of the diagram, and only through the header that has
 that folder's own name, or through its device.h. No files may depend on each other in a circle, in
@@ -26,7 +28,7 @@ Uses = dict[str, set[str]]
 
 
 def rows_of_folders(root: Path) -> dict[str, int]:
-    page = (root / "docs" / "architecture.md").read_text()
+    page = (root / "docs/internals/architecture.md").read_text()
     rows = page.partition("```folders\n")[2].partition("```")[0].splitlines()
     return {name: number for number, row in enumerate(rows) for name in re.findall(r"\w+", row)}
 
@@ -108,7 +110,7 @@ def faults(root: Path) -> Iterator[str]:
     row_of = rows_of_folders(root)
     folders = {path.name for path in (root / "src").iterdir()} | set(OUTSIDE)
     if different := sorted(folders ^ row_of.keys()):
-        yield f"the folders and docs/architecture.md differ in {', '.join(different)}"
+        yield f"the folders and docs/internals/architecture.md differ in {', '.join(different)}"
         return
     units: Uses = {}
     for path, used, how in c_uses(root):

@@ -14,7 +14,7 @@ pip_wheel=("$tools/python" -m pip wheel --no-deps -C "cmake.define.COVEY_DEPS=$d
     -C "cmake.define.COVEY_CUDA=$3")
 if [ "$deps" = system ] || [ -n "${MPI_HOME:-}" ]; then
     "${pip_wheel[@]}" -C "cmake.define.MPI_HOME=${MPI_HOME:-}" --wheel-dir "$build/dist" .
-    echo "This wheel uses libraries of this machine; see docs/install.md for one that stands alone."
+    echo "This wheel uses libraries of this machine; see docs/how-to/install.md for one that stands alone."
     exit
 fi
 "${pip_wheel[@]}" -C cmake.define.COVEY_MANYLINUX=ON --wheel-dir "$build/unchecked" .

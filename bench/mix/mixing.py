@@ -74,7 +74,7 @@ def main() -> None:
     print(f"The target loss is {target:.4f}.", file=sys.stderr)
     print_table(["Link", "Way", "Steps", "Seconds", "Speed against allreduce", "Limit, s"], rows)
     (folder / "curves.json").write_text(json.dumps({"target": target, "links": curves}))
-    run_peer("plot", "plot_mixing", folder / "curves.json", ROOT / "docs" / "mixing.png")
+    run_peer("plot", "plot_mixing", folder / "curves.json", ROOT / "docs/performance/mixing.png")
 
 
 if __name__ == "__main__":

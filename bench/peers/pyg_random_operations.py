@@ -1,4 +1,4 @@
-"""Random calls of pyg-lib's four operations. They leave out its faults, which docs/pyg.md lists."""
+"""Random calls of pyg-lib's four operations. They skip the faults in docs/how-to/pyg.md."""
 
 import random
 from typing import Any

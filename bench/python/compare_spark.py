@@ -1,8 +1,8 @@
 """Compares covey.spark with xgboost.spark on seeded random calls. Usage: compare_spark.py [CALLS]
 
-It fails on any difference that docs/spark.md does not list. The rows have few distinct values, so
-that both sides have the same cuts, and the ranker gets its order from `order_col`. Where samples
-are drawn or weights shape the cuts, only the quality of the two models is compared.
+It fails on any difference that docs/how-to/spark.md does not list. The rows have few distinct
+values, so that both sides have the same cuts, and the ranker gets its order from `order_col`. Where
+samples are drawn or weights shape the cuts, only the quality of the two models is compared.
 """
 
 import importlib

@@ -170,7 +170,7 @@ def _earlier_model(call: Call, rounds: int) -> Any:
 
 
 def _reconcile(call: Call) -> None:
-    """Leaves out what xgboost.spark cannot do, and what docs/spark.md says depends on the deal."""
+    """Leaves out what xgboost.spark cannot do, and what the manual says depends on the deal."""
     keywords = call.keywords
 
     def drop(*names: str) -> None:

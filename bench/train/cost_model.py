@@ -1,4 +1,4 @@
-"""What a worker sends and holds in a step: the model of docs/performance.md beside the counters of
+"""What a worker sends and holds in a step: the model of docs/performance beside the counters of
 real runs, and what it projects for a graph of 100 million nodes."""
 
 import math

@@ -1,5 +1,5 @@
 /* Butterfly mixing: each round averages a vector within small groups of workers, which rotate so
- * that a cycle of rounds gives the exact mean. docs/mixing.md explains the schedule. */
+ * that a cycle of rounds gives the exact mean. docs/how-to/mixing.md explains the schedule. */
 #ifndef COVEY_MIXER_H
 #define COVEY_MIXER_H
 

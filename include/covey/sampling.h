@@ -1,4 +1,4 @@
-/* Neighbour sampling over a graph that a group shares. docs/sampling.md explains the modes.
+/* Neighbour sampling over a graph that a group shares. See docs/reference/sampling.md.
  *
  * A sample depends on the graph, the options and the seeds alone: never on the worker count, the
  * thread count or the partitioning. */

@@ -1,6 +1,6 @@
 """A state's values as bytes, in a form that can name no class and so runs no code when it is read.
 
-docs/formats.md has the layout.
+docs/reference/formats.md has the layout.
 """
 
 import dataclasses

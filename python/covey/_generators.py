@@ -1,7 +1,7 @@
 """The global random generators in a state. Unlike its values, they are each worker's own.
 
 Every commit tells all workers of all generators, since any one of them may be the last that is left
-to save it. docs/formats.md has their layout.
+to save it. docs/reference/formats.md has their layout.
 """
 
 import hashlib

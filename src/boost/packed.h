@@ -1,5 +1,5 @@
 /* A booster as bytes, for a checkpoint or for another process: an outline, its rounds, and margins.
- * All of it is local. docs/formats.md has the layouts. */
+ * All of it is local. docs/reference/formats.md has the layouts. */
 #ifndef CV_BOOST_PACKED_H
 #define CV_BOOST_PACKED_H
 

@@ -1,5 +1,5 @@
 /* A booster in a state. A checkpoint adds a piece with the new rounds from worker 0, and replaces a
- * piece with each worker's margins. docs/formats.md has the layout. */
+ * piece with each worker's margins. docs/reference/formats.md has the layout. */
 #include "boost/connection.h"
 #include "boost/live.h"
 #include "boost/packed.h"

@@ -1,4 +1,4 @@
-/* The files of a checkpoint folder; docs/formats.md describes them. */
+/* The files of a checkpoint folder; docs/reference/formats.md describes them. */
 #ifndef CV_CHECKPOINT_FOLDER_H
 #define CV_CHECKPOINT_FOLDER_H
 

@@ -1,4 +1,4 @@
-/* Delimited text and LIBSVM as frames. docs/data.md lists what is accepted. */
+/* Delimited text and LIBSVM as frames. docs/reference/data.md lists what is accepted. */
 #include "ingest/structs.h"
 
 static covey_status detect_layout(cv_frame *frame, cv_layout *layout)

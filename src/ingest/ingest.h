@@ -1,4 +1,4 @@
-/* Users' tables as typed columns. docs/data.md gives the rules.
+/* Users' tables as typed columns. docs/reference/data.md gives the rules.
  *
  * A frame gives the rows of any format as cells. Its columns are then given uses: as features by
  * fields.h, as labels by labels.h, and as anything else by values.h. */

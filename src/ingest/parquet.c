@@ -28,7 +28,8 @@ static covey_status start(int64_t threads, const char *path, cv_parquet **result
     CV_TRY(CV_NEW(*result, 1));
     cv_parquet *self = *result;
     if (cv_plugin_load(CV_DUCKDB_PLUGIN, CV_DUCKDB_SYMBOL,
-                       "build it with DuckDB, as docs/install.md says", &self->calls) != COVEY_OK)
+                       "build it with DuckDB, as docs/how-to/install.md says",
+                       &self->calls) != COVEY_OK)
         return cv_fail(COVEY_ERR_INPUT, "%s is Parquet, and %s", path, covey_last_error());
     const char *error = self->calls->open(threads ? (int)threads : cv_cpu_cores(), &self->database);
     return error ? cv_fail(COVEY_ERR_IO, "%s: %s", path, error) : COVEY_OK;

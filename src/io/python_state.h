@@ -1,4 +1,4 @@
-/* Reads the tensors of a Python state without Python; docs/formats.md has the layout. */
+/* Reads the tensors of a Python state without Python; docs/reference/formats.md has the layout. */
 #ifndef CV_IO_PYTHON_STATE_H
 #define CV_IO_PYTHON_STATE_H
 

@@ -71,7 +71,7 @@ def last_weights(run):
 
 
 def last_embeddings(run):
-    """The newest checkpoint's records by row, for --embedding 8, as docs/formats.md has them."""
+    """The newest checkpoint's records by row, for --embedding 8, per docs/reference/formats.md."""
     manifest = json.loads(max((run / "checkpoints").glob("*.json")).read_text())
     records = {}
     for segment in manifest["pieces"]["embeddings"]["layers"]:

@@ -14,7 +14,8 @@ from graphs import ratings, write
 from bench import page
 
 README = (ROOT / "README.md").read_text()
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+INDEX = ROOT / "docs" / "README.md"
 
 
 def commands(text=README):
@@ -69,7 +70,7 @@ def test_the_readmes_commands_run(tmp_path):
 def test_the_walk_gives_each_user_ten_new_films(tmp_path):
     rows = [(user[1:], movie[1:], 4.5, time) for user, movie, time in ratings(users=40)]
     write(tmp_path / "ratings.csv", "userId,movieId,rating,timestamp", rows)
-    walk = commands((ROOT / "docs" / "links.md").read_text())
+    walk = commands((ROOT / "docs/how-to/links.md").read_text())
     env = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}
     subprocess.run(["sh", "-ec", "\n".join(walk)], cwd=tmp_path, env=env, check=True)
     films = np.loadtxt(tmp_path / "ten-films.csv", str, delimiter=",", skiprows=1)
@@ -79,10 +80,10 @@ def test_the_walk_gives_each_user_ten_new_films(tmp_path):
 
 def test_the_c_page_shows_the_program_that_the_tests_build():
     program = (ROOT / "examples" / "mean.c").read_text()
-    assert program[program.index("#include") :] in (ROOT / "docs" / "library.md").read_text()
+    assert program[program.index("#include") :] in (ROOT / "docs/reference/library.md").read_text()
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_links_lead_somewhere(path):
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", path.read_text()):
         name, _, anchor = link.partition("#")
@@ -93,7 +94,13 @@ def test_links_lead_somewhere(path):
             assert anchor in [
                 re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles
             ], link
-    assert path.name in README or path.name == "README.md"
+    # A page is listed in the manual's index, or in that of its own folder.
+    lists = {
+        index.parent: index for index in [INDEX, path.with_name("README.md")] if index.exists()
+    }
+    assert path.name == "README.md" or any(
+        f"]({path.relative_to(folder)})" in index.read_text() for folder, index in lists.items()
+    )
 
 
 def test_a_benchmark_replaces_its_own_tables_and_nothing_else():

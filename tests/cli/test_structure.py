@@ -7,7 +7,9 @@ import pytest
 from driver import ROOT
 
 SOUND = {
-    "docs/architecture.md": "```folders\n| low | side |\n| high |\n| cli | python | bench |\n```",
+    "docs/internals/architecture.md": (
+        "```folders\n| low | side |\n| high |\n| cli | python | bench |\n```"
+    ),
     "src/low/low.h": '#include "low/inner.h"\n',
     "src/low/inner.h": "int cv_low(void);\n",
     "src/low/inner.c": '#include "low/inner.h"\nint cv_low(void)\n{\n}\n',

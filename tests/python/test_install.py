@@ -152,7 +152,7 @@ def test_with_neither_pip_gives_the_line_to_run(checkout, without_conda, tmp_pat
     message = pip(new_venv(tmp_path / "venv"), *words, env=without_conda, code=1)
     (line,) = [line.strip() for line in message.splitlines() if "apt-get" in line]
     assert line.startswith("sudo apt-get install")
-    assert f"\n{line}\n" in (ROOT / "docs/install.md").read_text().replace("\\\n    ", "")
+    assert f"\n{line}\n" in (ROOT / "docs/how-to/install.md").read_text().replace("\\\n    ", "")
 
 
 def test_pip_builds_against_a_sites_mpi(checkout, memory_path):

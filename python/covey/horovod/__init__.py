@@ -1,4 +1,4 @@
-"""Horovod's PyTorch API: `import covey.horovod as hvd`. See docs/horovod.md."""
+"""Horovod's PyTorch API: `import covey.horovod as hvd`. See docs/how-to/horovod.md."""
 
 from covey.horovod import elastic
 from covey.horovod._basics import (

@@ -55,7 +55,7 @@ class NeighborLoader(Loader, torch_geometric.loader.NeighborLoader):  # type: ig
     `device` is where the batches go. A CUDA device also draws them, from a copy of the graph that
     takes at most `device_bytes` of its memory.
     A loader that trains belongs in the `State`. With a stored graph, making the loader is
-    collective, and so is each batch that is drawn on the CPU. docs/pyg.md has the rest.
+    collective, and so is each batch that is drawn on the CPU. docs/how-to/pyg.md has the rest.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Boosting on Spark: chained steps with checkpoints, and estimators. See docs/spark.md."""
+"""Boosting on Spark: chained steps with checkpoints, and estimators. See docs/how-to/spark.md."""
 
 from covey.spark._chain import collect_state, prepare, train_next_steps
 from covey.spark._estimators import BoostClassifier, BoostRanker, BoostRegressor

@@ -1,6 +1,6 @@
-"""XGBoost's Python package with training that resumes, and an explicit state. See docs/xgboost.md.
+"""XGBoost's Python package with training that resumes, and an explicit state.
 
-Any name that is not Covey's own is XGBoost's.
+Any name that is not Covey's own is XGBoost's. See docs/how-to/xgboost.md.
 """
 
 import sys

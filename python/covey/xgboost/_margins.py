@@ -27,7 +27,7 @@ class Run(NamedTuple):
 
 
 def unpack(piece: bytes) -> list[Run]:
-    """docs/formats.md has the layout."""
+    """docs/reference/formats.md has the layout."""
     runs, at = [], 0
     while at < len(piece):
         matrix_id, first, rows, outputs = _HEADER.unpack_from(piece, at)

@@ -1,4 +1,4 @@
-/* Makes a graph from a user's files; docs/import.md gives the rules. */
+/* Makes a graph from a user's files; docs/reference/import.md gives the rules. */
 #ifndef CV_GRAPH_IMPORT_IMPORT_H
 #define CV_GRAPH_IMPORT_IMPORT_H
 

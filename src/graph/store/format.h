@@ -1,4 +1,5 @@
-/* The graph format's constants, shared by its reader and its writer; see docs/formats.md. */
+/* The graph format's constants, shared by its reader and its writer; see docs/reference/formats.md.
+ */
 #ifndef CV_GRAPH_STORE_FORMAT_H
 #define CV_GRAPH_STORE_FORMAT_H
 

@@ -130,7 +130,8 @@ static inline cv_edges cv_edges_reversed(const covey_graph *graph, int of, const
 /* Fills the graph from its manifest, and maps nothing. */
 covey_status cv_graph_read_manifest(covey_graph *graph);
 
-/* The columns that a node type's features were made from, as in docs/formats.md, or NULL. */
+/* The columns that a node type's features were made from, as in docs/reference/formats.md, or NULL.
+ */
 static inline const json_t *cv_graph_columns(const covey_graph *graph, int type)
 {
     const json_t *types = json_object_get(graph->manifest, "node_types");

@@ -24,7 +24,7 @@ typedef struct cv_node_source {
     const char *name_text; /* the user's ids, each ended by a zero byte */
     size_t name_bytes;
     const int64_t *name_offsets;
-    json_t *columns; /* what the features were made from, as in docs/formats.md */
+    json_t *columns; /* what the features were made from, as in docs/reference/formats.md */
 } cv_node_source;
 
 typedef struct cv_edge {

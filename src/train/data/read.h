@@ -1,4 +1,4 @@
-/* Reads a user's table into rows; docs/data.md gives the rules. */
+/* Reads a user's table into rows; docs/reference/data.md gives the rules. */
 #ifndef CV_TRAIN_DATA_READ_H
 #define CV_TRAIN_DATA_READ_H
 

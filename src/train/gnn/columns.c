@@ -2,7 +2,7 @@
 
 #include "graph/graph.h"
 
-/* One of the list that docs/formats.md describes, and where its features begin. */
+/* One of the list that docs/reference/formats.md describes, and where its features begin. */
 typedef struct column {
     const char *name;
     const json_t *categories;

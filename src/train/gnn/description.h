@@ -1,5 +1,5 @@
 /* What a model's file says about its network and about the graph that it was trained on.
- * docs/formats.md gives the members. */
+ * docs/reference/formats.md gives the members. */
 #ifndef CV_TRAIN_GNN_DESCRIPTION_H
 #define CV_TRAIN_GNN_DESCRIPTION_H
 
