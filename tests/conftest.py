@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("driver")
+pytest.register_assert_rewrite("driver", "walks")
 
 from driver import BUILD, covey, needs_root  # noqa: E402
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import BUILD, ROOT, covey, metrics
+from driver import BUILD, ROOT, metrics
 from graphs import ratings, write
+from walks import WALKS, blocks, follow
 
 from bench import page
 
@@ -18,69 +19,49 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 INDEX = ROOT / "docs" / "README.md"
 
 
-def commands(text=README):
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", text)
-    return [line.partition(" #")[0].strip() for block in blocks for line in block.splitlines()]
+def commands(text):
+    lines = "".join(blocks(text, "sh")).splitlines()
+    return [line.partition(" #")[0].strip() for line in lines]
 
 
-def write_inputs(folder):
-    draw = np.random.default_rng(0)
-    labels = draw.integers(2, size=60)
-    edges = "".join(f"{a},{b}\n" for a, b in draw.integers(60, size=(90, 2)))
-    (folder / "edges.csv").write_text(f"source,target\n{edges}")
-    nodes = "".join(f"{node},{label}\n" for node, label in enumerate(labels))
-    (folder / "nodes.csv").write_text(f"id,label\n{nodes}")
-    np.save(folder / "features.npy", draw.normal(size=(60, 3)) + 6 * labels[:, None] - 3)
-    for seed, name in enumerate(["rows.csv", "test.csv"]):
-        covey(
-            "generate",
-            "table",
-            "--rows",
-            400,
-            "--features",
-            3,
-            "--seed",
-            seed,
-            "--out",
-            folder / name,
-        )
-        (folder / name).write_text((folder / name).read_text().replace("label", "outcome", 1))
+def with_this_build():
+    return os.environ | {"PATH": f"{BUILD}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
 def test_the_readmes_commands_run(tmp_path):
     """Those of `make` and pip have their own places: .ci/run, and the tests of installing."""
-    write_inputs(tmp_path)
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    env = os.environ | {"PATH": f"{BUILD}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    for line in filter(lambda line: not line.startswith("pip install "), commands()):
+    for line in filter(lambda line: not line.startswith("pip install "), commands(README)):
         is_make = line.startswith("make ")
         words = (
             ["make", "--dry-run", "-C", ROOT, line.split()[1]] if is_make else ["sh", "-c", line]
         )
-        done = subprocess.run(words, cwd=tmp_path, env=env, capture_output=True, text=True)
+        done = subprocess.run(
+            words, cwd=tmp_path, env=with_this_build(), capture_output=True, text=True
+        )
         assert done.returncode == 0, f"{line}\n{done.stderr}"
-    assert len((tmp_path / "labels.csv").read_text().splitlines()) == 61
-    assert metrics(tmp_path / "first-run")["test_accuracy"] > 0.6
-    assert metrics(tmp_path / "run")["test_accuracy"] > 0.8
-    assert metrics(tmp_path / "linear")["samples"] > 0
-    assert metrics(tmp_path / "trees")["steps"] == 500
-    assert list((tmp_path / "mine" / "checkpoints").glob("*.json"))
+    assert metrics(tmp_path / "run")["test_accuracy"] > 0.6
 
 
-def test_the_walk_gives_each_user_ten_new_films(tmp_path):
+@pytest.mark.parametrize("name", WALKS)
+def test_a_walk_works_as_written(name, memory_path):
+    """test_install.py follows them from a wheel, with their first commands too."""
+    follow(name, memory_path, with_this_build(), install=False)
+
+
+def test_the_page_on_links_gives_each_user_ten_new_films(tmp_path):
     rows = [(user[1:], movie[1:], 4.5, time) for user, movie, time in ratings(users=40)]
     write(tmp_path / "ratings.csv", "userId,movieId,rating,timestamp", rows)
     walk = commands((ROOT / "docs/how-to/links.md").read_text())
-    env = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}
-    subprocess.run(["sh", "-ec", "\n".join(walk)], cwd=tmp_path, env=env, check=True)
+    subprocess.run(["sh", "-ec", "\n".join(walk)], cwd=tmp_path, env=with_this_build(), check=True)
     films = np.loadtxt(tmp_path / "ten-films.csv", str, delimiter=",", skiprows=1)
     assert len(walk) == 3 and len(films) == 400
     assert not {(user, movie) for user, _, movie, _ in films} & {row[:2] for row in rows}
 
 
-def test_the_c_page_shows_the_program_that_the_tests_build():
+def test_the_c_page_quotes_the_program_that_the_tests_build():
     program = (ROOT / "examples" / "mean.c").read_text()
-    assert program[program.index("#include") :] in (ROOT / "docs/reference/library.md").read_text()
+    (shown,) = blocks((ROOT / "docs/reference/library.md").read_text(), "c")
+    assert "covey_state" in shown and shown in program
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))

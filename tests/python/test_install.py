@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from driver import ROOT
 from installed import OUTER, Installation, call, copy_checkout, new_venv, pip
 from launch import EXAMPLES, SCRIPTS, figure
+from walks import WALKS, follow
 
 pytestmark = [
     pytest.mark.skipif(os.environ.get("COVEY_TEST_INSTALL") != "1", reason="make test-install"),
@@ -111,6 +113,17 @@ def test_every_extra_works_with_pypis_packages(wheel, version, tmp_path, memory_
     # This comes last, because it may take PyTorch back from its newest version.
     pip(venv, "install", "--no-compile", f"{wheel}[pyg]")
     assert figure(on_two("pyg", EXAMPLES / "pyg_sage.py", memory_path / "graph", 10)) > 0.6
+
+
+@pytest.mark.parametrize("name", WALKS)
+def test_a_walk_works_from_the_wheel(wheel, name, tmp_path):
+    """The walk makes its own environment, and has only a Python and the system's programs."""
+    shutil.copy(wheel, tmp_path)
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python3").symlink_to(Path(sys.executable).resolve())
+    env = {name: value for name, value in os.environ.items() if name not in OUTER}
+    env["PATH"] = f"{tmp_path / 'bin'}:/usr/bin:/bin"
+    follow(name, tmp_path, env, install=True, timeout=1500)
 
 
 def test_the_wheels_cuda_plug_in_finds_the_extras_libraries(wheel, tmp_path):
