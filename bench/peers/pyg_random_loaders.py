@@ -117,7 +117,7 @@ def _outline(batch: Any) -> Any:
 
 
 def _drop_listed_differences(batch: Any, options: Options) -> None:
-    """docs/how-to/pyg.md lists these."""
+    """docs/reference/pyg.md lists these."""
     sampling = options.get("neg_sampling")
     is_fraction = sampling is not None and sampling.amount != math.ceil(sampling.amount)
     for store in batch.node_stores:

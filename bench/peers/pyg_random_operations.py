@@ -1,4 +1,4 @@
-"""Random calls of pyg-lib's four operations. They skip the faults in docs/how-to/pyg.md."""
+"""Random calls of pyg-lib's four operations. They skip the faults in docs/reference/pyg.md."""
 
 import random
 from typing import Any
