@@ -1,7 +1,7 @@
 """Makes seeded random calls of `train`, `cv` and the estimators, in XGBoost and in Covey.
 
 Both must return and print the same, or both must refuse the call. Where the trees depend on random
-draws, which docs/how-to/xgboost.md lists as a difference, the results need only have the same form.
+draws, which docs/reference/xgboost.md lists as a difference, the results need only match in form.
 Each call is also broken off and resumed in Covey, and must then give the bits of an unbroken one.
 
 Usage: compare_xgboost [CALLS OF EACH KIND [FIRST SEED]]

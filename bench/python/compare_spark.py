@@ -1,6 +1,6 @@
 """Compares covey.spark with xgboost.spark on seeded random calls. Usage: compare_spark.py [CALLS]
 
-It fails on any difference that docs/how-to/spark.md does not list. The rows have few distinct
+It fails on any difference that docs/reference/spark.md does not list. The rows have few distinct
 values, so that both sides have the same cuts, and the ranker gets its order from `order_col`. Where
 samples are drawn or weights shape the cuts, only the quality of the two models is compared.
 """

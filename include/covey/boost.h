@@ -1,7 +1,7 @@
 /* Boosted trees by XGBoost, as an explicit state that can be saved and resumed.
  *
  * A booster holds the trees so far, the metrics of each round, and its predictions for the matrices
- * in use. libxgboost is loaded when the first one is created. See docs/how-to/boost.md. */
+ * in use. libxgboost is loaded when the first one is created. See docs/reference/boost.md. */
 #ifndef COVEY_BOOST_H
 #define COVEY_BOOST_H
 
