@@ -1,5 +1,5 @@
 """[SEED [ROUNDS]]. Makes the same seeded random calls of Horovod and of covey.horovod, on several
-workers, and fails on any difference that docs/how-to/horovod.md does not list."""
+workers, and fails on any difference that docs/reference/horovod.md lacks."""
 
 import json
 import os
@@ -86,8 +86,8 @@ def unlisted(label: str, theirs: Any, ours: Any, notes: str, engine: str) -> lis
         # Two failures of a call that was meant to work compare nothing.
         return [f"both fail: {theirs['text']}"] if notes else []
     if "error" in theirs and "result" in ours and label in ACCEPTED:
-        manual = " ".join((ROOT / "docs/how-to/horovod.md").read_text().split())
-        return [] if ACCEPTED[label] in manual.partition("## What differs")[2] else ["not listed"]
+        manual = " ".join((ROOT / "docs/reference/horovod.md").read_text().split())
+        return [] if ACCEPTED[label] in manual.partition("## Differences")[2] else ["not listed"]
     if label in ("allgather", "broadcast") and "warned" in theirs:
         theirs["warned"] = []  # Horovod's backward pass uses its own deprecated argument.
     if label == "queries" and engine == "torch":
