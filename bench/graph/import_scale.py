@@ -1,13 +1,9 @@
 """Time and peak memory of import and of streaming partitioning, as the edges grow tenfold."""
 
-import contextlib
-import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,18 +11,11 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from bench.support.common import COVEY, PEERS, ROOT, fresh, print_table
-from bench.support.processes import descendants
+from bench.support.usage import Cost, measure
 
 RELEASE = "6e8aaa350fd92430c9f8362ea43feacb5de35b5e"
 NODES = 1_000_000
 BLOCK = 1_000_000
-# A child's peak memory starts from its parent's, so the command is measured from a small process.
-MEASURE = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
-    "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
-)
 
 
 def write_edges(path: Path, count: int) -> None:
@@ -43,13 +32,6 @@ def write_edges(path: Path, count: int) -> None:
             file.write(rows.tobytes())
 
 
-class Cost(NamedTuple):
-    seconds: float
-    busy: float
-    megabytes: float
-    disk: int
-
-
 def released_command() -> Path:
     folder = PEERS / "first-release"
     if not (folder / "build" / "covey").exists():
@@ -58,28 +40,6 @@ def released_command() -> Path:
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         subprocess.run(["make", "-C", folder], stdout=sys.stderr, check=True)
     return folder / "build" / "covey"
-
-
-def temporary_bytes(parent: int) -> int:
-    total = 0
-    for pid in descendants(parent):
-        with contextlib.suppress(OSError):
-            files = [path.stat() for path in Path(f"/proc/{pid}/fd").iterdir()]
-            total += sum(512 * file.st_blocks for file in files if file.st_nlink == 0)
-    return total
-
-
-def measure(command: Path, *words: object) -> Cost:
-    os.sync()
-    began, disk = time.perf_counter(), 0
-    line = [sys.executable, "-S", "-c", MEASURE, str(command), *map(str, words)]
-    with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
-        while process.poll() is None:
-            disk = max(disk, temporary_bytes(process.pid))
-            time.sleep(0.05)
-        seconds = time.perf_counter() - began
-        busy, kilobytes = map(float, process.communicate()[0].split())
-    return Cost(seconds, busy, kilobytes * 1024 / 1e6, disk)
 
 
 def best_import(command: Path, edges: Path, *flags: str, tries: int = 3) -> Cost:
