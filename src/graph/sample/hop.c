@@ -2,10 +2,10 @@
  * pass, tight enough to keep many misses in flight, turns the addresses into values. */
 #include "graph/sample/hop.h"
 
-#include "graph/store/format.h"
+#include "graph/sample/uniform.h"
 
-#define BLOCK_NODES 32
 #define EDGES_AHEAD 400
+#define EDGES_BEHIND 128
 
 void cv_hop_result_free(cv_hop_result *result)
 {
@@ -205,11 +205,6 @@ static void gather(uint64_t *words, size_t count)
     }
 }
 
-static const int64_t *offsets_of(const cv_list_view *views, int part_bits, uint64_t node)
-{
-    return views[cv_place_part(node, part_bits)].offsets + cv_place_row(node, part_bits);
-}
-
 /* Cuts sorted lists off after their latest allowed time. The binary searches take their steps in
  * turn, so that their cache misses overlap. */
 static void search_times(choice *block, size_t count)
@@ -218,7 +213,7 @@ static void search_times(choice *block, size_t count)
         const int64_t *at;
         uint64_t span;
         choice *list;
-    } searches[BLOCK_NODES];
+    } searches[CV_BLOCK_NODES];
     size_t open = 0;
     for (choice *list = block; list < block + count; list++) {
         if (!list->view->sorted || !list->view->times || list->degree == 0)
@@ -251,7 +246,7 @@ static void open_lists(const cv_list_view *views, int part_bits, const covey_dra
 {
     for (size_t i = 0; i < count; i++) {
         const cv_list_view *view = &views[cv_place_part(request->nodes[first + i], part_bits)];
-        const int64_t *offsets = offsets_of(views, part_bits, request->nodes[first + i]);
+        const int64_t *offsets = cv_list_offsets(views, part_bits, request->nodes[first + i]);
         choice *list = &block[i];
         *list = (choice){.view = view,
                          .first = (uint64_t)offsets[0],
@@ -298,13 +293,49 @@ static covey_status draw_for(const covey_draw_mode *mode, const cv_hop_request *
     size_t count = take_all ? from->degree : fanout;
     size_t at = result->neighbors.count;
     CV_TRY(make_room(result, mode->edge_ids, count));
-    uint64_t subgraph = mode->disjoint ? (uint64_t)request->subgraphs[item] : 0;
-    uint64_t key = cv_draw(request->key, subgraph << 32 | cv_handle_id(node));
+    uint64_t key = cv_node_key(mode, request, item);
     CV_TRY(pick(mode, from, key, take_all, space, &count, result->neighbors.data + at));
     note_addresses(from, count, result->neighbors.data + at,
                    mode->edge_ids ? result->edge_ids.data + at : NULL);
     result->counts.data[item] = (uint32_t)count;
     result->neighbors.count = at + count;
+    return COVEY_OK;
+}
+
+static covey_status draw_any(const cv_list_view *views, int part_bits, const covey_draw_mode *mode,
+                             const cv_hop_request *request, cv_hop_space *space,
+                             cv_hop_result *result)
+{
+    for (size_t first = 0; first < request->count; first += CV_BLOCK_NODES) {
+        choice block[CV_BLOCK_NODES];
+        size_t count = CV_MIN(request->count - first, CV_BLOCK_NODES);
+        open_lists(views, part_bits, mode, request, first, count, block);
+        for (size_t i = 0; i < count; i++) {
+            size_t soon = CV_MIN(first + i + CV_BLOCK_NODES, request->count - 1);
+            __builtin_prefetch(cv_list_offsets(views, part_bits, request->nodes[soon]));
+            CV_TRY(draw_for(mode, request, first + i, &block[i], space, result));
+        }
+    }
+    gather(result->neighbors.data, result->neighbors.count);
+    return COVEY_OK;
+}
+
+/* These draws prefetch their neighbours, which arrive while the next blocks are drawn. */
+static covey_status draw_uniform(const cv_list_view *views, int part_bits,
+                                 const covey_draw_mode *mode, const cv_hop_request *request,
+                                 cv_hop_result *result)
+{
+    size_t read = 0;
+    for (size_t first = 0; first < request->count; first += CV_BLOCK_NODES) {
+        size_t count = CV_MIN(request->count - first, CV_BLOCK_NODES);
+        size_t before = result->neighbors.count;
+        CV_TRY(make_room(result, mode->edge_ids, count * (size_t)request->fanout));
+        cv_uniform_draw(views, part_bits, mode, request, first, count, result);
+        for (uint64_t *words = result->neighbors.data; read + EDGES_BEHIND < before; read++)
+            words[read] = *(const uint64_t *)(uintptr_t)words[read];
+    }
+    if (read < result->neighbors.count)
+        gather(result->neighbors.data + read, result->neighbors.count - read);
     return COVEY_OK;
 }
 
@@ -315,20 +346,10 @@ covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey
     result->counts.count = 0;
     result->neighbors.count = 0;
     CV_TRY(CV_RESIZE(result->counts, request->count));
-    bool ids_by_address = false;
-    for (size_t first = 0; first < request->count; first += BLOCK_NODES) {
-        choice block[BLOCK_NODES];
-        size_t count = CV_MIN(request->count - first, BLOCK_NODES);
-        open_lists(views, part_bits, mode, request, first, count, block);
-        for (size_t i = 0; i < count; i++) {
-            size_t soon = CV_MIN(first + i + BLOCK_NODES, request->count - 1);
-            __builtin_prefetch(offsets_of(views, part_bits, request->nodes[soon]));
-            CV_TRY(draw_for(mode, request, first + i, &block[i], space, result));
-        }
-        ids_by_address = mode->edge_ids && block[0].view->ids;
-    }
-    gather(result->neighbors.data, result->neighbors.count);
-    if (ids_by_address)
+    CV_TRY(cv_uniform_serves(mode, request)
+               ? draw_uniform(views, part_bits, mode, request, result)
+               : draw_any(views, part_bits, mode, request, space, result));
+    if (mode->edge_ids && request->count && views[cv_place_part(request->nodes[0], part_bits)].ids)
         gather((uint64_t *)result->edge_ids.data, result->neighbors.count);
     return make_room(result, mode->edge_ids, 0);
 }

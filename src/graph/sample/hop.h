@@ -4,11 +4,14 @@
 
 #include "graph/sample/draw.h"
 #include "graph/sample/hubs.h"
+#include "graph/store/handle.h"
 
 #include <covey/sampling.h>
 
 /* The most nodes or edges of one type in a sample. */
 #define CV_SAMPLE_MAX INT32_MAX
+/* A hop opens the lists of this many nodes at a time, so that their cache misses overlap. */
+#define CV_BLOCK_NODES 32
 
 /* The neighbour lists of one part, or of a caller's arrays. */
 typedef struct cv_list_view {
@@ -53,6 +56,21 @@ typedef struct cv_hop_space {
     CV_VECTOR(double) sums;
     cv_int64s gaps;
 } cv_hop_space;
+
+/* Where a node's list starts, and then where it ends. */
+static inline const int64_t *cv_list_offsets(const cv_list_view *views, int part_bits,
+                                             uint64_t node)
+{
+    return views[cv_place_part(node, part_bits)].offsets + cv_place_row(node, part_bits);
+}
+
+/* The key of the draws for the request's node number `item`. */
+static inline uint64_t cv_node_key(const covey_draw_mode *mode, const cv_hop_request *request,
+                                   size_t item)
+{
+    uint64_t subgraph = mode->disjoint ? (uint64_t)request->subgraphs[item] : 0;
+    return cv_draw(request->key, subgraph << 32 | cv_handle_id(request->nodes[item]));
+}
 
 /* `views` is by part. */
 covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey_draw_mode *mode,
