@@ -2,6 +2,7 @@
  */
 #include "support.h"
 
+#include "graph/sample/hop.h"
 #include "graph/sample/numbering.h"
 
 #define MOST 40000
@@ -264,33 +265,96 @@ static void negatives_are_uniform_and_change_with_the_step(void **unused)
     tear_down(&self);
 }
 
+/* There is a list of each length below 300, and every fan-out that the loop serves is tried. */
+static void the_loop_for_uniform_draws_picks_what_the_gpus_shared_code_picks(void **unused)
+{
+    enum {
+        NODES = 300
+    };
+    static int64_t offsets[NODES + 1];
+    static uint64_t neighbors[NODES * NODES];
+    static int64_t ids[NODES * NODES];
+    uint64_t nodes[NODES];
+    int32_t subgraphs[NODES];
+    for (uint32_t degree = 0; degree < NODES; degree++) {
+        offsets[degree + 1] = offsets[degree] + degree;
+        nodes[degree * 7 % NODES] = cv_handle(degree + 1000, degree);
+        subgraphs[degree] = (int32_t)degree % 5;
+    }
+    for (int64_t edge = 0; edge < offsets[NODES]; edge++) {
+        neighbors[edge] = 3 * (uint64_t)edge;
+        ids[edge] = -edge;
+    }
+    cv_hop_space space = {0};
+    cv_hop_result drawn = {0};
+    for (size_t round = 0; round < 6 * (CV_FEW_PICKS + 1); round++) {
+        size_t fanout = round / 6;
+        covey_draw_mode mode = {.disjoint = round % 2, .edge_ids = round % 3};
+        cv_list_view view = {offsets, neighbors, round % 3 == 1 ? ids : NULL};
+        cv_hop_request request = {round, 0, (int64_t)fanout, NODES, 0, nodes, subgraphs};
+        assert_ok(cv_hop_sample(&view, 0, &mode, &request, &space, &drawn));
+        size_t at = 0;
+        for (size_t i = 0; i < NODES; i++) {
+            uint32_t degree = cv_place_row(nodes[i], 0);
+            uint64_t picks[CV_FEW_PICKS];
+            if (degree > fanout)
+                cv_draw_few(cv_node_key(&mode, &request, i), degree, fanout, picks);
+            assert_int_equal(drawn.counts.data[i], CV_MIN(degree, fanout));
+            for (size_t k = 0; k < drawn.counts.data[i]; k++, at++) {
+                int64_t edge = offsets[degree] + (int64_t)(degree > fanout ? picks[k] : k);
+                assert_int_equal(drawn.neighbors.data[at], neighbors[edge]);
+                if (mode.edge_ids)
+                    assert_int_equal(drawn.edge_ids.data[at], view.ids ? ids[edge] : edge);
+            }
+        }
+        assert_int_equal(drawn.neighbors.count, at);
+        assert_int_equal(drawn.edge_ids.count, mode.edge_ids ? at : 0);
+    }
+    cv_hop_result_free(&drawn);
+    cv_hop_space_free(&space);
+}
+
+static int32_t first_place(const cv_node_list *list, uint64_t value)
+{
+    for (size_t i = 0; i < list->values.count; i++)
+        if (list->values.data[i] == value)
+            return (int32_t)i;
+    return -1;
+}
+
 static void
 past_the_dense_size_numbering_is_the_same_and_its_memory_follows_the_sample(void **unused)
 {
-    cv_numbering numberings[2] = {0};
+    cv_numbering numbering = {0};
     uint64_t random = 13;
-    for (int round = 0; round < 4; round++) {
-        uint64_t values[500];
-        int32_t locals[2][500];
-        for (size_t i = 0; i < CV_COUNT(values); i++)
-            values[i] = next_below(&random, 300) * 13001;
-        /* So that the dense table's base runs out. */
-        if (round == 2)
-            numberings[0].base = UINT32_C(1) << 31;
-        for (size_t large = 0; large < 2; large++) {
-            cv_node_list list = {0};
-            assert_ok(
-                cv_numbering_begin(&numberings[large], CV_DENSE_NODES + large, 0, false, &list));
-            assert_ok(cv_numbering_add(&numberings[large], values, NULL, CV_COUNT(values), &list,
-                                       locals[large]));
-            free(list.values.data);
+    for (int round = 0; round < 12; round++) {
+        bool is_large = round % 4 != 2;
+        cv_node_list list = {0};
+        for (int i = 0; i < 20 * (round % 3); i++)
+            assert_ok(CV_PUSH(list.values, next_below(&random, 30)));
+        /* So that the base reaches its last value, and runs out in the next round. */
+        if (round == 4)
+            numbering.base = (UINT32_C(1) << 31) - numbering.used;
+        assert_ok(cv_numbering_begin(&numbering, CV_DENSE_NODES + is_large, 0, false, &list));
+        for (size_t count = 1; count < 2000; count *= 3) {
+            uint64_t values[2000];
+            int32_t locals[2000];
+            for (size_t i = 0; i < count; i++)
+                values[i] = i % 2 ? next_below(&random, 300) : next_below(&random, CV_DENSE_NODES);
+            int32_t next = (int32_t)list.values.count;
+            assert_ok(cv_numbering_add(&numbering, values, NULL, count, &list, locals));
+            for (size_t i = 0; i < count; i++) {
+                assert_int_equal(locals[i], first_place(&list, values[i]));
+                assert_true(locals[i] <= next);
+                next += locals[i] == next;
+                assert_int_equal(cv_numbering_find(&numbering, i, 0), first_place(&list, i));
+            }
+            assert_int_equal(list.values.count, next);
         }
-        assert_memory_equal(locals[0], locals[1], sizeof locals[0]);
+        assert_true(!is_large || numbering.table.count < 8000);
+        free(list.values.data);
     }
-    assert_true(numberings[0].is_dense && !numberings[1].dense.data &&
-                numberings[1].map.mask < 2048);
-    cv_numbering_free(&numberings[0]);
-    cv_numbering_free(&numberings[1]);
+    cv_numbering_free(&numbering);
 }
 
 int main(void)
@@ -303,6 +367,7 @@ int main(void)
         cmocka_unit_test(unsorted_and_64_bit_times_never_give_a_future_edge),
         cmocka_unit_test(draws_differ_by_subgraph_node_type_hop_and_slice),
         cmocka_unit_test(negatives_are_uniform_and_change_with_the_step),
+        cmocka_unit_test(the_loop_for_uniform_draws_picks_what_the_gpus_shared_code_picks),
         cmocka_unit_test(
             past_the_dense_size_numbering_is_the_same_and_its_memory_follows_the_sample),
     };

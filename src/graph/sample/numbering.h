@@ -4,8 +4,9 @@
 
 #include "base/base.h"
 
-/* A type of up to this many nodes is numbered through an array of 4 bytes per node. Past it, and
- * for disjoint samples, a hash map keeps memory in proportion to the sample. */
+/* A type of up to this many nodes is numbered through an array of 4 bytes per node. Past it, a
+ * hash table of 16 bytes per drawn edge keeps memory in proportion to the sample. Disjoint samples
+ * have keys of 64 bits, and use a cv_idmap. */
 #define CV_DENSE_NODES ((size_t)1 << 22)
 
 /* The nodes that have local ids. Each is a value whose id is value >> shift, below 2^32. */
@@ -18,8 +19,10 @@ typedef struct cv_node_list {
 typedef struct cv_numbering {
     int shift;
     bool disjoint;
-    bool is_dense;
-    cv_uint32s dense; /* by id: `base` plus the local id, or less than `base` for none */
+    /* A slot holds `base` plus a local id, or less than `base` for none. There is a slot for each
+     * id, or else there are `buckets` of four ids and then their four slots. */
+    cv_uint32s table;
+    size_t buckets;
     uint32_t base;
     uint32_t used;
     cv_idmap map;
