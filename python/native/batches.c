@@ -4,57 +4,6 @@
 #include "graph/graph.h"
 #include "rows/rows.h"
 
-#define BLOCK_ROWS 8192
-
-typedef struct gathering {
-    const char *base;
-    const void *rows;
-    size_t count;
-    size_t row_bytes;
-    char *result;
-} gathering;
-
-static const void *row_at(const gathering *job, size_t index)
-{
-    return job->base ? job->base + (size_t)((const int64_t *)job->rows)[index] * job->row_bytes
-                     : ((const void *const *)job->rows)[index];
-}
-
-/* Short rows, such as labels and masks, get loops of their own, with a copy of constant size. */
-static inline void copy_rows(const gathering *job, size_t begin, size_t end, size_t bytes)
-{
-    size_t ahead = bytes <= 8 ? 4 * CV_ROWS_AHEAD : CV_ROWS_AHEAD;
-    for (size_t i = begin; i < end; i++) {
-        cv_row_prefetch(row_at(job, CV_MIN(i + ahead, end - 1)), bytes);
-        memcpy(job->result + i * bytes, row_at(job, i), bytes);
-    }
-}
-
-static covey_status gather_block(void *context, size_t block, int thread)
-{
-    (void)thread;
-    const gathering job = *(const gathering *)context;
-    size_t begin = block * BLOCK_ROWS;
-    size_t end = CV_MIN(begin + BLOCK_ROWS, job.count);
-    if (job.row_bytes == 1)
-        copy_rows(&job, begin, end, 1);
-    else if (job.row_bytes == 4)
-        copy_rows(&job, begin, end, 4);
-    else if (job.row_bytes == 8)
-        copy_rows(&job, begin, end, 8);
-    else
-        copy_rows(&job, begin, end, job.row_bytes);
-    return COVEY_OK;
-}
-
-covey_status covey_py_gather(covey_group *group, const void *base, const void *rows, size_t count,
-                             size_t row_bytes, void *result)
-{
-    size_t blocks = row_bytes ? (count + BLOCK_ROWS - 1) / BLOCK_ROWS : 0;
-    return cv_pool_run(cv_group_pool(group), blocks, gather_block,
-                       &(gathering){base, rows, count, row_bytes, result});
-}
-
 void covey_py_edge_ends(const covey_sampled_edges *edges, int64_t *neighbors, int64_t *expanded)
 {
     for (size_t i = 0; i < edges->count; i++)
