@@ -132,6 +132,8 @@ covey_status cv_pool_finish(cv_pool *pool, cv_job *job)
 
 covey_status cv_pool_run(cv_pool *pool, size_t tasks, cv_task_fn *run, void *context)
 {
+    if (tasks == 1)
+        return run(context, 0, 0);
     cv_job job;
     push_job(pool, &job, tasks, run, context, tasks > 1);
     return cv_pool_finish(pool, &job);

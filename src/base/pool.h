@@ -26,7 +26,8 @@ typedef struct cv_job {
 covey_status cv_pool_create(int threads, cv_pool **pool);
 void cv_pool_destroy(cv_pool *pool);
 
-/* Runs tasks 0 to tasks - 1, with the caller's help. Returns the first failure. */
+/* Runs tasks 0 to tasks - 1, with the caller's help. Returns the first failure. A lone task runs
+ * on the caller's thread, and so may run jobs of its own. */
 covey_status cv_pool_run(cv_pool *pool, size_t tasks, cv_task_fn *run, void *context);
 
 /* The two halves of cv_pool_run, between which the caller is free to do other work and to run
