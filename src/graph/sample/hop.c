@@ -266,7 +266,7 @@ static void open_lists(const cv_list_view *views, int part_bits, const covey_dra
     }
 }
 
-static covey_status make_room(cv_hop_result *result, bool edge_ids, size_t more)
+covey_status cv_hop_result_reserve(cv_hop_result *result, bool edge_ids, size_t more)
 {
     size_t count = result->neighbors.count;
     if (more > CV_SAMPLE_MAX - count)
@@ -292,7 +292,7 @@ static covey_status draw_for(const covey_draw_mode *mode, const cv_hop_request *
         request->fanout < 0 || from->degree == 0 || (!mode->replace && fanout >= from->degree);
     size_t count = take_all ? from->degree : fanout;
     size_t at = result->neighbors.count;
-    CV_TRY(make_room(result, mode->edge_ids, count));
+    CV_TRY(cv_hop_result_reserve(result, mode->edge_ids, count));
     uint64_t key = cv_node_key(mode, request, item);
     CV_TRY(pick(mode, from, key, take_all, space, &count, result->neighbors.data + at));
     note_addresses(from, count, result->neighbors.data + at,
@@ -329,7 +329,7 @@ static covey_status draw_uniform(const cv_list_view *views, int part_bits,
     for (size_t first = 0; first < request->count; first += CV_BLOCK_NODES) {
         size_t count = CV_MIN(request->count - first, CV_BLOCK_NODES);
         size_t before = result->neighbors.count;
-        CV_TRY(make_room(result, mode->edge_ids, count * (size_t)request->fanout));
+        CV_TRY(cv_hop_result_reserve(result, mode->edge_ids, count * (size_t)request->fanout));
         cv_uniform_draw(views, part_bits, mode, request, first, count, result);
         for (uint64_t *words = result->neighbors.data; read + EDGES_BEHIND < before; read++)
             words[read] = *(const uint64_t *)(uintptr_t)words[read];
@@ -351,5 +351,5 @@ covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey
                : draw_any(views, part_bits, mode, request, space, result));
     if (mode->edge_ids && request->count && views[cv_place_part(request->nodes[0], part_bits)].ids)
         gather((uint64_t *)result->edge_ids.data, result->neighbors.count);
-    return make_room(result, mode->edge_ids, 0);
+    return cv_hop_result_reserve(result, mode->edge_ids, 0);
 }

@@ -80,6 +80,9 @@ covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey
 /* Refuses combinations that have no meaning, and sets what others imply. */
 covey_status cv_draw_mode_settle(covey_draw_mode *mode);
 
+/* Makes room for `more` edges after the neighbours that are there, unless a sample cannot have so
+ * many. */
+covey_status cv_hop_result_reserve(cv_hop_result *result, bool edge_ids, size_t more);
 void cv_hop_result_free(cv_hop_result *result);
 void cv_hop_space_free(cv_hop_space *space);
 

@@ -157,9 +157,7 @@ static covey_status take_hop(void *context, size_t task, int thread)
         if (covey_group_workers(graph->group) > 1)
             CV_TRY(cv_hop_merge(sampler, edges, space));
         else
-            CV_TRY(cv_hop_sample(sampler->views + (size_t)type * (size_t)graph->info.parts,
-                                 graph->part_bits, &sampler->mode, &edges->request, &space->hop,
-                                 &space->drawn));
+            CV_TRY(cv_hop_spread(sampler, &edges->request, space));
         CV_TRY(cv_is_inducing(sampler) ? keep_induced(sampler, sample, type, space)
                                        : add_edges(sampler, sample, type, space));
     }

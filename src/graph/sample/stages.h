@@ -68,7 +68,7 @@ typedef struct cv_thread_space {
     cv_int64s offsets;
 } cv_thread_space;
 
-/* A request that this worker serves. */
+/* A request that this worker serves, or a run of one that it has spread over its threads. */
 typedef struct cv_hop_job {
     int peer;
     cv_hop_request request;
@@ -136,6 +136,11 @@ covey_status cv_samples_seed(covey_neighbor_sampler *sampler, covey_status statu
                              const covey_seeds *seeds, size_t count);
 /* Local: makes a thread's numberings hold a sample's nodes. */
 covey_status cv_sample_number(covey_neighbor_sampler *sampler, covey_sample *sample, int thread);
+
+/* Local, in a group of one: draws a request into `space->drawn`. A call's only sample is drawn on
+ * all threads, so the caller must then be the thread that owns the pool. */
+covey_status cv_hop_spread(covey_neighbor_sampler *sampler, const cv_hop_request *request,
+                           cv_thread_space *space);
 
 /* Collective: has every sample's requests served by the nodes' owners, and sets the answers. */
 covey_status cv_hop_exchange(covey_neighbor_sampler *sampler, covey_status status);
