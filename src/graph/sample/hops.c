@@ -19,6 +19,19 @@ static covey_status index_hubs(covey_neighbor_sampler *sampler, int type)
     return COVEY_OK;
 }
 
+/* NULL if each edge's id is its index, as in one part made from edges that were sorted by target.
+ * That saves a cache miss for every drawn edge. */
+static const int64_t *ids_to_read(const cv_array *array, int part)
+{
+    const int64_t *ids = cv_array_piece(array, part);
+    if (!ids || array->pieces > 1)
+        return ids;
+    for (uint64_t edge = 0; edge < array->sizes[part]; edge++)
+        if (ids[edge] != (int64_t)edge)
+            return ids;
+    return NULL;
+}
+
 /* Maps only the arrays that the mode reads. */
 static covey_status map_lists(covey_neighbor_sampler *sampler)
 {
@@ -35,7 +48,7 @@ static covey_status map_lists(covey_neighbor_sampler *sampler)
             sampler->views[type * graph->info.parts + part] =
                 (cv_list_view){.offsets = cv_array_piece(&lists->arrays[CV_OFFSETS], part),
                                .neighbors = cv_array_piece(&lists->arrays[CV_NEIGHBORS], part),
-                               .ids = cv_array_piece(&lists->arrays[CV_EDGE_IDS], part),
+                               .ids = ids_to_read(&lists->arrays[CV_EDGE_IDS], part),
                                .times = cv_array_piece(&lists->arrays[CV_EDGE_TIMES], part),
                                .weights = cv_array_piece(&lists->arrays[CV_WEIGHTS], part),
                                .sums = cv_array_piece(&lists->arrays[CV_WEIGHT_SUMS], part),
