@@ -1,8 +1,9 @@
 """What the node loader and the link loader share."""
 
 import functools
+import inspect
 import itertools
-import sys
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, DistributedSampler
+from torch_geometric.nn.models.basic_gnn import BasicGNN
 from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput
 
 from covey._arrays import checked, integer
@@ -42,6 +44,13 @@ _DROPPED = ["collate_fn", "dataset", "multiprocessing_context"]
 
 def _find_gpu(device: torch.device) -> Gpu:
     return gpu_of(device)
+
+
+def _is_within_inference() -> bool:
+    """PyG's `inference` asks nothing of a loader that other code does not, so only the stack tells.
+    Frames may lie between, such as a CachedLoader's or a subclass's."""
+    code = inspect.unwrap(BasicGNN.inference).__code__
+    return any(frame.f_code is code for frame, _ in traceback.walk_stack(inspect.currentframe()))
 
 
 class _Batches:
@@ -161,8 +170,7 @@ class Loader(Loops):
 
     def __iter__(self) -> Iterator[Any]:
         self._check_slicing(is_wanted=False)
-        caller = sys._getframe(1).f_code.co_qualname
-        if caller == "BasicGNN.inference" and self._shard and self._group.workers > 1:
+        if self._shard and self._group.workers > 1 and _is_within_inference():
             raise ArgumentError("inference needs every node on each worker; pass shard=False")
         return _Batches(self, self._walk(functools.partial(self._load, self._draw_seeds())))
 

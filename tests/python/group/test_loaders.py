@@ -312,5 +312,11 @@ def test_inference_refuses_a_loader_that_serves_only_a_share():
     data = Data(x=torch.ones(3, 2), edge_index=torch.tensor([[0, 1], [1, 2]]))
     model = GraphSAGE(2, 2, 1).eval()
     assert len(model.inference(NeighborLoader(data, [-1], shard=False))) == 3
-    with pytest.raises(covey.ArgumentError, match="shard=False"):
-        model.inference(NeighborLoader(data, [-1]))
+
+    class Derived(NeighborLoader):
+        def __iter__(self):
+            yield from super().__iter__()
+
+    for kind, cache in [(NeighborLoader, False), (NeighborLoader, True), (Derived, False)]:
+        with pytest.raises(covey.ArgumentError, match="shard=False"):
+            model.inference(kind(data, [-1]), cache=cache)
