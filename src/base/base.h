@@ -15,5 +15,6 @@
 #include "base/pool.h"
 #include "base/random.h"
 #include "base/scratch.h"
+#include "base/search.h"
 
 #endif

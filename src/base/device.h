@@ -5,5 +5,6 @@
 #include "base/bf16.h"
 #include "base/portable.h"
 #include "base/random.h"
+#include "base/search.h"
 
 #endif

@@ -1,5 +1,5 @@
-/* Nearly every drawn edge is a cache miss. So a draw only notes the edge's address, and a second
- * pass, tight enough to keep many misses in flight, turns the addresses into values. */
+/* Nearly every drawn edge is a cache miss. So a draw only notes the edge's address, and the
+ * addresses are turned into values later, with many misses in flight. */
 #include "graph/sample/hop.h"
 
 #include "graph/sample/uniform.h"
@@ -52,9 +52,7 @@ typedef struct choice {
 /* The first of the hidden edges that is not below `value`. */
 static const uint64_t *hidden_from(const cv_hop_request *request, uint64_t value)
 {
-    /* Ids are below 2^31, so the values are in order as signed numbers too. */
-    return request->hidden + cv_count_until((const int64_t *)request->hidden, request->hidden_count,
-                                            (int64_t)value - 1);
+    return request->hidden + cv_count_below(request->hidden, request->hidden_count, value);
 }
 
 /* Narrows `from` by looking at each of its edges. */
@@ -108,7 +106,7 @@ static covey_status leave_gaps(const uint64_t *entries, size_t count, const uint
             continue;
         /* A time limit may have ended the run before the list's end. */
         uint64_t least = hidden[i] << 32;
-        size_t at = cv_count_until((const int64_t *)entries, count, (int64_t)least - 1);
+        size_t at = cv_count_below(entries, count, least);
         for (; at < count && entries[at] - least < from->degree; at++)
             CV_TRY(CV_PUSH(*gaps, (int64_t)(entries[at] - least)));
     }

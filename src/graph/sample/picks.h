@@ -40,15 +40,4 @@ CV_PORTABLE uint64_t cv_draw_again(uint64_t key, uint64_t number, uint64_t degre
     return skipped + cv_below(cv_draw(key, number), degree - skipped);
 }
 
-/* How many of the rising `times` are at most `limit`. */
-CV_PORTABLE size_t cv_count_until(const int64_t *times, size_t count, int64_t limit)
-{
-    if (count == 0)
-        return 0;
-    const int64_t *at = times;
-    for (; count > 1; count -= count / 2)
-        at += at[count / 2] <= limit ? count / 2 : 0;
-    return (size_t)(at - times) + (*at <= limit);
-}
-
 #endif

@@ -77,7 +77,7 @@ static covey_status hide_partners(const cv_splitter *splitter, bool out, const c
         qsort(partners->data, partners->count, sizeof *partners->data, cv_compare_uint64);
         for (; edge.at < edge.end; edge.at++) {
             uint32_t neighbor = cv_walk_neighbor_id(&edge);
-            size_t at = cv_first_not_below(partners, neighbor);
+            size_t at = cv_count_below(partners->data, partners->count, neighbor);
             uint8_t *mark = &hidden[edge.part][edge.at];
             if (at < partners->count && partners->data[at] == neighbor &&
                 (!keeps_past || *mark != SHOWN))

@@ -52,7 +52,7 @@ static uint64_t pair_of(const cv_walk *edge, unsigned split)
 /* The entry with the earliest split for an edge's pair, or NULL. */
 static uint64_t *find_pair(const cv_uint64s *pairs, const cv_walk *edge)
 {
-    size_t at = cv_first_not_below(pairs, pair_of(edge, COVEY_SPLIT_NONE));
+    size_t at = cv_count_below(pairs->data, pairs->count, pair_of(edge, COVEY_SPLIT_NONE));
     bool is_found = at < pairs->count && pairs->data[at] >> PAIR_BITS == cv_walk_neighbor_id(edge);
     return is_found ? &pairs->data[at] : NULL;
 }

@@ -36,18 +36,4 @@ covey_status cv_splitter_mark_out_lists(cv_splitter *splitter);
 covey_status cv_marks_merge_repeats(const covey_graph *graph, const cv_lists *lists,
                                     uint8_t **marks);
 
-/* The place of the first value that is not below `value`, among rising ones. */
-static inline size_t cv_first_not_below(const cv_uint64s *values, uint64_t value)
-{
-    size_t low = 0;
-    for (size_t high = values->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (values->data[middle] < value)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 #endif
