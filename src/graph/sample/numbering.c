@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-#define LOOK_AHEAD 64
+#define LOOK_AHEAD 128
 #define BUCKET_IDS ((size_t)4)
 #define BUCKET_WORDS (2 * BUCKET_IDS)
 

@@ -51,8 +51,6 @@ void cv_uniform_draw(const cv_list_view *views, int part_bits, const covey_draw_
     uint64_t fanout = (uint64_t)request->fanout;
     uint64_t id_step = 1;
     for (size_t i = 0; i < count; i++) {
-        size_t soon = CV_MIN(first + i + CV_BLOCK_NODES, request->count - 1);
-        __builtin_prefetch(cv_list_offsets(views, part_bits, request->nodes[soon]));
         uint64_t node = request->nodes[first + i];
         const cv_list_view *view = &views[cv_place_part(node, part_bits)];
         const int64_t *offsets = cv_list_offsets(views, part_bits, node);
@@ -66,8 +64,13 @@ void cv_uniform_draw(const cv_list_view *views, int part_bits, const covey_draw_
     }
     /* A prefetch holds up what follows it until its page is found. In a loop this tight, the pages
      * of many lists are looked for at once, and the draws' own prefetches then find them known. */
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        size_t soon = CV_MIN(first + i + 2 * count, request->count - 1);
+        const int64_t *offsets = cv_list_offsets(views, part_bits, request->nodes[soon]);
+        __builtin_prefetch(offsets);
+        __builtin_prefetch(offsets + 1);
         __builtin_prefetch(lists[i].neighbors + lists[i].degree / 2, 0, 2);
+    }
     uint64_t *neighbors = result->neighbors.data;
     size_t at = result->neighbors.count;
     result->neighbors.count =
