@@ -350,3 +350,16 @@ def test_negatives_follow_their_weights_among_the_nodes_that_exist(time):
 def test_bad_arguments_of_the_link_loader_are_named(arguments, message):
     with pytest.raises(covey.ArgumentError, match=message):
         LinkNeighborLoader(typed(), **{"num_neighbors": [1], "edge_label_index": RATES} | arguments)
+
+
+@pytest.mark.parametrize("row_bytes", [63, 64, 68, 400, 1030, 2408])
+def test_large_batches_that_are_kept_have_their_own_rows(row_bytes):
+    """From 8 MiB on, rows of whole words are written past the caches."""
+    count = (8 << 20) // row_bytes + 5
+    rows = np.random.default_rng(row_bytes).bytes((count + 2) * row_bytes)
+    x = torch.frombuffer(bytearray(rows), dtype=torch.uint8).view(-1, row_bytes)
+    star = torch.stack([torch.arange(count + 1, 1, -1), torch.zeros(count, dtype=torch.int64)])
+    data = Data(x=x, edge_index=torch.cat([star, star.flip(1) + tensor([[0], [1]])], 1))
+    for batch in list(NeighborLoader(data, [-1], [0, 1, 0])):
+        assert batch.num_nodes == count + 1
+        assert torch.equal(batch.x, x[batch.n_id])
