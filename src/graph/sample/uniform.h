@@ -3,7 +3,8 @@
 #ifndef CV_GRAPH_SAMPLE_UNIFORM_H
 #define CV_GRAPH_SAMPLE_UNIFORM_H
 
-#include "graph/sample/hop.h"
+#include "graph/sample/picks.h"
+#include "graph/sample/request.h"
 
 static inline bool cv_uniform_serves(const covey_draw_mode *mode, const cv_hop_request *request)
 {
