@@ -3,47 +3,7 @@
 #define CV_GRAPH_SAMPLE_HOP_H
 
 #include "graph/sample/draw.h"
-#include "graph/sample/hubs.h"
-
-#include <covey/sampling.h>
-
-/* The most nodes or edges of one type in a sample. */
-#define CV_SAMPLE_MAX INT32_MAX
-
-/* The neighbour lists of one part, or of a caller's arrays. */
-typedef struct cv_list_view {
-    const int64_t *offsets;
-    const uint64_t *neighbors;
-    const int64_t *ids;        /* NULL: an edge's id is its index */
-    const int64_t *times;      /* by edge */
-    const int64_t *node_times; /* by neighbour, in a caller's arrays */
-    const float *weights;
-    /* Stored graphs have their lists in order of time, and these running sums within each list. A
-     * caller's arrays have neither, and are scanned. */
-    const double *sums;
-    bool sorted;
-    const cv_hubs *hubs; /* of sorted lists; NULL has hidden edges found by a scan */
-} cv_list_view;
-
-/* The fields before `nodes` travel between workers as they are. */
-typedef struct cv_hop_request {
-    uint64_t key;
-    int64_t edge_type;
-    int64_t fanout;
-    size_t count;
-    size_t hidden_count;
-    const uint64_t *nodes;    /* handles */
-    const int32_t *subgraphs; /* by node, when disjoint */
-    const int64_t *times;     /* by node, when temporal */
-    const uint64_t *hidden;   /* rising values of node id << 32 | neighbour id */
-} cv_hop_request;
-
-/* Starts zeroed. */
-typedef struct cv_hop_result {
-    cv_uint32s counts; /* by node */
-    cv_uint64s neighbors;
-    cv_int64s edge_ids;
-} cv_hop_result;
+#include "graph/sample/request.h"
 
 /* Starts zeroed. */
 typedef struct cv_hop_space {
@@ -62,6 +22,9 @@ covey_status cv_hop_sample(const cv_list_view *views, int part_bits, const covey
 /* Refuses combinations that have no meaning, and sets what others imply. */
 covey_status cv_draw_mode_settle(covey_draw_mode *mode);
 
+/* Makes room for `more` edges after the neighbours that are there, unless a sample cannot have so
+ * many. */
+covey_status cv_hop_result_reserve(cv_hop_result *result, bool edge_ids, size_t more);
 void cv_hop_result_free(cv_hop_result *result);
 void cv_hop_space_free(cv_hop_space *space);
 
