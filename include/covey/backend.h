@@ -43,6 +43,9 @@ typedef struct covey_backend {
     void (*destroy)(void *context);
     /* Optional: the cause of the latest failure. */
     const char *(*error)(void *context);
+    /* Whether a receive may name more bytes than its message has, up to 1 GiB. Covey then sends a
+     * buffer's size in the same message as the buffer. All workers' tables must say the same. */
+    bool takes_shorter;
 } covey_backend;
 
 #endif

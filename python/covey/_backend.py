@@ -21,7 +21,8 @@ class Transport(abc.ABC):
 
     @abc.abstractmethod
     def start(self, tag: int, sends: list[Any], receives: list[Any]) -> Any:
-        """Returns a batch for `wait`. The messages last only for this call."""
+        """Returns a batch for `wait`. The messages last only for this call. A receive may name
+        more bytes than will come."""
 
     @abc.abstractmethod
     def wait(self, batch: Any, seconds: float) -> None: ...
@@ -74,4 +75,5 @@ class Transport(abc.ABC):
             agree=_structs.Agree(guarded(agree)),
             shrink=_structs.Shrink(guarded(shrink)) if self.can_regroup else _structs.Shrink(),
             error=_structs.Error(lambda _: ctypes.addressof(cause)),
+            takes_shorter=True,
         )

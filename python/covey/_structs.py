@@ -65,7 +65,7 @@ Error = CFUNCTYPE(c_void_p, c_void_p)
 Backend = _struct(
     "backend", (size, "size"), (c_void_p, "context"), (c_int, "rank workers"), (Start, "start"),
     (Test, "test"), (Wait, "wait"), (Agree, "agree"), (Shrink, "shrink"),
-    (c_void_p, "finish destroy"), (Error, "error"))
+    (c_void_p, "finish destroy"), (Error, "error"), (c_bool, "takes_shorter"))
 GroupOptions = _struct(
     "group_options", (size, "size"), (c_void_p, "backend"), (c_int, "threads"),
     (c_double, "timeout"))

@@ -2,17 +2,11 @@
 #include "group/collectives.h"
 
 #include "group/internal.h"
+#include "group/parcels.h"
 #include "group/transfer.h"
 
 /* Above this, a broadcast is cut into pieces so that the root sends the data only once. */
 #define TREE_BROADCAST_BYTES ((size_t)256 << 10)
-
-covey_status cv_group_transfer(covey_group *group)
-{
-    cv_transfer transfer = {0};
-    CV_TRY(cv_group_start(group, CV_COLLECTIVE_TAG, &transfer));
-    return cv_group_wait(group, &transfer);
-}
 
 static covey_status broadcast_by_tree(covey_group *group, int root, size_t bytes, void *data)
 {
@@ -72,7 +66,7 @@ covey_status covey_group_allgather(covey_group *group, const void *mine, size_t 
         cv_group_send(group, peer, own, bytes);
         cv_group_receive(group, peer, (char *)all + (size_t)peer * bytes, bytes);
     }
-    return cv_group_transfer(group);
+    return cv_group_transfer_among_all(group, bytes);
 }
 
 cv_own_share cv_group_post_shares(covey_group *group, size_t item_bytes, const void *send,
@@ -106,83 +100,5 @@ covey_status covey_group_alltoall(covey_group *group, const void *send, const si
     cv_own_share own = cv_group_post_shares(group, 1, send, send_bytes, receive, receive_bytes);
     if (own.bytes)
         memcpy(own.to, own.from, own.bytes);
-    return cv_group_transfer(group);
-}
-
-/* What each worker tells each other one before the data: how much will come, or that it has failed.
- */
-typedef struct notice {
-    size_t count;
-    uint64_t signature;
-} notice;
-
-#define FAILED SIZE_MAX
-
-covey_status cv_group_swap_counts(covey_group *group, covey_status status, uint64_t signature,
-                                  const size_t *outgoing, size_t *incoming)
-{
-    /* The group itself has failed, so the others learn of it from their own calls. */
-    if (status == COVEY_ERR_WORKER_LOST || status == COVEY_ERR_RESTART)
-        return status;
-    cv_failure failure = {0};
-    cv_failure_keep(&failure, status);
-    CV_TRY(CV_RESERVE(group->scratch, 2 * (size_t)group->workers * sizeof(notice)));
-    notice *mine = (notice *)group->scratch.data;
-    notice *theirs = mine + group->workers;
-    for (int peer = 0; peer < group->workers; peer++) {
-        mine[peer] = (notice){.count = FAILED, .signature = signature};
-        if (status == COVEY_OK)
-            mine[peer].count = outgoing ? outgoing[peer] : 0;
-        theirs[peer] = mine[peer];
-        if (peer == group->rank)
-            continue;
-        cv_group_send(group, peer, &mine[peer], sizeof *mine);
-        cv_group_receive(group, peer, &theirs[peer], sizeof *theirs);
-    }
-    CV_TRY(cv_group_transfer(group));
-    for (int peer = 0; peer < group->workers; peer++) {
-        if (theirs[peer].count == FAILED) {
-            CV_TRY(covey_group_broadcast(group, peer, sizeof failure, &failure));
-            return cv_failure_raise(&failure);
-        }
-    }
-    for (int peer = 0; peer < group->workers; peer++) {
-        if (theirs[peer].signature != theirs[0].signature)
-            return cv_fail(COVEY_ERR_ARGUMENT,
-                           "workers 0 and %d differ in a collective call, or in its sizes, types "
-                           "or partition",
-                           peer);
-        if (incoming)
-            incoming[peer] = theirs[peer].count;
-    }
-    return status;
-}
-
-covey_status cv_group_share_failure(covey_group *group, covey_status status)
-{
-    CV_TRY(cv_group_swap_counts(group, status, 0, NULL, NULL));
-    return status;
-}
-
-covey_status cv_group_exchange(covey_group *group, covey_status status, const cv_bytes *outgoing,
-                               cv_bytes *incoming)
-{
-    CV_TRY(CV_RESERVE(group->counts, (size_t)group->workers));
-    size_t *counts = group->counts.data;
-    for (int peer = 0; status == COVEY_OK && peer < group->workers; peer++)
-        counts[peer] = outgoing[peer].count;
-    CV_TRY(cv_group_swap_counts(group, status, 0, counts, counts));
-    for (int peer = 0; peer < group->workers; peer++) {
-        if (peer == group->rank)
-            continue;
-        incoming[peer].count = 0;
-        CV_TRY(CV_RESIZE(incoming[peer], counts[peer]));
-    }
-    for (int peer = 0; peer < group->workers; peer++) {
-        if (peer == group->rank)
-            continue;
-        cv_group_send(group, peer, outgoing[peer].data, outgoing[peer].count);
-        cv_group_receive(group, peer, incoming[peer].data, incoming[peer].count);
-    }
     return cv_group_transfer(group);
 }

@@ -1,17 +1,10 @@
-/* The private collectives, and the arithmetic of reductions.
- *
- * A worker that fails alone passes its failure as `status` to the next collective, which returns it
- * on all workers, so that none is left waiting. */
+/* The private collectives whose sizes all workers know, and the arithmetic of reductions. */
 #ifndef CV_GROUP_COLLECTIVES_H
 #define CV_GROUP_COLLECTIVES_H
 
 #include "base/base.h"
 
 #include <covey/group.h>
-
-/* Collective between the workers that have messages for each other: runs the batch that
- * cv_group_send and cv_group_receive have made. */
-covey_status cv_group_transfer(covey_group *group);
 
 /* The share of an all-to-all that stays with the worker. */
 typedef struct cv_own_share {
@@ -25,21 +18,6 @@ typedef struct cv_own_share {
 cv_own_share cv_group_post_shares(covey_group *group, size_t item_bytes, const void *send,
                                   const size_t *send_counts, void *receive,
                                   const size_t *receive_counts);
-
-/* Collective: if any worker brings a failure, all return that of the lowest rank, with its text. */
-covey_status cv_group_share_failure(covey_group *group, covey_status status);
-
-/* Collective: incoming[w] gets worker w's outgoing[rank], and `status` is shared as above. Fails on
- * all workers with COVEY_ERR_ARGUMENT unless they give the same `signature`, which stands for the
- * arguments that must be equal. The two arrays may be the same, or NULL. */
-covey_status cv_group_swap_counts(covey_group *group, covey_status status, uint64_t signature,
-                                  const size_t *outgoing, size_t *incoming);
-
-/* Collective all-to-all of buffers whose sizes only the sender knows: outgoing[w] becomes worker
- * w's incoming[rank]. The worker's own buffers are left alone. `status` is shared on the way, as by
- * cv_group_share_failure. */
-covey_status cv_group_exchange(covey_group *group, covey_status status, const cv_bytes *outgoing,
-                               cv_bytes *incoming);
 
 /* Collective: covey_group_sum_slices for a caller that has no room for a vector per slice. It may
  * add up a whole node of the tree itself, and then gives that as the node's first slice, and NULL

@@ -3,6 +3,7 @@
 
 #include "control/control.h"
 #include "group/internal.h"
+#include "group/parcels.h"
 
 #define DEFAULT_TIMEOUT 600.0
 
@@ -150,6 +151,8 @@ void covey_group_destroy(covey_group *group)
     free(group->membership.joined.data);
     free(group->sends.data);
     free(group->receives.data);
+    cv_parcels_free(group);
+    free(group->offers.data);
     free(group->scratch.data);
     free(group->counts.data);
     free(group->tree.data);

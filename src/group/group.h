@@ -7,6 +7,7 @@
 #include "group/collectives.h"
 #include "group/cuda/link.h"
 #include "group/membership.h"
+#include "group/offers.h"
 #include "group/router.h"
 #include "group/transfer.h"
 

@@ -8,6 +8,15 @@
 
 typedef CV_VECTOR(covey_message) cv_messages;
 
+/* The workspace of parcels.c. */
+typedef struct cv_parcels {
+    CV_VECTOR(cv_bytes) outgoing; /* by worker; `count` is how many were ever made */
+    CV_VECTOR(cv_bytes) incoming;
+    cv_bytes bundle_out;
+    cv_bytes bundle_in;
+    cv_messages receives; /* of a batch that travels as parcels */
+} cv_parcels;
+
 struct covey_group {
     covey_backend backend;
     int rank;
@@ -28,6 +37,10 @@ struct covey_group {
     bool has_grown; /* whether a worker has ever joined others */
     uint64_t bytes_sent;
     uint64_t messages_sent;
+
+    cv_parcels parcels;
+    cv_messages offers; /* by worker, and then by number */
+    size_t offers_each;
 
     cv_bytes scratch;
     CV_VECTOR(size_t) counts;     /* scratch by worker */

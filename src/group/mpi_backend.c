@@ -377,7 +377,8 @@ covey_status covey_mpi_backend_create(bool may_shrink, bool (*should_give_up)(vo
                                .agree = agree,
                                .finish = finish,
                                .destroy = destroy,
-                               .error = error_text};
+                               .error = error_text,
+                               .takes_shorter = true};
 #if COVEY_HAVE_ULFM
     if (self->may_shrink) {
         backend->agree = agree_unless_recovering;

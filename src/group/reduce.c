@@ -6,6 +6,7 @@
  * same order whoever holds them. An allreduce is the case of one slice per worker. */
 #include "group/collectives.h"
 #include "group/internal.h"
+#include "group/parcels.h"
 #include "group/transfer.h"
 
 /* Up to this size every worker combines everything, which saves a round. */
@@ -104,12 +105,25 @@ static int cover_of(const covey_group *group, reduction *job, int rank, void *co
     return merge_nodes(job, 0, 0, cover);
 }
 
+/* One round sends every value to every worker, so the bound falls in a large group. */
+static bool takes_one_round(const covey_group *group, const reduction *job)
+{
+    size_t copies = CV_MAX((size_t)group->workers / CV_MOST_DIRECT_WORKERS, 1);
+    return job->count * job->item_bytes * copies <= ONE_ROUND_BYTES;
+}
+
 /* The columns that a worker combines. */
 static cv_span columns_of(const covey_group *group, const reduction *job, int rank)
 {
-    if (job->count * job->item_bytes <= ONE_ROUND_BYTES)
+    if (takes_one_round(group, job))
         return (cv_span){.bytes = job->count * job->item_bytes};
     return cv_share_span(job->count, job->item_bytes, rank, group->workers);
+}
+
+/* No worker has more columns than the last. */
+static size_t most_column_bytes(const covey_group *group, const reduction *job)
+{
+    return columns_of(group, job, group->workers - 1).bytes;
 }
 
 /* Sends each peer its columns of this worker's nodes, and lists every worker's nodes, cut to this
@@ -142,12 +156,12 @@ static covey_status swap_nodes(covey_group *group, reduction *local, const node 
             cv_group_receive(group, peer, room, own.bytes);
         }
     }
-    return cv_group_transfer(group);
+    return cv_group_transfer_among_all(group, most_column_bytes(group, local));
 }
 
 static covey_status spread_columns(covey_group *group, const reduction *job, char *result)
 {
-    if (job->count * job->item_bytes <= ONE_ROUND_BYTES)
+    if (takes_one_round(group, job))
         return COVEY_OK;
     cv_span own = columns_of(group, job, group->rank);
     for (int peer = 0; peer < group->workers; peer++) {
@@ -157,7 +171,7 @@ static covey_status spread_columns(covey_group *group, const reduction *job, cha
         cv_group_send(group, peer, result + own.start, own.bytes);
         cv_group_receive(group, peer, result + theirs.start, theirs.bytes);
     }
-    return cv_group_transfer(group);
+    return cv_group_transfer_among_all(group, most_column_bytes(group, job));
 }
 
 static covey_status reduce(covey_group *group, covey_op op, covey_dtype dtype, int slices,

@@ -3,6 +3,7 @@
 #include "control/control.h"
 #include "group/collectives.h"
 #include "group/internal.h"
+#include "group/offers.h"
 #include "group/transfer.h"
 
 #include <assert.h>
@@ -88,35 +89,69 @@ covey_status cv_router_merge_repeats(cv_router *router, cv_id_list *list, size_t
     return COVEY_OK;
 }
 
-covey_status cv_router_send(cv_router *router, covey_status status, uint64_t signature)
+static void offer_requests(cv_router *router, size_t buffer)
 {
-    covey_group *group = router->group;
-    assert(status != COVEY_OK || router->workers == group->workers);
-    for (int peer = 0; peer < router->workers; peer++)
-        router->send_counts[peer] = router->requests[peer].ids.count;
-    CV_TRY(cv_group_swap_counts(group, status, signature, router->send_counts,
-                                router->receive_counts));
+    assert(router->workers == router->group->workers);
+    for (int peer = 0; peer < router->workers; peer++) {
+        const cv_int64s *ids = &router->requests[peer].ids;
+        router->send_counts[peer] = ids->count;
+        if (peer != router->rank)
+            cv_offer(router->group, peer, buffer, ids->data, ids->count * sizeof *ids->data);
+    }
+}
+
+static covey_status take_requests(cv_router *router, size_t buffer)
+{
+    const cv_int64s *own = &router->requests[router->rank].ids;
     size_t *starts = router->receive_starts;
-    for (int peer = 0; peer < router->workers; peer++)
+    for (int peer = 0; peer < router->workers; peer++) {
+        size_t count = cv_offered_bytes(router->group, peer, buffer) / sizeof(int64_t);
+        router->receive_counts[peer] = peer == router->rank ? own->count : count;
         starts[peer + 1] = starts[peer] + router->receive_counts[peer];
+    }
     CV_TRY(CV_RESERVE(router->received, starts[router->workers]));
     for (int peer = 0; peer < router->workers; peer++) {
-        const cv_int64s *sent = &router->requests[peer].ids;
         int64_t *received = router->received.data + starts[peer];
-        if (peer != router->rank) {
-            cv_group_send(group, peer, sent->data, sent->count * sizeof *sent->data);
-            cv_group_receive(group, peer, received,
-                             router->receive_counts[peer] * sizeof *received);
-        } else if (sent->count) {
-            memcpy(received, sent->data, sent->count * sizeof *received);
-        }
+        if (peer != router->rank)
+            cv_offer_take(router->group, peer, buffer, received);
+        else if (own->count)
+            memcpy(received, own->data, own->count * sizeof *received);
     }
-    return cv_group_transfer(group);
+    return COVEY_OK;
+}
+
+covey_status cv_routers_send(covey_group *group, covey_status status, uint64_t signature,
+                             cv_router *routers, size_t count)
+{
+    status = cv_offers_begin(group, status, count);
+    for (size_t i = 0; status == COVEY_OK && i < count; i++)
+        offer_requests(&routers[i], i);
+    CV_TRY(cv_offers_swap(group, status, signature));
+    for (size_t i = 0; i < count; i++)
+        CV_THEN(status, take_requests(&routers[i], i));
+    return cv_group_transfer_unless(group, status);
+}
+
+covey_status cv_routers_answer(covey_group *group, covey_status status, cv_router *routers,
+                               size_t count)
+{
+    status = cv_offers_begin(group, status, count);
+    for (size_t i = 0; status == COVEY_OK && i < count; i++)
+        cv_offer_vectors(group, i, routers[i].answers_out);
+    CV_TRY(cv_offers_swap(group, status, 0));
+    for (size_t i = 0; i < count; i++)
+        CV_THEN(status, cv_offer_take_vectors(group, i, routers[i].answers_in));
+    return cv_group_transfer_unless(group, status);
+}
+
+covey_status cv_router_send(cv_router *router, covey_status status, uint64_t signature)
+{
+    return cv_routers_send(router->group, status, signature, router, 1);
 }
 
 covey_status cv_router_answer(cv_router *router, covey_status status)
 {
-    return cv_group_exchange(router->group, status, router->answers_out, router->answers_in);
+    return cv_routers_answer(router->group, status, router, 1);
 }
 
 typedef struct stream {

@@ -70,6 +70,12 @@ static inline const int64_t *cv_router_asked(const cv_router *router, int peer)
  * next call begins. A failure in `status` is returned on all workers instead. */
 covey_status cv_router_answer(cv_router *router, covey_status status);
 
+/* Collective: the same two for several routers at once, whose short messages then travel as one. */
+covey_status cv_routers_send(covey_group *group, covey_status status, uint64_t signature,
+                             cv_router *routers, size_t count);
+covey_status cv_routers_answer(covey_group *group, covey_status status, cv_router *routers,
+                               size_t count);
+
 /* Handles `count` rows from number `first` on, of those that pass between this worker and `peer`.
  * It may run on several threads at once. */
 typedef void cv_chunk_fn(void *context, int peer, size_t first, size_t count, char *chunk);

@@ -47,7 +47,7 @@ void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes)
     queue(group, &group->receives, peer, data, bytes);
 }
 
-covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
+static covey_status start_batch(covey_group *group, int tag, cv_transfer *transfer)
 {
     assert(!transfer->is_open);
     const covey_backend *backend = &group->backend;
@@ -61,7 +61,13 @@ covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
     CV_TRY(cv_group_note(group, backend->start(backend->context, tag, group->sends.data, sends,
                                                group->receives.data, receives, &transfer->batch)));
     transfer->is_open = true;
-    if (transfer->is_loose)
+    return COVEY_OK;
+}
+
+covey_status cv_group_start(covey_group *group, int tag, cv_transfer *transfer)
+{
+    CV_TRY(start_batch(group, tag, transfer));
+    if (!transfer->is_open || transfer->is_loose)
         return COVEY_OK;
     transfer->next = group->open;
     group->open = transfer;
@@ -89,6 +95,22 @@ covey_status cv_group_wait(covey_group *group, cv_transfer *transfer)
     covey_status status = group->backend.wait(group->backend.context, transfer->batch,
                                               must_restart ? 0 : group->timeout);
     return must_restart ? COVEY_ERR_RESTART : cv_group_note(group, status);
+}
+
+covey_status cv_group_transfer(covey_group *group)
+{
+    /* It ends here, so no recovery needs to know of it. */
+    cv_transfer transfer = {.is_loose = true};
+    CV_TRY(start_batch(group, CV_COLLECTIVE_TAG, &transfer));
+    return cv_group_wait(group, &transfer);
+}
+
+covey_status cv_group_transfer_unless(covey_group *group, covey_status status)
+{
+    if (status == COVEY_OK)
+        return cv_group_transfer(group);
+    group->sends.count = group->receives.count = 0;
+    return status;
 }
 
 covey_status cv_group_test(covey_group *group, cv_transfer *transfer)

@@ -14,6 +14,13 @@ covey_status cv_group_note(covey_group *group, covey_status status);
 void cv_group_send(covey_group *group, int peer, const void *data, size_t bytes);
 void cv_group_receive(covey_group *group, int peer, void *data, size_t bytes);
 
+/* Collective between the workers that have messages for each other: runs the batch that
+ * cv_group_send and cv_group_receive have made. */
+covey_status cv_group_transfer(covey_group *group);
+
+/* The same, unless `status` is a failure to make the batch whole. It is then dropped. */
+covey_status cv_group_transfer_unless(covey_group *group, covey_status status);
+
 /* A batch under way. It starts zeroed. */
 typedef struct cv_transfer {
     void *batch;

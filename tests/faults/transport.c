@@ -188,7 +188,7 @@ static bool deliver(const message *receive)
         if (found->generation != wanted->generation || found->from != wanted->from ||
             found->tag != wanted->tag)
             continue;
-        assert(found->bytes == wanted->bytes);
+        assert(found->bytes <= wanted->bytes);
         memcpy(receive->data, (*link)->data, found->bytes);
         receive->batch->missing--;
         drop(link);
@@ -364,6 +364,7 @@ covey_status transport_create(bool may_shrink, bool (*should_give_up)(void), cov
                                .agree = agree,
                                .shrink = may_shrink ? shrink : NULL,
                                .finish = finish,
-                               .error = error_text};
+                               .error = error_text,
+                               .takes_shorter = true};
     return COVEY_OK;
 }

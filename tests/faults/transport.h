@@ -10,7 +10,7 @@
 
 /* The file descriptor of the shared memory. */
 #define ENV_TRANSPORT "FAULT_TRANSPORT"
-#define MOST_WORKERS 8
+#define MOST_WORKERS 20
 
 /* For the stand-in for mpirun: makes the shared memory, which its children inherit. */
 void transport_open(int workers);

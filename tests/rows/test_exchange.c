@@ -228,7 +228,7 @@ static void a_repeated_id_travels_once(void **exchanger)
     assert_ok(covey_push_sum(*exchanger, &partition, cv_ids_of(ids, 1000), rows, COVEY_INT32, 250,
                              &pushed));
     assert_between(cv_group_traffic(group).bytes - before,
-                   covey_group_workers(group) > 1 ? 2000 : 0, 2200);
+                   covey_group_workers(group) > 1 ? 2000 : 0, 2300);
 }
 
 static void one_workers_mistake_fails_on_all_and_the_next_call_works(void **exchanger)

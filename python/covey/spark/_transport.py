@@ -70,7 +70,7 @@ class Relayed(Transport):
         tag, receives = batch
         for message in receives:
             data = self.client.take((message.peer, tag), seconds)
-            if len(data) != message.bytes:
+            if len(data) > message.bytes:
                 raise RestartError(f"worker {message.peer} is in another call")
             ctypes.memmove(message.data, data, len(data))
 

@@ -6,6 +6,7 @@
 #include "group/collectives.h"
 #include "group/cuda/nccl_calls.h"
 #include "group/internal.h"
+#include "group/offers.h"
 #include "group/transfer.h"
 
 /* "pinned" never uses NCCL. "nccl" always does, and makes its failures errors. */
