@@ -7,6 +7,9 @@
 
 #include <inttypes.h>
 
+#define BLOCK_KEYS 128
+#define KEYS_AHEAD 16
+
 static size_t part_of(const cv_column *column, uint64_t key)
 {
     return key & ((UINT64_C(1) << column->part_bits) - 1);
@@ -133,36 +136,6 @@ covey_status covey_pull(covey_exchanger *exchanger, const covey_row_partition *p
     return cv_pull_copies(exchanger, COVEY_OK, partition, &column, ids, rows);
 }
 
-covey_status cv_row_cache_reset(cv_row_cache *cache, size_t count, size_t row_bytes)
-{
-    cv_row_cache_free(cache);
-    CV_TRY(cv_idmap_reserve(&cache->slots, count));
-    CV_TRY(CV_NEW(cache->filled, count));
-    cache->rows = cv_allocate(count, row_bytes);
-    return cache->rows ? COVEY_OK : COVEY_ERR_MEMORY;
-}
-
-void cv_row_cache_admit(cv_row_cache *cache, uint64_t key)
-{
-    cache->count += cv_idmap_insert(&cache->slots, key, (uint32_t)cache->count) == cache->count;
-}
-
-void cv_row_cache_free(cv_row_cache *cache)
-{
-    free(cache->slots.slots);
-    free(cache->rows);
-    free(cache->filled);
-    *cache = (cv_row_cache){0};
-}
-
-static const char *cached_row(const cv_column *column, uint64_t key)
-{
-    const cv_row_cache *cache = column->cache;
-    uint32_t slot = cache ? cv_idmap_find(&cache->slots, key) : CV_IDMAP_ABSENT;
-    return slot != CV_IDMAP_ABSENT && cache->filled[slot] ? cache->rows + slot * column->row_bytes
-                                                          : NULL;
-}
-
 /* An answer with rows whose lengths differ begins with where each starts, and the last ends. */
 static size_t answer_start(const cv_column *column, const cv_bytes *answer, size_t row)
 {
@@ -171,33 +144,52 @@ static size_t answer_start(const cv_column *column, const cv_bytes *answer, size
 
 static void fill_cache(const cv_column *column, const cv_int64s *keys, const cv_bytes *answer)
 {
-    cv_row_cache *cache = column->cache;
     for (size_t i = 0; i < keys->count; i++) {
-        uint32_t slot = cv_idmap_find(&cache->slots, (uint64_t)keys->data[i]);
+        uint64_t soon = (uint64_t)keys->data[CV_MIN(i + KEYS_AHEAD, keys->count - 1)];
         size_t start = answer_start(column, answer, i);
-        size_t bytes = answer_start(column, answer, i + 1) - start;
-        if (slot == CV_IDMAP_ABSENT || bytes > column->row_bytes)
-            continue;
-        memcpy(cache->rows + slot * column->row_bytes, answer->data + start, bytes);
-        cache->filled[slot] = true;
+        cv_idmap_prefetch(&column->cache->slots, soon);
+        cv_row_cache_fill(column->cache, (uint64_t)keys->data[i], answer->data + start,
+                          answer_start(column, answer, i + 1) - start);
     }
 }
 
-/* Points at the worker's own and cached rows. The others are left NULL, and are asked for. */
-static covey_status ask(cv_router *router, const cv_column *column, const cv_want *wants,
-                        size_t want_count)
+/* Points at the worker's own rows among the `BLOCK_KEYS` from `first` on, and lists the places of
+ * the others. Which a key is cannot be predicted, so they are sorted without a branch. */
+static size_t point_at_own(const cv_column *column, int rank, const cv_want *want, size_t first,
+                           size_t *remote)
 {
+    size_t own[BLOCK_KEYS];
+    size_t own_count = 0;
+    size_t remote_count = 0;
+    for (size_t i = first; i < CV_MIN(first + BLOCK_KEYS, want->count); i++) {
+        bool is_own = column->owners[part_of(column, want->keys[i])] == rank;
+        own[own_count] = remote[remote_count] = i;
+        own_count += is_own;
+        remote_count += !is_own;
+    }
+    for (size_t i = 0; column->cache && i < remote_count; i++)
+        cv_idmap_prefetch(&column->cache->slots, want->keys[remote[i]] & column->key_mask);
+    for (size_t i = 0; i < own_count; i++)
+        want->rows[own[i]] = own_row(column, want->keys[own[i]] & column->key_mask);
+    return remote_count;
+}
+
+/* Points at the worker's own and cached rows. The others are left NULL, and are asked for. */
+static covey_status ask(cv_router *router, const cv_pull *job)
+{
+    const cv_column *column = &job->column;
     size_t asked = 0;
-    for (const cv_want *want = wants; want_count-- > 0; want++) {
-        for (size_t i = 0; i < want->count; i++) {
-            uint64_t soon = want->keys[CV_MIN(i + CV_ROWS_AHEAD, want->count - 1)];
-            if (column->cache)
-                cv_idmap_prefetch(&column->cache->slots, soon & column->key_mask);
-            uint64_t key = want->keys[i] & column->key_mask;
-            int owner = column->owners[part_of(column, key)];
-            want->rows[i] = owner == router->rank ? own_row(column, key) : cached_row(column, key);
-            if (!want->rows[i])
-                CV_TRY(cv_router_add(router, owner, (int64_t)key, asked++));
+    for (const cv_want *want = job->wants; want < job->wants + job->want_count; want++) {
+        for (size_t first = 0; first < want->count; first += BLOCK_KEYS) {
+            size_t remote[BLOCK_KEYS];
+            size_t count = point_at_own(column, router->rank, want, first, remote);
+            for (const size_t *place = remote; place < remote + count; place++) {
+                uint64_t key = want->keys[*place] & column->key_mask;
+                want->rows[*place] = column->cache ? cv_row_cache_find(column->cache, key) : NULL;
+                if (!want->rows[*place])
+                    CV_TRY(cv_router_add(router, column->owners[part_of(column, key)], (int64_t)key,
+                                         asked++));
+            }
         }
     }
     if (asked > CV_NO_PLACE)
@@ -264,45 +256,69 @@ static covey_status widen_answer(cv_router *router, int peer)
     return COVEY_OK;
 }
 
-static void point_at_answers(const cv_router *router, const cv_column *column, const cv_want *wants,
-                             size_t want_count)
+static covey_status answer(cv_router *router, const cv_column *column)
 {
+    pull self = {.router = router, .column = column};
+    size_t tasks = (size_t)router->workers * (size_t)cv_group_threads(router->group);
+    for (int peer = 0; peer < router->workers; peer++)
+        CV_TRY(lay_out_answer(router, column, peer));
+    return cv_pool_run(cv_group_pool(router->group), tasks, write_answer, &self);
+}
+
+static covey_status read_answers(cv_router *router, const cv_pull *job)
+{
+    const cv_column *column = &job->column;
     const uint32_t *slot = router->slots.data;
-    for (const cv_want *want = wants; want_count-- > 0; want++) {
+    for (int peer = 0; column->sends_bf16 && peer < router->workers; peer++)
+        CV_TRY(widen_answer(router, peer));
+    for (const cv_want *want = job->wants; want < job->wants + job->want_count; want++) {
         for (size_t i = 0; i < want->count; i++) {
-            const cv_bytes *answer =
+            if (want->rows[i])
+                continue;
+            const cv_bytes *arrived =
                 &router->answers_in[column->owners[part_of(column, want->keys[i])]];
-            if (!want->rows[i])
-                want->rows[i] = answer->data + answer_start(column, answer, *slot++);
+            want->rows[i] = arrived->data + answer_start(column, arrived, *slot++);
         }
     }
+    for (int peer = 0; column->cache && peer < router->workers; peer++)
+        fill_cache(column, &router->requests[peer].ids, &router->answers_in[peer]);
+    return COVEY_OK;
+}
+
+static void point_alone(const cv_pull *job)
+{
+    const cv_column *column = &job->column;
+    for (const cv_want *want = job->wants; want < job->wants + job->want_count; want++)
+        for (size_t i = 0; i < want->count; i++)
+            want->rows[i] = own_row(column, want->keys[i] & column->key_mask);
+}
+
+covey_status cv_pull_together(cv_router *routers, covey_group *group, covey_status status,
+                              const cv_pull *pulls, size_t count)
+{
+    if (covey_group_workers(group) == 1) {
+        for (size_t i = 0; status == COVEY_OK && i < count; i++)
+            point_alone(&pulls[i]);
+        return status;
+    }
+    for (size_t i = 0; status == COVEY_OK && i < count; i++) {
+        status = cv_router_begin(&routers[i], group, status);
+        CV_THEN(status, ask(&routers[i], &pulls[i]));
+    }
+    CV_TRY(cv_routers_send(group, status, 0, routers, count));
+    for (size_t i = 0; i < count; i++)
+        CV_THEN(status, answer(&routers[i], &pulls[i].column));
+    CV_TRY(cv_routers_answer(group, status, routers, count));
+    for (size_t i = 0; i < count; i++)
+        CV_TRY(read_answers(&routers[i], &pulls[i]));
+    return COVEY_OK;
 }
 
 covey_status cv_pull_rows(cv_router *router, covey_group *group, covey_status status,
                           const cv_column *column, const cv_want *wants, size_t want_count)
 {
-    int workers = covey_group_workers(group);
-    if (workers == 1) {
-        for (size_t w = 0; status == COVEY_OK && w < want_count; w++)
-            for (size_t i = 0; i < wants[w].count; i++)
-                wants[w].rows[i] = own_row(column, wants[w].keys[i] & column->key_mask);
-        return status;
-    }
-    status = cv_router_begin(router, group, status);
-    CV_THEN(status, ask(router, column, wants, want_count));
-    CV_TRY(cv_router_send(router, status, 0));
-
-    pull self = {.router = router, .column = column};
-    size_t tasks = (size_t)workers * (size_t)cv_group_threads(group);
-    for (int peer = 0; peer < workers; peer++)
-        CV_THEN(status, lay_out_answer(router, column, peer));
-    CV_THEN(status, cv_pool_run(cv_group_pool(group), tasks, write_answer, &self));
-    CV_TRY(cv_router_answer(router, status));
-
-    for (int peer = 0; column->sends_bf16 && peer < workers; peer++)
-        CV_TRY(widen_answer(router, peer));
-    point_at_answers(router, column, wants, want_count);
-    for (int peer = 0; column->cache && peer < workers; peer++)
-        fill_cache(column, &router->requests[peer].ids, &router->answers_in[peer]);
-    return COVEY_OK;
+    cv_pull job = {.wants = wants, .want_count = want_count};
+    if (status == COVEY_OK)
+        job.column = *column;
+    return cv_pull_together(router, group, status, &job, 1);
 }

@@ -3,22 +3,9 @@
 #define CV_ROWS_PULL_H
 
 #include "group/group.h"
+#include "rows/cache.h"
 
 #include <covey/sparse.h>
-
-/* Copies of a fixed set of remote rows. Each is filled in when it is first pulled and then never
- * moves, so another thread may read it during a later pull. It starts zeroed. */
-typedef struct cv_row_cache {
-    cv_idmap slots;
-    size_t count;
-    char *rows;
-    bool *filled;
-} cv_row_cache;
-
-/* Makes room for `count` rows, which cv_row_cache_admit then names. */
-covey_status cv_row_cache_reset(cv_row_cache *cache, size_t count, size_t row_bytes);
-void cv_row_cache_admit(cv_row_cache *cache, uint64_t key);
-void cv_row_cache_free(cv_row_cache *cache);
 
 /* An array whose rows are spread over parts. A row's key, after `key_mask`, is
  * row << part_bits | part. */
@@ -52,6 +39,16 @@ typedef struct cv_want {
  * call. A failure in `status` is returned on all workers in place of the pull. */
 covey_status cv_pull_rows(cv_router *router, covey_group *group, covey_status status,
                           const cv_column *column, const cv_want *wants, size_t want_count);
+
+typedef struct cv_pull {
+    cv_column column;
+    const cv_want *wants;
+    size_t want_count;
+} cv_pull;
+
+/* Collective: cv_pull_rows from several columns in one exchange, with a router for each. */
+covey_status cv_pull_together(cv_router *routers, covey_group *group, covey_status status,
+                              const cv_pull *pulls, size_t count);
 
 /* Collective: covey_pull from `shard`, which is this worker's rows by local id as a column of one
  * part. `status` is shared as above. */

@@ -2,8 +2,8 @@
  * has edges, so the choice is fixed: the nodes with the most. */
 #include "graph/store/open.h"
 
-/* What a cached row costs in the map and the flags, at worst. */
-#define ROW_OVERHEAD (4 * sizeof(cv_idmap_slot) + 1)
+/* What a cached row costs in the map, at worst. */
+#define ROW_OVERHEAD (4 * sizeof(cv_idmap_slot))
 
 void covey_graph_set_cache(covey_graph *graph, size_t bytes)
 {
