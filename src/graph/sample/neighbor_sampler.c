@@ -56,8 +56,6 @@ static covey_status set_up(covey_neighbor_sampler *sampler, const covey_sampling
     size_t views = (size_t)info->edge_type_count * (size_t)info->parts;
     CV_TRY(CV_ARENA_NEW(arena, sampler->views, views));
     CV_TRY(CV_ARENA_NEW(arena, sampler->hubs, views));
-    CV_TRY(CV_ARENA_NEW(arena, sampler->feature_routers,
-                        (size_t)(info->node_type_count + info->edge_type_count)));
     CV_TRY(CV_ARENA_NEW(arena, sampler->spaces, (size_t)threads));
     for (int thread = 0; thread < threads; thread++)
         CV_TRY(
@@ -133,15 +131,12 @@ void covey_neighbor_sampler_destroy(covey_neighbor_sampler *sampler)
         free_space(info, &sampler->spaces[thread]);
     for (size_t i = 0; i < sampler->jobs.count; i++)
         cv_hop_result_free(&sampler->jobs.data[i].result);
-    for (int i = 0; sampler->feature_routers && i < info->node_type_count + info->edge_type_count;
-         i++)
-        cv_router_free(&sampler->feature_routers[i]);
     for (int i = 0; sampler->hubs && i < info->edge_type_count * info->parts; i++)
         cv_hubs_free(&sampler->hubs[i]);
     cv_router_free(&sampler->router);
     free(sampler->samples.data);
     free(sampler->jobs.data);
-    free(sampler->wants.data);
+    cv_fetches_free(&sampler->fetches);
     cv_arena_free(&sampler->arena);
     free(sampler);
 }

@@ -2,6 +2,7 @@
 #ifndef CV_GRAPH_SAMPLE_STAGES_H
 #define CV_GRAPH_SAMPLE_STAGES_H
 
+#include "graph/sample/fetch.h"
 #include "graph/sample/hop.h"
 #include "graph/sample/numbering.h"
 #include "graph/store/open.h"
@@ -89,12 +90,11 @@ struct covey_neighbor_sampler {
     covey_draw_mode mode;     /* of the present hop */
     int hop;
 
-    cv_router router;           /* of hops, labels and times */
+    cv_router router;           /* of hops, times and copies */
     CV_VECTOR(cv_hop_job) jobs; /* `count` is how many were ever made */
     size_t job_count;
 
-    CV_VECTOR(cv_want) wants;
-    cv_router *feature_routers; /* by node type, then by edge type; samples point into them */
+    cv_fetches fetches;
 };
 
 static inline cv_lists *cv_sampled_lists(const covey_neighbor_sampler *sampler, int edge_type)
