@@ -120,14 +120,19 @@ static covey_status load(stepper *self, cv_batch *batch)
     const covey_sample **samples = self->samples[batch->step % 2].data;
     cv_loaded_batch *into = &self->loads[batch->step % 2];
     cv_node_extras *extras = &self->extras;
-    CV_TRY(cv_loaded_batch_begin(into, self->run, batch));
-    CV_TRY(covey_neighbor_sample(sampler, into->seeds.data, into->seeds.count, samples));
+    cv_node_copy copies[1 + COVEY_MAX_TYPES];
+    size_t copy_count = 0;
     if (extras->labels)
-        CV_TRY(cv_samples_copy_rows(sampler, shape->output_types[CV_TARGET], extras->labels, true,
-                                    &into->labels));
+        copies[copy_count++] = (cv_node_copy){.type = shape->output_types[CV_TARGET],
+                                              .array = extras->labels,
+                                              .of_seeds = true,
+                                              .rows = &into->labels};
     for (int type = 0; shape->kind->factors && type < shape->node_types; type++)
-        CV_TRY(cv_samples_copy_rows(sampler, type, &extras->factors[type].array, false,
-                                    &into->factors[type]));
+        copies[copy_count++] = (cv_node_copy){
+            .type = type, .array = &extras->factors[type].array, .rows = &into->factors[type]};
+    CV_TRY(cv_loaded_batch_begin(into, self->run, batch));
+    CV_TRY(cv_neighbor_sample_and_copy(sampler, into->seeds.data, into->seeds.count, copies,
+                                       copy_count, samples));
     for (size_t slice = 0; slice < into->passes.count; slice++) {
         describe_sample(shape, samples[slice], &into->passes.data[slice]);
         into->passes.data[slice].gradient = self->gradients.data[slice];
