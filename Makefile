@@ -65,7 +65,8 @@ test-faults: configure
 	@cmake --build $(BUILD) --parallel $(JOBS)
 	@scripts/setup.sh test $(DEPS)
 	COVEY_BUILD=$(BUILD) COVEY_TEST_FAULTS=1 .venv/bin/python -m pytest --timeout 3600 -s \
-		tests/cli/test_fault_sweep.py tests/python/test_torch_engine.py \
+		tests/cli/test_fault_sweep.py tests/cli/test_large_groups.py \
+		tests/python/test_torch_engine.py \
 		tests/python/frameworks/test_framework_faults.py tests/python/test_horovod_faults.py \
 		-k "$(TESTS)"
 
