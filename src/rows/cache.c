@@ -11,8 +11,9 @@ covey_status cv_row_cache_reset(cv_row_cache *cache, size_t count, size_t row_by
 
 void cv_row_cache_admit(cv_row_cache *cache, uint64_t key)
 {
-    cache->count += cv_idmap_find(&cache->slots, key) == CV_IDMAP_ABSENT;
-    cv_idmap_insert(&cache->slots, key, CV_ROW_UNFILLED);
+    uint32_t fresh = 2 * (uint32_t)cache->count + 1;
+    if (fresh != CV_IDMAP_ABSENT)
+        cache->count += cv_idmap_insert(&cache->slots, key, fresh) == fresh;
 }
 
 void cv_row_cache_free(cv_row_cache *cache)
@@ -24,8 +25,9 @@ void cv_row_cache_free(cv_row_cache *cache)
 
 void cv_row_cache_fill(cv_row_cache *cache, uint64_t key, const void *row, size_t bytes)
 {
-    if (cv_idmap_find(&cache->slots, key) != CV_ROW_UNFILLED || bytes > cache->row_bytes)
+    uint32_t slot = cv_idmap_find(&cache->slots, key);
+    if (slot == CV_IDMAP_ABSENT || slot % 2 == 0 || bytes > cache->row_bytes)
         return;
-    memcpy(cache->rows + cache->filled * cache->row_bytes, row, bytes);
-    cv_idmap_probe(&cache->slots, key)->value = (uint32_t)cache->filled++;
+    memcpy(cache->rows + slot / 2 * cache->row_bytes, row, bytes);
+    cv_idmap_probe(&cache->slots, key)->value = slot - 1;
 }

@@ -5,15 +5,11 @@
 
 #include "base/base.h"
 
-/* A row's slot before it has been pulled. */
-#define CV_ROW_UNFILLED (CV_IDMAP_ABSENT - 1)
-
-/* It starts zeroed. Slots are given out in order of arrival, so a look-up misses the processor's
- * caches once and not twice, and filling writes to memory in order. */
+/* It starts zeroed. The map has twice a row's number, plus 1 until the row is filled in, so that a
+ * look-up reads only one place in memory. */
 typedef struct cv_row_cache {
     cv_idmap slots;
-    size_t count; /* of the rows admitted */
-    size_t filled;
+    size_t count;
     size_t row_bytes;
     char *rows;
 } cv_row_cache;
@@ -30,7 +26,8 @@ void cv_row_cache_fill(cv_row_cache *cache, uint64_t key, const void *row, size_
 static inline const char *cv_row_cache_find(const cv_row_cache *cache, uint64_t key)
 {
     uint32_t slot = cv_idmap_find(&cache->slots, key);
-    return slot < CV_ROW_UNFILLED ? cache->rows + slot * cache->row_bytes : NULL;
+    _Static_assert(CV_IDMAP_ABSENT % 2, "an absent row must look unfilled");
+    return slot % 2 ? NULL : cache->rows + slot / 2 * cache->row_bytes;
 }
 
 #endif

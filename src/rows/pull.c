@@ -7,8 +7,8 @@
 
 #include <inttypes.h>
 
-#define BLOCK_KEYS 128
-#define KEYS_AHEAD 16
+#define BLOCK_KEYS 1024
+#define KEYS_AHEAD 32
 
 static size_t part_of(const cv_column *column, uint64_t key)
 {
@@ -167,7 +167,7 @@ static size_t point_at_own(const cv_column *column, int rank, const cv_want *wan
         own_count += is_own;
         remote_count += !is_own;
     }
-    for (size_t i = 0; column->cache && i < remote_count; i++)
+    for (size_t i = 0; column->cache && i < CV_MIN(remote_count, KEYS_AHEAD); i++)
         cv_idmap_prefetch(&column->cache->slots, want->keys[remote[i]] & column->key_mask);
     for (size_t i = 0; i < own_count; i++)
         want->rows[own[i]] = own_row(column, want->keys[own[i]] & column->key_mask);
@@ -185,6 +185,9 @@ static covey_status ask(cv_router *router, const cv_pull *job)
             size_t count = point_at_own(column, router->rank, want, first, remote);
             for (const size_t *place = remote; place < remote + count; place++) {
                 uint64_t key = want->keys[*place] & column->key_mask;
+                if (column->cache && place + KEYS_AHEAD < remote + count)
+                    cv_idmap_prefetch(&column->cache->slots,
+                                      want->keys[place[KEYS_AHEAD]] & column->key_mask);
                 want->rows[*place] = column->cache ? cv_row_cache_find(column->cache, key) : NULL;
                 if (!want->rows[*place])
                     CV_TRY(cv_router_add(router, column->owners[part_of(column, key)], (int64_t)key,
