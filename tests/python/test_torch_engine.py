@@ -213,3 +213,11 @@ def test_check_host_updates_heeds_a_resize_and_a_stop(tmp_path):
     lines = running.output.splitlines()
     resumed = [line for line in lines if line.startswith("from")][-1].split()[1]
     assert lines.count(f"at {resumed}") == 2 and lines.count("at 1") == 2
+
+
+@pytest.mark.skipif(KILLS == 1, reason="make test-faults runs it")
+def test_a_group_that_takes_the_butterfly_loses_a_worker_and_heals(tmp_path):
+    with healing(tmp_path, "-n", 18, options=["table"]) as running:
+        first = running.wait_for_workers(18)
+        assert running.strike(5, signal.SIGKILL, 18)[:17] == first[:5] + first[6:]
+        assert running.hows() == ["in_place", "join"]
