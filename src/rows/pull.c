@@ -320,8 +320,6 @@ covey_status cv_pull_together(cv_router *routers, covey_group *group, covey_stat
 covey_status cv_pull_rows(cv_router *router, covey_group *group, covey_status status,
                           const cv_column *column, const cv_want *wants, size_t want_count)
 {
-    cv_pull job = {.wants = wants, .want_count = want_count};
-    if (status == COVEY_OK)
-        job.column = *column;
+    cv_pull job = {.column = *column, .wants = wants, .want_count = want_count};
     return cv_pull_together(router, group, status, &job, 1);
 }
