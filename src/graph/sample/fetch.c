@@ -11,6 +11,7 @@ void cv_fetches_free(cv_fetches *fetches)
     free(fetches->routers.data);
     free(fetches->pulls.data);
     free(fetches->wants.data);
+    free(fetches->copies.data);
     free(fetches->copied.data);
 }
 
@@ -162,15 +163,13 @@ covey_status cv_samples_copy_rows(covey_neighbor_sampler *sampler, int type, cv_
     return make_copies(sampler, &copy, 1);
 }
 
-covey_status cv_neighbor_sample_and_copy(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
-                                         size_t count, const cv_node_copy *copies,
-                                         size_t copy_count, const covey_sample **samples)
+covey_status cv_sampler_copy_also(covey_neighbor_sampler *sampler, const cv_node_copy *copies,
+                                  size_t count)
 {
-    sampler->fetches.copies = copies;
-    sampler->fetches.copy_count = copy_count;
-    covey_status status = covey_neighbor_sample(sampler, seeds, count, samples);
-    sampler->fetches.copy_count = 0;
-    return status;
+    sampler->fetches.copies.count = 0;
+    for (size_t i = 0; i < count; i++)
+        CV_TRY(CV_PUSH(sampler->fetches.copies, copies[i]));
+    return COVEY_OK;
 }
 
 static covey_status list_node_features(covey_neighbor_sampler *sampler, int type)
@@ -222,7 +221,7 @@ static covey_status list_all(covey_neighbor_sampler *sampler)
     for (int type = 0; type < graph->info.edge_type_count; type++)
         if (sampler->options.edge_features && graph->edges[type].info.features)
             CV_TRY(list_edge_features(sampler, type));
-    CV_TRY(list_copies(sampler, self->copies, self->copy_count));
+    CV_TRY(list_copies(sampler, self->copies.data, self->copies.count));
     while (self->routers.count < self->pulls.count)
         CV_TRY(CV_PUSH(self->routers, (cv_router){0}));
     return COVEY_OK;
@@ -236,5 +235,5 @@ covey_status cv_samples_fetch_rows(covey_neighbor_sampler *sampler, covey_status
     for (int type = 0; type < sampler->graph->info.node_type_count; type++)
         for (size_t s = 0; takes_labels(sampler, type) && s < sampler->sample_count; s++)
             CV_TRY(keep_labels(&sampler->samples.data[s]->nodes[type]));
-    return make_copies(sampler, self->copies, self->copy_count);
+    return make_copies(sampler, self->copies.data, self->copies.count);
 }

@@ -19,21 +19,9 @@ typedef struct cv_node_copy {
     cv_bytes *rows;
 } cv_node_copy;
 
-/* Collective: covey_neighbor_sample and then those copies, which travel with the features. */
-covey_status cv_neighbor_sample_and_copy(covey_neighbor_sampler *sampler, const covey_seeds *seeds,
-                                         size_t count, const cv_node_copy *copies,
-                                         size_t copy_count, const covey_sample **samples);
-
-/* A sampler's workspace for fetching. It starts zeroed. */
-typedef struct cv_fetches {
-    CV_VECTOR(cv_pull) pulls;     /* of the next exchange */
-    CV_VECTOR(cv_want) wants;     /* theirs, end to end */
-    CV_VECTOR(cv_router) routers; /* by pull, and samples point into them; never fewer */
-    const cv_node_copy *copies;
-    size_t copy_count;
-    cv_pointers copied; /* the addresses of their rows, end to end */
-} cv_fetches;
-
-void cv_fetches_free(cv_fetches *fetches);
+/* Local: has each later covey_neighbor_sample also make these copies, in place of any named before.
+ * Their rows travel with the features. */
+covey_status cv_sampler_copy_also(covey_neighbor_sampler *sampler, const cv_node_copy *copies,
+                                  size_t count);
 
 #endif

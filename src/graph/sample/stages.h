@@ -2,7 +2,6 @@
 #ifndef CV_GRAPH_SAMPLE_STAGES_H
 #define CV_GRAPH_SAMPLE_STAGES_H
 
-#include "graph/sample/fetch.h"
 #include "graph/sample/hop.h"
 #include "graph/sample/numbering.h"
 #include "graph/store/open.h"
@@ -76,6 +75,15 @@ typedef struct cv_hop_job {
     cv_hop_result result;
 } cv_hop_job;
 
+/* The workspace of fetch.c. */
+typedef struct cv_fetches {
+    CV_VECTOR(cv_pull) pulls;     /* of the next exchange */
+    CV_VECTOR(cv_want) wants;     /* theirs, end to end */
+    CV_VECTOR(cv_router) routers; /* by pull, and samples point into them */
+    CV_VECTOR(struct cv_node_copy) copies;
+    cv_pointers copied; /* the addresses of their rows, end to end */
+} cv_fetches;
+
 struct covey_neighbor_sampler {
     covey_graph *graph;
     covey_sampling_options options; /* with fan-outs by type */
@@ -147,5 +155,6 @@ covey_status cv_hop_merge(const covey_neighbor_sampler *sampler, const cv_edge_s
  * features and labels. Like the exchange, they return a failure in `status` on all workers. */
 covey_status cv_samples_fetch_times(covey_neighbor_sampler *sampler, covey_status status);
 covey_status cv_samples_fetch_rows(covey_neighbor_sampler *sampler, covey_status status);
+void cv_fetches_free(cv_fetches *fetches);
 
 #endif

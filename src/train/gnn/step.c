@@ -130,9 +130,9 @@ static covey_status load(stepper *self, cv_batch *batch)
     for (int type = 0; shape->kind->factors && type < shape->node_types; type++)
         copies[copy_count++] = (cv_node_copy){
             .type = type, .array = &extras->factors[type].array, .rows = &into->factors[type]};
+    CV_TRY(cv_sampler_copy_also(sampler, copies, copy_count));
     CV_TRY(cv_loaded_batch_begin(into, self->run, batch));
-    CV_TRY(cv_neighbor_sample_and_copy(sampler, into->seeds.data, into->seeds.count, copies,
-                                       copy_count, samples));
+    CV_TRY(covey_neighbor_sample(sampler, into->seeds.data, into->seeds.count, samples));
     for (size_t slice = 0; slice < into->passes.count; slice++) {
         describe_sample(shape, samples[slice], &into->passes.data[slice]);
         into->passes.data[slice].gradient = self->gradients.data[slice];
