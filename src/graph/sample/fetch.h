@@ -11,4 +11,17 @@
 covey_status cv_samples_copy_rows(covey_neighbor_sampler *sampler, int type, cv_array *array,
                                   bool of_seeds, cv_bytes *rows);
 
+/* The arguments of one such call. */
+typedef struct cv_node_copy {
+    int type;
+    cv_array *array;
+    bool of_seeds;
+    cv_bytes *rows;
+} cv_node_copy;
+
+/* Local: has each later covey_neighbor_sample also make these copies, in place of any named before.
+ * Their rows travel with the features. */
+covey_status cv_sampler_copy_also(covey_neighbor_sampler *sampler, const cv_node_copy *copies,
+                                  size_t count);
+
 #endif

@@ -76,6 +76,15 @@ typedef struct cv_hop_job {
     cv_hop_result result;
 } cv_hop_job;
 
+/* The workspace of fetch.c. */
+typedef struct cv_fetches {
+    CV_VECTOR(cv_pull) pulls;     /* of the next exchange */
+    CV_VECTOR(cv_want) wants;     /* theirs, end to end */
+    CV_VECTOR(cv_router) routers; /* by pull, and samples point into them */
+    CV_VECTOR(struct cv_node_copy) copies;
+    cv_pointers copied; /* the addresses of their rows, end to end */
+} cv_fetches;
+
 struct covey_neighbor_sampler {
     covey_graph *graph;
     covey_sampling_options options; /* with fan-outs by type */
@@ -90,12 +99,11 @@ struct covey_neighbor_sampler {
     covey_draw_mode mode;     /* of the present hop */
     int hop;
 
-    cv_router router;           /* of hops, labels and times */
+    cv_router router;           /* of hops, times and copies */
     CV_VECTOR(cv_hop_job) jobs; /* `count` is how many were ever made */
     size_t job_count;
 
-    CV_VECTOR(cv_want) wants;
-    cv_router *feature_routers; /* by node type, then by edge type; samples point into them */
+    cv_fetches fetches;
 };
 
 static inline cv_lists *cv_sampled_lists(const covey_neighbor_sampler *sampler, int edge_type)
@@ -153,5 +161,6 @@ covey_status cv_hop_merge(const covey_neighbor_sampler *sampler, const cv_edge_s
  * features and labels. Like the exchange, they return a failure in `status` on all workers. */
 covey_status cv_samples_fetch_times(covey_neighbor_sampler *sampler, covey_status status);
 covey_status cv_samples_fetch_rows(covey_neighbor_sampler *sampler, covey_status status);
+void cv_fetches_free(cv_fetches *fetches);
 
 #endif
