@@ -45,6 +45,10 @@ def processor() -> str:
     return f"{len(os.sched_getaffinity(0))} cores of {facts.get('model name', 'a CPU')}{family}"
 
 
+def has_bf16() -> bool:
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+
+
 def one_core() -> None:
     """Pins the calling process, and so its children, to one core."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})

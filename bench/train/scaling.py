@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.support.common import print_table, workload_g
+from bench.support.common import has_bf16, print_table, workload_g
 from bench.support.steps import step_seconds, training
 
 ROUNDS = 11
@@ -27,7 +27,7 @@ def speed_up(one: Sequence[float], other: Sequence[float]) -> str:
 
 def main() -> None:
     graph, rows = workload_g(), []
-    for precision in ["fp32", "bf16"]:
+    for precision in ["fp32", "bf16"] if has_bf16() else ["fp32"]:
         flags, turns = f"--precision {precision}", []
         for _ in range(ROUNDS):
             turns.append(

@@ -12,7 +12,7 @@ from driver import BUILD, ROOT, metrics
 from graphs import ratings, write
 from walks import WALKS, blocks, follow
 
-from bench import page
+from bench import headlines, page
 
 README = (ROOT / "README.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -92,7 +92,7 @@ def test_a_benchmark_replaces_its_own_tables_and_nothing_else():
     assert new == old.replace("| 1 |", "| 3 |\n| \\1 |").replace("-->\n\nz", "-->\n| 4 |\n\nz")
     with pytest.raises(ValueError, match="printed 1 tables"):
         page.with_tables(old, "x", "| 3 |\n")
-    names = page.names_in(page.PAGE.read_text())
+    names = page.names_in(page.all_pages())
     assert names and all((ROOT / "bench" / f"{name}.py").exists() for name in names)
 
 
@@ -101,3 +101,9 @@ def test_a_benchmark_names_the_processor_under_its_own_tables():
     old += "<!-- bench/y.py -->\n| 2 |\n\n<sub>b</sub>\n"
     new = page.with_tables(old, "x", "| 3 |\n")
     assert new == old.replace("| 1 |", "| 3 |").replace(">a<", f">{page.processor()}<")
+
+
+def test_the_readmes_figures_are_those_of_the_benchmarks():
+    pages = page.all_pages()
+    assert headlines.with_headlines(README, pages) == README
+    assert headlines.with_headlines(README, re.sub(r"\d\.\d\d \|", "9.90 |", pages)) != README
