@@ -1,7 +1,9 @@
 """The model does not depend on who trains it, or in how many goes."""
 
+import shutil
+
 import pytest
-from driver import MODEL, covey, events, metrics, model, refused, train
+from driver import MODEL, ROOT, covey, events, metrics, model, refused, train
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +49,24 @@ def test_bf16_on_any_workers_with_fewer_bytes(
     train(graph, tmp_path / "wide", "--steps", 8, "-n", 3, "--cache", 0)
     sent = [events(tmp_path / run, "traffic")[-1]["bytes_per_step"] for run in ["more", "wide"]]
     assert sent[0] < 0.85 * sent[1]
+
+
+@pytest.mark.parametrize("flags", ["--dropout 0", "--task link --dropout 0.1"])
+def test_rows_that_slices_share_have_the_bits_of_those_that_they_do_not(graph, tmp_path, flags):
+    """One worker shares among three slices, and each of three workers has a single slice."""
+    flags = [*flags.split(), "--fanout", "9,6,3", "--slices", 3, "--steps", 6]
+    assert train(graph, tmp_path / "one", *flags) == train(graph, tmp_path / "3", *flags, "-n", 3)
+
+
+def test_a_run_that_draws_by_slice_is_refused_only_for_what_the_user_changed(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/compatibility/version-1", tmp_path / "stored")
+    flags = "--fanout 3,2 --hidden 5 --batch 16 --lr 0.01 --task link --steps 9".split()
+    for lost in ["settings.json", "checkpoints"]:
+        run = shutil.copytree(
+            stored / "links", tmp_path / lost, ignore=shutil.ignore_patterns(lost)
+        )
+        said = refused("train", "sage", stored / "graph", *flags, "--out", run)
+        assert "another run: --hidden was 4 and is now 5; go back" in said
 
 
 def test_the_comparison_can_fail(graph, reference, tmp_path):
