@@ -10,7 +10,8 @@ calm=(tests/cli/test_{answers,columns,formats,gcn,import,links,partition,predict
     tests/python/test_{examples,graph,native,pyg_loaders,pyg_ops,state_models,wheel}.py)
 # These take longer each, so they come last, when the linters want less. A process of their own
 # keeps the groups and libraries that the tests above have loaded away from them.
-late=(tests/cli/test_manual.py tests/gpu tests/python/spark tests/python/frameworks/test_{lightning,transformers}.py)
+late=(tests/cli/test_manual.py tests/gpu tests/python/spark
+    tests/python/frameworks/test_{lightning,transformers,stored_by_trainers}.py)
 # The other test in this file gives PyTorch only a minute to start.
 late_test=tests/python/test_same_bits_in_torch.py::test_on_any_workers_and_after_kills
 

@@ -5,17 +5,39 @@ import pickle
 import numpy as np
 import pytest
 from cluster import frame_of
-from stored import X, Y
+from stored_data import X, Y, in_each_set
+from stored_spark import probabilities
 
-from covey.spark import BoostClassifierModel, collect_state, train_next_steps
+from covey.spark import (
+    BoostClassifierModel,
+    SparkXGBClassifier,
+    SparkXGBClassifierModel,
+    collect_state,
+    train_next_steps,
+)
 
 
 def test_a_saved_model_predicts(spark, stored_set):
     model = BoostClassifierModel.load(str(stored_set / "spark-model"))
-    found = model.transform(frame_of(spark, X, Y)).orderBy("row").collect()
     expected = np.loadtxt(stored_set / "spark-probabilities.txt")
-    assert [row.probability[1] for row in found] == pytest.approx(expected)
+    assert probabilities(model, frame_of(spark, X, Y)) == pytest.approx(expected)
     assert model.getMaxDepth() == 2 and not hasattr(model, "setMaxDepth")
+
+
+@in_each_set("sparkxgb-model")
+def test_a_saved_sparkxgb_model_predicts_and_its_estimator_fits(spark, stored_set, name):
+    frame = frame_of(spark, X, Y)
+    model = SparkXGBClassifierModel.load(str(stored_set / name))
+    expected = np.loadtxt(stored_set / "sparkxgb-probabilities.txt")
+    assert probabilities(model, frame) == pytest.approx(expected)
+    estimator = SparkXGBClassifier.load(str(stored_set / "sparkxgb-estimator"))
+    assert estimator.getOrDefault("callbacks")[0].period == 7
+    assert estimator.getOrDefault("coll_cfg").retry == 4
+    booster = estimator.fit(frame).get_booster()
+    assert booster.num_boosted_rounds() == 5
+    assert booster[:3].inplace_predict(X) == pytest.approx(
+        model.get_booster()[:3].inplace_predict(X)
+    )
 
 
 def test_pickled_pairs_are_trained_on(spark, stored_set):
