@@ -47,16 +47,6 @@ from covey.xgboost._state import State
 _OF_TRAIN = ("custom_metric", "maximize", "num_boost_round", "obj", "verbose_eval")
 
 
-def _prefix(earlier: Any, settings: Settings) -> Prefix:
-    """The tasks get only its predictions, while DART would change its trees."""
-    prefix = Prefix(earlier, settings)
-    every = dict(prefix.complete(settings))
-    rates = {every.get(name, "0").lower().strip("0.") for name in ["rate_drop", "one_drop"]}
-    if not prefix.has_plain_trees or every.get("booster") == "dart" or rates - {"", "false"}:
-        raise UnsupportedError("on Spark, xgb_model works with neither DART nor a linear model")
-    return prefix
-
-
 class _XGBEstimator(Estimator[Any], XGBParams, Stored):
     _MODEL: ClassVar[type[XGBModel]]
 
@@ -192,7 +182,10 @@ class _XGBEstimator(Estimator[Any], XGBParams, Stored):
         settings = as_settings(self._booster_params(), features["names"])
         # This refuses most wrong parameters before any work is done.
         Engine(alone(1), State(settings, 0))
-        prefix = None if earlier is None else _prefix(earlier, settings)
+        prefix = None if earlier is None else Prefix(earlier, settings)
+        # The tasks get only its predictions.
+        if prefix and prefix.is_needed_whole(settings):
+            raise UnsupportedError("on Spark, xgb_model works with neither DART nor a linear model")
         had = prefix.features["names"] if prefix else None
         if had and features["names"] and list(had) != features["names"]:
             raise ArgumentError(

@@ -34,6 +34,13 @@ class Prefix:
             settings += (("base_score", self._sizes["base_score"]),)
         return (*settings, ("covey_earlier_rounds", str(self.rounds)))
 
+    def is_needed_whole(self, params: Settings) -> bool:
+        """With DART or a linear model, its predictions cannot stand in for it."""
+        every = dict(self.complete(params))
+        rates = {every.get(name, "").lower().strip("0.") for name in ["rate_drop", "one_drop"]}
+        drops = every.get("booster") == "dart" or not rates <= {"", "false"}
+        return drops or not self.has_plain_trees
+
 
 def for_package(text: bytes | bytearray) -> bytearray:
     """XGBoost 3.2 has DART as a booster of its own, and would ignore the trees' weights."""

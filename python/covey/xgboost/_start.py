@@ -19,6 +19,9 @@ class Start:
         self.prefix = prefix = None if xgb_model is None else Prefix(xgb_model, self._given)
         self._dtrain, self._xgb_model = dtrain, xgb_model
         self.rounds = prefix.rounds if prefix else 0
+        self.needs_whole_model = bool(
+            prefix and self.rounds and prefix.is_needed_whole(self._given)
+        )
         if prefix:
             self.settings = prefix.complete(self._given)
             # The model's own win, and it takes from the matrix whatever it lacks.
@@ -29,17 +32,10 @@ class Start:
                 "categories": earlier["categories"] or own["categories"],
             }
 
-    @property
-    def needs_whole_model(self) -> bool:
-        """With DART, the earlier model's predictions cannot stand in for its trees."""
-        given = dict(self.settings)
-        rates = [given.get(name, "").lower().strip("0.") for name in ["rate_drop", "one_drop"]]
-        drops = given.get("booster") == "dart" or any(rate not in ("", "false") for rate in rates)
-        return bool(self.prefix and self.rounds and (drops or not self.prefix.has_plain_trees))
-
     def describe_model(self) -> tuple[str, str]:
-        """As a setting of a run."""
-        text = self.prefix.text if self.prefix else b""
+        """As a setting of a run. The text ends with the package's version, which is left out so
+        that an upgrade does not make it another run."""
+        text = self.prefix.text.rpartition(b'"version"')[0] if self.prefix else b""
         return "xgb_model's fingerprint", hashlib.blake2b(text, digest_size=8).hexdigest()
 
     def untrained(self) -> Any:

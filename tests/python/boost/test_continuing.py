@@ -1,6 +1,7 @@
 """`xgb_model`, and models without rounds."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ from boosting import (
     trees,
 )
 from xgboost.callback import EarlyStopping
+
+import covey
 
 
 def base_score(booster):
@@ -111,6 +114,25 @@ def test_early_stopping_keeps_its_patience_from_call_to_call():
         return found
 
     assert lengths(train) == lengths(xgboost.train) and lengths(train)[-1][0] < 18
+
+
+def test_a_run_knows_its_earlier_model_in_another_release_of_the_package(tmp_path, monkeypatch):
+    rows, _ = frames()
+    earlier, other = (xgboost.train({"max_depth": 2}, rows, count) for count in [2, 3])
+    arguments = ({"rate_drop": 0.5}, rows, 2)
+    first = train(*arguments, xgb_model=earlier, checkpoint_dir=tmp_path)
+    save = xgboost.Booster.save_raw
+
+    def later(*given, **options):
+        return bytearray(re.sub(rb"\d+]}$", b"99]}", save(*given, **options)))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(xgboost.Booster, "save_raw", later)
+        assert earlier.save_raw("json").endswith(b",99]}")
+        again = train(*arguments, xgb_model=earlier, checkpoint_dir=tmp_path)
+    assert trees(again) == trees(first)
+    with pytest.raises(covey.MismatchError, match="xgb_model's fingerprint"):
+        train(*arguments, xgb_model=other, checkpoint_dir=tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore:.*booster=dart")
