@@ -233,5 +233,6 @@ class Feed:
         for first, taken, is_last in _steps_of(drawn(source, self.seed, epoch.number), epoch):
             slices = [Slice(i, 1, 1) for i in range(len(taken) * epoch.is_sliced)]
             mine = [taken[number] for number in self._slicing.mine(len(slices))]
+            # One worker needs this too, to notice that a resumed run gets other samples.
             digest = checksum(taken[0])
             yield Work(epoch.number, first, len(taken), is_last, digest, slices, mine, taken)

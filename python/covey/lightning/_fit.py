@@ -59,7 +59,7 @@ class Fit:
         self._progress = Progress(trainer)
         self._has_started = False  # in this process
         self._epoch_started = -1  # the same
-        self._steps = 0  # since the latest commit
+        self._uncommitted = 0  # steps
 
     def run(self) -> None:
         trainer, loop = self._trainer, self._loop
@@ -144,7 +144,8 @@ class Fit:
             self._reload(trainer.current_epoch)
             self._start()
             self._layout.begin_epoch()
-        self._has_started, self._steps = True, 0 if has_begun else self._settings.commit_every
+        self._has_started = True
+        self._uncommitted = 0 if has_begun else self._settings.commit_every
         while self._is_in_epoch() or not self._loop.done:
             self._train_epoch(state)
         self._commit(state)
@@ -186,7 +187,7 @@ class Fit:
     def _commit(self, state: State) -> None:
         self._progress.commits += 1
         self._progress.agree_on_time()
-        self._steps = 0
+        self._uncommitted = 0
         state.commit(self._stepper.loss)
 
     def _train_epoch(self, state: State) -> None:
@@ -211,9 +212,9 @@ class Fit:
         )
         source = combined.iterables if is_single else _Batches(combined)
         for work in [] if inner.done else self._feed.steps(source, combined.flattened, epoch):
-            if self._steps >= self._settings.commit_every:
+            if self._uncommitted >= self._settings.commit_every:
                 self._commit(state)
-            self._steps += 1
+            self._uncommitted += 1
             if not self._stepper.take(work) or inner.done:
                 break
         loop.on_advance_end()

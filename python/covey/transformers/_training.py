@@ -25,7 +25,7 @@ from covey.transformers._step import Stepper
 
 class Training:
     def __init__(self, trainer: Any, resume: Any, trial: Any, ignored_keys: Any) -> None:
-        self._trainer, self._arguments = trainer, trainer.args
+        self._trainer = trainer
         self._resume, self._trial, self._ignored_keys = resume, trial, ignored_keys
         loader = trainer.get_train_dataloader()
         # Accelerate's wrapper has an order of its own, and takes the batches to the device.

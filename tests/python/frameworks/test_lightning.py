@@ -304,6 +304,14 @@ def test_a_resume_with_other_batches_or_slices_is_refused(tmp_path):
         fit(tmp_path, Strategy(folder=tmp_path), loader=data.DataLoader(ROWS, 6))
 
 
+def test_a_resume_with_other_samples_from_an_iterable_is_refused(tmp_path):
+    before, now = (data.DataLoader(Endless(), size) for size in [8, 6])
+    with pytest.raises(KeyError):
+        fit(tmp_path, Strategy(folder=tmp_path), loader=before, callbacks=[Failing()])
+    with pytest.raises(covey.ArgumentError, match="and the loader gave other"):
+        fit(tmp_path, Strategy(folder=tmp_path), loader=now)
+
+
 @pytest.mark.parametrize(
     ("saving", "options"),
     [
