@@ -188,8 +188,8 @@ static void choose_metric(job *self)
 static void suit_run_folder(void *context)
 {
     job *self = context;
-    if (cv_run_lacks(self->run.loop.run_folder, CV_DRAWS_SETTING))
-        cv_gnn_plan_draw_by_slice(&self->plan);
+    if (cv_run_lacks(self->run.loop.run_folder, CV_STEPS_SETTING))
+        cv_gnn_plan_keep_first_steps(&self->plan);
     choose_metric(self);
 }
 
@@ -220,7 +220,7 @@ static covey_status work(void *context, covey_group *group)
     covey_status status = cv_gnn_plan_make(graph, self->graph, loop, &self->gnn, &self->plan);
     /* The launcher's settings tell whether the run folder made it choose so. */
     if (status == COVEY_OK && loop->settings_checksum != cv_settings_checksum(&self->plan.settings))
-        cv_gnn_plan_draw_by_slice(&self->plan);
+        cv_gnn_plan_keep_first_steps(&self->plan);
     CV_THEN(status, cv_gnn_scale_columns(graph, self->graph));
     CV_THEN(status, cv_gnn_train(group, graph, loop, &self->plan));
     cv_shape_free(&self->plan.shape);

@@ -6,7 +6,8 @@
 #include <covey/status.h>
 
 /* Between two workers, messages with equal tags match in the order they were started, and the
- * receiver knows the size. Covey never passes an empty message or one to the worker itself. */
+ * receiver knows the size, unless the backend has `takes_shorter`. Covey never passes an empty
+ * message or one to the worker itself. */
 typedef struct covey_message {
     int peer;
     void *data;

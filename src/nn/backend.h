@@ -15,6 +15,7 @@ typedef struct cv_network {
     const float *parameters; /* in the backend's layout */
     bool is_bf16;            /* the products' operands are, and dense features are rounded to it */
     double dropout;
+    bool adds_node_by_node; /* keeps the first release's order of sums, which has no families */
 
     bool has_sparse_features; /* if the backend takes them: `feature_rows` lead to cv_nonzero */
     cv_gpu_graph *graph;      /* on a GPU: for inference */

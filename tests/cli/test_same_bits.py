@@ -58,7 +58,7 @@ def test_rows_that_slices_share_have_the_bits_of_those_that_they_do_not(graph, t
     assert train(graph, tmp_path / "one", *flags) == train(graph, tmp_path / "3", *flags, "-n", 3)
 
 
-def test_a_run_that_draws_by_slice_is_refused_only_for_what_the_user_changed(tmp_path):
+def test_a_run_of_the_first_release_is_refused_only_for_what_the_user_changed(tmp_path):
     stored = shutil.copytree(ROOT / "tests/compatibility/version-1", tmp_path / "stored")
     flags = "--fanout 3,2 --hidden 5 --batch 16 --lr 0.01 --task link --steps 9".split()
     for lost in ["settings.json", "checkpoints"]:

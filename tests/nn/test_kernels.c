@@ -302,7 +302,7 @@ static void products_that_skip_zeros_equal_whole_ones(void **unused)
 
 #define FAMILY_ROWS 64
 #define FAMILY_COLUMNS 288
-#define FAMILY_NODES (CV_MOST_FAMILIES * CV_FAMILY_SIZE)
+#define FAMILY_NODES ((size_t)CV_MOST_FAMILIES * CV_FAMILY_SIZE)
 
 static void families_add_what_their_nodes_would(void **unused)
 {

@@ -82,7 +82,7 @@ static covey_status multiply_tile(cv_cpu_state *self, char *inputs, float *produ
     for (size_t i = 0; !self->network->is_bf16 && i < count; i++)
         memset((float *)(inputs + i * bytes) + width, 0, -width % CV_LINE_FLOATS * sizeof(float));
     memset(inputs + count * bytes, 0, (TILE_ROWS - count) * bytes);
-    return cv_cpu_multiply(self, 0, inputs, TILE_ROWS, products);
+    return times_weights(self, 0, inputs, TILE_ROWS, products);
 }
 
 covey_status cv_cpu_dense_share(cv_cpu_state *self, cv_shared_rows *shared, size_t tile)

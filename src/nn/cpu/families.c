@@ -14,8 +14,9 @@
 bool cv_cpu_has_families(const cv_cpu_state *self)
 {
     const cv_network *network = self->network;
-    return self->shape->depth > 1 && !self->shape->embedding && !self->is_scaled &&
-           !network->is_bf16 && !network->has_sparse_features && network->dropout <= MOST_DROPOUT;
+    return !network->adds_node_by_node && self->shape->depth > 1 && !self->shape->embedding &&
+           !self->is_scaled && !network->is_bf16 && !network->has_sparse_features &&
+           network->dropout <= MOST_DROPOUT;
 }
 
 static bool has_one_reader(const cv_cpu_state *self, size_t node)

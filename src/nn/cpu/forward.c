@@ -36,17 +36,6 @@ static float *sums_of(const cv_cpu_state *self, int l)
     return self->network->is_bf16 ? self->sums[l % 2].data : (float *)self->layers[l].inputs.data;
 }
 
-covey_status cv_cpu_multiply(const cv_cpu_state *self, int l, const char *inputs, size_t rows,
-                             float *products)
-{
-    const cv_layer *layer = &self->shape->layers[l];
-    cv_matrix weights = {.values = self->network->parameters + layer->weights,
-                         .stride = layer->out,
-                         .version = self->network->version};
-    return cv_matmul(rows, layer->matrix_rows, layer->out, input_matrix(self, l, inputs), weights,
-                     false, products, layer->out);
-}
-
 static covey_status multiply_tile(cv_cpu_state *self, int l, size_t first, size_t count)
 {
     size_t width = self->shape->layers[l].matrix_rows;
@@ -57,7 +46,7 @@ static covey_status multiply_tile(cv_cpu_state *self, int l, size_t first, size_
     for (size_t i = first; self->network->is_bf16 && i < first + count; i++)
         self->kernels->narrow(sums_of(self, l) + i * cv_float_stride(width), width,
                               (cv_bf16 *)input_row(self, l, i));
-    return cv_cpu_multiply(self, l, input_row(self, l, first), padded(count), self->tile.data);
+    return times_weights(self, l, input_row(self, l, first), padded(count), self->tile.data);
 }
 
 /* Gives a node's input times the weights. A layer's `rows` nodes must be asked for in order. */

@@ -129,6 +129,18 @@ static inline cv_matrix input_matrix(const cv_cpu_state *self, int l, const char
                        .is_bf16 = self->network->is_bf16};
 }
 
+/* Multiplies such rows by the layer's weights. */
+static inline covey_status times_weights(const cv_cpu_state *self, int l, const char *inputs,
+                                         size_t rows, float *products)
+{
+    const cv_layer *layer = &self->shape->layers[l];
+    cv_matrix weights = {.values = self->network->parameters + layer->weights,
+                         .stride = layer->out,
+                         .version = self->network->version};
+    return cv_matmul(rows, layer->matrix_rows, layer->out, input_matrix(self, l, inputs), weights,
+                     false, products, layer->out);
+}
+
 /* Fetches a row's start, from which the processor goes on by itself. */
 static inline void prefetch_row(const void *row, size_t row_bytes)
 {
@@ -145,10 +157,6 @@ static inline size_t reader_offset(size_t matrices, size_t width, uint32_t reade
 
 /* Lists who in layer `l` reads each row of the layer before. */
 covey_status cv_cpu_list_readers(cv_cpu_state *self, int l);
-
-/* Multiplies rows that are laid out as layer `l`'s input by its weights, with oneDNN. */
-covey_status cv_cpu_multiply(const cv_cpu_state *self, int l, const char *inputs, size_t rows,
-                             float *products);
 
 /* These are the operations of cv_nn_backend. */
 covey_status cv_cpu_share(cv_nn_space *space, const cv_network *network, cv_shared_rows *shared,

@@ -42,8 +42,8 @@ typedef struct cv_gnn_options {
     int embedding_optimizer; /* a covey_optimizer */
     double embedding_learning_rate;
 
-    /* A node's neighbours are the same in all of a step's slices, which then share work. */
-    bool draws_by_node;
+    /* The first release began the run, which keeps its draws and its order of sums. */
+    bool has_first_steps;
 
     int64_t negatives;
     cv_edge_splitting held_out;

@@ -64,10 +64,10 @@ void cv_gnn_plan_set_metric(cv_gnn_plan *plan, cv_metric metric)
         cv_settings_add(settings, "--metric", "%s", cv_metric_title("", metric).text);
 }
 
-void cv_gnn_plan_draw_by_slice(cv_gnn_plan *plan)
+void cv_gnn_plan_keep_first_steps(cv_gnn_plan *plan)
 {
-    plan->options.draws_by_node = false;
-    cv_settings_remove(&plan->settings, CV_DRAWS_SETTING);
+    plan->options.has_first_steps = true;
+    cv_settings_remove(&plan->settings, CV_STEPS_SETTING);
 }
 
 static covey_status count_samples(covey_graph *graph, const char *name, cv_gnn_plan *plan)
@@ -156,9 +156,7 @@ covey_status cv_gnn_plan_make(covey_graph *graph, const char *name, const cv_loo
     list_model_settings(&plan->options, &plan->settings);
     list_task_settings(graph, plan);
     cv_settings_add_loop(&plan->settings, loop);
-    plan->options.draws_by_node = plan->shape.is_fused && plan->shape.depth > 1 && loop->slices > 1;
-    if (plan->options.draws_by_node)
-        cv_settings_add(&plan->settings, CV_DRAWS_SETTING, "by node");
+    cv_settings_add(&plan->settings, CV_STEPS_SETTING, "2");
     cv_gnn_plan_set_metric(plan, plan->options.metric);
     return COVEY_OK;
 }

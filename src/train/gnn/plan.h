@@ -4,8 +4,8 @@
 
 #include "train/gnn/task.h"
 
-/* The first release drew by slice, and its runs lack this setting. */
-#define CV_DRAWS_SETTING "the drawing of neighbours"
+/* Which draws and order of sums a run has. Those that the first release began lack this setting. */
+#define CV_STEPS_SETTING "the version of the steps"
 
 /* It starts zeroed, and ends with cv_shape_free. */
 typedef struct cv_gnn_plan {
@@ -25,7 +25,7 @@ covey_status cv_gnn_plan_make(covey_graph *graph, const char *name, const cv_loo
 
 /* Chooses the epoch by another metric of the same task. */
 void cv_gnn_plan_set_metric(cv_gnn_plan *plan, cv_metric metric);
-/* Has each slice draw neighbours of its own, as a run without CV_DRAWS_SETTING does. */
-void cv_gnn_plan_draw_by_slice(cv_gnn_plan *plan);
+/* For a run that lacks CV_STEPS_SETTING. */
+void cv_gnn_plan_keep_first_steps(cv_gnn_plan *plan);
 
 #endif

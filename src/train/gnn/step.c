@@ -175,7 +175,7 @@ static covey_status share_tile(void *context, size_t tile, int thread)
 static covey_status share_rows(stepper *self)
 {
     const cv_gnn_run *run = self->run;
-    if (!run->options->draws_by_node || self->network.has_sparse_features ||
+    if (!run->graph->draws_by_node || !self->backend->share || self->network.has_sparse_features ||
         self->present->passes.count < 2)
         return COVEY_OK;
     CV_TRY(cv_shared_rows_find(&self->shared, run->shape, self->present->passes.data,

@@ -113,7 +113,8 @@ cv_network cv_gnn_network(const cv_gnn_run *run)
     return (cv_network){.shape = run->shape,
                         .parameters = run->parameters,
                         .is_bf16 = run->options->precision == CV_BF16,
-                        .dropout = run->options->dropout};
+                        .dropout = run->options->dropout,
+                        .adds_node_by_node = run->options->has_first_steps};
 }
 
 cv_adam cv_gnn_adam(const cv_gnn_run *run, const cv_batch *batch)
