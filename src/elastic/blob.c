@@ -99,6 +99,15 @@ covey_status cv_blob_fill(cv_blob *blob, int64_t step)
     return COVEY_OK;
 }
 
+covey_status cv_blob_set(cv_blob *blob, const void *data, size_t bytes)
+{
+    drop_spare(blob);
+    CV_TRY(cv_bytes_append(&blob->spare, data, bytes));
+    replace(blob);
+    blob->is_missing = false;
+    return COVEY_OK;
+}
+
 /* It overwrites the bytes directly, since there is no commit yet that a loss could spoil. */
 covey_status cv_blob_share_first(cv_blob *blob, covey_group *group, int root)
 {

@@ -49,6 +49,9 @@ void cv_blob_commit(cv_blob *blob);
  * source no longer has it. */
 covey_status cv_blob_fill(cv_blob *blob, int64_t step);
 
+/* Local: a copy of these bytes becomes the latest commit. */
+covey_status cv_blob_set(cv_blob *blob, const void *data, size_t bytes);
+
 /* Collective, in the first sync: gives every worker `root`'s bytes. */
 covey_status cv_blob_share_first(cv_blob *blob, covey_group *group, int root);
 /* Collective, in a later one: gives every worker worker 0's bytes, which it changes under `lock`.

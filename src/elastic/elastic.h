@@ -7,6 +7,11 @@
 #include "elastic/requests.h"
 #include "elastic/state.h"
 
+/* Local: a commit without an agreement, for a state without components. Each worker's values must
+ * do for all workers, since a sync gives everyone the newest commit that any of them has made. It
+ * begins checkpoints, but heeds no request; cv_requests_are_waiting says when one needs heeding. */
+covey_status cv_state_commit_alone(covey_state *state, int64_t steps, double loss);
+
 /* The halves of a turn of covey_state_run, around its body. The first recovers and syncs. The
  * second takes the outcome of both, and returns COVEY_ERR_WORKER_LOST if another turn is due. */
 covey_status cv_state_enter(covey_state *state);

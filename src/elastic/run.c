@@ -3,6 +3,7 @@
 #include "elastic/elastic.h"
 #include "elastic/saving.h"
 
+#include <assert.h>
 #include <math.h>
 
 #define STEP_LOG_INTERVAL 0.02
@@ -37,7 +38,7 @@ covey_status covey_state_commit(covey_state *state, double loss)
     return covey_state_commit_steps(state, 1, loss);
 }
 
-covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double loss)
+static covey_status commit(covey_state *state, int64_t steps, double loss, bool agrees)
 {
     if (steps < 1 || steps > INT64_MAX - state->step)
         return cv_fail(COVEY_ERR_ARGUMENT, "a commit cannot end %" PRId64 " steps", steps);
@@ -54,8 +55,8 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     uint32_t flags = cv_saving_flags(state, state->step + steps, now);
     pthread_mutex_unlock(&state->lock);
     CV_TRY(prepared);
-    flags |= cv_requests_flags(state);
-    covey_status agreed = covey_group_agree(state->group, &flags);
+    flags |= agrees ? cv_requests_flags(state) : 0;
+    covey_status agreed = agrees ? covey_group_agree(state->group, &flags) : COVEY_OK;
     if (agreed == COVEY_OK || state->blob.next.is_decided)
         make_commit(state, steps, loss);
     CV_TRY(agreed);
@@ -68,6 +69,18 @@ covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double 
     }
     CV_TRY(cv_saving_advance(state, flags));
     return cv_requests_heed(state, flags);
+}
+
+covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double loss)
+{
+    return commit(state, steps, loss, true);
+}
+
+covey_status cv_state_commit_alone(covey_state *state, int64_t steps, double loss)
+{
+    assert(state->components.count == 0);
+    state->commits_alone = true;
+    return commit(state, steps, loss, false);
 }
 
 /* Logs each group once. */

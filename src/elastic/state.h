@@ -30,7 +30,8 @@ struct covey_state {
     pthread_mutex_t lock;
     bool has_own_folder; /* workers may see different folders, each with other checkpoints */
     bool synced;
-    bool is_from_peer; /* its first sync took the commit from a running worker */
+    bool is_from_peer;  /* its first sync took the commit from a running worker */
+    bool commits_alone; /* it has made a commit without an agreement */
     int64_t step;
     uint64_t generation; /* the group's, at the latest sync */
 

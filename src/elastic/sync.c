@@ -1,6 +1,7 @@
 /* Brings every worker's state to the newest commit: from its own memory, from another
  * worker's, or else from a checkpoint. */
 #include "control/control.h"
+#include "elastic/catch_up.h"
 #include "elastic/saving.h"
 
 static bool is_sound(const covey_sampler *saved)
@@ -116,7 +117,7 @@ static uint64_t layout_of(const covey_state *state)
 }
 
 /* `veterans` gets the number of workers that have been synced before. They have the lowest ranks,
- * and their steps should always match, since a commit and a sync both end in an agreement. */
+ * and their steps match afterwards: only commits without an agreement can leave them apart. */
 static covey_status compare_workers(covey_state *state, int *veterans)
 {
     int64_t rank = covey_group_rank(state->group);
@@ -124,21 +125,26 @@ static covey_status compare_workers(covey_state *state, int *veterans)
     bool is_new = !state->synced;
     struct {
         int64_t veterans, minus_first_new, step, minus_step, layout, minus_layout, first_layout;
+        int64_t commits_alone;
     } most = {.veterans = is_new ? 0 : rank + 1,
               .minus_first_new = is_new ? -rank : -INT64_MAX,
               .step = is_new ? -1 : state->step,
               .minus_step = is_new ? -INT64_MAX : -state->step,
               .layout = layout,
               .minus_layout = -layout,
-              .first_layout = rank == 0 ? layout : -1};
+              .first_layout = rank == 0 ? layout : -1,
+              .commits_alone = state->commits_alone};
     CV_TRY(covey_group_allreduce(state->group, COVEY_MAX, COVEY_INT64,
                                  sizeof most / sizeof(int64_t), &most));
     *veterans = (int)most.veterans;
     /* A newcomer that differs fails alone, and the others go on as after a loss. */
     if (most.veterans ? layout != most.first_layout : most.layout != -most.minus_layout)
         return cv_fail(COVEY_ERR_ARGUMENT, "the workers registered different names or sizes");
-    if (!most.veterans || (most.step == -most.minus_step && most.veterans <= -most.minus_first_new))
+    bool are_in_order = most.veterans <= -most.minus_first_new;
+    if (!most.veterans || (most.step == -most.minus_step && are_in_order))
         return COVEY_OK;
+    if (most.commits_alone && are_in_order)
+        return cv_state_catch_up(state, most.step);
     cv_control_ask_restart();
     return cv_fail(COVEY_ERR_RESTART, "the workers disagree on the latest commit");
 }
@@ -269,9 +275,9 @@ static covey_status pass_commit_on(covey_state *state, int veterans, int64_t *st
 covey_status covey_state_sync(covey_state *state)
 {
     int veterans;
-    int64_t step = state->step;
     covey_state_rollback(state);
     CV_TRY(compare_workers(state, &veterans));
+    int64_t step = state->step;
     if (veterans == 0)
         return first_sync(state);
     if (!state->synced)
