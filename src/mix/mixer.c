@@ -1,6 +1,9 @@
 /* Runs a list of phases, a batch of messages at a time, with or without blocking. */
+#include "mix/mixer.h"
+
 #include "mix/plan.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* Above this, each of several members combines a piece of the vector and then hands it to the
@@ -18,6 +21,7 @@ typedef struct operation {
     covey_op op;
     covey_combine_fn *combine;
     void *context;
+    bool needs_whole_vectors;
 } operation;
 
 struct covey_mixer {
@@ -163,10 +167,14 @@ static cv_span span_of(const covey_mixer *mixer, int member)
     const cv_phase *phase = mixer->phase;
     if (phase->kind == CV_PHASE_SPREAD || (phase->kind == CV_PHASE_COLLECT && member > 0))
         return (cv_span){0};
-    if (!is_in_pieces(mixer))
-        return (cv_span){.bytes = mixer->bytes};
-    size_t item_bytes = cv_dtype_bytes(mixer->options.dtype);
-    return cv_share_span(mixer->options.count, item_bytes, member, phase->size);
+    if (is_in_pieces(mixer) || phase->kind == CV_PHASE_SCATTER || phase->kind == CV_PHASE_GATHER)
+        return cv_phase_share(phase, mixer->options.dtype, member);
+    return (cv_span){.bytes = mixer->bytes};
+}
+
+static bool is_gathering(const covey_mixer *mixer)
+{
+    return mixer->is_handing_out || mixer->phase->kind == CV_PHASE_GATHER;
 }
 
 static void swap(covey_group *group, int peer, const char *from, size_t sent, char *to,
@@ -196,7 +204,7 @@ static covey_status start_batch(covey_mixer *mixer)
         } else if (phase->kind == CV_PHASE_SPREAD) {
             swap(group, peer, mixer->source, phase->own == 0 ? mixer->bytes : 0, mixer->result,
                  member == 0 ? mixer->bytes : 0);
-        } else if (mixer->is_handing_out) {
+        } else if (is_gathering(mixer)) {
             swap(group, peer, mixer->result + own.start, own.bytes, mixer->result + theirs.start,
                  theirs.bytes);
         } else {
@@ -235,7 +243,7 @@ static void end_batch(covey_mixer *mixer)
 {
     const cv_phase *phase = mixer->phase;
     cv_span own = span_of(mixer, phase->own);
-    if (own.bytes && !mixer->is_handing_out)
+    if (own.bytes && !is_gathering(mixer))
         fold(mixer, phase->weights, phase->size, phase->divisor, own);
     mixer->is_handing_out = is_in_pieces(mixer) && !mixer->is_handing_out;
     if (mixer->is_handing_out)
@@ -350,10 +358,35 @@ covey_status covey_mixer_finish(covey_mixer *mixer, void *const *vectors)
     return end(mixer, mixer->before.data, vectors);
 }
 
-static covey_status run_cycle(covey_mixer *mixer, operation how, bool divides, void *const *vectors)
+static covey_status begin_cycle(covey_mixer *mixer, operation how, void *const *vectors)
 {
     CV_TRY(check_idle(mixer, vectors));
-    CV_TRY(begin(mixer, how, mixer->plan.cycle, vectors, vectors[0], vectors[0]));
+    bool scatters = mixer->bytes > WHOLE_VECTOR_BYTES && !how.needs_whole_vectors;
+    return begin(mixer, how, scatters ? mixer->plan.scattered_cycle : mixer->plan.cycle, vectors,
+                 vectors[0], vectors[0]);
+}
+
+covey_status cv_mixer_start_sum(covey_mixer *mixer, covey_combine_fn *add, void *vector)
+{
+    assert(mixer->options.vectors == 1);
+    CV_TRY(begin_cycle(mixer, (operation){.op = COVEY_SUM, .combine = add}, &vector));
+    mixer->is_started = true;
+    return COVEY_OK;
+}
+
+covey_status cv_mixer_wait(covey_mixer *mixer)
+{
+    CV_TRY(cv_group_check(mixer->group));
+    CV_TRY(follow_group(mixer));
+    if (mixer->is_started)
+        CV_TRY(advance(mixer, true));
+    mixer->is_started = false;
+    return COVEY_OK;
+}
+
+static covey_status run_cycle(covey_mixer *mixer, operation how, bool divides, void *const *vectors)
+{
+    CV_TRY(begin_cycle(mixer, how, vectors));
     CV_TRY(advance(mixer, true));
     if (divides)
         blend(mixer->options.dtype, (const void *const *)vectors, NULL, 1,
@@ -381,5 +414,6 @@ covey_status covey_mixer_combine(covey_mixer *mixer, covey_combine_fn *combine, 
 {
     if (!combine)
         return cv_fail(COVEY_ERR_ARGUMENT, "the function that combines vectors is NULL");
-    return run_cycle(mixer, (operation){.combine = combine, .context = context}, false, vectors);
+    operation how = {.combine = combine, .context = context, .needs_whole_vectors = true};
+    return run_cycle(mixer, how, false, vectors);
 }

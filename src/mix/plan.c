@@ -8,6 +8,8 @@ typedef struct planner {
     int rank;
     int workers;
     bool sum;
+    covey_dtype dtype;
+    cv_span window;
     cv_mix_plan *plan;
     cv_schedule schedule;
     int hosts;
@@ -48,6 +50,7 @@ static covey_status add_phase(planner *self, cv_phase_kind kind, int size, cv_ph
     CV_TRY(CV_ARENA_NEW(&self->plan->arena, phase->ranks, (size_t)size));
     CV_TRY(CV_ARENA_NEW(&self->plan->arena, phase->weights, (size_t)size));
     phase->kind = kind;
+    phase->window = self->window;
     *self->end = phase;
     self->end = &phase->next;
     *result = phase;
@@ -130,8 +133,35 @@ static covey_status plan_round(planner *self, int number, int vectors, cv_mix_ro
     return COVEY_OK;
 }
 
+cv_span cv_phase_share(const cv_phase *phase, covey_dtype dtype, int member)
+{
+    size_t item_bytes = cv_dtype_bytes(dtype);
+    cv_span share =
+        cv_share_span(phase->window.bytes / item_bytes, item_bytes, member, phase->size);
+    share.start += phase->window.start;
+    return share;
+}
+
+static covey_status add_butterfly(planner *self, const cv_block *block, bool scatters)
+{
+    cv_span windows[CV_MAX_RADICES];
+    for (int round = 0; round < block->rounds; round++) {
+        cv_phase **added = self->end;
+        windows[round] = self->window;
+        CV_TRY(add_meeting(self, scatters ? CV_PHASE_SCATTER : CV_PHASE_MEET,
+                           cv_block_meeting(block, round, self->own)));
+        if (scatters && *added)
+            self->window = cv_phase_share(*added, self->dtype, (*added)->own);
+    }
+    for (int round = block->rounds - 1; scatters && round >= 0; round--) {
+        self->window = windows[round];
+        CV_TRY(add_meeting(self, CV_PHASE_GATHER, cv_block_meeting(block, round, self->own)));
+    }
+    return COVEY_OK;
+}
+
 /* The members past the first block hand their vectors to it, and get the result back. */
-static covey_status plan_cycle(planner *self)
+static covey_status plan_cycle(planner *self, bool scatters, cv_phase **phases)
 {
     const cv_block *block = &self->schedule.blocks[0];
     int partner = self->own % block->size;
@@ -140,11 +170,11 @@ static covey_status plan_cycle(planner *self)
                        .size = partner + block->size < self->hosts ? 2 : 1,
                        .own_weight = 1,
                        .other_weight = 1};
-    self->end = &self->plan->cycle;
+    self->end = phases;
     CV_TRY(add_host_phase(self, CV_PHASE_COLLECT));
     CV_TRY(add_meeting(self, CV_PHASE_COLLECT, fold));
-    for (int round = 0; self->own < block->size && round < block->rounds; round++)
-        CV_TRY(add_meeting(self, CV_PHASE_MEET, cv_block_meeting(block, round, self->own)));
+    if (self->own < block->size)
+        CV_TRY(add_butterfly(self, block, scatters));
     CV_TRY(add_meeting(self, CV_PHASE_SPREAD, fold));
     return add_host_phase(self, CV_PHASE_SPREAD);
 }
@@ -155,6 +185,8 @@ covey_status cv_mix_plan_make(const covey_group *group, const covey_mixer_option
     planner self = {.rank = covey_group_rank(group),
                     .workers = covey_group_workers(group),
                     .sum = options->sum,
+                    .dtype = options->dtype,
+                    .window = {.bytes = options->count * cv_dtype_bytes(options->dtype)},
                     .plan = plan};
     cv_arena_free(&plan->arena);
     *plan = (cv_mix_plan){0};
@@ -164,7 +196,8 @@ covey_status cv_mix_plan_make(const covey_group *group, const covey_mixer_option
     CV_TRY(CV_ARENA_NEW(&plan->arena, plan->rounds, (size_t)self.schedule.rounds));
     for (int round = 0; round < self.schedule.rounds; round++)
         CV_TRY(plan_round(&self, round, options->vectors, &plan->rounds[round]));
-    CV_TRY(plan_cycle(&self));
+    CV_TRY(plan_cycle(&self, false, &plan->cycle));
+    CV_TRY(plan_cycle(&self, true, &plan->scattered_cycle));
     plan->round_count = self.schedule.rounds;
     return COVEY_OK;
 }

@@ -9,7 +9,9 @@
 typedef enum cv_phase_kind {
     CV_PHASE_MEET,    /* every member gets the result */
     CV_PHASE_COLLECT, /* the first member gets it */
-    CV_PHASE_SPREAD   /* the first member's vector replaces the others' */
+    CV_PHASE_SPREAD,  /* the first member's vector replaces the others' */
+    CV_PHASE_SCATTER, /* each member gets the result for its share of the window */
+    CV_PHASE_GATHER   /* each member gives the others its share of the window */
 } cv_phase_kind;
 
 /* The result is the members' vectors, times their weights, added in order and then divided. */
@@ -20,6 +22,7 @@ typedef struct cv_phase {
     int *ranks;
     double *weights;
     double divisor;
+    cv_span window; /* the part of the vector that the members share out */
     struct cv_phase *next;
 } cv_phase;
 
@@ -33,8 +36,15 @@ typedef struct cv_mix_plan {
     int round_count;
     cv_mix_round *rounds;
     cv_phase *cycle; /* a whole reduction, which ignores the weights */
+    /* The same sums in the same order, but each round works on a smaller part of the vector, and
+     * the parts are then gathered. That takes twice the rounds, and sends under twice the vector.
+     */
+    cv_phase *scattered_cycle;
     cv_arena arena;
 } cv_mix_plan;
+
+/* A member's share of a phase's window. */
+cv_span cv_phase_share(const cv_phase *phase, covey_dtype dtype, int member);
 
 /* Local: for the group as it is now. */
 covey_status cv_mix_plan_make(const covey_group *group, const covey_mixer_options *options,
