@@ -56,6 +56,14 @@ typedef struct traffic {
     double occasions;
 } traffic;
 
+/* The loop's values at the end of steps that the trainer is still sharing. */
+typedef struct sent_steps {
+    int64_t step; /* 0 if there are none */
+    int64_t samples;
+    covey_sampler sampler;
+    tally tally;
+} sent_steps;
+
 typedef struct loop {
     covey_group *group;
     const cv_loop_options *options;
@@ -70,6 +78,7 @@ typedef struct loop {
     int64_t samples;
     traffic in_steps; /* since the group was formed */
     traffic in_epoch_ends;
+    sent_steps sent;
     held_batch batches[2]; /* by the step's parity */
 } loop;
 
@@ -133,6 +142,61 @@ static covey_status commit(loop *self, covey_state *state)
     return COVEY_OK;
 }
 
+enum {
+    NOTE_LOSS,
+    NOTE_EPOCH_LOSS,
+    NOTE_REQUESTS
+};
+
+static covey_status send_steps(loop *self, covey_state *state)
+{
+    double notes[CV_OUTER_NOTES] = {[NOTE_LOSS] = self->losses[0],
+                                    [NOTE_EPOCH_LOSS] = self->losses[1],
+                                    [NOTE_REQUESTS] = cv_requests_are_waiting(state)};
+    self->sent = (sent_steps){.step = self->step,
+                              .samples = self->samples,
+                              .sampler = *self->sampler,
+                              .tally = self->tally};
+    memset(self->losses, 0, sizeof self->losses);
+    self->samples = 0;
+    return self->trainer->send(self->trainer->self, self->step - covey_state_step(state), notes);
+}
+
+/* The workers stop for an agreement only if one of them knew of a request. */
+static covey_status commit_sent_steps(loop *self, covey_state *state)
+{
+    const cv_trainer *trainer = self->trainer;
+    sent_steps *sent = &self->sent;
+    double notes[CV_OUTER_NOTES];
+    CV_TRY(trainer->receive(trainer->self, sent->step, notes));
+    covey_sampler sampler = *self->sampler;
+    tally counts = self->tally;
+    bool is_same_epoch =
+        counts.samples - counts.epoch_samples == sent->tally.samples - sent->tally.epoch_samples;
+    counts.epoch_loss += is_same_epoch ? notes[NOTE_EPOCH_LOSS] : 0;
+    *self->sampler = sent->sampler;
+    self->tally = sent->tally;
+    self->tally.epoch_loss += notes[NOTE_EPOCH_LOSS];
+    double mean = notes[NOTE_LOSS] / (double)sent->samples * trainer->loss_unit;
+    int64_t steps = sent->step - covey_state_step(state);
+    CV_TRY(notes[NOTE_REQUESTS] > 0 ? covey_state_commit_steps(state, steps, mean)
+                                    : cv_state_commit_alone(state, steps, mean));
+    *self->sampler = sampler;
+    self->tally = counts;
+    return COVEY_OK;
+}
+
+static covey_status share_steps(loop *self, covey_state *state, bool is_last)
+{
+    cv_control_report_progress();
+    if (!is_last && self->step % self->trainer->commit_every)
+        return COVEY_OK;
+    if (self->sent.step)
+        CV_TRY(commit_sent_steps(self, state));
+    CV_TRY(send_steps(self, state));
+    return is_last ? commit_sent_steps(self, state) : COVEY_OK;
+}
+
 /* The step's batch is filled already. */
 static covey_status take_step(loop *self, covey_state *state, bool is_last)
 {
@@ -166,6 +230,8 @@ static covey_status take_step(loop *self, covey_state *state, bool is_last)
     self->losses[1] += loss;
     /* The time is set before the commit so that it is saved, and again after it to include that. */
     counts->seconds[step % TIMED_STEPS] = (float)(cv_now() - began);
+    if (trainer->send)
+        return share_steps(self, state, is_last);
     bool is_due;
     CV_TRY(check_commit(self, state, is_last, &is_due));
     if (!is_due) {
@@ -252,6 +318,7 @@ static covey_status train(covey_state *state, void *context)
     self->samples = 0;
     self->step = covey_state_step(state);
     self->first_step = self->step;
+    self->sent.step = 0;
     if (self->step > steps)
         return cv_fail(COVEY_ERR_MISMATCH,
                        "%s has a checkpoint of step %" PRId64 ", and this run has %" PRId64

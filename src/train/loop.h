@@ -2,6 +2,7 @@
 #ifndef CV_TRAIN_LOOP_H
 #define CV_TRAIN_LOOP_H
 
+#include "mix/mix.h"
 #include "train/settings.h"
 
 #include <covey/elastic.h>
@@ -63,6 +64,13 @@ typedef struct cv_trainer {
     covey_status (*settle)(void *self, int64_t step);
     int64_t commit_every;
     double loss_unit;
+
+    /* Optional, in place of `settle`, for workers that never wait for each other. At each multiple
+     * of `commit_every` and at the end, `send` starts to share the latest `steps` steps. Just
+     * before the next `send`, `receive` makes the registered values those after `step`, where the
+     * shared steps ended. They are then committed. The two calls also add up the `notes`. */
+    covey_status (*send)(void *self, int64_t steps, const double notes[CV_OUTER_NOTES]);
+    covey_status (*receive)(void *self, int64_t step, double notes[CV_OUTER_NOTES]);
 
     /* Optional: each step takes all samples, so its batch lists none; and training may end early.
      */
