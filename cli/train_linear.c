@@ -49,6 +49,8 @@ static covey_status parse(void *context, char **words)
          "average fully within a host, and make the groups of hosts"},
         {"--mix-overlap", NULL, FLAG_SWITCH, &linear->overlap,
          "mix during the next step, and not before it"},
+        {"--mix-every", "N", FLAG_INTEGER, &linear->mix_every,
+         "take N steps alone, and share them during the next N", 1, 1e9},
         {"--epochs", "E", FLAG_INTEGER, &loop->epochs,
          "passes over the rows (5, or more for few rows)", 1, 1e9},
         {"--steps", "N", FLAG_INTEGER, &loop->steps, "train exactly N steps instead", 1, 1e12},
@@ -70,9 +72,15 @@ static covey_status parse(void *context, char **words)
         {flags, columns}};
     CV_TRY(training_parse(&self->run, form, words));
     loop->slices = 0;
-    if ((linear->mix_hosts || linear->overlap) && !linear->mix)
+    if ((linear->mix_hosts || linear->overlap || linear->mix_every) && !linear->mix)
+        return cv_fail(
+            COVEY_ERR_ARGUMENT,
+            "--mix-every, --mix-hosts and --mix-overlap need a group size, such as --mix 2");
+    if (linear->mix_every && (linear->overlap || linear->commit_every))
         return cv_fail(COVEY_ERR_ARGUMENT,
-                       "--mix-hosts and --mix-overlap need a group size, such as --mix 2");
+                       "--mix-every always mixes during the next steps, and commits each "
+                       "exchange; leave out %s",
+                       linear->overlap ? "--mix-overlap" : "--commit-every");
     return COVEY_OK;
 }
 

@@ -58,16 +58,16 @@ def model(run):
     return (run / "model.safetensors").read_bytes()
 
 
-def last_weights(run):
+def last_weights(run, name="parameters"):
     """From the newest checkpoint; the model holds those of the best epoch."""
     path = max((run / "checkpoints").glob("*.json"))
     manifest = json.loads(path.read_text())
     rest = path.with_name(f"{path.stem}-{manifest['data']}.data").read_bytes()
     for item in manifest["items"]:
-        if item["name"] == "parameters":
+        if item["name"] == name:
             return rest[: item["bytes"]]
         rest = rest[item["bytes"] :]
-    raise AssertionError("the checkpoint has no parameters")
+    raise AssertionError(f"the checkpoint has no {name}")
 
 
 def last_embeddings(run):

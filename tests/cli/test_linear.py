@@ -231,9 +231,9 @@ def test_a_rate_that_diverges_fails_with_advice(sparse, tmp_path):
     assert not (tmp_path / "model.safetensors").exists()
 
 
-@pytest.mark.parametrize("workers", [1, 4, 7])
-def test_accuracy_on_a9a_with_mixing(tmp_path, workers):
-    flags = ["--test", data("a9a/a9a.t.gz"), "--mix", 2, "-n", workers]
+@pytest.mark.parametrize(("workers", "more"), [(1, []), (4, []), (7, []), (4, ["--mix-every", 16])])
+def test_accuracy_on_a9a_with_mixing(tmp_path, workers, more):
+    flags = ["--test", data("a9a/a9a.t.gz"), "--mix", 2, *more, "-n", workers]
     scores = linear(data("a9a/a9a.gz"), tmp_path, *flags)
     assert scores["test_accuracy"] >= 0.848
     assert scores["samples"] == 8 * 32561

@@ -26,6 +26,8 @@ void cv_linear_settle(const cv_linear_problem *problem, cv_loop_options *loop,
     int64_t least = problem->model.centered.count > 1 ? MIN_STEPS_WITH_QUANTITIES : MIN_STEPS;
     if (!loop->epochs)
         loop->epochs = CV_MAX(MIN_EPOCHS, (least + epoch_steps - 1) / epoch_steps);
+    if (options->mix_every)
+        options->commit_every = options->mix_every;
     /* A commit passes over every weight, so the steps between two should cost more than that. With
      * mixing, every step does. */
     if (!options->commit_every)
@@ -44,7 +46,8 @@ void cv_linear_settle(const cv_linear_problem *problem, cv_loop_options *loop,
         cv_settings_add(settings, "--mix-hosts", "on");
     if (options->overlap)
         cv_settings_add(settings, "--mix-overlap", "on");
-    cv_settings_add(settings, "--commit-every", "%" PRId64, options->commit_every);
+    cv_settings_add(settings, options->mix_every ? "--mix-every" : "--commit-every", "%" PRId64,
+                    options->commit_every);
     cv_settings_add_number(settings, "--lr", options->learning_rate);
     cv_settings_add_number(settings, "--weight-decay", options->weight_decay);
     cv_settings_add_loop(settings, loop);
@@ -59,24 +62,31 @@ typedef struct linear {
     cv_descent descent;
     float *average;
     covey_mixer *mixer;
+    cv_outer *outer;
+    /* What a commit holds: the descent's own weights and squares, unless there is an `outer`. Then
+     * they are the shared model, and this worker's squares as of the same step. */
+    float *weights;
+    float *squares;
+    float *velocity;
+    cv_arena arena;
 } linear;
 
 /* How many copies of the weights there are between two commits. */
 static int copies(const linear *self)
 {
-    return self->mixer ? covey_group_workers(self->group) : 1;
+    return self->options->mix ? covey_group_workers(self->group) : 1;
 }
 
 static covey_status add_state(void *context, covey_state *state)
 {
     linear *self = context;
-    size_t count = self->descent.count;
+    size_t bytes = self->descent.count * sizeof(float);
     self->state = state;
-    CV_TRY(
-        covey_state_add_buffer(state, "parameters", self->descent.weights, count * sizeof(float)));
-    CV_TRY(covey_state_add_buffer(state, "squared gradients", self->descent.weights + count,
-                                  count * sizeof(float)));
-    return covey_state_add_buffer(state, "average", self->average, count * sizeof(float));
+    CV_TRY(covey_state_add_buffer(state, "parameters", self->weights, bytes));
+    CV_TRY(covey_state_add_buffer(state, "squared gradients", self->squares, bytes));
+    if (self->outer)
+        CV_TRY(covey_state_add_buffer(state, "outer momentum", self->velocity, bytes));
+    return covey_state_add_buffer(state, "average", self->average, bytes);
 }
 
 static covey_status attach(void *context)
@@ -84,6 +94,23 @@ static covey_status attach(void *context)
     linear *self = context;
     double batch = fmin((double)self->loop->batch, (double)self->problem->train.count);
     cv_descent_plan(&self->descent, batch, batch / copies(self));
+    if (!self->outer)
+        return COVEY_OK;
+    size_t count = self->descent.count;
+    memcpy(self->descent.weights + count, self->squares, count * sizeof(float));
+    return cv_outer_reset(self->outer, self->descent.weights);
+}
+
+static covey_status step_while_sending(linear *self, const cv_batch *batch, double *loss)
+{
+    size_t count = batch->starts[1];
+    size_t piece = PROGRESS_ROWS * (size_t)cv_group_threads(self->group);
+    for (size_t done = 0; done < count; done += piece) {
+        CV_TRY(self->outer ? cv_outer_progress(self->outer) : covey_mixer_progress(self->mixer));
+        CV_TRY(cv_descent_add(&self->descent, batch->samples + done, CV_MIN(count - done, piece),
+                              loss));
+    }
+    cv_descent_apply(&self->descent, batch->size, copies(self));
     return COVEY_OK;
 }
 
@@ -92,15 +119,8 @@ static covey_status step_while_mixing(linear *self, const cv_batch *batch, int64
                                       double *loss)
 {
     void *weights = self->descent.weights;
-    size_t count = batch->starts[1];
-    size_t piece = PROGRESS_ROWS * (size_t)cv_group_threads(self->group);
     CV_TRY(covey_mixer_start(self->mixer, round, &weights));
-    for (size_t done = 0; done < count; done += piece) {
-        CV_TRY(covey_mixer_progress(self->mixer));
-        CV_TRY(cv_descent_add(&self->descent, batch->samples + done, CV_MIN(count - done, piece),
-                              loss));
-    }
-    cv_descent_apply(&self->descent, batch->size, copies(self));
+    CV_TRY(step_while_sending(self, batch, loss));
     return covey_mixer_finish(self->mixer, &weights);
 }
 
@@ -109,6 +129,8 @@ static covey_status take_step(void *context, cv_batch *batch, cv_batch *next, do
     (void)next;
     linear *self = context;
     *loss = 0;
+    if (self->outer)
+        return step_while_sending(self, batch, loss);
     /* The workers are equal at a commit, so a cycle starts there. */
     int64_t round = batch->step - covey_state_step(self->state);
     bool mixes = copies(self) > 1;
@@ -128,7 +150,7 @@ static void update_average(const linear *self, int64_t step, float *average)
     double length = (double)((step - 1) % every + 1);
     float rate = step <= every ? 1 : (float)(2 * length / (double)(step + every));
     for (size_t i = 0; i < self->descent.count; i++)
-        average[i] += rate * (self->descent.weights[i] - average[i]);
+        average[i] += rate * (self->weights[i] - average[i]);
 }
 
 static covey_status settle(void *context, int64_t step)
@@ -141,6 +163,25 @@ static covey_status settle(void *context, int64_t step)
         for (size_t i = 0; i < count; i++)
             values[i] /= (float)copies(self);
     }
+    if (step % self->options->commit_every == 0)
+        update_average(self, step, self->average);
+    return COVEY_OK;
+}
+
+/* Each worker keeps its own squares, which halves what is sent. They estimate the same sums on
+ * every worker, so after a fault any worker's will do. */
+static covey_status send_steps(void *context, int64_t steps, const double notes[CV_OUTER_NOTES])
+{
+    linear *self = context;
+    size_t count = self->descent.count;
+    memcpy(self->squares, self->descent.weights + count, count * sizeof(float));
+    return cv_outer_send(self->outer, steps, notes, self->descent.weights);
+}
+
+static covey_status receive_steps(void *context, int64_t step, double notes[CV_OUTER_NOTES])
+{
+    linear *self = context;
+    CV_TRY(cv_outer_receive(self->outer, notes));
     if (step % self->options->commit_every == 0)
         update_average(self, step, self->average);
     return COVEY_OK;
@@ -184,6 +225,19 @@ static covey_status finish(void *context, json_t *metrics)
                                               : COVEY_OK;
 }
 
+static covey_status set_up_outer(linear *self, covey_mixer_options mixing)
+{
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->weights, mixing.count));
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->squares, mixing.count));
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->velocity, mixing.count));
+    memcpy(self->weights, self->descent.weights, mixing.count * sizeof(float));
+    cv_outer_options options = {.mixing = mixing,
+                                .period = self->options->mix_every,
+                                .model = self->weights,
+                                .velocity = self->velocity};
+    return cv_outer_create(self->group, &options, &self->outer);
+}
+
 static covey_status set_up(linear *self)
 {
     self->descent = (cv_descent){.problem = self->problem,
@@ -191,11 +245,15 @@ static covey_status set_up(linear *self)
                                  .learning_rate = self->options->learning_rate,
                                  .weight_decay = self->options->weight_decay};
     CV_TRY(cv_descent_set_up(&self->descent));
-    CV_TRY(CV_NEW(self->average, self->descent.count));
+    CV_TRY(CV_ARENA_NEW(&self->arena, self->average, self->descent.count));
     covey_mixer_options options = COVEY_MIXER_OPTIONS_INIT;
     options.count = self->descent.count;
     options.group_size = (int)self->options->mix;
     options.by_host = self->options->mix_hosts;
+    if (self->options->mix_every)
+        return set_up_outer(self, options);
+    self->weights = self->descent.weights;
+    self->squares = self->descent.weights + self->descent.count;
     return self->options->mix ? covey_mixer_create(self->group, &options, &self->mixer) : COVEY_OK;
 }
 
@@ -212,12 +270,15 @@ covey_status cv_linear_train(covey_group *group, cv_linear_problem *problem,
                           .step = take_step,
                           .finish = finish,
                           .commit_every = options->commit_every,
-                          .settle = settle,
+                          .settle = options->mix_every ? NULL : settle,
+                          .send = options->mix_every ? send_steps : NULL,
+                          .receive = receive_steps,
                           .loss_unit = pow(problem->summary.label_deviation, 2)};
     covey_status status = set_up(&self);
     CV_THEN(status, cv_train(group, loop, &trainer));
     covey_mixer_destroy(self.mixer);
     cv_descent_free(&self.descent);
-    free(self.average);
+    cv_outer_destroy(self.outer);
+    cv_arena_free(&self.arena);
     return status;
 }

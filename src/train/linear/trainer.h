@@ -9,6 +9,7 @@ typedef struct cv_linear_options {
     int64_t mix; /* the group size, or 0 to add up all workers' gradients in every step */
     bool mix_hosts;
     bool overlap;
+    int64_t mix_every; /* the local steps between two exchanges, or 0 for a round in every step */
     int64_t commit_every;
     double learning_rate;
     double weight_decay;
