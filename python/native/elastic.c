@@ -153,6 +153,11 @@ bool covey_py_state_has_requests(covey_state *state)
     return cv_requests_are_waiting(state);
 }
 
+covey_status covey_py_state_commit_alone(covey_state *state, int64_t steps, double loss)
+{
+    return cv_state_commit_alone(state, steps, loss);
+}
+
 void covey_py_refuse_newcomers(void)
 {
     cv_control_send(CV_MESSAGE_CLOSED, "");

@@ -61,6 +61,7 @@ COVEY_API void covey_py_state_ask_stop(covey_state *state);
 /* Returns false, and does nothing, without a launcher. */
 COVEY_API bool covey_py_want_to_leave(void);
 COVEY_API bool covey_py_state_has_requests(covey_state *state);
+COVEY_API covey_status covey_py_state_commit_alone(covey_state *state, int64_t steps, double loss);
 /* These tell the launcher how far the program can follow a change of its group; see
  * CV_MESSAGE_CLOSED and CV_MESSAGE_FIXED. `state` may be NULL. */
 COVEY_API void covey_py_refuse_newcomers(void);
@@ -68,6 +69,18 @@ COVEY_API void covey_py_fix_group(covey_state *state);
 COVEY_API int covey_py_cores(void);
 COVEY_API void covey_py_group_mark_newcomer(covey_group *group);
 COVEY_API bool covey_py_state_is_from_peer(const covey_state *state);
+
+/* The calls of src/mix/outer.h, with one note. */
+typedef struct cv_outer cv_outer;
+COVEY_API covey_status covey_py_outer_create(covey_group *group, const covey_mixer_options *mixing,
+                                             int64_t period, void *model, void *velocity,
+                                             cv_outer **outer);
+COVEY_API void covey_py_outer_destroy(cv_outer *outer);
+COVEY_API covey_status covey_py_outer_reset(cv_outer *outer, void *weights);
+COVEY_API covey_status covey_py_outer_send(cv_outer *outer, int64_t steps, double note,
+                                           void *weights);
+COVEY_API covey_status covey_py_outer_wait(cv_outer *outer);
+COVEY_API covey_status covey_py_outer_receive(cv_outer *outer, double *note);
 
 /* Copies sizes[i] bytes from the address sources[i] to room + offsets[i], on the group's threads if
  * `group` is given. The offsets rise. */
