@@ -86,11 +86,16 @@ class Encoding:
         self._arrays: list[tuple[int, Any]] = []
         self._end = 0
         header["values"] = {name: self._encode(value, (name,)) for name, value in values.items()}
-        header["generators"] = self._encode(generators or {}, ("generators",))
-        self._header = json.dumps({"version": VERSION, **header}).encode()
+        self._fields = {"version": VERSION, **header}
+        self.gpus = {one.device for _, one in self._arrays if getattr(one, "is_cuda", False)}
+        self.set_generators(generators or {})
+
+    def set_generators(self, generators: dict[str, Array]) -> None:
+        """They come last, so an encoding that was made without them can get them later."""
+        self._fields["generators"] = self._encode(generators, ("generators",))
+        self._header = json.dumps(self._fields).encode()
         self._start = _aligned(8 + len(self._header))
         self.size = self._start + self._end
-        self.gpus = {one.device for _, one in self._arrays if getattr(one, "is_cuda", False)}
 
     def copy_all_but(self, is_kept: Callable[[Any], bool]) -> list[Any]:
         """Copies all but the tensors that `is_kept` accepts, and returns those."""

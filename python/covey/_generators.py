@@ -4,10 +4,12 @@ Every commit tells all workers of all generators, since any one of them may be t
 to save it. docs/formats.md has their layout.
 """
 
+import functools
 import hashlib
 import random
 import struct
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -88,7 +90,14 @@ class Generators:
 
     def gather(self) -> None:
         """Collective. Only a digest travels, unless the workers differ and have drawn numbers."""
-        self._gathered = mine = _read()
+        self._gather(_read())
+
+    def gather_later(self) -> Callable[[], None]:
+        """Returns a call that gathers the generators as they are now."""
+        return functools.partial(self._gather, _read())
+
+    def _gather(self, mine: list[bytes]) -> None:
+        self._gathered = mine
         record = np.array(list(map(len, mine)), "<u4").tobytes() + b"".join(mine)
         digest = int.from_bytes(hashlib.blake2b(record, digest_size=6).digest()) >> 1
         digests = self._group._match("commit", count=digest << _SIZE_BITS | len(record))

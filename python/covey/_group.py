@@ -63,6 +63,10 @@ class Group:
         # a step have been averaged.
         self._after_slices: dict[Callable[[], None], None] = {}
         self._after_average: dict[Callable[[], None], None] = {}
+        # An averager's local steps while the workers' parameters differ, which makes commits late;
+        # and its outer momentum, which a state holds for it.
+        self._local_steps: Any = None
+        self._outer_momentum: Any = None
         self._step: Any = None  # the latest with slices
         # Whether other workers, or a later start, may have to compute what this process does.
         self._must_repeat = self.workers > 1 or any(name in os.environ for name in _LAUNCHERS)

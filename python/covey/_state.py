@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, SupportsFloat, TypeVar
 
 from covey import _codec, _differences, _models, _structs, _values
-from covey._arrays import INT32_MAX, c_text, integer, view
+from covey._arrays import INT32_MAX, Array, c_text, integer, view
 from covey._caller import Handle
 from covey._errors import (
     ArgumentError,
@@ -32,6 +32,7 @@ from covey._errors import (
 from covey._generators import Generators
 from covey._group import Group, init
 from covey._in_place import InPlace, TensorVersions
+from covey._late import LateCommits, Momentum
 from covey._native import c
 from covey._pending import PendingCommits
 from covey._sampler import Epochs
@@ -42,6 +43,7 @@ P = ParamSpec("P")
 
 # For the launcher's word of a loss, which a call of PyTorch's may notice first.
 _NEWS_SECONDS = 2
+_MOMENTUM = "outer momentum"
 _numbers = itertools.count(1)
 _states: weakref.WeakSet["State"] = weakref.WeakSet()
 
@@ -162,6 +164,7 @@ class State:
         self._generators = Generators(group)
         self._differences = _differences.Watch(group)
         self._in_place = None if keep_copy else InPlace(group, self._generators)
+        self._late = LateCommits()
         self._is_synced = self._is_in_run = False
         self._given: list[str] = []
         self._held: dict[str, _values.Held] = {}  # at the latest commit
@@ -180,12 +183,19 @@ class State:
         """Collective: makes the present values the point to go back to, on all surviving workers or
         on none. It copies them, and sends only the random generators and an embedding's changed
         rows. `loss` is for the log. Raises `Stopped`, with the commit made, if the run was asked to
-        stop."""
+        stop.
+
+        With an `Averager` that has `every`, it waits for nobody. One call in each period keeps the
+        values, and they become the commit a period later, when the workers have shared those
+        steps."""
         if not self._is_synced:
             raise ArgumentError(
                 "a state must be synced, or be given to @covey.run, before a commit"
             )
         logged = math.nan if loss is None else float(getattr(loss, "detach", lambda: loss)())
+        if self._group._local_steps:
+            self._commit_late(logged)
+            return
         is_decided = self._in_place is not None and self._in_place.has_moved_on()
         # Without a copy there is no going back, so the commit is made even in a failed group, and
         # the failure is raised afterwards.
@@ -196,9 +206,10 @@ class State:
         contents = self._contents()
         staged = self._stage(contents, is_decided)
         with contextlib.suppress(*lost):
-            for message in self._differences.check(contents):
+            for message in self._differences.check(self._should_be_equal(contents)):
                 self._group._do(c.py_state_warn, self._handle, message.encode(errors="replace"))
-        self._group._do(self._commit_staged, staged, logged)
+        commit = functools.partial(c.state_commit_steps, self._handle, self._late.take(), logged)
+        self._group._do(self._commit_staged, staged, commit)
 
     def restore(self) -> None:
         """Puts this worker's values back as they were at the latest commit or sync. The random
@@ -226,6 +237,7 @@ class State:
             if _models.binds_to_processes(self._group):
                 c.py_fix_group(self._handle)
         elif not has_failed:
+            self._settle()
             self.commit()
         self._group._do(c.py_state_enter, self._handle)
         is_newcomer = not was_synced and c.py_state_is_from_peer(self._handle)
@@ -280,6 +292,43 @@ class State:
     def _settle(self) -> None:
         self._group._settle()
 
+    def _finish(self) -> None:
+        """Ends a training function, whose last commit may not have been made yet."""
+        self._settle()
+        if self._late.is_owed():
+            self.commit()
+
+    def _should_be_equal(self, contents: dict[str, Any]) -> dict[str, Any]:
+        """With local steps, each worker's optimiser is its own."""
+        if _MOMENTUM not in contents:
+            return contents
+        own = [name for name in self._names() if _models.is_optimizer(getattr(self, name))]
+        return {name: value for name, value in contents.items() if name not in own}
+
+    def _commit_late(self, loss: float) -> None:
+        local_steps = self._group._local_steps
+        if self._in_place or self._joined:
+            raise UnsupportedError(
+                "a state with keep_copy=False, or with one of Covey's embeddings, cannot go back "
+                "as far as an Averager with every= needs; leave one of the two out"
+            )
+        if not self._late.is_due(local_steps):
+            return
+        local_steps.receive()
+        encoding, held, epoch = self._encode(self._contents(), None)
+        places = {tensor.data_ptr() for tensor in local_steps.shared_tensors()}
+        encoding.copy_all_but(lambda tensor: tensor.data_ptr() in places)
+        steps = self._late.take(0)
+
+        def commit(has_requests: bool) -> None:
+            encoding.set_generators(self._generators.of_all)
+            staged = self._plan(encoding, held, epoch, None)
+            call = c.state_commit_steps if has_requests else c.py_state_commit_alone
+            self._group._do(self._commit_staged, staged, lambda: call(self._handle, steps, loss))
+
+        has_requests = self._group._do(c.py_state_has_requests, self._handle)
+        local_steps.send(has_requests, self._generators.gather_later(), commit)
+
     def _held_objects(self) -> list[str]:
         return [name for name, held in self._held.items() if _values.is_object(held.value)]
 
@@ -292,32 +341,53 @@ class State:
                 "could not load it; give it to the state at the start, or hold its state_dict()"
             )
         self._join_tables()
-        return {name: _values.contents_of(value) for name, value in held.items()}
+        contents = {name: _values.contents_of(value) for name, value in held.items()}
+        momentum = self._group._outer_momentum
+        return contents | ({_MOMENTUM: momentum.values} if momentum and self._is_synced else {})
 
     def _stage(self, contents: dict[str, Any], is_decided: bool = False) -> _Staged:
         """Does all that can fail before the workers agree. The values are copied after that."""
-        held = {name: getattr(self, name) for name in contents}
+        generators = self._generators.of_all if self._is_synced else None
+        encoding, held, epoch = self._encode(contents, generators)
+        values = [one.value for one in held.values()]
+        mark = self._in_place.mark(values, encoding) if self._in_place else None
+        return self._plan(encoding, held, epoch, mark, is_decided)
+
+    def _encode(
+        self, contents: dict[str, Any], generators: dict[str, Array] | None
+    ) -> tuple[_codec.Encoding, dict[str, _values.Held], int]:
+        """Also returns the objects that make up the values, and the epoch for the log."""
+        held = {name: getattr(self, name) for name in contents if name != _MOMENTUM}
         encoding = _codec.Encoding(
             contents,
-            self._generators.of_all if self._is_synced else None,
+            generators,
             objects=[name for name, value in held.items() if _values.is_object(value)],
             workers=self._group.workers,
         )
-        mark = self._in_place.mark(held.values(), encoding) if self._in_place else None
-        encoding.wait_for_gpus()
         epoch = next(
             (value._epoch_in_use for value in held.values() if isinstance(value, Epochs)), 0
         )
+        return encoding, {name: _values.hold(value) for name, value in held.items()}, epoch
+
+    def _plan(
+        self,
+        encoding: _codec.Encoding,
+        held: dict[str, _values.Held],
+        epoch: int,
+        mark: TensorVersions | None,
+        is_decided: bool = False,
+    ) -> _Staged:
+        encoding.wait_for_gpus()
         number = self._pending.add(encoding, mark)
         plan = (epoch, number, encoding.size, mark is not None, is_decided)
         self._group._do(c.py_state_plan, self._handle, *plan)
-        return _Staged(number, {name: _values.hold(value) for name, value in held.items()}, mark)
+        return _Staged(number, held, mark)
 
-    def _commit_staged(self, staged: _Staged, loss: float) -> None:
+    def _commit_staged(self, staged: _Staged, commit: Callable[[], None]) -> None:
         """On the group's thread, where no signal can come between the commit and its record."""
         step = c.state_step(self._handle)
         try:
-            c.state_commit(self._handle, loss)
+            commit()
         finally:
             if c.state_step(self._handle) != step:
                 self._adopt(staged)
@@ -353,6 +423,10 @@ class State:
         for name in set(self._names()).difference(saved):
             delattr(self, name)
         self._group._before_commit = {}
+        self._group._local_steps = None
+        momentum = _codec.owned(saved.pop(_MOMENTUM, None))
+        self._group._outer_momentum = None if momentum is None else Momentum(momentum)
+        self._late = LateCommits()
         held: dict[str, _values.Held] = {}
         written: set[int] = set()
         modules = [name for name in objects if _models.is_module(self._held[name].value)]
@@ -439,7 +513,7 @@ def _take_turn(state: State, body: Callable[[], T]) -> T:
         state.sync()
         with _noticing_losses(state._group):
             result = body()
-        state._settle()
+        state._finish()
     except (RestartError, Stopped) as failure:
         with contextlib.suppress(type(failure)):
             leave(status_of(type(failure)))

@@ -16,6 +16,7 @@ from covey.torch import _collectives, _gradients
 from covey.torch._accumulation import Accumulation
 from covey.torch._buffers import WorkerBuffers
 from covey.torch._embedding import set_gradients_aside, weigh_gradients
+from covey.torch._local_steps import LocalSteps
 from covey.torch._mixing import Mixing
 from covey.torch._sliced import SlicedGradients
 
@@ -32,6 +33,10 @@ class Averager:
     With `mix=K` there is no allreduce: each step weighs the worker's own gradient, and averages the
     parameters within a group of K workers. A commit first levels them over all workers, so commit
     seldom.
+
+    With `every=N` too, each worker takes N steps alone. The workers then share those in groups of K
+    while they take the next N, and an outer optimiser applies them to a common model. Commit after
+    every step, which waits for nobody, and call `level` before the model is scored or saved.
     """
 
     def __init__(
@@ -41,6 +46,7 @@ class Averager:
         *,
         mix: int | None = None,
         overlap: bool = False,
+        every: int | None = None,
     ) -> None:
         slicing = getattr(sampler, "_slicing", None)
         if not isinstance(model, torch.nn.Module):
@@ -51,12 +57,18 @@ class Averager:
             raise ArgumentError("mixing needs the sampler, which knows all workers' counts")
         if mix is not None and slicing:
             raise ArgumentError("mixing depends on the worker count, so it cannot have slices")
+        if every is not None and mix is None:
+            raise ArgumentError(
+                "every counts the steps between two mixings, so it needs mix=2, say"
+            )
         if overlap and not slicing:
             raise ArgumentError("overlap needs a sampler with slices, which knows the last of them")
         self._group = init()
         self._model, self._sampler = model, sampler
         self._mix = None if mix is None else integer("mix", mix, 2, INT32_MAX)
+        self._every = None if every is None else integer("every", every, 1)
         self._mixing: Mixing | None = None
+        self._local_steps: LocalSteps | None = None
         self._sliced = SlicedGradients(model, slicing, bool(overlap)) if slicing else None
         self._accumulation = None if sampler is None or slicing else Accumulation(model, sampler)
         self._buffers = WorkerBuffers(model)
@@ -74,6 +86,11 @@ class Averager:
             self._average_shares(count)
         for work in list(self._group._after_average):
             work()
+
+    def level(self) -> None:
+        """Collective: with `mix`, gives every worker the same model, which holds all steps so far.
+        Call it after the optimiser's step."""
+        self._group._settle()
 
     def _average_shares(self, given: float | None) -> None:
         if self._mix is not None and given is not None:
@@ -119,12 +136,22 @@ class Averager:
         for parameter in parameters:
             if parameter.grad is not None:
                 parameter.grad = parameter.grad.mul_(factor) if factor else None
-        if self._group.workers > 1 and parameters:
+        if self._every and parameters:
+            self._count_local_step(parameters, self._mix, self._every)
+        elif self._group.workers > 1 and parameters:
             if self._mixing is None or not self._mixing.fits(parameters):
                 self._mixing = Mixing(self._group, parameters, self._mix)
             self._mixing.take_round()
             self._group._before_commit[self._level_buffers] = None
         return weight
+
+    def _count_local_step(self, parameters: list[Tensor], mix: int, every: int) -> None:
+        if self._local_steps is None or not self._local_steps.fits(parameters):
+            if self._local_steps is self._group._local_steps is not None:
+                self.level()
+            self._local_steps = LocalSteps(self._group, parameters, mix, every)
+        self._local_steps.count_step()
+        self._group._before_commit[self._level_buffers] = None
 
     @torch.no_grad()
     def _level_buffers(self) -> None:
