@@ -67,6 +67,7 @@ test-faults: configure
 	COVEY_BUILD=$(BUILD) COVEY_TEST_FAULTS=1 .venv/bin/python -m pytest --timeout 3600 -s \
 		tests/cli/test_fault_sweep.py tests/python/test_torch_engine.py \
 		tests/python/frameworks/test_framework_faults.py tests/python/test_horovod_faults.py \
+		tests/cli/test_mix_every.py tests/python/test_local_steps_faults.py \
 		-k "$(TESTS)"
 
 test-cluster: configure
