@@ -5,10 +5,9 @@
  * all, for the exchange of sparse gradients. The clock stands still while the loss is measured. */
 #include "base/base.h"
 #include "control/control.h"
-#include "train/train.h"
+#include "problem.h"
 
 #include <covey/covey.h>
-#include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 
@@ -34,18 +33,9 @@ static void average(const bench *self, float *values, size_t count)
 /* Of the mean of the workers' weights. */
 static covey_status test_loss(bench *self, const cv_descent *descent, double *loss)
 {
-    const cv_rows *test = &self->problem.test;
     memcpy(self->mean, descent->weights, descent->count * sizeof *self->mean);
     average(self, self->mean, descent->count);
-    CV_TRY(cv_linear_problem_solve(&self->problem, self->mean));
-    *loss = 0;
-    for (size_t row = (size_t)covey_group_rank(self->group); row < test->count;
-         row += (size_t)covey_group_workers(self->group)) {
-        double output;
-        CV_TRY(cv_linear_score(&self->problem.model, test, row, &output));
-        *loss += log1p(exp(test->labels[row] == 1 ? -output : output)) / (double)test->count;
-    }
-    return covey_group_allreduce(self->group, COVEY_SUM, COVEY_FLOAT64, 1, loss);
+    return measure_loss(self->group, &self->problem, self->mean, loss);
 }
 
 static covey_status take_step(bench *self, cv_descent *descent, covey_sampler *sampler,
@@ -114,19 +104,9 @@ static covey_status train(bench *self, const char *way)
 
 static covey_status run(bench *self, char **words)
 {
-    cv_linear_problem made = {0};
-    covey_status status = COVEY_OK;
     self->batch = strtol(words[4], NULL, 10);
     self->steps = strtol(words[5], NULL, 10);
-    CV_TRY(covey_group_create(&(covey_group_options){sizeof(covey_group_options), .threads = 1},
-                              &self->group));
-    if (covey_group_rank(self->group) == 0)
-        status =
-            cv_linear_problem_make(words[1], NULL, words[2], (cv_read_options){.index_base = -1},
-                                   CV_LOSS_LOGISTIC, words[3], &made);
-    cv_linear_problem_free(&made);
-    CV_TRY(cv_group_share_failure(self->group, status));
-    CV_TRY(cv_linear_problem_open(words[3], &self->problem));
+    CV_TRY(open_problem(words + 1, &self->group, &self->problem));
     CV_TRY(CV_NEW(self->rows, (size_t)self->batch));
     CV_TRY(CV_NEW(self->mean, self->problem.model.features + 1));
     for (char **way = words + 6; *way; way++)

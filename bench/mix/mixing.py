@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from itertools import pairwise
+from pathlib import Path
 
 from bench.support import sparse_rows
 from bench.support.common import BUILD, COVEY, ROOT, fresh, print_table, run_peer
@@ -34,13 +35,17 @@ def crossing(points: list[list[float]], target: float) -> list[float] | None:
     return None
 
 
-def main() -> None:
-    folder = fresh("mixing")
+def write_rows(folder: Path) -> list[Path]:
     folder.mkdir()
-    files = [
+    return [
         sparse_rows.write(folder / name, rows, seed, WORDS)
         for seed, (name, rows) in enumerate([("train", 400_000), ("test", 20_000)], 1)
     ]
+
+
+def main() -> None:
+    folder = fresh("mixing")
+    files = write_rows(folder)
     curves: dict[str, dict[str, list[list[float]]]] = {}
     with hosts(8) as cluster:
         for link, megabits in LINKS.items():
