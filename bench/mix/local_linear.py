@@ -20,7 +20,7 @@ def main() -> None:
             step_seconds=0.005,
             megabits=[10, 20, 40],
             rates=[0.5, 0.7, 1, 1.4],
-            periods={"allreduce": [16, 32, 64, 128, 256], race.MIX: [8, 16, 32, 64]},
+            periods={"allreduce": [16, 32, 64, 96, 128, 256], race.MIX: [8, 16, 24, 32, 48]},
             reference=race.Trial("allreduce", 1, 1, TARGET_STEP),
             most_steps=384,
             timed=2,

@@ -126,7 +126,8 @@ def run(race: Race) -> None:
     with hosts(HOSTS) as cluster:
         target, tuned = search(cluster, race)
         for megabits in race.megabits:
-            cluster.limit(megabits)
+            # A short queue would drop the packets of an allreduce, which sends in bursts.
+            cluster.limit(megabits, queue="2s")
             found = launch(cluster, race, race.step_seconds, 0, choose(race, tuned, megabits))
             ends = {trial: points[-1] for trial, points in found.items()}
             baseline = min(end.seconds for trial, end in ends.items() if trial.way != MIX)

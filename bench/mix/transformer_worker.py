@@ -35,7 +35,7 @@ class Block(nn.Module):
         queries, keys, contents = parts
         mixed = functional.scaled_dot_product_attention(queries, keys, contents, is_causal=True)
         values = values + self.merge(mixed.transpose(1, 2).flatten(2))
-        return values + self.narrow(self.widen(normed(values)).relu())
+        return values.add(self.narrow(self.widen(normed(values)).relu()))
 
 
 def normed(values: Tensor) -> Tensor:

@@ -29,11 +29,10 @@ class Hosts:
     names: list[str]
     agent: Path
 
-    def limit(self, megabits: int | None) -> None:
-        """Sets what each host can send in a second."""
-        rule = (
-            f"tbf rate {megabits}mbit burst 32kb latency 200ms" if megabits else "pfifo limit 10000"
-        )
+    def limit(self, megabits: int | None, queue: str = "200ms") -> None:
+        """Sets what each host can send in a second. Packets beyond the queue's time are dropped."""
+        bucket = f"tbf rate {megabits}mbit burst 32kb latency {queue}"
+        rule = bucket if megabits else "pfifo limit 10000"
         for name in self.names:
             ip(f"netns exec {name} tc qdisc replace dev eth0 root {rule}")
 
