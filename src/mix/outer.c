@@ -2,6 +2,7 @@
 
 #include "group/group.h"
 #include "mix/mixer.h"
+#include "mix/packed.h"
 
 #include <assert.h>
 #include <math.h>
@@ -13,14 +14,14 @@
 /* How much of its own latest change a worker takes for the mean change, which it does not know yet.
  * With all of it, a worker's noise would swing from period to period and never die down. */
 #define OWN_SHARE 0.5
-/* A group adds its members' changes one by one, and a short sum would swallow the later ones. */
+/* A group adds its members' changes one by one, and a rounded sum would swallow the later ones. */
 #define MAX_GROUP_SIZE 16
 
 struct cv_outer {
     covey_group *group;
     cv_outer_options options;
     void *start; /* this worker's weights when the period began */
-    /* This worker's and then the sum of all. That of floats has only their upper 16 bits. */
+    /* This worker's and then the sum of all. That of floats is packed. */
     void *change;
     double notes[CV_OUTER_NOTES];
     covey_mixer *change_mixer;
@@ -29,48 +30,26 @@ struct cv_outer {
     cv_arena arena;
 };
 
-static bool is_narrowed(const cv_outer *self)
+static bool is_packed(const cv_outer *self)
 {
     return self->options.mixing.dtype == COVEY_FLOAT32;
 }
 
-/* Rounding would turn the NaN that a GPU makes into a zero. */
-static inline cv_bf16 narrow(float value)
-{
-    cv_bf16 result;
-    cv_bf16_narrow(&(float){isnan(value) ? NAN : value}, 1, &result);
-    return result;
-}
-
-static inline float widen(cv_bf16 value)
-{
-    float result;
-    cv_bf16_widen(&value, 1, &result);
-    return result;
-}
-
-/* The mixer takes each two of them for one float. */
-static void add_narrow(void *context, void *into, const void *from, size_t pairs)
-{
-    (void)context;
-    cv_bf16 *sums = into;
-    const cv_bf16 *terms = from;
-    for (size_t i = 0; i < 2 * pairs; i++)
-        sums[i] = narrow(widen(sums[i]) + widen(terms[i]));
-}
-
+/* To the mixer, a pack is a double. */
 static covey_status set_up(cv_outer *self)
 {
+    static_assert(sizeof(cv_pack) == sizeof(double), "a pack is 8 bytes");
     covey_mixer_options mixing = self->options.mixing;
+    size_t count = mixing.count;
     size_t item_bytes = cv_dtype_bytes(mixing.dtype);
+    mixing.dtype = COVEY_FLOAT64;
+    mixing.count = is_packed(self) ? cv_pack_count(count) : count;
     mixing.group_size = CV_MIN(mixing.group_size, MAX_GROUP_SIZE);
-    mixing.count = is_narrowed(self) ? (mixing.count + 1) / 2 : mixing.count;
     CV_TRY(covey_mixer_create(self->group, &mixing, &self->change_mixer));
-    self->start = cv_arena_allocate(&self->arena, self->options.mixing.count, item_bytes);
-    self->change = cv_arena_allocate(&self->arena, mixing.count, item_bytes);
+    self->start = cv_arena_allocate(&self->arena, count, item_bytes);
+    self->change = cv_arena_allocate(&self->arena, mixing.count, sizeof(double));
     if (!self->start || !self->change)
         return COVEY_ERR_MEMORY;
-    mixing.dtype = COVEY_FLOAT64;
     mixing.count = CV_OUTER_NOTES;
     return covey_mixer_create(self->group, &mixing, &self->note_mixer);
 }
@@ -138,57 +117,80 @@ static double decay(const cv_outer *self)
     return 1 - self->share * (1 - MOMENTUM);
 }
 
-#define TAKE_CHANGE(type, sent_type, to_sent)                                                      \
-    do {                                                                                           \
-        const type *model = self->options.model;                                                   \
-        const type *velocity = self->options.velocity;                                             \
-        type *now = weights;                                                                       \
-        type *start = self->start;                                                                 \
-        type pushed = (type)push(self);                                                            \
-        for (size_t i = 0; i < self->options.mixing.count; i++) {                                  \
-            type own = now[i] - start[i];                                                          \
-            ((sent_type *)self->change)[i] = to_sent(own);                                         \
-            start[i] = now[i] = model[i] + pushed * velocity[i] + (type)OWN_SHARE * own;           \
-        }                                                                                          \
-    } while (0)
+#define ESTIMATE(type, i, own)                                                                     \
+    (((const type *)self->options.model)[i] +                                                      \
+     (type)push(self) * ((const type *)self->options.velocity)[i] + (type)OWN_SHARE * (own))
+
+static void take_doubles(cv_outer *self, double *weights)
+{
+    double *start = self->start;
+    double *change = self->change;
+    for (size_t i = 0; i < self->options.mixing.count; i++) {
+        change[i] = weights[i] - start[i];
+        start[i] = weights[i] = ESTIMATE(double, i, change[i]);
+    }
+}
+
+/* What packing leaves out of this change is added to the next, so that small changes add up. */
+static void take_floats(cv_outer *self, float *weights)
+{
+    size_t count = self->options.mixing.count;
+    float *unsent = self->start;
+    float *start = self->start;
+    for (size_t i = 0; i < count; i++) {
+        unsent[i] = weights[i] - start[i];
+        weights[i] = ESTIMATE(float, i, unsent[i]);
+    }
+    cv_pack_values(unsent, count, self->change);
+    for (size_t i = 0; i < count; i++)
+        start[i] = weights[i] - unsent[i];
+}
 
 covey_status cv_outer_send(cv_outer *self, int64_t steps, const double notes[CV_OUTER_NOTES],
                            void *weights)
 {
     assert(self->share == 0 && steps > 0);
     self->share = fmin((double)steps / (double)self->options.period, 1);
-    if (is_narrowed(self))
-        TAKE_CHANGE(float, cv_bf16, narrow);
+    if (is_packed(self))
+        take_floats(self, weights);
     else
-        TAKE_CHANGE(double, double, (double));
+        take_doubles(self, weights);
     memcpy(self->notes, notes, sizeof self->notes);
     CV_TRY(cv_mixer_start_sum(self->note_mixer, NULL, self->notes));
-    return cv_mixer_start_sum(self->change_mixer, is_narrowed(self) ? add_narrow : NULL,
+    return cv_mixer_start_sum(self->change_mixer, is_packed(self) ? cv_add_packs : NULL,
                               self->change);
 }
 
-#define APPLY_CHANGE(type, sent_type, from_sent)                                                   \
-    do {                                                                                           \
-        type *model = self->options.model;                                                         \
-        type *velocity = self->options.velocity;                                                   \
-        type workers = (type)covey_group_workers(self->group);                                     \
-        type pushed = (type)push(self);                                                            \
-        type kept = (type)decay(self);                                                             \
-        for (size_t i = 0; i < self->options.mixing.count; i++) {                                  \
-            type mean = from_sent(((const sent_type *)self->change)[i]) / workers;                 \
-            model[i] += (type)GAIN * mean + pushed * velocity[i];                                  \
-            velocity[i] = kept * velocity[i] + mean;                                               \
-        }                                                                                          \
-    } while (0)
+#define APPLY(type, first, sums, length)                                                           \
+    for (size_t i = 0; i < (length); i++) {                                                        \
+        type *model = (type *)self->options.model + (first);                                       \
+        type *velocity = (type *)self->options.velocity + (first);                                 \
+        type mean = (sums)[i] / (type)workers;                                                     \
+        model[i] += (type)GAIN * mean + (type)push(self) * velocity[i];                            \
+        velocity[i] = (type)decay(self) * velocity[i] + mean;                                      \
+    }
+
+static void apply_change(cv_outer *self)
+{
+    size_t count = self->options.mixing.count;
+    int workers = covey_group_workers(self->group);
+    if (!is_packed(self)) {
+        APPLY(double, 0, (const double *)self->change, count)
+        return;
+    }
+    const cv_pack *pack = self->change;
+    for (size_t at = 0; at < count; at += CV_PACK_VALUES) {
+        float sums[CV_PACK_VALUES];
+        cv_unpack(pack++, sums);
+        APPLY(float, at, sums, CV_MIN(count - at, CV_PACK_VALUES))
+    }
+}
 
 covey_status cv_outer_receive(cv_outer *self, double notes[CV_OUTER_NOTES])
 {
     assert(self->share > 0);
     CV_TRY(cv_outer_wait(self));
-    if (is_narrowed(self))
-        APPLY_CHANGE(float, cv_bf16, widen);
-    else
-        APPLY_CHANGE(double, double, (double));
+    apply_change(self);
     memcpy(notes, self->notes, sizeof self->notes);
     self->share = 0;
     return COVEY_OK;

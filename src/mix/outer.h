@@ -2,7 +2,7 @@
  *
  * Each worker trains its own weights for a period. Its change is then added to the other workers'
  * by a cycle of mixing, which runs during the next period. The mean change moves the shared model,
- * with Nesterov's momentum. Changes of floats travel in 16 bits.
+ * with Nesterov's momentum. Changes of floats travel packed, as packed.h says.
  *
  * So that model is one period old, but it has the same bits on every
  * worker and holds each worker's steps once, and any worker can commit it without the others. */

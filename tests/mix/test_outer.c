@@ -2,6 +2,7 @@
 
 #include "elastic/elastic.h"
 #include "mix/mix.h"
+#include "mix/packed.h"
 
 #include <math.h>
 
@@ -112,15 +113,54 @@ static void a_change_counts_the_same_however_the_periods_are_cut(void **unused)
     cv_outer_destroy(self->outer);
 }
 
-static void a_worker_sends_less_than_its_floats(void **unused)
+static void a_worker_sends_under_two_bytes_a_weight(void **unused)
 {
     if (covey_group_workers(launched_group()) != 4)
         skip_at_this_group_size();
     fixture *self = set_up(0);
     uint64_t before = cv_group_traffic(self->group).bytes;
     train_and_share(self, 0, PERIOD);
-    assert_near((double)(cv_group_traffic(self->group).bytes - before), 0.75 * 4 * COUNT, 100);
+    assert_near((double)(cv_group_traffic(self->group).bytes - before), 1.5 * 8 / 7 * COUNT, 100);
     cv_outer_destroy(self->outer);
+}
+
+/* The first weight's change is too small for a pack that also has the second's. */
+static void small_changes_beside_large_ones_add_up(void **unused)
+{
+    fixture *self = set_up(0);
+    double notes[CV_OUTER_NOTES] = {0};
+    for (int period = 0; period < 50; period++) {
+        self->weights.floats[0] += 0.002f;
+        self->weights.floats[1] += 1;
+        assert_ok(cv_outer_send(self->outer, PERIOD, notes, &self->weights));
+        assert_ok(cv_outer_receive(self->outer, notes));
+    }
+    assert_near(self->model.floats[0] / self->model.floats[1], 0.002, 0.0004);
+    cv_outer_destroy(self->outer);
+}
+
+static void packing_rounds_to_a_share_of_the_largest_and_keeps_the_rest(void **unused)
+{
+    uint64_t seed = 1;
+    for (int exponent = -149; exponent < 117; exponent++) {
+        float values[CV_PACK_VALUES] = {0};
+        float rest[CV_PACK_VALUES];
+        float unpacked[CV_PACK_VALUES];
+        size_t count = 1 + next_below(&seed, CV_PACK_VALUES);
+        float largest = 0x1p-120f;
+        cv_pack pack;
+        for (size_t i = 0; i < count; i++) {
+            values[i] = ldexpf((float)next_below(&seed, 2047) - 1023, exponent);
+            largest = fmaxf(largest, fabsf(values[i]));
+        }
+        memcpy(rest, values, sizeof rest);
+        cv_pack_values(rest, count, &pack);
+        cv_unpack(&pack, unpacked);
+        for (size_t i = 0; i < CV_PACK_VALUES; i++) {
+            assert_near(unpacked[i], values[i], largest / 127);
+            assert_true(unpacked[i] + rest[i] == values[i]);
+        }
+    }
 }
 
 static void a_weight_that_is_not_a_number_reaches_the_model(void **unused)
@@ -160,7 +200,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_worker_has_the_same_bits_of_nesterovs_model),
         cmocka_unit_test(a_change_counts_the_same_however_the_periods_are_cut),
-        cmocka_unit_test(a_worker_sends_less_than_its_floats),
+        cmocka_unit_test(a_worker_sends_under_two_bytes_a_weight),
+        cmocka_unit_test(small_changes_beside_large_ones_add_up),
+        cmocka_unit_test(packing_rounds_to_a_share_of_the_largest_and_keeps_the_rest),
         cmocka_unit_test(a_weight_that_is_not_a_number_reaches_the_model),
         cmocka_unit_test(a_sync_gives_all_the_newest_commit_that_one_made_alone),
     };
