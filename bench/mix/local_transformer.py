@@ -12,11 +12,11 @@ def main() -> None:
             program=lambda: [sys.executable, "-m", "bench.mix.transformer_worker"],
             weights=sum(parameter.numel() for parameter in Transformer().parameters()),
             step_seconds=0.03,
-            megabits=[4, 8],
+            megabits=[4],
             rates=[0.005, 0.007, 0.01],
-            periods={"allreduce": [16, 32, 64], race.MIX: [8, 16, 32]},
+            periods={"allreduce": [32, 64, 128], race.MIX: [16, 32]},
             reference=race.Trial("allreduce", 1, 0.01, 100),
-            most_steps=320,
+            most_steps=385,
             timed=2,
         )
     )

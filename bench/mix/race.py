@@ -24,6 +24,8 @@ HOSTS = 8
 STRETCH = 16  # steps for which one host stays the slow one
 PACE = "".join(STRETCH * str(host) for host in np.random.default_rng(0).integers(HOSTS, size=64))
 MIX = "mix2"
+LENGTHS = [0.88, 0.92, 0.96, 1, 1.04]
+NO_TIME = 1e-9  # a step's seconds in a trial that is neither slowed down nor searched
 NAMES = {MIX: "`--mix 2 --mix-every`", "allreduce": "Covey's allreduce", "mpi": "MPI's allreduce"}
 
 
@@ -51,10 +53,10 @@ class Race:
     step_seconds: float
     megabits: list[int]
     rates: list[float]
-    periods: dict[str, list[int]]  # for MIX and for "allreduce"
+    periods: dict[str, list[int]]  # for "allreduce", and then for MIX
     reference: Trial  # whose loss is the target
     most_steps: int
-    timed: int  # how many periods of each way are timed on a link: those with the lowest limits
+    timed: int  # how many periods of each way are timed on a link: those predicted to be fastest
     has_mpi: bool = False
 
 
@@ -84,7 +86,7 @@ def steps_to(target: float, points: list[Point]) -> float:
 def search(cluster: Hosts, race: Race) -> tuple[float, list[Trial]]:
     """Returns the target, and each way and period with its best rate and the steps that it needs.
     These do not depend on the hosts' pace, so nothing is slowed down here."""
-    target = launch(cluster, race, 1e-9, 0, [race.reference])[race.reference][-1].loss
+    target = launch(cluster, race, NO_TIME, 0, [race.reference])[race.reference][-1].loss
     trials = [
         Trial(way, period, rate, race.most_steps)
         for way, periods in race.periods.items()
@@ -100,9 +102,9 @@ def search(cluster: Hosts, race: Race) -> tuple[float, list[Trial]]:
     return target, list(best.values())
 
 
-def limit(race: Race, trial: Trial, megabits: int) -> float:
-    """The seconds that the steps and the bytes alone take. Mixing sends 16 bits a weight."""
-    bits = 2 * (HOSTS - 1) / HOSTS * race.weights * (16 if trial.way == MIX else 32)
+def predict(race: Race, trial: Trial, megabits: int) -> float:
+    """The seconds that the steps and the bytes alone take. Mixing sends 7 weights in 8 bytes."""
+    bits = 2 * (HOSTS - 1) / HOSTS * race.weights * (64 / 7 if trial.way == MIX else 32)
     clocks, shared_at = np.zeros(HOSTS), 0.0
     for first in range(0, trial.steps, trial.period):
         for step in range(first, min(first + trial.period, trial.steps)):
@@ -115,27 +117,50 @@ def limit(race: Race, trial: Trial, megabits: int) -> float:
 
 
 def choose(race: Race, tuned: list[Trial], megabits: int) -> list[Trial]:
-    ranked = sorted(tuned, key=lambda trial: limit(race, trial, megabits))
-    chosen = {way: [one for one in ranked if one.way == way][: race.timed] for way in race.periods}
-    with_mpi = [one._replace(way="mpi") for one in chosen["allreduce"][: race.has_mpi]]
-    return [*sorted(chosen["allreduce"]), *with_mpi, *sorted(chosen[MIX])]
+    ranked = sorted(tuned, key=lambda trial: predict(race, trial, megabits))
+    by_way = [[one for one in ranked if one.way == way] for way in race.periods]
+    return [one for trials in by_way for one in trials[: race.timed]]
+
+
+def refine(cluster: Hosts, race: Race, target: float, estimates: list[Trial]) -> list[Trial]:
+    """A run that ends within a period may do better or worse than the line between the period's
+    ends. So this tries lengths around each estimate, and keeps the shortest that is enough."""
+    ends = {one: math.ceil(one.steps / one.period) * one.period for one in estimates}
+    tried = [
+        one._replace(steps=steps)
+        for one, end in ends.items()
+        for share in LENGTHS
+        if end - one.period < (steps := round(share * one.steps)) < end
+    ]
+    enough = [one._replace(steps=end) for one, end in ends.items()]
+    if tried:
+        found = launch(cluster, race, NO_TIME, 0, tried)
+        enough += [one for one, points in found.items() if points[-1].loss <= target]
+    return [min(one for one in enough if one[:3] == estimate[:3]) for estimate in estimates]
 
 
 def run(race: Race) -> None:
     rows = []
     with hosts(HOSTS) as cluster:
-        target, tuned = search(cluster, race)
+        target, estimates = search(cluster, race)
+        best = {one for megabits in race.megabits for one in choose(race, estimates, megabits)}
+        tuned = refine(cluster, race, target, sorted(best))
         for megabits in race.megabits:
             # A short queue would drop the packets of an allreduce, which sends in bursts.
             cluster.limit(megabits, queue="2s")
-            found = launch(cluster, race, race.step_seconds, 0, choose(race, tuned, megabits))
+            trials = choose(race, tuned, megabits)
+            if race.has_mpi:
+                trials.insert(0, trials[0]._replace(way="mpi"))
+            found = launch(cluster, race, race.step_seconds, 0, trials)
             ends = {trial: points[-1] for trial, points in found.items()}
             baseline = min(end.seconds for trial, end in ends.items() if trial.way != MIX)
             for trial, end in ends.items():
                 setting = [f"{megabits} Mbit/s", NAMES[trial.way], *map(str, trial[1:])]
-                times = [end.seconds, end.waited, limit(race, trial, megabits)]
+                times = [end.seconds, end.waited, predict(race, trial, megabits)]
                 figures = [f"{figure:.2f}" for figure in [*times, baseline / end.seconds]]
                 rows.append([*setting, f"{end.loss / target:.3f}", *figures])
     print(f"The target loss is {target:.4f}.", file=sys.stderr)
     header = ["Link", "Way", "Period", "Rate", "Steps", "Loss over target", "Seconds"]
-    print_table([*header, "Exchanging, s", "Limit, s", "Speed against the best allreduce"], rows)
+    print_table(
+        [*header, "Exchanging, s", "Predicted, s", "Speed against the best allreduce"], rows
+    )
