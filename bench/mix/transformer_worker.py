@@ -35,7 +35,8 @@ class Block(nn.Module):
         queries, keys, contents = parts
         mixed = functional.scaled_dot_product_attention(queries, keys, contents, is_causal=True)
         values = values + self.merge(mixed.transpose(1, 2).flatten(2))
-        return values.add(self.narrow(self.widen(normed(values)).relu()))
+        change: Tensor = self.narrow(self.widen(normed(values)).relu())
+        return values + change
 
 
 def normed(values: Tensor) -> Tensor:

@@ -72,8 +72,8 @@ def test_a_checkpoint_has_the_momentum_and_frequent_levelling_stops_no_commit(gr
     for step in [3, 6, 9]:
         run.train(step)
         run.averager.level()
-    run.state.checkpoint()
-    run.state._salvage()
+    if group.rank == 0:
+        run.state._salvage()
     group.barrier()
     Counting(group, folder=shared_path).assert_holds(8)
 
