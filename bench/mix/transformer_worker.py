@@ -35,8 +35,8 @@ class Block(nn.Module):
         queries, keys, contents = parts
         mixed = functional.scaled_dot_product_attention(queries, keys, contents, is_causal=True)
         values = values + self.merge(mixed.transpose(1, 2).flatten(2))
-        change: Tensor = self.narrow(self.widen(normed(values)).relu())
-        return values + change
+        result: Tensor = values + self.narrow(self.widen(normed(values)).relu())
+        return result
 
 
 def normed(values: Tensor) -> Tensor:

@@ -17,19 +17,20 @@ def train(launcher, workers, folder, victim, step, number=signal.SIGKILL, code=0
 
 
 @pytest.mark.parametrize(
-    ("launcher", "victim", "left"),
+    ("launcher", "victim", "workers", "left"),
     [
-        pytest.param("covey --no-replace", 0, 2, marks=needs_ulfm),
-        pytest.param("covey --recovery restart", 0, 3, marks=longer),
-        pytest.param("covey --engine torch --no-replace", 0, 2, marks=longer),
-        pytest.param("covey --engine torch --min-np 3", 1, 3, marks=longer),
-        pytest.param("torchrun with a restart", 2, 3, marks=longer),
+        pytest.param("covey --no-replace", 0, 2, 1, marks=needs_ulfm),
+        pytest.param("covey --no-replace", 0, 3, 2, marks=[needs_ulfm, longer]),
+        pytest.param("covey --recovery restart", 0, 3, 3, marks=longer),
+        pytest.param("covey --engine torch --no-replace", 0, 3, 2, marks=longer),
+        pytest.param("covey --engine torch --min-np 3", 1, 3, 3, marks=longer),
+        pytest.param("torchrun with a restart", 2, 3, 3, marks=longer),
     ],
 )
 def test_a_kill_costs_two_periods_at_most_and_each_sample_counts_once(
-    tmp_path, launcher, victim, left
+    tmp_path, launcher, victim, workers, left
 ):
-    assert train(launcher, 3, tmp_path, victim, 26) == {("60", str(left), "2.0")}
+    assert train(launcher, workers, tmp_path, victim, 26) == {("60", str(left), "2.0")}
     (log,) = tmp_path.rglob("events.jsonl")
     # The victim had sent the steps up to 24, and the others may have received them.
     assert events(log.parent, "recover")[0]["step"] in (20, 24)
