@@ -38,4 +38,6 @@ state = covey.State(model=model, optimizer=optimizer, sampler=sampler, step=0)
 train(state)
 # The outer optimiser makes a change 1.2 times as large, of which 0.3 times its momentum is to come.
 visits = (model[0].detach() + 0.3 * group._outer_momentum.values) / 1.2
-print(state.step, group.workers, *visits.round(decimals=9).unique().tolist())
+figures = [state.step, group.workers, *visits.round(decimals=9).unique().tolist()]
+# One write, since torchrun's workers are unbuffered and share their output.
+sys.stdout.write(" ".join(map(str, figures)) + "\n")
