@@ -68,6 +68,7 @@ test-faults: configure
 		tests/cli/test_fault_sweep.py tests/cli/test_large_groups.py \
 		tests/python/test_torch_engine.py \
 		tests/python/frameworks/test_framework_faults.py tests/python/test_horovod_faults.py \
+		tests/cli/test_mix_every.py tests/python/test_local_steps_faults.py \
 		-k "$(TESTS)"
 
 test-cluster: configure

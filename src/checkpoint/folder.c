@@ -80,7 +80,6 @@ covey_status cv_checkpoint_discard_after(const char *folder, int64_t step)
 typedef struct sweep {
     const char *folder;
     int64_t step;
-    const char *data;
     json_t *pieces; /* has the path of each that a manifest lists; NULL while that is unknown */
 } sweep;
 
@@ -97,7 +96,8 @@ static covey_status remove_if_unlisted(const sweep *latest, const char *name)
     return COVEY_OK;
 }
 
-/* Removes what killed writers left, and data that no manifest names. */
+/* Removes what killed writers left, and the data of steps without a manifest. Workers that save one
+ * step at once may have different bytes, and any of them may write the manifest last. */
 static covey_status remove_if_orphan(void *context, const char *name)
 {
     const sweep *latest = context;
@@ -111,8 +111,7 @@ static covey_status remove_if_orphan(void *context, const char *name)
     CV_TRY(manifest_path(manifest, latest->folder, step));
     const char *ending = strrchr(rest, '.');
     bool is_data = ending && strcmp(ending, ".data") == 0;
-    bool named = step == latest->step ? strcmp(path, latest->data) == 0 : cv_path_exists(manifest);
-    if (strstr(rest, CV_TEMPORARY_MARK) || (is_data && !named))
+    if (strstr(rest, CV_TEMPORARY_MARK) || (is_data && !cv_path_exists(manifest)))
         cv_fence_unlink(path);
     return COVEY_OK;
 }
@@ -169,7 +168,7 @@ static covey_status prune(sweep *latest, int keep)
 
 void cv_checkpoint_sweep(const char *folder)
 {
-    sweep all = {.folder = folder, .step = INT64_MAX, .data = "", .pieces = json_object()};
+    sweep all = {.folder = folder, .step = INT64_MAX, .pieces = json_object()};
     prune(&all, INT32_MAX);
 }
 
@@ -202,12 +201,10 @@ static covey_status write_data(const char *folder, cv_snapshot *snapshot,
 static covey_status write_manifest(const char *folder, json_t *settings,
                                    const cv_snapshot *snapshot, int keep)
 {
-    char data[CV_PATH_MAX];
     char manifest[CV_PATH_MAX];
     cv_hex checksum = snapshot->checksum;
     if (!checksum.text[0])
         return cv_fail(COVEY_ERR_IO, "%s: its data could not be written", folder);
-    CV_TRY(data_path(data, folder, snapshot->step, checksum.text));
     CV_TRY(manifest_path(manifest, folder, snapshot->step));
     json_t *body =
         json_pack("{sI sO sO ss sO*}", "step", (json_int_t)snapshot->step, "settings", settings,
@@ -217,8 +214,7 @@ static covey_status write_manifest(const char *folder, json_t *settings,
     if (status != COVEY_OK || snapshot->job == CV_WRITE_IF_MISSING)
         return status;
     json_t *listed = snapshot->pieces ? json_object() : NULL;
-    return prune(&(sweep){.folder = folder, .step = snapshot->step, .data = data, .pieces = listed},
-                 keep);
+    return prune(&(sweep){.folder = folder, .step = snapshot->step, .pieces = listed}, keep);
 }
 
 static bool is_sound(const char *folder, json_t *settings, int64_t step)
@@ -231,7 +227,8 @@ static bool is_sound(const char *folder, json_t *settings, int64_t step)
 
 /* On a file system without locks, a writer can at worst prune away what another is writing. The
  * lock is released before the close, since a process that was forked meanwhile shares it. Under a
- * launcher it is on the control folder, so that no worker of an earlier start can hold it. */
+ * launcher it is on the control folder, so that no worker of an earlier start can hold it. On the
+ * torch engine each worker has its own such folder, so there the workers do not take turns. */
 covey_status cv_checkpoint_write(const char *folder, json_t *settings, cv_snapshot *snapshot,
                                  int keep, void (*give_back)(void *context), void *context)
 {

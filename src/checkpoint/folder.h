@@ -30,8 +30,8 @@ typedef struct cv_snapshot {
 } cv_snapshot;
 
 /* Writes the data, then the manifest that makes it visible, then removes what `keep` outdates.
- * Processes that do so in one folder take turns. It calls `give_back` once it has read the
- * borrowed bytes, before it waits for the disk. */
+ * Processes that do so in one folder take turns if they can. It calls `give_back` once it has read
+ * the borrowed bytes, before it waits for the disk. */
 covey_status cv_checkpoint_write(const char *folder, json_t *settings, cv_snapshot *snapshot,
                                  int keep, void (*give_back)(void *context), void *context);
 

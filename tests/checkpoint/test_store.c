@@ -78,6 +78,23 @@ static void the_last_few_are_kept_and_the_newest_loads(void **unused)
     covey_store_close(store);
 }
 
+static void a_step_loads_whichever_of_two_savers_writes_its_manifest_last(void **unused)
+{
+    char manifest[CV_PATH_MAX];
+    covey_store *store = open_store("twice", "1");
+    assert_ok(save(store, 5));
+    assert_int_equal(find_files("twice/*.json", manifest), 1);
+    assert_int_equal(rename(manifest, scratch_path("late")), 0);
+    assert_ok(covey_store_save(store, 5, &(covey_item){"words", manifest, 8}, 1));
+    assert_ok(covey_store_wait(store, 60));
+    assert_int_equal(rename(scratch_path("late"), manifest), 0);
+    assert_int_equal(load(store), 5);
+    for (int64_t step = 6; step <= 8; step++)
+        assert_ok(save(store, step));
+    assert_int_equal(find_files("twice/*.data", NULL), 3);
+    covey_store_close(store);
+}
+
 static void assert_falls_back(covey_store *store)
 {
     warnings = 0;
@@ -197,6 +214,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_last_few_are_kept_and_the_newest_loads),
+        cmocka_unit_test(a_step_loads_whichever_of_two_savers_writes_its_manifest_last),
         cmocka_unit_test(damage_anywhere_falls_back_with_a_warning),
         cmocka_unit_test(damaged_later_checkpoints_do_not_crowd_out_new_ones),
         cmocka_unit_test(another_runs_checkpoint_is_refused_by_name),

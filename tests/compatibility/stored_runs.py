@@ -30,6 +30,7 @@ RUNS = {
     "sparse": "linear rows.svm --batch 16 --steps",
     "sales": f"linear {SALES} --weight-column count --batch 16 --steps",
     "mix": "linear rows.csv --batch 16 --mix 2 -n 2 --steps",
+    "mix-every": "linear rows.csv --batch 16 --mix 2 --mix-every 2 -n 2 --steps",
 }
 
 
