@@ -5,6 +5,8 @@
 #include "io/io.h"
 #include "train/train.h"
 
+#define LEAST_PERIODS 50
+
 typedef struct job {
     training run;
     const char *train;
@@ -84,6 +86,16 @@ static covey_status parse(void *context, char **words)
     return COVEY_OK;
 }
 
+/* The outer optimiser overshoots before it settles, and the training loss does not show that. */
+static void warn_of_few_periods(const job *self)
+{
+    int64_t steps = cv_loop_steps(&self->run.loop, self->run.samples);
+    if (steps / LEAST_PERIODS < self->linear.mix_every)
+        say("warning: with --mix-every %" PRId64 ", these %" PRId64 " steps are shared fewer than "
+            "%d times, which may give a poor model; lower it, or train longer",
+            self->linear.mix_every, steps, LEAST_PERIODS);
+}
+
 static covey_status prepare(void *context, const char *folder)
 {
     job *self = context;
@@ -94,6 +106,7 @@ static covey_status prepare(void *context, const char *folder)
         describe_rows(self->train, &problem.model.schema, problem.train.count);
         cv_linear_settle(&problem, &self->run.loop, &self->linear, &self->settings);
         self->run.samples = (int64_t)problem.train.count;
+        warn_of_few_periods(self);
     }
     cv_linear_problem_free(&problem);
     return status;

@@ -14,7 +14,7 @@ def main() -> None:
             step_seconds=0.03,
             megabits=[4],
             rates=[0.005, 0.007, 0.01],
-            periods={"allreduce": [32, 64, 128], race.MIX: [16, 32]},
+            periods={"allreduce": [32, 64, 128, 256], race.MIX: [16, 32]},
             reference=race.Trial("allreduce", 1, 0.01, 100),
             most_steps=385,
             timed=2,

@@ -24,7 +24,7 @@ HOSTS = 8
 STRETCH = 16  # steps for which one host stays the slow one
 PACE = "".join(STRETCH * str(host) for host in np.random.default_rng(0).integers(HOSTS, size=64))
 MIX = "mix2"
-LENGTHS = [0.88, 0.92, 0.96, 1, 1.04]
+LENGTHS = [0.7, 0.8, 0.88, 0.92, 0.96, 1, 1.04]
 NO_TIME = 1e-9  # a step's seconds in a trial that is neither slowed down nor searched
 NAMES = {MIX: "`--mix 2 --mix-every`", "allreduce": "Covey's allreduce", "mpi": "MPI's allreduce"}
 
@@ -144,6 +144,8 @@ def run(race: Race) -> None:
     with hosts(HOSTS) as cluster:
         target, estimates = search(cluster, race)
         best = {one for megabits in race.megabits for one in choose(race, estimates, megabits)}
+        # The estimates are too high for long periods, so none of allreduce's is dropped on them.
+        best |= {one for one in estimates if one.way != MIX}
         tuned = refine(cluster, race, target, sorted(best))
         for megabits in race.megabits:
             # A short queue would drop the packets of an allreduce, which sends in bursts.

@@ -32,7 +32,7 @@ from covey._errors import (
 from covey._generators import Generators
 from covey._group import Group, init
 from covey._in_place import InPlace, TensorVersions
-from covey._late import LateCommits, Momentum
+from covey._late import LateCommits, Momentum, copy_unshared
 from covey._native import c
 from covey._pending import PendingCommits
 from covey._sampler import Epochs
@@ -295,7 +295,7 @@ class State:
     def _finish(self) -> None:
         """Ends a training function, whose last commit may not have been made yet."""
         self._settle()
-        if self._late.is_owed():
+        if self._late.take_back_last_call():
             self.commit()
 
     def _should_be_equal(self, contents: dict[str, Any]) -> dict[str, Any]:
@@ -316,8 +316,7 @@ class State:
             return
         local_steps.receive()
         encoding, held, epoch = self._encode(self._contents(), None)
-        places = {tensor.data_ptr() for tensor in local_steps.shared_tensors()}
-        encoding.copy_all_but(lambda tensor: tensor.data_ptr() in places)
+        copy_unshared(encoding, held, local_steps.shared_tensors())
         steps = self._late.take(0)
 
         def commit(has_requests: bool) -> None:

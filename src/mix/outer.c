@@ -121,12 +121,15 @@ static double decay(const cv_outer *self)
     (((const type *)self->options.model)[i] +                                                      \
      (type)push(self) * ((const type *)self->options.velocity)[i] + (type)OWN_SHARE * (own))
 
+/* An infinite weight, as in a mask, stays as it is. */
+#define CHANGE(now, before) ((now) == (before) ? 0 : (now) - (before))
+
 static void take_doubles(cv_outer *self, double *weights)
 {
     double *start = self->start;
     double *change = self->change;
     for (size_t i = 0; i < self->options.mixing.count; i++) {
-        change[i] = weights[i] - start[i];
+        change[i] = CHANGE(weights[i], start[i]);
         start[i] = weights[i] = ESTIMATE(double, i, change[i]);
     }
 }
@@ -138,7 +141,7 @@ static void take_floats(cv_outer *self, float *weights)
     float *unsent = self->start;
     float *start = self->start;
     for (size_t i = 0; i < count; i++) {
-        unsent[i] = weights[i] - start[i];
+        unsent[i] = CHANGE(weights[i], start[i]);
         weights[i] = ESTIMATE(float, i, unsent[i]);
     }
     cv_pack_values(unsent, count, self->change);

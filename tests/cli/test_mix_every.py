@@ -90,5 +90,6 @@ def test_flags_that_do_not_fit_are_refused(words, tmp_path):
     assert "--mix-every" in refused(*start, 0)
     assert "leave out --mix-overlap" in refused(*start, 4, "--mix-overlap")
     assert "leave out --commit-every" in refused(*start, 4, "--commit-every", 8)
-    covey(*start, 4, "--steps", 5)
+    assert "these 199 steps are shared fewer than 50" in covey(*start, 4, "--steps", 199).stderr
+    assert "warning" not in covey(*start, 4, "--steps", 200).stderr
     assert "--mix-every was 4 and is now 8" in refused(*start, 8)

@@ -123,6 +123,27 @@ def with_stream(folder, steps):
     return train_slices(folder, steps, stream, stream.steps)
 
 
+def with_local_steps(folder, steps):
+    """The losses depend on the stored outer momentum."""
+    model, optimizer = linear()
+    sampler = covey.BatchSampler(NODES, 4)
+    averager, losses = covey.torch.Averager(model, sampler, mix=2, every=1), []
+
+    @covey.run
+    def train(state):
+        for ids in itertools.islice(sampler.indices(), steps):
+            optimizer.zero_grad()
+            loss = loss_of(model, ids)
+            loss.backward()
+            losses.append(loss.item())
+            averager.average()
+            optimizer.step()
+            state.commit()
+
+    train(covey.State(folder=folder, model=model, optimizer=optimizer, sampler=sampler))
+    return losses
+
+
 @dataclasses.dataclass
 class Score:
     total: Fraction
@@ -179,6 +200,7 @@ PROGRAMS = {
     "slices": with_slices,
     "stream": with_stream,
     "horovod": with_horovod,
+    "local-steps": with_local_steps,
 }
 
 

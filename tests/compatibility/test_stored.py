@@ -52,7 +52,8 @@ def first_step(folder):
 def test_a_model_predicts_and_its_checkpoint_is_trained_on(stored_set, name):
     assert_predicts(stored_set, name, 6)
     next((stored_set / name).glob("model.*")).unlink()
-    assert "warning" not in stored_runs.train(stored_set, name, 9).stderr
+    said = stored_runs.train(stored_set, name, 9).stderr
+    assert "warning" not in said.replace("warning: with --mix-every", "")
     assert first_step(stored_set / name) == 6
     if name == "boost":
         # Another XGBoost may grow other trees.

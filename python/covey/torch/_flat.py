@@ -10,12 +10,16 @@ from covey._group import Group
 from covey._native import DTYPES
 
 
+def _real(parameter: Tensor) -> Tensor:
+    return torch.view_as_real(parameter) if parameter.is_complex() else parameter
+
+
 class FlatParameters:
     def __init__(self, group: Group, parameters: list[Tensor], *settings: object) -> None:
         """Collective. The sizes and the `settings` must be equal on all workers."""
-        is_wide = any(parameter.dtype == torch.float64 for parameter in parameters)
+        is_wide = any(_real(parameter).dtype == torch.float64 for parameter in parameters)
         self._dtype = "float64" if is_wide else "float32"
-        self._sizes = [parameter.numel() for parameter in parameters]
+        self._sizes = [_real(parameter).numel() for parameter in parameters]
         group._match("mixing", self._sizes, self._dtype, *settings)
         self._group, self._generation, self.parameters = group, group._generation, parameters
         self.values = torch.empty(sum(self._sizes), dtype=getattr(torch, self._dtype), device="cpu")
@@ -31,10 +35,14 @@ class FlatParameters:
 
     @torch.no_grad()
     def read(self) -> None:
-        for parameter, part in zip(self.parameters, self.values.split(self._sizes), strict=True):
+        for parameter, part in zip(
+            map(_real, self.parameters), self.values.split(self._sizes), strict=True
+        ):
             part.view(parameter.shape).copy_(parameter)
 
     @torch.no_grad()
     def write(self, values: Tensor) -> None:
-        for parameter, part in zip(self.parameters, values.split(self._sizes), strict=True):
+        for parameter, part in zip(
+            map(_real, self.parameters), values.split(self._sizes), strict=True
+        ):
             parameter.copy_(part.view(parameter.shape))

@@ -128,6 +128,57 @@ def test_workers_that_start_apart_end_with_one_model_and_no_warning(group):
         state.commit()
 
 
+def train_steps(model, loss, steps, before_step=lambda step: None):
+    sampler = covey.BatchSampler(6 * steps, 6)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    averager = Averager(model, sampler, mix=2, every=4)
+    state = covey.State(model=model, step=0)
+
+    @covey.run
+    def train(state):
+        for _ in sampler.indices():
+            before_step(state.step)
+            optimizer.zero_grad()
+            loss().backward()
+            averager.average()
+            optimizer.step()
+            state.step += 1
+            state.commit()
+        return c.state_step(state._handle)
+
+    return state, train(state)
+
+
+def test_commits_go_on_when_the_trained_parameters_alternate_and_count_each_step_once(group):
+    model = torch.nn.ParameterList([torch.ones(2), torch.ones(3)])
+
+    def alternate(step):
+        for number, parameter in enumerate(model):
+            parameter.requires_grad_(step % 2 == number)
+
+    state, committed = train_steps(model, lambda: model[0].sum() + model[1].sum(), 11, alternate)
+    assert committed == 8
+    assert c.state_step(state._handle) == 11
+
+
+def test_complex_and_infinite_parameters_are_trained(group):
+    model = torch.nn.ParameterList([torch.tensor([1 + 1j]), torch.tensor([0, -torch.inf, 0])])
+    train_steps(
+        model, lambda: (model[0] - (3 + 2j)).abs().square().sum() - model[1].log_softmax(0)[0], 60
+    )
+    assert model[0].item() == pytest.approx(3 + 2j, abs=0.05)
+    assert model[1][0] > 0 > model[1][2] > model[1][1] == -torch.inf
+
+
+def test_a_parameter_that_a_commit_would_copy_too_early_is_refused(group):
+    class Special(torch.Tensor):
+        pass
+
+    model = torch.nn.ParameterList([torch.nn.Parameter(torch.ones(2).as_subclass(Special))])
+    with pytest.raises(covey.UnsupportedError, match=r"model\.0 is a subclass"):
+        train_steps(model, lambda: model[0].sum(), 5)
+
+
 def test_what_cannot_work_is_refused(group):
     model, sampler = torch.nn.Linear(1, 1), covey.BatchSampler(9, 3)
     with pytest.raises(covey.ArgumentError, match="needs mix"):
