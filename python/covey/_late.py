@@ -53,7 +53,7 @@ class LateCommits:
         return True
 
     def take_back_last_call(self) -> bool:
-        """If a call since the latest step did not count, forgets it so that it can be made again."""
+        """If a call since the latest step did not count, forgets it, to be made again."""
         is_owed = bool(self._calls and self._local_steps.steps == self._called_at)
         self._calls -= is_owed
         return is_owed

@@ -60,12 +60,12 @@ def test_rows_that_slices_share_have_the_bits_of_those_that_they_do_not(graph, t
 
 def test_a_run_of_the_first_release_is_refused_only_for_what_the_user_changed(tmp_path):
     stored = shutil.copytree(ROOT / "tests/compatibility/version-1", tmp_path / "stored")
-    flags = "--fanout 3,2 --hidden 5 --batch 16 --lr 0.01 --task link --steps 9".split()
+    flags = "--fanout 3,2 --hidden 5 --batch 16 --lr 0.01 --task link --steps 9"
     for lost in ["settings.json", "checkpoints"]:
         run = shutil.copytree(
             stored / "links", tmp_path / lost, ignore=shutil.ignore_patterns(lost)
         )
-        said = refused("train", "sage", stored / "graph", *flags, "--out", run)
+        said = refused("train", "sage", stored / "graph", *flags.split(), "--out", run)
         assert "another run: --hidden was 4 and is now 5; go back" in said
 
 
