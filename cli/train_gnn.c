@@ -219,7 +219,8 @@ static covey_status work(void *context, covey_group *group)
     const cv_loop_options *loop = &self->run.loop;
     covey_status status = cv_gnn_plan_make(graph, self->graph, loop, &self->gnn, &self->plan);
     /* The launcher's settings tell whether the run folder made it choose so. */
-    if (status == COVEY_OK && loop->settings_checksum != cv_settings_checksum(&self->plan.settings))
+    if (status == COVEY_OK && loop->settings_checksum &&
+        loop->settings_checksum != cv_settings_checksum(&self->plan.settings))
         cv_gnn_plan_keep_first_steps(&self->plan);
     CV_THEN(status, cv_gnn_scale_columns(graph, self->graph));
     CV_THEN(status, cv_gnn_train(group, graph, loop, &self->plan));

@@ -287,7 +287,7 @@ static void the_loop_for_uniform_draws_picks_what_the_gpus_shared_code_picks(voi
     }
     cv_hop_space space = {0};
     cv_hop_result drawn = {0};
-    for (size_t round = 0; round < 6 * (CV_FEW_PICKS + 1); round++) {
+    for (size_t round = 0; round < (size_t)6 * (CV_FEW_PICKS + 1); round++) {
         size_t fanout = round / 6;
         covey_draw_mode mode = {.disjoint = round % 2, .edge_ids = round % 3};
         cv_list_view view = {offsets, neighbors, round % 3 == 1 ? ids : NULL};
