@@ -5,7 +5,6 @@
 
 #include <assert.h>
 #include <math.h>
-#include <stdatomic.h>
 
 #define STEP_LOG_INTERVAL 0.02
 
@@ -72,19 +71,6 @@ static covey_status commit(covey_state *state, int64_t steps, double loss, bool 
     return cv_requests_heed(state, flags);
 }
 
-/* How this process came to take over from others, if it did. Only its first state says so, and the
- * later ones start as they would have in the others. */
-static const char *take_succession(void)
-{
-    static atomic_flag is_taken = ATOMIC_FLAG_INIT;
-    const char *restarted = getenv(CV_ENV_RESTARTED);
-    if (atomic_flag_test_and_set(&is_taken))
-        return NULL;
-    if (getenv(CV_ENV_SUCCESSOR))
-        return getenv(CV_ENV_SUCCESSOR);
-    return restarted && restarted[0] == '1' ? "restart" : NULL;
-}
-
 covey_status covey_state_commit_steps(covey_state *state, int64_t steps, double loss)
 {
     return commit(state, steps, loss, true);
@@ -103,7 +89,10 @@ static void announce(covey_state *state)
     const cv_membership *group = cv_group_membership(state->group);
     if (state->announced_generation == group->generation)
         return;
-    const char *how = take_succession();
+    const char *restarted = getenv(CV_ENV_RESTARTED);
+    const char *how = restarted && restarted[0] == '1' ? "restart" : NULL;
+    if (getenv(CV_ENV_SUCCESSOR))
+        how = getenv(CV_ENV_SUCCESSOR);
     if (state->announced_generation || state->change)
         how = state->change ? state->change : "in_place";
     state->change = NULL;

@@ -335,9 +335,3 @@ def test_three_workers_lose_one_and_end_with_one_workers_trees(memory_path):
     for name in ["{}.json", "others-{}.json"]:
         alone, three = ((memory_path / name.format(n)).read_text() for n in [1, 3])
         assert alone == three
-
-
-def test_a_restart_is_logged_once_however_many_fits_follow(memory_path):
-    launch("covey", 1, memory_path, SCRIPTS / "boost_fits.py", memory_path)
-    assert [event["how"] for event in events(memory_path / "run", "recover")] == ["restart"]
-    assert [event["step"] for event in events(memory_path / "run", "start")][-2:] == [0, 0]

@@ -41,6 +41,7 @@ static covey_status open_graph(cv_gpu_loader *self)
         return COVEY_OK;
     }
     CV_TRY(cv_gpu_graph_open(run->graph, *queue, budget, &self->graph));
+    self->graph.host->draws_by_node = run->graph->draws_by_node;
     self->hidden = (cv_holdout){.graph = self->graph.host, .splitting = options->held_out};
     return run->task->learns_edges ? cv_holdout_hide(&self->hidden) : COVEY_OK;
 }
