@@ -8,8 +8,9 @@
 #include "elastic/elastic.h"
 #include "graph/graph.h"
 
-/* The launcher tells its workers an epoch's samples and the settings' checksum, in one word. */
-#define FINDINGS_BYTES 48
+/* In one word, the launcher tells its workers an epoch's samples, the settings' checksum and
+ * `older_steps_version`. */
+#define FINDINGS_BYTES 64
 
 covey_status training_parse(training *self, syntax form, char **words)
 {
@@ -130,8 +131,8 @@ static covey_status prepare_run(void *context)
     }
     if (self->adapt)
         self->adapt(self->context);
-    snprintf(launch->program[2], FINDINGS_BYTES, "%" PRId64 " %" PRIu64, self->samples,
-             cv_settings_checksum(self->settings));
+    snprintf(launch->program[2], FINDINGS_BYTES, "%" PRId64 " %" PRIu64 " %d", self->samples,
+             cv_settings_checksum(self->settings), self->older_steps_version);
     cv_loop_options one_epoch = {.epochs = 1, .batch = self->loop.batch};
     launch->steps = cv_loop_steps(&self->loop, self->samples);
     launch->samples_per_step =
@@ -197,7 +198,8 @@ int training_work(training *self, char **words, covey_status (*parse)(void *cont
     covey_status status = parse(self->context, words + (words[0] != NULL));
     char *rest = NULL;
     self->samples = strtoll(words[0] ? words[0] : "", &rest, 10);
-    self->loop.settings_checksum = strtoull(rest, NULL, 10);
+    self->loop.settings_checksum = strtoull(rest, &rest, 10);
+    self->older_steps_version = (int)strtol(rest, NULL, 10);
     if (getenv(CV_ENV_RUN))
         self->loop.run_folder = getenv(CV_ENV_RUN);
     CV_THEN(status, worker_group_create((int)self->threads, &group));

@@ -22,8 +22,9 @@ typedef struct training {
     const char *model_file;
     const cv_settings *settings;
     char rows_folder[CV_PATH_MAX];
-    int64_t samples;     /* in an epoch; the launcher tells its workers */
-    char *added_flag[2]; /* optional: the workers get it and its value after their first word */
+    int64_t samples;         /* in an epoch; the launcher tells its workers */
+    int older_steps_version; /* 0, unless the run has one to keep; it tells them that too */
+    char *added_flag[2];     /* optional: the workers get it and its value after their first word */
     /* Optional: sets `settings` and `samples`, and puts the workers' files in `folder`. */
     covey_status (*prepare)(void *context, const char *folder);
     /* Optional: may change the settings to suit the run folder, which is then locked. */

@@ -188,8 +188,10 @@ static void choose_metric(job *self)
 static void suit_run_folder(void *context)
 {
     job *self = context;
-    if (cv_run_lacks(self->run.loop.run_folder, CV_STEPS_SETTING))
-        cv_gnn_plan_keep_first_steps(&self->plan);
+    if (cv_run_lacks(self->run.loop.run_folder, CV_STEPS_SETTING)) {
+        self->run.older_steps_version = 1;
+        cv_gnn_plan_set_steps_version(&self->plan, self->run.older_steps_version);
+    }
     choose_metric(self);
 }
 
@@ -218,10 +220,8 @@ static covey_status work(void *context, covey_group *group)
     self->plan.samples = self->run.samples;
     const cv_loop_options *loop = &self->run.loop;
     covey_status status = cv_gnn_plan_make(graph, self->graph, loop, &self->gnn, &self->plan);
-    /* The launcher's settings tell whether the run folder made it choose so. */
-    if (status == COVEY_OK && loop->settings_checksum &&
-        loop->settings_checksum != cv_settings_checksum(&self->plan.settings))
-        cv_gnn_plan_keep_first_steps(&self->plan);
+    if (self->run.older_steps_version)
+        cv_gnn_plan_set_steps_version(&self->plan, self->run.older_steps_version);
     CV_THEN(status, cv_gnn_scale_columns(graph, self->graph));
     CV_THEN(status, cv_gnn_train(group, graph, loop, &self->plan));
     cv_shape_free(&self->plan.shape);

@@ -13,6 +13,7 @@ typedef struct orders_head {
     bool relays_output;
     /* Once a keeper fails, mpirun would end the other workers before they have saved their work. */
     bool outlives_worker;
+    char padding[2]; /* named, so that it is zeroed and no stray memory is stored */
     mode_t file_mask;
 } orders_head;
 

@@ -1,5 +1,7 @@
 #include "nn/network.h"
 
+#include "graph/sample/seeds.h"
+
 #include <covey/graph_arrays.h>
 
 #define EDGES 1800
@@ -230,6 +232,7 @@ void network_sample(network *self, int fanout)
     options.node_features = true;
     covey_neighbor_sampler_destroy(self->sampler);
     assert_ok(covey_neighbor_sampler_create(self->graph, &options, &self->sampler));
+    cv_sampler_draw_by_node(self->sampler, self->shares_rows);
     assert_ok(covey_neighbor_sample(self->sampler, seeds, SLICES, self->samples));
     for (size_t s = 0; s < SLICES; s++) {
         self->passes[s] = pass_of(self, self->samples[s]);
@@ -382,7 +385,7 @@ void network_run(network *self, const cv_nn_backend *backend, size_t first, size
     for (size_t s = 0; s < count; s++)
         passes[s] = upload_pass(self, &space, first + s);
     cv_shared_rows shared = {0};
-    if (self->graph->draws_by_node && backend->share) {
+    if (self->shares_rows && backend->share) {
         assert_ok(cv_shared_rows_find(&shared, &self->shape, passes, count));
         for (size_t tile = 0; tile < cv_shared_tiles(&shared); tile++)
             assert_ok(backend->share(&space, &copy, &shared, tile));

@@ -39,7 +39,8 @@ typedef struct network {
     float *embeddings; /* the table */
     cv_pass passes[SLICES];
     const covey_sample *samples[SLICES];
-    size_t shared_rows; /* in the latest run, if the graph has `draws_by_node` */
+    bool shares_rows;   /* its samples are drawn by node, and its runs share their rows */
+    size_t shared_rows; /* in the latest such run */
 } network;
 
 /* Every registered kind that is fused on a plain graph, and then made-up ones with the other

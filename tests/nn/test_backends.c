@@ -96,12 +96,12 @@ static void sharing_rows_changes_no_bit_of_a_slice(void **state)
         if (variants[v].depth == 1)
             continue;
         network_open(&self, kind_number(v % 3 == 1), variants[v], 3);
-        self.graph->draws_by_node = true;
+        self.shares_rows = true;
         network_sample(&self, v % 2 ? 3 : 12);
         network_run(&self, &cv_nn_reference, 0, SLICES, expected);
         network_run(&self, &cv_nn_cpu, 0, SLICES, together);
         assert_true(self.shared_rows > 0);
-        self.graph->draws_by_node = false;
+        self.shares_rows = false;
         for (size_t s = 0; s < SLICES; s++) {
             size_t values = self.shape.parameters + 1 + embedding_values(&self, s);
             compare_results(&self, s, together[s], expected[s]);

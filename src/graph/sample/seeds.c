@@ -204,7 +204,7 @@ static covey_status seed_sample(covey_neighbor_sampler *sampler, const covey_see
                        "the seeds have times, but the sampler has no time strategy");
     uint64_t step_key = cv_draw(cv_key(sampler->options.seed, CV_STREAM_NEIGHBORS), seeds->step);
     sample->key = cv_draw(step_key, seeds->slice);
-    sample->neighbor_key = graph->draws_by_node ? cv_draw(step_key, 0) : sample->key;
+    sample->neighbor_key = sampler->draws_by_node ? cv_draw(step_key, 0) : sample->key;
     /* An empty slice may have no arrays to tell nodes from edges by. */
     if (seeds->count && roots)
         CV_TRY(seed_roots(sampler, seeds, roots, sample));
@@ -227,6 +227,11 @@ static covey_status add_sample(covey_neighbor_sampler *sampler)
     CV_TRY(CV_ARENA_NEW(&sampler->arena, sample->edges, (size_t)info->edge_type_count));
     sample->graph = sampler->graph;
     return CV_PUSH(sampler->samples, sample);
+}
+
+void cv_sampler_draw_by_node(covey_neighbor_sampler *sampler, bool by_node)
+{
+    sampler->draws_by_node = by_node;
 }
 
 void cv_sampler_prepare(covey_neighbor_sampler *sampler, uint64_t seed, const covey_seeds *roots)

@@ -12,4 +12,7 @@
  * then serve only to be hidden, and it has no pairs. */
 void cv_sampler_prepare(covey_neighbor_sampler *sampler, uint64_t seed, const covey_seeds *roots);
 
+/* With `by_node`, a node draws the same neighbours in all of a step's slices. */
+void cv_sampler_draw_by_node(covey_neighbor_sampler *sampler, bool by_node);
+
 #endif

@@ -95,6 +95,7 @@ struct covey_neighbor_sampler {
     cv_thread_space *spaces;
     CV_VECTOR(covey_sample *) samples;
     const covey_seeds *roots; /* see cv_sampler_prepare */
+    bool draws_by_node;       /* see cv_sampler_draw_by_node */
     size_t sample_count;      /* in the present call */
     covey_draw_mode mode;     /* of the present hop */
     int hop;

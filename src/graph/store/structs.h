@@ -96,10 +96,9 @@ struct covey_graph {
     cv_arena arena;
     covey_graph_info info;
     int part_bits;
-    int *owners;        /* by part, as of the latest cv_graph_use */
-    bool is_streamed;   /* it is read only once, so pages are released after their check */
-    bool sends_bf16;    /* features are rounded for the trip; set it before any are cached */
-    bool draws_by_node; /* samplers draw the same neighbours for a node in all of a step's slices */
+    int *owners;              /* by part, as of the latest cv_graph_use */
+    bool is_streamed;         /* it is read only once, so pages are released after their check */
+    bool sends_bf16;          /* features are rounded for the trip; set it before any are cached */
     size_t most_mapped_bytes; /* see cv_graph_look_up */
     size_t cache_bytes;
     uint64_t cache_generation; /* the group's, when the caches were laid out */

@@ -121,7 +121,7 @@ covey_status cv_cpu_dense_product(cv_cpu_state *self, size_t node, float **produ
     size_t place = place_of(self, node);
     size_t soon = place_of(self, CV_MIN(node + PREFETCH_SHARED, rows - 1));
     if (soon != CV_UNSHARED)
-        prefetch_row(shared->products.data + soon * width, width * sizeof(float));
+        cv_row_prefetch_as(shared->products.data + soon * width, width * sizeof(float), true);
     if (place != CV_UNSHARED) {
         dense->inputs.data[node] = shared->inputs.data + place * input_bytes(self, 0);
         *product = memcpy(dense->shared_product.data, shared->products.data + place * width,
@@ -150,7 +150,8 @@ covey_status cv_cpu_dense_inputs(cv_cpu_state *self, const uint32_t *nodes, size
         return COVEY_OK;
     CV_TRY(CV_RESERVE(dense->copies, TILE_ROWS * bytes));
     for (size_t i = 0; i < count; i++) {
-        prefetch_row(dense->inputs.data[nodes[CV_MIN(i + PREFETCH_SHARED, count - 1)]], bytes);
+        cv_row_prefetch_as(dense->inputs.data[nodes[CV_MIN(i + PREFETCH_SHARED, count - 1)]], bytes,
+                           true);
         memcpy(dense->copies.data + i * bytes, dense->inputs.data[nodes[i]], bytes);
     }
     memset(dense->copies.data + count * bytes, 0, (padded(count) - count) * bytes);

@@ -72,8 +72,9 @@ static void pass_up(const cv_cpu_state *self, int l, size_t node, const float *r
         float *sum = sums + reader_offset(matrices, width, readers->data[r]);
         float share = share_of(self, readers->data[r], node);
         if (r + PREFETCH_READERS < readers->count)
-            prefetch_row(sums + reader_offset(matrices, width, readers->data[r + PREFETCH_READERS]),
-                         width * sizeof *sum);
+            cv_row_prefetch_as(
+                sums + reader_offset(matrices, width, readers->data[r + PREFETCH_READERS]),
+                width * sizeof *sum, true);
         self->kernels->sum_rows(&row, 1, width, share, sum, sum);
     }
 }
@@ -143,11 +144,11 @@ covey_status cv_cpu_share(cv_nn_space *space, const cv_network *network, cv_shar
 covey_status cv_cpu_forward(cv_nn_space *space, int l)
 {
     cv_cpu_state *self = space->state;
-    if (l == 0)
+    if (l == 0) {
         begin(self, space->network, space->passes);
-    if (l == 0)
         CV_TRY(self->network->has_sparse_features ? cv_cpu_sparse_begin(self)
                                                   : cv_cpu_dense_begin(self));
+    }
     CV_TRY(CV_RESERVE(self->tile, TILE_ROWS * cv_float_stride(self->shape->layers[l].out)));
     return l + 1 < self->shape->depth ? run_hidden_layer(self, l) : run_last_layer(self, l);
 }

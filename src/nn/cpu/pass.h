@@ -10,11 +10,11 @@
 
 #include "nn/cpu/skipping.h"
 #include "nn/shared_rows.h"
+#include "rows/rows.h"
 
 #define TILE_ROWS 192
 /* A last tile is padded with zeros to a multiple of this, so that the products have few shapes. */
 #define ROW_STEP 32
-#define PREFETCH_BYTES 1024
 
 typedef struct cv_cpu_layer {
     cv_bytes inputs;          /* each node's terms, as floats or bf16 */
@@ -139,14 +139,6 @@ static inline covey_status times_weights(const cv_cpu_state *self, int l, const 
                          .version = self->network->version};
     return cv_matmul(rows, layer->matrix_rows, layer->out, input_matrix(self, l, inputs), weights,
                      false, products, layer->out);
-}
-
-/* Fetches a row's start, from which the processor goes on by itself. */
-static inline void prefetch_row(const void *row, size_t row_bytes)
-{
-    size_t bytes = CV_MIN(row_bytes, PREFETCH_BYTES);
-    for (size_t at = 0; at < bytes + 63; at += 64)
-        __builtin_prefetch((const char *)row + CV_MIN(at, bytes - 1), 0, 2);
 }
 
 /* A reader's place in an array of floats, whose terms have `width` each. */

@@ -42,8 +42,9 @@ typedef struct cv_gnn_options {
     int embedding_optimizer; /* a covey_optimizer */
     double embedding_learning_rate;
 
-    /* The first release began the run, which keeps its draws and its order of sums. */
-    bool has_first_steps;
+    /* A run keeps the one that it began with. In version 1, each slice has draws of its own, and
+     * sums are added node by node. */
+    int steps_version;
 
     int64_t negatives;
     cv_edge_splitting held_out;

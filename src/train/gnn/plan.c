@@ -64,10 +64,12 @@ void cv_gnn_plan_set_metric(cv_gnn_plan *plan, cv_metric metric)
         cv_settings_add(settings, "--metric", "%s", cv_metric_title("", metric).text);
 }
 
-void cv_gnn_plan_keep_first_steps(cv_gnn_plan *plan)
+void cv_gnn_plan_set_steps_version(cv_gnn_plan *plan, int version)
 {
-    plan->options.has_first_steps = true;
     cv_settings_remove(&plan->settings, CV_STEPS_SETTING);
+    plan->options.steps_version = version;
+    if (version > 1)
+        cv_settings_add(&plan->settings, CV_STEPS_SETTING, "%d", version);
 }
 
 static covey_status count_samples(covey_graph *graph, const char *name, cv_gnn_plan *plan)
@@ -156,7 +158,7 @@ covey_status cv_gnn_plan_make(covey_graph *graph, const char *name, const cv_loo
     list_model_settings(&plan->options, &plan->settings);
     list_task_settings(graph, plan);
     cv_settings_add_loop(&plan->settings, loop);
-    cv_settings_add(&plan->settings, CV_STEPS_SETTING, "2");
+    cv_gnn_plan_set_steps_version(plan, CV_LATEST_STEPS_VERSION);
     cv_gnn_plan_set_metric(plan, plan->options.metric);
     return COVEY_OK;
 }

@@ -4,8 +4,9 @@
 
 #include "train/gnn/task.h"
 
-/* Which draws and order of sums a run has. Those that the first release began lack this setting. */
+/* The setting that records `steps_version`. Runs of version 1 lack it. */
 #define CV_STEPS_SETTING "the version of the steps"
+#define CV_LATEST_STEPS_VERSION 2
 
 /* It starts zeroed, and ends with cv_shape_free. */
 typedef struct cv_gnn_plan {
@@ -25,7 +26,7 @@ covey_status cv_gnn_plan_make(covey_graph *graph, const char *name, const cv_loo
 
 /* Chooses the epoch by another metric of the same task. */
 void cv_gnn_plan_set_metric(cv_gnn_plan *plan, cv_metric metric);
-/* For a run that lacks CV_STEPS_SETTING. */
-void cv_gnn_plan_keep_first_steps(cv_gnn_plan *plan);
+/* A plan is made with the latest. */
+void cv_gnn_plan_set_steps_version(cv_gnn_plan *plan, int version);
 
 #endif

@@ -1,5 +1,6 @@
 /* The stepper for main memory: each thread takes a slice, while the next batch is sampled. */
 #include "control/control.h"
+#include "graph/graph.h"
 #include "train/gnn/stepper.h"
 
 #define ADAM_BLOCK 32768
@@ -45,8 +46,10 @@ static covey_status create(cv_gnn_run *run, void **result)
     CV_TRY(cv_matmul_warm_up());
     covey_sampling_options sampling = cv_gnn_sampling(run);
     run->graph->sends_bf16 = self->network.is_bf16 && run->shape->is_fused;
-    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
+    for (size_t i = 0; i < CV_COUNT(self->loads); i++) {
         CV_TRY(covey_neighbor_sampler_create(run->graph, &sampling, &self->samplers[i]));
+        cv_sampler_draw_by_node(self->samplers[i], cv_gnn_draws_by_node(run));
+    }
     return allocate_gradient(self, &self->gradient);
 }
 
@@ -175,7 +178,7 @@ static covey_status share_tile(void *context, size_t tile, int thread)
 static covey_status share_rows(stepper *self)
 {
     const cv_gnn_run *run = self->run;
-    if (!run->graph->draws_by_node || !self->backend->share || self->network.has_sparse_features ||
+    if (!cv_gnn_draws_by_node(run) || !self->backend->share || self->network.has_sparse_features ||
         self->present->passes.count < 2)
         return COVEY_OK;
     CV_TRY(cv_shared_rows_find(&self->shared, run->shape, self->present->passes.data,

@@ -108,13 +108,19 @@ covey_sampling_options cv_gnn_sampling(const cv_gnn_run *run)
                                     .node_features = run->shape->kind->matrices > 0};
 }
 
+/* Only a hidden layer of a fused network has rows that slices can share. */
+bool cv_gnn_draws_by_node(const cv_gnn_run *run)
+{
+    return run->options->steps_version > 1 && run->shape->is_fused && run->shape->depth > 1;
+}
+
 cv_network cv_gnn_network(const cv_gnn_run *run)
 {
     return (cv_network){.shape = run->shape,
                         .parameters = run->parameters,
                         .is_bf16 = run->options->precision == CV_BF16,
                         .dropout = run->options->dropout,
-                        .adds_node_by_node = run->options->has_first_steps};
+                        .adds_node_by_node = run->options->steps_version == 1};
 }
 
 cv_adam cv_gnn_adam(const cv_gnn_run *run, const cv_batch *batch)

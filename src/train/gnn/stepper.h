@@ -72,6 +72,8 @@ covey_status cv_node_extras_find(cv_node_extras *self, const cv_gnn_run *run, co
 void cv_node_extras_free(cv_node_extras *self);
 
 covey_sampling_options cv_gnn_sampling(const cv_gnn_run *run);
+/* For cv_sampler_draw_by_node. */
+bool cv_gnn_draws_by_node(const cv_gnn_run *run);
 /* A network that reads the run's parameters in main memory. */
 cv_network cv_gnn_network(const cv_gnn_run *run);
 cv_adam cv_gnn_adam(const cv_gnn_run *run, const cv_batch *batch);

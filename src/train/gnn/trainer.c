@@ -230,9 +230,6 @@ covey_status cv_gnn_train(covey_group *group, covey_graph *graph, const cv_loop_
                           .commit_every = self.stepper->commit_every,
                           .loss_unit = 1,
                           .has_stopped = has_stopped};
-    /* Only a hidden layer of a fused network has rows that slices can share. */
-    graph->draws_by_node =
-        !options->has_first_steps && plan->shape.is_fused && plan->shape.depth > 1;
     covey_status status = set_up(&self);
     CV_THEN(status, cv_train(group, loop, &trainer));
     covey_table_destroy(self.run.table);

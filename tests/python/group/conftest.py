@@ -14,6 +14,14 @@ def group():
     return covey.init()
 
 
+@pytest.fixture(autouse=True)
+def drop_the_work_left_on_the_group(group):
+    """An embedding or a state without a copy adds collective work to every later step."""
+    yield
+    group._after_slices.clear()
+    group._after_average.clear()
+
+
 @pytest.fixture
 def shared_path(tmp_path):
     return hvd.broadcast_object(tmp_path)

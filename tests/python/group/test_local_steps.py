@@ -46,10 +46,7 @@ class Counting:
 
 
 @pytest.fixture(autouse=True)
-def leave_the_workers_level(group, monkeypatch):
-    # What earlier tests have left on the group would make each average() wait for all workers.
-    for name in ["_after_slices", "_after_average"]:
-        monkeypatch.setattr(group, name, type(getattr(group, name))())
+def leave_the_workers_level(group):
     yield
     group._settle()
     group._outer_momentum = None

@@ -380,6 +380,11 @@ static covey_status take_hop(cv_gpu_neighbor_sampler *self)
     return COVEY_OK;
 }
 
+void cv_gpu_sampler_draw_by_node(cv_gpu_neighbor_sampler *self, bool by_node)
+{
+    cv_sampler_draw_by_node(self->host, by_node);
+}
+
 void cv_gpu_sampler_prepare(cv_gpu_neighbor_sampler *self, uint64_t seed, const covey_seeds *roots)
 {
     cv_sampler_prepare(self->host, seed, roots);

@@ -42,7 +42,8 @@ covey_status cv_gpu_neighbor_sampler_create(cv_gpu_graph *graph, cv_gpu_queue *q
                                             cv_gpu_neighbor_sampler **sampler);
 void cv_gpu_neighbor_sampler_destroy(cv_gpu_neighbor_sampler *sampler);
 
-/* See cv_sampler_prepare. */
+/* See cv_sampler_draw_by_node and cv_sampler_prepare. */
+void cv_gpu_sampler_draw_by_node(cv_gpu_neighbor_sampler *sampler, bool by_node);
 void cv_gpu_sampler_prepare(cv_gpu_neighbor_sampler *sampler, uint64_t seed,
                             const covey_seeds *roots);
 

@@ -41,7 +41,6 @@ static covey_status open_graph(cv_gpu_loader *self)
         return COVEY_OK;
     }
     CV_TRY(cv_gpu_graph_open(run->graph, *queue, budget, &self->graph));
-    self->graph.host->draws_by_node = run->graph->draws_by_node;
     self->hidden = (cv_holdout){.graph = self->graph.host, .splitting = options->held_out};
     return run->task->learns_edges ? cv_holdout_hide(&self->hidden) : COVEY_OK;
 }
@@ -68,8 +67,10 @@ static covey_status place_graph(cv_gpu_loader *self)
     cv_gpu_graph *graph = &self->graph;
     covey_sampling_options sampling = cv_gnn_sampling(self->run);
     cv_gpu_column places;
-    for (size_t i = 0; i < CV_COUNT(self->loads); i++)
+    for (size_t i = 0; i < CV_COUNT(self->loads); i++) {
         CV_TRY(cv_gpu_neighbor_sampler_create(graph, self->queue, &sampling, &self->samplers[i]));
+        cv_gpu_sampler_draw_by_node(self->samplers[i], cv_gnn_draws_by_node(self->run));
+    }
     if (!self->run->options->shards_graph && self->run->shape->is_fused)
         CV_TRY(cv_gpu_graph_use(graph, &graph->host->nodes[0].arrays[CV_PLACES], &places));
     CV_TRY(cv_node_extras_find(&self->extras, self->run, graph->host));
