@@ -60,19 +60,30 @@ static void take_sample(cv_lines *lines, char separator, cv_layout *layout, samp
     }
 }
 
+/* A title's commas are followed by blanks, as in any prose. */
+static bool may_be_commas_header(const cv_record *row)
+{
+    return row->starts.count == 1 && !strstr(cv_record_field(row, 0), ", ");
+}
+
 /* The separator on whose field count most rows agree. Commas and blanks also occur inside fields,
- * so they come last, and win only by a clear lead. */
+ * so they come last, and win only by a clear lead. Commas that split every row alike also win over
+ * a separator that the header lacks, which is that of a list within a field. */
 static char choose_separator(cv_lines *lines, cv_layout *layout)
 {
     static const char candidates[] = {'\t', ';', '|', ',', CV_SEPARATOR_BLANKS};
     char best = ',';
     double best_score = 0;
+    bool header_lacks_best = false;
     for (size_t i = 0; i < CV_COUNT(candidates); i++) {
         sample tried;
         take_sample(lines, candidates[i], layout, &tried);
-        if (tried.width >= 2 && (double)tried.agreeing > 1.25 * best_score) {
+        bool needs_no_lead =
+            candidates[i] == ',' && header_lacks_best && tried.agreeing == tried.count;
+        if (tried.width >= 2 && (double)tried.agreeing > (needs_no_lead ? 1 : 1.25) * best_score) {
             best = candidates[i];
             best_score = (double)tried.agreeing;
+            header_lacks_best = may_be_commas_header(&tried.rows[0]);
         }
     }
     return best;

@@ -99,6 +99,20 @@ static void untidy_files_read_like_the_clean_one(void **unused)
         assert_reads(text_file(forms[i]), "1|a|/2|b|/3|a|/");
 }
 
+static void lists_of_one_length_do_not_decide_the_separator(void **unused)
+{
+    assert_reads(text_file("id,label\n1,a|b\n2,b|c\n3,a|c\n4,a|b\n"),
+                 "1|a|b|/2|b|c|/3|a|c|/4|a|b|/");
+    assert_reads(text_file("id,label\n1,a;b\n2,b;c\n3,a;c\n4,a;b\n"),
+                 "1|a;b|/2|b;c|/3|a;c|/4|a;b|/");
+    assert_reads(text_file("id,label\n1,\"a;b\"\n2,\"b;c\"\n3,a\n4,\"a;b\"\n"),
+                 "1|a;b|/2|b;c|/3|a|/4|a;b|/");
+    assert_reads(text_file("id;label\n1;a,b\n2;b,c\n3;a,c\n4;a,b\n"),
+                 "1|a,b|/2|b,c|/3|a,c|/4|a,b|/");
+    assert_reads(text_file("Sales, by shop\n1;2,5\n2;3,5\n3;1,5\n4;0,5\n"),
+                 "1|2,5|/2|3,5|/3|1,5|/4|0,5|/");
+}
+
 static void other_encodings_become_utf8(void **unused)
 {
     const char *expected = "1|\xc3\xa9|/2|b|/";
@@ -291,6 +305,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(untidy_files_read_like_the_clean_one),
+        cmocka_unit_test(lists_of_one_length_do_not_decide_the_separator),
         cmocka_unit_test(other_encodings_become_utf8),
         cmocka_unit_test(text_that_only_looks_like_a_comment_is_data),
         cmocka_unit_test(random_fields_survive_quoting),
