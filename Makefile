@@ -78,9 +78,6 @@ test-cluster: configure
 	COVEY_BUILD=$(BUILD) COVEY_TEST_CLUSTER=1 .venv/bin/python -m pytest tests/cluster
 
 test-install: all
-ifneq ($(CUDA),off)
-	@if [ $(CUDA) = on ] || [ -d .cuda ] || scripts/setup.sh nvcc >/dev/null; then $(MAKE) cuda; fi
-endif
 	@scripts/setup.sh test $(DEPS)
 	@scripts/setup.sh build system
 	COVEY_BUILD=$(BUILD) COVEY_TEST_INSTALL=1 .venv/bin/python -m pytest tests/python/test_install.py
@@ -148,6 +145,11 @@ format: tools
 	.venv/bin/ruff format .
 
 install: all
+ifeq ($(CUDA),off)
+	@rm -f $(BUILD)/libcovey_cuda.so
+else
+	@if [ $(CUDA) = on ] || [ -d .cuda ] || scripts/setup.sh nvcc >/dev/null; then $(MAKE) cuda; fi
+endif
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 clean:

@@ -178,3 +178,9 @@ def test_make_installs_with_a_sites_mpi(checkout, tmp_path, memory_path, choice)
     call("make", "-C", checkout, "install", choice, f"PREFIX={tmp_path / 'prefix'}")
     shutil.rmtree(checkout)
     check_sites_mpi(Installation(tmp_path / "prefix"), memory_path)
+
+
+def test_make_installs_the_cuda_plug_in_as_asked(checkout, tmp_path):
+    for choice in ["on", "off"]:
+        call("make", "-C", checkout, "install", f"CUDA={choice}", f"PREFIX={tmp_path / choice}")
+        assert any((tmp_path / choice).rglob("libcovey_cuda.so")) == (choice == "on")
