@@ -337,7 +337,7 @@ class State:
         for name in sorted(set(objects) ^ set(self._held_objects())) if self._is_synced else []:
             raise ArgumentError(
                 f'the object "{name}" came or went after the first sync, so a restarted program '
-                "could not load it; give it to the state at the start, or hold its state_dict()"
+                "could not load it; give it to the state at the start, or hold its values in a dict"
             )
         self._join_tables()
         contents = {name: _values.contents_of(value) for name, value in held.items()}
