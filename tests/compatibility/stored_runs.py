@@ -8,7 +8,8 @@ from driver import metrics
 
 SAGE = "--fanout 3,2 --hidden 4 --batch 16 --lr 0.01"
 CHOOSING = "--metric auc --class-weights balanced --early-stopping 9"
-RANKING = "rated-graph --fanout 3 --embedding 3 --batch 16 --lr 0.01"
+RANKING = "--fanout 3 --embedding 3 --batch 16 --lr 0.01"
+QUERIES = "sales.csv --label-column count --group-column town --feature-columns income,price"
 SALES = "sales.csv --label-column price --label-kind quantity --split-column split --keep-na"
 # The words after `covey train`. Each run is stored at 6 steps, and trained on to 9. An entry that
 # a set has must stay as it is.
@@ -25,12 +26,16 @@ RUNS = {
     "multi": f"sage multi-graph {SAGE} --steps",
     "typed": f"sage rated-graph {SAGE} --embedding 2 --steps",
     "typed-gat": f"gat rated-graph {SAGE} --heads 2 --embedding 2 --steps",
-    "lightgcn": f"lightgcn {RANKING} --steps",
-    "ranking-gcn": f"gcn {RANKING} --task link --metric mrr --steps",
+    "lightgcn": f"lightgcn rated-graph {RANKING} --steps",
+    "ranking-gcn": f"gcn rated-graph {RANKING} --task link --metric mrr --steps",
     "sparse": "linear rows.svm --batch 16 --steps",
     "sales": f"linear {SALES} --weight-column count --batch 16 --steps",
     "mix": "linear rows.csv --batch 16 --mix 2 -n 2 --steps",
     "mix-every": "linear rows.csv --batch 16 --mix 2 --mix-every 2 -n 2 --steps",
+    "adagrad": f"gcn graph {RANKING} --task link --metric mrr --embedding-optimizer adagrad "
+    "-n 2 --steps",
+    "sgd": f"lightgcn graph {RANKING} --embedding-optimizer sgd --steps",
+    "queries": f"boost {QUERIES} --param max_depth=2 -n 2 --rounds",
 }
 
 

@@ -9,11 +9,14 @@ import datetime
 import itertools
 import random
 import shutil
+import sys
 from fractions import Fraction
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import torch
+from driver import covey as command
 from stored_data import NODES, X, Y
 
 import covey
@@ -86,6 +89,13 @@ def with_draws(folder, steps):
 
     state = covey.State(folder=folder, kinds=[])
     return covey.run(lambda state: [step(state) for _ in range(steps)])(state)
+
+
+def with_two_workers(folder, steps):
+    """The workers' draws stand in for losses."""
+    program = [sys.executable, Path(__file__).with_name("own_draws.py"), steps]
+    printed = command("run", "-n", 2, "--out", folder, "--", *program).stdout
+    return [float(word) for word in printed.split()]
 
 
 def train_slices(folder, steps, source, epoch):
@@ -201,6 +211,7 @@ PROGRAMS = {
     "stream": with_stream,
     "horovod": with_horovod,
     "local-steps": with_local_steps,
+    "two-workers": with_two_workers,
 }
 
 

@@ -55,9 +55,9 @@ def test_a_model_predicts_and_its_checkpoint_is_trained_on(stored_set, name):
     said = stored_runs.train(stored_set, name, 9).stderr
     assert "warning" not in said.replace("warning: with --mix-every", "")
     assert first_step(stored_set / name) == 6
-    if name == "boost":
+    if stored_runs.RUNS[name].startswith("boost"):
         # Another XGBoost may grow other trees.
-        before = cells((stored_set / "boost-6.csv").read_text(), 3)
+        before = cells((stored_set / f"{name}-6.csv").read_text(), 3)
         assert cells(stored_runs.predict(stored_set, name), 3) != before
     else:
         assert_predicts(stored_set, name, 9)
