@@ -60,30 +60,41 @@ static void take_sample(cv_lines *lines, char separator, cv_layout *layout, samp
     }
 }
 
-/* A title's commas are followed by blanks, as in any prose. */
-static bool may_be_commas_header(const cv_record *row)
+static bool has_text(const cv_record *row, const char *text)
 {
-    return row->starts.count == 1 && !strstr(cv_record_field(row, 0), ", ");
+    for (size_t c = 0; c < row->starts.count; c++)
+        if (strstr(cv_record_field(row, c), text))
+            return true;
+    return false;
+}
+
+/* Whether the separator may be that of lists within a field: the line above its rows lacks it, and
+ * has commas as they do. A title's commas have blanks after them, and decimal commas have none. */
+static bool may_separate_lists(const sample *rows)
+{
+    const cv_record *first = rows->rows;
+    while (first->starts.count != rows->width)
+        first++;
+    return first > rows->rows && first[-1].starts.count == 1 &&
+           has_text(first, has_text(first - 1, ", ") ? ", " : ",");
 }
 
 /* The separator on whose field count most rows agree. Commas and blanks also occur inside fields,
- * so they come last, and win only by a clear lead. Commas that split every row alike also win over
- * a separator that the header lacks, which is that of a list within a field. */
+ * so they come last, and usually win only by a clear lead. */
 static char choose_separator(cv_lines *lines, cv_layout *layout)
 {
     static const char candidates[] = {'\t', ';', '|', ',', CV_SEPARATOR_BLANKS};
     char best = ',';
     double best_score = 0;
-    bool header_lacks_best = false;
+    bool best_is_doubtful = false;
     for (size_t i = 0; i < CV_COUNT(candidates); i++) {
         sample tried;
         take_sample(lines, candidates[i], layout, &tried);
-        bool needs_no_lead =
-            candidates[i] == ',' && header_lacks_best && tried.agreeing == tried.count;
-        if (tried.width >= 2 && (double)tried.agreeing > (needs_no_lead ? 1 : 1.25) * best_score) {
+        double lead = candidates[i] == ',' && best_is_doubtful ? 1 : 1.25;
+        if (tried.width >= 2 && (double)tried.agreeing > lead * best_score) {
             best = candidates[i];
             best_score = (double)tried.agreeing;
-            header_lacks_best = may_be_commas_header(&tried.rows[0]);
+            best_is_doubtful = may_separate_lists(&tried);
         }
     }
     return best;

@@ -109,6 +109,10 @@ static void lists_of_one_length_do_not_decide_the_separator(void **unused)
                  "1|a;b|/2|b;c|/3|a|/4|a;b|/");
     assert_reads(text_file("id;label\n1;a,b\n2;b,c\n3;a,c\n4;a,b\n"),
                  "1|a,b|/2|b,c|/3|a,c|/4|a,b|/");
+    assert_reads(text_file("Films\nid, label\n1, a;b\n2, b;c\n3, a;c\n4, a;b\n"),
+                 "1|a;b|/2|b;c|/3|a;c|/4|a;b|/");
+    assert_reads(text_file("Shop,A\nYear,2020\nid;label\n1;2,5\n2;3,5\n3;1,5\n4;0,5\n"),
+                 "1|2,5|/2|3,5|/3|1,5|/4|0,5|/");
     assert_reads(text_file("Sales, by shop\n1;2,5\n2;3,5\n3;1,5\n4;0,5\n"),
                  "1|2,5|/2|3,5|/3|1,5|/4|0,5|/");
 }
