@@ -13,7 +13,7 @@ def main() -> None:
             weights=sum(parameter.numel() for parameter in Transformer().parameters()),
             step_seconds=0.03,
             megabits=[4],
-            rates=[0.005, 0.007, 0.01],
+            rates=[0.0035, 0.005, 0.007, 0.01],
             periods={"allreduce": [32, 64, 128, 256], race.MIX: [16, 32]},
             reference=race.Trial("allreduce", 1, 0.01, 100),
             most_steps=385,

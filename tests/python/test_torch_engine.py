@@ -16,6 +16,13 @@ from bench.support.processes import children, descendants, send, words_of
 KILLS = 20 if os.environ.get("COVEY_TEST_FAULTS") == "1" else 1
 
 
+@pytest.fixture(autouse=True)
+def ask_no_name_server(monkeypatch):
+    """PyTorch looks up the name of each store that it connects to. A dropped query would hold a
+    recovery up for 5 seconds, in which a newcomer can overtake it."""
+    monkeypatch.setenv("RES_OPTIONS", "attempts:0")
+
+
 @contextlib.contextmanager
 def healing(folder, *flags, options=(), before=()):
     """At its end, the run has to give what one undisturbed worker gives in as many steps."""
