@@ -60,46 +60,6 @@ static void take_sample(cv_lines *lines, char separator, cv_layout *layout, samp
     }
 }
 
-static bool has_text(const cv_record *row, const char *text)
-{
-    for (size_t c = 0; c < row->starts.count; c++)
-        if (strstr(cv_record_field(row, c), text))
-            return true;
-    return false;
-}
-
-/* Whether the separator may be that of lists within a field: the line above its rows lacks it, and
- * has commas as they do. A title's commas have blanks after them, and decimal commas have none. */
-static bool may_separate_lists(const sample *rows)
-{
-    const cv_record *first = rows->rows;
-    while (first->starts.count != rows->width)
-        first++;
-    return first > rows->rows && first[-1].starts.count == 1 &&
-           has_text(first, has_text(first - 1, ", ") ? ", " : ",");
-}
-
-/* The separator on whose field count most rows agree. Commas and blanks also occur inside fields,
- * so they come last, and usually win only by a clear lead. */
-static char choose_separator(cv_lines *lines, cv_layout *layout)
-{
-    static const char candidates[] = {'\t', ';', '|', ',', CV_SEPARATOR_BLANKS};
-    char best = ',';
-    double best_score = 0;
-    bool best_is_doubtful = false;
-    for (size_t i = 0; i < CV_COUNT(candidates); i++) {
-        sample tried;
-        take_sample(lines, candidates[i], layout, &tried);
-        double lead = candidates[i] == ',' && best_is_doubtful ? 1 : 1.25;
-        if (tried.width >= 2 && (double)tried.agreeing > lead * best_score) {
-            best = candidates[i];
-            best_score = (double)tried.agreeing;
-            best_is_doubtful = may_separate_lists(&tried);
-        }
-    }
-    return best;
-}
-
 static size_t filled_fields(const cv_record *row)
 {
     size_t filled = 0;
@@ -255,6 +215,35 @@ static size_t settle_header(const sample *rows, const cv_header_hints *hints, cv
     return first;
 }
 
+/* Whether the data would begin with a line that lacks the separator, and so be refused. */
+static bool begins_unsplit(const sample *rows, const cv_header_hints *hints)
+{
+    size_t first = settle_header(rows, hints, &(cv_layout){0});
+    return first < rows->count && rows->rows[first].starts.count == 1;
+}
+
+/* The separator on whose field count most rows agree. Commas and blanks also occur inside fields,
+ * so they come last, and win only by a clear lead. Commas need none over the separator of a list in
+ * every row, which the header lacks. */
+static char choose_separator(cv_lines *lines, const cv_header_hints *hints, cv_layout *layout)
+{
+    static const char candidates[] = {'\t', ';', '|', ',', CV_SEPARATOR_BLANKS};
+    char best = ',';
+    double best_score = 0;
+    bool header_lacks_best = false;
+    for (size_t i = 0; i < CV_COUNT(candidates); i++) {
+        sample tried;
+        take_sample(lines, candidates[i], layout, &tried);
+        double lead = candidates[i] == ',' && header_lacks_best ? 1 : 1.25;
+        if (tried.width >= 2 && (double)tried.agreeing > lead * best_score) {
+            best = candidates[i];
+            best_score = (double)tried.agreeing;
+            header_lacks_best = begins_unsplit(&tried, hints);
+        }
+    }
+    return best;
+}
+
 static bool column_is_empty(const cv_layout *layout, size_t column)
 {
     if (layout->header && column >= layout->header_shift &&
@@ -269,7 +258,7 @@ static bool column_is_empty(const cv_layout *layout, size_t column)
 covey_status cv_layout_detect(cv_lines *lines, const cv_header_hints *hints, cv_layout *layout)
 {
     sample rows;
-    layout->separator = choose_separator(lines, layout);
+    layout->separator = choose_separator(lines, hints, layout);
     take_sample(lines, layout->separator, layout, &rows);
     size_t first = rows.count ? settle_header(&rows, hints, layout) : 0;
     if (first == rows.count) {

@@ -111,6 +111,17 @@ static void lists_of_one_length_do_not_decide_the_separator(void **unused)
                  "1|a,b|/2|b,c|/3|a,c|/4|a,b|/");
     assert_reads(text_file("Films\nid, label\n1, a;b\n2, b;c\n3, a;c\n4, a;b\n"),
                  "1|a;b|/2|b;c|/3|a;c|/4|a;b|/");
+}
+
+static void nor_do_the_commas_of_a_title(void **unused)
+{
+    assert_reads(
+        text_file("Patients, ward 3\nName, first\tage\nA, J\t1\nB, K\t2\nC, L\t3\nD, M\t4\n"),
+        "A, J|1|/B, K|2|/C, L|3|/D, M|4|/");
+    assert_reads(text_file("As of 31.12.2020,14:00\n1,5;1\n2,5;2\n3,5;3\n4,5;4\n"),
+                 "1,5|1|/2,5|2|/3,5|3|/4,5|4|/");
+    assert_reads(text_file("Shop,A\nweight,kg;n\n1,5;1\n2,5;2\n3,5;3\n4,5;4\n"),
+                 "1,5|1|/2,5|2|/3,5|3|/4,5|4|/");
     assert_reads(text_file("Shop,A\nYear,2020\nid;label\n1;2,5\n2;3,5\n3;1,5\n4;0,5\n"),
                  "1|2,5|/2|3,5|/3|1,5|/4|0,5|/");
     assert_reads(text_file("Sales, by shop\n1;2,5\n2;3,5\n3;1,5\n4;0,5\n"),
@@ -310,6 +321,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(untidy_files_read_like_the_clean_one),
         cmocka_unit_test(lists_of_one_length_do_not_decide_the_separator),
+        cmocka_unit_test(nor_do_the_commas_of_a_title),
         cmocka_unit_test(other_encodings_become_utf8),
         cmocka_unit_test(text_that_only_looks_like_a_comment_is_data),
         cmocka_unit_test(random_fields_survive_quoting),
