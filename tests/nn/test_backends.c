@@ -112,6 +112,22 @@ static void sharing_rows_changes_no_bit_of_a_slice(void **state)
     }
 }
 
+/* Runs of the first version of the steps resume to their bits only if they can still choose so. */
+static void adding_node_by_node_changes_only_the_rounding(void **state)
+{
+    network self;
+    float *by_tables;
+    float *by_nodes;
+    network_open(&self, kind_number(0), (variant){.depth = 2, .features = 70, .hidden = 33}, 3);
+    network_sample(&self, 3);
+    network_run(&self, &cv_nn_cpu, 0, 1, &by_tables);
+    self.given.adds_node_by_node = true;
+    network_run(&self, &cv_nn_cpu, 0, 1, &by_nodes);
+    compare_results(&self, 0, by_tables, by_nodes);
+    assert_memory_not_equal(by_tables, by_nodes, self.shape.parameters * sizeof(float));
+    network_close(&self);
+}
+
 static void inference_equals_the_references_pass_over_a_full_sample(void **state)
 {
     for (size_t k = 0; kind_number(k); k++) {
@@ -220,6 +236,7 @@ int main(void)
         cmocka_unit_test(gradients_equal_the_references),
         cmocka_unit_test(a_slice_has_the_same_bits_in_any_company),
         cmocka_unit_test(sharing_rows_changes_no_bit_of_a_slice),
+        cmocka_unit_test(adding_node_by_node_changes_only_the_rounding),
         cmocka_unit_test(inference_equals_the_references_pass_over_a_full_sample),
         cmocka_unit_test(inference_has_the_same_bits_in_any_parts),
         cmocka_unit_test(sparse_features_give_the_gradients_and_outputs_of_dense_ones),
