@@ -35,14 +35,13 @@ def main() -> None:
         ("PubMed", pubmed, f"{PLANETOID_FLAGS} --epochs 50", "accuracy"),
         ("Cora, bf16", cora, f"{PLANETOID_FLAGS} --epochs 50 --precision bf16", "accuracy"),
         ("PubMed, bf16", pubmed, f"{PLANETOID_FLAGS} --epochs 50 --precision bf16", "accuracy"),
-        ("Cora, GCN", cora, f"{PLANETOID_FLAGS} --epochs 50", "accuracy"),
         ("LastFM Asia", without_features("lastfm-asia"), embedded, "accuracy"),
         ("Facebook page-page", without_features("facebook-page-page"), embedded, "accuracy"),
         ("Cora links", cora, f"{SHARED_FLAGS} --lr 0.003 --task link", "auc"),
     ]
     rows = []
     for name, graph, flags, metric in cases:
-        train = ["train", "gcn" if name.endswith("GCN") else "sage", graph, *flags.split()]
+        train = ["train", "sage", graph, *flags.split()]
         scores = [
             100 * json.loads(covey(*train, "--seed", seed, "--out", fresh("run")))[f"test_{metric}"]
             for seed in range(5)
