@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import xgboost
 
 from covey._arrays import Array
 from covey._errors import ArgumentError, NumericError
@@ -11,6 +12,11 @@ from covey.xgboost._engine import MARGINS, TRAINING_MARGINS, VALUES, Engine
 
 Objective = Callable[[Array, Any], tuple[Any, Any]]
 Metric = Callable[[Array, Any], Any]
+
+
+def is_stock_objective(objective: object) -> bool:
+    """Whether it is an `xgboost.objective.Objective`. XGBoost 3.5 has no such module."""
+    return hasattr(xgboost, "objective") and isinstance(objective, xgboost.objective.Objective)
 
 
 def _predict(engine: Engine, number: int, matrix: Any, kind: int) -> Array:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import xgboost.objective
 import xgboost.sklearn
 
 from covey._arrays import Array
 from covey._errors import ArgumentError, UnsupportedError
 from covey._group import Group
-from covey.xgboost._custom import Metric, Objective
+from covey.xgboost._custom import Metric, Objective, is_stock_objective
 
 Fields = dict[str, Any]  # arguments of a DMatrix
 # The argument of `fit` that has a field for each evaluation.
@@ -71,7 +70,7 @@ def _weights_of(matrix: Any) -> Fields:
 
 def as_objective(function: Any) -> Objective:
     """scikit-learn's functions take the labels first, and the weights by name."""
-    if isinstance(function, xgboost.objective.Objective):
+    if is_stock_objective(function):
         itself: Objective = function
         return itself
     takes_weights = "sample_weight" in inspect.signature(function).parameters

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from xgboost import ExtMemQuantileDMatrix
-from xgboost.objective import Objective
 
 from covey._native import c
 from covey.xgboost._checkpoints import run_settings
+from covey.xgboost._custom import is_stock_objective
 from covey.xgboost._engine import Engine
 from covey.xgboost._learner import Scores, Task
 from covey.xgboost._params import Settings, shaping_settings
@@ -30,7 +30,7 @@ def beyond_engine(task: Task, is_alone: bool) -> str | None:
         "updater": "updater" in given,
         "process_type": given.get("process_type", "default") != "default",
         "a device other than cpu": given.get("device", "cpu") != "cpu",
-        "an xgboost.objective.Objective": isinstance(task.objective, Objective),
+        "an xgboost.objective.Objective": is_stock_objective(task.objective),
         f"more than {_MOST_EVALUATIONS} evaluations": len(names) > _MOST_EVALUATIONS,
         "an evaluation without a name of its own": len(set(names) - {""}) < len(names),
         "an ExtMemQuantileDMatrix": any(isinstance(m, ExtMemQuantileDMatrix) for m in matrices),
