@@ -2,6 +2,7 @@
 
 A call is made anew from its seed for each use, since training changes callbacks and models."""
 
+import inspect
 import json
 import pickle
 from collections.abc import Callable
@@ -34,14 +35,16 @@ class Call(NamedTuple):
 
 
 def _configuration(booster: Any) -> Any:
-    """Without what the manual lists: the generator's state, and the mark of an estimated base
-    score."""
+    """Without what the manual lists: the generator's state, and how the base score was found."""
     learner = json.loads(booster.save_config())["learner"]
     learner["generic_param"].pop("rng_state", None)
     sizes = learner["learner_model_param"]
     sizes["base_score"] = json.loads(sizes["base_score"])
     if booster.num_boosted_rounds():
         del sizes["boost_from_average"]
+        # XGBoost 3.5 also keeps what was asked for, which a loaded model replaces with its own.
+        for name in ["base_score", "boost_from_average", "num_target"]:
+            learner["learner_train_param"].pop(name, None)
     return learner
 
 
@@ -191,7 +194,8 @@ def estimator_call(draw: Draw) -> Call:
     fit = _fit_options(draw, table)
     params = _estimator_params(draw, table, name, "eval_set" in fit)
     is_sampled = any(params.get(one, 1) != 1 for one in [*inputs.SAMPLING, "rate_drop"])
-    if "feature_weights" not in params:
+    takes_weights = "feature_weights" in inspect.signature(xgboost.XGBModel.fit).parameters
+    if takes_weights and "feature_weights" not in params:
         fit |= draw.some(0.1, feature_weights=[np.arange(1.0, 1 + COLUMNS)])
     earlier = draw.choice(["estimator", "booster"]) if draw.random() < 0.25 else None
     rows = table.fields()["data"]

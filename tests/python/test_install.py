@@ -100,6 +100,7 @@ def test_every_extra_works_with_pypis_packages(wheel, version, tmp_path, memory_
 
     for order in [["covey", "xgboost", "torch"], ["torch", "xgboost", "covey"]]:
         assert on_two(order[0], SCRIPTS / "side_by_side.py", *order).split() == ["400", "400"]
+    assert on_two("categories", SCRIPTS / "boost_categories.py").split() == 2 * ["4", "0.0"]
     assert figure(on_two("elastic", EXAMPLES / "elastic_training.py")) > 0.95
     for script in ["lightning_fit", "transformers_train"]:
         (folder := tmp_path / f"{script}-files").mkdir()

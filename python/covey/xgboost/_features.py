@@ -54,7 +54,8 @@ def features_of(name: str, matrix: Any) -> Features:
 def _category_names(column: dict[str, Any]) -> list[Any]:
     if "offsets" not in column:
         return list(column["values"])
-    text = bytes(byte % 256 for byte in column["values"])
+    # Before XGBoost 3.5, the bytes are signed and have another name.
+    text = bytes(byte % 256 for byte in column.get("utf8_bytes", column.get("values", [])))
     pieces = (text[start:end] for start, end in itertools.pairwise(column["offsets"]))
     return [piece.decode(errors="backslashreplace") for piece in pieces]
 

@@ -3,14 +3,15 @@
 import json
 from typing import Any
 
+import numpy as np
 import xgboost
 
 from covey.xgboost._params import Settings, main_name
 
 # These describe the model, or do not shape its trees.
 _NOT_INHERITED = {
-    "fail_on_invalid_gpu_id", "num_trees", "rng_state", "seed_per_iteration", "updater_seq",
-    "validate_parameters",
+    "base_score", "boost_from_average", "fail_on_invalid_gpu_id", "num_class", "num_target",
+    "num_trees", "rng_state", "seed_per_iteration", "updater_seq", "validate_parameters",
 }  # fmt: skip
 
 
@@ -42,8 +43,10 @@ def _inherited(learner: dict[str, Any]) -> Settings:
     found = {"objective": learner["objective"]["name"]} | _values_in(learner["objective"])
     if (classes := learner["learner_model_param"]["num_class"]) != "0":
         found["num_class"] = classes
-    new = xgboost.Booster(found | {"num_feature": 1})
-    new.set_param("validate_parameters", False)
+    row = xgboost.DMatrix(np.zeros((1, 1)), [1])
+    new = xgboost.Booster(found | {"base_score": 0.5, "validate_parameters": False}, [row])
+    # The default metric comes with the first evaluation, for which training must have begun.
+    new.predict(row, training=True)
     new.eval_set([])
     usual = _configuration(new)
     defaults = _training_values(usual)
