@@ -55,7 +55,8 @@ def _category_names(column: dict[str, Any]) -> list[Any]:
     if "offsets" not in column:
         return list(column["values"])
     # Before XGBoost 3.5, the bytes are signed and have another name.
-    text = bytes(byte % 256 for byte in column.get("utf8_bytes", column.get("values", [])))
+    key = "utf8_bytes" if "utf8_bytes" in column else "values"
+    text = bytes(byte % 256 for byte in column[key])
     pieces = (text[start:end] for start, end in itertools.pairwise(column["offsets"]))
     return [piece.decode(errors="backslashreplace") for piece in pieces]
 

@@ -1,7 +1,4 @@
-"""Trains on from a model with categories, and prints its error on a frame that numbers them anew.
-
-Both have broken with a new version of XGBoost.
-"""
+"""Trains on from a model with categories, and prints its error on a frame with other codes."""
 
 import pandas
 
